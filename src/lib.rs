@@ -1,0 +1,11 @@
+//! Rollfarm keeps services running on a fleet of hosts and changes their versions without an outage.
+//!
+//! The crate is mainly the `rollfarm` binary. What other Rust programs can use is the typed
+//! `client` and the [`model`] that it speaks.
+
+mod command;
+mod logging;
+pub mod model;
+
+#[doc(hidden)]
+pub use command::run;

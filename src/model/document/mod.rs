@@ -1,0 +1,224 @@
+//! Input as it was typed, before it has a type.
+//!
+//! JSON and YAML both become a [`Document`]. Unlike a `serde_json::Value`, it keeps each scalar's
+//! text (so `1.10` can reach a process unchanged) and each key's line (so an error can point at
+//! it). Reading one into a type is strict: an unknown field or enum value is refused by name.
+
+mod json;
+mod read;
+mod yaml;
+
+use serde::de::DeserializeOwned;
+
+pub(crate) use read::{fields_of, nearest};
+
+use super::FieldError;
+use super::text::quoted;
+
+/// Deep enough for any real `config`, and shallow enough that no recursion over it is a risk.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Document {
+    Null,
+    /// Unquoted: a number, a boolean or text, whichever its reader wants.
+    Plain(String),
+    /// Quoted, so always text.
+    Text(String),
+    List(Vec<Document>),
+    Map(Vec<Entry>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Entry {
+    key: String,
+    /// `None` when the entry was not typed by the caller.
+    line: Option<usize>,
+    value: Document,
+}
+
+/// Why some bytes are not a document.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("{0}")]
+    Syntax(String),
+    #[error("{0}")]
+    DuplicateKey(FieldError),
+}
+
+impl From<Unreadable> for FieldError {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Syntax(message) => FieldError::new("", message),
+            Unreadable::DuplicateKey(error) => error,
+        }
+    }
+}
+
+impl Unreadable {
+    fn under(self, parent: &str) -> Self {
+        match self {
+            Self::Syntax(_) => self,
+            Self::DuplicateKey(error) => Self::DuplicateKey(error.under(parent)),
+        }
+    }
+
+    fn too_deep() -> Self {
+        Self::Syntax(format!("values are nested more than {MAX_DEPTH} deep"))
+    }
+}
+
+impl Document {
+    pub fn from_json(bytes: &[u8]) -> Result<Self, Unreadable> {
+        json::parse(&decode_text(bytes)?)
+    }
+
+    /// The one document in a YAML text.
+    pub fn from_yaml(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let mut documents = yaml::parse(&decode_text(bytes)?)?;
+        match documents.len() {
+            0 | 1 => documents.pop().ok_or_else(|| Unreadable::Syntax("it is empty".to_owned())),
+            count => {
+                Err(Unreadable::Syntax(format!("it holds {count} YAML documents, where one is expected")))
+            }
+        }
+    }
+
+    /// A stored value, as the base of a merge patch.
+    pub fn of(value: &impl serde::Serialize) -> Self {
+        Self::from(serde_json::json!(value))
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
+        read::strictly(self)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Document> {
+        match self {
+            Self::Map(entries) => entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value),
+            _ => None,
+        }
+    }
+
+    /// Moves the entries with these keys into a map of their own.
+    pub fn split_off(&mut self, keys: &[&str]) -> Document {
+        match self {
+            Self::Map(entries) => {
+                Self::Map(entries.extract_if(.., |entry| keys.contains(&entry.key.as_str())).collect())
+            }
+            _ => Self::Map(Vec::new()),
+        }
+    }
+
+    /// Refuses anything but a map whose keys are all among `known`.
+    pub fn expect_fields(&self, known: &[&str]) -> Result<(), FieldError> {
+        read::check_fields(self, known)
+    }
+
+    /// If the value under `key` is a string, puts the YAML that it holds in its place.
+    pub fn expand_yaml(&mut self, key: &str) -> Result<(), FieldError> {
+        let Self::Map(entries) = self else { return Ok(()) };
+        if let Some(Entry { value, .. }) = entries.iter_mut().find(|entry| entry.key == key)
+            && let Self::Text(text) | Self::Plain(text) = value
+        {
+            *value = Self::from_yaml(text.as_bytes()).map_err(|error| FieldError::from(error).under(key))?;
+        }
+        Ok(())
+    }
+
+    /// Applies a JSON merge patch (RFC 7396). A null at the top stays, so that a misspelt name is still refused.
+    pub fn merge(&mut self, patch: &Document) {
+        self.merge_keeping_nulls(patch, true);
+    }
+
+    fn merge_keeping_nulls(&mut self, patch: &Document, keep_nulls: bool) {
+        let Self::Map(changes) = patch else {
+            *self = patch.clone();
+            return;
+        };
+        let mut old: std::collections::BTreeMap<String, Entry> = match std::mem::replace(self, Self::Null) {
+            Self::Map(entries) => entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect(),
+            _ => Default::default(),
+        };
+        let mut entries = Vec::new();
+        for change in changes {
+            let mut value = old.remove(&change.key).map_or(Self::Null, |entry| entry.value);
+            value.merge_keeping_nulls(&change.value, false);
+            if keep_nulls || value != Self::Null {
+                entries.push(Entry { key: change.key.clone(), line: change.line, value });
+            }
+        }
+        entries.extend(old.into_values());
+        *self = Self::Map(entries);
+    }
+
+    /// Refuses NUL, which Postgres cannot store and a process cannot be given.
+    pub fn refuse_nul(&self) -> Result<(), FieldError> {
+        let check = |text: &str| match text.contains('\0') {
+            true => Err(FieldError::new("", "text cannot contain a NUL character")),
+            false => Ok(()),
+        };
+        match self {
+            Self::Null => Ok(()),
+            Self::Plain(text) | Self::Text(text) => check(text),
+            Self::List(items) => items.iter().enumerate().try_for_each(|(index, item)| {
+                item.refuse_nul().map_err(|error| error.under(&format!("[{index}]")))
+            }),
+            Self::Map(entries) => entries.iter().try_for_each(|entry| {
+                check(&entry.key)?;
+                entry.value.refuse_nul().map_err(|error| error.under(&entry.key))
+            }),
+        }
+    }
+
+    fn map(entries: Vec<Entry>) -> Result<Self, Unreadable> {
+        let mut seen = std::collections::HashSet::new();
+        match entries.iter().find(|entry| !seen.insert(entry.key.as_str())) {
+            Some(entry) => Err(Unreadable::DuplicateKey(FieldError::new(
+                &entry.key,
+                format!("the key {} is given twice (line {})", quoted(&entry.key), entry.line.unwrap_or(1)),
+            ))),
+            None => Ok(Self::Map(entries)),
+        }
+    }
+}
+
+impl From<serde_json::Value> for Document {
+    fn from(value: serde_json::Value) -> Self {
+        use serde_json::Value;
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(_) | Value::Number(_) => Self::Plain(value.to_string()),
+            Value::String(text) => Self::Text(text),
+            Value::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
+            Value::Object(map) => Self::Map(
+                map.into_iter().map(|(key, value)| Entry { key, line: None, value: value.into() }).collect(),
+            ),
+        }
+    }
+}
+
+/// UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
+fn decode_text(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, Unreadable> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks::<2>();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
+        text.map(Into::into)
+            .ok_or_else(|| Unreadable::Syntax("it starts as UTF-16 but is not valid UTF-16".to_owned()))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => match std::str::from_utf8(bytes) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
+            Err(error) => {
+                let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+                Err(Unreadable::Syntax(format!("line {line} is not UTF-8: save the file as UTF-8")))
+            }
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests;

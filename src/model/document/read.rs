@@ -1,0 +1,290 @@
+//! A strict serde deserializer over a [`Document`].
+//!
+//! Strictness lives here, and not in `deny_unknown_fields` on the types, because clients read
+//! replies into the same types and must accept what later releases add. It cannot see through
+//! `#[serde(flatten)]`, so input types do not use that.
+
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
+
+use super::{Document, Entry};
+use crate::model::FieldError;
+use crate::model::text::quoted;
+
+/// The variant that stands for values from later releases. It is never valid input.
+const CATCH_ALL: &str = "unrecognized";
+
+pub(super) fn strictly<T: DeserializeOwned>(document: &Document) -> Result<T, FieldError> {
+    T::deserialize(document).map_err(Fault::into_field_error)
+}
+
+pub(super) fn check_fields(document: &Document, known: &[&str]) -> Result<(), FieldError> {
+    entries_among(document, known).map(drop).map_err(Fault::into_field_error)
+}
+
+/// The known name that `typed` is most likely a slip for.
+pub(crate) fn nearest<'a>(typed: &str, known: &[&'a str]) -> Option<&'a str> {
+    const CLOSE_ENOUGH: f64 = 0.7;
+    let typed: String = typed.chars().take(64).collect::<String>().to_lowercase();
+    let scored = known.iter().map(|name| (strsim::jaro_winkler(&typed, name), *name));
+    scored
+        .filter(|(score, _)| *score >= CLOSE_ENOUGH)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
+/// The field names of a struct, as its derived `Deserialize` gives them.
+pub(crate) fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    struct Probe<'a>(&'a mut &'static [&'static str]);
+
+    impl<'de> Deserializer<'de> for Probe<'_> {
+        type Error = Fault;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Fault> {
+            Err(de::Error::custom("only the field names were wanted"))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(
+            self,
+            _: &str,
+            fields: &'static [&'static str],
+            visitor: V,
+        ) -> Result<V::Value, Fault> {
+            *self.0 = fields;
+            self.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut fields: &[&str] = &[];
+    T::deserialize(Probe(&mut fields)).ok();
+    fields
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub(crate) struct Fault {
+    error: FieldError,
+    /// The line of the innermost entry at fault.
+    line: Option<usize>,
+}
+
+impl Fault {
+    fn under(self, parent: &str, line: Option<usize>) -> Self {
+        Self { error: self.error.under(parent), line: self.line.or(line) }
+    }
+
+    fn into_field_error(mut self) -> FieldError {
+        if let Some(line) = self.line {
+            self.error.message.push_str(&format!(" (line {line})"));
+        }
+        self.error
+    }
+
+    /// Says what kind of value was found but never quotes it: it may be a secret.
+    fn expected(what: impl std::fmt::Display, found: &Document) -> Self {
+        let found = match found {
+            Document::Null => "null",
+            Document::Plain(_) => return de::Error::custom(format!("expected {what}")),
+            Document::Text(_) => "quoted text",
+            Document::List(_) => "a list",
+            Document::Map(_) => "an object",
+        };
+        de::Error::custom(format!("expected {what}, but found {found}"))
+    }
+}
+
+impl de::Error for Fault {
+    fn custom<T: std::fmt::Display>(message: T) -> Self {
+        Self { error: FieldError::new("", message), line: None }
+    }
+
+    fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::custom(format!("expected {expected}"))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self { error: FieldError::new(field, "this field is required"), line: None }
+    }
+}
+
+fn entries_among<'a>(document: &'a Document, known: &[&str]) -> Result<&'a [Entry], Fault> {
+    let Document::Map(entries) = document else { return Err(Fault::expected("an object", document)) };
+    let Some(unknown) = entries.iter().find(|entry| !known.contains(&entry.key.as_str())) else {
+        return Ok(entries);
+    };
+    let hint = match nearest(&unknown.key, known) {
+        Some(name) => format!("did you mean {name}?"),
+        None => format!("the fields here are {}", known.join(", ")),
+    };
+    let name = &unknown.key[..unknown.key.floor_char_boundary(100)];
+    Err(Fault { error: FieldError::new(name, format!("unknown field; {hint}")), line: unknown.line })
+}
+
+fn as_bool(text: &str) -> Option<bool> {
+    match text {
+        "true" | "True" | "TRUE" => Some(true),
+        "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+impl Document {
+    fn whole_number<T: std::str::FromStr + std::fmt::Display>(&self, max: T) -> Result<T, Fault> {
+        let number = match self {
+            // Some JSON writers give every number a fraction.
+            Self::Plain(text) => text.strip_suffix(".0").unwrap_or(text).parse().ok(),
+            _ => None,
+        };
+        number.ok_or_else(|| Fault::expected(format_args!("a whole number from 0 to {max}"), self))
+    }
+}
+
+impl<'de> Deserializer<'de> for &Document {
+    type Error = Fault;
+
+    /// With no type to go by, a plain scalar is a number only if JSON would spell it so. `0755`
+    /// and `yes` stay text, and so does a whole number too large to keep exactly.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self {
+            Document::Null => visitor.visit_unit(),
+            Document::Text(text) => visitor.visit_str(text),
+            Document::Plain(text) => match (as_bool(text), text.parse::<serde_json::Number>()) {
+                (Some(truth), _) => visitor.visit_bool(truth),
+                (None, Ok(number)) if !number.is_f64() || text.contains(['.', 'e', 'E']) => {
+                    number.deserialize_any(visitor).map_err(de::Error::custom)
+                }
+                (None, _) => visitor.visit_str(text),
+            },
+            Document::List(_) => self.deserialize_seq(visitor),
+            Document::Map(_) => self.deserialize_map(visitor),
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let truth = if let Document::Plain(text) = self { as_bool(text) } else { None };
+        visitor.visit_bool(truth.ok_or_else(|| Fault::expected("true or false", self))?)
+    }
+
+    fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u8(self.whole_number(u8::MAX)?)
+    }
+
+    fn deserialize_u16<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u16(self.whole_number(u16::MAX)?)
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u32(self.whole_number(u32::MAX)?)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u64(self.whole_number(u64::MAX)?)
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self {
+            Document::Plain(text) | Document::Text(text) => visitor.visit_str(text),
+            Document::Null => {
+                Err(de::Error::custom("expected text, but found null: write \"\" for empty text"))
+            }
+            Document::List(_) | Document::Map(_) => Err(Fault::expected("text", self)),
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        if *self == Document::Null { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self {
+            Document::List(items) => visitor.visit_seq(Items(items.iter().enumerate())),
+            _ => Err(Fault::expected("a list", self)),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self {
+            Document::Map(entries) => visitor.visit_map(Entries { rest: entries.iter(), current: None }),
+            _ => Err(Fault::expected("an object", self)),
+        }
+    }
+
+    /// A null field counts as left out, so it takes its default.
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        let given = entries_among(self, fields)?.iter().filter(|entry| entry.value != Document::Null);
+        visitor.visit_map(Entries { rest: given, current: None })
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        let choices =
+            || variants.iter().filter(|name| **name != CATCH_ALL).copied().collect::<Vec<_>>().join(", ");
+        match self {
+            Document::Plain(text) | Document::Text(text)
+                if text != CATCH_ALL && variants.contains(&text.as_str()) =>
+            {
+                visitor.visit_enum(StrDeserializer::new(text))
+            }
+            Document::Plain(text) | Document::Text(text) => {
+                Err(de::Error::custom(format!("{} is not one of {}", quoted(text), choices())))
+            }
+            _ => Err(Fault::expected(format_args!("one of {}", choices()), self)),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+    }
+}
+
+struct Items<'a>(std::iter::Enumerate<std::slice::Iter<'a, Document>>);
+
+impl<'de> de::SeqAccess<'de> for Items<'_> {
+    type Error = Fault;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+        let Some((index, item)) = self.0.next() else { return Ok(None) };
+        seed.deserialize(item).map(Some).map_err(|fault| fault.under(&format!("[{index}]"), None))
+    }
+}
+
+struct Entries<'a, I> {
+    rest: I,
+    current: Option<&'a Entry>,
+}
+
+impl<'de, 'a, I: Iterator<Item = &'a Entry>> de::MapAccess<'de> for Entries<'a, I> {
+    type Error = Fault;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+        self.current = self.rest.next();
+        self.current.map(|entry| seed.deserialize(StrDeserializer::new(&entry.key))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
+        let entry = self.current.take().ok_or_else(|| <Fault as de::Error>::custom("a value has no key"))?;
+        seed.deserialize(&entry.value).map_err(|fault| fault.under(&entry.key, entry.line))
+    }
+}

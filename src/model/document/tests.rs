@@ -1,0 +1,79 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::{NodeSpec, RcSpec};
+
+fn yaml(text: &str) -> Result<Document, Unreadable> {
+    Document::from_yaml(text.as_bytes())
+}
+
+fn from_json(text: &str) -> Result<Document, Unreadable> {
+    Document::from_json(text.as_bytes())
+}
+
+#[test]
+fn a_misspelt_field_is_refused_with_its_path_its_line_and_the_nearest_name() {
+    let as_yaml = yaml("node_selector: a\nmanifest:\n  id: web\n  status:\n    prot: 80\n");
+    let as_json = from_json(
+        "{\"node_selector\": \"a\",\n\"manifest\": {\n\"id\": \"web\",\n\"status\": {\n\"prot\": 80}}}",
+    );
+    for document in [as_yaml, as_json] {
+        let error = document.unwrap().read::<RcSpec>().unwrap_err();
+        assert_eq!(error.to_string(), "manifest.status.prot: unknown field; did you mean port? (line 5)");
+    }
+}
+
+#[test]
+fn a_repeated_key_is_refused_with_its_path_and_line() {
+    for document in [yaml("labels:\n  a: 1\n  a: 2"), from_json("{\"labels\": {\n\"a\": 1,\n\"a\": 2}}")] {
+        assert_eq!(document.unwrap_err().to_string(), "labels.a: the key \"a\" is given twice (line 3)");
+    }
+}
+
+#[test]
+fn an_unknown_enum_value_is_refused_though_a_client_accepts_it() {
+    for value in ["closed", "unrecognized"] {
+        let error = Document::from(json!({"scheduling": value})).read::<NodeSpec>().unwrap_err();
+        assert_eq!(error.message, format!("\"{value}\" is not one of open, cordoned, draining"));
+        assert!(serde_json::from_value::<NodeSpec>(json!({"scheduling": value, "later": 1})).is_ok());
+    }
+}
+
+#[test]
+fn untyped_scalars_are_numbers_only_when_json_would_agree() {
+    let value: Value =
+        yaml("[1, -2, 1.5, true, ~, yes, 0755, '1', 1_000, 99999999999999999999]").unwrap().read().unwrap();
+    assert_eq!(value, json!([1, -2, 1.5, true, null, "yes", "0755", "1", "1_000", "99999999999999999999"]));
+}
+
+#[test]
+fn aliases_that_expand_without_bound_are_refused() {
+    let mut text = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
+    for level in 1..20 {
+        text += &format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(8));
+    }
+    assert!(yaml(&text).unwrap_err().to_string().contains("aliases expand"));
+    assert!(yaml("&a [*a]").is_err());
+}
+
+#[test]
+fn deep_nesting_is_refused_also_through_aliases() {
+    let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
+    assert!(yaml(&deep).is_err());
+    assert!(from_json(&deep).is_err());
+    let chain: String = (1..100).map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1)).collect();
+    assert_eq!(yaml(&format!("a0: &a0 x\n{chain}")), Err(Unreadable::too_deep()));
+}
+
+#[test]
+fn a_second_document_is_never_dropped_silently() {
+    assert!(yaml("a: 1\n---\na: 2").unwrap_err().to_string().contains("2 YAML documents"));
+    assert!(yaml("a: 1\n\0b: 2").is_err());
+}
+
+#[test]
+fn a_merge_patch_replaces_removes_and_keeps() {
+    let mut document = Document::from(json!({"a": {"b": 1, "c": 2}, "d": [1, 2], "e": "kept"}));
+    document.merge(&Document::from(json!({"a": {"b": null, "x": {"y": null}}, "d": [3]})));
+    assert_eq!(document.read::<Value>().unwrap(), json!({"a": {"c": 2, "x": {}}, "d": [3], "e": "kept"}));
+}

@@ -1,0 +1,163 @@
+//! YAML into [`Document`]s, with anchors and `<<` resolved under a budget.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+
+use super::{Document, Entry, MAX_DEPTH, Unreadable};
+
+/// What anchors and aliases may copy in all, in bytes. A few lines can otherwise ask for gigabytes.
+const ALIAS_BUDGET: usize = 8 * 1024 * 1024;
+
+/// Every document that is not empty.
+pub(super) fn parse(text: &str) -> Result<Vec<Document>, Unreadable> {
+    if text.starts_with("-----BEGIN PGP SIGNED MESSAGE") {
+        return Err(Unreadable::Syntax(
+            "it is PGP-signed, and Rollfarm cannot verify the signature: verify it yourself and send the plain text"
+                .to_owned(),
+        ));
+    }
+    // The parser takes NUL for the end of the input, which would drop the rest without a word.
+    if let Some(offset) = text.find('\0') {
+        return Err(at_line("a NUL character is not allowed", 1 + text[..offset].matches('\n').count()));
+    }
+    let mut builder = Builder { parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0 };
+    let mut documents = Vec::new();
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(documents),
+            (event, line) if event.is_node() => {
+                documents.extend(Some(builder.build(event, line, 0)?).filter(|root| *root != Document::Null));
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Builder<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Document>,
+    copied: usize,
+}
+
+fn at_line(message: &str, line: usize) -> Unreadable {
+    Unreadable::Syntax(format!("{message} (line {line})"))
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, usize), Unreadable> {
+        loop {
+            match self.parser.next() {
+                Some(Ok((Event::Comment { .. } | Event::Anchor { .. }, _))) => {}
+                Some(Ok((event, span))) => return Ok((event, span.start.line())),
+                Some(Err(error)) => return Err(Unreadable::Syntax(error.to_string())),
+                None => return Err(Unreadable::Syntax("it ends too early".to_owned())),
+            }
+        }
+    }
+
+    fn build(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Document, Unreadable> {
+        if let Some(tag) = event.tag().filter(|tag| Tag::is_custom(tag)) {
+            return Err(at_line(
+                &format!("the tag {} has no meaning here: quote the value", tag.original()),
+                line,
+            ));
+        }
+        let anchor = event.anchor_id();
+        let document = match event {
+            Event::Scalar { value, style, tag, .. } => {
+                let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                match (matches!(style, ScalarStyle::Plain { .. }) && !is_text, value.as_ref()) {
+                    (true, "" | "~" | "null" | "Null" | "NULL") => Document::Null,
+                    (true, _) => Document::Plain(value.into_owned()),
+                    (false, _) => Document::Text(value.into_owned()),
+                }
+            }
+            Event::Alias { anchor_id, .. } => {
+                let target =
+                    self.anchors.get(&anchor_id).ok_or_else(|| at_line("an alias refers to itself", line))?;
+                return copy(target, depth, &mut self.copied);
+            }
+            Event::SequenceStart { .. } | Event::MappingStart { .. } if depth == MAX_DEPTH => {
+                return Err(Unreadable::too_deep());
+            }
+            Event::SequenceStart { .. } => self.list(depth + 1)?,
+            Event::MappingStart { .. } => self.map(depth + 1)?,
+            _ => return Err(at_line("expected a value", line)),
+        };
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, copy(&document, depth, &mut self.copied)?);
+        }
+        Ok(document)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Document, Unreadable> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. }, _) => return Ok(Document::List(items)),
+                (event, line) => {
+                    let item = self.build(event, line, depth);
+                    items.push(item.map_err(|error| error.under(&format!("[{}]", items.len())))?);
+                }
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Document, Unreadable> {
+        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        loop {
+            let (event, line) = self.next()?;
+            if matches!(event, Event::MappingEnd { .. }) {
+                break;
+            }
+            let key = self.build(event, line, depth)?;
+            let (Document::Plain(name) | Document::Text(name)) = &key else {
+                return Err(at_line("a key must be text: quote it", line));
+            };
+            let (event, value_line) = self.next()?;
+            let value = self.build(event, value_line, depth).map_err(|error| error.under(name))?;
+            if matches!(&key, Document::Plain(name) if name == "<<") {
+                for source in if let Document::List(sources) = value { sources } else { vec![value] } {
+                    let Document::Map(source) = source else {
+                        return Err(at_line("<< takes a map or a list of maps", line));
+                    };
+                    merged.extend(source);
+                }
+            } else {
+                entries.push(Entry { key: name.clone(), line: Some(line), value });
+            }
+        }
+        if !merged.is_empty() {
+            let mut taken: HashSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
+            entries.extend(merged.into_iter().filter(|entry| taken.insert(entry.key.clone())));
+        }
+        Document::map(entries)
+    }
+}
+
+fn copy(document: &Document, depth: usize, copied: &mut usize) -> Result<Document, Unreadable> {
+    *copied += weigh(document, depth)?;
+    if *copied > ALIAS_BUDGET {
+        return Err(Unreadable::Syntax(format!(
+            "its aliases expand to more than {} MiB",
+            ALIAS_BUDGET >> 20
+        )));
+    }
+    Ok(document.clone())
+}
+
+/// The memory that a copy placed at `depth` takes.
+fn weigh(document: &Document, depth: usize) -> Result<usize, Unreadable> {
+    let inside: usize = match document {
+        Document::Null => 0,
+        Document::Plain(text) | Document::Text(text) => text.len(),
+        Document::List(_) | Document::Map(_) if depth == MAX_DEPTH => return Err(Unreadable::too_deep()),
+        Document::List(items) => items.iter().map(|item| weigh(item, depth + 1)).sum::<Result<_, _>>()?,
+        Document::Map(entries) => {
+            let weights = entries.iter().map(|entry| Ok(entry.key.len() + weigh(&entry.value, depth + 1)?));
+            weights.sum::<Result<_, Unreadable>>()?
+        }
+    };
+    Ok(size_of::<Entry>() + inside)
+}

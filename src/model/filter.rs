@@ -1,0 +1,44 @@
+//! Which objects a list or a watch is about.
+
+use serde::{Deserialize, Serialize};
+
+use super::{App, Kind, Labels, Node, NodeName, Owner, Selector};
+
+/// Everything about an object that a filter can ask. `node` and `app` never change for a key.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Facets {
+    pub labels: Labels,
+    pub node: Option<NodeName>,
+    pub app: Option<App>,
+    pub owner: Option<Owner>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Filter {
+    pub kinds: Vec<&'static str>,
+    pub selector: Option<Selector>,
+    pub node: Option<NodeName>,
+    pub app: Option<App>,
+    /// The id of a pod's controller.
+    pub owner: Option<String>,
+}
+
+impl Filter {
+    pub fn matches(&self, kind: &str, facets: &Facets) -> bool {
+        let selected = |selector: &Selector| match &facets.node {
+            Some(name) if kind == Node::NAME => selector.matches_node(name, &facets.labels),
+            _ => selector.matches(&facets.labels),
+        };
+        let owned_by = |wanted: &String| facets.owner.is_some_and(|owner| wanted.parse() == Ok(owner.id));
+        self.may_match(kind, facets.node.as_ref(), facets.app.as_ref())
+            && self.owner.as_ref().is_none_or(owned_by)
+            && self.selector.as_ref().is_none_or(selected)
+    }
+
+    /// Judges by what never changes, which is also all that is known of an unreadable row.
+    pub fn may_match(&self, kind: &str, node: Option<&NodeName>, app: Option<&App>) -> bool {
+        self.kinds.contains(&kind)
+            && self.node.as_ref().is_none_or(|wanted| node == Some(wanted))
+            && self.app.as_ref().is_none_or(|wanted| app == Some(wanted))
+    }
+}

@@ -1,0 +1,252 @@
+//! Everything stored, at one revision, with the indexes that planners and lists need.
+//!
+//! The maps are persistent, so a clone costs a few reference counts. A planner works on its own
+//! clone while the feed moves on.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use imbl::{HashMap, OrdMap, OrdSet};
+
+use super::{
+    App, Filter, Kind, Node, NodeName, Owner, Pod, PodKey, Rc, RcId, Record, Revision, Roll, RollId, Sha,
+    Stored, StoredManifest, Txn,
+};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fleet {
+    pub revision: Revision,
+    pub nodes: OrdMap<NodeName, Arc<Node>>,
+    pub pods: OrdMap<PodKey, Arc<Pod>>,
+    pub rcs: OrdMap<RcId, Arc<Rc>>,
+    pub rolls: OrdMap<RollId, Arc<Roll>>,
+    pub manifests: OrdMap<Sha, Arc<StoredManifest>>,
+    /// By kind and key.
+    damaged: OrdMap<(String, String), Arc<Damage>>,
+    by_node: HashMap<NodeName, OrdMap<App, Arc<Pod>>>,
+    by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
+    by_owner: HashMap<Owner, OrdMap<NodeName, Arc<Pod>>>,
+    /// The RCs of each app that want pods.
+    wanting: HashMap<App, OrdSet<RcId>>,
+    /// Pods with an intent, by node.
+    load: HashMap<NodeName, u32>,
+    silent_nodes: usize,
+}
+
+/// A row that this release cannot read, or could not write back whole.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Damage {
+    pub kind: String,
+    pub key: String,
+    pub node: Option<NodeName>,
+    pub app: Option<App>,
+    /// True when it was read, and only holds more than this release knows.
+    pub readable: bool,
+    pub cause: String,
+}
+
+impl std::fmt::Display for Damage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the stored {} {} {}", self.kind, self.key, self.cause)
+    }
+}
+
+impl Fleet {
+    pub fn get<K: Stored>(&self, key: &K::Key) -> Option<&Arc<K>> {
+        K::table(self).get(key)
+    }
+
+    pub fn pod(&self, node: &NodeName, app: &App) -> Option<&Arc<Pod>> {
+        self.by_app.get(app)?.get(node)
+    }
+
+    pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.by_node.get(node).into_iter().flat_map(OrdMap::values)
+    }
+
+    /// In the order of their nodes, stopping ones included.
+    pub fn pods_of(&self, owner: Owner) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_owner.get(&owner).into_iter().flat_map(OrdMap::values)
+    }
+
+    /// Pods whose node has been deleted under them.
+    pub fn pods_without_node(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        let is_gone =
+            |name: &NodeName| !self.nodes.contains_key(name) && self.damage(Node::NAME, name).is_none();
+        self.by_node.iter().filter(move |(name, _)| is_gone(name)).flat_map(|(_, pods)| pods.values())
+    }
+
+    pub fn rcs_wanting_pods(&self, app: &App) -> impl Iterator<Item = &Arc<Rc>> + use<'_> {
+        self.wanting.get(app).into_iter().flatten().filter_map(|id| self.rcs.get(id))
+    }
+
+    pub fn load(&self, node: &NodeName) -> u32 {
+        self.load.get(node).copied().unwrap_or(0)
+    }
+
+    pub fn silent_nodes(&self) -> usize {
+        self.silent_nodes
+    }
+
+    /// The objects of one kind that match, in key order, starting after `after`.
+    pub fn select<'a, K: Stored>(
+        &'a self,
+        filter: &'a Filter,
+        after: Option<&'a K::Key>,
+    ) -> impl Iterator<Item = Arc<K>> + 'a {
+        let candidates: Box<dyn Iterator<Item = Arc<K>>> = match self
+            .indexed_pods(filter)
+            .filter(|_| K::NAME == Pod::NAME)
+        {
+            Some(pods) => Box::new(
+                pods.filter_map(|pod| K::from_record(&Record::Pod(pod.clone())).cloned())
+                    .skip_while(move |pod| after.is_some_and(|after| pod.key() <= *after)),
+            ),
+            None => {
+                let start = after.cloned().map_or(Bound::Unbounded, Bound::Excluded);
+                Box::new(K::table(self).range((start, Bound::Unbounded)).map(|(_, object)| object.clone()))
+            }
+        };
+        candidates.filter(|object| filter.matches(K::NAME, &object.facets()))
+    }
+
+    /// Everything that matches, kind by kind.
+    pub fn select_records<'a>(&'a self, filter: &'a Filter) -> impl Iterator<Item = Record> + 'a {
+        fn of<'a, K: Stored>(fleet: &'a Fleet, filter: &'a Filter) -> impl Iterator<Item = Record> + 'a {
+            let wanted = filter.kinds.contains(&K::NAME).then(|| fleet.select::<K>(filter, None));
+            wanted.into_iter().flatten().map(K::record)
+        }
+        of::<Node>(self, filter)
+            .chain(of::<Pod>(self, filter))
+            .chain(of::<Rc>(self, filter))
+            .chain(of::<Roll>(self, filter))
+    }
+
+    fn indexed_pods<'a>(&'a self, filter: &Filter) -> Option<Box<dyn Iterator<Item = &'a Arc<Pod>> + 'a>> {
+        let owner = filter.owner.as_ref().and_then(|owner| owner.parse::<RcId>().ok());
+        match (&filter.node, owner, &filter.app) {
+            (Some(node), _, _) => Some(Box::new(self.pods_on(node))),
+            (None, Some(id), _) => Some(Box::new(self.pods_of(id.into()))),
+            (None, None, Some(app)) => {
+                Some(Box::new(self.by_app.get(app).into_iter().flat_map(OrdMap::values)))
+            }
+            (None, None, None) => None,
+        }
+    }
+
+    pub fn damaged(&self) -> impl Iterator<Item = &Damage> {
+        self.damaged.values().map(Arc::as_ref)
+    }
+
+    pub fn damage(&self, kind: &str, key: &impl ToString) -> Option<&Damage> {
+        if self.damaged.is_empty() {
+            return None;
+        }
+        self.damaged.get(&(kind.to_owned(), key.to_string())).map(Arc::as_ref)
+    }
+
+    /// A damaged row that planning for `app` would have to trust: one of its own, or a node that it runs on.
+    pub fn damage_halting(&self, app: &App) -> Option<&Damage> {
+        self.damaged().find(|damage| match (&damage.app, &damage.node) {
+            (Some(damaged), _) => damaged == app,
+            (None, Some(node)) => !damage.readable && self.pod(node, app).is_some(),
+            (None, None) => false,
+        })
+    }
+
+    /// A damaged row that `txn` would overwrite.
+    pub fn damage_written_by(&self, txn: &Txn) -> Option<&Damage> {
+        if self.damaged.is_empty() {
+            return None;
+        }
+        txn.writes
+            .iter()
+            .find_map(|write| self.damage(write.after.row().kind(), &write.after.row().key_text()))
+    }
+
+    pub fn set_damage(&mut self, kind: &str, key: &str, damage: Option<Damage>) {
+        match damage {
+            Some(damage) => drop(self.damaged.insert((kind.to_owned(), key.to_owned()), Arc::new(damage))),
+            None if self.damaged.is_empty() => {}
+            None => drop(self.damaged.remove(&(kind.to_owned(), key.to_owned()))),
+        }
+    }
+
+    /// Puts or deletes one object, and returns the one that was there.
+    pub fn apply(&mut self, record: &Record, delete: bool) -> Option<Record> {
+        match record {
+            Record::Node(node) => {
+                let before = set(&mut self.nodes, node.name.clone(), node, delete);
+                self.silent_nodes += usize::from(!delete && node.is_silent());
+                self.silent_nodes -= usize::from(before.as_ref().is_some_and(|node| node.is_silent()));
+                before.map(Record::Node)
+            }
+            Record::Pod(pod) => self.apply_pod(pod, delete).map(Record::Pod),
+            Record::Rc(rc) => {
+                let wanting = self.wanting.entry(rc.app().clone()).or_default();
+                if !delete && rc.spec.replicas > 0 {
+                    wanting.insert(rc.id)
+                } else {
+                    wanting.remove(&rc.id)
+                };
+                if wanting.is_empty() {
+                    self.wanting.remove(rc.app());
+                }
+                set(&mut self.rcs, rc.id, rc, delete).map(Record::Rc)
+            }
+            Record::Roll(roll) => set(&mut self.rolls, roll.id, roll, delete).map(Record::Roll),
+            Record::Manifest(row) => {
+                set(&mut self.manifests, row.sha.clone(), row, delete).map(Record::Manifest)
+            }
+        }
+    }
+
+    fn apply_pod(&mut self, pod: &Arc<Pod>, delete: bool) -> Option<Arc<Pod>> {
+        let before = set(&mut self.pods, pod.key(), pod, delete);
+        set_within(&mut self.by_node, &pod.node, &pod.app, pod, delete);
+        set_within(&mut self.by_app, &pod.app, &pod.node, pod, delete);
+        if let Some(owner) =
+            before.as_ref().and_then(|before| before.owner).filter(|&owner| Some(owner) != pod.owner)
+        {
+            set_within(&mut self.by_owner, &owner, &pod.node, pod, true);
+        }
+        if let Some(owner) = pod.owner {
+            set_within(&mut self.by_owner, &owner, &pod.node, pod, delete);
+        }
+        let was_wanted = before.as_ref().is_some_and(|before| before.intent.is_some());
+        let is_wanted = !delete && pod.intent.is_some();
+        if was_wanted != is_wanted {
+            match self.load(&pod.node) + u32::from(is_wanted) - u32::from(was_wanted) {
+                0 => self.load.remove(&pod.node),
+                load => self.load.insert(pod.node.clone(), load),
+            };
+        }
+        before
+    }
+}
+
+fn set<K: Ord + Clone, V>(
+    table: &mut OrdMap<K, Arc<V>>,
+    key: K,
+    value: &Arc<V>,
+    delete: bool,
+) -> Option<Arc<V>> {
+    if delete { table.remove(&key) } else { table.insert(key, value.clone()) }
+}
+
+fn set_within<G, K>(
+    index: &mut HashMap<G, OrdMap<K, Arc<Pod>>>,
+    group: &G,
+    key: &K,
+    pod: &Arc<Pod>,
+    delete: bool,
+) where
+    G: std::hash::Hash + Eq + Clone,
+    K: Ord + Clone,
+{
+    let members = index.entry(group.clone()).or_default();
+    set(members, key.clone(), pod, delete);
+    if members.is_empty() {
+        index.remove(group);
+    }
+}

@@ -1,0 +1,124 @@
+//! One program of a pod.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::is_default;
+use crate::model::Span;
+use crate::model::text::display_as_on_the_wire;
+
+/// One program of a pod.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Launchable {
+    pub launchable_type: LaunchableType,
+    /// For `exec`: the program and its arguments. `${PORT}`, `${NODE_ADDRESS}` and the names in `env` are filled in.
+    /// No shell is involved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// Environment variables. An unquoted number or word reaches the process as it was typed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart_policy: RestartPolicy,
+    /// The time between TERM and KILL; 60s by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart_timeout: Option<Span>,
+    /// For `hoist`: the URL of the artifact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+    /// For `hoist`: the artifact's name in a registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) version: Option<ArtifactVersion>,
+    /// For `hoist`: what to run; `bin/launch` by default.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) entry_points: Vec<String>,
+    /// From P2. Kept, but not acted on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) cgroup: Cgroup,
+    /// From P2. Kept, but not acted on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) no_halt_on_update: bool,
+
+    // Known only so that they can be dropped, or refused with their cause.
+    #[serde(default, skip_serializing)]
+    pub(super) launchable_id: Option<String>,
+    #[serde(default, skip_serializing)]
+    pub(super) digest_location: Option<String>,
+    #[serde(default, skip_serializing)]
+    pub(super) digest_signature_location: Option<String>,
+    #[serde(default, skip_serializing)]
+    pub(super) image: Option<Value>,
+    #[serde(default, skip_serializing)]
+    pub(super) entrypoint: Option<Value>,
+    #[serde(default, skip_serializing, rename = "postStart")]
+    pub(super) post_start: Option<Value>,
+    #[serde(default, skip_serializing, rename = "preStop")]
+    pub(super) pre_stop: Option<Value>,
+}
+
+/// `exec` runs a plain command. `hoist` is P2's tarball format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LaunchableType {
+    Exec,
+    Hoist,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+/// Whether a process that exits is started again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RestartPolicy {
+    #[default]
+    Always,
+    Never,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+/// An artifact in P2's registry.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(super) struct ArtifactVersion {
+    id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    artifact_name: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    tags: BTreeMap<String, String>,
+}
+
+/// Limits for a whole pod.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(super) struct ResourceLimits {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cgroup: Cgroup,
+}
+
+/// CPU and memory limits.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(super) struct Cgroup {
+    #[serde(default, skip_serializing_if = "is_default")]
+    cpus: u32,
+    /// Such as `4G` or `512MB`, in powers of 1024.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<String>,
+}
+
+display_as_on_the_wire!(LaunchableType);
+
+impl Launchable {
+    pub(super) const DEFAULT_RESTART_TIMEOUT: Span = Span::from_secs(60);
+
+    /// The time between TERM and KILL.
+    pub fn restart_timeout_or_default(&self) -> Span {
+        self.restart_timeout.unwrap_or(Self::DEFAULT_RESTART_TIMEOUT)
+    }
+}

@@ -1,0 +1,96 @@
+use super::*;
+
+const WEB: &str = "id: web
+launchables:
+  server:
+    launchable_type: exec
+    command: [python3, -m, http.server, '${PORT}']
+    env: {MODE: production}
+config: {greeting: hello}
+status: {port: auto, path: /, http: true}
+";
+
+fn sha(text: impl AsRef<[u8]>) -> String {
+    Manifest::parse(text.as_ref()).unwrap().sha().to_string()
+}
+
+fn refusal(text: &str) -> String {
+    Manifest::parse(text.as_bytes()).unwrap_err().to_string()
+}
+
+/// If this fails, the change would restart every pod of every user. Do not update the hashes.
+#[test]
+fn known_manifests_keep_their_shas() {
+    assert_eq!(sha("id: web"), "ba950211d85fb72a14ff95e35f3f9627f9bbabd5d01339cbdaa42c035051c5ab");
+    assert_eq!(sha(WEB), "0e1fe112ce2828a85d400f21603ff6dab4e5db6a399c45d85e911f8d775593a1");
+}
+
+#[test]
+fn every_spelling_of_a_manifest_has_one_sha() {
+    let utf16: Vec<u8> = [0xfeff].into_iter().chain(WEB.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    let spellings = [
+        format!("\u{feff}{}", WEB.replace('\n', "\r\n")).into_bytes(),
+        format!("# a comment\n---\n{WEB}---\n").into_bytes(),
+        utf16,
+        br#"{"status": {"http": true, "path": "/", "port": "auto"}, "config": {"greeting": "hello"}, "id": "web",
+            "launchables": {"server": {"env": {"MODE": "production"}, "launchable_type": "exec",
+            "command": ["python3", "-m", "http.server", "${PORT}"]}}}"#
+            .to_vec(),
+        b"id: web
+run_as:
+status_port: auto
+status_http: true
+status: {port: 80, path: /}
+config: {<<: &base {greeting: bye}, greeting: hello}
+launchables:
+  server:
+    <<: [{launchable_type: exec}, {launchable_type: hoist, restart_policy: always}]
+    launchable_id: server
+    restart_timeout: 1m
+    command: [python3, -m, http.server, '${PORT}']
+    env: {MODE: production}"
+            .to_vec(),
+    ];
+    for spelling in spellings {
+        assert_eq!(sha(&spelling), sha(WEB), "{}", String::from_utf8_lossy(&spelling));
+    }
+    assert_eq!(sha("{id: a, status: {path: _status}}"), sha("id: a"));
+    let memory = |size: &str| sha(format!("{{id: a, resource_limits: {{cgroup: {{memory: {size}}}}}}}"));
+    assert_eq!(memory("1024MB"), memory("1G"));
+}
+
+#[test]
+fn a_different_value_is_a_different_sha() {
+    assert_ne!(sha(WEB), sha(WEB.replace("hello", "bye")));
+    assert_ne!(sha("{id: a, config: {n: 9007199254740992}}"), sha("{id: a, config: {n: 9007199254740993}}"));
+}
+
+#[test]
+fn what_the_server_returns_reads_back_as_the_same_manifest() {
+    let manifest = Manifest::parse(WEB.as_bytes()).unwrap();
+    assert_eq!(sha(serde_json::to_string(&manifest).unwrap()), sha(WEB));
+}
+
+#[test]
+fn unquoted_env_values_stay_as_typed() {
+    let text = WEB.replace("{MODE: production}", "{A: yes, B: no, C: 0755, D: 1.10, E: 8080, F: true}");
+    let manifest = Manifest::parse(text.as_bytes()).unwrap();
+    let values: Vec<_> = manifest.launchables["server"].env.values().collect();
+    assert_eq!(values, ["yes", "no", "0755", "1.10", "8080", "true"]);
+}
+
+#[test]
+fn a_field_whose_loss_would_be_unsafe_is_refused() {
+    let launchable = |body: &str| refusal(&format!("{{id: a, launchables: {{x: {{{body}}}}}}}"));
+    assert!(launchable("launchable_type: docker").starts_with("launchables.x.launchable_type: "));
+    let signed = launchable("launchable_type: hoist, location: a.tar.gz, digest_signature_location: a.sig");
+    assert!(signed.starts_with("launchables.x.digest_signature_location: "), "{signed}");
+    assert!(refusal("-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\nid: a\n").contains("signature"));
+}
+
+#[test]
+fn a_field_that_is_not_acted_on_is_named_in_a_warning() {
+    let manifest = Manifest::parse(b"{id: a, readonly: true}").unwrap();
+    assert_eq!(manifest.warnings(), ["these manifest fields are kept but not acted on: readonly"]);
+    assert!(Manifest::parse(WEB.as_bytes()).unwrap().warnings().is_empty());
+}

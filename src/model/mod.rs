@@ -1,0 +1,61 @@
+//! The objects that Rollfarm stores and serves. Nothing here does I/O.
+//!
+//! Input is parsed into valid values at the edge, so code that holds a [`NodeName`] or a
+//! [`Selector`] never checks it again. Deserialising with serde is lenient about unknown fields and
+//! enum values, which is what a client needs; the server reads input through `document`, which
+//! refuses them.
+
+mod amount;
+pub(crate) mod document;
+mod farm;
+mod filter;
+mod fleet;
+mod kind;
+mod labels;
+mod manifest;
+mod names;
+mod node;
+mod pod;
+mod problem;
+mod rc;
+mod reason;
+mod report;
+mod revision;
+mod roll;
+mod rollout;
+mod selector;
+mod text;
+mod time;
+mod txn;
+mod wire;
+
+pub use amount::Amount;
+pub use farm::Farm;
+pub use kind::{Kind, Meta, Object};
+pub use labels::{LabelKey, Labels};
+pub use manifest::{Launchable, LaunchableType, Manifest, Port, RestartPolicy, StatusCheck};
+pub use names::{App, NodeName, RcId, RollId, Sha};
+pub use node::{Node, NodeSpec, NodeState, NodeStatus, Scheduling};
+pub use pod::{Health, Intent, Owner, OwnerKind, Pod, PodKey, PodState, PodStatus, Reality};
+pub use problem::{FieldError, Problem};
+pub use rc::{Counts, Overlap, Rc, RcSpec, RcStatus, RescheduleAfter};
+pub use reason::{Reason, ReasonCode};
+pub use report::{PodReport, Report};
+pub use revision::{Revision, Serial, Version};
+pub use roll::{FailingPod, NewRc, Phase, Roll, RollAction, RollRequest, RollStatus};
+pub use rollout::{OnFailure, Rollout};
+pub use selector::Selector;
+pub use text::ParseError;
+pub use time::{Span, Time};
+pub use wire::{Event, Info, List};
+
+pub(crate) use filter::{Facets, Filter};
+pub(crate) use fleet::{Damage, Fleet};
+pub(crate) use kind::{Record, Stored};
+
+pub(crate) use manifest::StoredManifest;
+pub(crate) use pod::{Mark, PodMemo};
+pub(crate) use rc::RcMemo;
+pub(crate) use roll::{RollClock, RollMemo, RollStart};
+pub(crate) use time::Now;
+pub(crate) use txn::{Guard, Heartbeat, Lease, Receipt, Txn, Write};

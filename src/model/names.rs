@@ -1,0 +1,162 @@
+//! The names and ids of objects. Each is its own type, so that one cannot stand in for another.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::text::{ParseError, quoted, text_type};
+
+/// The longest DNS name.
+pub(super) const MAX_HOST_NAME: usize = 253;
+/// An app names a folder on each host and often becomes a label value, which has this limit.
+const MAX_APP: usize = 63;
+
+macro_rules! name_type {
+    ($(#[$doc:meta])* $name:ident, $description:expr, $example:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        text_type!($name, $description, $example);
+    };
+}
+
+macro_rules! id_type {
+    ($(#[$doc:meta])* $name:ident, $description:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(Uuid);
+
+        impl $name {
+            /// The first eight digits, which is how messages and tables refer to it.
+            pub fn short(&self) -> String {
+                format!("{:08x}", self.0.as_fields().0)
+            }
+        }
+
+        impl From<Uuid> for $name {
+            fn from(id: Uuid) -> Self {
+                Self(id)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ParseError;
+
+            fn from_str(text: &str) -> Result<Self, ParseError> {
+                text.parse().map(Self).map_err(|_| ParseError(format!("{} is not a UUID", quoted(text))))
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        text_type!($name, $description, "3f2a9c1e-7b64-4d08-9a51-c2e6f0b8d417");
+    };
+}
+
+name_type!(
+    /// A host's name, in lower case.
+    NodeName,
+    "A host's name: up to 253 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.",
+    "web-1"
+);
+name_type!(
+    /// The `id` of a manifest.
+    App,
+    "An app, which is the `id` of its manifests: up to 63 letters, digits, `-`, `_` and `.`.",
+    "web"
+);
+name_type!(
+    /// The SHA-256 that addresses a manifest.
+    Sha,
+    "The address of a manifest: 64 hexadecimal digits.",
+    "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
+);
+id_type!(
+    /// The id of a replication controller.
+    RcId,
+    "The id of an RC: a UUID made by the server."
+);
+id_type!(
+    /// The id of a roll.
+    RollId,
+    "The id of a roll: a UUID made by the server."
+);
+
+/// Whether `text` is letters, digits, `-`, `_` and `.`, with a letter or digit at both ends.
+pub(super) fn is_word(text: &str, max_len: usize) -> bool {
+    let edge = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
+    text.len() <= max_len
+        && edge(text.as_bytes().first())
+        && edge(text.as_bytes().last())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+pub(super) fn check_word(text: &str, what: &str, max_len: usize) -> Result<(), ParseError> {
+    if is_word(text, max_len) {
+        return Ok(());
+    }
+    Err(ParseError(format!(
+        "{} is not a valid {what}: use 1 to {max_len} letters, digits, '-', '_' or '.', \
+         starting and ending with a letter or digit",
+        quoted(text)
+    )))
+}
+
+impl FromStr for NodeName {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        check_word(text, "node name", MAX_HOST_NAME)?;
+        Ok(Self(text.to_ascii_lowercase().into()))
+    }
+}
+
+impl FromStr for App {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        check_word(text, "app name", MAX_APP)?;
+        Ok(Self(text.into()))
+    }
+}
+
+impl FromStr for Sha {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if text.len() != 64 || !text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(ParseError(format!("{} is not a sha: give 64 hexadecimal digits", quoted(text))));
+        }
+        Ok(Self(text.to_ascii_lowercase().into()))
+    }
+}
+
+impl Sha {
+    pub(super) fn of(bytes: &[u8]) -> Self {
+        use sha2::Digest;
+        Self(hex::encode(sha2::Sha256::digest(bytes)).into())
+    }
+
+    /// The first eight digits, which is how messages and tables refer to it.
+    pub fn short(&self) -> &str {
+        &self.0[..8]
+    }
+}

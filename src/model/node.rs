@@ -1,0 +1,125 @@
+//! A host that an agent runs pods on.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::names::{MAX_HOST_NAME, is_word};
+use super::selector::NODE_KEY;
+use super::text::{display_as_on_the_wire, quoted};
+use super::{FieldError, Labels, Meta, NodeName, Reason, Selector, Time};
+
+/// A host, run by an agent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename = "node")]
+#[non_exhaustive]
+pub struct Node {
+    pub name: NodeName,
+    #[serde(flatten)]
+    pub spec: NodeSpec,
+    #[serde(flatten)]
+    pub meta: Meta,
+    pub status: NodeStatus,
+}
+
+/// The writable fields of a node.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(example = json!({"labels": {"role": "web", "zone": "a"}, "address": "192.0.2.10"}))]
+#[non_exhaustive]
+pub struct NodeSpec {
+    #[serde(default)]
+    pub labels: Labels,
+    /// The IP address or host name at which others reach its pods.
+    #[serde(default)]
+    pub address: Option<String>,
+    #[serde(default)]
+    pub scheduling: Scheduling,
+}
+
+/// Whether a node takes pods: `open` does, `cordoned` keeps those it has, and `draining` gives them up.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Scheduling {
+    #[default]
+    Open,
+    Cordoned,
+    Draining,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+/// What the server knows of a node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct NodeStatus {
+    pub state: NodeState,
+    /// When it came into this state.
+    pub since: Time,
+    pub reason: Option<Reason>,
+}
+
+/// `lost` once the node timeout has passed without a report.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NodeState {
+    Ready,
+    Lost,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+display_as_on_the_wire!(Scheduling, NodeState);
+
+impl Node {
+    pub(crate) fn new(name: NodeName, spec: NodeSpec, now: Time) -> Self {
+        Self { name, spec, meta: Meta::new(now), status: NodeStatus::ready(now) }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status.state == NodeState::Ready
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.spec.scheduling == Scheduling::Draining
+    }
+
+    pub(crate) fn matches(&self, selector: &Selector) -> bool {
+        selector.matches_node(&self.name, &self.spec.labels)
+    }
+
+    /// Lost, and not yet written off by an operator. These are the nodes that the brake counts.
+    pub(crate) fn is_silent(&self) -> bool {
+        !self.is_ready() && !self.is_draining()
+    }
+}
+
+impl NodeStatus {
+    pub(crate) fn ready(now: Time) -> Self {
+        Self { state: NodeState::Ready, since: now, reason: None }
+    }
+}
+
+impl NodeSpec {
+    pub(crate) fn check(&self, name: &NodeName) -> Result<(), FieldError> {
+        self.labels.check_count("labels")?;
+        if self.labels.get(NODE_KEY).is_some_and(|value| !value.eq_ignore_ascii_case(name.as_str())) {
+            return Err(FieldError::new(
+                "labels.node",
+                "in a selector the key node always means the node's name: use another key",
+            ));
+        }
+        match &self.address {
+            Some(address) if address.parse::<IpAddr>().is_err() && !is_word(address, MAX_HOST_NAME) => {
+                let message =
+                    format!("{} is neither an IP address nor a host name (give no port)", quoted(address));
+                Err(FieldError::new("address", message))
+            }
+            _ => Ok(()),
+        }
+    }
+}

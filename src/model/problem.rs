@@ -1,0 +1,59 @@
+//! The body of every error reply.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{FailingPod, Reason, Roll};
+
+/// An error, as RFC 9457 `application/problem+json`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The name of the HTTP status.
+    #[schema(example = "Unprocessable Entity")]
+    pub title: String,
+    #[schema(example = 422)]
+    pub status: u16,
+    /// The stable name of the error, for programs.
+    #[schema(example = "invalid")]
+    pub code: String,
+    /// What is wrong and what to do, for people.
+    #[schema(example = "replica: unknown field; did you mean replicas? (line 3)")]
+    pub detail: String,
+    /// For bad input: the fields at fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<FieldError>,
+    /// From a `wait`: why the roll has not succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// From a `wait`: the pods at fault, with their last log lines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failing_pods: Vec<FailingPod>,
+    /// From a `wait`: the roll as it stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll: Option<Box<Roll>>,
+}
+
+/// One fault in a request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{field}{}{message}", if field.is_empty() { "" } else { ": " })]
+#[non_exhaustive]
+pub struct FieldError {
+    /// The path to the field, or the name of a parameter or header. Empty for the body as a whole.
+    #[schema(example = "manifest.status.port")]
+    pub field: String,
+    pub message: String,
+}
+
+impl FieldError {
+    pub(crate) fn new(field: impl Into<String>, message: impl ToString) -> Self {
+        Self { field: field.into(), message: message.to_string() }
+    }
+
+    /// The same fault, as seen from the object that holds this one under `parent`.
+    pub(crate) fn under(mut self, parent: &str) -> Self {
+        let dot = if self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
+        self.field = format!("{parent}{dot}{}", self.field);
+        self
+    }
+}

@@ -1,0 +1,245 @@
+//! Replication controllers.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::text::{ParseError, text_type};
+use super::{
+    App, FieldError, LabelKey, Labels, Manifest, Meta, NodeName, OwnerKind, RcId, Reason, ReasonCode, RollId,
+    Selector, Sha, Span, Time, Version,
+};
+
+/// A node holds one pod of an app, so this is far more than any fleet can place.
+pub(super) const MAX_REPLICAS: u32 = 1_000_000;
+
+/// A replication controller: keeps `replicas` pods of one manifest on nodes that match a selector.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename = "rc")]
+#[non_exhaustive]
+pub struct Rc {
+    pub id: RcId,
+    #[serde(flatten)]
+    pub spec: RcSpec,
+    #[serde(flatten)]
+    pub meta: Meta,
+    pub status: RcStatus,
+    #[serde(skip)]
+    pub(crate) memo: RcMemo,
+}
+
+/// The writable fields of an RC.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(example = json!({
+    "manifest": {
+        "id": "web",
+        "launchables": {"server": {"launchable_type": "exec", "command": ["python3", "-m", "http.server", "${PORT}"]}},
+        "status": {"port": "auto", "path": "/", "http": true}
+    },
+    "node_selector": "role=web",
+    "replicas": 3
+}))]
+#[non_exhaustive]
+pub struct RcSpec {
+    /// What to run. It never changes; a roll replaces it. On the way in it may be YAML in one string.
+    pub manifest: Arc<Manifest>,
+    pub node_selector: Selector,
+    #[serde(default)]
+    #[schema(maximum = 1_000_000)]
+    pub replicas: u32,
+    /// Labels kept on its pods.
+    #[serde(default)]
+    pub pod_labels: Labels,
+    /// When true it adds, removes and repairs nothing.
+    #[serde(default)]
+    pub disabled: bool,
+    /// A node label, such as `zone`, to spread pods over evenly.
+    #[serde(default)]
+    pub spread_by: Option<LabelKey>,
+    #[serde(default)]
+    pub reschedule_after: RescheduleAfter,
+    #[serde(default)]
+    pub labels: Labels,
+}
+
+/// How long a pod stays `failed`, or its node `lost`, before it moves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RescheduleAfter {
+    Never,
+    Wait(Span),
+}
+
+/// What a farm last saw of an RC.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct RcStatus {
+    /// The `version` that this status is about. 0 until a farm has looked.
+    pub observed_version: u64,
+    pub manifest_sha: Sha,
+    /// The unfinished roll that holds it.
+    pub roll: Option<RollId>,
+    /// The server that runs it.
+    pub farm: Option<String>,
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub reason: Option<Reason>,
+}
+
+/// How far a set of pods is from what is wanted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Counts {
+    pub desired: u32,
+    /// Placed, and not stopping.
+    pub current: u32,
+    /// With all of `pod_labels`.
+    pub fully_labeled: u32,
+    /// Reality answers the intent.
+    pub real: u32,
+    pub healthy: u32,
+    /// Wanted and not yet placed, or real with unknown health or on a lost node.
+    pub unknown: u32,
+    /// The other real pods.
+    pub unhealthy: u32,
+}
+
+/// What the planners remember about an RC. Stored, but never served.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RcMemo {
+    /// Where its pods have failed, so that a failed pod does not go round in circles.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub failed_on: BTreeSet<NodeName>,
+}
+
+/// Another controller of the same app that wants some of the same nodes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Overlap {
+    pub kind: OwnerKind,
+    pub id: RcId,
+    pub node_selector: Selector,
+    /// The nodes that both selectors match.
+    pub nodes: Vec<NodeName>,
+}
+
+impl RcStatus {
+    /// Stands for "the version that this very write makes" until the write has its revision.
+    /// 0 cannot, as it does for a version, because here it means "not looked at yet".
+    const OBSERVED_PENDING: u64 = u64::MAX;
+
+    pub(crate) fn observe(&mut self, version: Version) {
+        self.observed_version = if version == Version::PENDING { Self::OBSERVED_PENDING } else { version.0 };
+    }
+
+    pub(super) fn stamp(&mut self, version: Version) {
+        if self.observed_version == Self::OBSERVED_PENDING {
+            self.observed_version = version.0;
+        }
+    }
+}
+
+impl Rc {
+    pub(crate) fn new(id: RcId, spec: RcSpec, now: Time) -> Self {
+        let status = RcStatus {
+            observed_version: 0,
+            manifest_sha: spec.manifest.sha(),
+            roll: None,
+            farm: None,
+            counts: Counts { desired: spec.replicas, unknown: spec.replicas, ..Counts::default() },
+            reason: (spec.replicas > 0)
+                .then(|| Reason::new(ReasonCode::Pending, "Waiting for a farm to place its pods.")),
+        };
+        Self { id, spec, meta: Meta::new(now), status, memo: RcMemo::default() }
+    }
+
+    pub fn app(&self) -> &App {
+        &self.spec.manifest.id
+    }
+}
+
+impl RcSpec {
+    /// An RC of no replicas, with every other field at its default.
+    pub fn new(manifest: Manifest, node_selector: Selector) -> Self {
+        Self {
+            manifest: Arc::new(manifest),
+            node_selector,
+            replicas: 0,
+            pod_labels: Labels::default(),
+            disabled: false,
+            spread_by: None,
+            reschedule_after: RescheduleAfter::default(),
+            labels: Labels::default(),
+        }
+    }
+
+    /// Checks what the types cannot, and brings the manifest to its one spelling.
+    pub(crate) fn checked(mut self) -> Result<Self, FieldError> {
+        check_replicas(self.replicas)?;
+        self.labels.check_count("labels")?;
+        self.pod_labels.check_count("pod_labels")?;
+        let manifest =
+            Arc::unwrap_or_clone(self.manifest).checked().map_err(|error| error.under("manifest"))?;
+        self.manifest = Arc::new(manifest);
+        Ok(self)
+    }
+}
+
+pub(super) fn check_replicas(replicas: u32) -> Result<(), FieldError> {
+    match replicas {
+        0..=MAX_REPLICAS => Ok(()),
+        _ => Err(FieldError::new("replicas", format!("must be at most {MAX_REPLICAS}"))),
+    }
+}
+
+impl std::ops::Add for Counts {
+    type Output = Counts;
+
+    fn add(self, other: Counts) -> Counts {
+        Counts {
+            desired: self.desired + other.desired,
+            current: self.current + other.current,
+            fully_labeled: self.fully_labeled + other.fully_labeled,
+            real: self.real + other.real,
+            healthy: self.healthy + other.healthy,
+            unknown: self.unknown + other.unknown,
+            unhealthy: self.unhealthy + other.unhealthy,
+        }
+    }
+}
+
+impl Default for RescheduleAfter {
+    fn default() -> Self {
+        Self::Wait(Span::from_secs(300))
+    }
+}
+
+impl fmt::Display for RescheduleAfter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Never => f.write_str("never"),
+            Self::Wait(span) => span.fmt(f),
+        }
+    }
+}
+
+impl FromStr for RescheduleAfter {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text {
+            "never" => Ok(Self::Never),
+            _ => text.parse().map(Self::Wait).map_err(|error| ParseError(format!("{error}; or write never"))),
+        }
+    }
+}
+
+text_type!(
+    RescheduleAfter,
+    "How long a pod stays `failed`, or its node `lost`, before it moves: a duration (default `5m`), or `never`.",
+    "5m"
+);

@@ -1,0 +1,102 @@
+//! What an agent tells the server.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{App, FieldError, Health, PodState, Reality, Revision, Serial, Sha};
+
+/// A message is quoted in the reasons of the pod's controllers.
+const MAX_MESSAGE_BYTES: usize = 1024;
+/// The tail is stored in the pod's row and sent to every watcher of it.
+const MAX_LOG_TAIL_BYTES: usize = 4096;
+/// Far more than one host runs; it bounds the transaction that one report makes.
+const MAX_PODS: usize = 5000;
+
+/// A node's whole reality, and its heartbeat.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// Every pod on the node. One that is left out is not there.
+    pub pods: Vec<PodReport>,
+    /// The revision of the newest intent acted on. An unwanted pod is gone only once a report from
+    /// after its removal leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    /// Grows with each report. Within a node timeout of the last report, one that does not raise it is dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<u64>,
+}
+
+/// One pod in a report.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct PodReport {
+    pub app: App,
+    pub sha: Sha,
+    /// The serial of the intent that this answers.
+    pub serial: Serial,
+    pub state: PodState,
+    pub health: Health,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    /// How often its processes have been started again under this serial.
+    #[serde(default)]
+    pub restarts: u32,
+    /// What is wrong. Cut to 1 KiB. Keep it steady, since a new message is a change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The last lines of output of a pod in trouble. Cut to its last 4 KiB; never a change by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_tail: Option<String>,
+}
+
+impl Report {
+    pub fn new(pods: Vec<PodReport>) -> Self {
+        Self { pods, ..Self::default() }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), FieldError> {
+        if self.pods.len() > MAX_PODS {
+            return Err(FieldError::new("pods", format!("a report holds at most {MAX_PODS} pods")));
+        }
+        if self.sequence.is_some_and(|sequence| i64::try_from(sequence).is_err()) {
+            return Err(FieldError::new("sequence", format!("must be at most {}", i64::MAX)));
+        }
+        let mut seen = HashSet::new();
+        match self.pods.iter().position(|pod| !seen.insert(&pod.app)) {
+            Some(index) => Err(FieldError::new(
+                format!("pods[{index}].app"),
+                format!("{} is reported twice: a node has one pod of an app", self.pods[index].app),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl PodReport {
+    pub fn new(app: App, sha: Sha, serial: Serial, state: PodState, health: Health) -> Self {
+        Self { app, sha, serial, state, health, port: None, restarts: 0, message: None, log_tail: None }
+    }
+
+    /// Long text is cut and NUL, which Postgres cannot hold, is replaced. Refusing either would
+    /// let one log line block a node's status for ever.
+    pub(crate) fn to_reality(&self) -> Reality {
+        let scrub = |text: &str| text.replace('\0', "\u{fffd}");
+        let head = |text: &str| scrub(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]);
+        let tail = |text: &str| {
+            scrub(&text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..])
+        };
+        Reality {
+            sha: self.sha.clone(),
+            serial: self.serial,
+            state: self.state,
+            health: self.health,
+            port: self.port,
+            restarts: self.restarts,
+            message: self.message.as_deref().filter(|text| !text.is_empty()).map(head),
+            log_tail: self.log_tail.as_deref().filter(|text| !text.is_empty()).map(tail),
+        }
+    }
+}

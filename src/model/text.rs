@@ -1,0 +1,110 @@
+//! Values that travel as one string and are checked when they are parsed.
+
+/// Why a piece of text is not the value that was expected.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(pub(crate) String);
+
+/// Quotes a user's text for a message: escaped, and cut so that a huge input makes a small error.
+pub(crate) fn quoted(text: &str) -> String {
+    const SHOWN_CHARS: usize = 80;
+    match text.char_indices().nth(SHOWN_CHARS) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Implements serde and the OpenAPI schema for a type through its `Display` and `FromStr`.
+macro_rules! text_type {
+    ($type:ty, $description:expr, $example:expr) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                utoipa::openapi::ObjectBuilder::new()
+                    .schema_type(utoipa::openapi::Type::String)
+                    .description(Some($description))
+                    .examples([$example])
+                    .into()
+            }
+        }
+
+        impl utoipa::ToSchema for $type {}
+    };
+}
+pub(super) use text_type;
+
+/// Reads a value that may be spelt as a whole number or as text, such as `3` or `"25%"`.
+pub(super) fn number_or_text<'de, D, T>(deserializer: D, expected: &'static str) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: std::str::FromStr<Err = ParseError>,
+{
+    struct Spelling(&'static str);
+
+    impl serde::de::Visitor<'_> for Spelling {
+        type Value = String;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str(self.0)
+        }
+
+        fn visit_u64<E>(self, number: u64) -> Result<String, E> {
+            Ok(number.to_string())
+        }
+
+        fn visit_i64<E>(self, number: i64) -> Result<String, E> {
+            Ok(number.to_string())
+        }
+
+        fn visit_str<E>(self, text: &str) -> Result<String, E> {
+            Ok(text.to_owned())
+        }
+    }
+
+    deserializer.deserialize_any(Spelling(expected))?.parse().map_err(serde::de::Error::custom)
+}
+
+/// The schema of a value that [`number_or_text`] reads.
+pub(super) fn number_or_text_schema(
+    description: &str,
+    pattern: &str,
+) -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+    use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Type};
+    OneOfBuilder::new()
+        .item(ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(0)))
+        .item(ObjectBuilder::new().schema_type(Type::String).pattern(Some(pattern)))
+        .description(Some(description))
+        .into()
+}
+
+/// The spelling of a unit enum variant on the wire.
+pub(super) fn write_variant(
+    value: &impl serde::Serialize,
+    f: &mut std::fmt::Formatter<'_>,
+) -> std::fmt::Result {
+    let name = serde_json::to_value(value).map_err(|_| std::fmt::Error)?;
+    f.pad(name.as_str().ok_or(std::fmt::Error)?)
+}
+
+/// Implements `Display` for unit enums as their spelling on the wire.
+macro_rules! display_as_on_the_wire {
+    ($($type:ty),+) => {$(
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                $crate::model::text::write_variant(self, f)
+            }
+        }
+    )+};
+}
+pub(super) use display_as_on_the_wire;

@@ -1,0 +1,184 @@
+//! Instants and durations, both kept to the microsecond, as Postgres keeps them.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+
+use super::text::{ParseError, quoted, text_type};
+
+/// An instant, written as RFC 3339.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(i64);
+
+/// A duration, written with units: `500ms`, `30s`, `1h30m`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span(i64);
+
+/// The time as a planner sees it. Every part is read from the database, so all servers agree.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Now {
+    pub at: Time,
+    /// The sum of all the spans in which no farm was running.
+    pub away: Span,
+    /// When the last of those spans ended.
+    pub awake_since: Time,
+}
+
+text_type!(Time, "An instant, as RFC 3339.", "2026-03-01T12:00:00.000000Z");
+text_type!(Span, "A duration with units (`ms`, `s`, `m`, `h`, `d`), such as `500ms` or `1h30m`.", "30s");
+
+impl Time {
+    pub const fn from_unix_micros(micros: i64) -> Self {
+        Self(micros)
+    }
+
+    pub const fn unix_micros(self) -> i64 {
+        self.0
+    }
+
+    /// To the second, for a sentence that a person reads.
+    pub(crate) fn brief(self) -> String {
+        self.utc().to_rfc3339_opts(SecondsFormat::Secs, true)
+    }
+
+    fn utc(self) -> DateTime<Utc> {
+        DateTime::from_timestamp_micros(self.0).unwrap_or(DateTime::<Utc>::MAX_UTC)
+    }
+}
+
+impl Span {
+    pub const ZERO: Self = Self(0);
+    /// Far above any real use, and far below where sums of times overflow.
+    const MAX: Self = Self::from_secs(10 * 365 * 86_400);
+    const UNITS: [(&str, i64); 5] =
+        [("h", 3_600_000_000), ("m", 60_000_000), ("s", 1_000_000), ("ms", 1_000), ("us", 1)];
+
+    pub const fn from_secs(seconds: i64) -> Self {
+        Self(seconds * 1_000_000)
+    }
+
+    pub const fn from_millis(millis: i64) -> Self {
+        Self(millis * 1_000)
+    }
+
+    pub(crate) const fn from_micros(micros: i64) -> Self {
+        Self(micros)
+    }
+
+    pub(crate) const fn micros(self) -> i64 {
+        self.0
+    }
+
+    pub const fn duration(self) -> Duration {
+        Duration::from_micros(self.0.unsigned_abs())
+    }
+}
+
+impl Add<Span> for Time {
+    type Output = Time;
+
+    fn add(self, span: Span) -> Time {
+        Time(self.0.saturating_add(span.0))
+    }
+}
+
+/// Zero when `earlier` is in fact later: a span is never negative.
+impl Sub for Time {
+    type Output = Span;
+
+    fn sub(self, earlier: Time) -> Span {
+        Span(self.0.saturating_sub(earlier.0).max(0))
+    }
+}
+
+impl Add for Span {
+    type Output = Span;
+
+    fn add(self, other: Span) -> Span {
+        Span(self.0.saturating_add(other.0))
+    }
+}
+
+/// Zero when `other` is the longer one.
+impl Sub for Span {
+    type Output = Span;
+
+    fn sub(self, other: Span) -> Span {
+        Span((self.0 - other.0).max(0))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::Micros, true))
+    }
+}
+
+impl FromStr for Time {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        DateTime::parse_from_rfc3339(text).map(|time| Self(time.timestamp_micros())).map_err(|_| {
+            ParseError(format!("{} is not an RFC 3339 time such as 2026-03-01T12:00:00Z", quoted(text)))
+        })
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 == 0 {
+            return f.write_str("0s");
+        }
+        let mut rest = self.0;
+        for (unit, micros) in Self::UNITS {
+            if rest >= micros {
+                write!(f, "{}{unit}", rest / micros)?;
+                rest %= micros;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Span {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let refuse = |why: &str| ParseError(format!("{} is not a duration: {why}", quoted(text)));
+        // The parser reads `5M` as five months, which nobody who types it here means.
+        if text.contains('M') {
+            return Err(refuse("write minutes with a lower-case m, as in 5m"));
+        }
+        let duration = humantime::parse_duration(text.trim())
+            .map_err(|_| refuse("give a number and a unit, such as 500ms, 30s or 1h30m"))?;
+        match i64::try_from(duration.as_micros()) {
+            Ok(micros) if micros <= Self::MAX.0 => Ok(Self(micros)),
+            _ => Err(refuse("the longest is 10 years")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_one_spelling_on_the_way_out() {
+        for (typed, shown) in
+            [("90m", "1h30m"), ("1500ms", "1s500ms"), ("0s", "0s"), ("1d", "24h"), ("1.5s", "1s500ms")]
+        {
+            assert_eq!(typed.parse::<Span>().unwrap().to_string(), shown);
+            assert_eq!(shown.parse::<Span>(), typed.parse());
+        }
+    }
+
+    #[test]
+    fn a_duration_without_a_clear_unit_is_refused() {
+        for typed in ["30", "5M", "", "-1s", "soon", "99999999999999999999h", "11years"] {
+            assert!(typed.parse::<Span>().is_err(), "{typed}");
+        }
+    }
+}
