@@ -2,15 +2,40 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+
+use crate::cli;
 
 /// Keeps services running on a fleet of hosts and changes their versions without an outage
 #[derive(Parser)]
 #[command(name = "rollfarm", version)]
-struct Rollfarm {}
+struct Rollfarm {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Client(cli::Command),
+}
 
 /// Runs the binary.
 pub fn run() -> ExitCode {
-    Rollfarm::parse();
-    ExitCode::SUCCESS
+    Rollfarm::parse().command.run().unwrap_or_else(|error| cli::report(&error))
+}
+
+impl Command {
+    /// Each program builds the runtime that it needs, if it needs one.
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Client(command) => on_one_thread(command.run()),
+        }
+    }
+}
+
+fn on_one_thread<T>(program: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.context("cannot start the async runtime")?.block_on(program)
 }

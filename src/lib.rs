@@ -1,8 +1,10 @@
 //! Rollfarm keeps services running on a fleet of hosts and changes their versions without an outage.
 //!
 //! The crate is mainly the `rollfarm` binary. What other Rust programs can use is the typed
-//! `client` and the [`model`] that it speaks.
+//! [`client`] and the [`model`] that it speaks.
 
+mod cli;
+pub mod client;
 mod command;
 mod logging;
 pub mod model;

@@ -1,0 +1,117 @@
+//! A typed client for the API, with a watch that resumes by itself.
+//!
+//! ```no_run
+//! use rollfarm::client::{Client, Query};
+//! use rollfarm::model::Pod;
+//!
+//! # async fn example() -> Result<(), rollfarm::client::Error> {
+//! let client = Client::new("http://127.0.0.1:7640", "TOKEN")?;
+//! for pod in client.list::<Pod>(&Query::default().app("web")).await?.items {
+//!     println!("{} healthy: {}", pod.node, pod.healthy);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod backoff;
+mod call;
+mod error;
+mod query;
+mod routes;
+mod servers;
+mod warning;
+mod watch;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use uuid::Uuid;
+
+pub use error::Error;
+pub use query::Query;
+pub use watch::Watch;
+
+use crate::model::Version;
+use servers::Servers;
+
+/// Three of the server's longest gaps between `synced` events.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(15);
+
+/// A handle on one cluster. Clones are cheap, and share their connections and their choice of server.
+#[derive(Clone)]
+pub struct Client {
+    servers: Arc<Servers>,
+    authorization: HeaderValue,
+    patience: Duration,
+    cluster_id: Option<Uuid>,
+    if_match: Option<Version>,
+    dry_run: bool,
+    on_warning: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Client {
+    /// `servers` is one URL, or several of one cluster joined by commas. Nothing is sent yet.
+    pub fn new(servers: &str, token: &str) -> Result<Self, Error> {
+        let token = token.trim();
+        let mut authorization = HeaderValue::from_str(&format!("Bearer {token}"))
+            .ok()
+            .filter(|_| !token.is_empty() && token.is_ascii())
+            .ok_or_else(|| Error::setting("the token is empty, or holds a character that no token has"))?;
+        authorization.set_sensitive(true);
+        Ok(Self {
+            servers: Arc::new(Servers::parse(servers)?),
+            authorization,
+            patience: DEFAULT_PATIENCE,
+            cluster_id: None,
+            if_match: None,
+            dry_run: false,
+            on_warning: Arc::new(|_| {}),
+        })
+    }
+
+    /// A client that gives a server this long to answer a request, or to break the silence on a watch.
+    /// The default is 15 s.
+    #[must_use]
+    pub fn with_patience(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
+    }
+
+    /// A client whose requests any other cluster refuses, with the code `wrong_cluster`.
+    #[must_use]
+    pub fn pinned_to(&self, cluster_id: Uuid) -> Self {
+        Self { cluster_id: Some(cluster_id), ..self.clone() }
+    }
+
+    /// A client whose writes are refused with 412 unless the object has this version.
+    #[must_use]
+    pub fn if_match(&self, version: Version) -> Self {
+        Self { if_match: Some(version), ..self.clone() }
+    }
+
+    /// A client whose writes are checked and answered, but change nothing.
+    #[must_use]
+    pub fn dry_run(&self) -> Self {
+        Self { dry_run: true, ..self.clone() }
+    }
+
+    /// A client that calls `receive` with the text of each `Warning` header.
+    #[must_use]
+    pub fn on_warning(&self, receive: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Arc::new(receive), ..self.clone() }
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").field("server", &self.servers.current().name).finish_non_exhaustive()
+    }
+}
+
+/// Where a server saves the admin token that it makes, and where the CLI of the same user looks for it.
+pub(crate) fn token_file() -> Option<PathBuf> {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
+    Some(config.join("rollfarm/token"))
+}

@@ -1,0 +1,43 @@
+//! The filters of a list or a watch.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+/// Which objects to list or watch. The default is all; the server refuses a filter that a kind does not have.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Query(BTreeMap<&'static str, String>);
+
+impl Query {
+    /// Objects whose labels match.
+    #[must_use]
+    pub fn selector(self, selector: impl Display) -> Self {
+        self.with("selector", selector)
+    }
+
+    /// The pods of one node, or that node itself.
+    #[must_use]
+    pub fn node(self, node: impl Display) -> Self {
+        self.with("node", node)
+    }
+
+    /// The pods, RCs or rolls of one app.
+    #[must_use]
+    pub fn app(self, app: impl Display) -> Self {
+        self.with("app", app)
+    }
+
+    /// The pods of the controller with this id.
+    #[must_use]
+    pub fn owner(self, owner: impl Display) -> Self {
+        self.with("owner", owner)
+    }
+
+    pub(super) fn with(mut self, name: &'static str, value: impl Display) -> Self {
+        self.0.insert(name, value.to_string());
+        self
+    }
+
+    pub(super) fn pairs(&self) -> &BTreeMap<&'static str, String> {
+        &self.0
+    }
+}

@@ -1,0 +1,159 @@
+//! A method for each route.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use reqwest::Method;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::backoff::Backoff;
+use super::call::Call;
+use super::{Client, Error, Query, Watch};
+use crate::model::{
+    Farm, Info, Kind, List, Manifest, Node, NodeName, NodeSpec, Object, Overlap, Rc, RcId, RcSpec, Report,
+    Roll, RollAction, RollId, RollRequest, Sha,
+};
+
+/// Short enough for the idle timeout of common proxies.
+const LONGEST_POLL: Duration = Duration::from_secs(50);
+
+fn path_of<K: Kind>(key: &K::Key) -> String {
+    format!("{}/{key}", K::COLLECTION)
+}
+
+impl Client {
+    /// Facts about the cluster and the server that answers.
+    pub async fn info(&self) -> Result<Info, Error> {
+        self.call(Call::get("info")).await
+    }
+
+    pub async fn get<K: Kind>(&self, key: &K::Key) -> Result<K, Error> {
+        self.call(Call::get(path_of::<K>(key))).await
+    }
+
+    /// Every page, under the first page's revision.
+    pub async fn list<K: Kind>(&self, query: &Query) -> Result<List<K>, Error> {
+        self.pages(K::COLLECTION, query).await
+    }
+
+    /// Applies a JSON merge patch, in which a null removes a label.
+    pub async fn patch<K: Kind>(&self, key: &K::Key, patch: &serde_json::Value) -> Result<K, Error> {
+        self.call(Call::new(Method::PATCH, path_of::<K>(key)).body(patch)?).await
+    }
+
+    /// `force` also removes the pods that would otherwise stand in the way.
+    pub async fn delete<K: Kind>(&self, key: &K::Key, force: bool) -> Result<(), Error> {
+        let query = if force { Query::default().with("force", true) } else { Query::default() };
+        self.call(Call::new(Method::DELETE, path_of::<K>(key)).query(query)).await
+    }
+
+    /// The present objects, then every change to them.
+    pub fn watch<K: Kind>(&self, query: &Query) -> Watch<K> {
+        Watch::new(self.clone(), K::COLLECTION, query.clone().with("watch", true))
+    }
+
+    /// One watch over several kinds, each given by its [`Kind::NAME`].
+    pub fn watch_kinds(&self, kinds: &[&str], query: &Query) -> Watch<Object> {
+        self.watch_kinds_as(kinds, query)
+    }
+
+    /// Refused with 412 if the node exists.
+    pub async fn create_node(&self, name: &NodeName, spec: &NodeSpec) -> Result<Node, Error> {
+        self.call(Call::new(Method::PUT, path_of::<Node>(name)).only_if_absent().body(spec)?).await
+    }
+
+    /// Sends a node's whole reality, which is also its heartbeat.
+    pub async fn report(&self, node: &NodeName, report: &Report) -> Result<(), Error> {
+        let path = format!("{}/report", path_of::<Node>(node));
+        self.call(Call::new(Method::POST, path).repeatable().body(report)?).await
+    }
+
+    pub async fn manifest(&self, sha: &Sha) -> Result<Manifest, Error> {
+        self.read(&format!("manifests/{sha}")).await
+    }
+
+    pub async fn create_rc(&self, spec: &RcSpec) -> Result<Rc, Error> {
+        self.create(spec).await
+    }
+
+    /// The other controllers of this RC's app that want some of the same nodes.
+    pub async fn overlaps(&self, id: RcId) -> Result<List<Overlap>, Error> {
+        self.pages(&format!("{}/overlaps", path_of::<Rc>(&id)), &Query::default()).await
+    }
+
+    pub async fn start_roll(&self, request: &RollRequest) -> Result<Roll, Error> {
+        self.create(request).await
+    }
+
+    pub async fn act_on_roll(&self, id: RollId, action: RollAction) -> Result<Roll, Error> {
+        self.act(&id, action).await
+    }
+
+    /// Waits, through any outage of the servers, for the roll to succeed.
+    ///
+    /// Any other outcome is an error with the code `roll_failed`, and the end of `timeout` one with the
+    /// code `wait_timed_out`. The problem of either carries the roll, its reason and its failing pods.
+    pub async fn wait_for_roll(&self, id: RollId, timeout: Duration) -> Result<Roll, Error> {
+        let started = Instant::now();
+        let mut backoff = Backoff::new(self.patience);
+        loop {
+            // A held request is silent, so its length adds to the time in which a dead server is noticed.
+            let poll = timeout.saturating_sub(started.elapsed()).min(self.patience).min(LONGEST_POLL);
+            let query = Query::default().with("timeout", format!("{}ms", poll.as_millis() + 1));
+            let call = Call::get(format!("{}/wait", path_of::<Roll>(&id))).query(query).held_for(poll);
+            match self.call(call).await {
+                Err(error) if started.elapsed() < timeout && error.status() == Some(408) => backoff.reset(),
+                Err(error) if started.elapsed() < timeout && error.is_transient() => {}
+                outcome => return outcome,
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// The live servers that run controllers.
+    pub async fn farms(&self) -> Result<List<Farm>, Error> {
+        self.pages("farms", &Query::default()).await
+    }
+}
+
+/// The same routes with the reply's type left open, so that the CLI can keep the server's own JSON.
+impl Client {
+    pub(crate) async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.call(Call::get(path)).await
+    }
+
+    pub(crate) async fn pages<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &Query,
+    ) -> Result<List<T>, Error> {
+        let mut list: List<T> = self.call(Call::get(path).query(query.clone())).await?;
+        while let Some(after) = list.next.take() {
+            let page: List<T> = self.call(Call::get(path).query(query.clone().with("after", after))).await?;
+            list.items.extend(page.items);
+            list.next = page.next;
+        }
+        Ok(list)
+    }
+
+    pub(crate) async fn create<K: Kind>(&self, body: &impl Serialize) -> Result<K, Error> {
+        self.call(Call::post_once(K::COLLECTION).body(body)?).await
+    }
+
+    pub(crate) async fn act<K: Kind>(&self, key: &K::Key, action: impl Display) -> Result<K, Error> {
+        self.call(Call::post_once(format!("{}/{action}", path_of::<K>(key)))).await
+    }
+
+    pub(crate) fn watch_kinds_as<T>(&self, kinds: &[&str], query: &Query) -> Watch<T>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        Watch::new(self.clone(), "watch", query.clone().with("kinds", kinds.join(",")))
+    }
+
+    /// Whether every server is on this host.
+    pub(crate) fn is_local(&self) -> bool {
+        self.servers.all().iter().all(|server| server.is_loopback)
+    }
+}

@@ -1,0 +1,120 @@
+//! The servers of a cluster, and which one is in use.
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use reqwest::Url;
+
+use super::Error;
+use super::error::root_cause;
+
+pub(super) struct Servers {
+    all: Vec<Server>,
+    current: AtomicUsize,
+}
+
+#[derive(Clone)]
+pub(super) struct Server {
+    index: usize,
+    /// Its URL, without a slash at the end.
+    pub name: String,
+    pub is_loopback: bool,
+    pub http: reqwest::Client,
+}
+
+impl Servers {
+    pub fn parse(urls: &str) -> Result<Self, Error> {
+        // This fails only when a provider is already installed, and any will do.
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is what sqlx is built with here"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let urls = urls.split(',').map(str::trim).filter(|url| !url.is_empty());
+        let all: Vec<_> =
+            urls.enumerate().map(|(index, url)| Server::new(index, url)).collect::<Result<_, _>>()?;
+        if all.is_empty() {
+            return Err(Error::setting("no server is named: give a URL such as http://127.0.0.1:7640"));
+        }
+        Ok(Self { all, current: AtomicUsize::new(0) })
+    }
+
+    pub fn all(&self) -> &[Server] {
+        &self.all
+    }
+
+    pub fn current(&self) -> &Server {
+        &self.all[self.current.load(Ordering::Relaxed)]
+    }
+
+    /// Moves on from a server that failed. Of several calls that saw the same failure, only the first moves.
+    pub fn leave(&self, failed: &Server) {
+        let next = (failed.index + 1) % self.all.len();
+        let _ = self.current.compare_exchange(failed.index, next, Ordering::Relaxed, Ordering::Relaxed);
+    }
+}
+
+impl Server {
+    fn new(index: usize, text: &str) -> Result<Self, Error> {
+        // Checked first, so that no message repeats a password.
+        if text.contains('@') {
+            return Err(Error::setting("a server's URL takes no user or password: give the token by itself"));
+        }
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .filter(|url| url.query().is_none() && url.fragment().is_none())
+            .ok_or_else(|| {
+                Error::setting(format!(
+                    "{text:?} is not a server's URL: write it as in http://127.0.0.1:7640"
+                ))
+            })?;
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("rollfarm/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none());
+        if is_loopback {
+            builder = builder.no_proxy();
+        }
+        if url.scheme() == "http" {
+            // Loading the system's roots is slow, and fails on a host that has none.
+            builder = builder.tls_certs_only([]);
+        }
+        let http = builder.build().map_err(|error| {
+            Error::setting(format!("cannot set up a client for {url}: {}", root_cause(&error)))
+        })?;
+        Ok(Self { index, name: url.as_str().trim_end_matches('/').to_owned(), is_loopback, http })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_calls_that_saw_one_server_fail_do_not_skip_the_next() {
+        let servers = Servers::parse("http://127.0.0.1:1, http://127.0.0.1:2/,http://127.0.0.1:3").unwrap();
+        let first = servers.current();
+        servers.leave(first);
+        servers.leave(first);
+        assert_eq!(servers.current().name, "http://127.0.0.1:2");
+    }
+
+    #[test]
+    fn what_is_not_a_plain_http_url_is_refused() {
+        for text in ["", " , ", "localhost:7640", "ftp://localhost", "http://localhost/?a=b", "http://"] {
+            assert!(Servers::parse(text).is_err(), "{text}");
+        }
+        let error = Servers::parse("http://me:secret@localhost").err().unwrap();
+        assert!(!error.to_string().contains("secret"));
+    }
+
+    #[test]
+    fn only_loopback_addresses_count_as_local() {
+        let is_loopback = |url| Servers::parse(url).unwrap().current().is_loopback;
+        assert!(["http://localhost", "http://127.0.0.2:1", "http://[::1]:1"].into_iter().all(is_loopback));
+        assert!(!["http://localhost.example", "http://192.0.2.1"].into_iter().any(is_loopback));
+    }
+}

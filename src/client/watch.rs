@@ -1,0 +1,212 @@
+//! A watch that outlives its connections.
+//!
+//! All its state, the back-off and a half-made connection included, lives in one boxed stream.
+//! Dropping a call to `next` therefore loses nothing.
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use sse_stream::{Sse, SseByteStream};
+use uuid::Uuid;
+
+use super::backoff::Backoff;
+use super::call::{CLUSTER_HEADER, Call, within};
+use super::error::root_cause;
+use super::servers::Server;
+use super::{Client, Error, Query};
+use crate::model::{Event, Revision};
+
+/// A `Put` for each present object, then `Synced`, then every change in order, once.
+///
+/// `Expired` means: forget what you hold. `Put`s and a `Synced` follow, as at the start.
+pub struct Watch<T> {
+    events: BoxStream<'static, Result<(Event<T>, Option<Uuid>), Error>>,
+    cluster_id: Option<Uuid>,
+}
+
+impl<T: DeserializeOwned + Send + 'static> Watch<T> {
+    pub(super) fn new(client: Client, path: &'static str, query: Query) -> Self {
+        let backoff = Backoff::new(client.patience);
+        let reader =
+            Reader { client, path, query, backoff, link: Link::New, held: Held::Nothing, cluster_id: None };
+        let events = futures_util::stream::unfold(reader, |mut reader| async move {
+            let event = reader.next().await.map(|event| (event, reader.cluster_id));
+            Some((event, reader))
+        });
+        Self { events: events.boxed(), cluster_id: None }
+    }
+
+    /// The next event. After an error, the next call reconnects, following a short pause. Cancel-safe.
+    pub async fn next(&mut self) -> Result<Event<T>, Error> {
+        let (event, cluster_id) = self.events.next().await.expect("the reader's stream has no end")?;
+        self.cluster_id = cluster_id;
+        Ok(event)
+    }
+
+    /// The cluster that the last event came from.
+    pub fn cluster_id(&self) -> Option<Uuid> {
+        self.cluster_id
+    }
+}
+
+impl<T> std::fmt::Debug for Watch<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Watch").field("cluster_id", &self.cluster_id).finish_non_exhaustive()
+    }
+}
+
+struct Reader {
+    client: Client,
+    path: &'static str,
+    query: Query,
+    backoff: Backoff,
+    link: Link,
+    held: Held,
+    cluster_id: Option<Uuid>,
+}
+
+enum Link {
+    New,
+    Open(Connection),
+    Lost,
+}
+
+struct Connection {
+    server: Server,
+    blocks: BoxStream<'static, Result<Sse, sse_stream::Error>>,
+}
+
+/// What the caller has been given.
+enum Held {
+    Nothing,
+    /// Something that no later stream can continue.
+    Fragment,
+    UpTo(String),
+}
+
+impl Reader {
+    async fn next<T: DeserializeOwned>(&mut self) -> Result<Event<T>, Error> {
+        loop {
+            match std::mem::replace(&mut self.link, Link::Lost) {
+                Link::Open(connection) => return self.read(connection).await,
+                Link::Lost if matches!(self.held, Held::Fragment) => {
+                    self.held = Held::Nothing;
+                    return Ok(Event::Expired);
+                }
+                Link::Lost => {
+                    self.backoff.pause().await;
+                    self.connect().await?;
+                }
+                Link::New => self.connect().await?,
+            }
+        }
+    }
+
+    async fn connect(&mut self) -> Result<(), Error> {
+        let query = match &self.held {
+            Held::UpTo(cursor) => self.query.clone().with("since", cursor),
+            Held::Nothing | Held::Fragment => self.query.clone(),
+        };
+        let resuming = matches!(self.held, Held::UpTo(_));
+        let call = Call::get(self.path).query(query);
+        let server = self.client.servers.current().clone();
+        let response =
+            match within(self.client.patience, &server, self.client.send(&server, &call)).await.flatten() {
+                Ok(response) => response,
+                Err(error) if resuming && error.status() == Some(410) => {
+                    self.held = Held::Fragment;
+                    return Ok(());
+                }
+                Err(error) => return Err(self.blame(&server, error)),
+            };
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        if !header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream")) {
+            return Err(Error::unreadable(&server.name, "it is not an event stream"));
+        }
+        let cluster_id = header(CLUSTER_HEADER).and_then(|id| id.parse().ok());
+        if resuming && cluster_id != self.cluster_id {
+            // The same number is another moment in another cluster's history.
+            self.held = Held::Fragment;
+            return Ok(());
+        }
+        self.cluster_id = cluster_id;
+        self.link =
+            Link::Open(Connection { server, blocks: SseByteStream::new(response.bytes_stream()).boxed() });
+        if !resuming {
+            self.held = Held::Fragment;
+        }
+        Ok(())
+    }
+
+    /// Puts the connection back only if it is still good.
+    async fn read<T: DeserializeOwned>(&mut self, mut connection: Connection) -> Result<Event<T>, Error> {
+        let (data, id) = match connection.next_block(&self.client).await {
+            Ok(block) => block,
+            Err(error) => return Err(self.blame(&connection.server, error)),
+        };
+        match decode(&data) {
+            Ok(Event::Expired) => {
+                self.held = Held::Nothing;
+                Ok(Event::Expired)
+            }
+            Ok(event) => {
+                if let Some(id) = id {
+                    self.held = Held::UpTo(id);
+                    self.backoff.reset();
+                }
+                self.link = Link::Open(connection);
+                Ok(event)
+            }
+            Err(error) => {
+                // Skipping it would leave a gap, and resuming would meet it again.
+                self.held = Held::Fragment;
+                Err(Error::unreadable(&connection.server.name, error))
+            }
+        }
+    }
+
+    fn blame(&self, server: &Server, error: Error) -> Error {
+        if error.is_transient() {
+            self.client.servers.leave(server);
+        }
+        error
+    }
+}
+
+impl Connection {
+    /// The `data` and the `id` of the next block that has data.
+    async fn next_block(&mut self, client: &Client) -> Result<(String, Option<String>), Error> {
+        loop {
+            match within(client.patience, &self.server, self.blocks.next()).await? {
+                Some(Ok(Sse { data: Some(data), id, .. })) => return Ok((data, id)),
+                Some(Ok(_)) => {}
+                Some(Err(error)) => return Err(Error::cut(&self.server.name, root_cause(&error))),
+                None => return Err(Error::cut(&self.server.name, "the server ended the watch")),
+            }
+        }
+    }
+}
+
+/// `Event`'s own derive buffers the object, which would stop a `T` from keeping its raw JSON.
+fn decode<T: DeserializeOwned>(data: &str) -> serde_json::Result<Event<T>> {
+    #[derive(Deserialize)]
+    struct Frame<'a> {
+        r#type: String,
+        revision: Option<Revision>,
+        #[serde(borrow)]
+        object: Option<&'a RawValue>,
+    }
+
+    let frame: Frame = serde_json::from_str(data)?;
+    Ok(match (frame.r#type.as_str(), frame.revision, frame.object) {
+        ("put", Some(revision), Some(object)) => {
+            Event::Put { revision, object: serde_json::from_str(object.get())? }
+        }
+        ("delete", Some(revision), Some(object)) => {
+            Event::Delete { revision, object: serde_json::from_str(object.get())? }
+        }
+        _ => serde_json::from_str(data)?,
+    })
+}
