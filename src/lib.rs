@@ -8,6 +8,9 @@ pub mod client;
 mod command;
 mod logging;
 pub mod model;
+// Public only so that the integration tests find PostgreSQL the way the server does.
+#[doc(hidden)]
+pub mod postgres;
 
 #[doc(hidden)]
 pub use command::run;
