@@ -1,0 +1,37 @@
+//! The harness. It needs no set-up, and leaves no process or folder behind.
+//!
+//! ```ignore
+//! let server = Server::start().await;                        // on a database of its own
+//! let fleet = FakeFleet::start(&server, 3).await;            // n1, n2 and n3 answer their intents
+//! let rc = server.settled_rc(rc(&manifest("web", "v1"), 3)).await;
+//! server.patch(&path_of(&rc), json!({"replicas": -1})).await.problem(422, "invalid");
+//! ```
+//!
+//! Tests speak raw JSON rather than the crate's types, so that renaming a field breaks them.
+
+// A toolbox: not every tool has a user at all times.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod builders;
+mod fake_nodes;
+mod history;
+mod postgres;
+mod process;
+mod sandbox;
+mod server;
+mod waiting;
+mod watch;
+
+pub use api::{Api, Call, Reply};
+pub use builders::{With, id_of, manifest, path_of, rc, roll, sha_of, text, texts};
+pub use fake_nodes::{Conduct, FakeFleet, FakeNode};
+pub use history::PodHistory;
+pub use postgres::{Database, Postgres, programs};
+pub use process::{Process, is_running, send_signal};
+pub use rustix::process::Signal;
+pub use sandbox::Sandbox;
+pub use serde_json::{Value, json};
+pub use server::Server;
+pub use waiting::{PATIENCE, eventually, in_time};
+pub use watch::{Event, Watch};
