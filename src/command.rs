@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
-use crate::cli;
+use crate::logging::LogArgs;
+use crate::{agent, cli};
 
 /// Keeps services running on a fleet of hosts and changes their versions without an outage
 #[derive(Parser)]
@@ -17,6 +18,18 @@ struct Rollfarm {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run this host's pods. They keep running when the agent stops
+    Agent {
+        #[command(flatten)]
+        args: agent::AgentArgs,
+        #[command(flatten)]
+        log: LogArgs,
+    },
+    /// End all the pods of an agent that has been stopped
+    StopPods(agent::StopPodsArgs),
+    /// The supervisor of one pod, which only an agent starts
+    #[command(hide = true)]
+    Supervise(agent::SuperviseArgs),
     #[command(flatten)]
     Client(cli::Command),
 }
@@ -30,6 +43,12 @@ impl Command {
     /// Each program builds the runtime that it needs, if it needs one.
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Agent { args, log } => {
+                log.init();
+                args.run().map(|()| ExitCode::SUCCESS)
+            }
+            Self::StopPods(args) => args.run().map(|()| ExitCode::SUCCESS),
+            Self::Supervise(args) => args.run().map(|()| ExitCode::SUCCESS),
             Self::Client(command) => on_one_thread(command.run()),
         }
     }

@@ -3,6 +3,7 @@
 //! The crate is mainly the `rollfarm` binary. What other Rust programs can use is the typed
 //! [`client`] and the [`model`] that it speaks.
 
+mod agent;
 mod cli;
 pub mod client;
 mod command;

@@ -1,0 +1,99 @@
+//! An agent's folder: its lock, who it is, and its pods.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::pod::try_lock;
+use super::pod_dir::{PASS_THROUGH, PodDir, create_folder};
+use super::state_file::{self, Outlives};
+use crate::model::{App, NodeName, Revision, Span};
+
+/// An agent that was killed a moment ago may still be on its way out.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Held by one process at a time.
+pub struct DataDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+/// Whom this agent takes orders from. Written when it first joins a cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Membership {
+    pub cluster_id: Uuid,
+    pub node: NodeName,
+    /// Of the newest intent acted on.
+    pub revision: Revision,
+    /// As last heard, so that the first request after a restart has the right patience.
+    pub node_timeout: Span,
+    /// Raised by each agent that starts here. Its reports are numbered from it.
+    pub generation: u64,
+}
+
+impl DataDir {
+    pub fn create(path: &Path) -> Result<Self> {
+        create_folder(path, PASS_THROUGH)?;
+        create_folder(&path.join("pods"), PASS_THROUGH)?;
+        Self::open(path)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let path = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
+        if !path.join("pods").is_dir() {
+            bail!("{} is not the data folder of an agent", path.display());
+        }
+        if path.to_str().is_none() {
+            bail!("the path {} is not valid UTF-8: choose another --data-dir", path.display());
+        }
+        let lock_file = path.join("agent.lock");
+        let started = Instant::now();
+        loop {
+            match try_lock(&lock_file).with_context(|| format!("cannot lock {}", lock_file.display()))? {
+                Some(lock) => return Ok(Self { path, _lock: lock }),
+                None if started.elapsed() < LOCK_PATIENCE => std::thread::sleep(LOCK_PATIENCE / 20),
+                None => bail!("an agent is running on {}: stop it first", path.display()),
+            }
+        }
+    }
+
+    pub fn pod(&self, app: &App) -> PodDir {
+        PodDir::new(self.path.join("pods").join(app.as_str()))
+    }
+
+    /// The apps that have a run here.
+    pub fn apps(&self) -> Result<Vec<App>> {
+        let folder = self.path.join("pods");
+        let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+        let apps = entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        Ok(apps.filter(|app| self.pod(app).run_file().exists()).collect())
+    }
+
+    pub fn membership_file(&self) -> PathBuf {
+        self.path.join("agent.json")
+    }
+
+    /// Under another name the agent would be told to stop every pod, so that is refused.
+    pub fn membership(&self, node: &NodeName) -> Result<Option<Membership>> {
+        let path = self.membership_file();
+        match state_file::read::<Membership>(&path, Outlives::PowerCut)? {
+            Some(Membership { node: owner, .. }) if owner != *node => bail!(
+                "{} belongs to the node {owner}, not {node}: give --node {owner} or another --data-dir, \
+                 or remove {} to start over as {node}",
+                self.path.display(),
+                path.display()
+            ),
+            membership => Ok(membership),
+        }
+    }
+
+    pub async fn save(&self, membership: &Membership) -> Result<()> {
+        let (path, membership) = (self.membership_file(), membership.clone());
+        super::blocking(move || state_file::write(&path, &membership, Outlives::PowerCut)).await
+    }
+}

@@ -1,0 +1,224 @@
+//! The agent's side of its talk with the servers: join, then watch and report.
+//!
+//! Whatever goes wrong here, the slots keep their last wishes, so an outage stops no pod.
+
+mod intents;
+mod pace;
+mod register;
+mod reporter;
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use self::intents::{Intents, News};
+use self::pace::Pace;
+use self::reporter::{Reporter, next_generation};
+use super::data_dir::{DataDir, Membership};
+use super::prepare::Host;
+use super::slots::{Board, Wishes};
+use crate::client::{self, Client, Query};
+use crate::model::{Labels, NodeName, Pod, Revision};
+
+/// What the agent was started with.
+pub struct Settings {
+    pub client: Client,
+    pub servers: String,
+    pub node: NodeName,
+    pub address: Option<IpAddr>,
+    pub labels: Labels,
+    pub allowed_users: Vec<String>,
+}
+
+struct Link<'a> {
+    settings: &'a Settings,
+    data_dir: &'a DataDir,
+    generation: u64,
+}
+
+/// Ends only if the very first join is refused, when there is nothing to look after yet.
+pub async fn keep(
+    settings: &Settings,
+    data_dir: &DataDir,
+    mut membership: Option<Membership>,
+    board: &Board,
+    wishes: &watch::Sender<Option<Wishes>>,
+) -> Result<Infallible> {
+    let generation = next_generation(membership.as_ref().map(|membership| membership.generation));
+    let link = Link { settings, data_dir, generation };
+    let mut reporter = Reporter::new(board.subscribe(), generation);
+    loop {
+        let (joined, host) = link.join(membership.as_ref()).await?;
+        let pace = Pace { node_timeout: joined.node_timeout };
+        let membership = membership.insert(joined);
+        tokio::select! {
+            () = link.follow(&host, membership, wishes) => tracing::info!("the node timeout has changed"),
+            () = reporter.run(&host.client, &settings.node, pace) => {
+                tracing::warn!("this node has been deleted; registering it again");
+                sleep(pace.retry_after(0)).await;
+            }
+        }
+    }
+}
+
+impl Link<'_> {
+    async fn join(&self, earlier: Option<&Membership>) -> Result<(Membership, Arc<Host>)> {
+        let pace = earlier.map_or(Pace::UNKNOWN, |earlier| Pace { node_timeout: earlier.node_timeout });
+        let mut complaint = Complaint::new("cannot join the cluster");
+        let mut failures = 0u32;
+        loop {
+            match self.try_join(earlier, pace).await {
+                Ok(joined) => return Ok(joined),
+                Err(error) if earlier.is_none() && !is_transient(&error) => {
+                    return Err(error.context("cannot join the cluster"));
+                }
+                Err(error) => complaint.make(format_args!("{error:#}")),
+            }
+            sleep(pace.retry_after(failures)).await;
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    async fn try_join(&self, earlier: Option<&Membership>, pace: Pace) -> Result<(Membership, Arc<Host>)> {
+        let Settings { client, servers, node, address, labels, allowed_users } = self.settings;
+        let info = client.with_patience(pace.patience()).info().await?;
+        if let Some(earlier) = earlier.filter(|earlier| earlier.cluster_id != info.cluster_id) {
+            return Err(self.wrong_cluster(earlier.cluster_id));
+        }
+        let pace = Pace { node_timeout: info.node_timeout };
+        let client = client.pinned_to(info.cluster_id).with_patience(pace.patience());
+        let address = match *address {
+            Some(address) => address,
+            None => {
+                let servers = servers.clone();
+                super::blocking(move || register::own_address(&servers)).await?
+            }
+        };
+        register::register(&client, node, address, labels).await?;
+
+        let membership = Membership {
+            cluster_id: info.cluster_id,
+            node: node.clone(),
+            revision: earlier.map_or(Revision(0), |earlier| earlier.revision),
+            node_timeout: info.node_timeout,
+            generation: self.generation,
+        };
+        match earlier {
+            Some(_) => self.save_if_possible(&membership).await,
+            None => self.data_dir.save(&membership).await?,
+        }
+        tracing::info!(%node, %address, cluster = %info.cluster_id, "joined");
+        let host = Host { client, address, allowed_users: allowed_users.clone() };
+        Ok((membership, Arc::new(host)))
+    }
+
+    /// Passes intents on to the slots. Returns when the cluster's node timeout has changed.
+    async fn follow(
+        &self,
+        host: &Arc<Host>,
+        membership: &mut Membership,
+        wishes: &watch::Sender<Option<Wishes>>,
+    ) {
+        let mut watch = host.client.watch::<Pod>(&Query::default().node(&membership.node));
+        let mut intents = Intents::no_older_than(membership.revision);
+        let mut broken = Complaint::new("cannot watch this node's pods");
+        let mut behind = Complaint::new("taking no orders");
+        loop {
+            let event = match watch.next().await {
+                Ok(event) => event,
+                Err(error) if error.problem().is_some_and(|problem| problem.code == "wrong_cluster") => {
+                    broken.make(self.wrong_cluster(membership.cluster_id));
+                    continue;
+                }
+                Err(error) => {
+                    broken.make(&error);
+                    continue;
+                }
+            };
+            // The setting can change only with a server, which breaks the watch.
+            if broken.withdraw()
+                && host.client.info().await.is_ok_and(|info| info.node_timeout != membership.node_timeout)
+            {
+                return;
+            }
+            match intents.take_in(event) {
+                News::None => {}
+                News::Behind { seen } => behind.make(format_args!(
+                    "the server has not reached revision {seen}, which this agent has seen. The pods keep \
+                     running until it has. To follow a database that was put back to an earlier state, stop \
+                     the agent, remove {} and start it again",
+                    self.data_dir.membership_file().display()
+                )),
+                News::Act(revision) => {
+                    behind.withdraw();
+                    membership.revision = revision;
+                    if wishes.borrow().as_ref().is_none_or(|wishes| wishes.intents != *intents.held()) {
+                        self.save_if_possible(membership).await;
+                    }
+                    let (intents, host) = (intents.held().clone(), Arc::clone(host));
+                    wishes.send_replace(Some(Wishes { intents, revision, host }));
+                }
+            }
+        }
+    }
+
+    /// A full disk must not stop the agent from removing the pod that filled it.
+    async fn save_if_possible(&self, membership: &Membership) {
+        if let Err(error) = self.data_dir.save(membership).await {
+            tracing::warn!("{error:#}");
+        }
+    }
+
+    fn wrong_cluster(&self, joined: Uuid) -> anyhow::Error {
+        anyhow!(
+            "this agent belongs to cluster {joined}, and the server to another, as with a new or empty \
+             database. The pods keep running. Point the agent or the server at the right place; or, to join \
+             the other cluster, which stops the pods that it does not want, stop the agent, remove {} and \
+             start it again",
+            self.data_dir.membership_file().display()
+        )
+    }
+}
+
+fn is_transient(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<client::Error>().is_some_and(client::Error::is_transient)
+}
+
+/// Logs a lasting problem once for each cause, and not at every try.
+struct Complaint {
+    about: &'static str,
+    causes: Vec<String>,
+}
+
+impl Complaint {
+    /// Enough for each of a few servers to fail in a way of its own.
+    const REMEMBERED_CAUSES: usize = 8;
+
+    fn new(about: &'static str) -> Self {
+        Self { about, causes: Vec::new() }
+    }
+
+    fn make(&mut self, cause: impl Display) {
+        let cause = cause.to_string();
+        if !self.causes.contains(&cause) {
+            tracing::warn!("{}: {cause}", self.about);
+            self.causes.insert(0, cause);
+            self.causes.truncate(Self::REMEMBERED_CAUSES);
+        }
+    }
+
+    /// Whether there was one.
+    fn withdraw(&mut self) -> bool {
+        let stood = !std::mem::take(&mut self.causes).is_empty();
+        if stood {
+            tracing::info!("resolved: {}", self.about);
+        }
+        stood
+    }
+}

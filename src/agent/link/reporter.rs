@@ -1,0 +1,60 @@
+//! Reporting at once on any change, and as a heartbeat in between.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Complaint;
+use super::pace::Pace;
+use crate::agent::slots::Postings;
+use crate::client::Client;
+use crate::model::NodeName;
+
+/// Leaves a generation room for two million reports, and keeps the sum below 2^53.
+const SEQUENCE_BITS: u32 = 21;
+
+pub struct Reporter {
+    board: watch::Receiver<Postings>,
+    sequence: u64,
+}
+
+/// The clock carries on where a data folder was wiped; the saved number where the clock stepped back.
+pub fn next_generation(last: Option<u64>) -> u64 {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    now.max(last.map_or(0, |last| last.saturating_add(1)))
+}
+
+impl Reporter {
+    pub fn new(board: watch::Receiver<Postings>, generation: u64) -> Self {
+        Self { board, sequence: generation << SEQUENCE_BITS }
+    }
+
+    /// Returns when the server no longer knows the node.
+    pub async fn run(&mut self, client: &Client, node: &NodeName, pace: Pace) {
+        let mut complaint = Complaint::new("cannot report");
+        let mut failures = 0;
+        loop {
+            let next_beat = Instant::now() + pace.heartbeat();
+            let report = self.board.borrow_and_update().report();
+            if let Some(mut report) = report {
+                self.sequence += 1;
+                report.sequence = Some(self.sequence);
+                match client.report(node, &report).await {
+                    Ok(()) => {
+                        complaint.withdraw();
+                        failures = 0;
+                    }
+                    Err(error) if error.status() == Some(404) => return,
+                    Err(error) => {
+                        complaint.make(&error);
+                        sleep(pace.retry_after(failures)).await;
+                        failures += 1;
+                        continue;
+                    }
+                }
+            }
+            let _ = timeout_at(next_beat, self.board.changed()).await;
+        }
+    }
+}

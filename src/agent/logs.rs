@@ -1,0 +1,107 @@
+//! A program's output, in a bounded set of files.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
+const OLDER_FILES: u32 = 3;
+/// Enough for a stack trace's last frames, and for two programs within the 4 KiB that a report keeps.
+const TAIL_BYTES: u64 = 2000;
+const TAIL_LINES: usize = 20;
+
+pub struct Log {
+    path: PathBuf,
+    /// The open file, and its size.
+    current: Option<(File, u64)>,
+}
+
+impl Log {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, current: None }
+    }
+
+    /// Output that cannot be written is dropped: a full disk must not stall the workload.
+    pub fn append(&mut self, bytes: &[u8]) {
+        if self.try_append(bytes).is_err() {
+            self.current = None;
+        }
+    }
+
+    pub fn rotate(&mut self) {
+        self.current = None;
+        if !self.path.exists() {
+            return;
+        }
+        let numbered = |age: u32| match age {
+            0 => self.path.clone(),
+            _ => self.path.with_added_extension(age.to_string()),
+        };
+        for age in (0..OLDER_FILES).rev() {
+            // The older ones do not exist at first.
+            let _ = fs::rename(numbered(age), numbered(age + 1));
+        }
+    }
+
+    fn try_append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let added = bytes.len() as u64;
+        if self.open()?.1 + added > MAX_FILE_BYTES {
+            self.rotate();
+        }
+        let (file, size) = self.open()?;
+        if *size + added > MAX_FILE_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        *size += added;
+        file.write_all(bytes)
+    }
+
+    fn open(&mut self) -> io::Result<&mut (File, u64)> {
+        let current = match self.current.take() {
+            Some(current) => current,
+            None => {
+                let file = File::options().create(true).append(true).open(&self.path)?;
+                let size = file.metadata()?.len();
+                (file, size)
+            }
+        };
+        Ok(self.current.insert(current))
+    }
+}
+
+/// The last lines of a log, if it has any.
+pub fn tail(path: &Path) -> Option<String> {
+    let mut file = File::open(path).ok()?;
+    let start = file.metadata().ok()?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start)).ok()?;
+    let mut bytes = Vec::new();
+    file.take(TAIL_BYTES).read_to_end(&mut bytes).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    let cut_line = usize::from(start > 0 && lines.len() > 1);
+    let first = lines.len().saturating_sub(TAIL_LINES).max(cut_line);
+    Some(lines[first..].join("\n")).filter(|tail| !tail.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_output_takes_bounded_room_and_keeps_its_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("server.log");
+        let mut log = Log::new(path.clone());
+        let chunk = "a line of output\n".repeat(4096);
+        for _ in 0..400 {
+            log.append(chunk.as_bytes());
+        }
+        log.append(b"the end\n");
+
+        let files = fs::read_dir(&folder).unwrap();
+        let sizes: Vec<u64> = files.map(|file| file.unwrap().metadata().unwrap().len()).collect();
+        assert_eq!(sizes.len(), 4);
+        assert!(sizes.iter().all(|size| *size <= MAX_FILE_BYTES), "{sizes:?}");
+        assert_eq!(tail(&path).unwrap(), "a line of output\n".repeat(TAIL_LINES - 1) + "the end");
+    }
+}

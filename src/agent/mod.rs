@@ -1,0 +1,144 @@
+//! The agent: makes one host run what the cluster wants of it, and says what it does run.
+//!
+//! ```text
+//! servers ─▶ link ─▶ wishes ─▶ a slot per app ─▶ run.json ─▶ supervisor ─▶ programs
+//! servers ◀─ link ◀─ board  ◀─ a slot per app ◀─ status.json ◀─┘
+//! ```
+//!
+//! The agent owns no workload. Each pod has a detached supervisor, and all that the two share is
+//! in the pod's folder, so the agent can be killed at any point and its successor finds the same
+//! facts. What to do about them is decided in `decide`, and what to report in `reality`; both are pure.
+
+mod checker;
+mod data_dir;
+mod decide;
+mod health;
+mod link;
+mod logs;
+mod pod;
+mod pod_dir;
+mod prepare;
+mod process;
+mod reality;
+mod run;
+mod slot;
+mod slots;
+mod state_file;
+mod stop_pods;
+mod supervisor;
+mod user;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use self::data_dir::DataDir;
+use self::pod_dir::PodDir;
+use self::process::ProcessId;
+use self::slots::Board;
+pub(crate) use self::stop_pods::StopPodsArgs;
+use crate::client::{Client, token_file};
+use crate::model::{Labels, NodeName, Revision};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct AgentArgs {
+    /// The cluster's servers, joined by commas. The token is read from ROLLFARM_TOKEN
+    #[arg(long, env = "ROLLFARM_SERVER", value_name = "URL[,URL...]")]
+    server: String,
+    /// This host's name in the cluster
+    #[arg(long, env = "ROLLFARM_NODE", value_name = "NAME")]
+    node: NodeName,
+    /// Where the agent keeps its state, and its pods' files and output
+    #[arg(long, env = "ROLLFARM_DATA_DIR", value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Where others reach this host's pods [default: the address from which it reaches the servers]
+    #[arg(long, env = "ROLLFARM_ADDRESS", value_name = "IP")]
+    address: Option<IpAddr>,
+    /// A label for the node; repeat it, or join several by commas
+    #[arg(long, env = "ROLLFARM_LABEL", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
+    label: Vec<(String, String)>,
+    /// A user that pods may run as; repeat it, or join several by commas [default: any]
+    #[arg(long, env = "ROLLFARM_ALLOW_USER", value_name = "USER", value_delimiter = ',')]
+    allow_user: Vec<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct SuperviseArgs {
+    pod_dir: PathBuf,
+}
+
+impl SuperviseArgs {
+    pub fn run(self) -> Result<()> {
+        supervisor::supervise(&PodDir::new(self.pod_dir))
+    }
+}
+
+impl AgentArgs {
+    /// Runs until TERM or INT, and leaves the pods running.
+    pub fn run(self) -> Result<()> {
+        // Without /proc every process would look dead.
+        ProcessId::of(std::process::id())?;
+        let settings = link::Settings {
+            client: connect(&self.server)?,
+            servers: self.server,
+            node: self.node,
+            address: self.address,
+            labels: Labels::from_pairs(self.label)?,
+            allowed_users: self.allow_user,
+        };
+        let data_dir = DataDir::create(&self.data_dir)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.context("cannot start the async runtime")?;
+        let outcome = runtime.block_on(serve(&settings, &data_dir));
+        // A step that hangs must not hold up the exit, and must not outlive the lock either.
+        runtime.shutdown_background();
+        std::mem::forget(data_dir);
+        outcome
+    }
+}
+
+async fn serve(settings: &link::Settings, data_dir: &DataDir) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let membership = data_dir.membership(&settings.node)?;
+    let revision = membership.as_ref().map_or(Revision(0), |membership| membership.revision);
+    let board = Board::new(&data_dir.apps()?, revision);
+    let wishes = watch::Sender::new(None);
+    tokio::select! {
+        Err(error) = slots::keep(data_dir, &board, wishes.subscribe()) => return Err(error),
+        Err(error) = link::keep(settings, data_dir, membership, &board, &wishes) => return Err(error),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("the agent is stopping; its pods keep running (`rollfarm stop-pods` ends them)");
+    Ok(())
+}
+
+/// The saved token is an admin's, so it is never sent to another host.
+fn connect(servers: &str) -> Result<Client> {
+    const NO_TOKEN: &str = "there is no token: set ROLLFARM_TOKEN";
+    if let Some(token) = std::env::var("ROLLFARM_TOKEN").ok().filter(|token| !token.is_empty()) {
+        return Ok(Client::new(servers, &token)?);
+    }
+    let saved = token_file().and_then(|path| std::fs::read_to_string(path).ok());
+    let client = Client::new(servers, &saved.context(NO_TOKEN)?)?;
+    client.is_local().then_some(client).context(NO_TOKEN)
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write a label as KEY=VALUE")?;
+    Labels::from_pairs([(key, value)]).map_err(|error| error.to_string())?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// Runs work that may wait on a disk or another process, away from the tasks of other pods.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(done) => done,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,117 @@
+//! The folder of one pod, through which the agent and the pod's supervisor meet.
+
+use std::fs::{DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::fs::{CWD, Mode, OFlags};
+
+use super::process::boot_id;
+use super::run::{Run, Status};
+use super::state_file::{self, Outlives};
+
+/// Other users may pass through, on the way to the files of a pod that runs as them, but not list.
+pub const PASS_THROUGH: u32 = 0o711;
+const PRIVATE: u32 = 0o700;
+
+#[derive(Debug, Clone)]
+pub struct PodDir(PathBuf);
+
+impl PodDir {
+    pub fn new(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn run_file(&self) -> PathBuf {
+        self.0.join("run.json")
+    }
+
+    pub fn status_file(&self) -> PathBuf {
+        self.0.join("status.json")
+    }
+
+    pub fn health_file(&self) -> PathBuf {
+        self.0.join("health.json")
+    }
+
+    /// Exists from the moment that the run is to end, so that no crash can forget it.
+    pub fn stop_file(&self) -> PathBuf {
+        self.0.join("stop")
+    }
+
+    /// Locked for as long as a supervisor lives.
+    pub fn lock_file(&self) -> PathBuf {
+        self.0.join("supervisor.lock")
+    }
+
+    pub fn supervisor_errors(&self) -> PathBuf {
+        self.0.join("supervisor.log")
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("config.yaml")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    pub fn log_file(&self, program: &str) -> PathBuf {
+        self.0.join("logs").join(format!("{program}.log"))
+    }
+
+    /// A named pipe on which the supervisor wakes the agent.
+    pub fn bell(&self) -> PathBuf {
+        self.0.join("bell")
+    }
+
+    pub fn create(&self) -> Result<()> {
+        create_folder(&self.0, PASS_THROUGH)?;
+        create_folder(&self.home(), PRIVATE)?;
+        create_folder(&self.0.join("logs"), PRIVATE)?;
+        match rustix::fs::mkfifoat(CWD, self.bell(), Mode::RUSR | Mode::WUSR) {
+            Err(rustix::io::Errno::EXIST) => Ok(()),
+            made => made.with_context(|| format!("cannot create {}", self.bell().display())),
+        }
+    }
+
+    pub fn read_run(&self) -> Result<Option<Run>> {
+        state_file::read(&self.run_file(), Outlives::PowerCut)
+    }
+
+    /// A status from before the last boot describes nothing, and counts as none.
+    pub fn read_status(&self) -> Result<Option<Status>> {
+        let status = state_file::read::<Status>(&self.status_file(), Outlives::Process)?;
+        Ok(status.filter(|status| status.boot_id == boot_id()))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop_file().exists()
+    }
+
+    /// Never blocks or fails: with no agent listening there is nobody to wake.
+    pub fn ring(&self) {
+        let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        if let Ok(bell) = rustix::fs::open(self.bell(), flags, Mode::empty()) {
+            let _ = File::from(bell).write(b"!");
+        }
+    }
+}
+
+/// Gives a new folder its mode whatever the umask, and leaves an existing one as it is.
+pub fn create_folder(path: &Path, mode: u32) -> Result<()> {
+    let create = || -> io::Result<()> {
+        if path.is_dir() {
+            return Ok(());
+        }
+        DirBuilder::new().recursive(true).mode(mode).create(path)?;
+        std::fs::set_permissions(path, Permissions::from_mode(mode))
+    };
+    create().with_context(|| format!("cannot create the folder {}", path.display()))
+}

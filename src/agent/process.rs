@@ -1,0 +1,153 @@
+//! Telling processes apart through `/proc`. Pids are reused; a pid with its start time is not.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
+
+/// One process of one boot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: i32,
+    /// In clock ticks since the boot.
+    pub started: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Process {
+    pub id: ProcessId,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    /// It holds nothing any more, and only waits to be reaped.
+    exited: bool,
+}
+
+/// Start times compare only within one boot.
+pub fn boot_id() -> &'static str {
+    static ID: LazyLock<String> =
+        LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default());
+    ID.trim()
+}
+
+impl ProcessId {
+    /// Also of a process that has exited and is not yet reaped.
+    pub fn of(pid: u32) -> Result<Self> {
+        let process = i32::try_from(pid).ok().and_then(Process::read);
+        Ok(process.with_context(|| format!("cannot read /proc/{pid}/stat: pods need Linux, with /proc"))?.id)
+    }
+
+    pub fn is_alive(self) -> bool {
+        Process::read(self.pid).is_some_and(|now| now.id == self && !now.exited)
+    }
+
+    /// Does nothing if the pid has passed to another process.
+    pub fn signal(self, signal: Signal) {
+        if let Some(pid) = Pid::from_raw(self.pid).filter(|_| self.is_alive()) {
+            // It may have exited since the check.
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+    }
+}
+
+impl Process {
+    /// Every live process that this user can see.
+    pub fn all() -> Vec<Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| Self::read(entry.file_name().to_str()?.parse().ok()?))
+            .filter(|process| !process.exited)
+            .collect()
+    }
+
+    fn read(pid: i32) -> Option<Self> {
+        Self::parse(pid, &String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
+    }
+
+    fn parse(pid: i32, stat: &str) -> Option<Self> {
+        // The program's name comes second and may hold anything, so count from its end.
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_ascii_whitespace().collect();
+        let field = |number_in_manual: usize| fields.get(number_in_manual - 3).copied();
+        Some(Self {
+            id: ProcessId { pid, started: field(22)?.parse().ok()? },
+            parent: field(4)?.parse().ok()?,
+            group: field(5)?.parse().ok()?,
+            session: field(6)?.parse().ok()?,
+            // The first thread can be a zombie while others still hold the port.
+            exited: matches!(field(3)?, "Z" | "X") && field(20)?.parse::<u32>().ok()? <= 1,
+        })
+    }
+
+    /// Whether it was started with this variable. False if it has overwritten its environment since.
+    pub fn has_variable(&self, name: &str, value: &str) -> bool {
+        let wanted = format!("{name}={value}");
+        fs::read(format!("/proc/{}/environ", self.id.pid))
+            .is_ok_and(|environ| environ.split(|byte| *byte == 0).any(|entry| entry == wanted.as_bytes()))
+    }
+}
+
+/// The processes for which `is_root` holds, and everything below them.
+pub fn with_descendants(all: &[Process], is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
+    let mut found = Vec::new();
+    let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
+    for process in all {
+        if is_root(process) {
+            found.push(*process);
+        } else {
+            children.entry(process.parent).or_default().push(*process);
+        }
+    }
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(&process.id.pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+/// Signals the groups of processes that were just seen alive. Going by group also reaches a child
+/// forked since then.
+pub fn signal_groups(processes: &[Process], signal: Signal) {
+    let own = rustix::process::getpgrp().as_raw_nonzero().get();
+    let mut signalled = BTreeSet::new();
+    for process in processes {
+        match Pid::from_raw(process.group) {
+            Some(group) if process.group != own && !group.is_init() => {
+                if signalled.insert(process.group) {
+                    // It may have emptied since it was seen.
+                    let _ = rustix::process::kill_process_group(group, signal);
+                }
+            }
+            _ => process.id.signal(signal),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
+        let stat = "7 (a) Z (b) S 1 7 5 0 -1 4194560 90 0 0 0 0 0 0 0 20 0 1 0 4242 1000 200";
+        let id = ProcessId { pid: 7, started: 4242 };
+        let expected = Process { id, parent: 1, group: 7, session: 5, exited: false };
+        assert_eq!(Process::parse(7, stat), Some(expected));
+    }
+
+    #[test]
+    fn a_reused_pid_is_never_signalled() {
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        let id = ProcessId::of(child.id()).unwrap();
+        ProcessId { started: id.started - 1, ..id }.signal(Signal::KILL);
+        id.signal(Signal::TERM);
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+        assert!(!id.is_alive());
+    }
+}

@@ -1,0 +1,117 @@
+//! All the slots of this node, between the wishes that come in and the report that goes out.
+//!
+//! A slot is on the board from before it can start anything until after its last process is gone,
+//! and the board's revision moves only once every wanted slot is on it. So a report that leaves a
+//! pod out is true of its revision.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::data_dir::DataDir;
+use super::health::Prober;
+use super::prepare::Host;
+use super::reality;
+use super::slot::Slot;
+use crate::model::{App, Intent, PodReport, Report, Revision};
+
+/// All that is wanted of this node at one revision.
+#[derive(Debug, Clone)]
+pub struct Wishes {
+    pub intents: BTreeMap<App, Intent>,
+    pub revision: Revision,
+    pub host: Arc<Host>,
+}
+
+#[derive(Clone)]
+pub struct Board(watch::Sender<Postings>);
+
+pub struct Postings {
+    slots: BTreeMap<App, Posting>,
+    revision: Revision,
+}
+
+enum Posting {
+    /// Taken over from an earlier agent, and not looked at yet.
+    Awaited,
+    Made(Option<PodReport>),
+}
+
+impl Board {
+    pub fn new(adopted: &[App], revision: Revision) -> Self {
+        let slots = adopted.iter().map(|app| (app.clone(), Posting::Awaited)).collect();
+        Self(watch::Sender::new(Postings { slots, revision }))
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Postings> {
+        self.0.subscribe()
+    }
+
+    pub fn post(&self, app: &App, report: Option<PodReport>) {
+        self.0.send_modify(|postings| drop(postings.slots.insert(app.clone(), Posting::Made(report))));
+    }
+}
+
+impl Postings {
+    /// `None` until every slot has spoken: half a report would show healthy pods as gone.
+    pub fn report(&self) -> Option<Report> {
+        let mut report = Report::new(Vec::new());
+        report.revision = Some(self.revision);
+        for posting in self.slots.values() {
+            match posting {
+                Posting::Awaited => return None,
+                Posting::Made(pod) => report.pods.extend(pod.clone()),
+            }
+        }
+        Some(report)
+    }
+}
+
+/// Keeps a task running for each slot that holds something or should.
+pub async fn keep(
+    data_dir: &DataDir,
+    board: &Board,
+    mut wishes: watch::Receiver<Option<Wishes>>,
+) -> Result<Infallible> {
+    let prober = Prober::new()?;
+    let mut tasks = JoinSet::new();
+    let mut to_start: Vec<App> = board.0.borrow().slots.keys().cloned().collect();
+    loop {
+        for app in to_start.drain(..) {
+            let span = tracing::info_span!("pod", %app);
+            let tend =
+                Slot::tend(app.clone(), data_dir.pod(&app), prober.clone(), wishes.clone(), board.clone());
+            tasks.spawn(
+                async move {
+                    tend.await;
+                    app
+                }
+                .instrument(span),
+            );
+        }
+        let retired = tokio::select! {
+            changed = wishes.changed() => changed.map(|()| None)?,
+            Some(ended) = tasks.join_next() => Some(ended.context("the task of a pod died")?),
+        };
+        let wishes = wishes.borrow_and_update().clone();
+        board.0.send_modify(|postings| {
+            if let Some(app) = retired {
+                tracing::info!(%app, "the pod is gone");
+                postings.slots.remove(&app);
+            }
+            let Some(wishes) = wishes else { return };
+            for (app, intent) in wishes.intents {
+                postings.slots.entry(app).or_insert_with_key(|app| {
+                    to_start.push(app.clone());
+                    Posting::Made(Some(reality::of_pending(app, &intent, None)))
+                });
+            }
+            postings.revision = wishes.revision;
+        });
+    }
+}

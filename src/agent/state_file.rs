@@ -1,0 +1,111 @@
+//! The JSON files in which the agent and its supervisors keep their state.
+//!
+//! A supervisor outlives the binary that started it, so these files are an interface between
+//! releases. Add fields with a default, and raise [`FORMAT`] only for what an older reader would
+//! get wrong; a release must go on reading every earlier format.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outlives {
+    /// It describes processes, which a power cut ends anyway.
+    Process,
+    PowerCut,
+}
+
+#[derive(Serialize)]
+struct Stamped<'a, T> {
+    format: u32,
+    #[serde(flatten)]
+    state: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Stamp {
+    format: u32,
+}
+
+/// `None` if there is no such file.
+pub fn read<T: DeserializeOwned>(path: &Path, outlives: Outlives) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let damaged = || format!("{} is damaged", path.display());
+    let format = match serde_json::from_slice::<Stamp>(&bytes) {
+        // A power cut can tear a file that was never synced.
+        Err(_) if outlives == Outlives::Process => return Ok(None),
+        stamp => stamp.with_context(damaged)?.format,
+    };
+    ensure!(
+        format <= FORMAT,
+        "{} is in format {format}, from a later release of rollfarm: run that release",
+        path.display()
+    );
+    serde_json::from_slice(&bytes).with_context(damaged)
+}
+
+pub fn write<T: Serialize>(path: &Path, state: &T, outlives: Outlives) -> Result<()> {
+    let json = serde_json::to_vec_pretty(&Stamped { format: FORMAT, state })?;
+    replace(path, &json, outlives)
+}
+
+/// Swaps in a file that only its owner can read, so that a reader never sees half of it.
+pub fn replace(path: &Path, bytes: &[u8], outlives: Outlives) -> Result<()> {
+    let swap = || -> io::Result<()> {
+        let draft = path.with_extension("new");
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(bytes)?;
+        if outlives == Outlives::PowerCut {
+            file.sync_all()?;
+        }
+        fs::rename(&draft, path)
+    };
+    swap().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Sample {
+        count: u32,
+    }
+
+    fn read_text(text: &str, outlives: Outlives) -> Result<Option<Sample>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        read(file.path(), outlives)
+    }
+
+    #[test]
+    fn a_field_from_a_later_release_is_passed_over_but_a_later_format_is_refused() {
+        let added = read_text(r#"{"format": 1, "count": 3, "added": true}"#, Outlives::PowerCut);
+        assert_eq!(added.unwrap(), Some(Sample { count: 3 }));
+        let later = read_text(r#"{"format": 2, "count": 3}"#, Outlives::Process).unwrap_err();
+        assert!(later.to_string().contains("later release"), "{later}");
+    }
+
+    #[test]
+    fn a_torn_file_is_an_error_only_if_it_was_synced() {
+        assert_eq!(read_text("", Outlives::Process).unwrap(), None);
+        assert!(read_text("", Outlives::PowerCut).unwrap_err().to_string().contains("is damaged"));
+    }
+}

@@ -1,0 +1,53 @@
+//! `rollfarm stop-pods`: empties a host whose agent has been stopped.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::data_dir::DataDir;
+use super::decide::{Step, Wanted, next_step};
+use super::pod::LocalPod;
+
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct StopPodsArgs {
+    /// The folder that the agent ran on
+    #[arg(long, env = "ROLLFARM_DATA_DIR", value_name = "DIR")]
+    data_dir: PathBuf,
+}
+
+impl StopPodsArgs {
+    /// All pods stop at the same time, and one that cannot be stopped does not spare the others.
+    pub fn run(&self) -> Result<()> {
+        let data_dir = DataDir::open(&self.data_dir)?;
+        let mut pods: Vec<_> =
+            data_dir.apps()?.into_iter().map(|app| (LocalPod::new(data_dir.pod(&app)), app)).collect();
+        let mut outcome = Ok(());
+        while !pods.is_empty() {
+            pods.retain_mut(|(pod, app)| match is_gone(pod) {
+                Ok(false) => true,
+                Ok(true) => {
+                    eprintln!("stopped {app}");
+                    false
+                }
+                Err(error) => {
+                    outcome = Err(error).with_context(|| format!("cannot stop {app}"));
+                    false
+                }
+            });
+            std::thread::sleep(LOOK_EVERY);
+        }
+        outcome
+    }
+}
+
+fn is_gone(pod: &mut LocalPod) -> Result<bool> {
+    let Some(sight) = pod.look()? else { return Ok(true) };
+    match (next_step(&Wanted::Nothing, Some(sight.found()), None), &sight.supervisor_error) {
+        (Step::Clear, _) => pod.clear().map(|()| true),
+        (_, Some(error)) => bail!("its supervisor failed: {error}"),
+        (_, None) => pod.stop(&sight).map(|()| false),
+    }
+}

@@ -1,0 +1,105 @@
+//! The user that a pod runs as.
+//!
+//! Users are looked up with `getent` and `id`, which know every source that the host is set up
+//! with, also when this binary is linked statically.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{getegid, geteuid};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    pub name: String,
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    pub home: String,
+}
+
+impl User {
+    /// The user for a manifest's `run_as`. An empty `allowed` sets no limit.
+    pub fn for_pod(run_as: Option<&str>, allowed: &[String]) -> Result<Self> {
+        let user = match run_as {
+            Some(name) => Self::look_up(name)?
+                .with_context(|| format!("run_as names the user {name}, whom this host does not have"))?,
+            None => Self::own(),
+        };
+        ensure!(
+            allowed.is_empty() || allowed.contains(&user.name),
+            "it would run as {}, and its agent allows only {} (--allow-user)",
+            user.name,
+            allowed.join(", ")
+        );
+        ensure!(
+            user.is_own() || geteuid().is_root(),
+            "it cannot run as {}, because its agent does not run as root",
+            user.name
+        );
+        Ok(user)
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.uid == geteuid().as_raw()
+    }
+
+    /// Refuses a folder that another user could not get to, which would otherwise show up as an
+    /// obscure error of the workload.
+    pub fn check_can_reach(&self, folder: &Path) -> Result<()> {
+        if self.is_own() {
+            return Ok(());
+        }
+        for folder in folder.ancestors() {
+            let found = folder.metadata().with_context(|| format!("cannot read {}", folder.display()))?;
+            let search_bit = if found.uid() == self.uid {
+                0o100
+            } else if self.groups.contains(&found.gid()) {
+                0o010
+            } else {
+                0o001
+            };
+            if found.mode() & search_bit == 0 {
+                bail!("{} cannot enter {}: give the agent another --data-dir", self.name, folder.display());
+            }
+        }
+        Ok(())
+    }
+
+    /// In a container the agent's uid often has no name.
+    fn own() -> Self {
+        let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+        let nameless = || Self { name: uid.to_string(), uid, gid, groups: Vec::new(), home: "/".to_owned() };
+        Self::look_up(&uid.to_string()).ok().flatten().unwrap_or_else(nameless)
+    }
+
+    fn look_up(name: &str) -> Result<Option<Self>> {
+        let Some(entry) = answer_of("getent", &["passwd", name])? else { return Ok(None) };
+        let unreadable = || format!("cannot make sense of the host's entry for the user {name}");
+        let [name, _, uid, gid, _, home, ..] = entry.split(':').collect::<Vec<_>>()[..] else {
+            bail!(unreadable());
+        };
+        let groups = answer_of("id", &["-G", name])?.with_context(unreadable)?;
+        let number = |text: &str| text.parse::<u32>().with_context(unreadable);
+        Ok(Some(Self {
+            name: name.to_owned(),
+            uid: number(uid)?,
+            gid: number(gid)?,
+            groups: groups.split_whitespace().map(number).collect::<Result<_>>()?,
+            home: home.to_owned(),
+        }))
+    }
+}
+
+/// What a program prints, or `None` if it says no.
+fn answer_of(program: &str, args: &[&str]) -> Result<Option<String>> {
+    let output = Command::new(program)
+        .args(args)
+        .env_remove("ROLLFARM_TOKEN")
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run {program} to look up a user"))?;
+    Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
+}
