@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 use crate::logging::LogArgs;
-use crate::{agent, cli};
+use crate::{agent, cli, demo};
 
 /// Keeps services running on a fleet of hosts and changes their versions without an outage
 #[derive(Parser)]
@@ -30,6 +30,10 @@ enum Command {
     /// The supervisor of one pod, which only an agent starts
     #[command(hide = true)]
     Supervise(agent::SuperviseArgs),
+    /// Run a whole cluster on this host, and watch a good and a broken release
+    Demo(demo::Demo),
+    #[command(hide = true)]
+    DemoService(demo::Service),
     #[command(flatten)]
     Client(cli::Command),
 }
@@ -49,6 +53,8 @@ impl Command {
             }
             Self::StopPods(args) => args.run().map(|()| ExitCode::SUCCESS),
             Self::Supervise(args) => args.run().map(|()| ExitCode::SUCCESS),
+            Self::Demo(demo) => on_one_thread(demo.run()),
+            Self::DemoService(service) => on_one_thread(service.run()),
             Self::Client(command) => on_one_thread(command.run()),
         }
     }
@@ -57,4 +63,14 @@ impl Command {
 fn on_one_thread<T>(program: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.context("cannot start the async runtime")?.block_on(program)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_options_clash() {
+        super::Rollfarm::command().debug_assert();
+    }
 }

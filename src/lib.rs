@@ -7,6 +7,7 @@ mod agent;
 mod cli;
 pub mod client;
 mod command;
+mod demo;
 mod logging;
 pub mod model;
 // Public only so that the integration tests find PostgreSQL the way the server does.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail};
 
+use super::terminal::warn;
 use crate::client::{Client, token_file};
 
 #[derive(clap::Args)]
@@ -22,6 +23,10 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    pub(super) fn client(&self) -> anyhow::Result<Client> {
+        Ok(Client::new(&self.server, &self.token()?)?.on_warning(|text| warn(text)))
+    }
+
     pub(super) fn token(&self) -> anyhow::Result<String> {
         const GIVE_ONE: &str = "set ROLLFARM_TOKEN or pass --token";
         if let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {

@@ -115,3 +115,11 @@ pub(crate) fn token_file() -> Option<PathBuf> {
     let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
     Some(config.join("rollfarm/token"))
 }
+
+/// Compiles the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust-client.md")]
+struct Manual;
+
+#[cfg(test)]
+mod tests;

@@ -22,9 +22,11 @@ use crate::model::{Event, Revision};
 ///
 /// `Expired` means: forget what you hold. `Put`s and a `Synced` follow, as at the start.
 pub struct Watch<T> {
-    events: BoxStream<'static, Result<(Event<T>, Option<Uuid>), Error>>,
+    events: BoxStream<'static, Result<FromCluster<T>, Error>>,
     cluster_id: Option<Uuid>,
 }
+
+type FromCluster<T> = (Event<T>, Option<Uuid>);
 
 impl<T: DeserializeOwned + Send + 'static> Watch<T> {
     pub(super) fn new(client: Client, path: &'static str, query: Query) -> Self {

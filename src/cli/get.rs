@@ -1,0 +1,92 @@
+//! `rollfarm get`.
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::kinds::{Filters, KindName, Shown, Verb, manifest_sha, table_of};
+use super::output::{Output, Verbatim, yaml};
+use super::table::{age, table};
+use crate::client::{Client, Query};
+use crate::model::{Farm, Kind, Manifest};
+
+#[derive(clap::Args)]
+pub(crate) struct Get {
+    /// What to get, in the singular or the plural
+    #[arg(value_parser = Subject::parser())]
+    kind: Subject,
+    /// A node's name, a pod's NODE/APP, an RC's or a roll's id or app, or a manifest's sha
+    name: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Farms and manifests can be read, but not watched or labelled.
+#[derive(Clone, Copy)]
+enum Subject {
+    Objects(KindName),
+    Farms,
+    Manifest,
+}
+
+impl Subject {
+    fn parser() -> impl TypedValueParser<Value = Self> {
+        let kinds = KindName::value_variants().iter().filter_map(KindName::to_possible_value);
+        let others =
+            [PossibleValue::new("farm").alias("farms"), PossibleValue::new("manifest").alias("manifests")];
+        PossibleValuesParser::new(kinds.chain(others)).try_map(|name| match name.as_str() {
+            "farm" | "farms" => Ok(Self::Farms),
+            "manifest" | "manifests" => Ok(Self::Manifest),
+            _ => KindName::from_str(&name, false).map(Self::Objects),
+        })
+    }
+}
+
+impl Get {
+    pub(super) async fn run(self, client: &Client) -> anyhow::Result<()> {
+        ensure!(self.name.is_none() || self.filters.is_empty(), "give a name or filters, but not both");
+        match self.kind {
+            Subject::Objects(kind) => kind.dispatch(&self, client).await,
+            Subject::Farms => self.farms(client).await,
+            Subject::Manifest => self.manifest(client).await,
+        }
+    }
+
+    async fn farms(&self, client: &Client) -> anyhow::Result<()> {
+        ensure!(
+            self.name.is_none() && self.filters.is_empty(),
+            "farms are listed whole: give no name or filter"
+        );
+        let farms = client.pages::<Verbatim<Farm>>("farms", &Query::default()).await?;
+        let rows = farms.items.iter().map(|farm| {
+            let liveness = if farm.liveness { "yes" } else { "no" }.to_owned();
+            let shards = farm.shards.len().to_string();
+            vec![farm.name.clone(), shards, liveness, age(farm.joined_at), farm.selector.to_string()]
+        });
+        let names = farms.items.iter().map(|farm| &farm.name);
+        self.output
+            .print(&farms, names, || Ok(table(&["NAME", "SHARDS", "LIVENESS", "AGE", "SELECTOR"], rows)))
+    }
+
+    async fn manifest(&self, client: &Client) -> anyhow::Result<()> {
+        let name =
+            self.name.as_deref().context("name the manifest by a sha, as `rollfarm get rcs` shows it")?;
+        let sha = manifest_sha(client, name).await?;
+        let manifest: Verbatim<Manifest> = client.read(&format!("manifests/{sha}")).await?;
+        self.output.print(&manifest, [sha], || yaml(&manifest))
+    }
+}
+
+impl Verb for Get {
+    async fn run_on<K: Shown>(&self, client: &Client) -> anyhow::Result<()> {
+        if let Some(name) = &self.name {
+            let object = client.get::<Verbatim<K>>(&K::find(client, name).await?).await?;
+            return self.output.print(&object, [object.key()], || Ok(table_of([&*object])));
+        }
+        let list = client.list::<Verbatim<K>>(&self.filters.query(client).await?).await?;
+        let objects = || list.items.iter().map(|object| &**object);
+        self.output.print(&list, objects().map(K::key), || Ok(table_of(objects())))
+    }
+}

@@ -1,0 +1,43 @@
+//! Manifest files and labels, as a user gives them.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+
+use crate::model::{Labels, Manifest};
+
+/// Room for the largest manifest with comments, in UTF-16. It stops a wrong file from filling memory.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// `-` is standard input. The file is parsed here, so that an error can name it and the line.
+pub(super) fn read_manifest(path: &Path) -> anyhow::Result<Manifest> {
+    let is_stdin = path == Path::new("-");
+    let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
+    let mut bytes = Vec::new();
+    let mut read_from = |source: &mut dyn Read| source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    let size = match is_stdin {
+        true => read_from(&mut std::io::stdin()),
+        false => std::fs::File::open(path).and_then(|mut file| read_from(&mut file)),
+    };
+    let size = size.with_context(|| format!("cannot read {name}"))?;
+    ensure!(
+        size as u64 <= MAX_FILE_BYTES,
+        "{name} is not a manifest: it is over {} MiB",
+        MAX_FILE_BYTES >> 20
+    );
+    Manifest::parse(&bytes).with_context(|| format!("{name} is not a valid manifest"))
+}
+
+/// Parses `KEY=VALUE`.
+pub(super) fn label(text: &str) -> anyhow::Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("write a label as KEY=VALUE")?;
+    Labels::from_pairs([(key, value)])?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// `base`, with `added` set on it.
+pub(super) fn with_labels(base: &Labels, added: &[(String, String)]) -> anyhow::Result<Labels> {
+    let added = added.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    Ok(Labels::from_pairs(base.iter().chain(added))?)
+}

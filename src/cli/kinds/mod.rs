@@ -1,0 +1,135 @@
+//! How each kind is named and shown. `get`, `describe`, `watch` and `label` are written once over this.
+
+mod find;
+mod node;
+mod pod;
+mod rc;
+mod roll;
+
+pub(super) use find::manifest_sha;
+pub(super) use roll::failing_pods;
+
+use super::table::{Sheet, table};
+use crate::client::{Client, Query};
+use crate::model::{App, Counts, Kind, Node, NodeName, Pod, Rc, Reason, Roll};
+
+/// A kind as the CLI shows it.
+pub(crate) trait Shown: Kind {
+    /// The word for it in a sentence.
+    const TITLE: &str;
+    /// The first is its name.
+    const COLUMNS: &[&str];
+
+    fn row(&self) -> Vec<String>;
+
+    async fn describe(&self, client: &Client) -> anyhow::Result<Sheet>;
+
+    /// The key of the object that a user means by `name`.
+    async fn find(_client: &Client, name: &str) -> anyhow::Result<Self::Key> {
+        Ok(name.parse()?)
+    }
+
+    /// Its name in a sentence.
+    fn short_name(&self) -> String {
+        self.key().to_string()
+    }
+
+    /// The order of a table's rows. The server's is by key, which for an id says nothing.
+    fn sort(_objects: &mut [&Self]) {}
+}
+
+/// A command that works on any kind.
+pub(super) trait Verb {
+    async fn run_on<K: Shown>(&self, client: &Client) -> anyhow::Result<()>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum KindName {
+    #[value(alias = "nodes")]
+    Node,
+    #[value(alias = "pods")]
+    Pod,
+    #[value(alias = "rcs")]
+    Rc,
+    #[value(alias = "rolls")]
+    Roll,
+}
+
+impl KindName {
+    pub async fn dispatch(self, verb: &impl Verb, client: &Client) -> anyhow::Result<()> {
+        match self {
+            Self::Node => verb.run_on::<Node>(client).await,
+            Self::Pod => verb.run_on::<Pod>(client).await,
+            Self::Rc => verb.run_on::<Rc>(client).await,
+            Self::Roll => verb.run_on::<Roll>(client).await,
+        }
+    }
+
+    pub fn on_the_wire(self) -> &'static str {
+        match self {
+            Self::Node => Node::NAME,
+            Self::Pod => Pod::NAME,
+            Self::Rc => Rc::NAME,
+            Self::Roll => Roll::NAME,
+        }
+    }
+}
+
+// The variables say `FILTER`, or an agent's `ROLLFARM_NODE` would narrow every list on its host.
+#[derive(clap::Args)]
+pub(super) struct Filters {
+    /// Only those whose labels match, as in 'role=web,zone in (a,b)'
+    #[arg(short = 'l', long, env = "ROLLFARM_FILTER_SELECTOR")]
+    selector: Option<String>,
+    /// Only the pods, RCs or rolls of this app
+    #[arg(long, env = "ROLLFARM_FILTER_APP")]
+    app: Option<App>,
+    /// Only this node, or its pods
+    #[arg(long, env = "ROLLFARM_FILTER_NODE")]
+    node: Option<NodeName>,
+    /// Only the pods of this RC
+    #[arg(long, env = "ROLLFARM_FILTER_OWNER", value_name = "RC")]
+    owner: Option<String>,
+}
+
+impl Filters {
+    pub async fn query(&self, client: &Client) -> anyhow::Result<Query> {
+        let mut query = Query::default();
+        query = self.selector.iter().fold(query, Query::selector);
+        query = self.app.iter().fold(query, Query::app);
+        query = self.node.iter().fold(query, Query::node);
+        if let Some(owner) = &self.owner {
+            query = query.owner(Rc::find(client, owner).await?);
+        }
+        Ok(query)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.selector.is_none() && self.app.is_none() && self.node.is_none() && self.owner.is_none()
+    }
+}
+
+pub(crate) fn table_of<'a, K: Shown>(objects: impl IntoIterator<Item = &'a K>) -> String {
+    let mut objects: Vec<&K> = objects.into_iter().collect();
+    K::sort(&mut objects);
+    table(K::COLUMNS, objects.into_iter().map(K::row))
+}
+
+/// The table of the pods that match, or nothing if there are none.
+async fn pods_block(client: &Client, query: Query) -> anyhow::Result<String> {
+    let pods = client.list::<Pod>(&query).await?.items;
+    Ok(if pods.is_empty() { String::new() } else { table_of(&pods) })
+}
+
+fn message(reason: Option<&Reason>) -> String {
+    reason.map(|reason| reason.message.clone()).unwrap_or_default()
+}
+
+fn coded(reason: Option<&Reason>) -> String {
+    reason.map(|reason| format!("{} ({})", reason.message, reason.code)).unwrap_or_default()
+}
+
+fn spelt_out(counts: &Counts) -> String {
+    let Counts { desired, current, healthy, unhealthy, unknown, .. } = counts;
+    format!("{desired} wanted, {current} placed, {healthy} healthy, {unhealthy} unhealthy, {unknown} unknown")
+}

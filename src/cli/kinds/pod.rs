@@ -1,0 +1,56 @@
+//! Pods.
+
+use super::{Shown, coded, message};
+use crate::cli::table::{Sheet, moment, or_blank};
+use crate::client::Client;
+use crate::model::{Kind, Pod, Reality, ReasonCode};
+
+impl Shown for Pod {
+    const TITLE: &str = "pod";
+    const COLUMNS: &[&str] = &["NAME", "RC", "SHA", "STATE", "HEALTH", "PORT", "RESTARTS", "REASON"];
+
+    fn row(&self) -> Vec<String> {
+        // What runs for an earlier intent says nothing of the sha in this row.
+        let reality = if self.intent.is_some() { self.answer() } else { self.reality.as_ref() };
+        let sha = self.intent.as_ref().map(|intent| &intent.sha).or(reality.map(|reality| &reality.sha));
+        let is_lost = self.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::NodeLost);
+        let (state, health) = match (reality, &self.intent) {
+            _ if is_lost => ("lost".to_owned(), String::new()),
+            (_, None) => ("stopping".to_owned(), String::new()),
+            (None, Some(_)) => ("pending".to_owned(), String::new()),
+            (Some(reality), Some(_)) => (reality.state.to_string(), reality.health.to_string()),
+        };
+        vec![
+            self.key().to_string(),
+            or_blank(self.owner.map(|owner| owner.id.short())),
+            or_blank(sha.map(|sha| sha.short())),
+            state,
+            health,
+            or_blank(reality.and_then(|reality| reality.port)),
+            or_blank(reality.map(|reality| reality.restarts)),
+            message(self.status.reason.as_ref()),
+        ]
+    }
+
+    async fn describe(&self, _: &Client) -> anyhow::Result<Sheet> {
+        let intent = self.intent.as_ref().map(|intent| format!("{}, serial {}", intent.sha, intent.serial));
+        let reported = |part: fn(&Reality) -> String| or_blank(self.reality.as_ref().map(part));
+        Ok(Sheet::default()
+            .field("Pod", self.key())
+            .field("RC", or_blank(self.owner.map(|owner| owner.id)))
+            .field(
+                "Healthy",
+                self.healthy_since.map_or("no".to_owned(), |at| format!("since {}", moment(at))),
+            )
+            .field("Reason", coded(self.status.reason.as_ref()))
+            .field("Intent", intent.as_deref().unwrap_or("none: it is to stop"))
+            .field("Reality", reported(|reality| format!("{}, serial {}", reality.sha, reality.serial)))
+            .field("State", reported(|reality| reality.state.to_string()))
+            .field("Health", reported(|reality| reality.health.to_string()))
+            .field("Message", reported(|reality| or_blank(reality.message.as_ref())))
+            .field("Port", reported(|reality| or_blank(reality.port)))
+            .field("Restarts", reported(|reality| reality.restarts.to_string()))
+            .field("Labels", &self.labels)
+            .block("Last output", reported(|reality| or_blank(reality.log_tail.as_ref()))))
+    }
+}

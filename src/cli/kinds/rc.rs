@@ -1,0 +1,69 @@
+//! Replication controllers.
+
+use super::{Shown, coded, find, message, pods_block, spelt_out};
+use crate::cli::output::yaml;
+use crate::cli::table::{Sheet, age, or_blank};
+use crate::client::{Client, Query};
+use crate::model::{Overlap, Rc, RcId};
+
+impl Shown for Rc {
+    const TITLE: &str = "RC";
+    const COLUMNS: &[&str] = &["ID", "APP", "SHA", "HEALTHY", "STATE", "AGE", "NODES", "REASON"];
+
+    fn row(&self) -> Vec<String> {
+        let state = match self.status.roll {
+            Some(_) => "rolling",
+            None if self.spec.disabled => "disabled",
+            None => "enabled",
+        };
+        vec![
+            self.id.short(),
+            self.app().to_string(),
+            self.status.manifest_sha.short().to_owned(),
+            format!("{}/{}", self.status.counts.healthy, self.spec.replicas),
+            state.to_owned(),
+            age(self.meta.created_at),
+            self.spec.node_selector.to_string(),
+            message(self.status.reason.as_ref()),
+        ]
+    }
+
+    async fn describe(&self, client: &Client) -> anyhow::Result<Sheet> {
+        let overlaps: Vec<String> = client.overlaps(self.id).await?.items.iter().map(overlap_line).collect();
+        Ok(Sheet::default()
+            .field("RC", self.id)
+            .field("App", self.app())
+            .field("Sha", &self.status.manifest_sha)
+            .field("Counts", spelt_out(&self.status.counts))
+            .field("Reason", coded(self.status.reason.as_ref()))
+            .field("Disabled", if self.spec.disabled { "yes" } else { "" })
+            .field("Held by roll", or_blank(self.status.roll))
+            .field("Node selector", &self.spec.node_selector)
+            .field("Spread by", or_blank(self.spec.spread_by.as_ref()))
+            .field("Reschedule after", self.spec.reschedule_after)
+            .field("Pod labels", &self.spec.pod_labels)
+            .field("Labels", &self.spec.labels)
+            .field("Farm", or_blank(self.status.farm.as_ref()))
+            .block("Pods", pods_block(client, Query::default().owner(self.id)).await?)
+            .block("Overlaps", overlaps.join("\n"))
+            .block("Manifest", yaml(&self.spec.manifest)?))
+    }
+
+    async fn find(client: &Client, name: &str) -> anyhow::Result<RcId> {
+        let of_app = |all: &[Rc]| all.iter().filter(|rc| rc.app().as_str() == name).map(|rc| rc.id).collect();
+        find::by_id_or_app(client, name, of_app).await
+    }
+
+    fn short_name(&self) -> String {
+        self.id.short()
+    }
+
+    fn sort(rcs: &mut [&Self]) {
+        rcs.sort_by_key(|rc| (rc.app().clone(), rc.meta.created_at));
+    }
+}
+
+fn overlap_line(overlap: &Overlap) -> String {
+    let nodes: Vec<&str> = overlap.nodes.iter().map(|node| node.as_str()).collect();
+    format!("RC {} ({}) also wants {}", overlap.id.short(), overlap.node_selector, nodes.join(", "))
+}

@@ -1,0 +1,133 @@
+//! Following a roll to its outcome: a live bar on a terminal, and a line for each change elsewhere.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::kinds::failing_pods;
+use super::output::Verbatim;
+use super::terminal::{indented, note, one_line, warn};
+use crate::client::{Client, Query};
+use crate::model::{Event, Phase, Roll, RollId};
+
+/// Long enough for a server's restart or a database's failover, yet a CI job does not hang for ever.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+
+/// The roll once it has an outcome, or as it stands at the end of `timeout`.
+pub(crate) async fn follow(
+    client: &Client,
+    id: RollId,
+    timeout: Option<Duration>,
+) -> anyhow::Result<Verbatim<Roll>> {
+    let mut roll = client.get::<Verbatim<Roll>>(&id).await?;
+    let watching = watch_until_outcome(client, &mut roll);
+    tokio::time::timeout(timeout.unwrap_or(Duration::MAX), watching).await.unwrap_or(Ok(()))?;
+    Ok(roll)
+}
+
+async fn watch_until_outcome(client: &Client, roll: &mut Verbatim<Roll>) -> anyhow::Result<()> {
+    let mut watch = client.watch::<Verbatim<Roll>>(&Query::default().app(&roll.app));
+    let mut progress = Progress::new();
+    let mut outage: Option<Instant> = None;
+    let mut listed = false;
+    while !roll.has_outcome() {
+        progress.show(roll);
+        let event = match watch.next().await {
+            Err(error)
+                if error.is_transient() && outage.is_none_or(|began| began.elapsed() < LONGEST_OUTAGE) =>
+            {
+                if outage.is_none() {
+                    progress.bar.suspend(|| warn(format_args!("{error}; still waiting for the roll")));
+                    outage = Some(Instant::now());
+                }
+                continue;
+            }
+            event => event.with_context(|| format!("lost sight of roll {}", roll.id.short()))?,
+        };
+        outage = None;
+        match event {
+            Event::Put { object, .. } if object.id == roll.id => (*roll, listed) = (object, true),
+            Event::Delete { object, .. } if object.id == roll.id && object.has_outcome() => *roll = object,
+            Event::Delete { object, .. } if object.id == roll.id => {
+                bail!("roll {} was deleted", roll.id.short())
+            }
+            Event::Synced { .. } if !listed => bail!("roll {} no longer exists", roll.id.short()),
+            Event::Expired => listed = false,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// How a wait ended, with the reason and the failing pods' last lines of output.
+pub(crate) fn account(roll: &Roll) -> String {
+    let status = &roll.status;
+    let outcome = match status.phase {
+        Phase::Succeeded => {
+            format!("succeeded: {} of {} new pods are healthy", status.new.healthy, roll.replicas)
+        }
+        Phase::RolledBack => "was rolled back".to_owned(),
+        Phase::Failed => "failed".to_owned(),
+        Phase::Cancelled | Phase::Superseded => format!("was {}", status.phase),
+        Phase::Paused if roll.has_outcome() => "failed and is paused".to_owned(),
+        Phase::Running | Phase::Holding | Phase::Paused | Phase::RollingBack | Phase::Unrecognized => {
+            format!("is still {}, and the time to wait is up", phase_in_words(roll))
+        }
+    };
+    let mut lines = vec![format!("Roll {} of {} {outcome}.", roll.id.short(), roll.app)];
+    let reason = status.reason.as_ref().map(|reason| reason.message.as_str());
+    let failure = status.failure.as_ref().map(|failure| failure.message.as_str());
+    let failure = failure.filter(|failure| reason.is_none_or(|reason| !reason.contains(failure)));
+    lines.extend(failure.into_iter().chain(reason).map(one_line));
+    if !status.failing_pods.is_empty() {
+        lines.push(indented(&failing_pods(&status.failing_pods), "  "));
+    }
+    lines.join("\n")
+}
+
+fn phase_in_words(roll: &Roll) -> String {
+    roll.status.phase.to_string().replace('_', " ")
+}
+
+struct Progress {
+    /// Hidden unless standard error is a terminal.
+    bar: ProgressBar,
+    last_line: String,
+}
+
+impl Progress {
+    fn new() -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner} {bar:20.green} {prefix}  {elapsed}\n  {wide_msg:.dim}")
+                .expect("the template is valid");
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { bar, last_line: String::new() }
+    }
+
+    fn show(&mut self, roll: &Roll) {
+        let status = &roll.status;
+        let (done, goal, which) = match status.phase {
+            Phase::RollingBack => (status.old.healthy, status.old.desired + status.new.desired, "old"),
+            _ => (status.new.healthy, roll.replicas, "new"),
+        };
+        let phase = phase_in_words(roll);
+        let counts =
+            format!("{phase}: {done}/{goal} {which}, {} available, floor {}", status.available, status.floor);
+        let reason = status.reason.as_ref().map(|reason| one_line(&reason.message)).unwrap_or_default();
+        let line = format!("{counts}. {reason}");
+        if line == self.last_line {
+            return;
+        }
+        if self.bar.is_hidden() {
+            note(line.trim_end());
+        } else {
+            self.bar.set_length(goal.into());
+            self.bar.set_position(done.into());
+            self.bar.set_prefix(counts);
+            self.bar.set_message(reason);
+            self.bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        self.last_line = line;
+    }
+}

@@ -1,0 +1,108 @@
+//! `rollfarm demo`: a whole cluster on this host, and one app's good and bad releases.
+//!
+//! The server and the agents are this same binary, run as a user would run them, and all that the
+//! demo does to them goes through the public API.
+
+mod cluster;
+mod program;
+mod service;
+mod story;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use clap::builder::BoolishValueParser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cli::{note, say};
+use crate::client::Client;
+use crate::logging::LogArgs;
+use crate::postgres::Programs;
+use cluster::Cluster;
+pub(crate) use service::Service;
+
+#[derive(clap::Args)]
+pub(crate) struct Demo {
+    /// Stop everything after the last release, and do not stay up
+    #[arg(long, env = "ROLLFARM_EXIT", value_parser = BoolishValueParser::new())]
+    exit: bool,
+    /// The server's address [default: 127.0.0.1:7640, or a free port if that is taken]
+    #[arg(long, env = "ROLLFARM_LISTEN", value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// The folder of PostgreSQL's initdb and postgres [default: search for it]
+    #[arg(long, env = "ROLLFARM_POSTGRES_BIN", value_name = "DIR")]
+    postgres_bin: Option<PathBuf>,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+impl Demo {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        self.log.init();
+        // The server would do this too, but it has no terminal on which to ask or to show progress.
+        Programs::find_or_install(self.postgres_bin.as_deref(), None).await?;
+
+        let told_to_stop = told_to_stop().context("cannot listen for signals")?;
+        let mut cluster = Cluster::new(self.postgres_bin.clone())?;
+        let outcome = tokio::select! {
+            outcome = self.play(&mut cluster) => Some(outcome),
+            () = told_to_stop => None,
+        };
+        note("\nStopping the pods, the agents, the server and PostgreSQL.");
+        let stopped = cluster.stop().await;
+        match outcome {
+            Some(outcome) => outcome.and(stopped)?,
+            None if self.exit && stopped.is_ok() => bail!("the demo was interrupted"),
+            None => stopped?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn play(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
+        say("Starting a private PostgreSQL, a server and five agents.")?;
+        let url = cluster.start(self.listen).await?;
+        let client = Client::new(&url, cluster.token())?;
+        let dir = cluster.dir().to_owned();
+        tokio::select! {
+            told = story::tell(&client, &dir) => told?,
+            error = cluster.first_death() => return Err(error),
+        }
+        if self.exit {
+            return Ok(());
+        }
+        say(invitation(&url, cluster))?;
+        // From here on, killing an agent to see what happens is a fair experiment.
+        Err(cluster.server_death().await)
+    }
+}
+
+/// The handlers stay in place, so a second Ctrl-C cannot cut the clean-up short.
+fn told_to_stop() -> std::io::Result<impl Future<Output = ()>> {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
+    let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
+    Ok(async move {
+        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    })
+}
+
+fn invitation(url: &str, cluster: &Cluster) -> String {
+    let (token, dir) = (cluster.token(), cluster.dir().display());
+    // As it was typed, since after `cargo run` it is not on the PATH.
+    let rollfarm = std::env::args_os().next().unwrap_or_else(|| "rollfarm".into());
+    let rollfarm = rollfarm.display();
+    format!(
+        "
+The cluster is up at {url}, and its API is described at {url}/docs
+In another terminal, try:
+
+  curl -H 'Authorization: Bearer {token}' {url}/v1/pods
+
+  export ROLLFARM_SERVER={url} ROLLFARM_TOKEN={token}
+  {rollfarm} get pods
+  {rollfarm} roll start hello -f {dir}/v1.yaml
+
+Press Ctrl-C to stop it all and remove its data."
+    )
+}
