@@ -1,7 +1,5 @@
 //! Runs one pod's health check, again and again, for whichever processes it has.
 
-use std::time::Duration;
-
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
@@ -70,7 +68,7 @@ impl Checker {
     pub async fn next(&mut self) {
         let Some(target) = &mut self.target else { return std::future::pending().await };
         let verdict = (&mut target.probe).await;
-        let age: Duration = target.since.elapsed();
+        let age = target.since.elapsed();
         self.checked.record(target.subject, verdict, age);
 
         let due = Instant::now().max(target.due + self.checked.pause_before_next(target.subject, age));

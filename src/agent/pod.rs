@@ -20,6 +20,8 @@ use super::state_file::{self, Outlives};
 const SUPERVISOR_RETRY: Duration = Duration::from_secs(1);
 /// This very program, even after its file has been replaced or removed.
 const OWN_BINARY: &str = "/proc/self/exe";
+/// All that a supervisor gets of the agent's environment, which holds the token.
+const INHERITED: [&str; 2] = ["HOME", "LD_LIBRARY_PATH"];
 
 pub struct LocalPod {
     dir: PodDir,
@@ -112,6 +114,7 @@ impl LocalPod {
             .arg("supervise")
             .arg(self.dir.path())
             .env_clear()
+            .envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .current_dir("/")
             .stdin(lock)
             .stdout(Stdio::null())
