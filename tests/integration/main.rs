@@ -2,4 +2,20 @@
 
 mod support;
 
+mod access;
 mod harness;
+mod input;
+mod layout;
+mod lists;
+mod nodes;
+mod outages;
+mod pods;
+mod private_postgres;
+mod rcs;
+mod repair;
+mod roll_control;
+mod roll_failures;
+mod roll_traps;
+mod rolls;
+mod watching;
+mod writes;

@@ -37,6 +37,7 @@ pub struct Reply {
 
 impl Api {
     pub fn new(url: &str, token: &str) -> Self {
+        #[allow(deprecated, reason = "it is the one provider that the crate is built with")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // With no roots given, each client would read the system's, which is slow in a debug build.
         let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
@@ -164,6 +165,11 @@ impl Call {
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let text = response.text().await?;
         Ok(Reply { call, status, headers, body: serde_json::from_str(&text).unwrap_or_default(), text })
+    }
+
+    /// Leaves the body unread, since a stream's has no end.
+    pub async fn status(self) -> u16 {
+        in_time("the server answers", self.http.execute(self.request)).await.unwrap().status().as_u16()
     }
 
     pub async fn watch(self) -> Watch {

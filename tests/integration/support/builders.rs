@@ -3,6 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::sandbox::next_number;
 use super::{Api, Call};
 
 pub trait With {
@@ -49,6 +50,25 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }
 
+#[track_caller]
+pub fn time(value: &Value) -> chrono::DateTime<chrono::FixedOffset> {
+    chrono::DateTime::parse_from_rfc3339(text(value)).unwrap()
+}
+
+/// Where an RC that is known by its id alone can be read.
+#[track_caller]
+pub fn rc_path(id: &Value) -> String {
+    format!("/v1/rcs/{}", text(id))
+}
+
+/// Asserts that `object` has these top-level fields, whatever else it has.
+#[track_caller]
+pub fn assert_has(object: &Value, fields: Value) {
+    for (name, wanted) in fields.as_object().unwrap() {
+        assert_eq!(object.get(name), Some(wanted), "the field {name} of {object:#}");
+    }
+}
+
 /// One text field of each object.
 pub fn texts<'a>(objects: impl IntoIterator<Item = &'a Value>, field: &str) -> Vec<String> {
     objects.into_iter().map(|object| text(&object[field]).to_owned()).collect()
@@ -93,6 +113,18 @@ impl Api {
                 && status["reason"].is_null()
         })
         .await
+    }
+
+    /// Waits until a farm has planned this RC's app with everything written so far in view.
+    /// That is how a test knows that something has not happened, without sleeping.
+    pub async fn after_next_pass(&self, rc: &Value) -> Value {
+        let mark = json!({"labels": {"pass": next_number().to_string()}});
+        let version = self.patch(&path_of(rc), mark).await.expect(200)["version"].as_u64();
+        self.until(&path_of(rc), |rc| rc["status"]["observed_version"].as_u64() >= version).await
+    }
+
+    pub async fn pod(&self, node: &str, app: &str) -> Value {
+        self.read(&format!("/v1/pods/{node}/{app}")).await
     }
 
     pub async fn create_roll(&self, body: Value) -> Value {

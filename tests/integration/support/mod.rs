@@ -16,19 +16,25 @@ mod api;
 mod builders;
 mod fake_nodes;
 mod history;
+mod hold;
 mod postgres;
 mod process;
+mod rolling;
 mod sandbox;
 mod server;
 mod waiting;
 mod watch;
 
 pub use api::{Api, Call, Reply};
-pub use builders::{With, id_of, manifest, path_of, rc, roll, sha_of, text, texts};
+pub use builders::{
+    With, assert_has, id_of, manifest, path_of, rc, rc_path, roll, sha_of, text, texts, time,
+};
 pub use fake_nodes::{Conduct, FakeFleet, FakeNode};
 pub use history::PodHistory;
+pub use hold::CommitHold;
 pub use postgres::{Database, Postgres, programs};
 pub use process::{Process, is_running, send_signal};
+pub use rolling::{Rolling, v1, v2};
 pub use rustix::process::Signal;
 pub use sandbox::Sandbox;
 pub use serde_json::{Value, json};
