@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 use crate::logging::LogArgs;
-use crate::{agent, cli, demo};
+use crate::{agent, cli, demo, server};
 
 /// Keeps services running on a fleet of hosts and changes their versions without an outage
 #[derive(Parser)]
@@ -18,6 +18,15 @@ struct Rollfarm {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a server: the API and the farms. ROLLFARM_ADMIN_TOKEN sets its admin token
+    Serve {
+        #[command(flatten)]
+        args: server::ServeArgs,
+        #[command(flatten)]
+        log: LogArgs,
+    },
+    /// Tell the database that its files were put back from a backup, before any server starts on it
+    Restored(server::RestoredArgs),
     /// Run this host's pods. They keep running when the agent stops
     Agent {
         #[command(flatten)]
@@ -47,6 +56,11 @@ impl Command {
     /// Each program builds the runtime that it needs, if it needs one.
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Serve { args, log } => {
+                log.init();
+                args.run().map(|()| ExitCode::SUCCESS)
+            }
+            Self::Restored(args) => on_one_thread(args.run()).map(|()| ExitCode::SUCCESS),
             Self::Agent { args, log } => {
                 log.init();
                 args.run().map(|()| ExitCode::SUCCESS)

@@ -4,15 +4,21 @@
 //! [`client`] and the [`model`] that it speaks.
 
 mod agent;
+mod api;
 mod cli;
 pub mod client;
 mod command;
 mod demo;
+mod farm;
+mod feed;
 mod logging;
 pub mod model;
+mod plan;
 // Public only so that the integration tests find PostgreSQL the way the server does.
 #[doc(hidden)]
 pub mod postgres;
+mod server;
+mod store;
 
 #[doc(hidden)]
 pub use command::run;

@@ -10,7 +10,7 @@ use imbl::{HashMap, OrdMap, OrdSet};
 
 use super::{
     App, Filter, Kind, Node, NodeName, Owner, Pod, PodKey, Rc, RcId, Record, Revision, Roll, RollId, Sha,
-    Stored, StoredManifest, Txn,
+    Stored, StoredManifest, Time, Txn,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -31,6 +31,8 @@ pub(crate) struct Fleet {
     /// Pods with an intent, by node.
     load: HashMap<NodeName, u32>,
     silent_nodes: usize,
+    /// The last time that a node came back while the brake was on.
+    pub brake_eased_at: Time,
 }
 
 /// A row that this release cannot read, or could not write back whole.
@@ -54,6 +56,20 @@ impl std::fmt::Display for Damage {
 impl Fleet {
     pub fn get<K: Stored>(&self, key: &K::Key) -> Option<&Arc<K>> {
         K::table(self).get(key)
+    }
+
+    /// The last write of the object that `record` is some state of, if it still exists.
+    pub fn revision_of(&self, record: &Record) -> Option<Revision> {
+        fn of<K: Stored>(fleet: &Fleet, object: &K) -> Option<Revision> {
+            fleet.get::<K>(&object.key()).map(|present| present.meta().revision)
+        }
+        match record {
+            Record::Node(node) => of::<Node>(self, node),
+            Record::Pod(pod) => of::<Pod>(self, pod),
+            Record::Rc(rc) => of::<Rc>(self, rc),
+            Record::Roll(roll) => of::<Roll>(self, roll),
+            Record::Manifest(manifest) => of::<StoredManifest>(self, manifest),
+        }
     }
 
     pub fn pod(&self, node: &NodeName, app: &App) -> Option<&Arc<Pod>> {
@@ -154,14 +170,16 @@ impl Fleet {
         })
     }
 
-    /// A damaged row that `txn` would overwrite.
-    pub fn damage_written_by(&self, txn: &Txn) -> Option<&Damage> {
+    pub fn damage_at(&self, record: &Record) -> Option<&Damage> {
         if self.damaged.is_empty() {
             return None;
         }
-        txn.writes
-            .iter()
-            .find_map(|write| self.damage(write.after.row().kind(), &write.after.row().key_text()))
+        self.damage(record.row().kind(), &record.row().key_text())
+    }
+
+    /// A damaged row that `txn` would overwrite.
+    pub fn damage_written_by(&self, txn: &Txn) -> Option<&Damage> {
+        txn.writes.iter().find_map(|write| self.damage_at(&write.after))
     }
 
     pub fn set_damage(&mut self, kind: &str, key: &str, damage: Option<Damage>) {
@@ -179,6 +197,8 @@ impl Fleet {
                 let before = set(&mut self.nodes, node.name.clone(), node, delete);
                 self.silent_nodes += usize::from(!delete && node.is_silent());
                 self.silent_nodes -= usize::from(before.as_ref().is_some_and(|node| node.is_silent()));
+                self.brake_eased_at =
+                    self.brake_eased_at.max(node.memo.returned_under_brake.unwrap_or_default());
                 before.map(Record::Node)
             }
             Record::Pod(pod) => self.apply_pod(pod, delete).map(Record::Pod),

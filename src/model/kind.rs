@@ -216,6 +216,14 @@ impl Stored for Node {
     fn stamp(&mut self, revision: Revision) {
         self.meta.stamp(revision);
     }
+
+    fn memo(&self) -> Option<String> {
+        Some(to_json(&self.memo))
+    }
+
+    fn set_memo(&mut self, json: &str) -> serde_json::Result<()> {
+        serde_json::from_str(json).map(|memo| self.memo = memo)
+    }
 }
 
 impl Kind for Pod {

@@ -54,8 +54,8 @@ pub(crate) use fleet::{Damage, Fleet};
 pub(crate) use kind::{Record, Stored};
 
 pub(crate) use manifest::StoredManifest;
-pub(crate) use pod::{Mark, PodMemo};
+pub(crate) use pod::Mark;
 pub(crate) use rc::RcMemo;
-pub(crate) use roll::{RollClock, RollMemo, RollStart};
+pub(crate) use roll::{RollMemo, RollStart};
 pub(crate) use time::Now;
 pub(crate) use txn::{Guard, Heartbeat, Lease, Receipt, Txn, Write};

@@ -21,6 +21,17 @@ pub struct Node {
     #[serde(flatten)]
     pub meta: Meta,
     pub status: NodeStatus,
+    #[serde(skip)]
+    pub(crate) memo: NodeMemo,
+}
+
+/// What the planners remember about a node. Stored, but never served.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodeMemo {
+    /// When it last came back while the brake was on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returned_under_brake: Option<Time>,
 }
 
 /// The writable fields of a node.
@@ -77,7 +88,7 @@ display_as_on_the_wire!(Scheduling, NodeState);
 
 impl Node {
     pub(crate) fn new(name: NodeName, spec: NodeSpec, now: Time) -> Self {
-        Self { name, spec, meta: Meta::new(now), status: NodeStatus::ready(now) }
+        Self { name, spec, meta: Meta::new(now), status: NodeStatus::ready(now), memo: NodeMemo::default() }
     }
 
     pub fn is_ready(&self) -> bool {

@@ -136,9 +136,9 @@ pub(crate) struct PodMemo {
     pub owner_labels: Labels,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placed_by: Option<Mark>,
-    /// The node of the pod that this one is taking over from.
+    /// The pod that this one is taking over from.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub replaces: Option<NodeName>,
+    pub replaces: Option<(NodeName, Serial)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_since: Option<Time>,
     /// The longest healthy run that has ended.

@@ -171,6 +171,11 @@ pub(crate) struct RollClock {
 
 display_as_on_the_wire!(Phase, RollAction);
 
+impl FailingPod {
+    /// Enough to see a pattern, and little enough to keep a roll's row small.
+    pub(crate) const MOST_SHOWN: usize = 5;
+}
+
 impl Phase {
     pub fn is_finished(self) -> bool {
         match self {
@@ -199,7 +204,8 @@ impl Roll {
     pub(crate) fn check(&self) -> Result<(), FieldError> {
         super::rc::check_replicas(self.replicas)?;
         self.labels.check_count("labels")?;
-        self.rollout.check(self.size(), self.memo.start.total())
+        let start = self.memo.start;
+        self.rollout.check(self.size(), start.old_replicas > 0 && start.total() <= self.size())
     }
 }
 

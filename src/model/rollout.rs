@@ -80,10 +80,10 @@ impl Rollout {
         self.max_in_flight.map_or_else(default, |limit| limit.rounded_up(size)).max(1)
     }
 
-    /// Refuses limits under which a roll from `total` pods to `size` could never finish.
-    pub(crate) fn check(&self, size: u32, total: u32) -> Result<(), FieldError> {
-        // A roll that grows or shrinks has slack of its own, so its floor may be its whole size.
-        let highest = if total == size { self.highest_floor(size) } else { size };
+    /// Refuses limits under which a roll could never finish. One that shrinks, or has nothing to
+    /// replace, does not `need_room` below its size.
+    pub(crate) fn check(&self, size: u32, need_room: bool) -> Result<(), FieldError> {
+        let highest = if need_room { self.highest_floor(size) } else { size };
         if self.floor(size) > highest {
             let way_out = if self.floor(size) > size { "raise replicas" } else { "set max_surge" };
             return Err(FieldError::new(

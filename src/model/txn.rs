@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{App, NodeName, Owner, Record, Revision, Span, Stored, Time};
+use super::{App, NodeName, Owner, Record, Span, Stored, Time};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Txn {
@@ -68,6 +68,12 @@ pub(crate) struct Receipt {
 }
 
 impl Txn {
+    pub fn deleting<K: Stored>(object: &Arc<K>) -> Self {
+        let mut txn = Self::default();
+        txn.delete(object);
+        txn
+    }
+
     /// Creates a row, or replaces `before`.
     pub fn put<K: Stored>(&mut self, before: Option<&Arc<K>>, after: K) {
         let before = before.cloned().map(K::record);

@@ -119,6 +119,7 @@ fn entries_among<'a>(document: &'a Document, known: &[&str]) -> Result<&'a [Entr
     };
     let hint = match nearest(&unknown.key, known) {
         Some(name) => format!("did you mean {name}?"),
+        None if known.is_empty() => "this body takes no fields".to_owned(),
         None => format!("the fields here are {}", known.join(", ")),
     };
     let name = &unknown.key[..unknown.key.floor_char_boundary(100)];

@@ -1,0 +1,4 @@
+fn main() {
+    // The migrations are compiled in, and cargo would not notice a new file among them.
+    println!("cargo:rerun-if-changed=migrations");
+}

@@ -1,0 +1,191 @@
+CREATE FUNCTION rollfarm_micros(moment timestamptz) RETURNS bigint
+LANGUAGE sql STABLE AS $$ SELECT (extract(epoch FROM moment) * 1000000)::bigint $$;
+
+-- A restore or a failover can take history back. When the lineage has changed, or `restored` says so,
+-- the counter jumps to the time in microseconds, past any revision that was ever issued. So no
+-- version or serial is used twice, and every older cursor is refused.
+CREATE FUNCTION rollfarm_check_lineage(restored boolean) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    present text;
+    jumped boolean;
+    head bigint;
+BEGIN
+    SELECT revision INTO head FROM counter FOR UPDATE;
+    present := concat_ws('/', (SELECT system_identifier FROM pg_control_system()),
+        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), 'counter'::regclass::oid);
+    SELECT restored OR coalesce(lineage <> present, false) INTO jumped FROM cluster;
+    IF jumped THEN
+        head := greatest(head + 1, rollfarm_micros(clock_timestamp()));
+        UPDATE counter SET revision = head;
+        UPDATE cluster SET history_start = head;
+        DELETE FROM shards;
+        DELETE FROM farms;
+        -- Agents count on from where they were, and must not be taken for late.
+        UPDATE heartbeats SET sequence = NULL WHERE sequence IS NOT NULL;
+        PERFORM pg_notify('rollfarm', '');
+    END IF;
+    UPDATE cluster
+    SET lineage = present, postmaster_started_at = pg_postmaster_start_time(), counter_oid = 'counter'::regclass;
+    RETURN jumped;
+END $$;
+
+-- Commits a batch of transactions in one call, so the counter is never held across a round trip.
+--
+-- The caller never puts a transaction in a batch with an earlier one that writes what it relies on.
+-- So checking them all against the state before the batch equals checking them one by one, and
+-- each kind of work is one statement however large the batch. Every `*_txn` is a transaction's number.
+CREATE FUNCTION rollfarm_commit(
+    sender text,
+    row_txn integer[], row_kind text[], row_key text[], row_revision bigint[],
+    write_txn integer[], write_kind text[], write_key text[], write_version bigint[], write_node text[],
+    write_app text[], write_healthy_for text[], write_body text[], write_memo text[], write_was text[],
+    write_deleted boolean[], write_ends_txn boolean[],
+    leases jsonb, floors jsonb, silences jsonb, beats jsonb, new_receipts jsonb,
+    -- The revision before the batch. The writes of accepted transactions follow it, in order.
+    OUT head bigint, OUT refused integer[], OUT fenced integer[], OUT late integer[]
+)
+LANGUAGE plpgsql
+-- A plan made while the tables were empty must not scan them once they are large.
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+DECLARE
+    failed integer[];
+    written bigint := 0;
+    is_checked boolean;
+BEGIN
+    SELECT c.revision, (k.postmaster_started_at, k.counter_oid) = (pg_postmaster_start_time(), c.tableoid)
+    INTO head, is_checked FROM counter c, cluster k FOR UPDATE OF c;
+    IF is_checked IS NOT TRUE THEN
+        PERFORM rollfarm_check_lineage(false);
+        SELECT revision INTO head FROM counter;
+    END IF;
+    fenced := '{}';
+    late := '{}';
+
+    refused := ARRAY(
+        SELECT DISTINCT g.txn FROM unnest(row_txn, row_kind, row_key, row_revision) g (txn, kind, key, revision)
+        WHERE g.revision IS DISTINCT FROM
+            (SELECT o.revision FROM objects o WHERE o.kind = g.kind COLLATE "C" AND o.key = g.key COLLATE "C"));
+    IF leases IS NOT NULL THEN
+        fenced := ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(leases) g (txn integer, lock_set integer, shard integer, epoch bigint)
+            WHERE g.epoch IS DISTINCT FROM
+                (SELECT s.epoch FROM shards s WHERE s.lock_set = g.lock_set AND s.shard = g.shard));
+    END IF;
+    IF floors IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(floors) g (txn integer, app text, owners text[], at_least bigint)
+            WHERE g.at_least > (SELECT count(*) FROM (
+                SELECT FROM pods p WHERE p.app = g.app COLLATE "C" AND p.healthy_for = ANY (g.owners) LIMIT g.at_least
+            ) healthy));
+    END IF;
+    IF silences IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(silences) g (txn integer, node text, since timestamptz)
+            JOIN heartbeats h ON h.node = g.node COLLATE "C" WHERE h.seen_at > g.since);
+    END IF;
+    IF new_receipts IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(new_receipts) g (txn integer, key text)
+            JOIN receipts r ON r.key = g.key COLLATE "C");
+    END IF;
+    IF beats IS NOT NULL THEN
+        late := ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(beats) g (txn integer, node text, late_from bigint, window_micros bigint)
+            JOIN heartbeats h ON h.node = g.node COLLATE "C"
+            WHERE h.sequence >= g.late_from AND h.seen_at > now() - g.window_micros * interval '1 microsecond');
+    END IF;
+    failed := refused || fenced || late;
+
+    IF cardinality(write_txn) > 0 THEN
+        WITH accepted AS MATERIALIZED (
+            SELECT head + row_number() OVER (ORDER BY w.position) AS revision, w.*
+            FROM unnest(write_txn, write_kind, write_key, write_version, write_node, write_app, write_healthy_for,
+                        write_body, write_memo, write_was, write_deleted, write_ends_txn) WITH ORDINALITY
+                w (txn, kind, key, version, node, app, healthy_for, body, memo, was, deleted, ends_txn, position)
+            WHERE w.txn <> ALL (failed)
+        ), stored AS (
+            INSERT INTO objects (kind, key, revision, version, node, app, healthy_for, body, memo)
+            SELECT kind, key, revision, coalesce(nullif(version, 0), revision), node, app, healthy_for,
+                   body::json, memo::json
+            FROM accepted WHERE NOT deleted
+            ON CONFLICT (kind, key) DO UPDATE
+            SET revision = excluded.revision, version = excluded.version, healthy_for = excluded.healthy_for,
+                body = excluded.body, memo = excluded.memo
+        )
+        INSERT INTO changes (revision, ends_txn, deleted, kind, key, node, app, body, memo, was)
+        SELECT revision, ends_txn, deleted, kind, key, node, app, body, memo, was FROM accepted;
+        GET DIAGNOSTICS written = ROW_COUNT;
+    END IF;
+    IF true = ANY (write_deleted) THEN
+        WITH gone AS (
+            DELETE FROM objects o USING unnest(write_txn, write_kind, write_key, write_deleted) w (txn, kind, key, deleted)
+            WHERE w.deleted AND w.txn <> ALL (failed) AND o.kind = w.kind COLLATE "C" AND o.key = w.key COLLATE "C"
+            RETURNING o.kind, o.key
+        )
+        DELETE FROM heartbeats h USING gone WHERE gone.kind = 'node' AND h.node = gone.key;
+    END IF;
+    IF beats IS NOT NULL THEN
+        INSERT INTO heartbeats (node, seen_at, sequence)
+        SELECT g.node, clock_timestamp(), g.sequence
+        FROM jsonb_to_recordset(beats) g (txn integer, node text, sequence bigint) WHERE g.txn <> ALL (failed)
+        ON CONFLICT (node) DO UPDATE
+        SET seen_at = excluded.seen_at, sequence = coalesce(excluded.sequence, heartbeats.sequence);
+    END IF;
+    IF new_receipts IS NOT NULL THEN
+        INSERT INTO receipts (key, fingerprint, kind, body, revision)
+        SELECT g.key, g.fingerprint, g.kind, g.body,
+               head + (SELECT count(*) FROM unnest(write_txn) w (txn) WHERE w.txn <= g.txn AND w.txn <> ALL (failed))
+        FROM jsonb_to_recordset(new_receipts) g (txn integer, key text, fingerprint text, kind text, body text)
+        WHERE g.txn <> ALL (failed);
+    END IF;
+
+    IF written > 0 THEN
+        UPDATE counter SET revision = head + written;
+        PERFORM pg_notify('rollfarm', sender);
+    ELSIF new_receipts IS NULL AND is_checked THEN
+        -- Only heartbeats. Losing them in a crash costs nothing, since nodes then get a fresh timeout.
+        PERFORM set_config('synchronous_commit', 'off', true);
+    END IF;
+END $$;
+
+-- Notes that a farm is running, and that none was if the last note is older than `gap`.
+CREATE FUNCTION rollfarm_note_presence(gap interval) RETURNS presence
+LANGUAGE plpgsql AS $$
+DECLARE
+    moment timestamptz := clock_timestamp();
+    noted presence;
+BEGIN
+    UPDATE presence
+    SET alive_at = moment,
+        awake_since = CASE WHEN alive_at < moment - gap THEN moment ELSE awake_since END,
+        away_micros = away_micros
+            + CASE WHEN alive_at < moment - gap THEN rollfarm_micros(moment) - rollfarm_micros(alive_at) ELSE 0 END
+    WHERE alive_at < moment - gap / 4;
+    SELECT * INTO noted FROM presence;
+    IF noted.awake_since <> moment THEN
+        PERFORM set_config('synchronous_commit', 'off', true);
+    END IF;
+    RETURN noted;
+END $$;
+
+-- Takes up to `most` of the shards that are free. It waits for the counter, so every write of an
+-- earlier holder is either at or before the `head` that it returns, or fenced.
+CREATE FUNCTION rollfarm_take_shards(of_set integer, candidates integer[], most integer)
+RETURNS TABLE (taken integer, new_epoch bigint, head bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT revision INTO head FROM counter FOR UPDATE;
+    FOREACH taken IN ARRAY candidates LOOP
+        EXIT WHEN most = 0;
+        CONTINUE WHEN NOT pg_try_advisory_lock(of_set, taken);
+        -- From the clock, so that an epoch is not used again after a restore.
+        INSERT INTO shards VALUES (of_set, taken, rollfarm_micros(clock_timestamp()))
+        ON CONFLICT (lock_set, shard) DO UPDATE SET epoch = greatest(shards.epoch + 1, excluded.epoch)
+        RETURNING epoch INTO new_epoch;
+        most := most - 1;
+        RETURN NEXT;
+    END LOOP;
+END $$;

@@ -1,0 +1,158 @@
+//! Nodes, and their agents' reports.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use utoipa::openapi::HttpMethod;
+
+use super::call::Call;
+use super::error::{ApiError, Code};
+use super::resource::{self, Deletable, Resource};
+use super::route::{Param, Route, Shape};
+use super::verbs;
+use super::write::{self, DRY_RUN, Decision, IF_MATCH};
+use crate::model::document::Document;
+use crate::model::{Fleet, Heartbeat, Node, NodeName, NodeSpec, Now, Report, Time, Txn};
+use crate::plan;
+use crate::store::Outcome;
+
+/// Room for a full node whose every pod sends a log tail.
+const REPORT_LIMIT: usize = 8 * 1024 * 1024;
+/// Reports that change nothing leave together at these intervals, so that thousands share few commits.
+const HEARTBEAT_BEAT: Duration = Duration::from_millis(20);
+/// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
+const REPORT_TRIES: usize = 100;
+
+const IF_NONE_MATCH: Param =
+    Param { name: "If-None-Match", shape: Shape::Header, about: "`*` creates, and never replaces." };
+
+pub(super) fn routes() -> Vec<Route> {
+    let mut routes = verbs::routes::<Node>("Writable: `labels`, `address` and `scheduling`.");
+    routes.extend([
+        verbs::delete_route::<Node>(),
+        Route::new(HttpMethod::Put, verbs::object_path::<Node>(), put)
+            .named("nodes", "put_node", "Create or replace a node")
+            .about("Creating a node counts as its first sign of life. A body that changes nothing writes nothing.")
+            .params(&[IF_MATCH, IF_NONE_MATCH, DRY_RUN])
+            .body::<NodeSpec>()
+            .reply::<Node>(200, "The node as it is now.")
+            .reply::<Node>(201, "The new node.")
+            .errors(&[Code::VersionMismatch, Code::AlreadyExists]),
+        Route::new(HttpMethod::Post, verbs::object_path::<Node>() + "/report", report)
+            .named("nodes", "report_node", "Report what runs on a node")
+            .about("The node's whole reality, and its heartbeat. Send one at each change, and several times in each `node_timeout`.")
+            .params(&[DRY_RUN])
+            .body::<Report>()
+            .body_limit(REPORT_LIMIT)
+            .reply_of(204, "It was taken in, or dropped as late.", None)
+            .errors(&[Code::NotFound]),
+    ]);
+    routes
+}
+
+impl Resource for Node {
+    const NOUN: (&str, &str) = ("a node", "nodes");
+    const KEY_PATH: &str = "{name}";
+    const FILTERS: &[Param] = &[verbs::NODE];
+    const READ_ONLY: &[&str] = &["name"];
+
+    fn writable(&self) -> Document {
+        Document::of(&self.spec)
+    }
+
+    fn revised(&self, body: Document) -> Result<Self, ApiError> {
+        let spec: NodeSpec = body.read()?;
+        spec.check(&self.name)?;
+        Ok(Self { spec, ..self.clone() })
+    }
+
+    fn touch(&mut self, now: Time) {
+        self.meta.touch(now);
+    }
+}
+
+impl Deletable for Node {
+    const DELETION: &str = "Drops its pods too. Refused while it is ready and has some, unless `force=true`.";
+
+    fn deletion(node: &Arc<Self>, fleet: &Fleet, force: bool, _: Now) -> Result<Txn, ApiError> {
+        let pods = fleet.pods_on(&node.name).count();
+        if pods > 0 && node.is_ready() && !force {
+            let detail = format!(
+                "Node {} is ready and has {pods} pod(s). Drain it first, or add ?force=true.",
+                node.name
+            );
+            return Err(ApiError::new(Code::InUse, detail));
+        }
+        let mut txn = Txn::default();
+        fleet.pods_on(&node.name).for_each(|pod| txn.delete(pod));
+        txn.delete(node);
+        Ok(txn)
+    }
+}
+
+async fn put(call: Call) -> Result<Response, ApiError> {
+    let name: NodeName = call.key.parse().map_err(|error| ApiError::invalid("name", error))?;
+    let mut body = call.wish()?;
+    resource::strip::<Node>(&mut body)?;
+    write::write(&call, |fleet, now| {
+        let present = resource::lookup::<Node>(fleet, &name)?;
+        call.check_preconditions(present.map(|node| node.meta.version))?;
+        if let Some(before) = present {
+            return verbs::revise(fleet, before, body.clone(), now.at);
+        }
+        let heartbeat =
+            Heartbeat { node: name.clone(), sequence: None, late_from: None, window: call.api.node_timeout };
+        let mut txn = Txn { heartbeat: Some(heartbeat), ..Txn::default() };
+        txn.put(None, Node::new(name.clone(), NodeSpec::default(), now.at).revised(body.clone())?);
+        Ok(Decision::create(txn))
+    })
+    .await
+}
+
+async fn report(call: Call) -> Result<Response, ApiError> {
+    let (api, name, is_dry_run) = (&call.api, call.key::<Node>()?, call.flag(DRY_RUN.name)?);
+    let report: Report = call.document()?.read()?;
+    report.check()?;
+    if is_dry_run || !api.feed.view().nodes.contains_key(&name) {
+        api.feed.sync().await?;
+    }
+    let sequence = report.sequence.and_then(|sequence| i64::try_from(sequence).ok());
+    let done = || Ok(StatusCode::NO_CONTENT.into_response());
+
+    let mut is_recorded = false;
+    for _ in 0..REPORT_TRIES {
+        let mut txn = {
+            let fleet = api.feed.view();
+            plan::report::absorb(
+                &fleet,
+                resource::find::<Node>(&fleet, &name)?,
+                &report,
+                api.database.clock().now().at,
+            )
+        };
+        if is_dry_run || (is_recorded && txn.writes.is_empty()) {
+            return done();
+        }
+        if txn.writes.is_empty() {
+            let micros = api.database.clock().now().at.unix_micros().unsigned_abs()
+                % HEARTBEAT_BEAT.as_micros() as u64;
+            tokio::time::sleep(HEARTBEAT_BEAT - Duration::from_micros(micros)).await;
+        }
+        // Once its own sequence is stored, only a higher one makes this report late.
+        let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));
+        txn.heartbeat = Some(Heartbeat { node: name.clone(), sequence, late_from, window: api.node_timeout });
+        match api.committer.commit(txn).await? {
+            Outcome::Done { .. } if is_recorded => return done(),
+            // Pods that looked unchanged were not guarded, and the view may have been stale about them.
+            Outcome::Done { revision, .. } => {
+                is_recorded = true;
+                api.feed.reach(revision).await?;
+            }
+            Outcome::Late => return done(),
+            Outcome::Refused | Outcome::Fenced => api.feed.sync().await?,
+        }
+    }
+    Err(ApiError::new(Code::Contended, "The node's pods kept changing. Report again."))
+}

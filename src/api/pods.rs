@@ -1,0 +1,41 @@
+//! Pods. Controllers and agents write them; a caller can only label them.
+
+use serde::{Deserialize, Serialize};
+
+use super::error::ApiError;
+use super::resource::Resource;
+use super::route::{Param, Route};
+use super::verbs;
+use crate::model::document::Document;
+use crate::model::{Labels, Pod, Time};
+
+#[derive(Serialize, Deserialize)]
+struct Writable {
+    #[serde(default)]
+    labels: Labels,
+}
+
+pub(super) fn routes() -> Vec<Route> {
+    verbs::routes::<Pod>("Only `labels` is writable, and its RC restores those of its `pod_labels`.")
+}
+
+impl Resource for Pod {
+    const NOUN: (&str, &str) = ("a pod", "pods");
+    const KEY_PATH: &str = "{node}/{app}";
+    const FILTERS: &[Param] = &[verbs::NODE, verbs::APP, verbs::OWNER];
+    const READ_ONLY: &[&str] = &["node", "app", "owner", "intent", "reality", "healthy", "healthy_since"];
+
+    fn writable(&self) -> Document {
+        Document::of(&Writable { labels: self.labels.clone() })
+    }
+
+    fn revised(&self, body: Document) -> Result<Self, ApiError> {
+        let Writable { labels } = body.read()?;
+        labels.replacing(&self.memo.owner_labels, &Labels::default()).check_count("labels")?;
+        Ok(Self { labels, ..self.clone() })
+    }
+
+    fn touch(&mut self, now: Time) {
+        self.meta.touch(now);
+    }
+}

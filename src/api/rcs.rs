@@ -1,0 +1,191 @@
+//! Replication controllers, and the manifests that they bring in.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use utoipa::openapi::HttpMethod;
+use uuid::Uuid;
+
+use super::call::Call;
+use super::error::{ApiError, Code};
+use super::resource::{self, Deletable, Resource};
+use super::route::{Param, Route};
+use super::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
+use super::{farms, reply, verbs};
+use crate::model::document::Document;
+use crate::model::{
+    FieldError, Fleet, List, Manifest, Meta, Now, Overlap, OwnerKind, Pod, Rc, RcId, RcSpec, RollId,
+    Selector, StoredManifest, Time, Txn,
+};
+use crate::plan::Controller;
+
+pub(super) fn routes() -> Vec<Route> {
+    let mut routes = verbs::routes::<Rc>(
+        "`manifest` never changes. While a roll holds it, nor do `replicas` and `disabled`.",
+    );
+    routes.extend([
+        verbs::delete_route::<Rc>(),
+        Route::new(HttpMethod::Post, verbs::collection_path::<Rc>(), create)
+            .named("rcs", "create_rc", "Create an RC")
+            .about("The server makes its `id`. A farm then places its pods, and `status` follows them.")
+            .params(&[IDEMPOTENCY_KEY, DRY_RUN])
+            .body::<RcSpec>()
+            .reply::<Rc>(201, "The new RC.")
+            .errors(&[Code::IdempotencyKeyReused]),
+        Route::new(HttpMethod::Get, verbs::object_path::<Rc>() + "/overlaps", overlaps)
+            .named("rcs", "list_rc_overlaps", "List the controllers that compete with an RC")
+            .about("The other controllers of its app that want pods, and whose selectors match some of the same nodes.")
+            .reply_list::<Overlap>("All of them, in one page.")
+            .errors(&[Code::NotFound]),
+        Route::new(HttpMethod::Get, "/v1/manifests/{sha}", manifest)
+            .named("manifests", "get_manifest", "Get a manifest by its sha")
+            .about("It comes in its canonical spelling, with defaults left out.")
+            .reply::<Manifest>(200, "The manifest.")
+            .errors(&[Code::NotFound]),
+    ]);
+    routes
+}
+
+impl Resource for Rc {
+    const NOUN: (&str, &str) = ("an RC", "RCs");
+    const KEY_PATH: &str = "{id}";
+    const FILTERS: &[Param] = &[verbs::APP];
+    const READ_ONLY: &[&str] = &["id"];
+
+    fn writable(&self) -> Document {
+        Document::of(&self.spec)
+    }
+
+    fn revised(&self, body: Document) -> Result<Self, ApiError> {
+        let spec = read_spec(body)?;
+        if spec.manifest != self.spec.manifest {
+            return Err(ApiError::invalid(
+                "manifest",
+                "an RC's manifest never changes: roll to a new RC instead",
+            ));
+        }
+        match self.status.roll {
+            Some(roll) if (spec.replicas, spec.disabled) != (self.spec.replicas, self.spec.disabled) => {
+                Err(held(self.id, roll))
+            }
+            Some(_) | None => {
+                Ok(Self { spec: RcSpec { manifest: self.spec.manifest.clone(), ..spec }, ..self.clone() })
+            }
+        }
+    }
+
+    fn touch(&mut self, now: Time) {
+        self.meta.touch(now);
+    }
+
+    fn warnings(&self, fleet: &Fleet) -> Vec<String> {
+        shortage(fleet, &self.spec.node_selector, self.spec.replicas).into_iter().collect()
+    }
+
+    fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
+        let reason = farms::lack(fleet, &Controller::of(self), farms)?;
+        let mut rc = self.clone();
+        (rc.status.reason, rc.status.farm) = (Some(reason), None);
+        Some(rc)
+    }
+}
+
+impl Deletable for Rc {
+    const DELETION: &str = "Refused while it wants or has pods, unless `force=true`, which stops them all at once. \
+                            Always refused while a roll holds it.";
+
+    fn deletion(rc: &Arc<Self>, fleet: &Fleet, force: bool, now: Now) -> Result<Txn, ApiError> {
+        if let Some(roll) = rc.status.roll {
+            return Err(held(rc.id, roll));
+        }
+        let pods: Vec<_> = fleet.pods_of(rc.id.into()).filter(|pod| pod.intent.is_some()).collect();
+        if !force && (rc.spec.replicas > 0 || !pods.is_empty()) {
+            let (id, wanted, placed) = (rc.id, rc.spec.replicas, pods.len());
+            let detail = format!(
+                "RC {id} wants {wanted} pod(s) and has {placed}. Scale it to 0 first, or add ?force=true."
+            );
+            return Err(ApiError::new(Code::InUse, detail));
+        }
+        let mut txn = Txn::default();
+        for before in pods {
+            let mut pod = Pod::clone(before);
+            pod.stop(fleet.nodes.get(&pod.node).is_some_and(|node| node.is_ready()), now.at);
+            txn.put(Some(before), pod);
+        }
+        txn.delete(rc);
+        Ok(txn)
+    }
+}
+
+pub(super) fn held(rc: RcId, roll: RollId) -> ApiError {
+    ApiError::new(
+        Code::HeldByRoll,
+        format!("Roll {roll} holds RC {rc}. Wait for it to finish, or cancel it."),
+    )
+}
+
+/// Reads the body of an RC, which may be one that a `GET` returned.
+pub(super) fn read_spec(mut body: Document) -> Result<RcSpec, FieldError> {
+    resource::strip::<Rc>(&mut body)?;
+    body.expand_yaml("manifest")?;
+    body.refuse_nul()?;
+    body.read::<RcSpec>()?.checked()
+}
+
+/// A warning, if fewer nodes match than there are pods to place.
+pub(super) fn shortage(fleet: &Fleet, selector: &Selector, replicas: u32) -> Option<String> {
+    let matching = fleet.nodes.values().filter(|node| node.matches(selector)).take(replicas as usize).count();
+    (matching < replicas as usize)
+        .then(|| format!("{replicas} pod(s) are wanted, but {matching} node(s) match {selector}, and a node runs one pod of an app"))
+}
+
+/// Adds the manifest's own row, from which agents fetch it, to the front of a transaction that needs it.
+pub(super) fn store_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) {
+    let sha = manifest.sha();
+    match fleet.manifests.get(&sha) {
+        Some(row) => txn.rely_on(row),
+        None => {
+            txn.put(None, StoredManifest { sha, manifest: manifest.clone(), meta: Meta::new(now) });
+            txn.writes.rotate_right(1);
+        }
+    }
+}
+
+async fn create(call: Call) -> Result<Response, ApiError> {
+    let (spec, id) = (read_spec(call.wish()?)?, RcId::from(Uuid::new_v4()));
+    write::write(&call, |fleet, now| {
+        let (rc, mut txn) = (Rc::new(id, spec.clone(), now.at), Txn::default());
+        let warnings = rc.warnings(fleet);
+        txn.put(None, rc);
+        store_manifest(&mut txn, fleet, &spec.manifest, now.at);
+        Ok(Decision::create(txn).warn(spec.manifest.warnings()).warn(warnings))
+    })
+    .await
+}
+
+async fn overlaps(call: Call) -> Result<Response, ApiError> {
+    let id = call.key::<Rc>()?;
+    call.api.feed.sync().await?;
+    let fleet = call.api.feed.view();
+    let rc = resource::find::<Rc>(&fleet, &id)?;
+    let ours: Vec<_> = fleet.nodes.values().filter(|node| node.matches(&rc.spec.node_selector)).collect();
+    let overlap = |other: &Arc<Rc>| {
+        let node_selector = other.spec.node_selector.clone();
+        let nodes: Vec<_> =
+            ours.iter().filter(|node| node.matches(&node_selector)).map(|node| node.name.clone()).collect();
+        (!nodes.is_empty()).then_some(Overlap { kind: OwnerKind::Rc, id: other.id, node_selector, nodes })
+    };
+    let items = fleet.rcs_wanting_pods(rc.app()).filter(|other| other.id != id).filter_map(overlap).collect();
+    reply::json(&List { items, revision: fleet.revision, next: None })
+}
+
+async fn manifest(call: Call) -> Result<Response, ApiError> {
+    let sha = call.key::<StoredManifest>()?;
+    call.api.feed.sync().await?;
+    let fleet = call.api.feed.view();
+    // One with fields that this release drops would no longer be the manifest that the sha names.
+    if let Some(damage) = fleet.damage(<StoredManifest as crate::model::Kind>::NAME, &sha) {
+        return Err(damage.into());
+    }
+    reply::json(&resource::find::<StoredManifest>(&fleet, &sha)?.manifest)
+}

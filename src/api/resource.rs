@@ -1,0 +1,91 @@
+//! What a kind must say about itself to get the generic routes.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use utoipa::ToSchema;
+
+use super::error::ApiError;
+use super::route::Param;
+use crate::model::document::{Document, fields_of};
+use crate::model::{FieldError, Fleet, Selector, Stored, Time, Txn};
+
+/// What a `GET` shows of every kind and a write cannot set.
+const SERVER_FIELDS: [&str; 4] = ["version", "created_at", "updated_at", "status"];
+
+pub(super) trait Resource: Stored + ToSchema {
+    /// How the manual names one, and several.
+    const NOUN: (&'static str, &'static str);
+    /// The part of its path below the collection, such as `{name}`.
+    const KEY_PATH: &'static str;
+    /// The filters that its list takes besides `selector`.
+    const FILTERS: &'static [Param];
+    /// Fields of its own that a `GET` shows and a write cannot set.
+    const READ_ONLY: &'static [&'static str];
+
+    /// The fields that a patch is merged into.
+    fn writable(&self) -> Document;
+
+    /// The object with the writable fields of `body`. The version is the caller's to raise.
+    fn revised(&self, body: Document) -> Result<Self, ApiError>;
+
+    fn touch(&mut self, now: Time);
+
+    /// What is accepted about it, but worth knowing.
+    fn warnings(&self, _fleet: &Fleet) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The object as a read shows it when no live farm will run it; `None` if one will, or none need.
+    fn without_farm(&self, _fleet: &Fleet, _farms: &[Selector]) -> Option<Self> {
+        None
+    }
+}
+
+pub(super) trait Deletable: Resource {
+    /// When a deletion is refused, and what else it removes.
+    const DELETION: &'static str;
+
+    /// The transaction that deletes it, with the object itself as its last write.
+    fn deletion(
+        this: &Arc<Self>,
+        fleet: &Fleet,
+        force: bool,
+        now: crate::model::Now,
+    ) -> Result<Txn, ApiError>;
+}
+
+/// Drops the server's own fields, so that what a `GET` returned can be sent back.
+pub(super) fn strip<K: Resource>(body: &mut Document) -> Result<(), FieldError> {
+    if body
+        .get("kind")
+        .is_some_and(|kind| kind.read::<Option<String>>().ok().flatten().is_some_and(|kind| kind != K::NAME))
+    {
+        return Err(FieldError::new("kind", format!("this route is for the kind {}", K::NAME)));
+    }
+    body.split_off(&["kind"]);
+    body.split_off(&SERVER_FIELDS);
+    body.split_off(K::READ_ONLY);
+    Ok(())
+}
+
+/// Reads a body whose fields belong to two types, as if the second were flattened into the first.
+pub(super) fn read_both<A: DeserializeOwned, B: DeserializeOwned>(
+    mut body: Document,
+) -> Result<(A, B), FieldError> {
+    body.expect_fields(&[fields_of::<A>(), fields_of::<B>()].concat())?;
+    let second = body.split_off(fields_of::<B>());
+    Ok((body.read()?, second.read()?))
+}
+
+pub(super) fn find<'a, K: Stored>(fleet: &'a Fleet, key: &K::Key) -> Result<&'a Arc<K>, ApiError> {
+    lookup(fleet, key)?.ok_or_else(|| ApiError::not_found::<K>(key))
+}
+
+/// A row that cannot be read is an error, and never counts as absent.
+pub(super) fn lookup<'a, K: Stored>(fleet: &'a Fleet, key: &K::Key) -> Result<Option<&'a Arc<K>>, ApiError> {
+    match fleet.damage(K::NAME, key).filter(|damage| !damage.readable) {
+        Some(damage) => Err(damage.into()),
+        None => Ok(fleet.get(key)),
+    }
+}

@@ -1,0 +1,211 @@
+//! Declaring a route: its handler and its OpenAPI operation, from one description.
+//!
+//! utoipa's attribute macro cannot describe a handler that is generic over a kind, so operations
+//! are built here. A query parameter that a route does not declare is refused, so the document
+//! cannot leave one out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{RawPathParams, Request, State};
+use axum::response::Response;
+use axum::routing::{MethodFilter, MethodRouter};
+use utoipa::ToSchema;
+use utoipa::openapi::path::{Operation, OperationBuilder, ParameterBuilder, ParameterIn};
+use utoipa::openapi::request_body::RequestBodyBuilder;
+use utoipa::openapi::{
+    Content, HttpMethod, ObjectBuilder, PathItem, PathsBuilder, Ref, RefOr, Required, ResponseBuilder,
+    Schema, Type,
+};
+use utoipa_axum::router::UtoipaMethodRouter;
+
+use super::Api;
+use super::call::Call;
+use super::error::{ApiError, Code};
+use crate::model::Problem;
+
+/// Several times the largest manifest.
+const DEFAULT_BODY_LIMIT: usize = 1024 * 1024;
+
+/// A query parameter or a request header.
+#[derive(Clone, Copy)]
+pub(super) struct Param {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub about: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Text,
+    Flag,
+    Number,
+    Header,
+}
+
+/// What a route accepts.
+pub(super) struct Intake {
+    pub query: Vec<&'static str>,
+    pub body_limit: usize,
+}
+
+type Mount = Box<dyn FnOnce(MethodFilter, Arc<Intake>) -> MethodRouter<Arc<Api>>>;
+
+pub(super) struct Route {
+    method: HttpMethod,
+    path: String,
+    operation: OperationBuilder,
+    schemas: Vec<(String, RefOr<Schema>)>,
+    errors: Vec<Code>,
+    intake: Intake,
+    mount: Mount,
+}
+
+impl Route {
+    pub fn new<H, F>(method: HttpMethod, path: impl Into<String>, handler: H) -> Self
+    where
+        H: Fn(Call) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<Response, ApiError>> + Send,
+    {
+        let mount: Mount = Box::new(move |filter, intake| {
+            let serve = move |State(api),
+                              path: Result<RawPathParams, RawPathParamsRejection>,
+                              request: Request| async move {
+                handler(Call::read(api, &intake, path, request).await?).await
+            };
+            axum::routing::on(filter, serve)
+        });
+        let intake = Intake { query: Vec::new(), body_limit: DEFAULT_BODY_LIMIT };
+        let path = path.into();
+        let operation = path_parameters(&path).fold(OperationBuilder::new(), OperationBuilder::parameter);
+        Self { method, path, operation, schemas: Vec::new(), errors: Vec::new(), intake, mount }
+    }
+
+    /// `id` becomes a function's name in generated clients, so it never changes.
+    pub fn named(mut self, tag: &str, id: impl Into<String>, summary: impl Into<String>) -> Self {
+        self.operation = self.operation.tag(tag).operation_id(Some(id)).summary(Some(summary));
+        self
+    }
+
+    pub fn about(mut self, description: impl Into<String>) -> Self {
+        self.operation = self.operation.description(Some(description));
+        self
+    }
+
+    pub fn params(mut self, params: &[Param]) -> Self {
+        for param in params {
+            let (place, value_type) = match param.shape {
+                Shape::Text => (ParameterIn::Query, Type::String),
+                Shape::Flag => (ParameterIn::Query, Type::Boolean),
+                Shape::Number => (ParameterIn::Query, Type::Integer),
+                Shape::Header => (ParameterIn::Header, Type::String),
+            };
+            self.intake.query.extend((param.shape != Shape::Header).then_some(param.name));
+            let parameter = parameter(param.name, place, value_type, param.about).required(Required::False);
+            self.operation = self.operation.parameter(parameter);
+        }
+        self
+    }
+
+    pub fn body<T: ToSchema>(mut self) -> Self {
+        let schema = self.schema::<T>();
+        self.body_of(schema, &["application/json", "application/yaml"])
+    }
+
+    pub fn body_of(mut self, schema: RefOr<Schema>, media_types: &[&str]) -> Self {
+        let body = RequestBodyBuilder::new().required(Some(Required::True));
+        let body = media_types
+            .iter()
+            .fold(body, |body, media| body.content(*media, Content::new(Some(schema.clone()))));
+        self.operation = self.operation.request_body(Some(body.build()));
+        self.errors(&[Code::Unreadable, Code::TooLarge])
+    }
+
+    pub fn body_limit(mut self, bytes: usize) -> Self {
+        self.intake.body_limit = bytes;
+        self
+    }
+
+    pub fn reply<T: ToSchema>(mut self, status: u16, description: &str) -> Self {
+        let schema = self.schema::<T>();
+        self.reply_of(status, description, Some(("application/json", schema)))
+    }
+
+    /// Answers 200 with a page of `T`, under a schema of its own name.
+    pub fn reply_list<T: ToSchema>(mut self, description: &str) -> Self {
+        let (name, list) = (format!("{}List", T::name()), super::openapi::list_of(self.schema::<T>()));
+        self.schemas.push((name.clone(), list));
+        self.reply_of(200, description, Some(("application/json", Ref::from_schema_name(name).into())))
+    }
+
+    pub fn reply_of(
+        mut self,
+        status: u16,
+        description: &str,
+        content: Option<(&str, RefOr<Schema>)>,
+    ) -> Self {
+        let response = ResponseBuilder::new().description(description);
+        let response = content
+            .into_iter()
+            .fold(response, |response, (media, schema)| response.content(media, Content::new(Some(schema))));
+        self.operation = self.operation.response(status.to_string(), response);
+        self
+    }
+
+    pub fn errors(mut self, codes: &[Code]) -> Self {
+        self.errors.extend(codes);
+        self
+    }
+
+    /// Registers `T` and all that it refers to, and returns a reference to it.
+    pub fn schema<T: ToSchema>(&mut self) -> RefOr<Schema> {
+        self.schemas.push((T::name().into(), T::schema()));
+        T::schemas(&mut self.schemas);
+        Ref::from_schema_name(T::name()).into()
+    }
+
+    pub fn build(mut self) -> UtoipaMethodRouter<Arc<Api>> {
+        let is_guarded = self.path.starts_with("/v1/");
+        if is_guarded {
+            self.errors.extend([Code::Unauthorized, Code::WrongCluster, Code::Invalid, Code::DatabaseAway]);
+        }
+        let mut by_status: BTreeMap<u16, Vec<String>> = BTreeMap::new();
+        for code in std::mem::take(&mut self.errors) {
+            by_status.entry(code.status().as_u16()).or_default().push(format!("`{}`", code.name()));
+        }
+        for (status, codes) in by_status {
+            let problem = self.schema::<Problem>();
+            self = self.reply_of(status, &codes.join(", "), Some(("application/problem+json", problem)));
+        }
+        let mut operation: Operation = self.operation.build();
+        operation.security = (!is_guarded).then(Vec::new);
+        let filter = match self.method {
+            HttpMethod::Post => MethodFilter::POST,
+            HttpMethod::Put => MethodFilter::PUT,
+            HttpMethod::Patch => MethodFilter::PATCH,
+            HttpMethod::Delete => MethodFilter::DELETE,
+            _ => MethodFilter::GET,
+        };
+        let paths = PathsBuilder::new().path(self.path, PathItem::new(self.method, operation)).build();
+        (self.schemas, paths, (self.mount)(filter, Arc::new(self.intake)))
+    }
+}
+
+fn parameter(name: &str, place: ParameterIn, value_type: Type, about: &str) -> ParameterBuilder {
+    let schema = ObjectBuilder::new().schema_type(value_type);
+    ParameterBuilder::new().name(name).parameter_in(place).description(Some(about)).schema(Some(schema))
+}
+
+fn path_parameters(path: &str) -> impl Iterator<Item = ParameterBuilder> {
+    path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
+        let about = match name {
+            "node" => "The name of the pod's node.",
+            "app" => "The pod's app.",
+            "sha" => "The manifest's sha.",
+            "id" => "The object's id.",
+            _ => "The object's name.",
+        };
+        parameter(name, ParameterIn::Path, Type::String, about).required(Required::True)
+    })
+}

@@ -1,0 +1,199 @@
+//! Get, list, patch and delete, written once for every kind.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use utoipa::openapi::schema::AdditionalProperties;
+use utoipa::openapi::{HttpMethod, ObjectBuilder};
+
+use super::call::Call;
+use super::error::{ApiError, Code};
+use super::resource::{self, Deletable, Resource};
+use super::route::{Param, Route, Shape};
+use super::write::{self, DRY_RUN, Decision, IF_MATCH};
+use super::{reply, watch};
+use crate::model::document::Document;
+use crate::model::{Filter, Fleet, List, Time, Txn};
+
+const DEFAULT_PAGE: u64 = 500;
+const LARGEST_PAGE: u64 = 5000;
+
+pub(super) const SELECTOR: Param = Param {
+    name: "selector",
+    shape: Shape::Text,
+    about: "Only objects whose labels match. Blank matches all.",
+};
+pub(super) const NODE: Param =
+    Param { name: "node", shape: Shape::Text, about: "Only this node, or the pods on it." };
+pub(super) const APP: Param = Param { name: "app", shape: Shape::Text, about: "Only objects of this app." };
+pub(super) const OWNER: Param =
+    Param { name: "owner", shape: Shape::Text, about: "Only the pods of the controller with this id." };
+const PAGING: [Param; 2] = [
+    Param {
+        name: "limit",
+        shape: Shape::Number,
+        about: "The most items in a page: 1 to 5000, and 500 by default.",
+    },
+    Param { name: "after", shape: Shape::Text, about: "The `next` of the page before." },
+];
+const WATCH: Param = Param {
+    name: "watch",
+    shape: Shape::Flag,
+    about: "Answer with the event stream that `GET /v1/watch` describes, and not with a page.",
+};
+const FORCE: Param = Param { name: "force", shape: Shape::Flag, about: "Delete it even though it has pods." };
+
+pub(super) fn collection_path<K: Resource>() -> String {
+    format!("/v1/{}", K::COLLECTION)
+}
+
+pub(super) fn object_path<K: Resource>() -> String {
+    format!("/v1/{}/{}", K::COLLECTION, K::KEY_PATH)
+}
+
+/// List, get and patch. `patchable` says what a patch may change.
+pub(super) fn routes<K: Resource>(patchable: &str) -> Vec<Route> {
+    let ((one, many), tag) = (K::NOUN, K::COLLECTION);
+    let patch_schema = ObjectBuilder::new().additional_properties(Some(AdditionalProperties::FreeForm(true)));
+    let patch_schema =
+        patch_schema.examples([serde_json::json!({"labels": {"team": "search", "retired": null}})]);
+    vec![
+        Route::new(HttpMethod::Get, collection_path::<K>(), list::<K>)
+            .named(tag, format!("list_{tag}"), format!("List or watch {many}"))
+            .about("Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.")
+            .params(&[SELECTOR])
+            .params(K::FILTERS)
+            .params(&PAGING)
+            .params(&[WATCH])
+            .params(&watch::PARAMS)
+            .reply_list::<K>("One page.")
+            .errors(&[Code::HistoryGone, Code::UnreadableRow]),
+        Route::new(HttpMethod::Get, object_path::<K>(), get::<K>)
+            .named(tag, format!("get_{}", K::NAME), format!("Get {one}"))
+            .about("Sees every write that any server acknowledged before the call. `ETag` holds its version.")
+            .reply::<K>(200, "The object.")
+            .errors(&[Code::NotFound, Code::UnreadableRow]),
+        Route::new(HttpMethod::Patch, object_path::<K>(), patch::<K>)
+            .named(tag, format!("patch_{}", K::NAME), format!("Change {one}"))
+            .about(format!("A JSON merge patch: null removes a key, or puts a field back to its default. {patchable}"))
+            .params(&[IF_MATCH, DRY_RUN])
+            .body_of(patch_schema.into(), &["application/json", "application/yaml"])
+            .reply::<K>(200, "The object as it is now.")
+            .errors(&[Code::NotFound, Code::HeldByRoll, Code::WrongPhase, Code::VersionMismatch]),
+    ]
+}
+
+pub(super) fn delete_route<K: Deletable>() -> Route {
+    Route::new(HttpMethod::Delete, object_path::<K>(), delete::<K>)
+        .named(K::COLLECTION, format!("delete_{}", K::NAME), format!("Delete {}", K::NOUN.0))
+        .about(K::DELETION)
+        .params(&[FORCE, IF_MATCH, DRY_RUN])
+        .reply_of(204, "It is gone.", None)
+        .errors(&[Code::NotFound, Code::InUse, Code::HeldByRoll, Code::VersionMismatch])
+}
+
+/// The filter in the query. Only parameters that the route declares can be there.
+pub(super) fn filter(call: &Call, kinds: Vec<&'static str>) -> Result<Filter, ApiError> {
+    let is_blank = call.text(SELECTOR.name).is_some_and(|text| text.trim().is_empty());
+    if call.text(OWNER.name) == Some("") {
+        return Err(ApiError::invalid(OWNER.name, "cannot be blank"));
+    }
+    Ok(Filter {
+        kinds,
+        selector: if is_blank { None } else { call.param(SELECTOR.name)? },
+        node: call.param(NODE.name)?,
+        app: call.param(APP.name)?,
+        owner: call.text(OWNER.name).map(str::to_owned),
+    })
+}
+
+/// Warnings for the unreadable rows that a list must leave out. For one node's pods that is an
+/// error, because its agent would take the silence for an order to stop.
+pub(super) fn omissions(fleet: &Fleet, filter: &Filter) -> Result<Vec<String>, ApiError> {
+    let unreadable = fleet.damaged().filter(|damage| !damage.readable);
+    let mut omitted = unreadable
+        .filter(|damage| filter.may_match(&damage.kind, damage.node.as_ref(), damage.app.as_ref()))
+        .peekable();
+    match omitted.peek() {
+        Some(&damage) if filter.node.is_some() => Err(damage.into()),
+        _ => Ok(omitted.map(|damage| format!("this answer is incomplete: {damage}")).collect()),
+    }
+}
+
+async fn get<K: Resource>(call: Call) -> Result<Response, ApiError> {
+    let key = call.key::<K>()?;
+    call.api.feed.sync().await?;
+    let farms = call.api.live_farms.selectors(&call.api.database).await?;
+    let fleet = call.api.feed.view();
+    let object = resource::find::<K>(&fleet, &key)?;
+    let response = reply::json(object.without_farm(&fleet, &farms).as_ref().unwrap_or(object))?;
+    Ok(reply::with_etag(response, object.meta().version))
+}
+
+async fn list<K: Resource>(call: Call) -> Result<Response, ApiError> {
+    let (filter, is_watch) = (filter(&call, vec![K::NAME])?, call.flag(WATCH.name)?);
+    let misplaced: &[Param] = if is_watch { &PAGING } else { &watch::PARAMS };
+    if let Some(param) = misplaced.iter().find(|param| call.text(param.name).is_some()) {
+        let message = if is_watch { "a watch has no pages" } else { "this needs watch=true" };
+        return Err(ApiError::invalid(param.name, message));
+    }
+    if is_watch {
+        return watch::stream(&call, filter).await;
+    }
+    let limit = call.number("limit")?.unwrap_or(DEFAULT_PAGE);
+    if !(1..=LARGEST_PAGE).contains(&limit) {
+        return Err(ApiError::invalid("limit", format!("must be from 1 to {LARGEST_PAGE}")));
+    }
+    let after = call.param::<K::Key>("after")?;
+
+    call.api.feed.sync().await?;
+    let farms = call.api.live_farms.selectors(&call.api.database).await?;
+    let fleet = call.api.feed.view();
+    let mut matching = fleet.select::<K>(&filter, after.as_ref());
+    let shown = |object: Arc<K>| object.without_farm(&fleet, &farms).map_or(object, Arc::new);
+    let items: Vec<_> = matching.by_ref().take(limit as usize).map(shown).collect();
+    let next = matching.next().and(items.last()).map(|last| last.key().to_string());
+    let response = reply::json(&List { items, revision: fleet.revision, next })?;
+    Ok(reply::with_warnings(response, omissions(&fleet, &filter)?))
+}
+
+async fn patch<K: Resource>(call: Call) -> Result<Response, ApiError> {
+    let (key, mut patch) = (call.key::<K>()?, call.wish()?);
+    resource::strip::<K>(&mut patch)?;
+    write::write(&call, |fleet, now| {
+        let before = resource::find::<K>(fleet, &key)?;
+        call.check_preconditions(Some(before.meta().version))?;
+        let mut body = before.writable();
+        body.merge(&patch);
+        revise(fleet, before, body, now.at)
+    })
+    .await
+}
+
+/// Gives an object the writable fields of `body`. If they are what it has, nothing is written.
+pub(super) fn revise<K: Resource>(
+    fleet: &Fleet,
+    before: &Arc<K>,
+    body: Document,
+    now: Time,
+) -> Result<Decision, ApiError> {
+    let mut after = before.revised(body)?;
+    if after != **before {
+        after.touch(now);
+    }
+    let (warnings, mut txn) = (after.warnings(fleet), Txn::default());
+    txn.update(before, after);
+    Ok(Decision::change(before, txn).warn(warnings))
+}
+
+async fn delete<K: Deletable>(call: Call) -> Result<Response, ApiError> {
+    let (key, force) = (call.key::<K>()?, call.flag(FORCE.name)?);
+    // What goes with it must be whole, and no guard covers a pod that the view has not seen.
+    call.api.feed.sync().await?;
+    write::write(&call, |fleet, now| {
+        let object = resource::find::<K>(fleet, &key)?;
+        call.check_preconditions(Some(object.meta().version))?;
+        Ok(Decision::change(object, K::deletion(object, fleet, force, now)?))
+    })
+    .await
+}

@@ -1,0 +1,90 @@
+//! The work that one server does for the whole cluster: marking silent nodes, and dropping old rolls.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+
+use super::Farm;
+use super::shards::Standing;
+use crate::model::{Guard, Lease, Record, Time, Txn};
+use crate::plan::liveness::{self, Silence};
+use crate::plan::retention;
+use crate::store::{Outcome, StoreError};
+
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+/// Enough to fill a batch when a whole zone goes silent.
+const COMMITS_AT_ONCE: usize = 500;
+
+impl Farm {
+    pub(super) async fn watch_liveness(self: Arc<Self>) {
+        let interval = (self.settings.node_timeout.duration() / 10).min(LONGEST_INTERVAL);
+        // The lease under which it has been listening without a break, since when, and its last round.
+        let mut listening: Option<(Lease, Time, Instant)> = None;
+        let mut trimmed_at = Instant::now();
+        loop {
+            tokio::time::sleep(interval).await;
+            let Standing::Ours(lease) = self.holdings.liveness(self.feed.view().revision) else {
+                listening = None;
+                continue;
+            };
+            // If this server was stalled, so perhaps were the reports that it was sent.
+            let since = match listening {
+                Some((held, since, last)) if held == lease && last.elapsed() < self.longest_stall() => since,
+                Some(_) | None => self.database.clock().now().at,
+            };
+            listening = match self.mark_lost_nodes(lease, since).await {
+                Ok(true) => Some((lease, since, Instant::now())),
+                Ok(false) | Err(_) => None,
+            };
+            if trimmed_at.elapsed() > (self.settings.roll_history.duration() / 4).min(super::FULL_PASS) {
+                trimmed_at = Instant::now();
+                let (fleet, now) = (self.feed.view(), self.database.clock().now().at);
+                self.commit_each(retention::plan(&fleet, self.settings.roll_history, now), lease).await;
+            }
+        }
+    }
+
+    fn longest_stall(&self) -> Duration {
+        self.settings.node_timeout.duration() / 2
+    }
+
+    /// False if the control plane itself was too slow for a node's silence to mean anything.
+    async fn mark_lost_nodes(&self, lease: Lease, listening_since: Time) -> Result<bool, StoreError> {
+        let (timeout, began) = (self.settings.node_timeout, Instant::now());
+        let last_seen = self.database.quiet_nodes(Silence::half_timeout(timeout)).await?;
+        let now = self.database.clock().now();
+        let silence = Silence {
+            last_seen,
+            listening_since: listening_since.max(now.awake_since),
+            timeout,
+            now: now.at,
+        };
+        if liveness::plan(&self.feed.view(), &silence).is_empty() {
+            return Ok(began.elapsed() < self.longest_stall());
+        }
+        // Heartbeats take the path that this empty write takes. If it is held up, so were they.
+        let probe = Txn { guards: vec![Guard::Lease(lease)], ..Txn::default() };
+        let Outcome::Done { revision, .. } = self.committer.commit(probe).await? else { return Ok(false) };
+        self.feed.reach(revision).await?;
+        if began.elapsed() >= self.longest_stall() {
+            return Ok(false);
+        }
+        self.commit_each(liveness::plan(&self.feed.view(), &silence), lease).await;
+        Ok(true)
+    }
+
+    /// Those that are refused or fail are planned again in a later round.
+    async fn commit_each(&self, txns: Vec<Txn>, lease: Lease) {
+        let commit = |mut txn: Txn| async move {
+            txn.guards.push(Guard::Lease(lease));
+            let first = txn.writes.first().map(|write| write.after.clone());
+            if let (Ok(Outcome::Done { .. }), Some(Record::Node(node))) =
+                (self.committer.commit(txn).await, first)
+            {
+                tracing::warn!(node = %node.name, "a node is lost");
+            }
+        };
+        stream::iter(txns).for_each_concurrent(COMMITS_AT_ONCE, commit).await;
+    }
+}

@@ -1,0 +1,85 @@
+//! The workers that run the planners.
+//!
+//! Apps hash into shards, and a server plans only the apps of the shards that it holds. A change in
+//! the view puts the controllers that it concerns on a queue; a worker takes one, plans it from the
+//! view and commits the step under the shard's epoch. Nothing is kept here that matters after a
+//! crash, so any server can take over at any moment.
+
+mod liveness;
+mod pass;
+mod queue;
+mod shards;
+mod waker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::queue::Queue;
+use self::shards::Holdings;
+use crate::feed::Feed;
+use crate::model::{App, Selector, Span};
+use crate::plan::Controller;
+use crate::store::{Committer, Database};
+
+/// A worker spends most of a pass waiting for its commit, and those that wait together share a batch.
+const WORKERS: usize = 64;
+/// The safety net under the wake-ups.
+const FULL_PASS: Duration = Duration::from_secs(60);
+
+pub(crate) struct Settings {
+    pub name: String,
+    pub selector: Selector,
+    pub node_timeout: Span,
+    /// How long a finished roll is kept.
+    pub roll_history: Span,
+}
+
+pub(crate) struct Farm {
+    settings: Settings,
+    database: Database,
+    feed: Feed,
+    committer: Committer,
+    queue: Arc<Queue>,
+    holdings: Holdings,
+}
+
+impl Farm {
+    pub fn new(settings: Settings, database: Database, feed: Feed, committer: Committer) -> Arc<Self> {
+        let queue = Arc::new(Queue::default());
+        feed.observe(waker::Waker::new(queue.clone()));
+        Arc::new(Self { settings, database, feed, committer, queue, holdings: Holdings::default() })
+    }
+
+    /// Works until `stop`, then hands its shards over.
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        let mut tasks = JoinSet::new();
+        for _ in 0..WORKERS {
+            tasks.spawn(self.clone().work());
+        }
+        tasks.spawn(self.clone().watch_liveness());
+        let farm = self.clone();
+        tasks.spawn(async move { farm.queue.run_timers().await });
+        let farm = self.clone();
+        tasks.spawn(async move {
+            loop {
+                tokio::time::sleep(FULL_PASS).await;
+                farm.wake_where(|_| true);
+            }
+        });
+        self.hold_shards(&stop).await;
+        tasks.shutdown().await;
+    }
+
+    /// Returns once this server is among the live farms.
+    pub async fn joined(&self) {
+        self.holdings.joined().await;
+    }
+
+    fn wake_where(&self, chosen: impl Fn(&App) -> bool) {
+        let fleet = self.feed.view();
+        self.queue.wake_all(fleet.rcs.values().filter(|rc| chosen(rc.app())).map(|rc| Controller::of(rc)));
+    }
+}

@@ -1,0 +1,134 @@
+//! One pass: plan one controller from the view, and commit the step.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Farm;
+use super::queue::Setbacks;
+use super::shards::Standing;
+use crate::model::{Guard, Reason, ReasonCode};
+use crate::plan::{self, Context, Controller, Plan};
+use crate::store::{Outcome, StoreError};
+
+/// The pods that one step may write. It bounds how long one app holds the counter.
+const STEP_BUDGET: usize = 2000;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+/// How a pass ended.
+enum End {
+    /// Nothing more is needed until a change, or until this much time has passed.
+    Settled(Option<Duration>),
+    Refused,
+    /// Try again after a pause.
+    Hindered,
+}
+
+impl Farm {
+    pub(super) async fn work(self: Arc<Self>) {
+        loop {
+            let (controller, mut setbacks) = self.queue.take().await;
+            let end = self.pass(&controller, setbacks).await.unwrap_or_else(|error| {
+                match error {
+                    // The feed reports an outage, once for everyone.
+                    StoreError::Away(_) | StoreError::Standby => {
+                        tracing::debug!(%controller, %error, "a pass failed")
+                    }
+                    StoreError::Refused(_) | StoreError::TooNew(_) => {
+                        tracing::error!(%controller, %error, "a pass failed")
+                    }
+                }
+                End::Hindered
+            });
+            let again = match end {
+                End::Settled(wait) => {
+                    setbacks = Setbacks { refusals: setbacks.refusals.saturating_sub(1), errors: 0 };
+                    wait
+                }
+                End::Refused => {
+                    setbacks =
+                        Setbacks { refusals: (setbacks.refusals + 1).min(STEP_BUDGET.ilog2()), errors: 0 };
+                    Some(Duration::ZERO)
+                }
+                End::Hindered => {
+                    setbacks.errors = setbacks.errors.saturating_add(1);
+                    Some((FIRST_RETRY * (1 << (setbacks.errors - 1).min(8))).min(LONGEST_RETRY))
+                }
+            };
+            self.queue.finish(controller, again, setbacks);
+            // A pass that writes nothing never waits, and a full pass is thousands of them.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    async fn pass(&self, controller: &Controller, setbacks: Setbacks) -> Result<End, StoreError> {
+        let fleet = self.feed.view();
+        let Some(app) = controller.app(&fleet) else { return Ok(End::Settled(None)) };
+        let lease = match self.holdings.standing(app, &controller.labels(&fleet), fleet.revision) {
+            Standing::Ours(lease) => lease,
+            Standing::NotOurs => return Ok(End::Settled(None)),
+            Standing::Unsure => return Ok(End::Hindered),
+        };
+        // Each pod that a step writes is guarded, so a large step over busy pods may be refused
+        // again and again. A smaller one gets through.
+        let budget = STEP_BUDGET >> setbacks.refusals;
+        let context =
+            Context { fleet: &fleet, now: self.database.clock().now(), farm: &self.settings.name, budget };
+        let (Plan { mut txn, wake_at }, has_panicked) = contain(plan::plan, context, controller);
+        drop(fleet);
+
+        if !txn.is_empty() {
+            txn.guards.push(Guard::Lease(lease));
+            let writes = txn.writes.len();
+            let phase_change = phase_change(&txn);
+            match self.committer.commit(txn).await? {
+                Outcome::Done { revision, .. } => {
+                    tracing::debug!(%controller, writes, %revision, "stepped");
+                    if let Some((phase, reason)) = phase_change {
+                        tracing::info!(%controller, %phase, reason, "a roll changed phase");
+                    }
+                    self.feed.reach(revision).await?;
+                }
+                Outcome::Refused | Outcome::Late => return self.feed.sync().await.map(|()| End::Refused),
+                Outcome::Fenced => {
+                    tracing::warn!(%controller, "a step was fenced: another server has taken its shard");
+                    return Ok(End::Hindered);
+                }
+            }
+        }
+        if has_panicked {
+            return Ok(End::Hindered);
+        }
+        Ok(End::Settled(wake_at.map(|time| (time - self.database.clock().now().at).duration())))
+    }
+}
+
+fn phase_change(txn: &crate::model::Txn) -> Option<(crate::model::Phase, Option<String>)> {
+    use crate::model::Record::Roll;
+    let write = txn.writes.last()?;
+    let (Some(Roll(before)), Roll(after)) = (&write.before, &write.after) else { return None };
+    let reason = || after.status.reason.as_ref().map(|reason| reason.message.clone());
+    (before.status.phase != after.status.phase).then(|| (after.status.phase, reason()))
+}
+
+/// Runs a planner. If it panics, the plan is to say so on the object, and the flag is set.
+fn contain(
+    planner: fn(Context<'_>, &Controller) -> Plan,
+    context: Context<'_>,
+    controller: &Controller,
+) -> (Plan, bool) {
+    match catch_unwind(AssertUnwindSafe(|| planner(context, controller))) {
+        Ok(plan) => (plan, false),
+        Err(panic) => {
+            let cause =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let cause = cause.unwrap_or("no message");
+            tracing::error!(%controller, cause, "a planner panicked");
+            let message = format!(
+                "Its planner hit a bug in Rollfarm ({cause}) and will try again. Please report this."
+            );
+            (plan::halt(context.fleet, controller, Reason::new(ReasonCode::InternalError, message)), true)
+        }
+    }
+}

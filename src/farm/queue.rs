@@ -1,0 +1,210 @@
+//! The controllers that are due for a pass.
+//!
+//! A wake-up carries only a key, so any number of them merge into one pass, and the queue is never
+//! longer than there are controllers. No key is given to two workers at once.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::plan::Controller;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    state: Mutex<State>,
+    has_work: Notify,
+    timers_changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// A key is here only while it is queued, running or timed.
+    slots: HashMap<Controller, Slot>,
+    urgent: VecDeque<Controller>,
+    /// Full passes, which must not hold up a reaction to a change.
+    routine: VecDeque<Controller>,
+    timers: BTreeSet<(Instant, Controller)>,
+}
+
+#[derive(Default)]
+struct Slot {
+    in_urgent: bool,
+    in_routine: bool,
+    /// It has been woken since its last pass began.
+    is_due: bool,
+    is_running: bool,
+    timer: Option<Instant>,
+    setbacks: Setbacks,
+}
+
+/// What has gone wrong with a controller's passes since the last one that went well.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Setbacks {
+    pub refusals: u32,
+    pub errors: u32,
+}
+
+impl Queue {
+    pub fn wake(&self, key: Controller) {
+        if self.state.lock().wake(key, true) {
+            self.has_work.notify_one();
+        }
+    }
+
+    pub fn wake_all(&self, keys: impl Iterator<Item = Controller>) {
+        for key in keys {
+            if self.state.lock().wake(key, false) {
+                self.has_work.notify_one();
+            }
+        }
+    }
+
+    /// The caller must give the key back with `finish`.
+    pub async fn take(&self) -> (Controller, Setbacks) {
+        loop {
+            let notified = self.has_work.notified();
+            if let Some(work) = self.state.lock().take() {
+                // Notifications do not add up, so each worker passes one on.
+                self.has_work.notify_one();
+                return work;
+            }
+            notified.await;
+        }
+    }
+
+    /// Ends a pass. The next is at the next wake-up, or after `again` at the latest.
+    pub fn finish(&self, key: Controller, again: Option<Duration>, setbacks: Setbacks) {
+        let mut state = self.state.lock();
+        let Some(slot) = state.slots.get_mut(&key) else { return };
+        (slot.is_running, slot.setbacks) = (false, setbacks);
+        // After an error the pause is the point, so a wake-up does not cut it short.
+        if (slot.is_due && setbacks.errors == 0) || again == Some(Duration::ZERO) {
+            state.wake(key, true);
+            self.has_work.notify_one();
+        } else if let Some(at) = again.map(|wait| Instant::now() + wait) {
+            slot.timer = Some(at);
+            if state.timers.first().is_none_or(|(first, _)| at < *first) {
+                self.timers_changed.notify_one();
+            }
+            state.timers.insert((at, key));
+        } else {
+            state.forget_if_idle(&key);
+        }
+    }
+
+    pub async fn run_timers(&self) {
+        loop {
+            let next = self.state.lock().timers.first().cloned();
+            match next {
+                Some((at, key)) if at <= Instant::now() => {
+                    let mut state = self.state.lock();
+                    if state.timers.remove(&(at, key.clone())) {
+                        state.slots.entry(key.clone()).or_default().timer = None;
+                        state.wake(key, true);
+                        self.has_work.notify_one();
+                    }
+                }
+                Some((at, _)) => drop(tokio::time::timeout_at(at, self.timers_changed.notified()).await),
+                None => self.timers_changed.notified().await,
+            }
+        }
+    }
+}
+
+impl State {
+    /// Whether it was put on a queue.
+    fn wake(&mut self, key: Controller, is_urgent: bool) -> bool {
+        let slot = self.slots.entry(key.clone()).or_default();
+        slot.is_due = true;
+        let is_backing_off = slot.setbacks.errors > 0 && slot.timer.is_some();
+        let (is_queued, queue) = if is_urgent {
+            (&mut slot.in_urgent, &mut self.urgent)
+        } else {
+            (&mut slot.in_routine, &mut self.routine)
+        };
+        let enqueue = !slot.is_running && !is_backing_off && !*is_queued;
+        if enqueue {
+            *is_queued = true;
+            queue.push_back(key);
+        }
+        enqueue
+    }
+
+    fn take(&mut self) -> Option<(Controller, Setbacks)> {
+        loop {
+            let is_urgent = !self.urgent.is_empty();
+            let key = if is_urgent { self.urgent.pop_front() } else { self.routine.pop_front() }?;
+            let slot = self.slots.entry(key.clone()).or_default();
+            *(if is_urgent { &mut slot.in_urgent } else { &mut slot.in_routine }) = false;
+            if slot.is_due && !slot.is_running {
+                (slot.is_due, slot.is_running) = (false, true);
+                if let Some(at) = slot.timer.take() {
+                    self.timers.remove(&(at, key.clone()));
+                }
+                return Some((key, slot.setbacks));
+            }
+            self.forget_if_idle(&key);
+        }
+    }
+
+    fn forget_if_idle(&mut self, key: &Controller) {
+        let is_idle =
+            |slot: &Slot| !(slot.in_urgent || slot.in_routine || slot.is_running || slot.timer.is_some());
+        if self.slots.get(key).is_some_and(is_idle) {
+            self.slots.remove(key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn key(number: u128) -> Controller {
+        Controller::Rc(uuid::Uuid::from_u128(number).into())
+    }
+
+    fn take(queue: &Queue) -> Option<Controller> {
+        queue.take().now_or_never().map(|(key, _)| key)
+    }
+
+    #[tokio::test]
+    async fn wake_ups_merge_and_a_key_never_runs_twice_at_once() {
+        let queue = Queue::default();
+        queue.wake(key(1));
+        queue.wake(key(1));
+        assert_eq!(take(&queue), Some(key(1)));
+        queue.wake(key(1));
+        assert_eq!(take(&queue), None);
+        queue.finish(key(1), None, Setbacks::default());
+        assert_eq!(take(&queue), Some(key(1)));
+        queue.finish(key(1), None, Setbacks::default());
+        assert_eq!(take(&queue), None);
+        assert!(queue.state.lock().slots.is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_change_goes_ahead_of_a_full_pass() {
+        let queue = Queue::default();
+        queue.wake_all([key(1), key(2)].into_iter());
+        queue.wake(key(2));
+        assert_eq!([take(&queue), take(&queue), take(&queue)], [Some(key(2)), Some(key(1)), None]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_an_error_a_key_waits_out_its_pause_even_if_woken() {
+        let (queue, began) = (Queue::default(), Instant::now());
+        queue.wake(key(1));
+        take(&queue);
+        queue.finish(key(1), Some(Duration::from_secs(5)), Setbacks { errors: 1, refusals: 0 });
+        queue.wake(key(1));
+        let (_, setbacks) =
+            tokio::select! { work = queue.take() => work, () = queue.run_timers() => unreachable!() };
+        assert_eq!((setbacks.errors, began.elapsed().as_secs()), (1, 5));
+    }
+}

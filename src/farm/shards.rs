@@ -1,0 +1,182 @@
+//! Holding an even share of the shards as servers come and go.
+//!
+//! There is no leader. Each server works out its share from the same list of live servers, gives up
+//! what is over and takes what is free.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::Farm;
+use crate::model::{App, Labels, Lease, Revision, Selector};
+use crate::store::{Census, LeaseSession, SHARDS, StoreError, Taken, shard_of};
+
+/// This bounds the takeover after a kill, and is far within the session's idle time-out.
+const PING: Duration = Duration::from_millis(200);
+/// Shorter than the gap that counts as an outage, so nobody plans across one without knowing of it.
+const TRUSTED_FOR: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Holdings {
+    state: RwLock<State>,
+    has_joined: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct State {
+    shards: BTreeMap<i32, Taken>,
+    liveness: Option<Taken>,
+    /// When the last ping that succeeded was sent.
+    confirmed_at: Option<Instant>,
+    /// The selectors of live servers that go before ours where both match, and then ours.
+    selectors: Vec<Selector>,
+}
+
+pub(super) enum Standing {
+    Ours(Lease),
+    NotOurs,
+    /// It was ours at the last ping, but that was a while ago, or the view is not ready for it.
+    Unsure,
+}
+
+impl Holdings {
+    pub async fn joined(&self) {
+        self.has_joined.subscribe().wait_for(|joined| *joined).await.ok();
+    }
+
+    /// Whether this server plans a controller with these labels, given a view at `revision`.
+    pub fn standing(&self, app: &App, labels: &[&Labels], revision: Revision) -> Standing {
+        let state = self.state.read();
+        let first_match =
+            state.selectors.iter().position(|selector| labels.iter().all(|labels| selector.matches(labels)));
+        match first_match {
+            Some(index) if index + 1 == state.selectors.len() => {
+                state.standing(state.shards.get(&shard_of(app)), revision)
+            }
+            Some(_) | None => Standing::NotOurs,
+        }
+    }
+
+    pub fn liveness(&self, revision: Revision) -> Standing {
+        let state = self.state.read();
+        state.standing(state.liveness.as_ref(), revision)
+    }
+}
+
+impl State {
+    fn standing(&self, taken: Option<&Taken>, revision: Revision) -> Standing {
+        let is_confirmed = self.confirmed_at.is_some_and(|at| at.elapsed() < TRUSTED_FOR);
+        match taken {
+            Some(taken) if is_confirmed && revision >= taken.head => Standing::Ours(taken.lease),
+            Some(_) => Standing::Unsure,
+            None => Standing::NotOurs,
+        }
+    }
+}
+
+/// The older servers take the remainder.
+fn fair_share(peers: usize, rank: usize) -> usize {
+    let shards = SHARDS.unsigned_abs() as usize;
+    shards / peers + usize::from(rank < shards % peers)
+}
+
+/// Where selectors overlap, one must yield or two servers would rewrite `status.farm` in turn for
+/// ever. They go in the order of their text, with `*` last.
+fn precedence(live: &[String], ours: &Selector) -> Vec<Selector> {
+    let rank = |text: &str| (text == "*", text.to_owned());
+    let own_rank = rank(&ours.canonical());
+    let before = live.iter().filter(|text| rank(text) < own_rank).filter_map(|text| text.parse().ok());
+    before.chain([ours.clone()]).collect()
+}
+
+impl Farm {
+    pub(super) async fn hold_shards(&self, stop: &CancellationToken) {
+        while !stop.is_cancelled() {
+            let joining = LeaseSession::join(&self.database, &self.settings.name, &self.settings.selector);
+            if let Some(Ok(mut session)) = stop.run_until_cancelled(joining).await {
+                let fault = stop.run_until_cancelled(self.renew(&mut session)).await;
+                *self.holdings.state.write() = State::default();
+                match fault {
+                    Some(error) => tracing::warn!(%error, "lost this server's shards"),
+                    None => session.leave().await,
+                }
+            }
+            stop.run_until_cancelled(tokio::time::sleep(PING)).await;
+        }
+    }
+
+    async fn renew(&self, session: &mut LeaseSession) -> StoreError {
+        let mut awake_since = self.database.clock().now().awake_since;
+        loop {
+            let asked = Instant::now();
+            let result = async { self.rebalance(session.ping().await?, session, asked).await };
+            if let Err(error) = result.await {
+                return error;
+            }
+            // An outage moves every deadline.
+            if std::mem::replace(&mut awake_since, self.database.clock().now().awake_since) != awake_since {
+                self.wake_where(|_| true);
+            }
+            self.holdings.has_joined.send_replace(true);
+            tokio::time::sleep(PING).await;
+        }
+    }
+
+    async fn rebalance(
+        &self,
+        census: Census,
+        session: &mut LeaseSession,
+        asked: Instant,
+    ) -> Result<(), StoreError> {
+        let share = fair_share(census.peers, census.rank);
+        let selectors = precedence(&census.selectors, &self.settings.selector);
+        let (surplus, held, selectors_changed) = {
+            let mut state = self.holdings.state.write();
+            state.confirmed_at = Some(asked);
+            let surplus: Vec<i32> = state.shards.keys().skip(share).copied().collect();
+            state.shards.retain(|shard, _| !surplus.contains(shard));
+            let old = std::mem::replace(&mut state.selectors, selectors);
+            (surplus, state.shards.len(), old != state.selectors)
+        };
+        if selectors_changed {
+            self.wake_where(|_| true);
+        }
+        if !surplus.is_empty() {
+            session.release(&surplus).await?;
+            tracing::info!(released = surplus.len(), held, "gave up shards");
+        }
+        if held < share && !census.free_shards.is_empty() {
+            let taken = session.take_shards(&census.free_shards, share - held).await?;
+            if let Some(head) = taken.first().map(|taken| taken.head) {
+                tracing::info!(taken = taken.len(), held = held + taken.len(), "took shards");
+                // Only a head start: a pass checks for itself that the view is far enough.
+                tokio::time::timeout(PING, self.feed.reach(head)).await.ok();
+                let shards: Vec<i32> = taken.iter().map(|taken| taken.lease.shard).collect();
+                self.holdings.state.write().shards.extend(shards.iter().copied().zip(taken));
+                self.wake_where(|app| shards.contains(&shard_of(app)));
+            }
+        }
+        if census.liveness_is_free {
+            let taken = session.take_liveness().await?;
+            self.holdings.state.write().liveness = taken;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_cover_every_shard_and_differ_by_at_most_one() {
+        for peers in 1..100 {
+            let shares: Vec<_> = (0..peers).map(|rank| fair_share(peers, rank)).collect();
+            assert_eq!(shares.iter().sum::<usize>(), 64);
+            assert!(shares[0] - shares[peers - 1] <= 1);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Handing each change to the watchers that want it, without ever waiting for one.
+//!
+//! Watchers are indexed by the node or app that they ask for, so a change costs nothing for the
+//! thousands of agents that it does not concern.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::model::{App, Facets, Filter, NodeName, Record, Revision};
+use crate::store::Change;
+
+/// A watcher that is further behind than this is cut loose, and reads the rest from the log.
+const INBOX_LIMIT: usize = 8192;
+
+/// One state of one object, serialised at most once however many watch it.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub revision: Revision,
+    pub record: Record,
+    json: OnceLock<String>,
+}
+
+/// An entry as one watcher sees it: leaving its filter is a deletion.
+#[derive(Debug, Clone)]
+pub(crate) struct Delivery {
+    pub entry: Arc<Entry>,
+    pub is_delete: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Hub {
+    next_id: u64,
+    watchers: HashMap<Topic, HashMap<u64, Arc<Watcher>>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Topic {
+    Node(NodeName),
+    App(App),
+    Everything,
+}
+
+pub(super) struct Watcher {
+    id: u64,
+    filter: Filter,
+    pub inbox: Mutex<Inbox>,
+    pub wake: Notify,
+}
+
+#[derive(Debug)]
+pub(super) enum Inbox {
+    Live(Vec<Delivery>),
+    /// It has missed changes, which the log may still have.
+    Behind,
+    /// What it has missed cannot be told.
+    Expired,
+}
+
+impl Entry {
+    pub fn new(revision: Revision, record: Record) -> Arc<Self> {
+        Arc::new(Self { revision, record, json: OnceLock::new() })
+    }
+
+    pub fn json(&self) -> &str {
+        self.json.get_or_init(|| self.record.row().json())
+    }
+}
+
+/// Whether a change is a deletion (`true`) or a put to a watcher with this filter, or nothing to it.
+pub(super) fn judge(
+    filter: &Filter,
+    kind: &str,
+    facets: &Facets,
+    was: Option<&Facets>,
+    deleted: bool,
+) -> Option<bool> {
+    let matches = filter.matches(kind, facets);
+    let matched = was.map_or(matches, |was| filter.matches(kind, was));
+    if matches && !deleted { Some(false) } else { matched.then_some(true) }
+}
+
+impl Topic {
+    fn of(filter: &Filter) -> Self {
+        (filter.node.clone().map(Self::Node))
+            .or_else(|| filter.app.clone().map(Self::App))
+            .unwrap_or(Self::Everything)
+    }
+}
+
+impl Hub {
+    pub fn attach(&mut self, filter: Filter) -> Arc<Watcher> {
+        self.next_id += 1;
+        let inbox = Mutex::new(Inbox::Live(Vec::new()));
+        let watcher = Arc::new(Watcher { id: self.next_id, filter, inbox, wake: Notify::new() });
+        self.watchers.entry(Topic::of(&watcher.filter)).or_default().insert(watcher.id, watcher.clone());
+        watcher
+    }
+
+    pub fn detach(&mut self, watcher: &Watcher) {
+        let topic = Topic::of(&watcher.filter);
+        if let Some(watchers) = self.watchers.get_mut(&topic) {
+            watchers.remove(&watcher.id);
+            if watchers.is_empty() {
+                self.watchers.remove(&topic);
+            }
+        }
+    }
+
+    /// `may_resume` is false when their revisions mean nothing any more.
+    pub fn detach_all(&mut self, may_resume: bool) {
+        for watcher in self.watchers.drain().flat_map(|(_, watchers)| watchers.into_values()) {
+            watcher.set(if may_resume { Inbox::Behind } else { Inbox::Expired });
+        }
+    }
+
+    pub fn publish(&self, change: Change) {
+        if self.watchers.is_empty() {
+            return;
+        }
+        let Some(record) = change.record else {
+            if let Some(damage) = change.damage {
+                let (node, app) = (damage.node.as_ref(), damage.app.as_ref());
+                let affected = self
+                    .interested(node, app)
+                    .filter(|watcher| watcher.filter.may_match(&damage.kind, node, app));
+                affected.for_each(|watcher| watcher.set(Inbox::Behind));
+            }
+            return;
+        };
+        let (kind, facets) = (record.row().kind(), record.row().row_facets());
+        let entry = Entry::new(change.revision, record);
+        for watcher in self.interested(facets.node.as_ref(), facets.app.as_ref()) {
+            if let Some(is_delete) =
+                judge(&watcher.filter, kind, &facets, change.was.as_ref(), change.deleted)
+            {
+                watcher.deliver(Delivery { entry: entry.clone(), is_delete });
+            }
+        }
+    }
+
+    fn interested(
+        &self,
+        node: Option<&NodeName>,
+        app: Option<&App>,
+    ) -> impl Iterator<Item = &Arc<Watcher>> + use<'_> {
+        let topics = [node.cloned().map(Topic::Node), app.cloned().map(Topic::App), Some(Topic::Everything)];
+        topics.into_iter().filter_map(|topic| self.watchers.get(&topic?)).flat_map(HashMap::values)
+    }
+}
+
+impl Watcher {
+    fn deliver(&self, delivery: Delivery) {
+        let mut inbox = self.inbox.lock();
+        match &mut *inbox {
+            Inbox::Live(queue) if queue.len() < INBOX_LIMIT => queue.push(delivery),
+            Inbox::Live(_) => *inbox = Inbox::Behind,
+            Inbox::Behind | Inbox::Expired => return,
+        }
+        drop(inbox);
+        self.wake.notify_one();
+    }
+
+    fn set(&self, state: Inbox) {
+        *self.inbox.lock() = state;
+        self.wake.notify_one();
+    }
+}

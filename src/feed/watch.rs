@@ -1,0 +1,188 @@
+//! One watcher's path through the changes: every one, in order, once, or word that they are gone.
+//!
+//! A watch attaches to the hub at some revision of the view, and gets everything after that live.
+//! What lies between its cursor and that revision comes from the log. A reader that is too slow is
+//! cut loose and goes round again, so it costs bounded memory and delays nobody.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Feed;
+use super::hub::{self, Delivery, Entry, Inbox, Watcher};
+use crate::model::{Filter, Fleet, Record, Revision};
+use crate::store::{Change, StoreError};
+
+pub(crate) struct WatchRequest {
+    pub filter: Filter,
+    pub since: Option<Revision>,
+    pub coalesce: bool,
+    /// The time between two `Synced` events.
+    pub pulse: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) enum WatchEvent {
+    /// An object as it was when the watch opened.
+    Present(Record),
+    Change(Delivery),
+    Synced(Revision),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WatchError {
+    #[error("history no longer covers this revision")]
+    Expired,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub(crate) struct Watch {
+    feed: Feed,
+    request: WatchRequest,
+    watcher: Arc<Watcher>,
+    /// Everything up to here has been returned, or is in `ready`.
+    cursor: Revision,
+    /// The revision at which it attached, until the cursor has reached it.
+    backlog: Option<Backlog>,
+    ready: Vec<WatchEvent>,
+    next_pulse: Instant,
+}
+
+struct Backlog {
+    until: Revision,
+    /// The view at that revision, if it is needed for coalescing.
+    view: Option<Fleet>,
+}
+
+impl Feed {
+    /// Opens a watch on the view as it is; `sync` first for one that starts from the present.
+    pub async fn watch(&self, request: WatchRequest) -> Result<Watch, WatchError> {
+        let (watcher, view) = self.attach(&request.filter);
+        let cursor = request.since.unwrap_or(view.revision);
+        let present =
+            request.since.is_none().then(|| view.select_records(&request.filter).map(WatchEvent::Present));
+        let ready = present.into_iter().flatten().collect();
+        let is_from_the_future = cursor > view.revision;
+        let backlog = Some(Backlog::new(view, request.coalesce));
+        let mut watch = Watch {
+            feed: self.clone(),
+            request,
+            watcher,
+            cursor,
+            backlog,
+            ready,
+            next_pulse: Instant::now(),
+        };
+        if is_from_the_future {
+            return Err(WatchError::Expired);
+        }
+        // The first page now, so that a cursor that is too old is refused before the stream begins.
+        watch.read_backlog().await?;
+        Ok(watch)
+    }
+
+    fn attach(&self, filter: &Filter) -> (Arc<Watcher>, Fleet) {
+        let mut state = self.0.state.write();
+        (state.hub.attach(filter.clone()), state.fleet.clone())
+    }
+}
+
+impl Backlog {
+    fn new(view: Fleet, coalesce: bool) -> Self {
+        Self { until: view.revision, view: coalesce.then_some(view) }
+    }
+}
+
+impl Watch {
+    /// The next events, at least one.
+    pub async fn next(&mut self) -> Result<Vec<WatchEvent>, WatchError> {
+        while self.ready.is_empty() {
+            if self.backlog.is_some() {
+                self.read_backlog().await?;
+            } else {
+                self.read_inbox()?;
+                if self.ready.is_empty() && self.backlog.is_none() {
+                    tokio::time::timeout_at(self.next_pulse, self.watcher.wake.notified()).await.ok();
+                }
+            }
+        }
+        Ok(std::mem::take(&mut self.ready))
+    }
+
+    async fn read_backlog(&mut self) -> Result<(), WatchError> {
+        let Some(backlog) = &self.backlog else { return Ok(()) };
+        if self.cursor < backlog.until {
+            let page = self.feed.0.database.history(self.cursor, backlog.until, &self.request.filter).await?;
+            let (changes, reached) = page.ok_or(WatchError::Expired)?;
+            for change in changes {
+                let delivery =
+                    self.delivery(change)?.filter(|delivery| is_current(delivery, backlog.view.as_ref()));
+                self.ready.extend(delivery.map(WatchEvent::Change));
+            }
+            self.cursor = reached;
+        }
+        if self.cursor >= backlog.until {
+            self.backlog = None;
+            self.pulse();
+        }
+        Ok(())
+    }
+
+    fn delivery(&self, change: Change) -> Result<Option<Delivery>, WatchError> {
+        // A change that cannot be read cannot be passed on, and must not be passed over.
+        let record = change.record.ok_or(WatchError::Expired)?;
+        let (kind, facets) = (record.row().kind(), record.row().row_facets());
+        let verdict = hub::judge(&self.request.filter, kind, &facets, change.was.as_ref(), change.deleted);
+        Ok(verdict.map(|is_delete| Delivery { entry: Entry::new(change.revision, record), is_delete }))
+    }
+
+    fn read_inbox(&mut self) -> Result<(), WatchError> {
+        // Under the view's lock, the inbox holds exactly the changes up to the view's revision.
+        let state = self.feed.0.state.read();
+        let deliveries = match &mut *self.watcher.inbox.lock() {
+            Inbox::Live(queue) => Some(std::mem::take(queue)),
+            Inbox::Behind => None,
+            Inbox::Expired => return Err(WatchError::Expired),
+        };
+        let Some(deliveries) = deliveries else {
+            drop(state);
+            self.feed.0.state.write().hub.detach(&self.watcher);
+            let (watcher, view) = self.feed.attach(&self.request.filter);
+            (self.watcher, self.backlog) = (watcher, Some(Backlog::new(view, self.request.coalesce)));
+            return Ok(());
+        };
+        // A view that was loaded again can be a little behind the one that it replaced.
+        let sent = self.cursor;
+        self.cursor = sent.max(state.fleet.revision);
+        let view = self.request.coalesce.then(|| state.fleet.clone());
+        drop(state);
+        let current = deliveries
+            .into_iter()
+            .filter(|delivery| delivery.entry.revision > sent && is_current(delivery, view.as_ref()));
+        self.ready.extend(current.map(WatchEvent::Change));
+        if Instant::now() >= self.next_pulse {
+            self.pulse();
+        }
+        Ok(())
+    }
+
+    fn pulse(&mut self) {
+        self.ready.push(WatchEvent::Synced(self.cursor));
+        self.next_pulse = Instant::now() + self.request.pulse;
+    }
+}
+
+/// With a `view` to coalesce by, a put is left out if the object has changed again by then. That
+/// later change is sure to reach the watcher, as a put or as a deletion.
+fn is_current(delivery: &Delivery, view: Option<&Fleet>) -> bool {
+    delivery.is_delete
+        || view.is_none_or(|view| view.revision_of(&delivery.entry.record) == Some(delivery.entry.revision))
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.feed.0.state.write().hub.detach(&self.watcher);
+    }
+}

@@ -1,0 +1,68 @@
+//! Marking silent nodes as lost.
+
+use std::sync::Arc;
+
+use super::brake;
+use crate::model::{
+    Fleet, Guard, Node, NodeName, NodeState, NodeStatus, Pod, Reason, ReasonCode, Span, Time, Txn,
+};
+
+/// What the heartbeats say, read after the fleet was.
+pub(crate) struct Silence {
+    /// The nodes not heard from for half a timeout or more, and when they last were.
+    pub last_seen: Vec<(NodeName, Time)>,
+    /// Nobody may have been listening before this, so every node's timeout runs from here at the earliest.
+    pub listening_since: Time,
+    pub timeout: Span,
+    pub now: Time,
+}
+
+impl Silence {
+    pub fn half_timeout(timeout: Span) -> Span {
+        Span::from_micros(timeout.micros() / 2)
+    }
+}
+
+/// One transaction for each node that is now lost, and for each pod left behind by a deleted node.
+pub(crate) fn plan(fleet: &Fleet, silence: &Silence) -> Vec<Txn> {
+    let half = Silence::half_timeout(silence.timeout);
+    let silent_for = |seen: Time| silence.now - seen.max(silence.listening_since);
+    let quiet: Vec<(&Arc<Node>, Time)> = (silence.last_seen.iter())
+        .filter_map(|(name, seen)| Some((fleet.nodes.get(name)?, *seen)))
+        .filter(|(node, seen)| node.is_ready() && silent_for(*seen) >= half)
+        .collect();
+    let brake_with = |least_silence: Span| {
+        let more =
+            quiet.iter().filter(|(node, seen)| !node.is_draining() && silent_for(*seen) >= least_silence);
+        brake::engages(fleet.silent_nodes() + more.count(), fleet.nodes.len())
+    };
+    // Nodes that are cut off together time out a heartbeat apart. Marking the first few would let
+    // their pods move just before the brake came on, so they wait a little for the others.
+    let brake_is_near = brake_with(half) && !brake_with(silence.timeout);
+    let limit = if brake_is_near { silence.timeout + half } else { silence.timeout };
+
+    let due = quiet.iter().filter(|(_, seen)| silent_for(*seen) >= limit);
+    let lost = due.map(|(node, seen)| lose(fleet, node, *seen, silence.now));
+    let swept = fleet.pods_without_node().map(Txn::deleting);
+    lost.chain(swept).filter(|txn| fleet.damage_written_by(txn).is_none()).collect()
+}
+
+fn lose(fleet: &Fleet, before: &Arc<Node>, last_seen: Time, now: Time) -> Txn {
+    let message = format!(
+        "No report since {}. Start its agent, or drain or delete the node if it is gone.",
+        last_seen.brief()
+    );
+    let reason = Some(Reason::new(ReasonCode::NodeLost, message));
+    let mut txn = Txn::default();
+    txn.guards.push(Guard::Silent { node: before.name.clone(), since: last_seen });
+    txn.put(
+        Some(before),
+        Node { status: NodeStatus { state: NodeState::Lost, since: now, reason }, ..Node::clone(before) },
+    );
+    for before in fleet.pods_on(&before.name) {
+        let mut pod = Pod::clone(before);
+        pod.lose_node(now);
+        txn.put(Some(before), pod);
+    }
+    txn
+}

@@ -1,0 +1,135 @@
+//! The planners: plain functions from a snapshot and the time to a transaction and a wake time.
+//!
+//! They do no I/O, read no clock and draw no random numbers, so the farms, the API's dry runs and
+//! the tests all run the same code. The snapshot may be stale. That is safe because each
+//! transaction carries guards for what it relied on, and one that stops a healthy pod carries its
+//! floor for Postgres to check.
+
+mod brake;
+mod crew;
+mod explain;
+pub(crate) mod liveness;
+mod placement;
+mod repair;
+mod replicas;
+pub(crate) mod report;
+pub(crate) mod retention;
+pub(crate) mod roll;
+
+use crate::model::{App, Fleet, Labels, Now, Rc, RcId, Reason, ReasonCode, Roll, RollId, Time, Txn};
+
+/// One thing that is planned as a whole. A roll plans the RCs that it holds.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Controller {
+    Rc(RcId),
+    Roll(RollId),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub fleet: &'a Fleet,
+    pub now: Now,
+    /// The name of the server that is planning.
+    pub farm: &'a str,
+    /// The most pods that one step may write. What is left over waits for the next step.
+    pub budget: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub txn: Txn,
+    /// When the passing of time alone could change the outcome.
+    pub wake_at: Option<Time>,
+}
+
+impl Controller {
+    /// Whatever decides about this RC's pods at present.
+    pub fn of(rc: &Rc) -> Self {
+        rc.status.roll.map_or(Self::Rc(rc.id), Self::Roll)
+    }
+
+    /// The RCs that it plans. Empty once it has nothing more to decide.
+    pub fn rcs<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Rc> {
+        let ids: Vec<RcId> = match self {
+            Self::Rc(id) => vec![*id],
+            Self::Roll(id) => fleet.rolls.get(id).into_iter().flat_map(|roll| roll.rcs()).collect(),
+        };
+        ids.iter()
+            .filter_map(|id| fleet.rcs.get(id))
+            .map(AsRef::as_ref)
+            .filter(|rc| Self::of(rc) == *self)
+            .collect()
+    }
+
+    pub fn app<'a>(&self, fleet: &'a Fleet) -> Option<&'a App> {
+        match self {
+            Self::Rc(id) => fleet.rcs.get(id).map(|rc| rc.app()),
+            Self::Roll(id) => fleet.rolls.get(id).map(|roll| &roll.app),
+        }
+    }
+
+    /// The label sets that a farm's selector must all match for it to run this controller.
+    pub fn labels<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Labels> {
+        self.rcs(fleet).into_iter().map(|rc| &rc.spec.labels).collect()
+    }
+}
+
+impl std::fmt::Display for Controller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Rc(id) => write!(f, "rc/{id}"),
+            Self::Roll(id) => write!(f, "roll/{id}"),
+        }
+    }
+}
+
+pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
+    let fleet = context.fleet;
+    if let Some(damage) = controller.app(fleet).and_then(|app| fleet.damage_halting(app)) {
+        let message =
+            format!("Nothing moves for this app, because {damage}. Upgrade this server, or mend the row.");
+        return halt(fleet, controller, Reason::new(ReasonCode::UnreadableRow, message));
+    }
+    match controller {
+        Controller::Rc(id) => match fleet.rcs.get(id) {
+            Some(rc) if rc.status.roll.is_none() => replicas::plan(context, rc),
+            _ => Plan::default(),
+        },
+        Controller::Roll(id) => match fleet.rolls.get(id) {
+            Some(roll) if !roll.status.phase.is_finished() => roll::plan(context, roll),
+            _ => Plan::default(),
+        },
+    }
+}
+
+/// Moves nothing, and says why.
+pub(crate) fn halt(fleet: &Fleet, controller: &Controller, reason: Reason) -> Plan {
+    let mut txn = Txn::default();
+    match controller {
+        Controller::Rc(id) => {
+            if let Some(before) = fleet.rcs.get(id) {
+                let mut rc = Rc::clone(before);
+                rc.status.reason = Some(reason);
+                txn.update(before, rc);
+            }
+        }
+        Controller::Roll(id) => {
+            if let Some(before) = fleet.rolls.get(id).filter(|roll| !roll.status.phase.is_finished()) {
+                let mut roll = Roll::clone(before);
+                roll.status.reason = Some(reason);
+                txn.update(before, roll);
+            }
+        }
+    }
+    match fleet.damage_written_by(&txn) {
+        Some(_) => Plan::default(),
+        None => Plan { txn, wake_at: None },
+    }
+}
+
+pub(crate) use brake::is_on as brake_is_on;
+
+/// The earlier of two times, either of which may be absent.
+fn earliest(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+    one.into_iter().chain(other).min()
+}

@@ -1,0 +1,101 @@
+//! Which node gets the next pod: the emptiest `spread_by` domain first, then the node with the
+//! fewest pods, then the first by name.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use super::crew::{Crew, Group};
+use crate::model::{Kind, Node, Owner, Scheduling};
+
+/// Why a node cannot take a pod.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Obstacle {
+    Unmatched,
+    /// It has one of this controller's pods.
+    Own,
+    Lost,
+    Draining,
+    Cordoned,
+    HeldBy(Owner),
+    Unreadable,
+}
+
+pub(super) fn obstacle(crew: &Crew<'_>, group: Group, node: &Node) -> Option<Obstacle> {
+    if !node.matches(&crew.rcs[group].spec.node_selector) {
+        return Some(Obstacle::Unmatched);
+    }
+    let holder = crew.slot(&node.name).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner);
+    match (holder, node.spec.scheduling) {
+        _ if !node.is_ready() => Some(Obstacle::Lost),
+        (_, Scheduling::Draining) => Some(Obstacle::Draining),
+        (Some(owner), _) if crew.rcs.iter().any(|rc| Owner::from(rc.id) == owner) => Some(Obstacle::Own),
+        (Some(owner), _) => Some(Obstacle::HeldBy(owner)),
+        (None, Scheduling::Cordoned | Scheduling::Unrecognized) => Some(Obstacle::Cordoned),
+        (None, Scheduling::Open) => {
+            let damage = crew.context.fleet.damage(Node::NAME, &node.name);
+            damage.filter(|damage| !damage.readable).map(|_| Obstacle::Unreadable)
+        }
+    }
+}
+
+/// The free nodes of one group, best first.
+pub(super) struct FreeNodes<'a> {
+    /// In the order of their names.
+    nodes: Vec<&'a Arc<Node>>,
+    domains: BinaryHeap<Reverse<Domain>>,
+    /// Where the RC has failed before. They are the last resort, and closed to a pod that has just failed.
+    failed_on: Vec<&'a Arc<Node>>,
+}
+
+/// The fields are in the order that ranks domains.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Domain {
+    /// Nodes without the label spread nothing, so they come last.
+    unlabelled: bool,
+    pods: u32,
+    best: Candidate,
+    /// Worst first.
+    others: Vec<Candidate>,
+}
+
+/// A node's load, and its index in `FreeNodes::nodes`.
+type Candidate = (u32, usize);
+
+impl<'a> FreeNodes<'a> {
+    pub fn find(crew: &Crew<'a>, group: Group) -> Self {
+        let (fleet, rc) = (crew.context.fleet, crew.rcs[group]);
+        let domain =
+            |node: &'a Node| rc.spec.spread_by.as_ref().and_then(|key| node.spec.labels.get(key.as_str()));
+        let free = fleet.nodes.values().filter(|node| obstacle(crew, group, node).is_none());
+        let (failed_on, nodes): (Vec<_>, Vec<_>) =
+            free.partition(|node| rc.memo.failed_on.contains(&node.name));
+
+        let mut by_domain: BTreeMap<Option<&str>, (u32, Vec<Candidate>)> = BTreeMap::new();
+        for (index, node) in nodes.iter().enumerate() {
+            by_domain.entry(domain(node)).or_default().1.push((fleet.load(&node.name), index));
+        }
+        // In a roll, the old pods on nodes that fit will become this group's where they are.
+        for (_, member) in crew.counted().filter(|(_, member)| member.leaving.is_none()) {
+            if let Some((pods, _)) = by_domain.get_mut(&domain(member.node)) {
+                *pods += u32::from(crew.fits(member.node, group));
+            }
+        }
+        let domains = by_domain.into_iter().filter_map(|(label, (pods, mut others))| {
+            others.sort_unstable_by_key(|&candidate| Reverse(candidate));
+            Some(Reverse(Domain { unlabelled: label.is_none(), pods, best: others.pop()?, others }))
+        });
+        Self { domains: domains.collect(), nodes, failed_on }
+    }
+
+    pub fn take(&mut self, even_if_failed_there: bool) -> Option<&'a Arc<Node>> {
+        let Some(Reverse(mut domain)) = self.domains.pop() else {
+            return if even_if_failed_there { self.failed_on.pop() } else { None };
+        };
+        let node = self.nodes[domain.best.1];
+        if let Some(best) = domain.others.pop() {
+            self.domains.push(Reverse(Domain { pods: domain.pods + 1, best, ..domain }));
+        }
+        Some(node)
+    }
+}

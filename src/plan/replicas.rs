@@ -1,0 +1,92 @@
+//! The planner of an RC that no roll holds. Its floor is the count that it wants.
+
+use std::sync::Arc;
+
+use super::crew::{Condition, Crew, Group, Leaving, Member};
+use super::{Context, Plan, brake, explain, repair};
+use crate::model::{Rc, Reason, ReasonCode, Span};
+
+const ONLY: Group = 0;
+
+pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
+    let mut rc = Rc::clone(before);
+    let mut crew = Crew::gather(context, vec![before], rc.spec.replicas, Span::ZERO);
+    if !rc.spec.disabled {
+        repair::retire_replaced(&mut crew);
+        repair::resize(&mut crew, ONLY, rc.spec.replicas);
+        rc.memo = repair::mend(&mut crew, ONLY);
+    }
+    rc.status.reason = blocker(&crew, &rc);
+    observe(&mut rc, &crew, ONLY);
+    Plan { wake_at: crew.wake_at, txn: crew.into_txn(vec![Some(rc)]) }
+}
+
+/// Brings an RC's status up to date with its pods.
+pub(super) fn observe(rc: &mut Rc, crew: &Crew<'_>, group: Group) {
+    rc.status.counts = crew.counts(group, rc.spec.replicas);
+    rc.status.farm = Some(crew.context.farm.to_owned());
+    rc.status.observe(rc.meta.version);
+}
+
+fn blocker(crew: &Crew<'_>, rc: &Rc) -> Option<Reason> {
+    let (wanted, fleet) = (rc.spec.replicas, crew.context.fleet);
+    let members = || crew.living().map(|(_, member)| member);
+    let down = explain::worst(members().filter(|member| member.condition == Condition::Down));
+    let stuck =
+        explain::worst(crew.counted().map(|(_, member)| member).filter(|member| member.leaving.is_some()));
+    let current = members().count();
+
+    if rc.spec.disabled && (current != wanted as usize || down.is_some() || stuck.is_some()) {
+        let message = format!(
+            "It is disabled with {} healthy of {current} placed and {wanted} wanted. Enable it to let it act.",
+            crew.up
+        );
+        return Some(Reason::new(ReasonCode::Disabled, message));
+    }
+    if !crew.has_budget() {
+        return Some(Reason::new(ReasonCode::Pending, "Its pods are being moved, a batch at a time."));
+    }
+    if brake::is_on(fleet)
+        && members().any(|member| !member.node.is_ready() || member.pod.memo.failed_since.is_some())
+    {
+        return Some(brake::reason(fleet));
+    }
+    if crew.size(ONLY) < wanted {
+        let message = format!(
+            "{} of {wanted} pods {} no node: {}. Add or open a node, or lower replicas.",
+            wanted - crew.size(ONLY),
+            if wanted - crew.size(ONLY) == 1 { "has" } else { "have" },
+            explain::census(crew, ONLY)
+        );
+        return Some(Reason::new(ReasonCode::NoNodes, message));
+    }
+    if let Some((member, others)) = stuck {
+        return Some(cannot_move(crew, member, others));
+    }
+    if let Some((member, others)) = down {
+        let next = match crew.moves_at(rc, member.node, &member.pod) {
+            Some(time) => format!("It moves to another node at {}.", time.brief()),
+            None if !member.node.is_ready() => {
+                "It is pinned there; drain or delete the node to move it.".to_owned()
+            }
+            None => return Some(explain::waiting_on(member, others)),
+        };
+        return Some(explain::then(explain::waiting_on(member, others), &next));
+    }
+    explain::exits(crew.stopping.keys().copied())
+}
+
+fn cannot_move(crew: &Crew<'_>, member: &Member<'_>, others: usize) -> Reason {
+    let why = match member.leaving {
+        Some(Leaving::Draining) => "the node is draining".to_owned(),
+        Some(Leaving::Unmatched) => "the node no longer matches".to_owned(),
+        Some(Leaving::Lost | Leaving::Failed) | None => explain::trouble(member),
+    };
+    let message = format!(
+        "The pod on {} ({why}){} cannot move, as no node is free: {}. Add or open a node.",
+        member.node.name,
+        explain::and_more(others),
+        explain::census(crew, member.group)
+    );
+    Reason::new(ReasonCode::NoSpareNode, message)
+}

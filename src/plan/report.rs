@@ -1,0 +1,50 @@
+//! What an agent's report changes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::brake;
+use crate::model::{Fleet, Node, NodeStatus, Pod, PodKey, Report, Time, Txn};
+
+/// The writes that bring a node and its pods in line with a report. None, if it says nothing new.
+pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time) -> Txn {
+    let mut txn = Txn::default();
+    if node.is_ready() {
+        txn.rely_on(node);
+    } else {
+        let mut returned = Node { status: NodeStatus::ready(now), ..Node::clone(node) };
+        returned.memo.returned_under_brake =
+            brake::is_on(fleet).then_some(now).or(node.memo.returned_under_brake);
+        txn.put(Some(node), returned);
+    }
+
+    let mut reported: BTreeMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod.to_reality())).collect();
+    for before in fleet.pods_on(&node.name) {
+        let reality = reported.remove(&before.app);
+        let is_same = match (&reality, &before.reality) {
+            (Some(new), Some(old)) => new.is_same_as(old),
+            (new, old) => new.is_none() && old.is_none(),
+        };
+        if reality.is_none() && has_left(before, report) {
+            txn.delete(before);
+        } else if !is_same || !node.is_ready() {
+            let mut pod = Pod::clone(before);
+            pod.observe(reality, now);
+            txn.put(Some(before), pod);
+        }
+    }
+    for (app, reality) in reported {
+        let mut pod = Pod::vacant(PodKey { node: node.name.clone(), app: app.clone() }, now);
+        pod.observe(Some(reality), now);
+        txn.put(None, pod);
+    }
+    // One row that this release must not rewrite should not silence the whole node.
+    txn.writes.retain(|write| fleet.damage_at(&write.after).is_none());
+    txn
+}
+
+/// A report from before the agent saw the removal proves nothing: it may have started the pod since.
+fn has_left(pod: &Pod, report: &Report) -> bool {
+    let is_later = report.revision.is_none_or(|revision| revision.0 >= pod.meta.version.0);
+    pod.intent.is_none() && (pod.owner.is_none() || is_later)
+}

@@ -1,0 +1,125 @@
+//! A roll's changes of phase, whether an operator or the planner makes them.
+
+use std::sync::Arc;
+
+use super::limits::Limits;
+use crate::model::{Fleet, Now, Phase, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a roll that is {phase} cannot take the action {action}")]
+pub(crate) struct WrongPhase {
+    pub phase: Phase,
+    pub action: RollAction,
+}
+
+/// The transaction for an operator's action, with the roll as its last write. Repeating one writes nothing.
+///
+/// It rewrites the roll's row, by which every step is guarded, so nothing moves after it commits.
+pub(crate) fn act(
+    fleet: &Fleet,
+    before: &Arc<Roll>,
+    action: RollAction,
+    now: Now,
+) -> Result<Txn, WrongPhase> {
+    use {Phase::*, RollAction::*};
+    let rcs = || before.rcs().filter_map(|id| fleet.rcs.get(&id));
+    let (mut roll, mut txn) = (Roll::clone(before), Txn::default());
+    match (action, before.status.phase) {
+        (Pause, Paused)
+        | (Resume, Running | Holding)
+        | (Rollback, RollingBack | RolledBack)
+        | (Cancel, Cancelled) => {}
+        (Pause, Running | Holding) => pause(&mut roll, now),
+        (Resume, Paused) => resume(&mut roll, now),
+        (Rollback, Running | Holding | Paused) => {
+            let requested = || Reason::new(ReasonCode::RollbackRequested, "A rollback was requested.");
+            roll.status.failure.get_or_insert_with(requested);
+            turn_back(&mut roll, rcs().map(|rc| rc.spec.replicas).sum(), now);
+        }
+        (Cancel, Running | Holding | Paused | RollingBack) => {
+            end(&mut roll, Cancelled, now);
+            roll.status.reason = Some(Reason::new(
+                ReasonCode::Cancelled,
+                "It was cancelled. Both RCs keep the pods that they had then.",
+            ));
+            for before in rcs() {
+                let mut rc = Rc::clone(before);
+                release(&mut rc);
+                txn.put(Some(before), rc);
+            }
+        }
+        (_, phase) => return Err(WrongPhase { phase, action }),
+    }
+    txn.update(before, roll);
+    Ok(txn)
+}
+
+pub(super) fn pause(roll: &mut Roll, now: Now) {
+    stop_clock(roll, now);
+    roll.status.phase = Phase::Paused;
+    roll.status.reason = Some(paused_reason(roll));
+}
+
+pub(super) fn paused_reason(roll: &Roll) -> Reason {
+    let paused = Reason::new(ReasonCode::Paused, "It is paused: resume it, roll it back or cancel it.");
+    match &roll.status.failure {
+        Some(failure) => crate::plan::explain::then(failure.clone(), &paused.message),
+        None => paused,
+    }
+}
+
+/// Forgives past failures. A pod that is still failing is in flight again, with a whole new deadline.
+fn resume(roll: &mut Roll, now: Now) {
+    let reading = roll.memo.clock.read(now);
+    roll.memo.resumed = Some((now.at, reading));
+    roll.memo.progress_at = reading;
+    roll.memo.tolerated.clear();
+    roll.status.phase = Phase::Running;
+    roll.status.failure = None;
+    roll.status.failing_pods.clear();
+    roll.status.reason = Some(pending());
+}
+
+/// Starts the rollback, with `total` pods in place.
+pub(super) fn turn_back(roll: &mut Roll, total: u32, now: Now) {
+    stop_clock(roll, now);
+    // Whatever is above the forward base is surge, and is not the rollback's to keep.
+    roll.memo.base = total.min(Limits::of(roll, false).base);
+    roll.memo.high_mark = 0;
+    roll.memo.progress_at = roll.memo.clock.read(now);
+    roll.memo.tolerated.clear();
+    roll.status.phase = Phase::RollingBack;
+    roll.status.floor = Limits::of(roll, true).floor;
+    roll.status.reason.clone_from(&roll.status.failure);
+}
+
+pub(super) fn end(roll: &mut Roll, phase: Phase, now: Now) {
+    stop_clock(roll, now);
+    roll.status.phase = phase;
+    roll.status.finished_at = Some(now.at);
+    roll.status.reason = roll.status.failure.clone().filter(|_| phase != Phase::Succeeded);
+}
+
+fn stop_clock(roll: &mut Roll, now: Now) {
+    roll.memo.clock.set_running(false, now);
+    roll.status.deadline = None;
+}
+
+pub(super) fn pending() -> Reason {
+    Reason::new(ReasonCode::Pending, "Waiting for a farm to take the next step.")
+}
+
+pub(super) fn hold(rc: &mut Rc, roll: RollId) {
+    rc.status.roll = Some(roll);
+    let message =
+        format!("Roll {} holds it and decides about its pods. See that roll for progress.", roll.short());
+    rc.status.reason = Some(Reason::new(ReasonCode::Rolling, message));
+}
+
+/// The RC's own planner explains it from its next pass on.
+pub(super) fn release(rc: &mut Rc) {
+    let counts = rc.status.counts;
+    rc.status.roll = None;
+    rc.status.reason =
+        (counts.healthy != rc.spec.replicas || counts.current != rc.spec.replicas).then(pending);
+}

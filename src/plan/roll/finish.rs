@@ -1,0 +1,75 @@
+//! Rule 3: once the target is whole and available, remove the surplus and wait for it to exit.
+
+use super::flight::Flight;
+use super::waiting::Wait;
+use super::{Step, TARGET};
+use crate::model::NodeName;
+use crate::plan::crew::Member;
+use crate::plan::repair;
+
+/// `stopped_by` is what kept the target short of its count, if anything did.
+pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
+    let limits = step.limits;
+    let short = limits.goal.saturating_sub(step.crew.size(TARGET)) as usize;
+    let old = || step.crew.counted().filter(|(_, member)| member.group != TARGET);
+    let on_lost_nodes =
+        old().filter(|(_, member)| !member.node.is_ready() && step.crew.fits(member.node, TARGET));
+    let to_take_over: Vec<usize> = on_lost_nodes.map(|(index, _)| index).take(short).collect();
+
+    if let Some(wait) = stopped_by {
+        let only_lost_are_left =
+            old().filter(|(_, member)| member.node.is_ready()).count() <= limits.keep as usize;
+        let lost_make_up_the_count =
+            to_take_over.len() == short && (wait == Wait::NoWay || only_lost_are_left);
+        // Pods that the old RC had no nodes for are not a rollback's to wait for.
+        let nothing_is_left_to_undo = limits.back && wait == Wait::NoWay && only_lost_are_left;
+        if !lost_make_up_the_count && !nothing_is_left_to_undo {
+            return wait;
+        }
+    }
+    let min_healthy_time = step.roll.rollout.min_healthy_time;
+    let was_available_when_lost =
+        |member: &Member<'_>| member.pod.memo.healthy_at_loss.is_some_and(|run| run >= min_healthy_time);
+    if !Flight::of(step).members(step).all(was_available_when_lost) {
+        return Wait::Flight;
+    }
+    if step.crew.up < limits.floor && !limits.back {
+        return Wait::Floor;
+    }
+
+    for index in to_take_over {
+        if !step.crew.has_budget() {
+            return Wait::Flight;
+        }
+        step.crew.replace(index, step.crew.member(index).node, TARGET);
+    }
+    repair::stop_while(
+        &mut step.crew,
+        |group| group != TARGET,
+        |crew| crew.total() - crew.size(TARGET) > limits.keep,
+    );
+    let has_surplus = match limits.keep {
+        0 => step.crew.living().any(|(_, member)| member.group != TARGET),
+        keep => step.crew.total() - step.crew.size(TARGET) > keep,
+    };
+    if has_surplus || step.crew.size(TARGET) > limits.goal {
+        Wait::Floor
+    } else if lingering(step).next().is_some() {
+        Wait::Exits
+    } else {
+        Wait::Done
+    }
+}
+
+/// The ready nodes on which an old process may still run.
+pub(super) fn lingering<'s>(step: &'s Step<'_>) -> impl Iterator<Item = &'s NodeName> {
+    let stopping = step.crew.stopping.keys().copied();
+    // A tolerated failure is not in flight, yet its agent may never have stopped what ran before.
+    let unanswered = step.crew.living().map(|(_, member)| member).filter(|member| {
+        step.mark_of(member).is_some()
+            && member.node.is_ready()
+            && member.pod.reality.is_some()
+            && member.pod.answer().is_none()
+    });
+    stopping.chain(unanswered.map(|member| &member.node.name))
+}

@@ -1,0 +1,103 @@
+//! What a roll is waiting for, and how to say it.
+
+use super::flight::Flight;
+use super::{Step, TARGET, actions, finish};
+use crate::model::{OnFailure, Reason, ReasonCode, Time};
+use crate::plan::crew::Condition;
+use crate::plan::{brake, explain};
+
+/// How a pass ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Wait {
+    Paused,
+    Brake,
+    /// It failed in this pass. The next one acts on that.
+    Turned,
+    Delay(Time),
+    /// For pods in flight.
+    Flight,
+    /// The target is short, and no way to add to it is open.
+    NoWay,
+    /// The target is whole, but the floor holds up the finish.
+    Floor,
+    Exits,
+    Done,
+}
+
+impl Wait {
+    pub fn runs_the_clock(&self, flight: &Flight) -> bool {
+        match self {
+            Self::Paused | Self::Brake | Self::Turned | Self::Done => false,
+            Self::Delay(_) | Self::Exits => flight.count() > 0,
+            Self::Flight | Self::NoWay | Self::Floor => true,
+        }
+    }
+}
+
+pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
+    let in_flight =
+        explain::worst(flight.members(step)).map(|(worst, others)| explain::waiting_on(worst, others));
+    let blocker = match (wait, in_flight) {
+        (Wait::Paused, _) => return actions::paused_reason(&step.roll),
+        (Wait::Brake, _) => return brake::reason(step.crew.context.fleet),
+        (Wait::Exits, in_flight) => explain::exits(finish::lingering(step)).or(in_flight),
+        (_, Some(in_flight)) => Some(in_flight),
+        (Wait::Delay(until), None) => {
+            let message = format!("Waiting out roll_delay: the next step is at {}.", until.brief());
+            Some(Reason::new(ReasonCode::RollDelay, message))
+        }
+        (Wait::Turned | Wait::Flight | Wait::NoWay | Wait::Floor | Wait::Done, None) => None,
+    };
+    let blocker = blocker.unwrap_or_else(|| obstruction(step));
+    let Some(deadline) = step.roll.status.deadline else { return blocker };
+    let verb = match step.roll.rollout.on_failure {
+        _ if step.limits.back => "The rollback fails",
+        OnFailure::Rollback => "Rolls back",
+        OnFailure::Pause | OnFailure::Unrecognized => "Pauses",
+    };
+    explain::then(blocker, &format!("{verb} at {} without progress.", deadline.brief()))
+}
+
+/// Why no step can be taken, though nothing is in flight.
+pub(super) fn obstruction(step: &Step<'_>) -> Reason {
+    let (crew, limits) = (&step.crew, step.limits);
+    let members = || crew.living().map(|(_, member)| member);
+    let short = limits.goal.saturating_sub(crew.size(TARGET));
+    let could_replace_in_place = members()
+        .any(|member| member.group != TARGET && member.node.is_ready() && crew.fits(member.node, TARGET));
+    let floor_is_reached = crew.up <= limits.floor && members().any(|member| member.group != TARGET);
+
+    if !crew.has_budget() {
+        return Reason::new(ReasonCode::Pending, "Its pods are being moved, a batch at a time.");
+    }
+    if short > 0 && !could_replace_in_place && !(floor_is_reached && crew.has_free_node(TARGET)) {
+        let message = format!(
+            "{short} of {} pods {} no node: {}. Add or open a node, or lower replicas.",
+            limits.goal,
+            if short == 1 { "has" } else { "have" },
+            explain::census(crew, TARGET)
+        );
+        return Reason::new(ReasonCode::NoNodes, message);
+    }
+    let standing = format!(
+        "{} pods are available and the floor is {}, so no more can be replaced",
+        crew.up, limits.floor
+    );
+    if let Some((worst, others)) =
+        explain::worst(members().filter(|member| member.condition != Condition::Available))
+    {
+        let way_out =
+            if worst.condition == Condition::Down { " Mend that, or lower minimum_replicas." } else { "" };
+        let message = format!("{standing}. {}{way_out}", explain::waiting_on(worst, others).message);
+        return Reason::new(ReasonCode::Floor, message);
+    }
+    if let Some(exits) = explain::exits(crew.stopping.keys().copied()).filter(|_| crew.has_free_node(TARGET))
+    {
+        return exits;
+    }
+    let message = format!(
+        "{standing} without a spare node: {}. Add or open a node, or lower minimum_replicas.",
+        explain::census(crew, TARGET)
+    );
+    Reason::new(ReasonCode::NoSpareNode, message)
+}

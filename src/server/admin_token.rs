@@ -1,0 +1,67 @@
+//! The admin token: the one that the operator sets, or one made at the first start.
+
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::Context;
+
+use crate::api::{AdminTokens, token_hash};
+use crate::client::token_file;
+use crate::store::Database;
+
+/// There is no flag for it, because a command line is visible to every user of the host.
+const VARIABLE: &str = "ROLLFARM_ADMIN_TOKEN";
+
+/// With the variable set, only that token works. Otherwise the database remembers the hash of the
+/// first start's token, so that it works on every server.
+pub(super) async fn establish(database: &Database) -> anyhow::Result<AdminTokens> {
+    if let Some(token) = std::env::var_os(VARIABLE) {
+        let token = token
+            .to_str()
+            .and_then(usable)
+            .with_context(|| format!("{VARIABLE} must be printable ASCII without spaces, and not empty"))?;
+        return Ok(AdminTokens(vec![token_hash(token)]));
+    }
+    let file = token_file()
+        .with_context(|| format!("HOME is not set, so there is nowhere to save a token: set {VARIABLE}"))?;
+    let cannot =
+        |verb: &str| format!("cannot {verb} the admin token at {}; or set {VARIABLE}", file.display());
+    if !file.exists() {
+        if let Some(stored) = database.admin_token_hash(None).await? {
+            tracing::info!(
+                "using the admin token that this cluster's first start saved; set {VARIABLE} if it is lost"
+            );
+            return Ok(AdminTokens(vec![stored]));
+        }
+        save_new(&file).with_context(|| cannot("save"))?;
+    }
+    let text = std::fs::read_to_string(&file).with_context(|| cannot("read"))?;
+    let saved =
+        token_hash(usable(&text).with_context(|| format!("{} does not hold a token", file.display()))?);
+    tracing::info!(file = %file.display(), "the admin token is saved; `rollfarm token` prints it");
+    let stored = database.admin_token_hash(Some(&saved)).await?;
+    Ok(AdminTokens(stored.into_iter().chain([saved]).collect()))
+}
+
+fn usable(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
+}
+
+/// Of two servers that start together, the first to save wins and the other reads its token.
+fn save_new(file: &Path) -> anyhow::Result<()> {
+    let folder = file.parent().context("it has no folder")?;
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut secret = [0; 24];
+    getrandom::fill(&mut secret)?;
+    // A temporary file has mode 0600.
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "rf_{}", hex::encode(secret))?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(file) {
+        Err(refusal) if refusal.error.kind() != std::io::ErrorKind::AlreadyExists => {
+            Err(refusal.error.into())
+        }
+        Ok(_) | Err(_) => Ok(()),
+    }
+}

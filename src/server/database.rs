@@ -1,0 +1,74 @@
+//! Choosing the database: the user's, or a private one.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use sqlx::postgres::PgConnectOptions;
+
+use crate::postgres::{self, PrivatePostgres};
+use crate::store::{Database, StoreError};
+
+/// A server and its database often start together, and the database is the slower.
+const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub(super) struct DatabaseArgs {
+    /// PostgreSQL 14 or newer; DATABASE_URL is read too. Without one, a private PostgreSQL runs under --data-dir
+    #[arg(long, env = "ROLLFARM_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+    /// The same database without the pooler, when --database-url leads through one such as PgBouncer
+    #[arg(long, env = "ROLLFARM_DIRECT_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    direct_database_url: Option<String>,
+    /// Where the private PostgreSQL keeps its data [default: ~/.local/share/rollfarm; for root, /var/lib/rollfarm]
+    #[arg(long, env = "ROLLFARM_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The folder with `initdb` and `postgres` for the private PostgreSQL, if it is not found by itself
+    #[arg(long, env = "ROLLFARM_POSTGRES_BIN", value_name = "DIR")]
+    postgres_bin: Option<PathBuf>,
+}
+
+impl DatabaseArgs {
+    /// Runs `work` on the database. A private one is started first and stopped last.
+    pub async fn with(&self, work: impl AsyncFnOnce(Database) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let url = self.database_url.clone().or_else(|| std::env::var("DATABASE_URL").ok());
+        let direct = self
+            .direct_database_url
+            .as_deref()
+            .map(|url| parse_url(url, "--direct-database-url"))
+            .transpose()?;
+        if let Some(url) = url {
+            return work(Database::new(parse_url(&url, "--database-url")?, direct)).await;
+        }
+        anyhow::ensure!(direct.is_none(), "--direct-database-url needs --database-url");
+        let data_dir = self.data_dir.clone().map_or_else(postgres::default_data_dir, Ok)?;
+        let private = PrivatePostgres::start(&data_dir, self.postgres_bin.as_deref()).await?;
+        tracing::info!(data_dir = %data_dir.display(), url = private.url(), "running a private PostgreSQL");
+        let result = work(Database::new(private.connect_options(), None)).await;
+        private.stop().await;
+        result
+    }
+}
+
+/// The error never repeats the URL, which may hold a password. A blank one is refused, since an
+/// unset variable in a unit file must not start an empty private database.
+fn parse_url(url: &str, option: &str) -> anyhow::Result<PgConnectOptions> {
+    let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
+    anyhow::ensure!(is_postgres, "{option} must be a URL such as postgres://user:password@host/database");
+    url.parse().map_err(|error| anyhow::anyhow!("{option} is not a valid URL: {error}"))
+}
+
+pub(super) async fn migrate_when_up(database: &Database) -> anyhow::Result<()> {
+    let (began, mut has_warned) = (Instant::now(), false);
+    loop {
+        match database.migrate().await {
+            Err(error @ StoreError::Away(_)) if began.elapsed() < WAIT_FOR_DATABASE => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!(%error, "waiting up to {}s for the database", WAIT_FOR_DATABASE.as_secs());
+                }
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+            result => return result.context("cannot prepare the database"),
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Transactions as the arguments of one call to `rollfarm_commit`.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+use sqlx::{PgConnection, Row};
+
+use super::rows;
+use crate::model::{Facets, Guard, Kind, Pod, Record, Revision, Txn, Write};
+
+/// Bounds the time for which one batch holds the counter. A single larger transaction goes alone.
+const MAX_BATCH_WRITES: usize = 4000;
+const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
+
+/// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
+type Subject = (&'static str, String);
+const PODS_OF_APP: &str = "pods of";
+const HEARTBEAT: &str = "heartbeat";
+const RECEIPT: &str = "receipt";
+
+/// A transaction with its rows already serialised. The caller does that, so the committer need not.
+pub(super) struct Encoded {
+    pub txn: Txn,
+    pub writes: Vec<EncodedWrite>,
+    /// Rows that are relied on and not written.
+    unchanged: Vec<(Subject, i64)>,
+    /// Stand-ins that it relies on, and that it writes.
+    also_reads: Vec<Subject>,
+    also_writes: Vec<Subject>,
+}
+
+pub(super) struct EncodedWrite {
+    row: Subject,
+    facets: Facets,
+    pub was: Option<Facets>,
+    healthy_for: Option<String>,
+    body: String,
+    memo: Option<String>,
+}
+
+impl Encoded {
+    pub fn new(txn: Txn) -> Self {
+        let writes: Vec<_> = txn.writes.iter().map(EncodedWrite::new).collect();
+        let (mut unchanged, mut also_reads) = (Vec::new(), Vec::new());
+        for guard in &txn.guards {
+            match guard {
+                Guard::Unchanged(record) => {
+                    unchanged.push((subject(record), rows::signed(record.row().row_meta().revision)))
+                }
+                Guard::Healthy { app, .. } => also_reads.push((PODS_OF_APP, app.to_string())),
+                Guard::Silent { node, .. } => also_reads.push((HEARTBEAT, node.to_string())),
+                Guard::Lease(_) => {}
+            }
+        }
+        let pods = writes.iter().filter(|write| write.row.0 == Pod::NAME);
+        let apps: HashSet<_> = pods.filter_map(|write| write.facets.app.as_ref()).collect();
+        let mut also_writes: Vec<_> = apps.into_iter().map(|app| (PODS_OF_APP, app.to_string())).collect();
+        let heartbeat = txn.heartbeat.iter().map(|beat| (HEARTBEAT, beat.node.to_string()));
+        for subject in heartbeat.chain(txn.receipt.iter().map(|receipt| (RECEIPT, receipt.key.clone()))) {
+            also_reads.push(subject.clone());
+            also_writes.push(subject);
+        }
+        Self { txn, writes, unchanged, also_reads, also_writes }
+    }
+
+    /// Such a transaction cannot follow any report about its app, so it goes at the head of a batch.
+    pub fn has_floor(&self) -> bool {
+        self.also_reads.iter().any(|(what, _)| *what == PODS_OF_APP)
+    }
+
+    fn relied_on(&self) -> impl Iterator<Item = &Subject> {
+        let rows =
+            self.writes.iter().map(|write| &write.row).chain(self.unchanged.iter().map(|(row, _)| row));
+        rows.chain(&self.also_reads)
+    }
+
+    fn written(&self) -> impl Iterator<Item = &Subject> {
+        self.writes.iter().map(|write| &write.row).chain(&self.also_writes)
+    }
+}
+
+fn subject(record: &Record) -> Subject {
+    (record.row().kind(), record.row().key_text())
+}
+
+impl EncodedWrite {
+    fn new(write: &Write) -> Self {
+        let (row, facets) = (write.after.row(), write.after.row().row_facets());
+        let is_healthy = matches!(&write.after, Record::Pod(pod) if pod.healthy);
+        Self {
+            row: subject(&write.after),
+            was: write.before.as_ref().map(|before| before.row().row_facets()).filter(|was| *was != facets),
+            healthy_for: facets.owner.filter(|_| is_healthy).map(|owner| owner.id.to_string()),
+            facets,
+            body: row.json(),
+            memo: row.memo_json(),
+        }
+    }
+}
+
+/// Says of each waiting transaction whether it goes in the next batch. One that relies on what an
+/// earlier one writes waits for the batch after, where it is checked against that write.
+pub(super) fn choose<'a>(waiting: impl Iterator<Item = &'a Encoded>) -> Vec<bool> {
+    let mut written: HashSet<&Subject> = HashSet::new();
+    let (mut writes, mut bytes) = (0, 0);
+    let fits = |txn: &'a Encoded| {
+        if writes >= MAX_BATCH_WRITES
+            || bytes >= MAX_BATCH_BYTES
+            || txn.relied_on().any(|subject| written.contains(subject))
+        {
+            return false;
+        }
+        written.extend(txn.written());
+        writes += txn.writes.len();
+        bytes += txn.writes.iter().map(|write| write.body.len()).sum::<usize>();
+        true
+    };
+    waiting.map(fits).collect()
+}
+
+/// What Postgres made of a batch. Transactions are numbered from 0.
+pub(super) struct Verdicts {
+    pub head: Revision,
+    pub refused: HashSet<i32>,
+    pub fenced: HashSet<i32>,
+    pub late: HashSet<i32>,
+}
+
+pub(super) async fn send(
+    connection: &mut PgConnection,
+    sender: &str,
+    batch: &[&Encoded],
+) -> sqlx::Result<Verdicts> {
+    let numbered = || (0..).zip(batch.iter().copied());
+    let writes: Vec<(i32, &Write, &EncodedWrite, bool)> = (numbered())
+        .flat_map(|(number, encoded)| {
+            let pairs = encoded.txn.writes.iter().zip(&encoded.writes).enumerate();
+            pairs.map(move |(index, (write, row))| (number, write, row, index + 1 == encoded.writes.len()))
+        })
+        .collect();
+    let before =
+        |write: &Write| write.before.as_ref().map(|before| rows::signed(before.row().row_meta().revision));
+    let unchanged = numbered().flat_map(|(number, encoded)| {
+        encoded.unchanged.iter().map(move |(row, revision)| (number, row, Some(*revision)))
+    });
+    let guarded: Vec<(i32, &Subject, Option<i64>)> = writes
+        .iter()
+        .map(|(number, write, row, _)| (*number, &row.row, before(write)))
+        .chain(unchanged)
+        .collect();
+
+    let [mut leases, mut floors, mut silences, mut beats, mut receipts] = [const { Vec::<Value>::new() }; 5];
+    for (txn, encoded) in numbered() {
+        for guard in &encoded.txn.guards {
+            match guard {
+                Guard::Unchanged(_) => {}
+                Guard::Lease(lease) => {
+                    leases.push(json!({"txn": txn, "lock_set": lease.lock_set, "shard": lease.shard, "epoch": lease.epoch}));
+                }
+                Guard::Healthy { app, owners, at_least } => {
+                    let owners: Vec<_> = owners.iter().map(|owner| owner.id).collect();
+                    floors.push(json!({"txn": txn, "app": app, "owners": owners, "at_least": at_least}));
+                }
+                Guard::Silent { node, since } => {
+                    silences.push(json!({"txn": txn, "node": node, "since": since}))
+                }
+            }
+        }
+        beats.extend(encoded.txn.heartbeat.iter().map(|beat| {
+            json!({"txn": txn, "node": beat.node, "sequence": beat.sequence, "late_from": beat.late_from,
+                   "window_micros": beat.window.micros()})
+        }));
+        receipts.extend(encoded.txn.receipt.iter().map(|receipt| {
+            let reply = receipt.reply.row();
+            json!({"txn": txn, "key": receipt.key, "fingerprint": receipt.fingerprint, "kind": reply.kind(),
+                   "body": reply.json()})
+        }));
+    }
+    let if_any = |items: Vec<Value>| (!items.is_empty()).then_some(Value::Array(items));
+
+    let row = sqlx::query(
+        "SELECT * FROM rollfarm_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
+                                       $18, $19, $20, $21, $22)",
+    )
+    .bind(sender)
+    .bind(column(&guarded, |(number, ..)| *number))
+    .bind(column(&guarded, |(_, row, _)| row.0))
+    .bind(column(&guarded, |(_, row, _)| row.1.as_str()))
+    .bind(column(&guarded, |(.., revision)| *revision))
+    .bind(column(&writes, |(number, ..)| *number))
+    .bind(column(&writes, |(_, _, row, _)| row.row.0))
+    .bind(column(&writes, |(_, _, row, _)| row.row.1.as_str()))
+    .bind(column(&writes, |(_, write, ..)| rows::signed(Revision(write.after.row().row_meta().version.0))))
+    .bind(column(&writes, |(_, _, row, _)| row.facets.node.as_ref().map(|node| node.as_str())))
+    .bind(column(&writes, |(_, _, row, _)| row.facets.app.as_ref().map(|app| app.as_str())))
+    .bind(column(&writes, |(_, _, row, _)| row.healthy_for.as_deref()))
+    .bind(column(&writes, |(_, _, row, _)| row.body.as_str()))
+    .bind(column(&writes, |(_, _, row, _)| row.memo.as_deref()))
+    .bind(column(&writes, |(_, _, row, _)| row.was.as_ref().map(|was| json!(was).to_string())))
+    .bind(column(&writes, |(_, write, ..)| write.delete))
+    .bind(column(&writes, |(.., ends_txn)| *ends_txn))
+    .bind(if_any(leases))
+    .bind(if_any(floors))
+    .bind(if_any(silences))
+    .bind(if_any(beats))
+    .bind(if_any(receipts))
+    // The row is sent before the commit. Only reading to the end shows that the commit happened.
+    .fetch_all(connection)
+    .await?
+    .pop()
+    .ok_or(sqlx::Error::RowNotFound)?;
+
+    let numbers = |column: &str| row.try_get::<Vec<i32>, _>(column).map(HashSet::from_iter);
+    Ok(Verdicts {
+        head: rows::revision(&row, "head")?,
+        refused: numbers("refused")?,
+        fenced: numbers("fenced")?,
+        late: numbers("late")?,
+    })
+}
+
+fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}

@@ -1,0 +1,147 @@
+//! The one path by which a server writes.
+//!
+//! Commits go one at a time anyway, behind the counter's lock, so sending everything that is
+//! waiting as one call costs a lone write nothing and lets a crowd share one flush of the disk.
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::batch::{self, Encoded, Verdicts};
+use super::connection::{Open, SLOW};
+use super::{Change, Database, StoreError};
+use crate::model::{Record, Revision, Txn};
+
+/// Callers wait for room beyond this.
+const MAX_WAITING: usize = 4096;
+
+#[derive(Clone)]
+pub(crate) struct Committer(mpsc::Sender<Waiting>);
+
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Done {
+        /// Its last write's revision, or with no writes the revision that it was checked at.
+        revision: Revision,
+        /// Its last write, as stored.
+        last: Option<Record>,
+    },
+    /// Something that it relied on has changed. Look again and decide afresh.
+    Refused,
+    /// Another server has taken the shard.
+    Fenced,
+    /// A later report from the node has already been taken in.
+    Late,
+}
+
+struct Waiting {
+    encoded: Encoded,
+    reply: oneshot::Sender<Result<Outcome, StoreError>>,
+}
+
+struct Worker<F> {
+    database: Database,
+    open: Option<Open>,
+    on_commit: F,
+}
+
+impl Committer {
+    /// `on_commit` gets each batch's changes before their writers hear of them. The task ends
+    /// when the last handle is dropped.
+    pub fn start(database: Database, on_commit: impl Fn(Vec<Change>) + Send + 'static) -> Self {
+        let (queue, waiting) = mpsc::channel(MAX_WAITING);
+        tokio::spawn(Worker { database, open: None, on_commit }.run(waiting));
+        Self(queue)
+    }
+
+    pub async fn commit(&self, txn: Txn) -> Result<Outcome, StoreError> {
+        let stopped = || StoreError::Away("the server is stopping".to_owned());
+        let (reply, outcome) = oneshot::channel();
+        self.0.send(Waiting { encoded: Encoded::new(txn), reply }).await.map_err(|_| stopped())?;
+        outcome.await.map_err(|_| stopped())?
+    }
+}
+
+impl<F: Fn(Vec<Change>)> Worker<F> {
+    async fn run(mut self, mut queue: mpsc::Receiver<Waiting>) {
+        let mut waiting = Vec::new();
+        loop {
+            if waiting.is_empty() && queue.recv_many(&mut waiting, MAX_WAITING).await == 0 {
+                return;
+            }
+            waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_WAITING - waiting.len()));
+            // A caller that has given up must not have its write land long after.
+            waiting.retain(|one| !one.reply.is_closed());
+            waiting.sort_by_key(|one| !one.encoded.has_floor());
+            let mut chosen = batch::choose(waiting.iter().map(|one| &one.encoded)).into_iter();
+            let batch: Vec<_> = waiting.extract_if(.., |_| chosen.next() == Some(true)).collect();
+            if batch.is_empty() {
+                continue;
+            }
+            match self.send(&batch).await {
+                Ok(verdicts) => self.settle(batch, &verdicts),
+                Err(StoreError::Refused(_)) if batch.len() > 1 => self.send_singly(batch).await,
+                Err(error) => fail(batch, &error),
+            }
+        }
+    }
+
+    /// Finds the transaction that Postgres objects to, so that it fails alone.
+    async fn send_singly(&mut self, batch: Vec<Waiting>) {
+        for one in batch {
+            let single = vec![one];
+            match self.send(&single).await {
+                Ok(verdicts) => self.settle(single, &verdicts),
+                Err(error) => fail(single, &error),
+            }
+        }
+    }
+
+    async fn send(&mut self, batch: &[Waiting]) -> Result<Verdicts, StoreError> {
+        let mut open = self.database.resume(&mut self.open, "committer").await?;
+        let batch: Vec<_> = batch.iter().map(|one| &one.encoded).collect();
+        let sending =
+            self.database.attempt(SLOW, batch::send(&mut open.connection, self.database.sender(), &batch));
+        let verdicts = self.database.unless_cut_off(sending).await?;
+        self.open = open.keep();
+        Ok(verdicts)
+    }
+
+    fn settle(&self, batch: Vec<Waiting>, verdicts: &Verdicts) {
+        let (mut revision, mut changes, mut replies) = (verdicts.head, Vec::new(), Vec::new());
+        for (number, Waiting { encoded, reply }) in (0..).zip(batch) {
+            let outcome = if verdicts.fenced.contains(&number) {
+                Outcome::Fenced
+            } else if verdicts.late.contains(&number) {
+                Outcome::Late
+            } else if verdicts.refused.contains(&number) {
+                Outcome::Refused
+            } else {
+                let (count, mut last) = (encoded.writes.len(), None);
+                drop(encoded.txn.receipt);
+                for (index, (mut write, row)) in
+                    encoded.txn.writes.into_iter().zip(encoded.writes).enumerate()
+                {
+                    revision.0 += 1;
+                    write.after.stamp(revision);
+                    let ends_txn = index + 1 == count;
+                    last = ends_txn.then(|| write.after.clone());
+                    let (deleted, record) = (write.delete, Some(write.after));
+                    changes.push(Change { revision, ends_txn, deleted, record, damage: None, was: row.was });
+                }
+                Outcome::Done { revision, last }
+            };
+            replies.push((reply, outcome));
+        }
+        if !changes.is_empty() {
+            (self.on_commit)(changes);
+        }
+        for (reply, outcome) in replies {
+            reply.send(Ok(outcome)).ok();
+        }
+    }
+}
+
+fn fail(batch: Vec<Waiting>, error: &StoreError) {
+    for one in batch {
+        one.reply.send(Err(error.clone())).ok();
+    }
+}

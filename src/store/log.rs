@@ -1,0 +1,144 @@
+//! Reading the change log, and hearing that it has grown.
+
+use std::time::Instant;
+
+use futures_util::TryStreamExt;
+use sqlx::postgres::{PgListener, PgPoolOptions, PgRow};
+use sqlx::{Connection, Row};
+use uuid::Uuid;
+
+use super::connection::{Open, QUICK, SLOW, within};
+use super::{Change, Database, StoreError, clock, rows};
+use crate::model::Revision;
+
+/// Small enough to be read well within the time limit of a quick call.
+const PAGE: i64 = 2000;
+
+/// The head, and a page of the log, from one snapshot. With no changes there is one row all the same.
+const READ: &str = "
+    SELECT c.revision AS head, k.history_start, k.id AS cluster_id,
+           (k.postmaster_started_at, k.counter_oid) = (pg_postmaster_start_time(), c.tableoid) AS is_checked,
+           rollfarm_micros(clock_timestamp()) AS now, p.away_micros, rollfarm_micros(p.awake_since) AS awake_since,
+           l.revision, l.ends_txn, l.deleted, l.kind, l.key, l.node, l.app, l.body, l.memo, l.was
+    FROM counter c CROSS JOIN cluster k CROSS JOIN presence p
+    LEFT JOIN (SELECT * FROM changes WHERE revision > $1 AND revision <= $1 + $2) l ON true";
+
+const SNAPSHOT: &str = "
+    SELECT revision, true AS ends_txn, false AS deleted, kind, key, node, app, body::text, memo::text, NULL AS was
+    FROM objects";
+
+/// Where the log stands.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Head {
+    pub revision: Revision,
+    pub history_start: Revision,
+    pub cluster_id: Uuid,
+}
+
+/// The feed's own connection.
+pub(crate) struct LogReader {
+    database: Database,
+    open: Option<Open>,
+}
+
+impl LogReader {
+    pub fn new(database: Database) -> Self {
+        Self { database, open: None }
+    }
+
+    /// The next page of changes, in order. It may end inside a transaction.
+    pub async fn read(&mut self, after: Revision) -> Result<(Head, Vec<Change>), StoreError> {
+        let mut open = self.database.resume(&mut self.open, "feed").await?;
+        loop {
+            let asked = Instant::now();
+            let query =
+                sqlx::query(READ).bind(rows::signed(after)).bind(PAGE).fetch_all(&mut open.connection);
+            let page = self.database.attempt(QUICK, query).await?;
+            let first = page.first().ok_or_else(no_head)?;
+            if first.try_get::<Option<bool>, _>("is_checked")? != Some(true) {
+                self.database.check_lineage_on(&mut open.connection, false).await?;
+                continue;
+            }
+            self.database.clock().observe(asked, clock::reading(first)?);
+            let has_changes = first.try_get::<Option<i64>, _>("revision")?.is_some();
+            let mut changes =
+                page.iter().filter(|_| has_changes).map(rows::change).collect::<Result<Vec<_>, _>>()?;
+            changes.sort_unstable_by_key(|change| change.revision);
+            self.open = open.keep();
+            return Ok((head(first)?, changes));
+        }
+    }
+
+    /// Hands every stored row to `take`, all as of the head that it returns.
+    pub async fn snapshot(&mut self, mut take: impl FnMut(Change)) -> Result<Head, StoreError> {
+        let mut connection = self.database.connect("snapshot").await?;
+        within(
+            QUICK,
+            sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(&mut connection),
+        )
+        .await?;
+        let asked = Instant::now();
+        let first =
+            within(QUICK, sqlx::query(READ).bind(0_i64).bind(0_i64).fetch_one(&mut connection)).await?;
+        self.database.clock().observe(asked, clock::reading(&first)?);
+        let mut stored = sqlx::query(SNAPSHOT).fetch(&mut connection);
+        while let Some(row) = within(SLOW, stored.try_next()).await? {
+            take(rows::change(&row)?);
+        }
+        drop(stored);
+        within(QUICK, connection.close()).await.ok();
+        Ok(head(&first)?)
+    }
+}
+
+fn no_head() -> StoreError {
+    StoreError::Away("its counter row is missing, as it is during a restore".to_owned())
+}
+
+fn head(row: &PgRow) -> sqlx::Result<Head> {
+    Ok(Head {
+        revision: rows::revision(row, "head")?,
+        history_start: rows::revision(row, "history_start")?,
+        cluster_id: row.try_get("cluster_id")?,
+    })
+}
+
+/// The server's one LISTEN connection.
+pub(crate) struct Notifications {
+    database: Database,
+    listener: PgListener,
+}
+
+impl Notifications {
+    pub async fn open(database: &Database) -> Result<Self, StoreError> {
+        // The listener wants a pool. One of its own means that dropping it drops the connection.
+        let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
+        let pool = pool.connect_lazy_with(database.direct_options("listener"));
+        let mut listener = within(QUICK, PgListener::connect_with(&pool)).await?;
+        listener.eager_reconnect(false);
+        within(QUICK, listener.listen("rollfarm")).await?;
+        Ok(Self { database: database.clone(), listener })
+    }
+
+    /// Waits until another server has written. An error means that some notifications may be lost.
+    pub async fn next(&mut self) -> Result<(), StoreError> {
+        loop {
+            match tokio::time::timeout(QUICK, self.listener.try_recv()).await {
+                Ok(Ok(Some(notification))) if notification.payload() == self.database.sender() => {}
+                Ok(Ok(Some(_))) => return Ok(()),
+                Ok(lost) => {
+                    self.database.note_fault();
+                    return Err(lost
+                        .err()
+                        .map_or(StoreError::Away("it closed the connection".to_owned()), Into::into));
+                }
+                // Silence is normal, and so is what a dead link sounds like.
+                Err(_) => drop(
+                    self.database
+                        .attempt(QUICK, sqlx::raw_sql("SELECT 1").execute(&mut self.listener))
+                        .await?,
+                ),
+            }
+        }
+    }
+}

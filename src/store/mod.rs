@@ -1,0 +1,58 @@
+//! Everything that speaks SQL.
+//!
+//! A server keeps a few long-lived connections, each with one job: committing, reading the log,
+//! listening, and holding shards. Every call has a time limit, because a link can go silent without
+//! closing, and a connection that has failed once is never used again.
+
+mod batch;
+mod clock;
+mod committer;
+mod connection;
+mod leases;
+mod log;
+mod reads;
+mod rows;
+mod setup;
+mod upkeep;
+
+pub(crate) use clock::Clock;
+pub(crate) use committer::{Committer, Outcome};
+pub(crate) use connection::Database;
+pub(crate) use leases::{Census, LeaseSession, SHARDS, Taken, shard_of};
+pub(crate) use log::{Head, LogReader, Notifications};
+pub(crate) use rows::Change;
+pub(crate) use upkeep::keep_up;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum StoreError {
+    /// It may work later. A write that was under way may or may not have been committed.
+    #[error("the database is away: {0}")]
+    Away(String),
+    #[error("the database is a standby, which cannot be written: give the URL of the primary")]
+    Standby,
+    /// Postgres understood, and refused.
+    #[error("the database refused: {0}")]
+    Refused(String),
+    #[error(
+        "the database was set up by a later release of Rollfarm (it has migration {0}): upgrade this binary"
+    )]
+    TooNew(i64),
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        // Connection faults, a read-only server, lack of resources, lock time-outs, shutdown, and I/O.
+        const PASSING_CLASSES: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
+        match &error {
+            sqlx::Error::Database(refusal) => {
+                let code = refusal.code().unwrap_or_default();
+                match PASSING_CLASSES.iter().any(|class| code.starts_with(class)) {
+                    true => Self::Away(refusal.message().to_owned()),
+                    false => Self::Refused(refusal.message().to_owned()),
+                }
+            }
+            sqlx::Error::Configuration(_) | sqlx::Error::Tls(_) => Self::Refused(error.to_string()),
+            _ => Self::Away(error.to_string()),
+        }
+    }
+}

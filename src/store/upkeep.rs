@@ -1,0 +1,79 @@
+//! Housekeeping that any server may do: trimming, and clearing a stuck writer out of the way.
+
+use std::time::Duration;
+
+use super::connection::{Open, SLOW};
+use super::{Database, StoreError};
+use crate::model::Span;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// Rows deleted in one statement, so that trimming never stalls anything for long.
+const PIECE: i64 = 5000;
+
+/// Moves `history_start` and deletes up to it in one snapshot, so a reader sees both or neither.
+/// It stops at the first change that is still young, whatever the times of those after it.
+const TRIM_LOG: &str = "
+    WITH oldest AS (SELECT revision, at FROM changes WHERE pg_try_advisory_xact_lock(3, 0) ORDER BY revision LIMIT $2),
+    edge AS (
+        SELECT coalesce(min(revision) FILTER (WHERE at >= now() - $1 * interval '1 microsecond') - 1, max(revision)) AS revision
+        FROM oldest
+    ),
+    moved AS (UPDATE cluster SET history_start = edge.revision FROM edge WHERE history_start < edge.revision)
+    DELETE FROM changes WHERE revision <= (SELECT revision FROM edge)";
+
+const HAS_OLD_CHANGES: &str = "
+    SELECT FROM (SELECT at FROM changes ORDER BY revision LIMIT 1) oldest WHERE at < now() - $1 * interval '1 microsecond'";
+
+const TRIM_RECEIPTS: &str = "
+    DELETE FROM receipts WHERE key = ANY (ARRAY(
+        SELECT key FROM receipts WHERE at < now() - interval '24 hours' ORDER BY at LIMIT $1 FOR UPDATE SKIP LOCKED))";
+
+/// A call commits when its last few bytes arrive. If its server froze or was cut off just before
+/// sending them, the backend sits on its locks, and no time-out of Postgres' own applies there.
+const END_STUCK_WRITERS: &str = "
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+      AND application_name IN ('rollfarm committer', 'rollfarm farm', 'rollfarm feed', 'rollfarm upkeep')
+      AND backend_xid IS NOT NULL AND wait_event IN ('ClientRead', 'ClientWrite')
+      AND query_start < now() - interval '2 seconds'";
+
+/// Runs until it is dropped. `history` is how far back the log must reach.
+pub(crate) async fn keep_up(database: Database, history: Span) {
+    let mut kept = None;
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        if let Err(error) = once(&database, &mut kept, history).await {
+            tracing::debug!(%error, "upkeep failed");
+        }
+    }
+}
+
+async fn once(database: &Database, kept: &mut Option<Open>, history: Span) -> Result<(), StoreError> {
+    let mut open = database.resume(kept, "upkeep").await?;
+    let work = async {
+        let connection = &mut open.connection;
+        if sqlx::query(END_STUCK_WRITERS).execute(&mut *connection).await?.rows_affected() > 0 {
+            tracing::warn!("ended the database session of a server that stalled in the middle of a write");
+        }
+        sqlx::query(TRIM_RECEIPTS).bind(PIECE).execute(&mut *connection).await?;
+        let started = std::time::Instant::now();
+        while started.elapsed() < INTERVAL
+            && !sqlx::query(HAS_OLD_CHANGES)
+                .bind(history.micros())
+                .fetch_all(&mut *connection)
+                .await?
+                .is_empty()
+            && sqlx::query(TRIM_LOG)
+                .bind(history.micros())
+                .bind(PIECE)
+                .execute(&mut *connection)
+                .await?
+                .rows_affected()
+                > 0
+        {}
+        Ok(())
+    };
+    database.unless_cut_off(super::connection::within(SLOW, work)).await?;
+    *kept = open.keep();
+    Ok(())
+}
