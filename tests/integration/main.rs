@@ -3,6 +3,9 @@
 mod support;
 
 mod access;
+mod cli;
+mod client;
+mod demo;
 mod harness;
 mod input;
 mod layout;

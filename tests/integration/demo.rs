@@ -1,0 +1,83 @@
+//! `rollfarm demo`, from its first line to its clean-up.
+
+use std::fs;
+
+use crate::support::*;
+
+/// The user's own settings are hostile here: the demo must not follow them.
+fn start(sandbox: &Sandbox, args: &[&str]) -> Process {
+    let mut command = sandbox.rollfarm();
+    command.args(["demo", "--listen", "127.0.0.1:0"]).args(args);
+    command.env("DATABASE_URL", "not a URL").env("ROLLFARM_NODE_TIMEOUT", "never");
+    Process::spawn("the demo", &mut command, sandbox)
+}
+
+/// Each node's line in the last listing of answers in `output`.
+fn last_answers(output: &str) -> Vec<&str> {
+    let answers: Vec<&str> = output.lines().filter(|line| line.contains(", pid ")).collect();
+    answers[answers.len() - 5..].to_vec()
+}
+
+#[track_caller]
+fn assert_nothing_is_left(sandbox: &Sandbox) {
+    // Every process of the demo has its folder in an argument, a variable or its working directory.
+    let folder = sandbox.join("rollfarm-demo-");
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+    for process in processes {
+        let read =
+            |file| String::from_utf8_lossy(&fs::read(process.join(file)).unwrap_or_default()).into_owned();
+        let cwd = fs::read_link(process.join("cwd")).unwrap_or_default();
+        let traces = [read("cmdline"), read("environ"), cwd.display().to_string()];
+        assert!(!traces.iter().any(|trace| trace.contains(&folder)), "{:?} is still running", traces[0]);
+    }
+    let mut files = fs::read_dir(sandbox.path()).unwrap().map(|entry| entry.unwrap().path());
+    assert_eq!(files.find(|path| path.to_string_lossy().starts_with(&folder)), None);
+    assert!(!sandbox.home().join(".config/rollfarm").exists(), "it saved a token");
+}
+
+#[tokio::test]
+async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
+    let sandbox = Sandbox::new();
+    let mut demo = start(&sandbox, &[]);
+    demo.line_after("3. Rolling").await.unwrap();
+    let curl = demo.line_after("curl -H 'Authorization: Bearer ").await.unwrap();
+
+    let output = demo.stdout();
+    let (before_v3, after_v3) = output.split_once("3. Rolling").unwrap();
+    assert!(before_v3.contains("Hello from v1") && before_v3.contains("succeeded"), "{output}");
+    assert!(after_v3.contains("rolled back") && after_v3.contains("GREETING is not set"), "{output}");
+    let (before, after) = (last_answers(before_v3), last_answers(after_v3));
+    assert!(after.iter().all(|answer| answer.contains("Bonjour from v2")), "{output}");
+    assert_eq!(after.iter().filter(|answer| before.contains(answer)).count(), 4, "{output}");
+
+    let (token, url) = curl.split_once("' ").unwrap();
+    let pods = Api::new(url, token).list("").await;
+    assert_eq!(pods.iter().filter(|pod| pod["healthy"] == true).count(), 5);
+
+    demo.ctrl_c();
+    assert!(demo.wait().await.success());
+    assert_nothing_is_left(&sandbox);
+}
+
+#[tokio::test]
+async fn with_exit_the_demo_ends_by_itself() {
+    let sandbox = Sandbox::new();
+    let mut demo = start(&sandbox, &["--exit"]);
+    demo.line_after("3. Rolling").await.unwrap();
+    assert!(demo.wait().await.success());
+    assert!(demo.stdout().contains("rolled back"));
+    assert_nothing_is_left(&sandbox);
+}
+
+#[tokio::test]
+async fn a_demo_that_is_interrupted_at_any_stage_leaves_nothing_behind() {
+    for stage in ["Starting", "1. Deploying", "2. Rolling"] {
+        let sandbox = Sandbox::new();
+        let mut demo = start(&sandbox, &["--exit"]);
+        demo.line_after(stage).await.unwrap();
+        demo.ctrl_c();
+        assert_eq!(demo.wait().await.code(), Some(1));
+        assert!(demo.stderr().contains("interrupted"));
+        assert_nothing_is_left(&sandbox);
+    }
+}
