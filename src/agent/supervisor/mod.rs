@@ -69,7 +69,8 @@ fn keep_running(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &Sig
         boot_id: boot_id().to_owned(),
         supervisor: ProcessId::of(std::process::id())?,
         port: port.as_ref().map(|claim| claim.port),
-        restarts: earlier.map_or(0, |status| status.restarts),
+        // A new supervisor is one restart of the pod, however many programs it has.
+        restarts: earlier.map_or(0, |status| status.restarts.saturating_add(1)),
         programs: programs.iter().map(Supervised::status).collect(),
     };
     // Nothing starts until a successor could find it.

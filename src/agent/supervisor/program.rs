@@ -24,6 +24,7 @@ pub struct Supervised<'a> {
     program: &'a Program,
     phase: Phase,
     status: ProgramStatus,
+    has_run_here: bool,
     backoff: Backoff,
     log: Arc<Mutex<Log>>,
 }
@@ -73,7 +74,15 @@ impl<'a> Supervised<'a> {
         };
         let may_start = program.restart || !status.has_run;
         let phase = if may_start { Phase::Waiting { until: Instant::now() } } else { Phase::Over };
-        Self { name, program, phase, status, backoff: Backoff::default(), log: Arc::new(Mutex::new(log)) }
+        Self {
+            name,
+            program,
+            phase,
+            status,
+            has_run_here: false,
+            backoff: Backoff::default(),
+            log: Arc::new(Mutex::new(log)),
+        }
     }
 
     pub fn status(&self) -> (String, ProgramStatus) {
@@ -148,11 +157,11 @@ impl<'a> Supervised<'a> {
     fn start(&mut self, dir: &PodDir, run: &Run, pod: &mut Status) {
         match self.spawn(command::build(dir, run, pod, self.name, self.program)) {
             Ok((process, output_closed)) => {
-                pod.restarts = pod.restarts.saturating_add(self.status.has_run.into());
-                let looping = self.status.has_run && self.backoff.is_crash_loop();
+                pod.restarts = pod.restarts.saturating_add(self.has_run_here.into());
+                let looping = self.has_run_here && self.backoff.is_crash_loop();
                 self.status.condition = if looping { Condition::Failed } else { Condition::Running };
                 self.status.process = Some(process);
-                self.status.has_run = true;
+                (self.status.has_run, self.has_run_here) = (true, true);
                 self.phase = Phase::Running { process, since: Instant::now(), output_closed };
             }
             Err(error) => {
