@@ -3,9 +3,11 @@
 mod support;
 
 mod access;
+mod agent;
 mod cli;
 mod client;
 mod demo;
+mod end_to_end;
 mod harness;
 mod input;
 mod layout;

@@ -12,6 +12,7 @@
 // A toolbox: not every tool has a user at all times.
 #![allow(dead_code, unused_imports)]
 
+mod agent;
 mod api;
 mod builders;
 mod fake_nodes;
@@ -25,6 +26,7 @@ mod server;
 mod waiting;
 mod watch;
 
+pub use agent::{Agent, Answer, ask, http_pod, http_service, script, script_pod};
 pub use api::{Api, Call, Reply};
 pub use builders::{
     With, assert_has, id_of, manifest, path_of, rc, rc_path, roll, sha_of, text, texts, time,

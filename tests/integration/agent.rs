@@ -1,0 +1,40 @@
+//! Real agents running real processes.
+
+mod checks;
+mod joining;
+mod launching;
+mod stopping;
+mod surviving;
+
+use crate::support::*;
+
+const POD: &str = "/v1/pods/n1/web";
+
+/// A server with one agent, `n1`.
+async fn one_node() -> (Server, Agent) {
+    let server = Server::start().await;
+    let agent = Agent::start(&server, "n1").await;
+    (server, agent)
+}
+
+/// Waits until the pod's reality answers its intent and `is_wanted`, and returns that reality.
+#[track_caller]
+fn reality(server: &Api, pod: &str, is_wanted: impl Fn(&Value) -> bool) -> impl Future<Output = Value> {
+    let answered = server.until(pod, move |pod| {
+        pod["reality"].is_object()
+            && pod["reality"]["serial"] == pod["intent"]["serial"]
+            && is_wanted(&pod["reality"])
+    });
+    async { answered.await["reality"].take() }
+}
+
+/// Places one pod, and waits until it has failed.
+async fn failure_of(server: &Api, manifest: &Value) -> Value {
+    server.create_rc(rc(manifest, 1)).await;
+    let pod = format!("/v1/pods/n1/{}", id_of(manifest));
+    reality(server, &pod, |reality| reality["state"] == "failed").await
+}
+
+async fn scale(server: &Api, rc: &Value, replicas: u32) {
+    server.patch(&path_of(rc), json!({"replicas": replicas})).await.expect(200);
+}

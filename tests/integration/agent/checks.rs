@@ -1,0 +1,140 @@
+//! Health checks, against a listener in the test that stands in for the pod's own.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+use super::{POD, one_node, reality};
+use crate::support::*;
+
+const HANG: u16 = 0;
+const CLOSE: u16 = 1;
+
+/// Answers `GET /_status` with the status that it is set to.
+struct Endpoint {
+    port: u16,
+    status: Arc<AtomicU16>,
+}
+
+impl Endpoint {
+    fn start(status: u16, tls: Option<Arc<ServerConfig>>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = Self { port: listener.local_addr().unwrap().port(), status: Arc::new(status.into()) };
+        let status = Arc::clone(&endpoint.status);
+        std::thread::spawn(move || {
+            let mut hanging = Vec::new();
+            for stream in listener.incoming().flatten() {
+                match (status.load(Ordering::Relaxed), tls.clone()) {
+                    (CLOSE, _) => return,
+                    (HANG, _) => hanging.push(stream),
+                    (status, None) => answer(stream, status),
+                    (status, Some(tls)) => {
+                        answer(StreamOwned::new(ServerConnection::new(tls).unwrap(), stream), status);
+                    }
+                }
+            }
+        });
+        endpoint
+    }
+
+    fn set(&self, status: u16) {
+        self.status.store(status, Ordering::Relaxed);
+    }
+
+    fn checked_pod(&self, app: &str, http: bool) -> Value {
+        let status = json!({"port": self.port, "http": http});
+        script_pod(app, "echo still here; echo > started; exec sleep 600").with(json!({"status": status}))
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        self.set(CLOSE);
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+fn answer(stream: impl Read + Write, status: u16) {
+    let mut reader = BufReader::new(stream);
+    let is_get = reader.fill_buf().is_ok_and(|start| start.starts_with(b"GET /_status "));
+    if is_get {
+        (&mut reader).lines().map_while(Result::ok).find(String::is_empty);
+    }
+    let status = if is_get { status } else { 400 };
+    let _ = write!(reader.get_mut(), "HTTP/1.1 {status} X\r\ncontent-length: 0\r\n\r\n");
+}
+
+/// The check does not verify a certificate, so a key is all that this needs.
+fn tls() -> Arc<ServerConfig> {
+    const ED25519_PKCS8_PREFIX: &str = "302e020100300506032b657004220420";
+    let key = hex::decode(ED25519_PKCS8_PREFIX.to_owned() + &"07".repeat(32)).unwrap();
+    let provider = Arc::clone(rustls::crypto::CryptoProvider::get_default().unwrap());
+    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.unwrap().with_no_client_auth();
+    let key = builder.crypto_provider().key_provider.load_private_key(PrivateKeyDer::Pkcs8(key.into()));
+    let certified = CertifiedKey::new(vec![CertificateDer::from(b"unsigned".to_vec())], key.unwrap());
+    Arc::new(builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(certified))))
+}
+
+#[tokio::test]
+async fn health_follows_the_check_and_says_what_it_saw() {
+    let (server, agent) = one_node().await;
+    let endpoint = Endpoint::start(204, None);
+    let port = endpoint.port;
+    let says = |words: &str| {
+        let message = format!("the check on port {port} {words}");
+        reality(&server, POD, move |reality| reality["message"] == message)
+    };
+    server.settled_rc(rc(&endpoint.checked_pod("web", true), 1)).await;
+    agent.written("web", "started").await;
+
+    endpoint.set(500);
+    let sick = says("answered 500").await;
+    assert_eq!((&sick["state"], &sick["health"]), (&json!("running"), &json!("critical")));
+    assert_eq!(sick["log_tail"], "still here");
+    endpoint.set(200);
+    server.until(POD, |pod| pod["healthy"] == true).await;
+    drop(endpoint);
+    assert_eq!(says("found nothing listening").await["restarts"], 0);
+}
+
+#[tokio::test]
+async fn the_check_is_https_unless_the_manifest_says_otherwise() {
+    let (server, _agent) = one_node().await;
+    let (secure, plain) = (Endpoint::start(200, Some(tls())), Endpoint::start(200, None));
+    server.settled_rc(rc(&secure.checked_pod("secure", false), 1)).await;
+
+    server.create_rc(rc(&plain.checked_pod("web", false), 1)).await;
+    let sick = reality(&server, POD, |reality| reality["health"] == "critical").await;
+    assert!(text(&sick["message"]).contains("set status.http to true"), "{sick}");
+}
+
+#[tokio::test]
+async fn a_pod_whose_check_hangs_holds_up_no_other() {
+    let (server, _agent) = one_node().await;
+    let endpoint = Endpoint::start(HANG, None);
+    server.create_rc(rc(&endpoint.checked_pod("web", true), 1)).await;
+    reality(&server, POD, |reality| reality["state"] == "running").await;
+    server.settled_rc(rc(&http_pod("other", "v1"), 1)).await;
+    let sick = reality(&server, POD, |reality| reality["health"] == "critical").await;
+    assert!(text(&sick["message"]).ends_with("got no answer within 3s"), "{sick}");
+}
+
+#[tokio::test]
+async fn the_old_versions_pass_never_counts_for_the_new_one() {
+    let (server, _agent) = one_node().await;
+    let old = server.settled_rc(rc(&http_pod("web", "v1"), 1)).await;
+    let mut history = PodHistory::from_now(&server).await;
+
+    let deaf = http_pod("web", "v2").with(json!({"launchables": {"server": script("exec sleep 600")}}));
+    server.create_roll(roll(&old, &deaf)).await;
+    let sha = sha_of(&deaf);
+    reality(&server, POD, |reality| reality["sha"] == sha && reality["state"] == "running").await;
+    let passes = |pod: &Value| pod["reality"]["sha"] == sha && pod["reality"]["health"] == "passing";
+    assert_eq!(history.catch_up().await.most(passes), 0);
+}
