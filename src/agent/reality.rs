@@ -34,7 +34,8 @@ pub fn of_run(app: &App, run: &Run, sight: &Sight, checked: &Checked) -> PodRepo
         (None, None) => (PodState::Installing, Health::Unknown, None),
     };
     let mut report = report(app, &run.intent, summary);
-    if let Some(status) = &sight.status {
+    // A port with nothing started on it would only cost the server one more write.
+    if let Some(status) = sight.status.as_ref().filter(|_| report.state != PodState::Installing) {
         (report.port, report.restarts) = (status.port, status.restarts);
     }
     report

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::command::{INSTANCE, LAUNCHABLE_ID};
 use crate::agent::process::{Process, ProcessId, signal_groups, with_descendants};
-use crate::agent::run::Status;
+use crate::agent::run::{Run, Status};
 
 /// The exit of a grandchild raises no signal here, so an ending has to look.
 pub const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -27,7 +27,7 @@ pub struct Ending {
 }
 
 impl Whom {
-    pub fn orphans_of(status: &Status) -> Self {
+    fn orphans_of(status: &Status) -> Self {
         Self::Orphans {
             session: status.supervisor.pid,
             recorded: status.programs.values().filter_map(|program| program.process).collect(),
@@ -93,6 +93,27 @@ impl Ending {
         while !self.is_over() {
             std::thread::sleep(LOOK_EVERY);
         }
+    }
+}
+
+/// Each program's group gets its own time to exit, and what belongs to none gets `longest`.
+pub fn end_orphans(earlier: &Status, run: Option<&Run>, longest: Duration) {
+    let timeout_of = |group: i32| {
+        let mut programs = earlier.programs.iter();
+        let (name, _) =
+            programs.find(|(_, program)| program.process.is_some_and(|leader| leader.pid == group))?;
+        Some(run?.programs.get(name)?.stop_timeout.duration())
+    };
+    let mut ending = Ending::begin(Whom::orphans_of(earlier), longest);
+    let began = Instant::now();
+    while !ending.is_over() {
+        let mut overdue = ending.known.clone();
+        overdue.retain(|process| {
+            timeout_of(process.group).is_some_and(|timeout| began.elapsed() >= timeout)
+                && process.id.is_alive()
+        });
+        signal_groups(&overdue, Signal::KILL);
+        std::thread::sleep(LOOK_EVERY);
     }
 }
 

@@ -20,7 +20,7 @@ use anyhow::{Context, Result};
 use rustix::process::{self as os, WaitOptions};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 
-use self::ending::{Ending, Whom};
+use self::ending::{Ending, Whom, end_orphans};
 use self::program::Supervised;
 use super::pod_dir::PodDir;
 use super::process::{ProcessId, boot_id};
@@ -40,11 +40,12 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     let signals = Signals::catch().context("cannot catch signals")?;
 
     let run = dir.read_run();
-    let timeout = longest_stop_timeout(run.as_ref().ok().and_then(Option::as_ref));
+    let known_run = run.as_ref().ok().and_then(Option::as_ref);
+    let timeout = longest_stop_timeout(known_run);
     let earlier = dir.read_status()?;
     if let Some(earlier) = &earlier {
         // They write to pipes that died with their supervisor, and their exit codes would be lost.
-        Ending::begin(Whom::orphans_of(earlier), timeout).wait();
+        end_orphans(earlier, known_run, timeout);
     }
     if !dir.is_stopping() {
         let run = run?.context("there is nothing to run")?;
