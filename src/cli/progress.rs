@@ -99,7 +99,7 @@ struct Progress {
 impl Progress {
     fn new() -> Self {
         let style =
-            ProgressStyle::with_template("{spinner} {bar:20.green} {prefix}  {elapsed}\n  {wide_msg:.dim}")
+            ProgressStyle::with_template("{spinner} {bar:20.green} {prefix}  {elapsed}\n  {msg:.dim}")
                 .expect("the template is valid");
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
         Self { bar, last_line: String::new() }

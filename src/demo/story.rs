@@ -13,6 +13,7 @@ use crate::client::{Client, Query};
 use crate::model::{Event, Kind, Manifest, NewRc, Node, Phase, Pod, Rc, RcId, RcSpec, RollRequest, Span};
 
 const REPLICAS: u32 = NODES.len() as u32;
+const MIN_HEALTHY_TIME: Span = Span::from_secs(1);
 /// Each part takes seconds. This only keeps a demo that is stuck from being stuck for ever.
 const TIME_FOR_EACH_PART: Duration = Duration::from_secs(120);
 
@@ -28,6 +29,8 @@ pub(super) async fn tell(client: &Client, dir: &Path) -> anyhow::Result<()> {
     let is_up = |rcs: &[Rc]| rcs.iter().any(|rc| rc.status.counts.healthy == REPLICAS);
     until(client, is_up).await.context("v1 did not come up")?;
     show_answers(client).await?;
+    // Pods this young would not count as available, and the roll would open by saying that none is.
+    tokio::time::sleep(MIN_HEALTHY_TIME.duration()).await;
 
     say("\n2. Rolling to v2, one pod at a time, while the others go on serving.\n")?;
     let v2 = roll(client, v1, release(dir, "v2", "GREETING: Bonjour")?, Phase::Succeeded).await?;
@@ -61,7 +64,7 @@ status: {{port: auto, path: /, http: true}}
 /// Returns the id of the new RC.
 async fn roll(client: &Client, from: RcId, to: RcSpec, expected: Phase) -> anyhow::Result<RcId> {
     let mut request = RollRequest::new(from, NewRc::Create(to));
-    request.rollout.min_healthy_time = Span::from_secs(1);
+    request.rollout.min_healthy_time = MIN_HEALTHY_TIME;
     let id = client.start_roll(&request).await?.id;
     let roll = follow(client, id, Some(TIME_FOR_EACH_PART)).await?;
     say(format_args!("{}\n", account(&roll)))?;

@@ -40,6 +40,7 @@ async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
     let sandbox = Sandbox::new();
     let mut demo = start(&sandbox, &[]);
     demo.line_after("3. Rolling").await.unwrap();
+    demo.line_after("Press Ctrl-C").await.unwrap();
     let curl = demo.line_after("curl -H 'Authorization: Bearer ").await.unwrap();
 
     let output = demo.stdout();
@@ -53,6 +54,12 @@ async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
     let (token, url) = curl.split_once("' ").unwrap();
     let pods = Api::new(url, token).list("").await;
     assert_eq!(pods.iter().filter(|pod| pod["healthy"] == true).count(), 5);
+
+    let (_, suggestions) = output.split_once("  export ").unwrap();
+    let (suggestions, _) = suggestions.split_once("\n\n").unwrap();
+    let mut shell = sandbox.command("sh");
+    shell.args(["-ec", &format!("export {suggestions} --min-healthy-time 0s")]);
+    assert!(Process::spawn("the suggested commands", &mut shell, &sandbox).wait().await.success());
 
     demo.ctrl_c();
     assert!(demo.wait().await.success());

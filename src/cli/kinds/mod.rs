@@ -7,6 +7,7 @@ mod rc;
 mod roll;
 
 pub(super) use find::manifest_sha;
+pub(super) use rc::rc_to_delete;
 pub(super) use roll::failing_pods;
 
 use super::table::{Sheet, table};

@@ -49,8 +49,12 @@ impl Shown for Rc {
             .block("Manifest", yaml(&self.spec.manifest)?))
     }
 
+    /// An app stands for its RC that wants pods, since a rollback leaves an empty one beside it.
     async fn find(client: &Client, name: &str) -> anyhow::Result<RcId> {
-        let of_app = |all: &[Rc]| all.iter().filter(|rc| rc.app().as_str() == name).map(|rc| rc.id).collect();
+        let of_app = |all: &[Rc]| {
+            let any_wants_pods = rcs_of(all, name).any(|rc| rc.spec.replicas > 0);
+            rcs_of(all, name).filter(|rc| rc.spec.replicas > 0 || !any_wants_pods).map(|rc| rc.id).collect()
+        };
         find::by_id_or_app(client, name, of_app).await
     }
 
@@ -61,6 +65,15 @@ impl Shown for Rc {
     fn sort(rcs: &mut [&Self]) {
         rcs.sort_by_key(|rc| (rc.app().clone(), rc.meta.created_at));
     }
+}
+
+/// Here an app stands only for its sole RC: whoever deletes one of two may well mean the empty one.
+pub(in crate::cli) async fn rc_to_delete(client: &Client, name: &str) -> anyhow::Result<RcId> {
+    find::by_id_or_app(client, name, |all: &[Rc]| rcs_of(all, name).map(|rc| rc.id).collect()).await
+}
+
+fn rcs_of<'a>(all: &'a [Rc], app: &str) -> impl Iterator<Item = &'a Rc> {
+    all.iter().filter(move |rc| rc.app().as_str() == app)
 }
 
 fn overlap_line(overlap: &Overlap) -> String {

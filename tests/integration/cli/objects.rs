@@ -56,6 +56,16 @@ async fn a_name_that_fits_no_rc_or_several_is_refused() {
 }
 
 #[tokio::test]
+async fn an_app_stands_for_its_rc_that_wants_pods_but_not_in_a_delete() {
+    let server = Server::start().await;
+    let live = server.create_rc(rc(&manifest("web", "v1"), 1)).await;
+    server.create_rc(rc(&manifest("web", "v2"), 0)).await;
+    let shell = Shell::at(&server);
+    assert_eq!(shell.ok("rc scale web 2 -o name").await, id_of(&live));
+    shell.run("rc delete web --force").await.fails_with(1, "fits 2 RCs");
+}
+
+#[tokio::test]
 async fn labels_are_set_and_removed_unless_it_is_a_dry_run_or_the_version_is_stale() {
     let server = Server::start().await;
     let version = server.create_node("n1", json!({"old": "1", "kept": "1"})).await["version"].clone();
