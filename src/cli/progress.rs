@@ -13,6 +13,9 @@ use crate::model::{Event, Phase, Roll, RollId};
 
 /// Long enough for a server's restart or a database's failover, yet a CI job does not hang for ever.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+/// A starting pod changes the reason several times a second, which would flood a CI log. One that
+/// lasts is printed at the latest with the watch's next `synced`.
+const GAP_BETWEEN_REASONS: Duration = Duration::from_secs(3);
 
 /// The roll once it has an outcome, or as it stands at the end of `timeout`.
 pub(crate) async fn follow(
@@ -93,7 +96,9 @@ fn phase_in_words(roll: &Roll) -> String {
 struct Progress {
     /// Hidden unless standard error is a terminal.
     bar: ProgressBar,
-    last_line: String,
+    counts: String,
+    reason: String,
+    shown_at: Instant,
 }
 
 impl Progress {
@@ -102,7 +107,7 @@ impl Progress {
             ProgressStyle::with_template("{spinner} {bar:20.green} {prefix}  {elapsed}\n  {msg:.dim}")
                 .expect("the template is valid");
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { bar, last_line: String::new() }
+        Self { bar, counts: String::new(), reason: String::new(), shown_at: Instant::now() }
     }
 
     fn show(&mut self, roll: &Roll) {
@@ -115,19 +120,19 @@ impl Progress {
         let counts =
             format!("{phase}: {done}/{goal} {which}, {} available, floor {}", status.available, status.floor);
         let reason = status.reason.as_ref().map(|reason| one_line(&reason.message)).unwrap_or_default();
-        let line = format!("{counts}. {reason}");
-        if line == self.last_line {
+        let reason_is_due = !self.bar.is_hidden() || self.shown_at.elapsed() >= GAP_BETWEEN_REASONS;
+        if counts == self.counts && (reason == self.reason || !reason_is_due) {
             return;
         }
         if self.bar.is_hidden() {
-            note(line.trim_end());
+            note(format!("{counts}. {reason}").trim_end());
         } else {
             self.bar.set_length(goal.into());
             self.bar.set_position(done.into());
-            self.bar.set_prefix(counts);
-            self.bar.set_message(reason);
+            self.bar.set_prefix(counts.clone());
+            self.bar.set_message(reason.clone());
             self.bar.enable_steady_tick(Duration::from_millis(100));
         }
-        self.last_line = line;
+        (self.counts, self.reason, self.shown_at) = (counts, reason, Instant::now());
     }
 }
