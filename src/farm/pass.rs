@@ -132,3 +132,23 @@ fn contain(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Record;
+    use crate::plan::tests::Bench;
+
+    #[test]
+    fn a_panic_in_a_planner_becomes_the_reason_of_its_object_and_nothing_else() {
+        let mut bench = Bench::with_nodes(2);
+        let controller = Controller::Rc(bench.running(2));
+        let (plan, has_panicked) = contain(|_, _| panic!("boom"), bench.context(), &controller);
+
+        assert!(has_panicked);
+        let [write] = plan.txn.writes.as_slice() else { panic!("expected one write") };
+        let Record::Rc(rc) = &write.after else { panic!("expected the RC") };
+        let reason = rc.status.reason.as_ref().unwrap();
+        assert!(reason.code == ReasonCode::InternalError && reason.message.contains("boom"));
+    }
+}

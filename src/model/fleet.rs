@@ -85,6 +85,10 @@ impl Fleet {
         self.by_owner.get(&owner).into_iter().flat_map(OrdMap::values)
     }
 
+    pub fn pods_of_app(&self, app: &App) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.by_app.get(app).into_iter().flat_map(OrdMap::values)
+    }
+
     /// Pods whose node has been deleted under them.
     pub fn pods_without_node(&self) -> impl Iterator<Item = &Arc<Pod>> {
         let is_gone =
@@ -143,9 +147,7 @@ impl Fleet {
         match (&filter.node, owner, &filter.app) {
             (Some(node), _, _) => Some(Box::new(self.pods_on(node))),
             (None, Some(id), _) => Some(Box::new(self.pods_of(id.into()))),
-            (None, None, Some(app)) => {
-                Some(Box::new(self.by_app.get(app).into_iter().flat_map(OrdMap::values)))
-            }
+            (None, None, Some(app)) => Some(Box::new(self.pods_of_app(app))),
             (None, None, None) => None,
         }
     }

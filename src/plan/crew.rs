@@ -45,7 +45,7 @@ pub(super) struct Member<'a> {
     /// The member that is taking over from this one. The two count as one, and that one is it.
     pub replaced_by: Option<usize>,
     /// The other end of `replaced_by`.
-    replaces: Option<usize>,
+    pub replaces: Option<usize>,
     /// Stopped or replaced in this step.
     gone: bool,
 }

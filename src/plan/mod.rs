@@ -15,6 +15,10 @@ mod replicas;
 pub(crate) mod report;
 pub(crate) mod retention;
 pub(crate) mod roll;
+#[cfg(test)]
+mod simulator;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use crate::model::{App, Fleet, Labels, Now, Rc, RcId, Reason, ReasonCode, Roll, RollId, Time, Txn};
 

@@ -24,17 +24,16 @@ pub(super) fn stop_while(
     chosen: impl Fn(Group) -> bool,
     too_many: impl Fn(&Crew<'_>) -> bool,
 ) {
-    // Stopping a replacement makes the pod that it was replacing count again, so look once more.
-    while too_many(crew) {
-        let mut stopped = false;
-        for index in crew.worst_first(|member| chosen(member.group)) {
-            if too_many(crew) && crew.has_budget() && crew.may_go(index) {
-                crew.stop(index);
-                stopped = true;
+    if !too_many(crew) {
+        return;
+    }
+    for index in crew.worst_first(|member| chosen(member.group)) {
+        // A replacement goes only after the pod that it stands in for. Alone, it would just be placed again.
+        for index in crew.member(index).replaces.into_iter().chain([index]) {
+            if !(too_many(crew) && crew.has_budget() && crew.may_go(index)) {
+                break;
             }
-        }
-        if !stopped {
-            break;
+            crew.stop(index);
         }
     }
 }

@@ -36,7 +36,8 @@ fn blocker(crew: &Crew<'_>, rc: &Rc) -> Option<Reason> {
         explain::worst(crew.counted().map(|(_, member)| member).filter(|member| member.leaving.is_some()));
     let current = members().count();
 
-    if rc.spec.disabled && (current != wanted as usize || down.is_some() || stuck.is_some()) {
+    let has_its_count = current == wanted as usize && crew.size(ONLY) == wanted;
+    if rc.spec.disabled && (!has_its_count || down.is_some() || stuck.is_some()) {
         let message = format!(
             "It is disabled with {} healthy of {current} placed and {wanted} wanted. Enable it to let it act.",
             crew.up

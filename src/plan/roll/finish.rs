@@ -3,7 +3,7 @@
 use super::flight::Flight;
 use super::waiting::Wait;
 use super::{Step, TARGET};
-use crate::model::NodeName;
+use crate::model::{NodeName, Sha};
 use crate::plan::crew::Member;
 use crate::plan::repair;
 
@@ -63,13 +63,15 @@ pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
 
 /// The ready nodes on which an old process may still run.
 pub(super) fn lingering<'s>(step: &'s Step<'_>) -> impl Iterator<Item = &'s NodeName> {
-    let stopping = step.crew.stopping.keys().copied();
-    // A tolerated failure is not in flight, yet its agent may never have stopped what ran before.
-    let unanswered = step.crew.living().map(|(_, member)| member).filter(|member| {
-        step.mark_of(member).is_some()
-            && member.node.is_ready()
-            && member.pod.reality.is_some()
-            && member.pod.answer().is_none()
+    let (crew, fleet) = (&step.crew, step.crew.context.fleet);
+    // The slot may have gone to a failure that is tolerated, or to another controller, before its
+    // agent has stopped what ran there.
+    let retaken = fleet.pods_of_app(crew.app).filter(|pod| {
+        let is_old = |sha: &Sha| crew.rcs[TARGET + 1..].iter().any(|rc| rc.status.manifest_sha == *sha);
+        pod.answer().is_none()
+            && pod.reality.as_ref().is_some_and(|reality| is_old(&reality.sha))
+            && !crew.stopping.contains_key(&pod.node)
+            && fleet.nodes.get(&pod.node).is_some_and(|node| node.is_ready())
     });
-    stopping.chain(unanswered.map(|member| &member.node.name))
+    crew.stopping.keys().copied().chain(retaken.map(|pod| &pod.node))
 }

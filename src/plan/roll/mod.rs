@@ -25,7 +25,7 @@ use self::limits::Limits;
 use self::waiting::Wait;
 use super::crew::{Crew, Group};
 use super::{Context, Controller, Plan, brake, earliest, repair, replicas};
-use crate::model::{Counts, Mark, Phase, Rc, Reason, ReasonCode, Roll};
+use crate::model::{Counts, Guard, Mark, Phase, Rc, Reason, ReasonCode, Roll};
 
 const TARGET: Group = 0;
 
@@ -141,7 +141,14 @@ impl Step<'_> {
             |rc: &Rc| phase == Phase::Succeeded && !self.roll.leave_old && Some(rc.id) == self.roll.old_rc;
         let rcs = rcs.into_iter().map(|rc| (!is_spent(&rc)).then_some(rc)).collect();
         let wake_at = earliest(self.crew.wake_at, self.roll.status.deadline).filter(|_| !phase.is_finished());
+        // Success must be true when it is written, and not only in the view that it was planned from.
+        let success = (phase == Phase::Succeeded).then(|| Guard::Healthy {
+            app: self.roll.app.clone(),
+            owners: vec![self.crew.rcs[TARGET].id.into()],
+            at_least: self.roll.status.new.healthy,
+        });
         let mut txn = self.crew.into_txn(rcs);
+        txn.guards.extend(success);
         txn.update(before, self.roll);
         Plan { txn, wake_at }
     }

@@ -79,10 +79,8 @@ pub(super) fn obstruction(step: &Step<'_>) -> Reason {
         );
         return Reason::new(ReasonCode::NoNodes, message);
     }
-    let standing = format!(
-        "{} pods are available and the floor is {}, so no more can be replaced",
-        crew.up, limits.floor
-    );
+    let standing =
+        format!("No more pods can be replaced, with {} available and a floor of {}", crew.up, limits.floor);
     if let Some((worst, others)) =
         explain::worst(members().filter(|member| member.condition != Condition::Available))
     {
@@ -96,7 +94,7 @@ pub(super) fn obstruction(step: &Step<'_>) -> Reason {
         return exits;
     }
     let message = format!(
-        "{standing} without a spare node: {}. Add or open a node, or lower minimum_replicas.",
+        "{standing}, and there is no spare node: {}. Add or open a node, or lower minimum_replicas.",
         explain::census(crew, TARGET)
     );
     Reason::new(ReasonCode::NoSpareNode, message)

@@ -1,0 +1,298 @@
+//! The simulation's clock, its queue of events, and what each event does.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::agent::{Agent, Nature};
+use super::checks::{self, Tally};
+use super::operator::Habits;
+use crate::model::{
+    Amount, App, Fleet, Guard, Intent, Now, Record, Report, Revision, Roll, Sha, Span, Time, Txn,
+};
+use crate::plan::liveness::{self, Silence};
+use crate::plan::tests::database::Database;
+use crate::plan::{self, Context, Controller};
+
+pub(super) const NODE_TIMEOUT: Span = Span::from_secs(10);
+/// A run that is still busy after this many events will never be quiet.
+const MOST_EVENTS: u32 = 20_000;
+
+/// A fault that is put in on purpose, to show that a check can fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Plant {
+    FloorOffByOne,
+    SurgeOffByOne,
+    NoTimers,
+    EarlyGoodbye,
+}
+
+pub(super) enum Event {
+    /// The operator does something, or something breaks.
+    Meddle,
+    Calm,
+    /// The farm looks at the database, and will plan from what it saw.
+    Look,
+    Plan(Fleet),
+    /// A step, with the view that it was planned from.
+    Commit(Controller, Txn, Fleet),
+    Learn(usize, Option<(Intent, Nature)>, Revision),
+    Tick(usize),
+    Deliver(usize, Report),
+    Reconnect(usize),
+    CheckLiveness,
+}
+
+pub(super) struct World {
+    pub rng: Rng,
+    pub now: Now,
+    pub database: Database,
+    pub app: App,
+    pub agents: Vec<Agent>,
+    pub natures: HashMap<Sha, Nature>,
+    pub habits: Habits,
+    pub tally: Tally,
+    pub is_calm: bool,
+    plant: Option<Plant>,
+    is_traced: bool,
+    events: BTreeMap<(Time, u32), Event>,
+    scheduled: u32,
+    looks: BTreeSet<Time>,
+}
+
+impl World {
+    pub fn new(seed: u64, plant: Option<Plant>, is_traced: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        Self {
+            habits: Habits::draw(&mut rng),
+            rng,
+            now: Now::default(),
+            database: Database::default(),
+            app: "web".parse().unwrap(),
+            agents: Vec::new(),
+            natures: HashMap::new(),
+            tally: Tally::default(),
+            is_calm: false,
+            plant,
+            is_traced,
+            events: BTreeMap::new(),
+            scheduled: 0,
+            looks: BTreeSet::new(),
+        }
+    }
+
+    pub fn run(mut self) -> Result<Tally, String> {
+        self.begin();
+        while let Some(((at, _), event)) = self.events.pop_first() {
+            self.now.at = self.now.at.max(at);
+            self.handle(event)?;
+            if self.scheduled > MOST_EVENTS {
+                return Err("settling: the writing never stops".to_owned());
+            }
+        }
+        // If this pass writes anything, then some wake-up was missing.
+        self.now.at = self.now.at + Span::from_secs(86_400);
+        for controller in controllers(&self.database.fleet) {
+            let txn = plan::plan(self.context(&self.database.fleet), &controller).txn;
+            if !txn.is_empty() {
+                self.trace(|| checks::describe(&txn));
+                return Err(format!("settling: {controller} had more to do and nothing woke it"));
+            }
+        }
+        checks::at_rest(&mut self)?;
+        Ok(self.tally)
+    }
+
+    pub fn trace(&self, line: impl FnOnce() -> String) {
+        if self.is_traced {
+            println!("{:9.3} {}", self.now.at.unix_micros() as f64 / 1e6, line());
+        }
+    }
+
+    pub fn schedule(&mut self, after: Span, event: Event) {
+        self.scheduled += 1;
+        self.events.insert((self.now.at + after, self.scheduled), event);
+    }
+
+    /// The time that a message takes: in the storm, now and then very long.
+    fn lag(&mut self) -> Span {
+        let is_slow = !self.is_calm && self.rng.u8(..100) < self.habits.slowness;
+        Span::from_millis(if is_slow { self.rng.i64(0..8000) } else { 5 })
+    }
+
+    pub fn look_at(&mut self, time: Time) {
+        if self.looks.insert(time) {
+            self.schedule(time - self.now.at, Event::Look);
+        }
+    }
+
+    fn context<'a>(&self, fleet: &'a Fleet) -> Context<'a> {
+        Context { fleet, now: self.now, farm: "simulator", budget: self.habits.budget }
+    }
+
+    fn handle(&mut self, event: Event) -> Result<(), String> {
+        match event {
+            Event::Meddle => self.meddle(),
+            Event::Calm => self.is_calm = true,
+            Event::Look => {
+                self.looks.retain(|&time| time > self.now.at);
+                let lag = self.lag();
+                self.schedule(lag, Event::Plan(self.database.fleet.clone()));
+            }
+            Event::Plan(view) => self.plan(&view),
+            Event::Commit(controller, txn, view) => self.commit_step(&controller, txn, &view)?,
+            Event::Learn(index, wanted, revision) if self.agents[index].is_connected => {
+                self.agents[index].learn(wanted, revision);
+                self.tick(index);
+            }
+            Event::Tick(index) => {
+                let changes_at = self.agents[index].process.as_ref().and_then(|process| process.changes_at);
+                if changes_at.is_some_and(|at| at <= self.now.at) {
+                    self.tick(index);
+                }
+            }
+            Event::Deliver(index, report) if self.agents[index].is_connected => self.deliver(index, &report),
+            Event::Learn(..) | Event::Deliver(..) => {}
+            Event::Reconnect(index) => {
+                self.agents[index].is_connected = true;
+                self.tell(index);
+            }
+            Event::CheckLiveness => self.check_liveness(),
+        }
+        Ok(())
+    }
+
+    fn plan(&mut self, view: &Fleet) {
+        for controller in controllers(view) {
+            let seen = self.distort(view, &controller);
+            let plan = plan::plan(self.context(seen.as_ref().unwrap_or(view)), &controller);
+            if let Some(time) = plan.wake_at.filter(|_| self.plant != Some(Plant::NoTimers)) {
+                self.look_at(time);
+            }
+            if !plan.txn.is_empty() {
+                let lag = self.lag();
+                self.schedule(lag, Event::Commit(controller, plan.txn, view.clone()));
+            }
+        }
+    }
+
+    /// The view with one more surge than the roll allows, when that fault is planted.
+    fn distort(&self, view: &Fleet, controller: &Controller) -> Option<Fleet> {
+        let (Some(Plant::SurgeOffByOne), Controller::Roll(id)) = (self.plant, controller) else {
+            return None;
+        };
+        let (mut view, mut roll) = (view.clone(), Roll::clone(&view.rolls[id]));
+        let Amount::Count(surge @ 1..) = &mut roll.rollout.max_surge else { return None };
+        *surge += 1;
+        view.apply(&Record::Roll(Arc::new(roll)), false);
+        Some(view)
+    }
+
+    fn commit_step(&mut self, controller: &Controller, mut txn: Txn, view: &Fleet) -> Result<(), String> {
+        for guard in &mut txn.guards {
+            if let (Some(Plant::FloorOffByOne), Guard::Healthy { at_least, owners, .. }) = (self.plant, guard)
+            {
+                *at_least -= u32::from(owners.len() > 1);
+            }
+        }
+        if !self.database.accepts(&txn) {
+            self.tally.note("a refused step");
+            self.look_at(self.now.at);
+            return Ok(());
+        }
+        let before = self.database.fleet.clone();
+        self.write(txn);
+        checks::step(self, controller, view, &before)
+    }
+
+    /// Commits a transaction that was made from the database as it is, and tells everyone concerned.
+    pub fn write(&mut self, txn: Txn) {
+        if txn.writes.is_empty() {
+            return;
+        }
+        self.trace(|| checks::describe(&txn));
+        let intent = |record: Option<&Record>| match record {
+            Some(Record::Pod(pod)) => Some((pod.intent.clone(), pod.meta.version)),
+            _ => None,
+        };
+        let changed = txn
+            .writes
+            .iter()
+            .filter(|write| write.delete || intent(write.before.as_ref()) != intent(Some(&write.after)));
+        let nodes: Vec<_> = changed
+            .filter_map(
+                |write| if let Record::Pod(pod) = &write.after { Some(pod.node.clone()) } else { None },
+            )
+            .collect();
+        self.database.apply(txn);
+        for node in nodes {
+            let index = self.agents.iter().position(|agent| agent.name == node).unwrap();
+            self.tell(index);
+        }
+        // Changes that come close together share a pass, as they do in the farm's queue.
+        let beat = Span::from_millis(20).micros();
+        self.look_at(Time::from_unix_micros((self.now.at.unix_micros() / beat + 1) * beat));
+    }
+
+    fn tell(&mut self, index: usize) {
+        let (lag, fleet) = (self.lag(), &self.database.fleet);
+        let intent = fleet.pod(&self.agents[index].name, &self.app).and_then(|pod| pod.intent.clone());
+        let wanted =
+            intent.map(|intent| (self.natures[&intent.sha], intent)).map(|(nature, intent)| (intent, nature));
+        self.schedule(lag, Event::Learn(index, wanted, fleet.revision));
+    }
+
+    pub fn tick(&mut self, index: usize) {
+        let (lag, agent) = (self.lag(), &mut self.agents[index]);
+        agent.advance(self.now.at, &mut self.rng, self.is_calm);
+        let report = agent.report(&self.app, self.plant == Some(Plant::EarlyGoodbye));
+        if let Some(at) = agent.process.as_ref().and_then(|process| process.changes_at) {
+            self.schedule(at - self.now.at, Event::Tick(index));
+        }
+        self.schedule(lag, Event::Deliver(index, report));
+    }
+
+    fn deliver(&mut self, index: usize, report: &Report) {
+        let (agent, fleet) = (&mut self.agents[index], &self.database.fleet);
+        let Some(node) = fleet.nodes.get(&agent.name) else { return };
+        if report.sequence <= Some(agent.heard) {
+            return self.tally.note("a late report");
+        }
+        agent.heard = report.sequence.unwrap();
+        self.write(plan::report::absorb(fleet, node, report, self.now.at));
+    }
+
+    pub fn disconnect(&mut self, index: usize) {
+        let agent = &mut self.agents[index];
+        if std::mem::take(&mut agent.is_connected) {
+            self.database.last_seen.insert(agent.name.clone(), self.now.at);
+            self.expect_silence();
+        }
+    }
+
+    /// Heartbeats are not simulated one by one, so liveness is checked at the moments that matter.
+    pub fn expect_silence(&mut self) {
+        self.schedule(NODE_TIMEOUT, Event::CheckLiveness);
+        self.schedule(NODE_TIMEOUT + Silence::half_timeout(NODE_TIMEOUT), Event::CheckLiveness);
+    }
+
+    pub fn check_liveness(&mut self) {
+        let silent = self.agents.iter().filter(|agent| !agent.is_connected);
+        let last_seen =
+            silent.map(|agent| (agent.name.clone(), self.database.last_seen[&agent.name])).collect();
+        let silence = Silence {
+            last_seen,
+            listening_since: self.now.awake_since,
+            timeout: NODE_TIMEOUT,
+            now: self.now.at,
+        };
+        for txn in liveness::plan(&self.database.fleet, &silence) {
+            self.write(txn);
+        }
+    }
+}
+
+fn controllers(fleet: &Fleet) -> BTreeSet<Controller> {
+    fleet.rcs.values().map(|rc| Controller::of(rc)).collect()
+}

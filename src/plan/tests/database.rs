@@ -1,0 +1,47 @@
+//! What Postgres does with a transaction, in memory.
+
+use std::collections::HashMap;
+
+use crate::model::{Fleet, Guard, NodeName, Record, Time, Txn};
+
+#[derive(Default)]
+pub(crate) struct Database {
+    pub fleet: Fleet,
+    pub last_seen: HashMap<NodeName, Time>,
+}
+
+impl Database {
+    pub fn accepts(&self, txn: &Txn) -> bool {
+        let revision = |record: &Record| record.row().row_meta().revision;
+        let holds = |guard: &Guard| match guard {
+            Guard::Unchanged(record) => self.fleet.revision_of(record) == Some(revision(record)),
+            Guard::Healthy { owners, at_least, .. } => {
+                let pods = owners.iter().flat_map(|&owner| self.fleet.pods_of(owner));
+                pods.filter(|pod| pod.healthy).count() >= *at_least as usize
+            }
+            Guard::Silent { node, since } => self.last_seen.get(node).is_none_or(|seen| seen <= since),
+            Guard::Lease(_) => true,
+        };
+        txn.guards.iter().all(holds)
+            && txn
+                .writes
+                .iter()
+                .all(|write| self.fleet.revision_of(&write.after) == write.before.as_ref().map(revision))
+    }
+
+    pub fn apply(&mut self, txn: Txn) {
+        for mut write in txn.writes {
+            self.fleet.revision.0 += 1;
+            write.after.stamp(self.fleet.revision);
+            self.fleet.apply(&write.after, write.delete);
+        }
+    }
+
+    pub fn commit(&mut self, txn: Txn) -> bool {
+        let is_accepted = self.accepts(&txn);
+        if is_accepted {
+            self.apply(txn);
+        }
+        is_accepted
+    }
+}

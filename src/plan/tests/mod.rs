@@ -1,0 +1,202 @@
+//! The planners, one behaviour at a time, on a fleet whose time and reports are moved by hand.
+
+pub(super) mod database;
+mod liveness;
+mod replicas;
+mod rolls;
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use self::database::Database;
+use super::{Context, Controller, Plan};
+use crate::model::{
+    Fleet, Health, Labels, Manifest, NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId,
+    RcSpec, ReasonCode, Record, Report, Roll, RollAction, RollId, RollRequest, Selector, Span, Stored, Time,
+    Txn,
+};
+
+pub(crate) struct Bench {
+    database: Database,
+    now: Now,
+    ids: u128,
+}
+
+pub(super) fn spec(version: &str) -> RcSpec {
+    let manifest = Manifest::parse(format!("{{id: web, config: {{version: {version}}}}}").as_bytes());
+    RcSpec::new(manifest.unwrap(), Selector::all())
+}
+
+fn name(text: &str) -> NodeName {
+    text.parse().unwrap()
+}
+
+impl Bench {
+    /// Nodes `n1` to `nN`, in the zones `a`, `b` and `c` by turns.
+    pub fn with_nodes(count: usize) -> Self {
+        let now = Now { at: Time::from_unix_micros(1_800_000_000_000_000), ..Now::default() };
+        let mut bench = Self { database: Database::default(), now, ids: 0 };
+        for (number, zone) in (1..=count).zip(["a", "b", "c"].into_iter().cycle()) {
+            let spec =
+                NodeSpec { labels: Labels::from_pairs([("zone", zone)]).unwrap(), ..NodeSpec::default() };
+            bench.create(Node::new(name(&format!("n{number}")), spec, now.at));
+        }
+        bench
+    }
+
+    pub fn fleet(&self) -> &Fleet {
+        &self.database.fleet
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        Context { fleet: self.fleet(), now: self.now, farm: "test", budget: 1000 }
+    }
+
+    fn id(&mut self) -> Uuid {
+        self.ids += 1;
+        Uuid::from_u128(self.ids << 96)
+    }
+
+    fn create<K: Stored>(&mut self, object: K) {
+        let mut txn = Txn::default();
+        txn.put(None, object);
+        assert!(self.database.commit(txn));
+    }
+
+    fn edit<K: Stored>(&mut self, key: &K::Key, change: impl FnOnce(&mut K)) {
+        let (before, mut txn) = (self.fleet().get::<K>(key).unwrap(), Txn::default());
+        let mut after = K::clone(before);
+        change(&mut after);
+        txn.put(Some(before), after);
+        assert!(self.database.commit(txn));
+    }
+
+    pub fn rc(&mut self, spec: RcSpec) -> RcId {
+        let id = self.id().into();
+        self.create(Rc::new(id, spec, self.now.at));
+        id
+    }
+
+    /// An RC whose pods have been healthy for a minute.
+    pub fn running(&mut self, replicas: u32) -> RcId {
+        let rc = self.rc(RcSpec { replicas, ..spec("v1") });
+        self.step();
+        self.all_pass();
+        rc
+    }
+
+    fn roll(&mut self, old: RcId, change: impl FnOnce(&mut RollRequest)) -> RollId {
+        let mut request = RollRequest::new(old, NewRc::Create(spec("v2")));
+        change(&mut request);
+        let (id, rc) = (self.id().into(), self.id().into());
+        assert!(
+            self.database.commit(super::roll::start(self.fleet(), &request, id, rc, self.now.at).unwrap())
+        );
+        id
+    }
+
+    fn act(&mut self, roll: RollId, action: RollAction) {
+        assert!(
+            self.database.commit(super::roll::act(self.fleet(), self.the(roll), action, self.now).unwrap())
+        );
+    }
+
+    fn the(&self, roll: RollId) -> &Arc<Roll> {
+        &self.fleet().rolls[&roll]
+    }
+
+    fn reason(&self, rc: RcId) -> Option<ReasonCode> {
+        self.fleet().rcs[&rc].status.reason.as_ref().map(|reason| reason.code)
+    }
+
+    fn plan(&self, controller: &Controller) -> Plan {
+        super::plan(self.context(), controller)
+    }
+
+    /// Runs every planner until none writes, and returns the moves: `+n1 v2` places, `-n1` stops.
+    fn step(&mut self) -> Vec<String> {
+        let mut moves = Vec::new();
+        loop {
+            let plans = self.fleet().rcs.values().map(|rc| self.plan(&Controller::of(rc)).txn);
+            let Some(txn) = { plans }.find(|txn| !txn.is_empty()) else { return moves };
+            moves.extend(
+                txn.writes.iter().filter_map(|write| self.describe(write.before.as_ref(), &write.after)),
+            );
+            assert!(self.database.commit(txn));
+        }
+    }
+
+    fn describe(&self, before: Option<&Record>, after: &Record) -> Option<String> {
+        let Record::Pod(pod) = after else { return None };
+        if matches!(before, Some(Record::Pod(before)) if before.intent == pod.intent) {
+            return None;
+        }
+        let version =
+            |rc: RcId| self.fleet().rcs[&rc].spec.manifest.config["version"].as_str().unwrap().to_owned();
+        Some(match pod.intent {
+            Some(_) => format!("+{} {}", pod.node, version(pod.owner?.id)),
+            None => format!("-{}", pod.node),
+        })
+    }
+
+    fn wait(&mut self, seconds: i64) {
+        self.now.at = self.now.at + Span::from_secs(seconds);
+    }
+
+    /// The node's agent answers its present intent, or reports that the pod is gone if there is none.
+    fn report(&mut self, node: &str, state: PodState, health: Health) {
+        let wanted =
+            self.fleet().pods_on(&name(node)).filter_map(|pod| Some((pod.app.clone(), pod.intent.clone()?)));
+        let report = Report::new(
+            wanted.map(|(app, it)| PodReport::new(app, it.sha, it.serial, state, health)).collect(),
+        );
+        let txn = super::report::absorb(self.fleet(), &self.fleet().nodes[&name(node)], &report, self.now.at);
+        assert!(self.database.commit(txn));
+    }
+
+    fn pass(&mut self, node: &str) {
+        self.report(node, PodState::Running, Health::Passing);
+    }
+
+    fn sicken(&mut self, node: &str) {
+        self.report(node, PodState::Running, Health::Critical);
+    }
+
+    fn fail(&mut self, node: &str) {
+        self.report(node, PodState::Failed, Health::Critical);
+    }
+
+    /// Every ready node passes, and a minute goes by.
+    fn all_pass(&mut self) {
+        let ready: Vec<_> = self
+            .fleet()
+            .nodes
+            .values()
+            .filter(|node| node.is_ready())
+            .map(|node| node.name.to_string())
+            .collect();
+        ready.iter().for_each(|node| self.pass(node));
+        self.wait(60);
+    }
+
+    /// The given nodes have been silent for so many seconds, with a timeout of 30.
+    fn check_liveness(&mut self, silent: &[(&str, i64)], listening_for: i64) {
+        let ago = |seconds: i64| Time::from_unix_micros(self.now.at.unix_micros() - seconds * 1_000_000);
+        let silence = super::liveness::Silence {
+            last_seen: silent.iter().map(|&(node, seconds)| (name(node), ago(seconds))).collect(),
+            listening_since: ago(listening_for),
+            timeout: Span::from_secs(30),
+            now: self.now.at,
+        };
+        for txn in super::liveness::plan(self.fleet(), &silence) {
+            assert!(self.database.commit(txn));
+        }
+    }
+
+    fn lose(&mut self, nodes: &[&str]) {
+        self.check_liveness(&nodes.iter().map(|&node| (node, 60)).collect::<Vec<_>>(), 60);
+    }
+}
+
+const NOTHING: [&str; 0] = [];
