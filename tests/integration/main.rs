@@ -17,6 +17,7 @@ mod outages;
 mod pods;
 mod private_postgres;
 mod rcs;
+mod readme;
 mod repair;
 mod roll_control;
 mod roll_failures;
