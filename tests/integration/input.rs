@@ -102,7 +102,8 @@ async fn a_bad_value_is_refused_by_field_and_changes_nothing() {
         server.put("/v1/nodes/n1", json!({field: value})).await.invalid(field);
         server.patch("/v1/nodes/n1", json!({field: value})).await.invalid(field);
     }
-    server.patch("/v1/nodes/n1", json!({"labels": {"a": "no spaces"}})).await.invalid("labels.a");
+    let bad_label = server.patch("/v1/nodes/n1", json!({"labels": {"rack": "no spaces"}})).await;
+    assert!(bad_label.invalid("labels").contains("rack"));
     server.put("/v1/nodes/not%20a%20name", json!({})).await.problem(422, "invalid");
 
     assert_eq!(server.revision().await, before);
