@@ -133,11 +133,10 @@ impl Notifications {
                         .map_or(StoreError::Away("it closed the connection".to_owned()), Into::into));
                 }
                 // Silence is normal, and so is what a dead link sounds like.
-                Err(_) => drop(
-                    self.database
-                        .attempt(QUICK, sqlx::raw_sql("SELECT 1").execute(&mut self.listener))
-                        .await?,
-                ),
+                Err(_) => {
+                    let ping = sqlx::raw_sql("SELECT 1").execute(&mut self.listener);
+                    self.database.attempt(QUICK, ping).await?;
+                }
             }
         }
     }

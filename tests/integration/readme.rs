@@ -35,6 +35,6 @@ async fn the_walk_through_ends_in_a_finished_roll() {
     let pods = pods["items"].as_array().unwrap();
     assert_eq!(pods.len(), 3);
     for pod in pods {
-        assert_has(pod, json!({"healthy": true, "owner": {"id": roll["new_rc"]}}));
+        assert_has(pod, json!({"healthy": true, "owner": {"kind": "rc", "id": roll["new_rc"]}}));
     }
 }
