@@ -23,6 +23,12 @@ pub(crate) struct Filter {
     pub owner: Option<String>,
 }
 
+impl Facets {
+    pub fn of_app(app: &App, labels: &Labels) -> Self {
+        Self { labels: labels.clone(), node: None, app: Some(app.clone()), owner: None }
+    }
+}
+
 impl Filter {
     pub fn matches(&self, kind: &str, facets: &Facets) -> bool {
         let selected = |selector: &Selector| match &facets.node {

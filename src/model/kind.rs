@@ -9,10 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    App, Facets, Fleet, Labels, Node, NodeName, ParseError, Pod, PodKey, Rc, RcId, Revision, Roll, RollId,
-    Sha, StoredManifest, Time, Version,
-};
+use super::{Facets, Fleet, Node, ParseError, Pod, Rc, Revision, Roll, StoredManifest, Time, Version};
 
 /// The fields that the server keeps on every object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -38,7 +35,7 @@ impl Meta {
         self.updated_at = now;
     }
 
-    fn stamp(&mut self, revision: Revision) {
+    pub(super) fn stamp(&mut self, revision: Revision) {
         self.revision = revision;
         self.version.stamp(revision);
     }
@@ -66,13 +63,28 @@ pub(crate) trait Stored: Kind + PartialEq {
     /// Fills in everything that was left pending until the write had a revision.
     fn stamp(&mut self, revision: Revision);
 
-    /// The part of the row that is stored but never served, as JSON.
-    fn memo(&self) -> Option<String> {
+    fn memo(&self) -> Option<&dyn Memo> {
         None
     }
 
-    fn set_memo(&mut self, _json: &str) -> serde_json::Result<()> {
-        Ok(())
+    fn memo_mut(&mut self) -> Option<&mut dyn Memo> {
+        None
+    }
+}
+
+/// The part of a row that the planners keep for themselves: stored, but never served.
+pub(crate) trait Memo {
+    fn save(&self) -> String;
+    fn load(&mut self, json: &str) -> serde_json::Result<()>;
+}
+
+impl<T: Serialize + DeserializeOwned> Memo for T {
+    fn save(&self) -> String {
+        to_json(self)
+    }
+
+    fn load(&mut self, json: &str) -> serde_json::Result<()> {
+        serde_json::from_str(json).map(|memo| *self = memo)
     }
 }
 
@@ -132,7 +144,7 @@ impl<K: Stored> Row for K {
     }
 
     fn memo_json(&self) -> Option<String> {
-        self.memo()
+        self.memo().map(Memo::save)
     }
 }
 
@@ -168,7 +180,7 @@ impl Record {
     pub fn decode(kind: &str, body: &str, memo: Option<&str>) -> Option<serde_json::Result<Self>> {
         fn decode_as<K: Stored>(body: &str, memo: Option<&str>) -> serde_json::Result<Record> {
             let mut object: K = serde_json::from_str(body)?;
-            memo.map(|memo| object.set_memo(memo)).transpose()?;
+            object.memo_mut().zip(memo).map(|(memo, json)| memo.load(json)).transpose()?;
             Ok(K::record(Arc::new(object)))
         }
         Some(match kind {
@@ -180,224 +192,4 @@ impl Record {
             _ => return None,
         })
     }
-}
-
-impl Kind for Node {
-    type Key = NodeName;
-    const NAME: &'static str = "node";
-    const COLLECTION: &'static str = "nodes";
-
-    fn key(&self) -> NodeName {
-        self.name.clone()
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-impl Stored for Node {
-    fn table(fleet: &Fleet) -> &OrdMap<NodeName, Arc<Self>> {
-        &fleet.nodes
-    }
-
-    fn record(this: Arc<Self>) -> Record {
-        Record::Node(this)
-    }
-
-    fn from_record(record: &Record) -> Option<&Arc<Self>> {
-        if let Record::Node(node) = record { Some(node) } else { None }
-    }
-
-    fn facets(&self) -> Facets {
-        Facets { labels: self.spec.labels.clone(), node: Some(self.name.clone()), app: None, owner: None }
-    }
-
-    fn stamp(&mut self, revision: Revision) {
-        self.meta.stamp(revision);
-    }
-
-    fn memo(&self) -> Option<String> {
-        Some(to_json(&self.memo))
-    }
-
-    fn set_memo(&mut self, json: &str) -> serde_json::Result<()> {
-        serde_json::from_str(json).map(|memo| self.memo = memo)
-    }
-}
-
-impl Kind for Pod {
-    type Key = PodKey;
-    const NAME: &'static str = "pod";
-    const COLLECTION: &'static str = "pods";
-
-    fn key(&self) -> PodKey {
-        PodKey { node: self.node.clone(), app: self.app.clone() }
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-impl Stored for Pod {
-    fn table(fleet: &Fleet) -> &OrdMap<PodKey, Arc<Self>> {
-        &fleet.pods
-    }
-
-    fn record(this: Arc<Self>) -> Record {
-        Record::Pod(this)
-    }
-
-    fn from_record(record: &Record) -> Option<&Arc<Self>> {
-        if let Record::Pod(pod) = record { Some(pod) } else { None }
-    }
-
-    fn facets(&self) -> Facets {
-        Facets { node: Some(self.node.clone()), owner: self.owner, ..of_app(&self.app, &self.labels) }
-    }
-
-    fn stamp(&mut self, revision: Revision) {
-        self.meta.stamp(revision);
-        if let Some(intent) = &mut self.intent {
-            intent.serial.stamp(revision);
-        }
-    }
-
-    fn memo(&self) -> Option<String> {
-        Some(to_json(&self.memo))
-    }
-
-    fn set_memo(&mut self, json: &str) -> serde_json::Result<()> {
-        serde_json::from_str(json).map(|memo| self.memo = memo)
-    }
-}
-
-impl Kind for Rc {
-    type Key = RcId;
-    const NAME: &'static str = "rc";
-    const COLLECTION: &'static str = "rcs";
-
-    fn key(&self) -> RcId {
-        self.id
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-impl Stored for Rc {
-    fn table(fleet: &Fleet) -> &OrdMap<RcId, Arc<Self>> {
-        &fleet.rcs
-    }
-
-    fn record(this: Arc<Self>) -> Record {
-        Record::Rc(this)
-    }
-
-    fn from_record(record: &Record) -> Option<&Arc<Self>> {
-        if let Record::Rc(rc) = record { Some(rc) } else { None }
-    }
-
-    fn facets(&self) -> Facets {
-        of_app(self.app(), &self.spec.labels)
-    }
-
-    fn stamp(&mut self, revision: Revision) {
-        self.meta.stamp(revision);
-        self.status.stamp(self.meta.version);
-    }
-
-    fn memo(&self) -> Option<String> {
-        Some(to_json(&self.memo))
-    }
-
-    fn set_memo(&mut self, json: &str) -> serde_json::Result<()> {
-        serde_json::from_str(json).map(|memo| self.memo = memo)
-    }
-}
-
-impl Kind for Roll {
-    type Key = RollId;
-    const NAME: &'static str = "roll";
-    const COLLECTION: &'static str = "rolls";
-
-    fn key(&self) -> RollId {
-        self.id
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-impl Stored for Roll {
-    fn table(fleet: &Fleet) -> &OrdMap<RollId, Arc<Self>> {
-        &fleet.rolls
-    }
-
-    fn record(this: Arc<Self>) -> Record {
-        Record::Roll(this)
-    }
-
-    fn from_record(record: &Record) -> Option<&Arc<Self>> {
-        if let Record::Roll(roll) = record { Some(roll) } else { None }
-    }
-
-    fn facets(&self) -> Facets {
-        of_app(&self.app, &self.labels)
-    }
-
-    fn stamp(&mut self, revision: Revision) {
-        self.meta.stamp(revision);
-    }
-
-    fn memo(&self) -> Option<String> {
-        Some(to_json(&self.memo))
-    }
-
-    fn set_memo(&mut self, json: &str) -> serde_json::Result<()> {
-        serde_json::from_str(json).map(|memo| self.memo = memo)
-    }
-}
-
-impl Kind for StoredManifest {
-    type Key = Sha;
-    const NAME: &'static str = "manifest";
-    const COLLECTION: &'static str = "manifests";
-
-    fn key(&self) -> Sha {
-        self.sha.clone()
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-impl Stored for StoredManifest {
-    fn table(fleet: &Fleet) -> &OrdMap<Sha, Arc<Self>> {
-        &fleet.manifests
-    }
-
-    fn record(this: Arc<Self>) -> Record {
-        Record::Manifest(this)
-    }
-
-    fn from_record(record: &Record) -> Option<&Arc<Self>> {
-        if let Record::Manifest(manifest) = record { Some(manifest) } else { None }
-    }
-
-    fn facets(&self) -> Facets {
-        of_app(&self.manifest.id, &Labels::default())
-    }
-
-    fn stamp(&mut self, revision: Revision) {
-        self.meta.stamp(revision);
-    }
-}
-
-fn of_app(app: &App, labels: &Labels) -> Facets {
-    Facets { labels: labels.clone(), node: None, app: Some(app.clone()), owner: None }
 }

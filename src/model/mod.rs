@@ -51,7 +51,7 @@ pub use wire::{Event, Info, List};
 
 pub(crate) use filter::{Facets, Filter};
 pub(crate) use fleet::{Damage, Fleet};
-pub(crate) use kind::{Record, Stored};
+pub(crate) use kind::{Memo, Record, Stored};
 
 pub(crate) use manifest::StoredManifest;
 pub(crate) use pod::Mark;

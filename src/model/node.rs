@@ -1,14 +1,19 @@
 //! A host that an agent runs pods on.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::names::{MAX_HOST_NAME, is_word};
 use super::selector::NODE_KEY;
 use super::text::{display_as_on_the_wire, quoted};
-use super::{FieldError, Labels, Meta, NodeName, Reason, Selector, Time};
+use super::{
+    Facets, FieldError, Fleet, Kind, Labels, Memo, Meta, NodeName, Reason, Record, Revision, Selector,
+    Stored, Time,
+};
 
 /// A host, run by an agent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -132,5 +137,49 @@ impl NodeSpec {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl Kind for Node {
+    type Key = NodeName;
+    const NAME: &'static str = "node";
+    const COLLECTION: &'static str = "nodes";
+
+    fn key(&self) -> NodeName {
+        self.name.clone()
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Stored for Node {
+    fn table(fleet: &Fleet) -> &OrdMap<NodeName, Arc<Self>> {
+        &fleet.nodes
+    }
+
+    fn record(this: Arc<Self>) -> Record {
+        Record::Node(this)
+    }
+
+    fn from_record(record: &Record) -> Option<&Arc<Self>> {
+        if let Record::Node(node) = record { Some(node) } else { None }
+    }
+
+    fn facets(&self) -> Facets {
+        Facets { labels: self.spec.labels.clone(), node: Some(self.name.clone()), app: None, owner: None }
+    }
+
+    fn stamp(&mut self, revision: Revision) {
+        self.meta.stamp(revision);
+    }
+
+    fn memo(&self) -> Option<&dyn Memo> {
+        Some(&self.memo)
+    }
+
+    fn memo_mut(&mut self) -> Option<&mut dyn Memo> {
+        Some(&mut self.memo)
     }
 }

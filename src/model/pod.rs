@@ -6,12 +6,17 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::text::{ParseError, display_as_on_the_wire, quoted};
-use super::{App, Labels, Meta, NodeName, RcId, Reason, ReasonCode, RollId, Serial, Sha, Span, Time};
+use super::{
+    App, Facets, Fleet, Kind, Labels, Memo, Meta, NodeName, RcId, Reason, ReasonCode, Record, Revision,
+    RollId, Serial, Sha, Span, Stored, Time,
+};
 
 /// At most one copy of an app on a node.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -327,5 +332,52 @@ impl Pod {
             },
         };
         Reason::new(code, message)
+    }
+}
+
+impl Kind for Pod {
+    type Key = PodKey;
+    const NAME: &'static str = "pod";
+    const COLLECTION: &'static str = "pods";
+
+    fn key(&self) -> PodKey {
+        PodKey { node: self.node.clone(), app: self.app.clone() }
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Stored for Pod {
+    fn table(fleet: &Fleet) -> &OrdMap<PodKey, Arc<Self>> {
+        &fleet.pods
+    }
+
+    fn record(this: Arc<Self>) -> Record {
+        Record::Pod(this)
+    }
+
+    fn from_record(record: &Record) -> Option<&Arc<Self>> {
+        if let Record::Pod(pod) = record { Some(pod) } else { None }
+    }
+
+    fn facets(&self) -> Facets {
+        Facets { node: Some(self.node.clone()), owner: self.owner, ..Facets::of_app(&self.app, &self.labels) }
+    }
+
+    fn stamp(&mut self, revision: Revision) {
+        self.meta.stamp(revision);
+        if let Some(intent) = &mut self.intent {
+            intent.serial.stamp(revision);
+        }
+    }
+
+    fn memo(&self) -> Option<&dyn Memo> {
+        Some(&self.memo)
+    }
+
+    fn memo_mut(&mut self) -> Option<&mut dyn Memo> {
+        Some(&mut self.memo)
     }
 }

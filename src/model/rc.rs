@@ -5,13 +5,14 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::text::{ParseError, text_type};
 use super::{
-    App, FieldError, LabelKey, Labels, Manifest, Meta, NodeName, OwnerKind, RcId, Reason, ReasonCode, RollId,
-    Selector, Sha, Span, Time, Version,
+    App, Facets, FieldError, Fleet, Kind, LabelKey, Labels, Manifest, Memo, Meta, NodeName, OwnerKind, RcId,
+    Reason, ReasonCode, Record, Revision, RollId, Selector, Sha, Span, Stored, Time, Version,
 };
 
 /// A node holds one pod of an app, so this is far more than any fleet can place.
@@ -136,7 +137,7 @@ impl RcStatus {
         self.observed_version = if version == Version::PENDING { Self::OBSERVED_PENDING } else { version.0 };
     }
 
-    pub(super) fn stamp(&mut self, version: Version) {
+    fn stamp(&mut self, version: Version) {
         if self.observed_version == Self::OBSERVED_PENDING {
             self.observed_version = version.0;
         }
@@ -243,3 +244,48 @@ text_type!(
     "How long a pod stays `failed`, or its node `lost`, before it moves: a duration (default `5m`), or `never`.",
     "5m"
 );
+
+impl Kind for Rc {
+    type Key = RcId;
+    const NAME: &'static str = "rc";
+    const COLLECTION: &'static str = "rcs";
+
+    fn key(&self) -> RcId {
+        self.id
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Stored for Rc {
+    fn table(fleet: &Fleet) -> &OrdMap<RcId, Arc<Self>> {
+        &fleet.rcs
+    }
+
+    fn record(this: Arc<Self>) -> Record {
+        Record::Rc(this)
+    }
+
+    fn from_record(record: &Record) -> Option<&Arc<Self>> {
+        if let Record::Rc(rc) = record { Some(rc) } else { None }
+    }
+
+    fn facets(&self) -> Facets {
+        Facets::of_app(self.app(), &self.spec.labels)
+    }
+
+    fn stamp(&mut self, revision: Revision) {
+        self.meta.stamp(revision);
+        self.status.stamp(self.meta.version);
+    }
+
+    fn memo(&self) -> Option<&dyn Memo> {
+        Some(&self.memo)
+    }
+
+    fn memo_mut(&mut self) -> Option<&mut dyn Memo> {
+        Some(&mut self.memo)
+    }
+}

@@ -1,13 +1,16 @@
 //! Rolls: moving pods from one RC to another without going below a floor.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::text::display_as_on_the_wire;
 use super::{
-    App, Counts, FieldError, Labels, Meta, NodeName, Now, RcId, RcSpec, Reason, RollId, Rollout, Span, Time,
+    App, Counts, Facets, FieldError, Fleet, Kind, Labels, Memo, Meta, NodeName, Now, RcId, RcSpec, Reason,
+    Record, Revision, RollId, Rollout, Span, Stored, Time,
 };
 
 /// Moves pods from an old RC to a new one without going below a floor of healthy pods.
@@ -242,5 +245,49 @@ impl RollClock {
     /// When it will show `reading`, if it is running.
     pub fn time_of(&self, reading: Span, now: Now) -> Option<Time> {
         self.started.map(|(at, away)| at + (now.away - away) + (reading - self.banked))
+    }
+}
+
+impl Kind for Roll {
+    type Key = RollId;
+    const NAME: &'static str = "roll";
+    const COLLECTION: &'static str = "rolls";
+
+    fn key(&self) -> RollId {
+        self.id
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Stored for Roll {
+    fn table(fleet: &Fleet) -> &OrdMap<RollId, Arc<Self>> {
+        &fleet.rolls
+    }
+
+    fn record(this: Arc<Self>) -> Record {
+        Record::Roll(this)
+    }
+
+    fn from_record(record: &Record) -> Option<&Arc<Self>> {
+        if let Record::Roll(roll) = record { Some(roll) } else { None }
+    }
+
+    fn facets(&self) -> Facets {
+        Facets::of_app(&self.app, &self.labels)
+    }
+
+    fn stamp(&mut self, revision: Revision) {
+        self.meta.stamp(revision);
+    }
+
+    fn memo(&self) -> Option<&dyn Memo> {
+        Some(&self.memo)
+    }
+
+    fn memo_mut(&mut self) -> Option<&mut dyn Memo> {
+        Some(&mut self.memo)
     }
 }

@@ -11,6 +11,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -20,7 +21,7 @@ pub use launchable::{Launchable, LaunchableType, RestartPolicy};
 
 use super::document::Document;
 use super::text::{ParseError, number_or_text, number_or_text_schema, quoted};
-use super::{App, FieldError, Meta, Sha};
+use super::{App, Facets, FieldError, Fleet, Kind, Labels, Meta, Record, Revision, Sha, Stored};
 
 /// What to run. Immutable, and addressed by its sha.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -171,6 +172,42 @@ impl utoipa::PartialSchema for Port {
 }
 
 impl ToSchema for Port {}
+
+impl Kind for StoredManifest {
+    type Key = Sha;
+    const NAME: &'static str = "manifest";
+    const COLLECTION: &'static str = "manifests";
+
+    fn key(&self) -> Sha {
+        self.sha.clone()
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Stored for StoredManifest {
+    fn table(fleet: &Fleet) -> &OrdMap<Sha, Arc<Self>> {
+        &fleet.manifests
+    }
+
+    fn record(this: Arc<Self>) -> Record {
+        Record::Manifest(this)
+    }
+
+    fn from_record(record: &Record) -> Option<&Arc<Self>> {
+        if let Record::Manifest(manifest) = record { Some(manifest) } else { None }
+    }
+
+    fn facets(&self) -> Facets {
+        Facets::of_app(&self.manifest.id, &Labels::default())
+    }
+
+    fn stamp(&mut self, revision: Revision) {
+        self.meta.stamp(revision);
+    }
+}
 
 #[cfg(test)]
 mod tests;
