@@ -11,9 +11,9 @@ use utoipa::openapi::HttpMethod;
 
 use super::call::Call;
 use super::error::ApiError;
-use super::reply;
 use super::route::Route;
-use crate::model::{Farm, Fleet, List, Reason, ReasonCode, Selector};
+use super::verbs;
+use crate::model::{Farm, Fleet, Reason, ReasonCode, Selector};
 use crate::plan::Controller;
 use crate::store::{Database, StoreError};
 
@@ -58,12 +58,13 @@ pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Get, "/v1/farms", list)
         .named("farms", "list_farms", "List the live farms")
         .about("Each server that runs controllers, with its selector and the shards that it holds.")
-        .reply_list::<Farm>("All of them, in one page.");
+        .params(&verbs::PAGING)
+        .reply_list::<Farm>("One page.");
     vec![route]
 }
 
 async fn list(call: Call) -> Result<Response, ApiError> {
     call.api.feed.sync().await?;
     let items = call.api.database.farms().await?;
-    reply::json(&List { items, revision: call.api.feed.view().revision, next: None })
+    verbs::page(&call, items, |farm| format!("{} {}", farm.name, farm.joined_at))
 }

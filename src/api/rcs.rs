@@ -14,10 +14,10 @@ use super::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
 use super::{farms, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    FieldError, Fleet, List, Manifest, Meta, Now, Overlap, OwnerKind, Pod, Rc, RcId, RcSpec, RollId,
-    Selector, StoredManifest, Time, Txn,
+    FieldError, Fleet, Manifest, Now, Overlap, OwnerKind, Pod, Rc, RcId, RcSpec, RollId, Selector,
+    StoredManifest, Time, Txn,
 };
-use crate::plan::Controller;
+use crate::plan::{Controller, retention};
 
 pub(super) fn routes() -> Vec<Route> {
     let mut routes = verbs::routes::<Rc>(
@@ -35,7 +35,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new(HttpMethod::Get, verbs::object_path::<Rc>() + "/overlaps", overlaps)
             .named("rcs", "list_rc_overlaps", "List the controllers that compete with an RC")
             .about("The other controllers of its app that want pods, and whose selectors match some of the same nodes.")
-            .reply_list::<Overlap>("All of them, in one page.")
+            .params(&verbs::PAGING).reply_list::<Overlap>("One page.")
             .errors(&[Code::NotFound]),
         Route::new(HttpMethod::Get, "/v1/manifests/{sha}", manifest)
             .named("manifests", "get_manifest", "Get a manifest by its sha")
@@ -139,25 +139,13 @@ pub(super) fn shortage(fleet: &Fleet, selector: &Selector, replicas: u32) -> Opt
         .then(|| format!("{replicas} pod(s) are wanted, but {matching} node(s) match {selector}, and a node runs one pod of an app"))
 }
 
-/// Adds the manifest's own row, from which agents fetch it, to the front of a transaction that needs it.
-pub(super) fn store_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) {
-    let sha = manifest.sha();
-    match fleet.manifests.get(&sha) {
-        Some(row) => txn.rely_on(row),
-        None => {
-            txn.put(None, StoredManifest { sha, manifest: manifest.clone(), meta: Meta::new(now) });
-            txn.writes.rotate_right(1);
-        }
-    }
-}
-
 async fn create(call: Call) -> Result<Response, ApiError> {
     let (spec, id) = (read_spec(call.wish()?)?, RcId::from(Uuid::new_v4()));
     write::write(&call, |fleet, now| {
         let (rc, mut txn) = (Rc::new(id, spec.clone(), now.at), Txn::default());
         let warnings = rc.warnings(fleet);
         txn.put(None, rc);
-        store_manifest(&mut txn, fleet, &spec.manifest, now.at);
+        retention::keep_manifest(&mut txn, fleet, &spec.manifest, now.at);
         Ok(Decision::create(txn).warn(spec.manifest.warnings()).warn(warnings))
     })
     .await
@@ -176,7 +164,7 @@ async fn overlaps(call: Call) -> Result<Response, ApiError> {
         (!nodes.is_empty()).then_some(Overlap { kind: OwnerKind::Rc, id: other.id, node_selector, nodes })
     };
     let items = fleet.rcs_wanting_pods(rc.app()).filter(|other| other.id != id).filter_map(overlap).collect();
-    reply::json(&List { items, revision: fleet.revision, next: None })
+    verbs::page(&call, items, |overlap| overlap.id.to_string())
 }
 
 async fn manifest(call: Call) -> Result<Response, ApiError> {

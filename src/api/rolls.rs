@@ -188,7 +188,7 @@ async fn create(call: Call) -> Result<Response, ApiError> {
             })?;
         let mut warnings = warnings(fleet, &txn);
         if let NewRc::Create(spec) = &request.new_rc {
-            rcs::store_manifest(&mut txn, fleet, &spec.manifest, now.at);
+            plan::retention::keep_manifest(&mut txn, fleet, &spec.manifest, now.at);
             warnings.extend(spec.manifest.warnings());
             if spec.replicas > 0 {
                 warnings.push(

@@ -28,7 +28,7 @@ pub(super) const NODE: Param =
 pub(super) const APP: Param = Param { name: "app", shape: Shape::Text, about: "Only objects of this app." };
 pub(super) const OWNER: Param =
     Param { name: "owner", shape: Shape::Text, about: "Only the pods of the controller with this id." };
-const PAGING: [Param; 2] = [
+pub(super) const PAGING: [Param; 2] = [
     Param {
         name: "limit",
         shape: Shape::Number,
@@ -140,10 +140,7 @@ async fn list<K: Resource>(call: Call) -> Result<Response, ApiError> {
     if is_watch {
         return watch::stream(&call, filter).await;
     }
-    let limit = call.number("limit")?.unwrap_or(DEFAULT_PAGE);
-    if !(1..=LARGEST_PAGE).contains(&limit) {
-        return Err(ApiError::invalid("limit", format!("must be from 1 to {LARGEST_PAGE}")));
-    }
+    let limit = page_size(&call)?;
     let after = call.param::<K::Key>("after")?;
 
     call.api.feed.sync().await?;
@@ -151,10 +148,29 @@ async fn list<K: Resource>(call: Call) -> Result<Response, ApiError> {
     let fleet = call.api.feed.view();
     let mut matching = fleet.select::<K>(&filter, after.as_ref());
     let shown = |object: Arc<K>| object.without_farm(&fleet, &farms).map_or(object, Arc::new);
-    let items: Vec<_> = matching.by_ref().take(limit as usize).map(shown).collect();
+    let items: Vec<_> = matching.by_ref().take(limit).map(shown).collect();
     let next = matching.next().and(items.last()).map(|last| last.key().to_string());
     let response = reply::json(&List { items, revision: fleet.revision, next })?;
     Ok(reply::with_warnings(response, omissions(&fleet, &filter)?))
+}
+
+fn page_size(call: &Call) -> Result<usize, ApiError> {
+    match call.number("limit")?.unwrap_or(DEFAULT_PAGE) {
+        limit @ 1..=LARGEST_PAGE => Ok(limit as usize),
+        _ => Err(ApiError::invalid("limit", format!("must be from 1 to {LARGEST_PAGE}"))),
+    }
+}
+
+/// One page of a list that is worked out on each request, and so cannot be watched. `items` are in key order.
+pub(super) fn page<T: serde::Serialize>(
+    call: &Call,
+    mut items: Vec<T>,
+    key: impl Fn(&T) -> String,
+) -> Result<Response, ApiError> {
+    items.retain(|item| call.text("after").is_none_or(|after| key(item).as_str() > after));
+    let rest = items.split_off(page_size(call)?.min(items.len()));
+    let next = rest.first().and(items.last()).map(key);
+    reply::json(&List { items, revision: call.api.feed.view().revision, next })
 }
 
 async fn patch<K: Resource>(call: Call) -> Result<Response, ApiError> {

@@ -28,9 +28,17 @@ impl Waker {
         Self { queue, state: Mutex::default() }
     }
 
-    fn wake_owner(&self, fleet: &Fleet, pod: &Pod) {
+    fn pod_changed(&self, fleet: &Fleet, pod: &Pod) {
         if let Some(rc) = pod.owner.and_then(|owner| fleet.rcs.get(&owner.id)) {
             self.queue.wake(Controller::of(rc));
+        }
+        // A roll waits for its old processes to exit, also in a slot that another controller has taken.
+        if let Some(leftover) = pod.reality.as_ref().filter(|_| pod.answer().is_none()) {
+            let state = self.state.lock();
+            let of_app = state.unsettled.get(&pod.app).into_iter().flatten();
+            self.wake_among(fleet, of_app, |rc| {
+                rc.status.roll.is_some() && rc.status.manifest_sha == leftover.sha
+            });
         }
     }
 
@@ -51,7 +59,8 @@ impl Waker {
         let brake_moved = std::mem::replace(&mut state.brake_is_on, brake_is_on) != brake_is_on;
         let unsettled = state.unsettled.values().flatten();
         self.wake_among(fleet, unsettled, |rc| brake_moved || node.matches(&rc.spec.node_selector));
-        fleet.pods_on(&node.name).for_each(|pod| self.wake_owner(fleet, pod));
+        drop(state);
+        fleet.pods_on(&node.name).for_each(|pod| self.pod_changed(fleet, pod));
     }
 }
 
@@ -73,7 +82,7 @@ impl Observer for Waker {
         for record in before.into_iter().chain(after) {
             match record {
                 Record::Node(node) => self.node_changed(fleet, node),
-                Record::Pod(pod) => self.wake_owner(fleet, pod),
+                Record::Pod(pod) => self.pod_changed(fleet, pod),
                 Record::Rc(rc) => {
                     let present = fleet.rcs.get(&rc.id);
                     self.state.lock().note(rc, present.is_some_and(|rc| rc.status.reason.is_some()));

@@ -152,6 +152,9 @@ pub(crate) struct PodMemo {
     /// While its node is lost: how long it had been healthy when that happened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_at_loss: Option<Span>,
+    /// A roll placed it, and its agent has yet to say that it still passes after `min_healthy_time`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unconfirmed: bool,
 }
 
 /// Which roll placed a pod, and when on that roll's clock.
@@ -279,7 +282,8 @@ impl Pod {
     }
 
     pub(crate) fn lose_node(&mut self, now: Time) {
-        self.memo.healthy_at_loss = self.healthy_since.map(|since| now - since);
+        self.memo.healthy_at_loss =
+            self.healthy_since.filter(|_| !self.memo.unconfirmed).map(|since| now - since);
         self.assess(false, now);
     }
 

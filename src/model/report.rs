@@ -27,6 +27,10 @@ pub struct Report {
     /// Grows with each report. Within a node timeout of the last report, one that does not raise it is dropped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sequence: Option<u64>,
+    /// Set this if you go on reporting often after a change. A roll then counts a new pod as available only once a
+    /// report from after its `min_healthy_time` still says that it passes, so a version that kills its host cannot spread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirms_health: bool,
 }
 
 /// One pod in a report.

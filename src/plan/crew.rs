@@ -111,7 +111,7 @@ impl<'a> Crew<'a> {
     fn condition(&mut self, pod: &Pod, min_healthy_time: Span) -> Condition {
         let Some(since) = pod.healthy_since else { return Condition::Down };
         let available_at = since.max(self.context.now.awake_since) + min_healthy_time;
-        if min_healthy_time == Span::ZERO || self.has_come(available_at) {
+        if min_healthy_time == Span::ZERO || (!pod.memo.unconfirmed && self.has_come(available_at)) {
             Condition::Available
         } else {
             Condition::Warming

@@ -16,7 +16,10 @@ const MOST_CLAUSES: usize = 8;
 pub(super) fn census(crew: &Crew<'_>, group: Group) -> String {
     let mut counts: BTreeMap<Option<Obstacle>, usize> = BTreeMap::new();
     for node in crew.context.fleet.nodes.values() {
-        *counts.entry(obstacle(crew, group, node)).or_default() += 1;
+        let has_failed = crew.rcs[group].memo.failed_on.contains(&node.name);
+        *counts
+            .entry(obstacle(crew, group, node).or(has_failed.then_some(Obstacle::FailedThere)))
+            .or_default() += 1;
     }
     let (app, selector) = (crew.app, &crew.rcs[group].spec.node_selector);
     let clauses = counts.into_iter().take(MOST_CLAUSES).map(|(obstacle, count)| {
@@ -29,7 +32,8 @@ pub(super) fn census(crew: &Crew<'_>, group: Group) -> String {
             Some(Obstacle::Cordoned) => format!("{count} {} cordoned", verb("is", "are")),
             Some(Obstacle::HeldBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
             Some(Obstacle::Unreadable) => format!("{count} cannot be read"),
-            None => format!("{count} {} seen it fail", verb("has", "have")),
+            Some(Obstacle::FailedThere) => format!("{count} {} seen it fail", verb("has", "have")),
+            None => format!("{count} {} free", verb("is", "are")),
         }
     });
     match clauses.collect::<Vec<_>>() {
@@ -68,6 +72,9 @@ pub(super) fn trouble(member: &Member<'_>) -> String {
             format!("the node has been lost since {}", member.node.status.since.brief())
         }
         Some(reason) => reason.message.clone(),
+        None if member.pod.memo.unconfirmed => {
+            "it is healthy, but has not yet been reported so after min_healthy_time".to_owned()
+        }
         None => "it is healthy, but not yet for min_healthy_time".to_owned(),
     }
 }

@@ -19,6 +19,8 @@ pub(super) enum Obstacle {
     Cordoned,
     HeldBy(Owner),
     Unreadable,
+    /// Only a pod that has just failed is kept out by this.
+    FailedThere,
 }
 
 pub(super) fn obstacle(crew: &Crew<'_>, group: Group, node: &Node) -> Option<Obstacle> {

@@ -8,6 +8,10 @@ use crate::model::{Rc, RcMemo};
 /// Adds or removes pods until `group` has `wanted`, as far as nodes and the floor allow.
 pub(super) fn resize(crew: &mut Crew<'_>, group: Group, wanted: u32) {
     trim(crew, group, wanted);
+    fill(crew, group, wanted);
+}
+
+pub(super) fn fill(crew: &mut Crew<'_>, group: Group, wanted: u32) {
     while crew.size(group) < wanted && crew.has_budget() {
         let Some(node) = crew.take_free_node(group, true) else { break };
         crew.place(node, group);

@@ -27,9 +27,13 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         };
         if reality.is_none() && has_left(before, report) {
             txn.delete(before);
-        } else if !is_same || !node.is_ready() {
+        } else if !is_same
+            || !node.is_ready()
+            || (before.memo.unconfirmed && !is_on_trial(fleet, before, now))
+        {
             let mut pod = Pod::clone(before);
             pod.observe(reality, now);
+            pod.memo.unconfirmed = report.confirms_health && is_on_trial(fleet, &pod, now);
             txn.put(Some(before), pod);
         }
     }
@@ -47,4 +51,13 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
 fn has_left(pod: &Pod, report: &Report) -> bool {
     let is_later = report.revision.is_none_or(|revision| revision.0 >= pod.meta.version.0);
     pod.intent.is_none() && (pod.owner.is_none() || is_later)
+}
+
+/// Whether a roll is still timing this pod's health. A node is lost only after a long silence, so
+/// time alone would pass a pod whose host died right after its first good report.
+fn is_on_trial(fleet: &Fleet, pod: &Pod, now: Time) -> bool {
+    let roll = pod.memo.placed_by.and_then(|mark| fleet.rolls.get(&mark.roll));
+    roll.zip(pod.healthy_since).is_some_and(|(roll, since)| {
+        !roll.status.phase.is_finished() && now - since < roll.rollout.min_healthy_time
+    })
 }

@@ -1,14 +1,34 @@
-//! Dropping finished rolls once they are no longer worth keeping.
+//! Dropping finished rolls and unused manifests once they are no longer worth keeping.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use crate::model::{Fleet, Span, Time, Txn};
+use crate::model::{Fleet, Manifest, Meta, Span, StoredManifest, Time, Txn};
 
 /// Every server holds every roll in memory, so a busy pipeline must not pile them up without end.
 const KEPT_PER_APP: usize = 100;
 
-/// One transaction for each roll that finished over `keep_for` ago, or that has too many newer ones.
+/// An unused manifest goes when its row is this old. A new user of one renews the row at half that
+/// age, so a sweep that was planned without seeing that user is refused.
+const MANIFEST_GRACE: Span = Span::from_secs(3600);
+
+/// Adds the manifest's own row, from which agents fetch it, to the front of a transaction that needs it.
+pub(crate) fn keep_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) {
+    let sha = manifest.sha();
+    match fleet.manifests.get(&sha) {
+        Some(row) if (now - row.meta.updated_at).duration() < MANIFEST_GRACE.duration() / 2 => {
+            txn.rely_on(row)
+        }
+        before => {
+            txn.put(before, StoredManifest { sha, manifest: manifest.clone(), meta: Meta::new(now) });
+            txn.writes.rotate_right(1);
+        }
+    }
+}
+
+/// One transaction for each unused manifest, and for each roll that finished over `keep_for` ago or
+/// has too many newer ones.
 pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
     let mut finished: Vec<_> =
         fleet.rolls.values().filter_map(|roll| Some((roll.status.finished_at?, roll))).collect();
@@ -20,5 +40,11 @@ pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
         *newer > KEPT_PER_APP || now - *at > keep_for
     });
     let deletions = finished.into_iter().map(|(_, roll)| Txn::deleting(roll));
-    deletions.filter(|txn| fleet.damage_written_by(txn).is_none()).collect()
+    let of_pods = fleet.pods.values().filter_map(|pod| Some(&pod.reality.as_ref()?.sha));
+    let in_use: HashSet<_> = fleet.rcs.values().map(|rc| &rc.status.manifest_sha).chain(of_pods).collect();
+    let unused = fleet.manifests.values().filter(|row| {
+        let may_have_unread_users = fleet.damage_halting(&row.manifest.id).is_some();
+        !in_use.contains(&row.sha) && now - row.meta.updated_at > MANIFEST_GRACE && !may_have_unread_users
+    });
+    deletions.chain(unused.map(Txn::deleting)).filter(|txn| fleet.damage_written_by(txn).is_none()).collect()
 }

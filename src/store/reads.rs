@@ -75,7 +75,7 @@ impl Database {
     pub async fn farms(&self) -> Result<Vec<Farm>, StoreError> {
         let query = sqlx::query(
             "SELECT name, selector, shards, liveness, rollfarm_micros(joined_at) AS joined_at FROM live_farms
-             ORDER BY name COLLATE \"C\", pid",
+             ORDER BY name COLLATE \"C\", joined_at",
         );
         let farm = |row: &sqlx::postgres::PgRow| {
             let selector = row.try_get::<&str, _>("selector")?.parse::<Selector>();

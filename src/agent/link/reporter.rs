@@ -1,6 +1,6 @@
 //! Reporting at once on any change, and as a heartbeat in between.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -13,6 +13,10 @@ use crate::model::NodeName;
 
 /// Leaves a generation room for two million reports, and keeps the sum below 2^53.
 const SEQUENCE_BITS: u32 = 21;
+
+/// After a change, reports follow this closely and then thin out, because a roll waits to hear
+/// that a new pod still passes.
+const QUICKEST_BEAT: Duration = Duration::from_millis(250);
 
 pub struct Reporter {
     board: watch::Receiver<Postings>,
@@ -34,12 +38,15 @@ impl Reporter {
     pub async fn run(&mut self, client: &Client, node: &NodeName, pace: Pace) {
         let mut complaint = Complaint::new("cannot report");
         let mut failures = 0;
+        let mut changed_at = Instant::now();
         loop {
-            let next_beat = Instant::now() + pace.heartbeat();
+            let next_beat =
+                Instant::now() + pace.heartbeat().min((changed_at.elapsed() / 4).max(QUICKEST_BEAT));
             let report = self.board.borrow_and_update().report();
             if let Some(mut report) = report {
                 self.sequence += 1;
                 report.sequence = Some(self.sequence);
+                report.confirms_health = true;
                 match client.report(node, &report).await {
                     Ok(()) => {
                         complaint.withdraw();
@@ -54,7 +61,9 @@ impl Reporter {
                     }
                 }
             }
-            let _ = timeout_at(next_beat, self.board.changed()).await;
+            if timeout_at(next_beat, self.board.changed()).await.is_ok() {
+                changed_at = Instant::now();
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use super::flight::Flight;
 use super::waiting::Wait;
 use super::{Step, TARGET};
 use crate::model::{NodeName, Sha};
-use crate::plan::crew::Member;
+use crate::plan::crew::{Condition, Member};
 use crate::plan::repair;
 
 /// `stopped_by` is what kept the target short of its count, if anything did.
@@ -16,6 +16,14 @@ pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
         old().filter(|(_, member)| !member.node.is_ready() && step.crew.fits(member.node, TARGET));
     let to_take_over: Vec<usize> = on_lost_nodes.map(|(index, _)| index).take(short).collect();
 
+    // Pods on lost nodes and tolerated failures may make up the count, but never all of it.
+    let is_proven = limits.back
+        || limits.goal == 0
+        || step
+            .crew
+            .counted()
+            .any(|(_, member)| member.group == TARGET && member.condition == Condition::Available);
+
     if let Some(wait) = stopped_by {
         let only_lost_are_left =
             old().filter(|(_, member)| member.node.is_ready()).count() <= limits.keep as usize;
@@ -23,7 +31,7 @@ pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
             to_take_over.len() == short && (wait == Wait::NoWay || only_lost_are_left);
         // Pods that the old RC had no nodes for are not a rollback's to wait for.
         let nothing_is_left_to_undo = limits.back && wait == Wait::NoWay && only_lost_are_left;
-        if !lost_make_up_the_count && !nothing_is_left_to_undo {
+        if !(lost_make_up_the_count && is_proven) && !nothing_is_left_to_undo {
             return wait;
         }
     }
@@ -33,7 +41,7 @@ pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
     if !Flight::of(step).members(step).all(was_available_when_lost) {
         return Wait::Flight;
     }
-    if step.crew.up < limits.floor && !limits.back {
+    if !is_proven || (step.crew.up < limits.floor && !limits.back) {
         return Wait::Floor;
     }
 

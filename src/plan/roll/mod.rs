@@ -75,7 +75,6 @@ impl Step<'_> {
             return Wait::Turned;
         }
 
-        repair::trim(&mut self.crew, TARGET, self.limits.goal);
         shed::shed(self);
         let stopped_by = add::add(self);
         let wait = finish::finish(self, stopped_by);

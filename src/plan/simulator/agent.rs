@@ -108,6 +108,11 @@ impl Agent {
             restarts: *restarts,
             ..PodReport::new(app.clone(), intent.sha.clone(), intent.serial, *state, *health)
         });
-        Report { pods: pods.collect(), revision: Some(self.revision), sequence: Some(self.sequence) }
+        Report {
+            pods: pods.collect(),
+            revision: Some(self.revision),
+            sequence: Some(self.sequence),
+            confirms_health: false,
+        }
     }
 }

@@ -189,6 +189,9 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
     let being_replaced = placed.saturating_sub(roll.replicas as usize);
     require!(down <= tolerated + being_replaced + lost_since, "success: {down} new pods are down");
 
+    let runs = wanted(after, &new).any(|pod| pod.healthy);
+    require!(runs || roll.replicas == 0, "success: the new version runs nowhere");
+
     let old_sha = &view.rcs[&roll.old_rc.unwrap()].status.manifest_sha;
     for agent in &world.agents {
         let Some(process) = agent.process.as_ref().filter(|process| process.intent.sha == *old_sha) else {

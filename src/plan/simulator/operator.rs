@@ -31,6 +31,7 @@ pub(super) struct Habits {
     /// The percentage of messages that are slow.
     pub slowness: u8,
     pub budget: usize,
+    pub agents_confirm: bool,
 }
 
 impl Habits {
@@ -53,7 +54,12 @@ impl Habits {
         ];
         let mut meddlings: Vec<_> = optional.into_iter().filter(|_| rng.bool()).collect();
         meddlings.extend([World::start_roll as fn(&mut World) -> Option<()>; 2]);
-        Self { meddlings, slowness: [0, 5, 30][rng.usize(..3)], budget: [1, 3, 1000, 1000][rng.usize(..4)] }
+        Self {
+            meddlings,
+            agents_confirm: rng.bool(),
+            slowness: [0, 5, 30][rng.usize(..3)],
+            budget: [1, 3, 1000, 1000][rng.usize(..4)],
+        }
     }
 }
 
@@ -262,7 +268,13 @@ impl World {
     }
 
     fn cut_off_many_nodes(&mut self) -> Option<()> {
-        (0..4).for_each(|_| self.cut_off_node().unwrap_or_default());
+        let away = (self.rng.u8(..4) > 0).then(|| self.seconds(&[12, 30, 400]));
+        for _ in 0..5 {
+            let index = self.rng.usize(..self.agents.len());
+            self.disconnect(index);
+            let straggle = self.seconds(&[0, 1, 8]);
+            away.into_iter().for_each(|away| self.schedule(away + straggle, Event::Reconnect(index)));
+        }
         Some(())
     }
 

@@ -39,6 +39,7 @@ pub(super) enum Event {
     Commit(Controller, Txn, Fleet),
     Learn(usize, Option<(Intent, Nature)>, Revision),
     Tick(usize),
+    Heartbeat(usize),
     Deliver(usize, Report),
     Reconnect(usize),
     CheckLiveness,
@@ -152,6 +153,7 @@ impl World {
                     self.tick(index);
                 }
             }
+            Event::Heartbeat(index) => self.tick(index),
             Event::Deliver(index, report) if self.agents[index].is_connected => self.deliver(index, &report),
             Event::Learn(..) | Event::Deliver(..) => {}
             Event::Reconnect(index) => {
@@ -246,7 +248,8 @@ impl World {
     pub fn tick(&mut self, index: usize) {
         let (lag, agent) = (self.lag(), &mut self.agents[index]);
         agent.advance(self.now.at, &mut self.rng, self.is_calm);
-        let report = agent.report(&self.app, self.plant == Some(Plant::EarlyGoodbye));
+        let mut report = agent.report(&self.app, self.plant == Some(Plant::EarlyGoodbye));
+        report.confirms_health = self.habits.agents_confirm;
         if let Some(at) = agent.process.as_ref().and_then(|process| process.changes_at) {
             self.schedule(at - self.now.at, Event::Tick(index));
         }
@@ -261,6 +264,15 @@ impl World {
         }
         agent.heard = report.sequence.unwrap();
         self.write(plan::report::absorb(fleet, node, report, self.now.at));
+        // Heartbeats are simulated only where they can change something.
+        if self
+            .database
+            .fleet
+            .pod(&self.agents[index].name, &self.app)
+            .is_some_and(|pod| pod.memo.unconfirmed)
+        {
+            self.schedule(Span::from_secs(2), Event::Heartbeat(index));
+        }
     }
 
     pub fn disconnect(&mut self, index: usize) {

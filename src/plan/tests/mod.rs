@@ -3,6 +3,7 @@
 pub(super) mod database;
 mod liveness;
 mod replicas;
+mod retention;
 mod rolls;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub(crate) struct Bench {
     database: Database,
     now: Now,
     ids: u128,
+    agents_confirm: bool,
 }
 
 pub(super) fn spec(version: &str) -> RcSpec {
@@ -36,7 +38,7 @@ impl Bench {
     /// Nodes `n1` to `nN`, in the zones `a`, `b` and `c` by turns.
     pub fn with_nodes(count: usize) -> Self {
         let now = Now { at: Time::from_unix_micros(1_800_000_000_000_000), ..Now::default() };
-        let mut bench = Self { database: Database::default(), now, ids: 0 };
+        let mut bench = Self { database: Database::default(), now, ids: 0, agents_confirm: false };
         for (number, zone) in (1..=count).zip(["a", "b", "c"].into_iter().cycle()) {
             let spec =
                 NodeSpec { labels: Labels::from_pairs([("zone", zone)]).unwrap(), ..NodeSpec::default() };
@@ -151,6 +153,7 @@ impl Bench {
         let report = Report::new(
             wanted.map(|(app, it)| PodReport::new(app, it.sha, it.serial, state, health)).collect(),
         );
+        let report = Report { confirms_health: self.agents_confirm, ..report };
         let txn = super::report::absorb(self.fleet(), &self.fleet().nodes[&name(node)], &report, self.now.at);
         assert!(self.database.commit(txn));
     }

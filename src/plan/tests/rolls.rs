@@ -171,3 +171,45 @@ fn a_shrinking_roll_does_not_stop_and_place_a_replacement_for_ever() {
     bench.roll(old, |request| (request.new_rc, request.replicas) = (NewRc::Existing(new), Some(1)));
     assert_eq!(bench.step(), ["-n1", "-n3"]);
 }
+
+#[test]
+fn a_canary_on_a_lost_node_is_no_success() {
+    let mut bench = Bench::with_nodes(4);
+    let old = bench.running(4);
+    bench.lose(&["n1"]);
+    let roll = bench.roll(old, |request| (request.replicas, request.leave_old) = (Some(1), true));
+    assert_eq!(bench.step(), NOTHING);
+    assert_eq!(bench.the(roll).status.phase, Phase::Running);
+}
+
+#[test]
+fn a_version_that_silences_its_host_after_one_good_report_does_not_spread() {
+    let mut bench = Bench::with_nodes(4);
+    bench.agents_confirm = true;
+    let old = bench.running(4);
+    bench.roll(old, floor(3));
+    assert_eq!(bench.step(), ["+n1 v2"]);
+    bench.pass("n1");
+    bench.wait(25);
+    assert_eq!(bench.step(), NOTHING);
+    bench.pass("n1");
+    assert_eq!(bench.step(), ["+n2 v2"]);
+}
+
+#[test]
+fn a_partial_roll_can_be_dialled_back() {
+    let mut bench = Bench::with_nodes(5);
+    let new = bench.running(4);
+    let old = bench.rc(RcSpec { replicas: 1, ..spec("v0") });
+    bench.step();
+    bench.all_pass();
+    let roll = bench.roll(old, |request| {
+        (request.new_rc, request.replicas, request.leave_old) = (NewRc::Existing(new), Some(2), true);
+    });
+    assert_eq!(bench.step(), ["+n1 v0"]);
+    bench.all_pass();
+    assert_eq!(bench.step(), ["+n2 v0"]);
+    bench.all_pass();
+    bench.step();
+    assert_eq!(bench.the(roll).status.phase, Phase::Succeeded);
+}
