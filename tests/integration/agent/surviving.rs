@@ -2,9 +2,6 @@
 
 use std::fs;
 
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
-
 use super::{POD, one_node, reality, scale};
 use crate::support::*;
 
@@ -115,27 +112,13 @@ async fn with_the_server_away_pods_keep_running_and_lost_ones_are_started_again(
 #[tokio::test]
 async fn a_server_that_falls_silent_is_left_for_the_next() {
     let server = Server::with(&["--node-timeout", "3s"]).await;
-    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let servers = format!("http://{},{}", proxy.local_addr().unwrap(), server.url());
-    let (silence, silenced) = watch::channel(false);
-    let upstream = server.address().to_owned();
-    tokio::spawn(async move {
-        while let Ok((mut near, _)) = proxy.accept().await {
-            let (mut far, mut silenced) = (TcpStream::connect(&upstream).await.unwrap(), silenced.clone());
-            tokio::spawn(async move {
-                tokio::select! {
-                    biased;
-                    _ = async { silenced.wait_for(|silent| *silent).await.is_ok() } => std::future::pending().await,
-                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
-                }
-            });
-        }
-    });
+    let proxy = Proxy::tcp(server.address().parse().unwrap()).await;
+    let servers = format!("{},{}", proxy.url(), server.url());
     let agent = Agent::with(&server, "n1", &["--server", &servers]).await;
     server.settled_rc(rc(&manifest("web", "v1"), 1)).await;
     let pids = agent.until_pids("web", 1).await;
 
-    silence.send(true).unwrap();
+    proxy.go_silent();
     until_heard(&server, "other").await;
     assert_eq!(agent.pids("web"), pids);
 }

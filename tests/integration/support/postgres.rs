@@ -145,6 +145,15 @@ impl Database {
         format!("postgres:///{}?host={}&port={PORT}&user={USER}", self.0.name, self.0.socket_dir.display())
     }
 
+    /// Its URL by way of a proxy.
+    pub fn url_at(&self, address: std::net::SocketAddr) -> String {
+        format!("postgres://{USER}@{address}/{}?sslmode=disable", self.0.name)
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.socket_dir.join(format!(".s.PGSQL.{PORT}"))
+    }
+
     pub async fn connect(&self) -> PgConnection {
         PgConnection::connect_with(&connect_options(&self.0.socket_dir, &self.0.name)).await.unwrap()
     }

@@ -31,10 +31,15 @@ impl Server {
     /// Servers on one database have the same token. No other has it, so a stray request from
     /// another test, to a port that has changed hands, does no harm.
     pub async fn on(database: &Database, args: &[&str]) -> Self {
+        Self::through(&database.url(), database, args).await
+    }
+
+    /// On a database that it reaches by another URL, such as a proxy's.
+    pub async fn through(url: &str, database: &Database, args: &[&str]) -> Self {
         let sandbox = Sandbox::new();
         let token = format!("the-admin-token-of-{}-in-{}", database.name(), std::process::id());
         let mut command = sandbox.rollfarm();
-        command.args(["serve", "--database-url", &database.url()]).args(args);
+        command.args(["serve", "--database-url", url]).args(args);
         command.env("ROLLFARM_ADMIN_TOKEN", &token);
         Self { database: Some(database.clone()), ..Self::run(command, &sandbox, &token).await }
     }
