@@ -11,6 +11,13 @@ DECLARE
     jumped boolean;
     head bigint;
 BEGIN
+    -- A dump brings its keys back after its data. Serving half of one would tell agents that their pods are gone.
+    IF EXISTS (
+        SELECT FROM unnest('{counter,cluster,presence,objects,changes,heartbeats,receipts,farms,shards}'::regclass[]) t (id)
+        WHERE NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = t.id AND i.indisprimary AND i.indisvalid)
+    ) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'a restore has not finished: primary keys are missing';
+    END IF;
     SELECT revision INTO head FROM counter FOR UPDATE;
     present := concat_ws('/', (SELECT system_identifier FROM pg_control_system()),
         left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), 'counter'::regclass::oid);

@@ -140,7 +140,7 @@ impl From<StoreError> for ApiError {
                 Code::DatabaseAway,
                 format!("Try again shortly: {error}. If this was a write, it may or may not have been made."),
             ),
-            StoreError::Refused(_) | StoreError::TooNew(_) => Self::internal(error),
+            StoreError::Refused(_) | StoreError::Pooled | StoreError::TooNew(_) => Self::internal(error),
         }
     }
 }

@@ -35,7 +35,7 @@ impl Farm {
                     StoreError::Away(_) | StoreError::Standby => {
                         tracing::debug!(%controller, %error, "a pass failed")
                     }
-                    StoreError::Refused(_) | StoreError::TooNew(_) => {
+                    StoreError::Refused(_) | StoreError::Pooled | StoreError::TooNew(_) => {
                         tracing::error!(%controller, %error, "a pass failed")
                     }
                 }

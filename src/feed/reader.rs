@@ -43,7 +43,7 @@ impl Feed {
                 (Ok(()), Some(_)) => tracing::info!("the database is back"),
                 (Err(_), Some(_)) | (Ok(()), None) => {}
             }
-            let failure = result.err().map(|error| (failing_since.unwrap_or(began), error));
+            let failure = result.err().map(|error| (failing_since.unwrap_or(began), error.into_outage()));
             let has_failed = failure.is_some();
             self.0.last_round.send_replace(Round { number, failure });
             if has_failed {

@@ -88,6 +88,22 @@ impl Database {
         Ok(connection)
     }
 
+    /// Two idle clients of a pooler in transaction mode are served by one backend. Real sessions never are.
+    pub(super) async fn refuse_pooler(&self) -> Result<(), StoreError> {
+        let options = self.direct_options("setup");
+        let mut sessions = [connect_to_primary(&options).await?, connect_to_primary(&options).await?];
+        let mut pids: Vec<i32> = Vec::new();
+        for turn in [0, 1, 0] {
+            let row = within(QUICK, sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut sessions[turn]))
+                .await?;
+            pids.push(row.try_get(0)?);
+        }
+        for session in sessions {
+            within(QUICK, session.close()).await?;
+        }
+        if pids[0] == pids[1] || pids[0] != pids[2] { Err(StoreError::Pooled) } else { Ok(()) }
+    }
+
     /// The connection in `kept` if it is still good, or else a new one. Put it back with [`Open::keep`].
     pub(super) async fn resume(&self, kept: &mut Option<Open>, job: &str) -> Result<Open, StoreError> {
         match self.still_good(kept.take()).await {
@@ -101,7 +117,11 @@ impl Database {
         connecting: impl Future<Output = Result<PgConnection, StoreError>>,
     ) -> Result<Open, StoreError> {
         let faults_at_opening = self.0.faults.load(Ordering::Relaxed);
-        Ok(Open { connection: connecting.await?, faults_at_opening, used_at: Instant::now() })
+        Ok(Open {
+            connection: connecting.await.map_err(StoreError::into_outage)?,
+            faults_at_opening,
+            used_at: Instant::now(),
+        })
     }
 
     async fn still_good(&self, open: Option<Open>) -> Option<Open> {

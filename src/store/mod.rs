@@ -30,6 +30,10 @@ pub(crate) enum StoreError {
     Away(String),
     #[error("the database is a standby, which cannot be written: give the URL of the primary")]
     Standby,
+    #[error(
+        "its URL leads through a pooler in transaction mode, which breaks locks and LISTEN: give --direct-database-url too"
+    )]
+    Pooled,
     /// Postgres understood, and refused.
     #[error("the database refused: {0}")]
     Refused(String),
@@ -39,14 +43,27 @@ pub(crate) enum StoreError {
     TooNew(i64),
 }
 
+impl StoreError {
+    /// For a server that is already running, any failure to get at the database is an outage that may pass.
+    pub fn into_outage(self) -> Self {
+        match self {
+            Self::Away(_) | Self::Standby => self,
+            Self::Refused(cause) => Self::Away(cause),
+            Self::Pooled | Self::TooNew(_) => Self::Away(self.to_string()),
+        }
+    }
+}
+
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         // Connection faults, a read-only server, lack of resources, lock time-outs, shutdown, and I/O.
         const PASSING_CLASSES: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
+        // A table, function, key or type is missing, as happens while a dump is being restored.
+        const MID_RESTORE: [&str; 4] = ["42P01", "42883", "42P10", "42704"];
         match &error {
             sqlx::Error::Database(refusal) => {
                 let code = refusal.code().unwrap_or_default();
-                match PASSING_CLASSES.iter().any(|class| code.starts_with(class)) {
+                match PASSING_CLASSES.iter().chain(&MID_RESTORE).any(|class| code.starts_with(class)) {
                     true => Self::Away(refusal.message().to_owned()),
                     false => Self::Refused(refusal.message().to_owned()),
                 }

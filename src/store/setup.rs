@@ -9,6 +9,7 @@ use super::{Database, StoreError};
 impl Database {
     /// Brings the schema up to date. Servers that start together take turns.
     pub async fn migrate(&self) -> Result<(), StoreError> {
+        self.refuse_pooler().await?;
         // A failed migration keeps its lock, so this connection is used for nothing else.
         let mut connection = self.connect("migrations").await?;
         within(QUICK, sqlx::raw_sql("SET lock_timeout = 0").execute(&mut connection)).await?;

@@ -6,6 +6,7 @@ mod access;
 mod agent;
 mod cli;
 mod client;
+mod database;
 mod demo;
 mod end_to_end;
 mod harness;

@@ -77,10 +77,29 @@ impl Postgres {
         command
     }
 
+    pub fn socket_dir(&self) -> &std::path::Path {
+        &self.dir
+    }
+
+    /// Any program, run as the owner of the data.
+    pub fn as_owner(&self, program: &std::path::Path) -> Command {
+        self.account.command(program)
+    }
+
+    /// Runs a command to its successful end.
+    pub async fn run(&self, command: &mut Command) {
+        assert!(Process::spawn("a PostgreSQL tool", command, &self.sandbox).wait().await.success());
+    }
+
     pub async fn start_again(&mut self) {
+        self.start_with(&[]).await;
+    }
+
+    /// Starts it again, with settings such as `ssl=on` that override the usual ones.
+    pub async fn start_with(&mut self, settings: &[&str]) {
         let mut command = self.command("postgres").await;
         command.arg("-D").arg(self.data()).arg("-k").arg(&self.dir);
-        command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]));
+        command.args(SETTINGS.iter().chain(settings).flat_map(|setting| ["-c", setting]));
         let process = self.process.insert(Process::spawn("postgres", &mut command, &self.sandbox));
         let options = connect_options(&self.dir, "postgres");
         let ready = async || {
