@@ -24,5 +24,7 @@ mod roll_control;
 mod roll_failures;
 mod roll_traps;
 mod rolls;
+mod servers;
+mod trimming;
 mod watching;
 mod writes;

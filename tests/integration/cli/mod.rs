@@ -1,6 +1,7 @@
 //! The client commands, run as a user runs them.
 
 mod connecting;
+mod failover;
 mod objects;
 mod rolls;
 

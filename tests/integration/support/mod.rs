@@ -16,6 +16,7 @@ mod agent;
 mod api;
 mod builders;
 mod fake_nodes;
+mod farms;
 mod history;
 mod hold;
 mod postgres;
@@ -33,6 +34,7 @@ pub use builders::{
     With, assert_has, id_of, manifest, path_of, rc, rc_path, roll, sha_of, text, texts, time,
 };
 pub use fake_nodes::{Conduct, FakeFleet, FakeNode};
+pub use farms::{FarmPair, Fault};
 pub use history::PodHistory;
 pub use hold::CommitHold;
 pub use postgres::{Database, Postgres, programs};

@@ -83,8 +83,15 @@ impl Server {
         self.process.end_with(Signal::KILL).await;
     }
 
+    /// Returns once it has stopped. On a busy machine its threads run on for a while after the signal.
     pub fn freeze(&mut self) {
         self.process.signal(Signal::STOP);
+        let (stat, began) = (format!("/proc/{}/stat", self.process.pid()), std::time::Instant::now());
+        let runs = || std::fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") T "));
+        while self.process.exit_status().is_none() && runs() {
+            assert!(began.elapsed() < super::PATIENCE, "the server does not freeze");
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
     }
 
     pub fn thaw(&mut self) {
