@@ -78,11 +78,14 @@ impl Farm {
     async fn commit_each(&self, txns: Vec<Txn>, lease: Lease) {
         let commit = |mut txn: Txn| async move {
             txn.guards.push(Guard::Lease(lease));
-            let first = txn.writes.first().map(|write| write.after.clone());
-            if let (Ok(Outcome::Done { .. }), Some(Record::Node(node))) =
-                (self.committer.commit(txn).await, first)
-            {
-                tracing::warn!(node = %node.name, "a node is lost");
+            let lost: Vec<_> = (txn.writes.iter())
+                .filter_map(|write| match &write.after {
+                    Record::Node(node) => Some(node.name.clone()),
+                    _ => None,
+                })
+                .collect();
+            if let Ok(Outcome::Done { .. }) = self.committer.commit(txn).await {
+                lost.iter().for_each(|node| tracing::warn!(%node, "a node is lost"));
             }
         };
         stream::iter(txns).for_each_concurrent(COMMITS_AT_ONCE, commit).await;

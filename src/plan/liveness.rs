@@ -24,6 +24,8 @@ impl Silence {
 }
 
 /// One transaction for each node that is now lost, and for each pod left behind by a deleted node.
+///
+/// Losses that turn the brake on are one transaction, and the rest wait for the next round.
 pub(crate) fn plan(fleet: &Fleet, silence: &Silence) -> Vec<Txn> {
     let half = Silence::half_timeout(silence.timeout);
     let silent_for = |seen: Time| silence.now - seen.max(silence.listening_since);
@@ -42,9 +44,32 @@ pub(crate) fn plan(fleet: &Fleet, silence: &Silence) -> Vec<Txn> {
     let limit = if brake_is_near { silence.timeout + half } else { silence.timeout };
 
     let due = quiet.iter().filter(|(_, seen)| silent_for(*seen) >= limit);
-    let lost = due.map(|(node, seen)| lose(fleet, node, *seen, silence.now));
+    let is_writable = |txn: &Txn| fleet.damage_written_by(txn).is_none();
+    let loss =
+        |(node, seen): &(&Arc<Node>, Time)| Some(lose(fleet, node, *seen, silence.now)).filter(is_writable);
+    let counted = due.clone().filter(|(node, _)| !node.is_draining());
+    if let Some(txn) = engage_brake(fleet, counted.filter_map(loss)) {
+        return vec![txn];
+    }
     let swept = fleet.pods_without_node().map(Txn::deleting);
-    lost.chain(swept).filter(|txn| fleet.damage_written_by(txn).is_none()).collect()
+    due.filter_map(loss).chain(swept.filter(is_writable)).collect()
+}
+
+/// Just enough of the losses to turn the brake on, if they do. Committed one by one, the first would
+/// show as ordinary failures, and their pods would move.
+fn engage_brake(fleet: &Fleet, losses: impl Iterator<Item = Txn>) -> Option<Txn> {
+    if brake::is_on(fleet) {
+        return None;
+    }
+    let mut together = Txn::default();
+    for (count, loss) in (1..).zip(losses) {
+        together.guards.extend(loss.guards);
+        together.writes.extend(loss.writes);
+        if brake::engages(fleet.silent_nodes() + count, fleet.nodes.len()) {
+            return Some(together);
+        }
+    }
+    None
 }
 
 fn lose(fleet: &Fleet, before: &Arc<Node>, last_seen: Time, now: Time) -> Txn {

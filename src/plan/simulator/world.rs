@@ -299,8 +299,11 @@ impl World {
             timeout: NODE_TIMEOUT,
             now: self.now.at,
         };
-        for txn in liveness::plan(&self.database.fleet, &silence) {
-            self.write(txn);
+        // A round that turns the brake on leaves the other losses to the next.
+        for _ in 0..2 {
+            for txn in liveness::plan(&self.database.fleet, &silence) {
+                self.write(txn);
+            }
         }
     }
 }

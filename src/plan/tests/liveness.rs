@@ -23,6 +23,16 @@ fn nodes_that_go_silent_together_are_lost_together() {
 }
 
 #[test]
+fn the_losses_that_turn_the_brake_on_go_first_and_the_rest_follow() {
+    let mut bench = Bench::with_nodes(6);
+    let silent = ["n1", "n2", "n3", "n4", "n5"].map(|node| (node, 30));
+    bench.check_liveness(&silent, 600);
+    assert_eq!(lost(&bench), ["n1", "n2", "n3"]);
+    bench.check_liveness(&silent, 600);
+    assert_eq!(lost(&bench), ["n1", "n2", "n3", "n4", "n5"]);
+}
+
+#[test]
 fn slow_neighbours_delay_a_loss_by_half_a_timeout_at_most() {
     let mut bench = Bench::with_nodes(6);
     bench.check_liveness(&[("n1", 45), ("n2", 20), ("n3", 20)], 600);
