@@ -167,6 +167,11 @@ impl Call {
         Ok(Reply { call, status, headers, body: serde_json::from_str(&text).unwrap_or_default(), text })
     }
 
+    /// For a stream from a server that may be down.
+    pub async fn try_open(self) -> reqwest::Result<reqwest::Response> {
+        self.http.execute(self.request).await
+    }
+
     /// Leaves the body unread, since a stream's has no end.
     pub async fn status(self) -> u16 {
         in_time("the server answers", self.http.execute(self.request)).await.unwrap().status().as_u16()

@@ -17,6 +17,15 @@ pub struct Event {
 }
 
 impl Event {
+    /// `None` for a block with no data, such as a comment.
+    pub fn parse(block: &str) -> Option<Self> {
+        let values = |field| block.lines().filter_map(|line| line.strip_prefix(field)).collect::<Vec<&str>>();
+        let data = values("data:");
+        assert!(data.len() <= 1, "an event has one data line: {block}");
+        let id = values("id:").first().map(|id| id.trim().parse().expect("an id is a revision"));
+        Some(Self { id, data: serde_json::from_str(data.first()?).unwrap() })
+    }
+
     pub fn is(&self, event_type: &str) -> bool {
         self.data["type"] == event_type
     }
@@ -42,7 +51,7 @@ impl Watch {
         loop {
             while let Some(end) = self.unread.windows(2).position(|pair| pair == b"\n\n") {
                 let block: Vec<u8> = self.unread.drain(..end + 2).collect();
-                if let Some(event) = parse(std::str::from_utf8(&block).unwrap()) {
+                if let Some(event) = Event::parse(std::str::from_utf8(&block).unwrap()) {
                     return Some(event);
                 }
             }
@@ -96,13 +105,4 @@ impl Watch {
         })
         .await
     }
-}
-
-/// `None` for a block with no data, such as a comment.
-fn parse(block: &str) -> Option<Event> {
-    let values = |field| block.lines().filter_map(|line| line.strip_prefix(field)).collect::<Vec<&str>>();
-    let data = values("data:");
-    assert!(data.len() <= 1, "an event has one data line: {block}");
-    let id = values("id:").first().map(|id| id.trim().parse().expect("an id is a revision"));
-    Some(Event { id, data: serde_json::from_str(data.first()?).unwrap() })
 }

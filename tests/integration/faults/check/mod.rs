@@ -1,0 +1,23 @@
+//! The checkers. Each is a plain function from a history to the violations in it.
+
+pub mod fence;
+pub mod floor;
+pub mod progress;
+pub mod reads;
+pub mod watches;
+pub mod writes;
+
+use super::history::History;
+
+pub fn all(history: &History) -> Vec<String> {
+    [
+        history.told.surprises.clone(),
+        writes::check(history),
+        reads::check(history),
+        watches::check(history),
+        floor::check(&history.log),
+        fence::check(&history.log),
+        progress::check(history),
+    ]
+    .concat()
+}

@@ -1,0 +1,59 @@
+//! The servers, their database, and the proxies on both sides of each server.
+
+use tokio::sync::{Mutex, RwLock};
+
+use super::witness;
+use crate::support::*;
+
+pub const SERVERS: [&str; 3] = ["s1", "s2", "s3"];
+
+pub struct Cluster {
+    pub members: Vec<Member>,
+    pub database: Database,
+    pub postgres: Mutex<Postgres>,
+    /// Read while a server starts, and written to crash Postgres. A server whose database goes in
+    /// the midst of its first load exits, and leaves the retry to whatever started it.
+    pub starting: RwLock<()>,
+}
+
+pub struct Member {
+    pub name: &'static str,
+    /// Held for the length of a fault, so that each server has one at a time.
+    pub server: Mutex<Server>,
+    /// Leads through `to_clients`.
+    pub api: Api,
+    pub to_clients: Proxy,
+    pub to_postgres: Proxy,
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let postgres = Postgres::start().await;
+        let database = postgres.new_database().await;
+        witness::install(&database).await;
+        let mut members = Vec::new();
+        for name in SERVERS {
+            members.push(Member::start(&database, name, &["--node-timeout", "6s"]).await);
+        }
+        Self { members, database, postgres: Mutex::new(postgres), starting: RwLock::default() }
+    }
+}
+
+impl Member {
+    /// It logs in under its own name, which is how the witness and the faults tell servers apart.
+    pub async fn start(database: &Database, name: &'static str, args: &[&str]) -> Self {
+        witness::execute(database, &format!("CREATE ROLE {name} LOGIN SUPERUSER")).await;
+        let to_postgres = Proxy::postgres(database).await;
+        let url = format!("postgres://{name}@{}/{}?sslmode=disable", to_postgres.address(), database.name());
+        let token = format!("the-admin-token-of-{}-in-{}", database.name(), std::process::id());
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.rollfarm();
+        // The checkers replay the whole log.
+        command.args(["serve", "--database-url", &url, "--name", name, "--history", "30d"]).args(args);
+        command.env("ROLLFARM_ADMIN_TOKEN", &token);
+        let server = Server::run(command, &sandbox, &token).await;
+        let to_clients = Proxy::tcp(server.address().parse().unwrap()).await;
+        let api = Api::new(&format!("http://{}", to_clients.address()), &token);
+        Self { name, server: Mutex::new(server), api, to_clients, to_postgres }
+    }
+}
