@@ -48,7 +48,7 @@ CREATE FUNCTION rollfarm_commit(
     write_txn integer[], write_kind text[], write_key text[], write_version bigint[], write_node text[],
     write_app text[], write_healthy_for text[], write_body text[], write_memo text[], write_was text[],
     write_deleted boolean[], write_ends_txn boolean[],
-    leases jsonb, floors jsonb, silences jsonb, beats jsonb, new_receipts jsonb,
+    leases jsonb, floors jsonb, ranges jsonb, silences jsonb, beats jsonb, new_receipts jsonb,
     -- The revision before the batch. The writes of accepted transactions follow it, in order.
     OUT head bigint, OUT refused integer[], OUT fenced integer[], OUT late integer[]
 )
@@ -87,6 +87,14 @@ BEGIN
             WHERE g.at_least > (SELECT count(*) FROM (
                 SELECT FROM pods p WHERE p.app = g.app COLLATE "C" AND p.healthy_for = ANY (g.owners) LIMIT g.at_least
             ) healthy));
+    END IF;
+    IF ranges IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(ranges) g (txn integer, kind text, prefix text, revision bigint)
+            WHERE EXISTS (
+                SELECT FROM objects o
+                WHERE o.kind = g.kind COLLATE "C" AND o.revision > g.revision
+                  AND o.key >= g.prefix COLLATE "C" AND o.key < (g.prefix || '~') COLLATE "C"));
     END IF;
     IF silences IS NOT NULL THEN
         refused := refused || ARRAY(

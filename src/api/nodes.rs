@@ -1,7 +1,7 @@
 //! Nodes, and their agents' reports.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -14,7 +14,7 @@ use super::route::{Param, Route, Shape};
 use super::verbs;
 use super::write::{self, DRY_RUN, Decision, IF_MATCH};
 use crate::model::document::Document;
-use crate::model::{Fleet, Heartbeat, Node, NodeName, NodeSpec, Now, Report, Time, Txn};
+use crate::model::{Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, Now, Pod, Report, Time, Txn};
 use crate::plan;
 use crate::store::Outcome;
 
@@ -88,6 +88,11 @@ impl Deletable for Node {
         let mut txn = Txn::default();
         fleet.pods_on(&node.name).for_each(|pod| txn.delete(pod));
         txn.delete(node);
+        txn.guards.push(Guard::NoneAfter {
+            kind: Pod::NAME,
+            key_prefix: format!("{}/", node.name),
+            revision: fleet.revision,
+        });
         Ok(txn)
     }
 }
@@ -121,8 +126,18 @@ async fn report(call: Call) -> Result<Response, ApiError> {
     let sequence = report.sequence.and_then(|sequence| i64::try_from(sequence).ok());
     let done = || Ok(StatusCode::NO_CONTENT.into_response());
 
-    let mut is_recorded = false;
+    let (read_at, mut is_recorded) = (Instant::now(), false);
     for _ in 0..REPORT_TRIES {
+        // A report that lay in a frozen server must not bring back a node that has died since.
+        if api.feed.view().nodes.get(&name).is_some_and(|node| !node.is_ready()) {
+            api.feed.sync().await?;
+            if api.feed.may_have_slept_on(read_at) {
+                return Err(ApiError::new(
+                    Code::Contended,
+                    "This server was stalled, so the report may be old. Report again.",
+                ));
+            }
+        }
         let mut txn = {
             let fleet = api.feed.view();
             plan::report::absorb(

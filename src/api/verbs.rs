@@ -204,8 +204,6 @@ pub(super) fn revise<K: Resource>(
 
 async fn delete<K: Deletable>(call: Call) -> Result<Response, ApiError> {
     let (key, force) = (call.key::<K>()?, call.flag(FORCE.name)?);
-    // What goes with it must be whole, and no guard covers a pod that the view has not seen.
-    call.api.feed.sync().await?;
     write::write(&call, |fleet, now| {
         let object = resource::find::<K>(fleet, &key)?;
         call.check_preconditions(Some(object.meta().version))?;

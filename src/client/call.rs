@@ -70,6 +70,14 @@ impl Call {
 impl Client {
     /// Makes the call and reads its reply. A reply without a body reads as `()`.
     pub(super) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
+        // A call that cannot be sent twice would never get past a silent server, so find a live one first.
+        if !call.repeatable && self.servers.all().len() > 1 {
+            self.call_any::<serde::de::IgnoredAny>(Call::get("info")).await?;
+        }
+        self.call_any(call).await
+    }
+
+    async fn call_any<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
         let count = self.servers.all().len();
         let mut backoff = Backoff::new(self.patience);
         let mut tries = 0;

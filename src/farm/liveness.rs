@@ -10,7 +10,7 @@ use super::shards::Standing;
 use crate::model::{Guard, Lease, Record, Time, Txn};
 use crate::plan::liveness::{self, Silence};
 use crate::plan::retention;
-use crate::store::{Outcome, StoreError};
+use crate::store::{HeartbeatReader, Outcome, StoreError};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 /// Enough to fill a batch when a whole zone goes silent.
@@ -22,6 +22,7 @@ impl Farm {
         // The lease under which it has been listening without a break, since when, and its last round.
         let mut listening: Option<(Lease, Time, Instant)> = None;
         let mut trimmed_at = Instant::now();
+        let mut heartbeats = HeartbeatReader::new(self.database.clone());
         loop {
             tokio::time::sleep(interval).await;
             let Standing::Ours(lease) = self.holdings.liveness(self.feed.view().revision) else {
@@ -33,9 +34,13 @@ impl Farm {
                 Some((held, since, last)) if held == lease && last.elapsed() < self.longest_stall() => since,
                 Some(_) | None => self.database.clock().now().at,
             };
-            listening = match self.mark_lost_nodes(lease, since).await {
+            listening = match self.mark_lost_nodes(&mut heartbeats, lease, since).await {
                 Ok(true) => Some((lease, since, Instant::now())),
-                Ok(false) | Err(_) => None,
+                Ok(false) => None,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot check which nodes are silent");
+                    None
+                }
             };
             if trimmed_at.elapsed() > (self.settings.roll_history.duration() / 4).min(super::FULL_PASS) {
                 trimmed_at = Instant::now();
@@ -50,9 +55,14 @@ impl Farm {
     }
 
     /// False if the control plane itself was too slow for a node's silence to mean anything.
-    async fn mark_lost_nodes(&self, lease: Lease, listening_since: Time) -> Result<bool, StoreError> {
+    async fn mark_lost_nodes(
+        &self,
+        heartbeats: &mut HeartbeatReader,
+        lease: Lease,
+        listening_since: Time,
+    ) -> Result<bool, StoreError> {
         let (timeout, began) = (self.settings.node_timeout, Instant::now());
-        let last_seen = self.database.quiet_nodes(Silence::half_timeout(timeout)).await?;
+        let last_seen = heartbeats.quiet_nodes(Silence::half_timeout(timeout)).await?;
         let now = self.database.clock().now();
         let silence = Silence {
             last_seen,

@@ -52,6 +52,8 @@ struct Round {
     number: u64,
     /// Since when rounds have been failing, and the last error.
     failure: Option<(Instant, StoreError)>,
+    /// When this server last reached the log after a long time without doing so.
+    woke_at: Option<Instant>,
 }
 
 /// Is told of changes while the view is locked, so it must be quick and must not call the feed.
@@ -117,6 +119,12 @@ impl Feed {
     /// Whether the log has been out of reach for longer than `patience`.
     pub fn is_cut_off(&self, patience: Duration) -> bool {
         self.0.last_round.borrow().failure.as_ref().is_some_and(|(since, _)| since.elapsed() > patience)
+    }
+
+    /// Whether a request that was read at `read_at` may have waited out a freeze of this server. `sync` first.
+    pub fn may_have_slept_on(&self, read_at: Instant) -> bool {
+        // What piled up in the sockets is read within moments of waking.
+        self.0.last_round.borrow().woke_at.is_some_and(|woke_at| read_at < woke_at + Duration::from_secs(1))
     }
 
     /// Takes in what this server has just committed.

@@ -12,6 +12,9 @@ const POLL: Duration = Duration::from_secs(1);
 /// While the database is away, so that a crowd of requests does not become a crowd of connections.
 const RETRY: Duration = Duration::from_millis(100);
 
+/// A gap of this length between two rounds is no ordinary delay.
+const SLEEP: Duration = Duration::from_secs(3);
+
 pub(super) async fn snapshot(log: &mut LogReader) -> Result<(Fleet, Head), StoreError> {
     let mut fleet = Fleet::default();
     let head = log.snapshot(|row| drop(absorb(&mut fleet, &row))).await?;
@@ -27,6 +30,7 @@ impl Feed {
 
     async fn read_on_demand(&self) {
         let mut log = LogReader::new(self.0.database.clone());
+        let (mut read_at, mut woke_at) = (Instant::now(), None);
         loop {
             tokio::time::timeout(POLL, self.0.demand.notified()).await.ok();
             let (number, began) = (self.0.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1, Instant::now());
@@ -45,7 +49,10 @@ impl Feed {
             }
             let failure = result.err().map(|error| (failing_since.unwrap_or(began), error.into_outage()));
             let has_failed = failure.is_some();
-            self.0.last_round.send_replace(Round { number, failure });
+            if !has_failed && std::mem::replace(&mut read_at, Instant::now()).elapsed() > SLEEP {
+                woke_at = Some(read_at);
+            }
+            self.0.last_round.send_replace(Round { number, failure, woke_at });
             if has_failed {
                 tokio::time::sleep(RETRY).await;
             }

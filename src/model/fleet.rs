@@ -89,13 +89,6 @@ impl Fleet {
         self.by_app.get(app).into_iter().flat_map(OrdMap::values)
     }
 
-    /// Pods whose node has been deleted under them.
-    pub fn pods_without_node(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        let is_gone =
-            |name: &NodeName| !self.nodes.contains_key(name) && self.damage(Node::NAME, name).is_none();
-        self.by_node.iter().filter(move |(name, _)| is_gone(name)).flat_map(|(_, pods)| pods.values())
-    }
-
     pub fn rcs_wanting_pods(&self, app: &App) -> impl Iterator<Item = &Arc<Rc>> + use<'_> {
         self.wanting.get(app).into_iter().flatten().filter_map(|id| self.rcs.get(id))
     }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{App, NodeName, Owner, Record, Span, Stored, Time};
+use super::{App, NodeName, Owner, Record, Revision, Span, Stored, Time};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Txn {
@@ -32,6 +32,9 @@ pub(crate) enum Guard {
     /// Before the writes, these owners have at least this many healthy pods. It counts, where the
     /// others compare, so that reports from pods that a step does not touch cannot starve it.
     Healthy { app: App, owners: Vec<Owner>, at_least: u32 },
+    /// No row of this kind whose key starts so has been written after this revision. It covers
+    /// rows that the view has never seen, which no guard on a row can.
+    NoneAfter { kind: &'static str, key_prefix: String, revision: Revision },
     /// The writer still holds its shard.
     Lease(Lease),
     /// The node has not been heard from after this time.

@@ -92,7 +92,7 @@ impl<'a> Crew<'a> {
         };
         for (group, rc) in crew.rcs.clone().into_iter().enumerate() {
             for pod in context.fleet.pods_of(rc.id.into()) {
-                // A pod whose node was deleted under it is about to be swept away.
+                // A node is deleted together with its pods, so this always finds one.
                 let Some(node) = context.fleet.nodes.get(&pod.node) else { continue };
                 if pod.intent.is_some() {
                     let condition = crew.condition(pod, min_healthy_time);

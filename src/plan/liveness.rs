@@ -23,7 +23,7 @@ impl Silence {
     }
 }
 
-/// One transaction for each node that is now lost, and for each pod left behind by a deleted node.
+/// One transaction for each node that is now lost.
 ///
 /// Losses that turn the brake on are one transaction, and the rest wait for the next round.
 pub(crate) fn plan(fleet: &Fleet, silence: &Silence) -> Vec<Txn> {
@@ -51,8 +51,7 @@ pub(crate) fn plan(fleet: &Fleet, silence: &Silence) -> Vec<Txn> {
     if let Some(txn) = engage_brake(fleet, counted.filter_map(loss)) {
         return vec![txn];
     }
-    let swept = fleet.pods_without_node().map(Txn::deleting);
-    due.filter_map(loss).chain(swept.filter(is_writable)).collect()
+    due.filter_map(loss).collect()
 }
 
 /// Just enough of the losses to turn the brake on, if they do. Committed one by one, the first would

@@ -15,6 +15,7 @@ const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
 type Subject = (&'static str, String);
 const PODS_OF_APP: &str = "pods of";
+const ANY_OF_KIND: &str = "any of";
 const HEARTBEAT: &str = "heartbeat";
 const RECEIPT: &str = "receipt";
 
@@ -49,12 +50,15 @@ impl Encoded {
                 }
                 Guard::Healthy { app, .. } => also_reads.push((PODS_OF_APP, app.to_string())),
                 Guard::Silent { node, .. } => also_reads.push((HEARTBEAT, node.to_string())),
+                Guard::NoneAfter { kind, .. } => also_reads.push((ANY_OF_KIND, (*kind).to_owned())),
                 Guard::Lease(_) => {}
             }
         }
         let pods = writes.iter().filter(|write| write.row.0 == Pod::NAME);
         let apps: HashSet<_> = pods.filter_map(|write| write.facets.app.as_ref()).collect();
         let mut also_writes: Vec<_> = apps.into_iter().map(|app| (PODS_OF_APP, app.to_string())).collect();
+        let kinds: HashSet<_> = writes.iter().map(|write| write.row.0).collect();
+        also_writes.extend(kinds.into_iter().map(|kind| (ANY_OF_KIND, kind.to_owned())));
         let heartbeat = txn.heartbeat.iter().map(|beat| (HEARTBEAT, beat.node.to_string()));
         for subject in heartbeat.chain(txn.receipt.iter().map(|receipt| (RECEIPT, receipt.key.clone()))) {
             also_reads.push(subject.clone());
@@ -63,9 +67,9 @@ impl Encoded {
         Self { txn, writes, unchanged, also_reads, also_writes }
     }
 
-    /// Such a transaction cannot follow any report about its app, so it goes at the head of a batch.
-    pub fn has_floor(&self) -> bool {
-        self.also_reads.iter().any(|(what, _)| *what == PODS_OF_APP)
+    /// One that relies on a whole set of rows could hardly follow anything, so it goes at the head of a batch.
+    pub fn goes_first(&self) -> bool {
+        self.also_reads.iter().any(|(what, _)| [PODS_OF_APP, ANY_OF_KIND].contains(what))
     }
 
     fn relied_on(&self) -> impl Iterator<Item = &Subject> {
@@ -149,7 +153,8 @@ pub(super) async fn send(
         .chain(unchanged)
         .collect();
 
-    let [mut leases, mut floors, mut silences, mut beats, mut receipts] = [const { Vec::<Value>::new() }; 5];
+    let [mut leases, mut floors, mut ranges, mut silences, mut beats, mut receipts] =
+        [const { Vec::<Value>::new() }; 6];
     for (txn, encoded) in numbered() {
         for guard in &encoded.txn.guards {
             match guard {
@@ -160,6 +165,10 @@ pub(super) async fn send(
                 Guard::Healthy { app, owners, at_least } => {
                     let owners: Vec<_> = owners.iter().map(|owner| owner.id).collect();
                     floors.push(json!({"txn": txn, "app": app, "owners": owners, "at_least": at_least}));
+                }
+                Guard::NoneAfter { kind, key_prefix, revision } => {
+                    ranges
+                        .push(json!({"txn": txn, "kind": kind, "prefix": key_prefix, "revision": revision}));
                 }
                 Guard::Silent { node, since } => {
                     silences.push(json!({"txn": txn, "node": node, "since": since}))
@@ -180,7 +189,7 @@ pub(super) async fn send(
 
     let row = sqlx::query(
         "SELECT * FROM rollfarm_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                                       $18, $19, $20, $21, $22)",
+                                       $18, $19, $20, $21, $22, $23)",
     )
     .bind(sender)
     .bind(column(&guarded, |(number, ..)| *number))
@@ -201,6 +210,7 @@ pub(super) async fn send(
     .bind(column(&writes, |(.., ends_txn)| *ends_txn))
     .bind(if_any(leases))
     .bind(if_any(floors))
+    .bind(if_any(ranges))
     .bind(if_any(silences))
     .bind(if_any(beats))
     .bind(if_any(receipts))

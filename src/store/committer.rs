@@ -70,7 +70,7 @@ impl<F: Fn(Vec<Change>)> Worker<F> {
             waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_WAITING - waiting.len()));
             // A caller that has given up must not have its write land long after.
             waiting.retain(|one| !one.reply.is_closed());
-            waiting.sort_by_key(|one| !one.encoded.has_floor());
+            waiting.sort_by_key(|one| !one.encoded.goes_first());
             let mut chosen = batch::choose(waiting.iter().map(|one| &one.encoded)).into_iter();
             let batch: Vec<_> = waiting.extract_if(.., |_| chosen.next() == Some(true)).collect();
             if batch.is_empty() {

@@ -28,6 +28,7 @@ const SESSION_SETTINGS: &str = "
     SET lock_timeout = '10s';
     SET statement_timeout = 0;
     SET idle_session_timeout = 0;
+    SET idle_in_transaction_session_timeout = '30s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 /// The way to one database.
@@ -186,7 +187,9 @@ impl Database {
         };
         // An unnamed statement inside a transaction is the one form that every pooler keeps on one backend.
         let rows = self.attempt(QUICK * 2, async {
-            sqlx::raw_sql("BEGIN READ ONLY").execute(&mut open.connection).await?;
+            sqlx::raw_sql("BEGIN READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '10s'")
+                .execute(&mut open.connection)
+                .await?;
             let rows = query.persistent(false).fetch_all(&mut open.connection).await?;
             sqlx::raw_sql("COMMIT").execute(&mut open.connection).await?;
             Ok(rows)

@@ -3,7 +3,7 @@
 use sqlx::Row;
 
 use super::{Change, Database, StoreError, rows};
-use crate::model::{Farm, Filter, NodeName, Record, Revision, Selector, Span, Time};
+use crate::model::{Farm, Filter, NodeName, Record, Revision, Selector, Time};
 
 /// A watcher that is catching up holds one page in memory.
 const HISTORY_PAGE: i64 = 500;
@@ -57,19 +57,6 @@ impl Database {
         };
         reply.stamp(rows::revision(&row, "revision")?);
         Ok(Some((row.try_get("fingerprint")?, reply)))
-    }
-
-    /// The nodes not heard from for `least` or longer, and when they last were.
-    pub async fn quiet_nodes(&self, least: Span) -> Result<Vec<(NodeName, Time)>, StoreError> {
-        let query = sqlx::query(
-            "SELECT node, rollfarm_micros(seen_at) FROM heartbeats WHERE seen_at <= now() - $1 * interval '1 microsecond'",
-        );
-        let mut quiet = Vec::new();
-        for row in self.read(query.bind(least.micros())).await? {
-            let seen = Time::from_unix_micros(row.try_get(1)?);
-            quiet.extend(row.try_get::<&str, _>(0)?.parse().ok().map(|node| (node, seen)));
-        }
-        Ok(quiet)
     }
 
     pub async fn farms(&self) -> Result<Vec<Farm>, StoreError> {

@@ -12,7 +12,9 @@ impl Database {
         self.refuse_pooler().await?;
         // A failed migration keeps its lock, so this connection is used for nothing else.
         let mut connection = self.connect("migrations").await?;
-        within(QUICK, sqlx::raw_sql("SET lock_timeout = 0").execute(&mut connection)).await?;
+        // Another server's migration may take long, but one that freezes must lose the lock.
+        let patience = "SET lock_timeout = 0; SET idle_session_timeout = '5s'; SET idle_in_transaction_session_timeout = '5s'";
+        within(QUICK, sqlx::raw_sql(patience).execute(&mut connection)).await?;
         sqlx::migrate!().run(&mut connection).await.map_err(|error| match error {
             MigrateError::VersionMissing(version) => StoreError::TooNew(version),
             MigrateError::Execute(error) => error.into(),

@@ -37,6 +37,17 @@ const END_STUCK_WRITERS: &str = "
       AND backend_xid IS NOT NULL AND wait_event IN ('ClientRead', 'ClientWrite')
       AND query_start < now() - interval '2 seconds'";
 
+/// A frozen server stops reading, too. Its blocked backends would hold back vacuum and the queue of
+/// notifications, which in the end slows or stops everyone's commits.
+const END_STUCK_READERS: &str = "
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND wait_event = 'ClientWrite'
+      AND query_start < now() - CASE application_name
+          WHEN 'rollfarm snapshot' THEN interval '5 minutes'
+          WHEN 'rollfarm listener' THEN interval '30 seconds'
+          WHEN 'rollfarm feed' THEN interval '30 seconds'
+          WHEN 'rollfarm reads' THEN interval '30 seconds' END";
+
 /// Runs until it is dropped. `history` is how far back the log must reach.
 pub(crate) async fn keep_up(database: Database, history: Span) {
     let mut kept = None;
@@ -55,6 +66,7 @@ async fn once(database: &Database, kept: &mut Option<Open>, history: Span) -> Re
         if sqlx::query(END_STUCK_WRITERS).execute(&mut *connection).await?.rows_affected() > 0 {
             tracing::warn!("ended the database session of a server that stalled in the middle of a write");
         }
+        sqlx::query(END_STUCK_READERS).execute(&mut *connection).await?;
         sqlx::query(TRIM_RECEIPTS).bind(PIECE).execute(&mut *connection).await?;
         let started = std::time::Instant::now();
         while started.elapsed() < INTERVAL

@@ -26,6 +26,7 @@ mod roll_failures;
 mod roll_traps;
 mod rolls;
 mod servers;
+mod stalls;
 mod trimming;
 mod watching;
 mod writes;

@@ -31,7 +31,7 @@ pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
             to_take_over.len() == short && (wait == Wait::NoWay || only_lost_are_left);
         // Pods that the old RC had no nodes for are not a rollback's to wait for.
         let nothing_is_left_to_undo = limits.back && wait == Wait::NoWay && only_lost_are_left;
-        if !(lost_make_up_the_count && is_proven) && !nothing_is_left_to_undo {
+        if !((lost_make_up_the_count && is_proven) || nothing_is_left_to_undo) {
             return wait;
         }
     }

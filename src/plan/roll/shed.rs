@@ -13,5 +13,9 @@ pub(super) fn shed(step: &mut Step<'_>) {
         repair::fill(&mut step.crew, TARGET + 1, limits.keep.min(room));
     }
     let most = step.limits.base + Flight::of(step).count();
-    repair::stop_while(&mut step.crew, |group| group != TARGET, |crew| crew.total() > most);
+    repair::stop_while(
+        &mut step.crew,
+        |group| group != TARGET,
+        |crew| crew.total() > most.max(crew.size(TARGET) + limits.keep),
+    );
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Fleet, Guard, NodeName, Record, Time, Txn};
+use crate::model::{Filter, Fleet, Guard, NodeName, Record, Time, Txn};
 
 #[derive(Default)]
 pub(crate) struct Database {
@@ -20,6 +20,13 @@ impl Database {
                 pods.filter(|pod| pod.healthy).count() >= *at_least as usize
             }
             Guard::Silent { node, since } => self.last_seen.get(node).is_none_or(|seen| seen <= since),
+            Guard::NoneAfter { kind, key_prefix, revision } => {
+                let filter = Filter { kinds: vec![kind], ..Filter::default() };
+                let mut rows = self.fleet.select_records(&filter);
+                !rows.any(|row| {
+                    row.row().row_meta().revision > *revision && row.row().key_text().starts_with(key_prefix)
+                })
+            }
             Guard::Lease(_) => true,
         };
         txn.guards.iter().all(holds)

@@ -120,6 +120,7 @@ impl Bench {
     fn step(&mut self) -> Vec<String> {
         let mut moves = Vec::new();
         loop {
+            assert!(moves.len() < 100, "the planners never rest: {moves:?}");
             let plans = self.fleet().rcs.values().map(|rc| self.plan(&Controller::of(rc)).txn);
             let Some(txn) = { plans }.find(|txn| !txn.is_empty()) else { return moves };
             moves.extend(

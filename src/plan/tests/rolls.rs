@@ -213,3 +213,17 @@ fn a_partial_roll_can_be_dialled_back() {
     bench.step();
     assert_eq!(bench.the(roll).status.phase, Phase::Succeeded);
 }
+
+#[test]
+fn a_pod_that_is_handed_back_within_the_surge_is_not_shed_again() {
+    let mut bench = Bench::with_nodes(3);
+    let new = bench.running(2);
+    let old = bench.rc(spec("v0"));
+    bench.roll(old, |request| {
+        (request.new_rc, request.replicas, request.leave_old) = (NewRc::Existing(new), Some(1), true);
+        (request.rollout.minimum_replicas, request.rollout.max_surge) = (Amount::Count(2), Amount::Count(1));
+    });
+    assert_eq!(bench.step(), ["+n3 v0"]);
+    bench.all_pass();
+    assert_eq!(bench.step(), ["-n1"]);
+}
