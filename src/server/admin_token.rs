@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use super::database::when_up;
 use crate::api::{AdminTokens, token_hash};
 use crate::client::token_file;
 use crate::store::Database;
@@ -28,7 +29,7 @@ pub(super) async fn establish(database: &Database) -> anyhow::Result<AdminTokens
     let cannot =
         |verb: &str| format!("cannot {verb} the admin token at {}; or set {VARIABLE}", file.display());
     if !file.exists() {
-        if let Some(stored) = database.admin_token_hash(None).await? {
+        if let Some(stored) = when_up(|| database.admin_token_hash(None)).await? {
             tracing::info!(
                 "using the admin token that this cluster's first start saved; set {VARIABLE} if it is lost"
             );
@@ -40,7 +41,7 @@ pub(super) async fn establish(database: &Database) -> anyhow::Result<AdminTokens
     let saved =
         token_hash(usable(&text).with_context(|| format!("{} does not hold a token", file.display()))?);
     tracing::info!(file = %file.display(), "the admin token is saved; `rollfarm token` prints it");
-    let stored = database.admin_token_hash(Some(&saved)).await?;
+    let stored = when_up(|| database.admin_token_hash(Some(&saved))).await?;
     Ok(AdminTokens(stored.into_iter().chain([saved]).collect()))
 }
 

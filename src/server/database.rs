@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use sqlx::postgres::PgConnectOptions;
 
 use crate::postgres::{self, PrivatePostgres};
@@ -58,17 +57,20 @@ fn parse_url(url: &str, option: &str) -> anyhow::Result<PgConnectOptions> {
     url.parse().map_err(|error| anyhow::anyhow!("{option} is not a valid URL: {error}"))
 }
 
-pub(super) async fn migrate_when_up(database: &Database) -> anyhow::Result<()> {
+/// Tries a step of the start until the database is there for it.
+pub(super) async fn when_up<T, F: Future<Output = Result<T, StoreError>>>(
+    step: impl Fn() -> F,
+) -> Result<T, StoreError> {
     let (began, mut has_warned) = (Instant::now(), false);
     loop {
-        match database.migrate().await {
+        match step().await {
             Err(error @ StoreError::Away(_)) if began.elapsed() < WAIT_FOR_DATABASE => {
                 if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!(%error, "waiting up to {}s for the database", WAIT_FOR_DATABASE.as_secs());
                 }
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
-            result => return result.context("cannot prepare the database"),
+            result => return result,
         }
     }
 }

@@ -85,9 +85,14 @@ impl ServeArgs {
     ) -> anyhow::Result<()> {
         let address = listener.local_addr()?;
         let prepare = async {
-            database::migrate_when_up(&database).await?;
+            database::when_up(|| database.migrate()).await.context("cannot prepare the database")?;
             let tokens = admin_token::establish(&database).await?;
-            anyhow::Ok((tokens, Feed::load(database.clone()).await.context("cannot load the database")?))
+            anyhow::Ok((
+                tokens,
+                database::when_up(|| Feed::load(database.clone()))
+                    .await
+                    .context("cannot load the database")?,
+            ))
         };
         let Some((tokens, feed)) = stop.run_until_cancelled(prepare).await.transpose()? else {
             return Ok(());
