@@ -50,6 +50,8 @@ CREATE TABLE nodes PARTITION OF objects FOR VALUES IN ('node');
 CREATE TABLE pods PARTITION OF objects FOR VALUES IN ('pod') WITH (fillfactor = 70);
 CREATE TABLE rcs PARTITION OF objects FOR VALUES IN ('rc') WITH (fillfactor = 70);
 CREATE TABLE rolls PARTITION OF objects FOR VALUES IN ('roll') WITH (fillfactor = 70);
+CREATE TABLE deployments PARTITION OF objects FOR VALUES IN ('deployment') WITH (fillfactor = 70);
+CREATE TABLE daemon_sets PARTITION OF objects FOR VALUES IN ('daemon_set') WITH (fillfactor = 70);
 CREATE TABLE other_objects PARTITION OF objects DEFAULT;
 CREATE INDEX pods_by_app ON pods (app);
 

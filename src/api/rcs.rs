@@ -14,7 +14,7 @@ use super::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
 use super::{farms, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    FieldError, Fleet, Manifest, Now, Overlap, OwnerKind, Pod, Rc, RcId, RcSpec, RollId, Selector,
+    FieldError, Fleet, Manifest, Now, Overlap, Owner, Pod, Rc, RcId, RcSpec, RollId, Selector,
     StoredManifest, Time, Txn,
 };
 use crate::plan::{Controller, retention};
@@ -50,7 +50,7 @@ impl Resource for Rc {
     const NOUN: (&str, &str) = ("an RC", "RCs");
     const KEY_PATH: &str = "{id}";
     const FILTERS: &[Param] = &[verbs::APP];
-    const READ_ONLY: &[&str] = &["id"];
+    const READ_ONLY: &[&str] = &["id", "owner"];
 
     fn writable(&self) -> Document {
         Document::of(&self.spec)
@@ -98,7 +98,7 @@ impl Deletable for Rc {
         if let Some(roll) = rc.status.roll {
             return Err(held(rc.id, roll));
         }
-        let pods: Vec<_> = fleet.pods_of(rc.id.into()).filter(|pod| pod.intent.is_some()).collect();
+        let pods: Vec<_> = fleet.pods_of(rc.id).filter(|pod| pod.intent.is_some()).collect();
         if !force && (rc.spec.replicas > 0 || !pods.is_empty()) {
             let (id, wanted, placed) = (rc.id, rc.spec.replicas, pods.len());
             let detail = format!(
@@ -158,10 +158,11 @@ async fn overlaps(call: Call) -> Result<Response, ApiError> {
     let rc = resource::find::<Rc>(&fleet, &id)?;
     let ours: Vec<_> = fleet.nodes.values().filter(|node| node.matches(&rc.spec.node_selector)).collect();
     let overlap = |other: &Arc<Rc>| {
+        let Owner { kind, id, name } = other.as_owner();
         let node_selector = other.spec.node_selector.clone();
         let nodes: Vec<_> =
             ours.iter().filter(|node| node.matches(&node_selector)).map(|node| node.name.clone()).collect();
-        (!nodes.is_empty()).then_some(Overlap { kind: OwnerKind::Rc, id: other.id, node_selector, nodes })
+        (!nodes.is_empty()).then_some(Overlap { kind, id, name, node_selector, nodes })
     };
     let items = fleet.rcs_wanting_pods(rc.app()).filter(|other| other.id != id).filter_map(overlap).collect();
     verbs::page(&call, items, |overlap| overlap.id.to_string())

@@ -85,7 +85,7 @@ impl Resource for Roll {
     const NOUN: (&str, &str) = ("a roll", "rolls");
     const KEY_PATH: &str = "{id}";
     const FILTERS: &[Param] = &[verbs::APP];
-    const READ_ONLY: &[&str] = &["id", "app"];
+    const READ_ONLY: &[&str] = &["id", "app", "owner"];
 
     fn writable(&self) -> Document {
         let Self { old_rc, new_rc, replicas, leave_old, .. } = *self;

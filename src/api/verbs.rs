@@ -26,8 +26,11 @@ pub(super) const SELECTOR: Param = Param {
 pub(super) const NODE: Param =
     Param { name: "node", shape: Shape::Text, about: "Only this node, or the pods on it." };
 pub(super) const APP: Param = Param { name: "app", shape: Shape::Text, about: "Only objects of this app." };
-pub(super) const OWNER: Param =
-    Param { name: "owner", shape: Shape::Text, about: "Only the pods of the controller with this id." };
+pub(super) const OWNER: Param = Param {
+    name: "owner",
+    shape: Shape::Text,
+    about: "Only the pods of the RC with this id, or of the deployment or daemon set with this name.",
+};
 pub(super) const PAGING: [Param; 2] = [
     Param {
         name: "limit",

@@ -93,7 +93,7 @@ fn about(roll: &Roll, code: Code, mut detail: String) -> ApiError {
 
 /// The new pods that are failing now, though the roll has not given up on them.
 fn pods_in_trouble(fleet: &Fleet, roll: &Roll) -> Vec<FailingPod> {
-    let pods = roll.new_rc.into_iter().flat_map(|rc| fleet.pods_of(rc.into()));
+    let pods = roll.new_rc.into_iter().flat_map(|rc| fleet.pods_of(rc));
     let failing = pods.filter_map(|pod| {
         let (reality, reason) = (pod.answer()?, pod.status.reason.as_ref()?);
         let is_failing = reason.code != ReasonCode::PodStarting || reality.log_tail.is_some();

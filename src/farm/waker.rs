@@ -29,7 +29,7 @@ impl Waker {
     }
 
     fn pod_changed(&self, fleet: &Fleet, pod: &Pod) {
-        if let Some(rc) = pod.owner.and_then(|owner| fleet.rcs.get(&owner.id)) {
+        if let Some(rc) = pod.rc().and_then(|id| fleet.rcs.get(&id)) {
             self.queue.wake(Controller::of(rc));
         }
         // A roll waits for its old processes to exit, also in a slot that another controller has taken.
@@ -89,12 +89,12 @@ impl Observer for Waker {
                     present.inspect(|rc| self.queue.wake(Controller::of(rc)));
                 }
                 Record::Roll(roll) => self.queue.wake(Controller::Roll(roll.id)),
-                Record::Manifest(_) => {}
+                Record::Deployment(_) | Record::DaemonSet(_) | Record::Freeze(_) | Record::Manifest(_) => {}
             }
         }
         // A slot that is freed or changes hands matters to the other controllers of the app.
         let holder = |record: Option<&Record>| match record {
-            Some(Record::Pod(pod)) if pod.intent.is_some() => pod.owner,
+            Some(Record::Pod(pod)) if pod.intent.is_some() => pod.rc(),
             _ => None,
         };
         if let Some(Record::Pod(pod)) = before.or(after)

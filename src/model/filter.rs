@@ -19,7 +19,7 @@ pub(crate) struct Filter {
     pub selector: Option<Selector>,
     pub node: Option<NodeName>,
     pub app: Option<App>,
-    /// The id of a pod's controller.
+    /// The id of a pod's RC, or the name of its deployment or daemon set.
     pub owner: Option<String>,
 }
 
@@ -35,7 +35,12 @@ impl Filter {
             Some(name) if kind == Node::NAME => selector.matches_node(name, &facets.labels),
             _ => selector.matches(&facets.labels),
         };
-        let owned_by = |wanted: &String| facets.owner.is_some_and(|owner| wanted.parse() == Ok(owner.id));
+        let owned_by = |wanted: &String| {
+            facets.owner.as_ref().is_some_and(|owner| {
+                wanted.parse() == Ok(owner.id)
+                    || owner.name.as_ref().is_some_and(|name| name.as_str().eq_ignore_ascii_case(wanted))
+            })
+        };
         self.may_match(kind, facets.node.as_ref(), facets.app.as_ref())
             && self.owner.as_ref().is_none_or(owned_by)
             && self.selector.as_ref().is_none_or(selected)

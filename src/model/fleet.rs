@@ -9,8 +9,8 @@ use std::sync::Arc;
 use imbl::{HashMap, OrdMap, OrdSet};
 
 use super::{
-    App, Filter, Kind, Node, NodeName, Owner, Pod, PodKey, Rc, RcId, Record, Revision, Roll, RollId, Sha,
-    Stored, StoredManifest, Time, Txn,
+    App, DaemonSet, Deployment, Filter, Freeze, Kind, Name, Node, NodeName, Pod, PodKey, Rc, RcId, Record,
+    Revision, Roll, RollId, Sha, Stored, StoredManifest, Time, Txn,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -20,17 +20,21 @@ pub(crate) struct Fleet {
     pub pods: OrdMap<PodKey, Arc<Pod>>,
     pub rcs: OrdMap<RcId, Arc<Rc>>,
     pub rolls: OrdMap<RollId, Arc<Roll>>,
+    pub deployments: OrdMap<Name, Arc<Deployment>>,
+    pub daemon_sets: OrdMap<Name, Arc<DaemonSet>>,
+    pub freezes: OrdMap<Name, Arc<Freeze>>,
     pub manifests: OrdMap<Sha, Arc<StoredManifest>>,
     /// By kind and key.
     damaged: OrdMap<(String, String), Arc<Damage>>,
     by_node: HashMap<NodeName, OrdMap<App, Arc<Pod>>>,
     by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
-    by_owner: HashMap<Owner, OrdMap<NodeName, Arc<Pod>>>,
+    by_owner: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
     /// The RCs of each app that want pods.
     wanting: HashMap<App, OrdSet<RcId>>,
     /// Pods with an intent, by node.
     load: HashMap<NodeName, u32>,
     silent_nodes: usize,
+    draining: OrdSet<NodeName>,
     /// The last time that a node came back while the brake was on.
     pub brake_eased_at: Time,
 }
@@ -68,6 +72,9 @@ impl Fleet {
             Record::Pod(pod) => of::<Pod>(self, pod),
             Record::Rc(rc) => of::<Rc>(self, rc),
             Record::Roll(roll) => of::<Roll>(self, roll),
+            Record::Deployment(deployment) => of::<Deployment>(self, deployment),
+            Record::DaemonSet(daemon_set) => of::<DaemonSet>(self, daemon_set),
+            Record::Freeze(freeze) => of::<Freeze>(self, freeze),
             Record::Manifest(manifest) => of::<StoredManifest>(self, manifest),
         }
     }
@@ -81,7 +88,7 @@ impl Fleet {
     }
 
     /// In the order of their nodes, stopping ones included.
-    pub fn pods_of(&self, owner: Owner) -> impl Iterator<Item = &Arc<Pod>> {
+    pub fn pods_of(&self, owner: RcId) -> impl Iterator<Item = &Arc<Pod>> {
         self.by_owner.get(&owner).into_iter().flat_map(OrdMap::values)
     }
 
@@ -95,6 +102,25 @@ impl Fleet {
 
     pub fn load(&self, node: &NodeName) -> u32 {
         self.load.get(node).copied().unwrap_or(0)
+    }
+
+    pub fn draining_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.draining.iter().filter_map(|name| self.nodes.get(name))
+    }
+
+    /// The freeze that stops this app's releases. Of several, the one that lasts longest.
+    pub fn freeze_on(&self, app: &App, now: Time) -> Option<&Arc<Freeze>> {
+        let holding = self.freezes.values().filter(|freeze| freeze.holds(app, now));
+        holding.max_by_key(|freeze| (freeze.spec.until.is_none(), freeze.spec.until))
+    }
+
+    /// Applies a transaction as Postgres would if its guards held, for looking ahead on a clone.
+    pub fn assume(&mut self, txn: Txn) {
+        for mut write in txn.writes {
+            self.revision.0 += 1;
+            write.after.stamp(self.revision);
+            self.apply(&write.after, write.delete);
+        }
     }
 
     pub fn silent_nodes(&self) -> usize {
@@ -133,13 +159,16 @@ impl Fleet {
             .chain(of::<Pod>(self, filter))
             .chain(of::<Rc>(self, filter))
             .chain(of::<Roll>(self, filter))
+            .chain(of::<Deployment>(self, filter))
+            .chain(of::<DaemonSet>(self, filter))
+            .chain(of::<Freeze>(self, filter))
     }
 
     fn indexed_pods<'a>(&'a self, filter: &Filter) -> Option<Box<dyn Iterator<Item = &'a Arc<Pod>> + 'a>> {
         let owner = filter.owner.as_ref().and_then(|owner| owner.parse::<RcId>().ok());
         match (&filter.node, owner, &filter.app) {
             (Some(node), _, _) => Some(Box::new(self.pods_on(node))),
-            (None, Some(id), _) => Some(Box::new(self.pods_of(id.into()))),
+            (None, Some(id), _) => Some(Box::new(self.pods_of(id))),
             (None, None, Some(app)) => Some(Box::new(self.pods_of_app(app))),
             (None, None, None) => None,
         }
@@ -194,6 +223,10 @@ impl Fleet {
                 self.silent_nodes -= usize::from(before.as_ref().is_some_and(|node| node.is_silent()));
                 self.brake_eased_at =
                     self.brake_eased_at.max(node.memo.returned_under_brake.unwrap_or_default());
+                match !delete && node.is_draining() {
+                    true => self.draining.insert(node.name.clone()),
+                    false => self.draining.remove(&node.name),
+                };
                 before.map(Record::Node)
             }
             Record::Pod(pod) => self.apply_pod(pod, delete).map(Record::Pod),
@@ -210,6 +243,13 @@ impl Fleet {
                 set(&mut self.rcs, rc.id, rc, delete).map(Record::Rc)
             }
             Record::Roll(roll) => set(&mut self.rolls, roll.id, roll, delete).map(Record::Roll),
+            Record::Deployment(row) => {
+                set(&mut self.deployments, row.key(), row, delete).map(Record::Deployment)
+            }
+            Record::DaemonSet(row) => {
+                set(&mut self.daemon_sets, row.key(), row, delete).map(Record::DaemonSet)
+            }
+            Record::Freeze(row) => set(&mut self.freezes, row.key(), row, delete).map(Record::Freeze),
             Record::Manifest(row) => {
                 set(&mut self.manifests, row.sha.clone(), row, delete).map(Record::Manifest)
             }
@@ -221,11 +261,11 @@ impl Fleet {
         set_within(&mut self.by_node, &pod.node, &pod.app, pod, delete);
         set_within(&mut self.by_app, &pod.app, &pod.node, pod, delete);
         if let Some(owner) =
-            before.as_ref().and_then(|before| before.owner).filter(|&owner| Some(owner) != pod.owner)
+            before.as_ref().and_then(|before| before.rc()).filter(|&owner| Some(owner) != pod.rc())
         {
             set_within(&mut self.by_owner, &owner, &pod.node, pod, true);
         }
-        if let Some(owner) = pod.owner {
+        if let Some(owner) = pod.rc() {
             set_within(&mut self.by_owner, &owner, &pod.node, pod, delete);
         }
         let was_wanted = before.as_ref().is_some_and(|before| before.intent.is_some());

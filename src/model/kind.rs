@@ -9,7 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Facets, Fleet, Node, ParseError, Pod, Rc, Revision, Roll, StoredManifest, Time, Version};
+use super::{
+    DaemonSet, Deployment, Facets, Fleet, Freeze, Node, ParseError, Pod, Rc, Revision, Roll, StoredManifest,
+    Time, Version,
+};
 
 /// The fields that the server keeps on every object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -97,6 +100,9 @@ pub enum Object {
     Pod(Box<Pod>),
     Rc(Box<Rc>),
     Roll(Box<Roll>),
+    Deployment(Box<Deployment>),
+    DaemonSet(Box<DaemonSet>),
+    Freeze(Box<Freeze>),
     /// A kind from a later release.
     #[serde(other)]
     Unrecognized,
@@ -109,6 +115,9 @@ pub(crate) enum Record {
     Pod(Arc<Pod>),
     Rc(Arc<Rc>),
     Roll(Arc<Roll>),
+    Deployment(Arc<Deployment>),
+    DaemonSet(Arc<DaemonSet>),
+    Freeze(Arc<Freeze>),
     Manifest(Arc<StoredManifest>),
 }
 
@@ -154,7 +163,8 @@ fn to_json(value: &impl Serialize) -> String {
 
 impl Record {
     /// The kinds that can be watched. Manifests are not among them: they never change.
-    pub const WATCHABLE: [&str; 4] = [Node::NAME, Pod::NAME, Rc::NAME, Roll::NAME];
+    pub const WATCHABLE: [&str; 7] =
+        [Node::NAME, Pod::NAME, Rc::NAME, Roll::NAME, Deployment::NAME, DaemonSet::NAME, Freeze::NAME];
 
     pub fn row(&self) -> &dyn Row {
         match self {
@@ -162,6 +172,9 @@ impl Record {
             Self::Pod(pod) => pod.as_ref(),
             Self::Rc(rc) => rc.as_ref(),
             Self::Roll(roll) => roll.as_ref(),
+            Self::Deployment(deployment) => deployment.as_ref(),
+            Self::DaemonSet(daemon_set) => daemon_set.as_ref(),
+            Self::Freeze(freeze) => freeze.as_ref(),
             Self::Manifest(manifest) => manifest.as_ref(),
         }
     }
@@ -172,6 +185,9 @@ impl Record {
             Self::Pod(pod) => Arc::make_mut(pod).stamp(revision),
             Self::Rc(rc) => Arc::make_mut(rc).stamp(revision),
             Self::Roll(roll) => Arc::make_mut(roll).stamp(revision),
+            Self::Deployment(deployment) => Arc::make_mut(deployment).stamp(revision),
+            Self::DaemonSet(daemon_set) => Arc::make_mut(daemon_set).stamp(revision),
+            Self::Freeze(freeze) => Arc::make_mut(freeze).stamp(revision),
             Self::Manifest(manifest) => Arc::make_mut(manifest).stamp(revision),
         }
     }
@@ -188,6 +204,9 @@ impl Record {
             Pod::NAME => decode_as::<Pod>(body, memo),
             Rc::NAME => decode_as::<Rc>(body, memo),
             Roll::NAME => decode_as::<Roll>(body, memo),
+            Deployment::NAME => decode_as::<Deployment>(body, memo),
+            DaemonSet::NAME => decode_as::<DaemonSet>(body, memo),
+            Freeze::NAME => decode_as::<Freeze>(body, memo),
             StoredManifest::NAME => decode_as::<StoredManifest>(body, memo),
             _ => return None,
         })

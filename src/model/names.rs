@@ -89,6 +89,12 @@ name_type!(
     "The address of a manifest: 64 hexadecimal digits.",
     "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
 );
+name_type!(
+    /// The name of a deployment, a daemon set or a freeze, in lower case.
+    Name,
+    "A name: up to 63 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.",
+    "web"
+);
 id_type!(
     /// The id of a replication controller.
     RcId,
@@ -125,6 +131,15 @@ impl FromStr for NodeName {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         check_word(text, "node name", MAX_HOST_NAME)?;
+        Ok(Self(text.to_ascii_lowercase().into()))
+    }
+}
+
+impl FromStr for Name {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        check_word(text, "name", MAX_APP)?;
         Ok(Self(text.to_ascii_lowercase().into()))
     }
 }

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::text::{ParseError, display_as_on_the_wire, quoted};
 use super::{
-    App, Facets, Fleet, Kind, Labels, Memo, Meta, NodeName, RcId, Reason, ReasonCode, Record, Revision,
+    App, Facets, Fleet, Kind, Labels, Memo, Meta, Name, NodeName, RcId, Reason, ReasonCode, Record, Revision,
     RollId, Serial, Sha, Span, Stored, Time,
 };
 
@@ -51,11 +51,15 @@ pub struct PodKey {
 }
 
 /// The controller that a pod belongs to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Owner {
     pub kind: OwnerKind,
+    /// Its RC. Each release of a daemon set has one too.
     pub id: RcId,
+    /// The name of its deployment or daemon set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
 }
 
 /// The kind of a pod's controller.
@@ -64,6 +68,7 @@ pub struct Owner {
 #[non_exhaustive]
 pub enum OwnerKind {
     Rc,
+    DaemonSet,
     /// A value from a later release.
     #[serde(other)]
     Unrecognized,
@@ -155,6 +160,9 @@ pub(crate) struct PodMemo {
     /// A roll placed it, and its agent has yet to say that it still passes after `min_healthy_time`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unconfirmed: bool,
+    /// Of a daemon set's pod: since when its node has not matched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unmatched_since: Option<Time>,
 }
 
 /// Which roll placed a pod, and when on that roll's clock.
@@ -167,15 +175,13 @@ pub(crate) struct Mark {
 
 display_as_on_the_wire!(OwnerKind, PodState, Health);
 
-impl From<RcId> for Owner {
-    fn from(id: RcId) -> Self {
-        Self { kind: OwnerKind::Rc, id }
-    }
-}
-
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "RC {}", self.id.short())
+        match (self.kind, &self.name) {
+            (OwnerKind::DaemonSet, Some(name)) => write!(f, "daemon set {name}"),
+            (_, Some(name)) => write!(f, "deployment {name}"),
+            (_, None) => write!(f, "RC {}", self.id.short()),
+        }
     }
 }
 
@@ -229,6 +235,10 @@ impl Pod {
             status: PodStatus::default(),
             memo: PodMemo::default(),
         }
+    }
+
+    pub(crate) fn rc(&self) -> Option<RcId> {
+        self.owner.as_ref().map(|owner| owner.id)
     }
 
     /// Reality, if it answers the present intent. An earlier intent's health says nothing about this one.
@@ -367,7 +377,11 @@ impl Stored for Pod {
     }
 
     fn facets(&self) -> Facets {
-        Facets { node: Some(self.node.clone()), owner: self.owner, ..Facets::of_app(&self.app, &self.labels) }
+        Facets {
+            node: Some(self.node.clone()),
+            owner: self.owner.clone(),
+            ..Facets::of_app(&self.app, &self.labels)
+        }
     }
 
     fn stamp(&mut self, revision: Revision) {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{FailingPod, Reason, Roll};
+use super::{FailingPod, Phase, Reason, Roll};
 
 /// An error, as RFC 9457 `application/problem+json`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -26,6 +26,9 @@ pub struct Problem {
     /// From a `wait`: why the roll has not succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// From a `wait`: the phase of what was waited for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
     /// From a `wait`: the pods at fault, with their last log lines.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failing_pods: Vec<FailingPod>,

@@ -11,8 +11,9 @@ use utoipa::ToSchema;
 
 use super::text::{ParseError, text_type};
 use super::{
-    App, Facets, FieldError, Fleet, Kind, LabelKey, Labels, Manifest, Memo, Meta, NodeName, OwnerKind, RcId,
-    Reason, ReasonCode, Record, Revision, RollId, Selector, Sha, Span, Stored, Time, Version,
+    App, Facets, FieldError, Fleet, Kind, LabelKey, Labels, Manifest, Memo, Meta, Name, NodeName, Owner,
+    OwnerKind, Parent, ParentKind, RcId, Reason, ReasonCode, Record, Revision, RollId, Selector, Sha, Span,
+    Stored, Time, Version,
 };
 
 /// A node holds one pod of an app, so this is far more than any fleet can place.
@@ -24,6 +25,8 @@ pub(super) const MAX_REPLICAS: u32 = 1_000_000;
 #[non_exhaustive]
 pub struct Rc {
     pub id: RcId,
+    /// The deployment or daemon set that made it, and alone changes it.
+    pub owner: Option<Parent>,
     #[serde(flatten)]
     pub spec: RcSpec,
     #[serde(flatten)]
@@ -123,6 +126,8 @@ pub(crate) struct RcMemo {
 pub struct Overlap {
     pub kind: OwnerKind,
     pub id: RcId,
+    /// The name of its deployment or daemon set.
+    pub name: Option<Name>,
     pub node_selector: Selector,
     /// The nodes that both selectors match.
     pub nodes: Vec<NodeName>,
@@ -155,7 +160,24 @@ impl Rc {
             reason: (spec.replicas > 0)
                 .then(|| Reason::new(ReasonCode::Pending, "Waiting for a farm to place its pods.")),
         };
-        Self { id, spec, meta: Meta::new(now), status, memo: RcMemo::default() }
+        Self { id, owner: None, spec, meta: Meta::new(now), status, memo: RcMemo::default() }
+    }
+
+    /// Whether it wants a pod on every matching node, and not a number of them.
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.owner.as_ref().is_some_and(|parent| parent.kind == ParentKind::DaemonSet)
+    }
+
+    pub(crate) fn as_owner(&self) -> Owner {
+        let kind = if self.is_daemon() { OwnerKind::DaemonSet } else { OwnerKind::Rc };
+        Owner { kind, id: self.id, name: self.owner.as_ref().map(|parent| parent.name.clone()) }
+    }
+
+    pub(crate) fn set_replicas(&mut self, replicas: u32, now: Time) {
+        if self.spec.replicas != replicas {
+            self.spec.replicas = replicas;
+            self.meta.touch(now);
+        }
     }
 
     pub fn app(&self) -> &App {

@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 
 use super::text::display_as_on_the_wire;
 use super::{
-    App, Counts, Facets, FieldError, Fleet, Kind, Labels, Memo, Meta, NodeName, Now, RcId, RcSpec, Reason,
-    Record, Revision, RollId, Rollout, Span, Stored, Time,
+    App, Cause, Counts, Facets, FieldError, Fleet, Kind, Labels, Memo, Meta, NodeName, Now, Parent, RcId,
+    RcSpec, Reason, Record, Revision, RollId, Rollout, Span, Stored, Time,
 };
 
 /// Moves pods from an old RC to a new one without going below a floor of healthy pods.
@@ -20,6 +20,9 @@ use super::{
 pub struct Roll {
     pub id: RollId,
     pub app: App,
+    /// The deployment or daemon set whose release this is.
+    pub owner: Option<Parent>,
+    /// For a release, the last good RC, if there is one.
     pub old_rc: Option<RcId>,
     pub new_rc: Option<RcId>,
     /// How many pods the new RC ends with.
@@ -81,6 +84,10 @@ pub struct RollStatus {
     /// The counts over all old versions.
     pub old: Counts,
     pub new: Counts,
+    /// The index in `stages`, from 0, of the stage that it is at; their number once past them all. Null with no stages.
+    pub stage: Option<u32>,
+    /// The value of the `domain` label that it is working on.
+    pub domain: Option<String>,
     /// The floor in force, as a number.
     pub floor: u32,
     /// Pods of any version that have been healthy for `min_healthy_time`.
@@ -133,8 +140,18 @@ pub struct FailingPod {
 pub enum RollAction {
     Pause,
     Resume,
+    Promote,
     Rollback,
     Cancel,
+}
+
+/// Which hold to pass.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct PromoteRequest {
+    /// The roll's `status.stage`. With it, sending the request again cannot pass a second hold.
+    #[serde(default)]
+    pub stage: Option<u32>,
 }
 
 /// What the planner remembers about a roll. Stored, so that a takeover resets nothing, but never served.
@@ -154,6 +171,18 @@ pub(crate) struct RollMemo {
     pub last_step_at: Option<Time>,
     /// The nodes whose new pods failed within `max_failures`.
     pub tolerated: BTreeSet<NodeName>,
+    /// The stages that it has passed.
+    pub stage: u32,
+    /// Times the present hold, once one has begun.
+    pub hold: Option<RollClock>,
+    /// The domain that it is working on. The inner `None` is the nodes without the label.
+    pub domain: Option<(Option<String>,)>,
+    /// Of a release: what started it.
+    pub cause: Option<Cause>,
+    /// Of a release: the RCs of earlier ones that never finished, newest first.
+    pub other_rcs: Vec<RcId>,
+    /// Of a daemon set's release: the nodes that were lost when it began, which its size leaves out.
+    pub skipped: BTreeSet<NodeName>,
 }
 
 /// How things stood before a roll, which is what a rollback returns to.
@@ -195,8 +224,9 @@ impl Roll {
             || (self.status.phase == Phase::Paused && self.status.failure.is_some())
     }
 
-    pub(crate) fn rcs(&self) -> impl Iterator<Item = RcId> + use<> {
-        self.old_rc.into_iter().chain(self.new_rc)
+    pub(crate) fn rcs(&self) -> impl Iterator<Item = RcId> + use<'_> {
+        // Newest first.
+        self.new_rc.into_iter().chain(self.memo.other_rcs.iter().copied()).chain(self.old_rc)
     }
 
     /// How many pods there are when it has succeeded. Percentages are of this.

@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::text::display_as_on_the_wire;
-use super::{Amount, FieldError, Span};
+use super::text::{ParseError, display_as_on_the_wire, text_type};
+use super::{Amount, FieldError, LabelKey, Span};
+
+/// They are stored in the roll's row, which is written at every step.
+const MAX_STAGES: usize = 50;
 
 /// The pace and the safety limits of a roll.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -26,6 +29,51 @@ pub struct Rollout {
     /// New pods that may fail without failing the roll. A percentage rounds down.
     pub max_failures: Amount,
     pub on_failure: OnFailure,
+    /// Points at which the roll holds, such as a canary. Their counts must not fall.
+    pub stages: Vec<Stage>,
+    /// A node label, such as `zone`: the roll finishes one value of it before it touches the next.
+    pub domain: Option<LabelKey>,
+}
+
+/// A point at which a roll holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Stage {
+    /// The new pods at this stage. A percentage rounds up.
+    pub replicas: Amount,
+    #[serde(default)]
+    pub hold: Hold,
+}
+
+/// How a stage's hold ends.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Hold {
+    /// When someone promotes the roll.
+    #[default]
+    Manual,
+    For(Span),
+}
+
+text_type!(Hold, "`manual` (the default), which waits to be promoted, or a duration.", "10m");
+
+impl std::fmt::Display for Hold {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Manual => f.write_str("manual"),
+            Self::For(span) => span.fmt(f),
+        }
+    }
+}
+
+impl std::str::FromStr for Hold {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text {
+            "manual" => Ok(Self::Manual),
+            _ => text.parse().map(Self::For).map_err(|error| ParseError(format!("{error}; or write manual"))),
+        }
+    }
 }
 
 /// What a roll does when it fails.
@@ -54,6 +102,8 @@ impl Default for Rollout {
             progress_deadline: Span::from_secs(600),
             max_failures: Amount::Count(0),
             on_failure: OnFailure::Rollback,
+            stages: Vec::new(),
+            domain: None,
         }
     }
 }
@@ -65,6 +115,8 @@ impl Rollout {
 
     pub(crate) fn floor(&self, size: u32) -> u32 {
         match self.minimum_replicas {
+            // Scaling to nothing lowers every floor.
+            Amount::Count(_) if size == 0 => 0,
             Amount::Count(count) => count,
             percent @ Amount::Percent(_) => percent.rounded_up(size).min(self.highest_floor(size)),
         }
@@ -96,6 +148,19 @@ impl Rollout {
         }
         if self.max_in_flight.is_some_and(Amount::is_zero) {
             return Err(FieldError::new("max_in_flight", "must be at least 1, or no step can be taken"));
+        }
+        if self.stages.len() > MAX_STAGES {
+            return Err(FieldError::new("stages", format!("a roll has at most {MAX_STAGES} stages")));
+        }
+        // A count and a percentage can swap places as the size changes, so only like is held against like.
+        let falls = |pair: &[Stage]| match (pair[0].replicas, pair[1].replicas) {
+            (Amount::Count(earlier), Amount::Count(later)) => later < earlier,
+            (Amount::Percent(earlier), Amount::Percent(later)) => later < earlier,
+            (Amount::Count(_), Amount::Percent(_)) | (Amount::Percent(_), Amount::Count(_)) => false,
+        };
+        if let Some(index) = self.stages.windows(2).position(falls) {
+            let message = "is lower than the stage before: give each stage's total of new pods, not the number that it adds";
+            return Err(FieldError::new(format!("stages[{}].replicas", index + 1), message));
         }
         if self.progress_deadline <= self.min_healthy_time {
             return Err(FieldError::new(

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{App, NodeName, Owner, Record, Revision, Span, Stored, Time};
+use super::{App, NodeName, RcId, Record, Revision, Span, Stored, Time};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Txn {
@@ -31,7 +31,7 @@ pub(crate) enum Guard {
     Unchanged(Record),
     /// Before the writes, these owners have at least this many healthy pods. It counts, where the
     /// others compare, so that reports from pods that a step does not touch cannot starve it.
-    Healthy { app: App, owners: Vec<Owner>, at_least: u32 },
+    Healthy { app: App, owners: Vec<RcId>, at_least: u32 },
     /// No row of this kind whose key starts so has been written after this revision. It covers
     /// rows that the view has never seen, which no guard on a row can.
     NoneAfter { kind: &'static str, key_prefix: String, revision: Revision },
@@ -95,6 +95,14 @@ impl Txn {
 
     pub fn rely_on<K: Stored>(&mut self, object: &Arc<K>) {
         self.guards.push(Guard::Unchanged(K::record(object.clone())));
+    }
+
+    /// The object as this transaction leaves it, or last had it if it deletes it, and whether it does.
+    pub fn written<K: Stored>(&self, key: &K::Key) -> Option<(&Arc<K>, bool)> {
+        // Controllers are written after their pods.
+        let mut objects =
+            self.writes.iter().rev().filter_map(|write| Some((K::from_record(&write.after)?, write.delete)));
+        objects.find(|(object, _)| object.key() == *key)
     }
 
     /// Whether committing it would change nothing.

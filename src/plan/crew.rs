@@ -10,8 +10,7 @@ use std::sync::Arc;
 use super::placement::{FreeNodes, obstacle};
 use super::{Context, brake, earliest};
 use crate::model::{
-    App, Counts, Guard, Health, Mark, Node, NodeName, Owner, Pod, PodKey, Rc, RescheduleAfter, Span, Time,
-    Txn,
+    App, Counts, Guard, Health, Mark, Node, NodeName, Pod, PodKey, Rc, RescheduleAfter, Span, Time, Txn,
 };
 
 /// An index into [`Crew::rcs`].
@@ -91,7 +90,7 @@ impl<'a> Crew<'a> {
             rcs,
         };
         for (group, rc) in crew.rcs.clone().into_iter().enumerate() {
-            for pod in context.fleet.pods_of(rc.id.into()) {
+            for pod in context.fleet.pods_of(rc.id) {
                 // A node is deleted together with its pods, so this always finds one.
                 let Some(node) = context.fleet.nodes.get(&pod.node) else { continue };
                 if pod.intent.is_some() {
@@ -282,7 +281,7 @@ impl<'a> Crew<'a> {
         let (rc, now) = (self.rcs[group], self.context.now.at);
         let vacant = || Pod::vacant(PodKey { node: node.name.clone(), app: self.app.clone() }, now);
         let mut pod = self.slot(&node.name).map_or_else(vacant, |pod| Pod::clone(pod));
-        pod.want(rc.id.into(), rc.status.manifest_sha.clone(), &rc.spec.pod_labels, node.is_ready(), now);
+        pod.want(rc.as_owner(), rc.status.manifest_sha.clone(), &rc.spec.pod_labels, node.is_ready(), now);
         // A pod put on a lost node is only there to catch up, and no roll waits for it.
         pod.memo.placed_by = self.mark.filter(|_| group == 0 && node.is_ready());
         let pod = Arc::new(pod);
@@ -370,7 +369,7 @@ impl<'a> Crew<'a> {
         }
         // The pods that stop are guarded by their rows, so they are as healthy at commit as here.
         if self.healthy_stopped > 0 && self.floor > 0 {
-            let owners = self.rcs.iter().map(|rc| Owner::from(rc.id)).collect();
+            let owners = self.rcs.iter().map(|rc| rc.id).collect();
             let at_least = self.floor + self.healthy_stopped;
             txn.guards.push(Guard::Healthy { app: self.app.clone(), owners, at_least });
         }

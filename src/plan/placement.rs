@@ -9,7 +9,7 @@ use super::crew::{Crew, Group};
 use crate::model::{Kind, Node, Owner, Scheduling};
 
 /// Why a node cannot take a pod.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Obstacle {
     Unmatched,
     /// It has one of this controller's pods.
@@ -27,12 +27,12 @@ pub(super) fn obstacle(crew: &Crew<'_>, group: Group, node: &Node) -> Option<Obs
     if !node.matches(&crew.rcs[group].spec.node_selector) {
         return Some(Obstacle::Unmatched);
     }
-    let holder = crew.slot(&node.name).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner);
+    let holder = crew.slot(&node.name).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref());
     match (holder, node.spec.scheduling) {
         _ if !node.is_ready() => Some(Obstacle::Lost),
         (_, Scheduling::Draining) => Some(Obstacle::Draining),
-        (Some(owner), _) if crew.rcs.iter().any(|rc| Owner::from(rc.id) == owner) => Some(Obstacle::Own),
-        (Some(owner), _) => Some(Obstacle::HeldBy(owner)),
+        (Some(owner), _) if crew.rcs.iter().any(|rc| rc.id == owner.id) => Some(Obstacle::Own),
+        (Some(owner), _) => Some(Obstacle::HeldBy(owner.clone())),
         (None, Scheduling::Cordoned | Scheduling::Unrecognized) => Some(Obstacle::Cordoned),
         (None, Scheduling::Open) => {
             let damage = crew.context.fleet.damage(Node::NAME, &node.name);

@@ -94,7 +94,7 @@ impl EncodedWrite {
         Self {
             row: subject(&write.after),
             was: write.before.as_ref().map(|before| before.row().row_facets()).filter(|was| *was != facets),
-            healthy_for: facets.owner.filter(|_| is_healthy).map(|owner| owner.id.to_string()),
+            healthy_for: facets.owner.as_ref().filter(|_| is_healthy).map(|owner| owner.id.to_string()),
             facets,
             body: row.json(),
             memo: row.memo_json(),
@@ -163,7 +163,6 @@ pub(super) async fn send(
                     leases.push(json!({"txn": txn, "lock_set": lease.lock_set, "shard": lease.shard, "epoch": lease.epoch}));
                 }
                 Guard::Healthy { app, owners, at_least } => {
-                    let owners: Vec<_> = owners.iter().map(|owner| owner.id).collect();
                     floors.push(json!({"txn": txn, "app": app, "owners": owners, "at_least": at_least}));
                 }
                 Guard::NoneAfter { kind, key_prefix, revision } => {

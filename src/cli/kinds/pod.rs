@@ -22,7 +22,7 @@ impl Shown for Pod {
         };
         vec![
             self.key().to_string(),
-            or_blank(self.owner.map(|owner| owner.id.short())),
+            or_blank(self.owner.as_ref().map(|owner| owner.id.short())),
             or_blank(sha.map(|sha| sha.short())),
             state,
             health,
@@ -37,7 +37,7 @@ impl Shown for Pod {
         let reported = |part: fn(&Reality) -> String| or_blank(self.reality.as_ref().map(part));
         Ok(Sheet::default()
             .field("Pod", self.key())
-            .field("RC", or_blank(self.owner.map(|owner| owner.id)))
+            .field("RC", or_blank(self.owner.as_ref().map(|owner| owner.id)))
             .field(
                 "Healthy",
                 self.healthy_since.map_or("no".to_owned(), |at| format!("since {}", moment(at))),

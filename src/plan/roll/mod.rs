@@ -143,7 +143,7 @@ impl Step<'_> {
         // Success must be true when it is written, and not only in the view that it was planned from.
         let success = (phase == Phase::Succeeded).then(|| Guard::Healthy {
             app: self.roll.app.clone(),
-            owners: vec![self.crew.rcs[TARGET].id.into()],
+            owners: vec![self.crew.rcs[TARGET].id],
             at_least: self.roll.status.new.healthy,
         });
         let mut txn = self.crew.into_txn(rcs);

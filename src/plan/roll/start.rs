@@ -52,7 +52,7 @@ pub(crate) fn start(
         return Err(FieldError::new("new_rc", message).into());
     }
 
-    let pods = || [old.id, new.id].into_iter().flat_map(|id| fleet.pods_of(id.into())).map(Arc::as_ref);
+    let pods = || [old.id, new.id].into_iter().flat_map(|id| fleet.pods_of(id)).map(Arc::as_ref);
     let count = |test: fn(&Pod) -> bool| pods().filter(|pod| test(pod)).count() as u32;
     let start = RollStart {
         old_replicas: old.spec.replicas,
@@ -62,6 +62,7 @@ pub(crate) fn start(
     let mut roll = Roll {
         id,
         app: old.app().clone(),
+        owner: None,
         old_rc: Some(old.id),
         new_rc: Some(new.id),
         replicas: request.replicas.unwrap_or(start.total()),
@@ -73,6 +74,8 @@ pub(crate) fn start(
             phase: Phase::Running,
             old: old.status.counts,
             new: new.status.counts,
+            stage: None,
+            domain: None,
             floor: 0,
             available: 0,
             deadline: None,

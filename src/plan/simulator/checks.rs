@@ -53,7 +53,7 @@ impl Tally {
 }
 
 fn wanted<'a>(fleet: &'a Fleet, rcs: &'a [RcId]) -> impl Iterator<Item = &'a Arc<Pod>> {
-    let is_ours = |pod: &Pod| pod.owner.is_some_and(|owner| rcs.contains(&owner.id));
+    let is_ours = |pod: &Pod| pod.rc().is_some_and(|rc| rcs.contains(&rc));
     fleet
         .pods
         .values()
@@ -105,11 +105,7 @@ pub(super) fn step(world: &mut World, controller: &Controller, view: &Fleet, bef
     let displaced: Vec<_> =
         before.pods.values().filter(|pod| pod.intent.is_some()).filter(is_displaced).collect();
     for pod in &displaced {
-        require!(
-            rcs.contains(&pod.owner.unwrap().id),
-            "ownership: {controller} took the pod on {}",
-            pod.node
-        );
+        require!(rcs.contains(&pod.rc().unwrap()), "ownership: {controller} took the pod on {}", pod.node);
     }
 
     let healthy = wanted(&after, &rcs).filter(|pod| pod.healthy).count() as u32;
@@ -123,7 +119,7 @@ pub(super) fn step(world: &mut World, controller: &Controller, view: &Fleet, bef
         .filter(|pod| before.pod(&pod.node, &pod.app).is_none_or(|was| was.intent.is_none()))
     {
         let node = &before.nodes[&pod.node];
-        let fits = node.matches(&before.rcs[&pod.owner.unwrap().id].spec.node_selector);
+        let fits = node.matches(&before.rcs[&pod.rc().unwrap()].spec.node_selector);
         require!(is_open(node) && fits, "placement: {controller} added a pod on {}", pod.node);
     }
     let Some(roll) = roll else { return Ok(()) };
@@ -203,7 +199,7 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
             require!(!is_known || is_newer, "success: an old process still runs on {}", agent.name);
             continue;
         };
-        let was_ours = pod.owner.is_some_and(|owner| Some(owner.id) == roll.old_rc);
+        let was_ours = pod.rc() == roll.old_rc;
         let is_unwanted = pod.intent.is_none()
             || after
                 .pod(&pod.node, &pod.app)
@@ -315,7 +311,7 @@ pub(super) fn describe(txn: &Txn) -> String {
                 format!("{} {} {} {}", node.name, node.status.state, node.spec.scheduling, node.spec.labels)
             }
             Record::Pod(pod) => {
-                let owner = pod.owner.map_or(String::new(), |owner| owner.to_string());
+                let owner = pod.rc().map_or(String::new(), |rc| rc.short());
                 let replaces =
                     pod.memo.replaces.as_ref().map_or(String::new(), |(node, _)| format!(" for {node}"));
                 format!("pod {} {owner}{replaces} {}", pod.node, code(&pod.status.reason))
@@ -327,7 +323,7 @@ pub(super) fn describe(txn: &Txn) -> String {
             Record::Roll(roll) => {
                 format!("roll to {} {} {}", roll.replicas, roll.status.phase, code(&roll.status.reason))
             }
-            Record::Manifest(_) => "manifest".to_owned(),
+            other => format!("{} {}", other.row().kind(), other.row().key_text()),
         };
         if write.delete { format!("deleted {what}") } else { what }
     });

@@ -150,6 +150,7 @@ impl World {
             progress_deadline: self.seconds(&[15, 60]),
             max_failures: self.any_amount(&[0, 0, 1, 2], &[0, 0, 30]),
             on_failure: self.pick(&[OnFailure::Rollback, OnFailure::Rollback, OnFailure::Pause]),
+            ..Rollout::default()
         }
     }
 

@@ -227,7 +227,7 @@ impl World {
                 |write| if let Record::Pod(pod) = &write.after { Some(pod.node.clone()) } else { None },
             )
             .collect();
-        self.database.apply(txn);
+        self.database.fleet.assume(txn);
         for node in nodes {
             let index = self.agents.iter().position(|agent| agent.name == node).unwrap();
             self.tell(index);

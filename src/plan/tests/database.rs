@@ -36,18 +36,10 @@ impl Database {
                 .all(|write| self.fleet.revision_of(&write.after) == write.before.as_ref().map(revision))
     }
 
-    pub fn apply(&mut self, txn: Txn) {
-        for mut write in txn.writes {
-            self.fleet.revision.0 += 1;
-            write.after.stamp(self.fleet.revision);
-            self.fleet.apply(&write.after, write.delete);
-        }
-    }
-
     pub fn commit(&mut self, txn: Txn) -> bool {
         let is_accepted = self.accepts(&txn);
         if is_accepted {
-            self.apply(txn);
+            self.fleet.assume(txn);
         }
         is_accepted
     }

@@ -138,7 +138,7 @@ impl Bench {
         let version =
             |rc: RcId| self.fleet().rcs[&rc].spec.manifest.config["version"].as_str().unwrap().to_owned();
         Some(match pod.intent {
-            Some(_) => format!("+{} {}", pod.node, version(pod.owner?.id)),
+            Some(_) => format!("+{} {}", pod.node, version(pod.rc()?)),
             None => format!("-{}", pod.node),
         })
     }

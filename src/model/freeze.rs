@@ -1,0 +1,133 @@
+//! A switch that stops releases, while repair and rollback go on.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::text::quoted;
+use super::{App, Facets, FieldError, Fleet, Kind, Labels, Meta, Name, Record, Revision, Stored, Time};
+
+/// Every step of every roll is held against them.
+const MAX_PATTERNS: usize = 256;
+const MAX_PATTERN_BYTES: usize = 128;
+/// It is quoted in the reason of every roll that waits.
+const MAX_MESSAGE_BYTES: usize = 500;
+
+/// While it holds, new releases of its apps are refused and running rolls wait. Repair and rollback go on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename = "freeze")]
+#[non_exhaustive]
+pub struct Freeze {
+    pub name: Name,
+    #[serde(flatten)]
+    pub spec: FreezeSpec,
+    #[serde(flatten)]
+    pub meta: Meta,
+}
+
+/// The writable fields of a freeze.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[schema(example = json!({"apps": ["shop-*"], "until": "2027-01-02T09:00:00Z", "message": "Holiday traffic"}))]
+#[non_exhaustive]
+pub struct FreezeSpec {
+    /// App names, in which `*` stands for any text and `?` for one character. All apps by default.
+    pub apps: Vec<String>,
+    /// When it stops holding. Null means until it is deleted.
+    pub until: Option<Time>,
+    /// Shown to whoever it stops.
+    pub message: Option<String>,
+    pub labels: Labels,
+}
+
+impl Default for FreezeSpec {
+    fn default() -> Self {
+        Self { apps: vec!["*".to_owned()], until: None, message: None, labels: Labels::default() }
+    }
+}
+
+impl FreezeSpec {
+    pub(crate) fn check(&self) -> Result<(), FieldError> {
+        self.labels.check_count("labels")?;
+        if !(1..=MAX_PATTERNS).contains(&self.apps.len()) {
+            return Err(FieldError::new(
+                "apps",
+                format!("give 1 to {MAX_PATTERNS} patterns; \"*\" means all apps"),
+            ));
+        }
+        let is_pattern = |text: &str| {
+            (1..=MAX_PATTERN_BYTES).contains(&text.len())
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.*?".contains(&byte))
+        };
+        if let Some(index) = self.apps.iter().position(|pattern| !is_pattern(pattern)) {
+            let message = format!(
+                "{} can match no app: use letters, digits, '-', '_', '.', '*' and '?'",
+                quoted(&self.apps[index])
+            );
+            return Err(FieldError::new(format!("apps[{index}]"), message));
+        }
+        match &self.message {
+            Some(message) if message.len() > MAX_MESSAGE_BYTES => {
+                Err(FieldError::new("message", format!("is at most {MAX_MESSAGE_BYTES} bytes")))
+            }
+            Some(_) | None => Ok(()),
+        }
+    }
+}
+
+impl Freeze {
+    pub(crate) fn holds(&self, app: &App, now: Time) -> bool {
+        self.spec.until.is_none_or(|until| now < until)
+            && self.spec.apps.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(app.as_str()))
+    }
+
+    /// One sentence for whoever it stops.
+    pub(crate) fn explain(&self) -> String {
+        let message = self
+            .spec
+            .message
+            .as_ref()
+            .map(|message| format!(" ({})", message.trim_end_matches('.')))
+            .unwrap_or_default();
+        let until = self.spec.until.map(|until| format!(" until {}", until.brief())).unwrap_or_default();
+        format!("The freeze {}{message} stops releases{until}. Delete it to go on.", self.name)
+    }
+}
+
+impl Kind for Freeze {
+    type Key = Name;
+    const NAME: &'static str = "freeze";
+    const COLLECTION: &'static str = "freezes";
+
+    fn key(&self) -> Name {
+        self.name.clone()
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Stored for Freeze {
+    fn table(fleet: &Fleet) -> &OrdMap<Name, Arc<Self>> {
+        &fleet.freezes
+    }
+
+    fn record(this: Arc<Self>) -> Record {
+        Record::Freeze(this)
+    }
+
+    fn from_record(record: &Record) -> Option<&Arc<Self>> {
+        if let Record::Freeze(freeze) = record { Some(freeze) } else { None }
+    }
+
+    fn facets(&self) -> Facets {
+        Facets { labels: self.spec.labels.clone(), node: None, app: None, owner: None }
+    }
+
+    fn stamp(&mut self, revision: Revision) {
+        self.meta.stamp(revision);
+    }
+}
