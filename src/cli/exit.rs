@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use super::terminal::{ClosedPipe, note};
 use crate::client;
-use crate::model::{Phase, Roll};
+use crate::model::{Phase, Problem, Roll};
 
 const NOT_ROLLED_OUT: u8 = 3;
 const SUPERSEDED: u8 = 4;
-const TIMED_OUT: u8 = 5;
+pub(super) const TIMED_OUT: u8 = 5;
 
 /// The exit code of a wait that ended with the roll in this state.
 pub(super) fn after_waiting(roll: &Roll) -> ExitCode {
@@ -17,6 +17,16 @@ pub(super) fn after_waiting(roll: &Roll) -> ExitCode {
         Phase::Superseded => SUPERSEDED.into(),
         _ if roll.has_outcome() => NOT_ROLLED_OUT.into(),
         _ => TIMED_OUT.into(),
+    }
+}
+
+/// The exit code for a `wait` route's answer, if it tells of an outcome and not of an error.
+pub(super) fn of_wait(problem: &Problem) -> Option<u8> {
+    match problem.code.as_str() {
+        "roll_failed" if problem.phase == Some(Phase::Superseded) => Some(SUPERSEDED),
+        "roll_failed" => Some(NOT_ROLLED_OUT),
+        "wait_timed_out" => Some(TIMED_OUT),
+        _ => None,
     }
 }
 

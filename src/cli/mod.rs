@@ -13,6 +13,8 @@ mod label;
 mod output;
 mod progress;
 mod rc;
+mod release;
+mod release_progress;
 mod roll;
 mod table;
 mod terminal;

@@ -6,7 +6,8 @@ use serde_json::value::RawValue;
 use serde_transcode::Transcoder;
 
 use super::terminal::say;
-use crate::model::{Kind, Meta};
+use crate::client::Releases;
+use crate::model::{App, Kind, Meta, ReleaseStatus};
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Output {
@@ -91,6 +92,16 @@ impl<K: Kind> Kind for Verbatim<K> {
 
     fn meta(&self) -> &Meta {
         self.value.meta()
+    }
+}
+
+impl<K: Releases> Releases for Verbatim<K> {
+    fn app(&self) -> &App {
+        self.value.app()
+    }
+
+    fn release_status(&self) -> &ReleaseStatus {
+        self.value.release_status()
     }
 }
 

@@ -12,10 +12,10 @@ use crate::client::{Client, Query};
 use crate::model::{Event, Phase, Roll, RollId};
 
 /// Long enough for a server's restart or a database's failover, yet a CI job does not hang for ever.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
 /// A starting pod changes the reason several times a second, which would flood a CI log. One that
 /// lasts is printed at the latest with the watch's next `synced`.
-const GAP_BETWEEN_REASONS: Duration = Duration::from_secs(3);
+pub(super) const GAP_BETWEEN_REASONS: Duration = Duration::from_secs(3);
 
 /// The roll once it has an outcome, or as it stands at the end of `timeout`.
 pub(crate) async fn follow(

@@ -17,6 +17,7 @@ mod backoff;
 mod call;
 mod error;
 mod query;
+mod releases;
 mod routes;
 mod servers;
 mod warning;
@@ -31,6 +32,7 @@ use uuid::Uuid;
 
 pub use error::Error;
 pub use query::Query;
+pub use releases::Releases;
 pub use watch::Watch;
 
 use crate::model::Version;

@@ -11,14 +11,14 @@ use super::backoff::Backoff;
 use super::call::Call;
 use super::{Client, Error, Query, Watch};
 use crate::model::{
-    Farm, Info, Kind, List, Manifest, Node, NodeName, NodeSpec, Object, Overlap, Rc, RcId, RcSpec, Report,
-    Roll, RollAction, RollId, RollRequest, Sha,
+    Farm, Info, Kind, List, Manifest, Node, NodeName, NodeSpec, Object, Overlap, PromoteRequest, Rc, RcId,
+    RcSpec, Report, Roll, RollAction, RollId, RollRequest, Sha,
 };
 
 /// Short enough for the idle timeout of common proxies.
 const LONGEST_POLL: Duration = Duration::from_secs(50);
 
-fn path_of<K: Kind>(key: &K::Key) -> String {
+pub(super) fn path_of<K: Kind>(key: &K::Key) -> String {
     format!("{}/{key}", K::COLLECTION)
 }
 
@@ -35,6 +35,11 @@ impl Client {
     /// Every page, under the first page's revision.
     pub async fn list<K: Kind>(&self, query: &Query) -> Result<List<K>, Error> {
         self.pages(K::COLLECTION, query).await
+    }
+
+    /// Creates or replaces an object that has a name: a deployment, a daemon set, a node or a freeze.
+    pub async fn put<K: Kind>(&self, key: &K::Key, body: &impl Serialize) -> Result<K, Error> {
+        self.call(Call::new(Method::PUT, path_of::<K>(key)).body(body)?).await
     }
 
     /// Applies a JSON merge patch, in which a null removes a label.
@@ -90,18 +95,33 @@ impl Client {
         self.act(&id, action).await
     }
 
+    /// Passes a hold. With the roll's `status.stage`, it cannot pass a later one by mistake.
+    pub async fn promote(&self, id: RollId, stage: Option<u32>) -> Result<Roll, Error> {
+        let path = format!("{}/{}", path_of::<Roll>(&id), RollAction::Promote);
+        self.call(Call::post_once(path).body(&PromoteRequest { stage })?).await
+    }
+
     /// Waits, through any outage of the servers, for the roll to succeed.
     ///
     /// Any other outcome is an error with the code `roll_failed`, and the end of `timeout` one with the
     /// code `wait_timed_out`. The problem of either carries the roll, its reason and its failing pods.
     pub async fn wait_for_roll(&self, id: RollId, timeout: Duration) -> Result<Roll, Error> {
+        self.wait(&id, Query::default(), timeout).await
+    }
+
+    pub(super) async fn wait<K: Kind>(
+        &self,
+        key: &K::Key,
+        query: Query,
+        timeout: Duration,
+    ) -> Result<K, Error> {
         let started = Instant::now();
         let mut backoff = Backoff::new(self.patience);
         loop {
             // A held request is silent, so its length adds to the time in which a dead server is noticed.
             let poll = timeout.saturating_sub(started.elapsed()).min(self.patience).min(LONGEST_POLL);
-            let query = Query::default().with("timeout", format!("{}ms", poll.as_millis() + 1));
-            let call = Call::get(format!("{}/wait", path_of::<Roll>(&id))).query(query).held_for(poll);
+            let query = query.clone().with("timeout", format!("{}ms", poll.as_millis() + 1));
+            let call = Call::get(format!("{}/wait", path_of::<K>(key))).query(query).held_for(poll);
             match self.call(call).await {
                 Err(error) if started.elapsed() < timeout && error.status() == Some(408) => backoff.reset(),
                 Err(error) if started.elapsed() < timeout && error.is_transient() => {}

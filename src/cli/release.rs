@@ -1,0 +1,82 @@
+//! Following a change of a deployment or a daemon set to its outcome.
+//!
+//! The server's `wait` alone decides the outcome, so the CLI and `curl` always agree. A watch runs
+//! beside it only to show progress.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::exit;
+use super::kinds::failing_pods;
+use super::release_progress::show_progress;
+use super::terminal::{indented, note, one_line};
+use crate::client::{Client, Releases};
+use crate::model::{Kind, Phase, Problem, Span};
+
+/// Waits for the change that made this version of `object`. All that it prints goes to standard error.
+pub(crate) async fn follow<K: Releases>(
+    client: &Client,
+    object: &K,
+    timeout: Option<Span>,
+) -> anyhow::Result<ExitCode> {
+    outcome(client, object, timeout.map_or(Duration::MAX, Span::duration)).await.map(ExitCode::from)
+}
+
+/// As `follow`, with an exit code that can be compared.
+pub(super) async fn outcome<K: Releases>(
+    client: &Client,
+    object: &K,
+    timeout: Duration,
+) -> anyhow::Result<u8> {
+    let (name, title) = (object.key(), title(object));
+    let answer = tokio::select! {
+        answer = client.wait_for_release::<K>(&name, object.meta().version, timeout) => answer,
+        error = show_progress(client, object) => return Err(error).context(format!("lost sight of {title}")),
+    };
+    let subject = format!("Release {} of {title}", object.release_status().release);
+    match answer {
+        Ok(settled) => {
+            let status = settled.release_status();
+            let (healthy, desired) = (status.counts.healthy, status.counts.desired);
+            note(format_args!("{subject} succeeded: {healthy} of {desired} pods are healthy."));
+            status.reason.iter().for_each(|reason| note(one_line(&reason.message)));
+            Ok(0)
+        }
+        Err(error) => match error.problem().and_then(|problem| Some((problem, exit::of_wait(problem)?))) {
+            Some((problem, code)) => {
+                note(account(&subject, problem, code));
+                Ok(code)
+            }
+            None => Err(error).context(format!("cannot wait for {title}")),
+        },
+    }
+}
+
+/// Such as "daemon set logs".
+pub(super) fn title<K: Kind>(object: &K) -> String {
+    format!("{} {}", K::NAME.replace('_', " "), object.key())
+}
+
+/// Why it did not succeed, with the failing pods' last lines of output.
+fn account(subject: &str, problem: &Problem, code: u8) -> String {
+    let outcome = match problem.phase {
+        _ if code == exit::TIMED_OUT => "has not settled, and the time to wait is up",
+        Some(Phase::RolledBack) => "was rolled back",
+        Some(Phase::Failed) => "failed",
+        Some(Phase::Paused) => "failed and is paused",
+        Some(Phase::Cancelled) => "was cancelled",
+        Some(Phase::Superseded) => "was superseded",
+        _ => "did not succeed",
+    };
+    let reason = problem.reason.as_ref().map_or(&problem.detail, |reason| &reason.message);
+    let failure = problem.roll.as_ref().and_then(|roll| roll.status.failure.as_ref());
+    let failure = failure.map(|failure| &failure.message).filter(|failure| !reason.contains(*failure));
+    let mut lines = vec![format!("{subject} {outcome}.")];
+    lines.extend(failure.into_iter().chain([reason]).map(|text| one_line(text)));
+    if !problem.failing_pods.is_empty() {
+        lines.push(indented(&failing_pods(&problem.failing_pods), "  "));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,80 @@
+//! The routes that deployments and daemon sets share.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Serialize;
+
+use super::call::Call;
+use super::routes::path_of;
+use super::{Client, Error, Query};
+use crate::model::{
+    App, DaemonSet, Deployment, Kind, List, Name, Preview, Release, ReleaseStatus, RollbackRequest, Version,
+};
+
+/// A kind that makes releases: [`Deployment`] or [`DaemonSet`].
+pub trait Releases: Kind<Key = Name> {
+    fn app(&self) -> &App;
+    fn release_status(&self) -> &ReleaseStatus;
+}
+
+impl Releases for Deployment {
+    fn app(&self) -> &App {
+        &self.spec.manifest.id
+    }
+
+    fn release_status(&self) -> &ReleaseStatus {
+        &self.status
+    }
+}
+
+impl Releases for DaemonSet {
+    fn app(&self) -> &App {
+        &self.spec.manifest.id
+    }
+
+    fn release_status(&self) -> &ReleaseStatus {
+        &self.status
+    }
+}
+
+impl Client {
+    /// Newest first.
+    pub async fn releases<K: Releases>(&self, name: &Name) -> Result<List<Release>, Error> {
+        self.pages(&format!("{}/releases", path_of::<K>(name)), &Query::default()).await
+    }
+
+    /// Sets the wish back to that of an earlier release: by default, the last good one before the newest.
+    pub async fn roll_back<K: Releases>(&self, name: &Name, release: Option<u32>) -> Result<K, Error> {
+        let path = format!("{}/rollback", path_of::<K>(name));
+        self.call(Call::post_once(path).body(&RollbackRequest { release })?).await
+    }
+
+    /// Releases the present wish again.
+    pub async fn retry<K: Releases>(&self, name: &Name) -> Result<K, Error> {
+        self.act(name, "retry").await
+    }
+
+    /// Starts a release that restarts every pod.
+    pub async fn restart<K: Releases>(&self, name: &Name) -> Result<K, Error> {
+        self.act(name, "restart").await
+    }
+
+    /// What a [`put`](Self::put) of `body` would do. Changes nothing.
+    pub async fn preview<K: Releases>(&self, name: &Name, body: &impl Serialize) -> Result<Preview, Error> {
+        let path = format!("{}/plan", path_of::<K>(name));
+        self.call(Call::new(Method::POST, path).repeatable().body(body)?).await
+    }
+
+    /// Waits, through any outage of the servers, for the change that made `version` to succeed.
+    ///
+    /// The errors are those of [`wait_for_roll`](Self::wait_for_roll), and their problem has the `phase`.
+    pub async fn wait_for_release<K: Releases>(
+        &self,
+        name: &Name,
+        version: Version,
+        timeout: Duration,
+    ) -> Result<K, Error> {
+        self.wait(name, Query::default().with("version", version), timeout).await
+    }
+}
