@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::logging::LogArgs;
 use crate::{agent, cli, demo, server};
@@ -45,6 +45,8 @@ enum Command {
     DemoService(demo::Service),
     #[command(flatten)]
     Client(cli::Command),
+    /// Print a script that makes a shell complete commands and options
+    Completions(cli::Completions),
 }
 
 /// Runs the binary.
@@ -70,6 +72,7 @@ impl Command {
             Self::Demo(demo) => on_one_thread(demo.run()),
             Self::DemoService(service) => on_one_thread(service.run()),
             Self::Client(command) => on_one_thread(command.run()),
+            Self::Completions(args) => args.run(Rollfarm::command()).map(|()| ExitCode::SUCCESS),
         }
     }
 }

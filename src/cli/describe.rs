@@ -8,7 +8,7 @@ use crate::client::Client;
 #[derive(clap::Args)]
 pub(crate) struct Describe {
     kind: KindName,
-    /// A node's name, a pod's NODE/APP, or an RC's or a roll's id or app
+    /// Its name, a pod's NODE/APP, or an RC's or a roll's id or app
     name: String,
 }
 

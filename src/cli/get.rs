@@ -15,7 +15,7 @@ pub(crate) struct Get {
     /// What to get, in the singular or the plural
     #[arg(value_parser = Subject::parser())]
     kind: Subject,
-    /// A node's name, a pod's NODE/APP, an RC's or a roll's id or app, or a manifest's sha
+    /// Its name, a pod's NODE/APP, an RC's or a roll's id or app, or a manifest's sha
     name: Option<String>,
     #[command(flatten)]
     filters: Filters,

@@ -13,7 +13,7 @@ use crate::model::LabelKey;
 #[derive(clap::Args)]
 pub(crate) struct Label {
     kind: KindName,
-    /// A node's name, a pod's NODE/APP, or an RC's or a roll's id or app
+    /// Its name, a pod's NODE/APP, or an RC's or a roll's id or app
     name: String,
     /// KEY=VALUE sets a label, and KEY- removes one
     #[arg(required = true, value_name = "CHANGE", value_parser = change)]

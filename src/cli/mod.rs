@@ -3,10 +3,16 @@
 //! Results go to standard output, and progress and warnings to standard error. Both go through
 //! `terminal`, since much of what is printed was written by other users or by workloads.
 
+mod amend;
+mod completions;
 mod connect;
+mod delete;
 mod describe;
+mod drain;
 mod exit;
+mod freeze;
 mod get;
+mod history;
 mod input;
 mod kinds;
 mod label;
@@ -16,21 +22,58 @@ mod rc;
 mod release;
 mod release_progress;
 mod roll;
+mod status;
+mod steer;
 mod table;
+mod target;
 mod terminal;
 mod watch;
 mod write;
 
 use std::process::ExitCode;
 
+use amend::Amendment;
+pub(crate) use completions::Completions;
 use connect::Connection;
 pub(crate) use exit::report;
 pub(crate) use kinds::table_of;
 pub(crate) use progress::{account, follow};
 pub(crate) use terminal::{note, say};
 
+use crate::model::{RollAction, Scheduling};
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Show what needs attention, or where one deployment or daemon set stands
+    Status(Connected<status::Status>),
+    /// List the releases of a deployment or a daemon set
+    History(Connected<history::History>),
+    /// Go back to an earlier release, and wait for the outcome
+    Rollback(Connected<amend::Rollback>),
+    /// Release the same manifest again after a failure, and wait for the outcome
+    Retry(Connected<amend::Amend>),
+    /// Restart every pod as a release does, and wait for the outcome
+    Restart(Connected<amend::Amend>),
+    /// Change a deployment's number of pods, and wait until they are healthy
+    Scale(Connected<amend::Scale>),
+    /// Let a release pass the hold that it is at
+    Promote(Connected<steer::Steer>),
+    /// Have a release take no further step
+    Pause(Connected<steer::Steer>),
+    /// Let a paused release go on, forgiving past failures
+    Resume(Connected<steer::Steer>),
+    /// Keep new pods off nodes
+    Cordon(Connected<drain::Nodes>),
+    /// Move the pods off nodes, and wait until they are empty
+    Drain(Connected<drain::Drain>),
+    /// Let cordoned or draining nodes take pods again
+    Uncordon(Connected<drain::Nodes>),
+    /// Stop releases, while repair and rollback go on
+    Freeze(Connected<freeze::FreezeArgs>),
+    /// Lift a freeze
+    Unfreeze(Connected<freeze::Unfreeze>),
+    /// Delete objects
+    Delete(Connected<delete::Delete>),
     /// List objects, or show one
     Get(Connected<get::Get>),
     /// Show one object in full, with its pods and what holds it up
@@ -58,6 +101,21 @@ pub(crate) struct Connected<T: clap::Args> {
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Status(it) => it.args.run(&it.connection.client()?).await?,
+            Self::History(it) => it.args.run(&it.connection.client()?).await?,
+            Self::Rollback(it) => return it.args.run(&it.connection.client()?).await,
+            Self::Retry(it) => return it.args.run(&it.connection.client()?, Amendment::Retry).await,
+            Self::Restart(it) => return it.args.run(&it.connection.client()?, Amendment::Restart).await,
+            Self::Scale(it) => return it.args.run(&it.connection.client()?).await,
+            Self::Promote(it) => it.args.run(&it.connection.client()?, RollAction::Promote).await?,
+            Self::Pause(it) => it.args.run(&it.connection.client()?, RollAction::Pause).await?,
+            Self::Resume(it) => it.args.run(&it.connection.client()?, RollAction::Resume).await?,
+            Self::Cordon(it) => it.args.set(&it.connection.client()?, Scheduling::Cordoned).await?,
+            Self::Drain(it) => return it.args.run(&it.connection.client()?).await,
+            Self::Uncordon(it) => it.args.set(&it.connection.client()?, Scheduling::Open).await?,
+            Self::Freeze(it) => it.args.run(&it.connection.client()?).await?,
+            Self::Unfreeze(it) => it.args.run(&it.connection.client()?).await?,
+            Self::Delete(it) => it.args.run(&it.connection.client()?).await?,
             Self::Get(get) => get.args.run(&get.connection.client()?).await?,
             Self::Describe(describe) => describe.args.run(&describe.connection.client()?).await?,
             Self::Watch(watch) => watch.args.run(&watch.connection.client()?).await?,

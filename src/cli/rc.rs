@@ -6,7 +6,7 @@ use clap::builder::BoolishValueParser;
 use serde_json::json;
 
 use super::input::{label, read_manifest, with_labels};
-use super::kinds::rc_to_delete;
+use super::kinds::Shown;
 use super::output::Verbatim;
 use super::write::{Change, Write};
 use crate::client::Client;
@@ -134,7 +134,7 @@ impl Target {
     }
 
     async fn delete(&self, client: &Client, force: bool) -> anyhow::Result<()> {
-        let rc = client.get::<Verbatim<Rc>>(&rc_to_delete(client, &self.rc).await?).await?;
+        let rc = client.get::<Verbatim<Rc>>(&Rc::find_to_delete(client, &self.rc).await?).await?;
         self.change.client(client).delete::<Rc>(&rc.id, force).await?;
         self.change.write.confirm(&rc, format!("Deleted RC {}.", rc.id.short()))
     }

@@ -11,12 +11,13 @@ use super::kinds::Shown;
 use super::output::{Format, Output, Verbatim};
 use super::progress::{account, follow};
 use super::rc::Settings;
+use super::table::or_blank;
 use super::terminal::{ClosedPipe, note};
 use super::write::{Change, Write};
 use crate::client::Client;
 use crate::model::{
-    Amount, NewRc, OnFailure, Rc, RcId, RcSpec, Roll, RollAction, RollId, RollRequest, Rollout, Selector,
-    Span,
+    Amount, LabelKey, NewRc, OnFailure, Rc, RcId, RcSpec, Roll, RollAction, RollId, RollRequest, Rollout,
+    Selector, Span, Stage,
 };
 
 #[derive(clap::Args)]
@@ -42,6 +43,8 @@ enum Command {
     Pause(Target),
     /// Go on after a pause, forgiving past failures
     Resume(Target),
+    /// Pass the hold of the stage that it is at
+    Promote(Target),
     /// Return an unfinished roll's pods to the old version
     Rollback(Target),
     /// Stop where it is, and free both RCs at their present counts
@@ -127,6 +130,17 @@ struct Pace {
     /// What to do when the roll fails
     #[arg(long, env = "ROLLFARM_ON_FAILURE", value_name = "ACTION", value_parser = on_failure(), default_value_t)]
     on_failure: OnFailure,
+    /// Hold once N pods are new: for a duration, or by default until `promote`
+    #[arg(long = "stage", env = "ROLLFARM_STAGE", value_name = "N[:HOLD]", value_delimiter = ',', value_parser = stage)]
+    stages: Vec<Stage>,
+    /// A node label, such as zone: finish one value of it before touching the next
+    #[arg(long, env = "ROLLFARM_DOMAIN", value_name = "LABEL")]
+    domain: Option<LabelKey>,
+}
+
+fn stage(text: &str) -> anyhow::Result<Stage> {
+    let (replicas, hold) = text.split_once(':').unwrap_or((text, "manual"));
+    Ok(Stage { replicas: replicas.parse()?, hold: hold.parse()? })
 }
 
 fn on_failure() -> impl TypedValueParser<Value = OnFailure> {
@@ -142,6 +156,7 @@ impl RollArgs {
             }
             Command::Pause(target) => target.act(client, RollAction::Pause).await,
             Command::Resume(target) => target.act(client, RollAction::Resume).await,
+            Command::Promote(target) => target.act(client, RollAction::Promote).await,
             Command::Rollback(target) => target.act(client, RollAction::Rollback).await,
             Command::Cancel(target) => target.act(client, RollAction::Cancel).await,
         }
@@ -189,6 +204,8 @@ impl From<Pace> for Rollout {
             progress_deadline: pace.progress_deadline,
             max_failures: pace.max_failures,
             on_failure: pace.on_failure,
+            stages: pace.stages,
+            domain: pace.domain,
         }
     }
 }
@@ -210,9 +227,28 @@ impl Waiting {
 impl Target {
     async fn act(&self, client: &Client, action: RollAction) -> anyhow::Result<ExitCode> {
         let id = Roll::find(client, &self.roll).await?;
-        let roll = self.change.client(client).act::<Verbatim<Roll>>(&id, action).await?;
-        let phase = roll.status.phase.to_string().replace('_', " ");
-        self.change.write.confirm(&roll, format!("Roll {} of {} is {phase}.", id.short(), roll.app))?;
+        let (roll, state) = act(&self.change.client(client), id, action).await?;
+        self.change.write.confirm(&roll, format!("Roll {} of {} {state}.", id.short(), roll.app))?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The roll after the action, and the end of a sentence about it.
+pub(super) async fn act(
+    client: &Client,
+    id: RollId,
+    action: RollAction,
+) -> anyhow::Result<(Verbatim<Roll>, String)> {
+    let (roll, passed): (Verbatim<Roll>, _) = if action == RollAction::Promote {
+        // With the stage that was seen, two people who promote at once pass one hold and not two.
+        let stage = client.get::<Roll>(&id).await?.status.stage;
+        (client.promote_as(id, stage).await?, stage)
+    } else {
+        (client.act(&id, action).await?, None)
+    };
+    let stages = roll.rollout.stages.len();
+    let passed = passed.filter(|&stage| (stage as usize) < stages);
+    let passed = or_blank(passed.map(|stage| format!("has passed stage {} of {stages}, and ", stage + 1)));
+    let state = format!("{passed}is {}", roll.status.phase.to_string().replace('_', " "));
+    Ok((roll, state))
 }

@@ -55,11 +55,15 @@ pub(super) fn or_blank(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
+/// On this host's clock.
+pub(super) fn now() -> Time {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Time::from_unix_micros(i64::try_from(now.as_micros()).unwrap_or(i64::MAX))
+}
+
 /// How long ago, in the largest unit of which there are at least two.
 pub(super) fn age(since: Time) -> String {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let now = Time::from_unix_micros(i64::try_from(now.as_micros()).unwrap_or(i64::MAX));
-    match (now - since).duration().as_secs() {
+    match (now() - since).duration().as_secs() {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7_200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),

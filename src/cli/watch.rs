@@ -96,6 +96,9 @@ fn summarize(object: &Object) -> Option<Summary> {
         Object::Pod(pod) => Some(Summary::of(&**pod)),
         Object::Rc(rc) => Some(Summary::of(&**rc)),
         Object::Roll(roll) => Some(Summary::of(&**roll)),
+        Object::Deployment(deployment) => Some(Summary::of(&**deployment)),
+        Object::DaemonSet(daemon_set) => Some(Summary::of(&**daemon_set)),
+        Object::Freeze(freeze) => Some(Summary::of(&**freeze)),
         Object::Unrecognized => None,
     }
 }

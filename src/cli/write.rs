@@ -3,9 +3,9 @@
 use clap::builder::BoolishValueParser;
 
 use super::kinds::Shown;
-use super::output::{Output, Verbatim};
+use super::output::{Format, Output, Verbatim};
 use crate::client::Client;
-use crate::model::{Kind, Version};
+use crate::model::{Kind, Span, Version};
 
 #[derive(clap::Args)]
 pub(super) struct Write {
@@ -26,6 +26,17 @@ pub(super) struct Change {
     pub write: Write,
 }
 
+// A write whose effect takes time.
+#[derive(clap::Args)]
+pub(super) struct Wait {
+    /// Return as soon as the server has accepted it
+    #[arg(long, env = "ROLLFARM_NO_WAIT", value_parser = BoolishValueParser::new())]
+    pub no_wait: bool,
+    /// Stop waiting after this long, and exit with 5; the work goes on
+    #[arg(long, env = "ROLLFARM_TIMEOUT", value_name = "DURATION")]
+    pub timeout: Option<Span>,
+}
+
 impl Write {
     pub fn client(&self, client: &Client) -> Client {
         if self.dry_run { client.dry_run() } else { client.clone() }
@@ -35,6 +46,20 @@ impl Write {
     pub fn confirm<K: Kind>(&self, object: &Verbatim<K>, sentence: String) -> anyhow::Result<()> {
         let caveat = if self.dry_run { " (Dry run: nothing was changed.)" } else { "" };
         self.output.print(object, [object.key()], || Ok(format!("{sentence}{caveat}")))
+    }
+
+    /// As `confirm`, for a command that takes several names. Programs get one array.
+    pub fn confirm_each<K: Kind>(
+        &self,
+        objects: &[Verbatim<K>],
+        sentence: impl Fn(&K) -> String,
+    ) -> anyhow::Result<()> {
+        match self.output.format {
+            Format::Json | Format::Yaml => self.output.print(&objects, [""; 0], || Ok(String::new())),
+            Format::Table | Format::Name => {
+                objects.iter().try_for_each(|object| self.confirm(object, sentence(object)))
+            }
+        }
     }
 }
 

@@ -97,8 +97,7 @@ impl Client {
 
     /// Passes a hold. With the roll's `status.stage`, it cannot pass a later one by mistake.
     pub async fn promote(&self, id: RollId, stage: Option<u32>) -> Result<Roll, Error> {
-        let path = format!("{}/{}", path_of::<Roll>(&id), RollAction::Promote);
-        self.call(Call::post_once(path).body(&PromoteRequest { stage })?).await
+        self.promote_as(id, stage).await
     }
 
     /// Waits, through any outage of the servers, for the roll to succeed.
@@ -163,6 +162,15 @@ impl Client {
 
     pub(crate) async fn act<K: Kind>(&self, key: &K::Key, action: impl Display) -> Result<K, Error> {
         self.call(Call::post_once(format!("{}/{action}", path_of::<K>(key)))).await
+    }
+
+    pub(crate) async fn promote_as<T: DeserializeOwned>(
+        &self,
+        id: RollId,
+        stage: Option<u32>,
+    ) -> Result<T, Error> {
+        let path = format!("{}/{}", path_of::<Roll>(&id), RollAction::Promote);
+        self.call(Call::post_once(path).body(&PromoteRequest { stage })?).await
     }
 
     pub(crate) fn watch_kinds_as<T>(&self, kinds: &[&str], query: &Query) -> Watch<T>

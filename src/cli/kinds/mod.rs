@@ -1,18 +1,26 @@
 //! How each kind is named and shown. `get`, `describe`, `watch` and `label` are written once over this.
 
 mod find;
+mod freeze;
 mod node;
 mod pod;
 mod rc;
 mod roll;
+mod standing;
+mod workload;
 
 pub(super) use find::manifest_sha;
-pub(super) use rc::rc_to_delete;
+pub(super) use freeze::is_active;
 pub(super) use roll::failing_pods;
+use roll::{stage_in_words, with_rollout};
+pub(super) use standing::standing;
+pub(super) use workload::Workload;
 
 use super::table::{Sheet, table};
-use crate::client::{Client, Query};
-use crate::model::{App, Counts, Kind, Node, NodeName, Pod, Rc, Reason, Roll};
+use crate::client::{self, Client, Query};
+use crate::model::{
+    App, Counts, DaemonSet, Deployment, Freeze, Kind, Name, Node, NodeName, Pod, Rc, Reason, Roll,
+};
 
 /// A kind as the CLI shows it.
 pub(crate) trait Shown: Kind {
@@ -28,6 +36,11 @@ pub(crate) trait Shown: Kind {
     /// The key of the object that a user means by `name`.
     async fn find(_client: &Client, name: &str) -> anyhow::Result<Self::Key> {
         Ok(name.parse()?)
+    }
+
+    /// As `find`, where a wrong guess cannot be undone.
+    async fn find_to_delete(client: &Client, name: &str) -> anyhow::Result<Self::Key> {
+        Self::find(client, name).await
     }
 
     /// Its name in a sentence.
@@ -46,6 +59,12 @@ pub(super) trait Verb {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum KindName {
+    #[value(alias = "deployments")]
+    Deployment,
+    #[value(aliases = ["daemon-sets", "daemon_set", "daemon_sets"])]
+    DaemonSet,
+    #[value(alias = "freezes")]
+    Freeze,
     #[value(alias = "nodes")]
     Node,
     #[value(alias = "pods")]
@@ -59,6 +78,9 @@ pub(super) enum KindName {
 impl KindName {
     pub async fn dispatch(self, verb: &impl Verb, client: &Client) -> anyhow::Result<()> {
         match self {
+            Self::Deployment => verb.run_on::<Deployment>(client).await,
+            Self::DaemonSet => verb.run_on::<DaemonSet>(client).await,
+            Self::Freeze => verb.run_on::<Freeze>(client).await,
             Self::Node => verb.run_on::<Node>(client).await,
             Self::Pod => verb.run_on::<Pod>(client).await,
             Self::Rc => verb.run_on::<Rc>(client).await,
@@ -68,6 +90,9 @@ impl KindName {
 
     pub fn on_the_wire(self) -> &'static str {
         match self {
+            Self::Deployment => Deployment::NAME,
+            Self::DaemonSet => DaemonSet::NAME,
+            Self::Freeze => Freeze::NAME,
             Self::Node => Node::NAME,
             Self::Pod => Pod::NAME,
             Self::Rc => Rc::NAME,
@@ -82,14 +107,14 @@ pub(super) struct Filters {
     /// Only those whose labels match, as in 'role=web,zone in (a,b)'
     #[arg(short = 'l', long, env = "ROLLFARM_FILTER_SELECTOR")]
     selector: Option<String>,
-    /// Only the pods, RCs or rolls of this app
+    /// Only those of this app
     #[arg(long, env = "ROLLFARM_FILTER_APP")]
     app: Option<App>,
     /// Only this node, or its pods
     #[arg(long, env = "ROLLFARM_FILTER_NODE")]
     node: Option<NodeName>,
-    /// Only the pods of this RC
-    #[arg(long, env = "ROLLFARM_FILTER_OWNER", value_name = "RC")]
+    /// Only the pods of this deployment, daemon set or RC
+    #[arg(long, env = "ROLLFARM_FILTER_OWNER", value_name = "NAME")]
     owner: Option<String>,
 }
 
@@ -100,13 +125,31 @@ impl Filters {
         query = self.app.iter().fold(query, Query::app);
         query = self.node.iter().fold(query, Query::node);
         if let Some(owner) = &self.owner {
-            query = query.owner(Rc::find(client, owner).await?);
+            query = query.owner(owner_filter(client, owner).await?);
         }
         Ok(query)
     }
 
     pub fn is_empty(&self) -> bool {
         self.selector.is_none() && self.app.is_none() && self.node.is_none() && self.owner.is_none()
+    }
+}
+
+/// A deployment's or a daemon set's name goes before an RC's app, since it covers the pods of every release.
+async fn owner_filter(client: &Client, owner: &str) -> anyhow::Result<String> {
+    if let Ok(name) = owner.parse::<Name>()
+        && (if_found(client.get::<Deployment>(&name).await)?.is_some()
+            || if_found(client.get::<DaemonSet>(&name).await)?.is_some())
+    {
+        return Ok(name.to_string());
+    }
+    Ok(Rc::find(client, owner).await?.to_string())
+}
+
+pub(super) fn if_found<T>(read: Result<T, client::Error>) -> Result<Option<T>, client::Error> {
+    match read {
+        Err(error) if error.status() == Some(404) => Ok(None),
+        read => read.map(Some),
     }
 }
 
@@ -122,7 +165,7 @@ async fn pods_block(client: &Client, query: Query) -> anyhow::Result<String> {
     Ok(if pods.is_empty() { String::new() } else { table_of(&pods) })
 }
 
-fn message(reason: Option<&Reason>) -> String {
+pub(super) fn message(reason: Option<&Reason>) -> String {
     reason.map(|reason| reason.message.clone()).unwrap_or_default()
 }
 

@@ -3,11 +3,11 @@
 use super::{Shown, coded, message};
 use crate::cli::table::{Sheet, moment, or_blank};
 use crate::client::Client;
-use crate::model::{Kind, Pod, Reality, ReasonCode};
+use crate::model::{Kind, Name, Pod, Reality, ReasonCode};
 
 impl Shown for Pod {
     const TITLE: &str = "pod";
-    const COLUMNS: &[&str] = &["NAME", "RC", "SHA", "STATE", "HEALTH", "PORT", "RESTARTS", "REASON"];
+    const COLUMNS: &[&str] = &["NAME", "OWNER", "SHA", "STATE", "HEALTH", "PORT", "RESTARTS", "REASON"];
 
     fn row(&self) -> Vec<String> {
         // What runs for an earlier intent says nothing of the sha in this row.
@@ -22,7 +22,11 @@ impl Shown for Pod {
         };
         vec![
             self.key().to_string(),
-            or_blank(self.owner.as_ref().map(|owner| owner.id.short())),
+            or_blank(
+                self.owner
+                    .as_ref()
+                    .map(|owner| owner.name.as_ref().map_or(owner.id.short(), Name::to_string)),
+            ),
             or_blank(sha.map(|sha| sha.short())),
             state,
             health,
@@ -37,6 +41,7 @@ impl Shown for Pod {
         let reported = |part: fn(&Reality) -> String| or_blank(self.reality.as_ref().map(part));
         Ok(Sheet::default()
             .field("Pod", self.key())
+            .field("Owner", or_blank(self.owner.as_ref().and_then(|owner| owner.name.as_ref())))
             .field("RC", or_blank(self.owner.as_ref().map(|owner| owner.id)))
             .field(
                 "Healthy",

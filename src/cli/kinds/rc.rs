@@ -8,7 +8,7 @@ use crate::model::{Overlap, Rc, RcId};
 
 impl Shown for Rc {
     const TITLE: &str = "RC";
-    const COLUMNS: &[&str] = &["ID", "APP", "SHA", "HEALTHY", "STATE", "AGE", "NODES", "REASON"];
+    const COLUMNS: &[&str] = &["ID", "APP", "OWNER", "SHA", "HEALTHY", "STATE", "AGE", "NODES", "REASON"];
 
     fn row(&self) -> Vec<String> {
         let state = match self.status.roll {
@@ -19,6 +19,7 @@ impl Shown for Rc {
         vec![
             self.id.short(),
             self.app().to_string(),
+            or_blank(self.owner.as_ref().map(|owner| &owner.name)),
             self.status.manifest_sha.short().to_owned(),
             format!("{}/{}", self.status.counts.healthy, self.spec.replicas),
             state.to_owned(),
@@ -33,6 +34,7 @@ impl Shown for Rc {
         Ok(Sheet::default()
             .field("RC", self.id)
             .field("App", self.app())
+            .field("Owner", or_blank(self.owner.as_ref()))
             .field("Sha", &self.status.manifest_sha)
             .field("Counts", spelt_out(&self.status.counts))
             .field("Reason", coded(self.status.reason.as_ref()))
@@ -58,6 +60,11 @@ impl Shown for Rc {
         find::by_id_or_app(client, name, of_app).await
     }
 
+    /// Here an app stands only for its sole RC: whoever deletes one of two may well mean the empty one.
+    async fn find_to_delete(client: &Client, name: &str) -> anyhow::Result<RcId> {
+        find::by_id_or_app(client, name, |all: &[Rc]| rcs_of(all, name).map(|rc| rc.id).collect()).await
+    }
+
     fn short_name(&self) -> String {
         self.id.short()
     }
@@ -67,16 +74,12 @@ impl Shown for Rc {
     }
 }
 
-/// Here an app stands only for its sole RC: whoever deletes one of two may well mean the empty one.
-pub(in crate::cli) async fn rc_to_delete(client: &Client, name: &str) -> anyhow::Result<RcId> {
-    find::by_id_or_app(client, name, |all: &[Rc]| rcs_of(all, name).map(|rc| rc.id).collect()).await
-}
-
 fn rcs_of<'a>(all: &'a [Rc], app: &str) -> impl Iterator<Item = &'a Rc> {
     all.iter().filter(move |rc| rc.app().as_str() == app)
 }
 
 fn overlap_line(overlap: &Overlap) -> String {
     let nodes: Vec<&str> = overlap.nodes.iter().map(|node| node.as_str()).collect();
-    format!("RC {} ({}) also wants {}", overlap.id.short(), overlap.node_selector, nodes.join(", "))
+    let owner = or_blank(overlap.name.as_ref().map(|name| format!(" of {name}")));
+    format!("RC {}{owner} ({}) also wants {}", overlap.id.short(), overlap.node_selector, nodes.join(", "))
 }

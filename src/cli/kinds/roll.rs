@@ -4,17 +4,18 @@ use super::{Shown, coded, find, message, pods_block, spelt_out};
 use crate::cli::table::{Sheet, age, moment, or_blank};
 use crate::cli::terminal::{indented, one_line};
 use crate::client::{Client, Query};
-use crate::model::{FailingPod, Roll, RollId, Time};
+use crate::model::{FailingPod, Roll, RollId, Rollout, Time};
 
 impl Shown for Roll {
     const TITLE: &str = "roll";
-    const COLUMNS: &[&str] = &["ID", "APP", "PHASE", "NEW", "OLD", "FLOOR", "AGE", "REASON"];
+    const COLUMNS: &[&str] = &["ID", "APP", "OWNER", "PHASE", "NEW", "OLD", "FLOOR", "AGE", "REASON"];
 
     fn row(&self) -> Vec<String> {
         let status = &self.status;
         vec![
             self.id.short(),
             self.app.to_string(),
+            or_blank(self.owner.as_ref().map(|owner| &owner.name)),
             status.phase.to_string(),
             format!("{}/{}", status.new.healthy, self.replicas),
             status.old.healthy.to_string(),
@@ -25,15 +26,18 @@ impl Shown for Roll {
     }
 
     async fn describe(&self, client: &Client) -> anyhow::Result<Sheet> {
-        let (status, rollout) = (&self.status, &self.rollout);
+        let status = &self.status;
         let pods = match status.phase.is_finished() {
             true => String::new(),
             false => pods_block(client, Query::default().app(&self.app)).await?,
         };
-        Ok(Sheet::default()
+        let sheet = Sheet::default()
             .field("Roll", self.id)
             .field("App", &self.app)
+            .field("Owner", or_blank(self.owner.as_ref()))
             .field("Phase", status.phase)
+            .field("Stage", or_blank(stage_in_words(self)))
+            .field("Working on", or_blank(status.domain.as_ref()))
             .field("Reason", coded(status.reason.as_ref()))
             .field("Failure", coded(status.failure.as_ref().filter(|_| status.failure != status.reason)))
             .field("Old RC", or_blank(self.old_rc))
@@ -44,15 +48,8 @@ impl Shown for Roll {
             .field("Deadline", or_blank(status.deadline.map(Time::brief)))
             .field("Finished", or_blank(status.finished_at.map(moment)))
             .field("Replicas", self.replicas)
-            .field("Leave old", if self.leave_old { "yes" } else { "" })
-            .field("Minimum replicas", rollout.minimum_replicas)
-            .field("Max surge", rollout.max_surge)
-            .field("Max in flight", or_blank(rollout.max_in_flight))
-            .field("Min healthy time", rollout.min_healthy_time)
-            .field("Roll delay", rollout.roll_delay)
-            .field("Progress deadline", rollout.progress_deadline)
-            .field("Max failures", rollout.max_failures)
-            .field("On failure", rollout.on_failure)
+            .field("Leave old", if self.leave_old { "yes" } else { "" });
+        Ok(with_rollout(sheet, &self.rollout)
             .field("Labels", &self.labels)
             .field("Farm", or_blank(status.farm.as_ref()))
             .block("Failing pods", failing_pods(&status.failing_pods))
@@ -80,6 +77,33 @@ impl Shown for Roll {
     fn sort(rolls: &mut [&Self]) {
         rolls.sort_by_key(|roll| roll.meta.created_at);
     }
+}
+
+pub(super) fn with_rollout(sheet: Sheet, rollout: &Rollout) -> Sheet {
+    let stages: Vec<String> =
+        rollout.stages.iter().map(|stage| format!("{}:{}", stage.replicas, stage.hold)).collect();
+    sheet
+        .field("Minimum replicas", rollout.minimum_replicas)
+        .field("Max surge", rollout.max_surge)
+        .field("Max in flight", or_blank(rollout.max_in_flight))
+        .field("Min healthy time", rollout.min_healthy_time)
+        .field("Roll delay", rollout.roll_delay)
+        .field("Progress deadline", rollout.progress_deadline)
+        .field("Max failures", rollout.max_failures)
+        .field("On failure", rollout.on_failure)
+        .field("Stages", stages.join(", "))
+        .field("Domain", or_blank(rollout.domain.as_ref()))
+}
+
+/// Counted from 1, as people do.
+pub(super) fn stage_in_words(roll: &Roll) -> Option<String> {
+    let (index, stages) = (roll.status.stage? as usize, &roll.rollout.stages);
+    Some(match stages.get(index) {
+        Some(stage) => {
+            format!("{} of {} (new pods: {}, hold: {})", index + 1, stages.len(), stage.replicas, stage.hold)
+        }
+        None => "past the last".to_owned(),
+    })
 }
 
 /// Each pod's fault, over its last lines of output.

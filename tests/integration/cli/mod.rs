@@ -3,6 +3,7 @@
 mod connecting;
 mod failover;
 mod objects;
+mod operate;
 mod rolls;
 
 use std::process::{Command, Stdio};

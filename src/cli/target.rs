@@ -1,0 +1,78 @@
+//! The deployment or daemon set that a command names.
+
+use std::str::FromStr;
+
+use anyhow::bail;
+use clap::ValueEnum;
+
+use super::kinds::{KindName, Workload, if_found};
+use super::output::Verbatim;
+use crate::client::Client;
+use crate::model::{DaemonSet, Deployment, Name};
+
+/// `NAME`, `deployment/NAME` or `daemon-set/NAME`.
+#[derive(Clone)]
+pub(super) struct Target {
+    kind: Option<KindName>,
+    name: Name,
+}
+
+pub(super) enum Found {
+    Deployment(Box<Verbatim<Deployment>>),
+    DaemonSet(Box<Verbatim<DaemonSet>>),
+}
+
+/// A command that works on either kind.
+pub(super) trait OnTarget {
+    type Outcome;
+
+    async fn run_on<K: Workload>(
+        &self,
+        client: &Client,
+        object: &Verbatim<K>,
+    ) -> anyhow::Result<Self::Outcome>;
+}
+
+impl FromStr for Target {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let Some((kind, name)) = text.split_once('/') else {
+            return Ok(Self { kind: None, name: text.parse()? });
+        };
+        match KindName::from_str(kind, false) {
+            Ok(kind @ (KindName::Deployment | KindName::DaemonSet)) => {
+                Ok(Self { kind: Some(kind), name: name.parse()? })
+            }
+            _ => bail!("write NAME, deployment/NAME or daemon-set/NAME"),
+        }
+    }
+}
+
+impl Target {
+    pub async fn find(&self, client: &Client) -> anyhow::Result<Found> {
+        let name = &self.name;
+        let (deployment, daemon_set) = match self.kind {
+            Some(KindName::DaemonSet) => (None, Some(client.get(name).await?)),
+            Some(_) => (Some(client.get(name).await?), None),
+            None => (if_found(client.get(name).await)?, if_found(client.get(name).await)?),
+        };
+        match (deployment, daemon_set) {
+            (Some(deployment), None) => Ok(Found::Deployment(Box::new(deployment))),
+            (None, Some(daemon_set)) => Ok(Found::DaemonSet(Box::new(daemon_set))),
+            (Some(_), Some(_)) => {
+                bail!("{name} is a deployment and a daemon set: write deployment/{name} or daemon-set/{name}")
+            }
+            (None, None) => {
+                bail!("no deployment or daemon set is named {name}: `rollfarm status` lists them")
+            }
+        }
+    }
+
+    pub async fn dispatch<V: OnTarget>(&self, verb: &V, client: &Client) -> anyhow::Result<V::Outcome> {
+        match self.find(client).await? {
+            Found::Deployment(deployment) => verb.run_on(client, &deployment).await,
+            Found::DaemonSet(daemon_set) => verb.run_on(client, &daemon_set).await,
+        }
+    }
+}
