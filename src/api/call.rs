@@ -136,6 +136,15 @@ impl Call {
         Ok(document)
     }
 
+    pub fn optional_body<T: Default + serde::de::DeserializeOwned>(&self) -> Result<T, ApiError> {
+        if self.body.trim_ascii().is_empty() { Ok(T::default()) } else { Ok(self.document()?.read()?) }
+    }
+
+    /// Takes nothing, or an empty object.
+    pub fn no_body(&self) -> Result<(), ApiError> {
+        if self.body.trim_ascii().is_empty() { Ok(()) } else { Ok(self.document()?.expect_fields(&[])?) }
+    }
+
     /// Holds `If-Match` and `If-None-Match` against the object's present version, if it exists.
     pub fn check_preconditions(&self, present: Option<Version>) -> Result<(), ApiError> {
         if self.lists("If-Match", present)? == Some(false) {

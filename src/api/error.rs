@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::model::document::Unreadable;
 use crate::model::{Damage, FieldError, Kind, Problem};
+use crate::plan::Refusal;
 use crate::store::StoreError;
 
 /// The stable name of an error.
@@ -19,6 +20,9 @@ pub(super) enum Code {
     WaitTimedOut,
     InUse,
     HeldByRoll,
+    Owned,
+    Frozen,
+    NoGoodRelease,
     WrongPhase,
     RollFailed,
     WrongCluster,
@@ -45,6 +49,9 @@ impl Code {
             Self::WaitTimedOut => StatusCode::REQUEST_TIMEOUT,
             Self::InUse
             | Self::HeldByRoll
+            | Self::Owned
+            | Self::Frozen
+            | Self::NoGoodRelease
             | Self::WrongPhase
             | Self::RollFailed
             | Self::WrongCluster
@@ -110,6 +117,26 @@ impl From<FieldError> for ApiError {
         let mut refusal = Self::new(Code::Invalid, error.to_string());
         refusal.problem.errors.push(error);
         refusal
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid(error) => error.into(),
+            Refusal::Held { rc, roll } => Self::new(
+                Code::HeldByRoll,
+                format!("Roll {roll} holds RC {rc}. Wait for it to finish, or cancel it."),
+            ),
+            Refusal::Owned(parent) => {
+                Self::new(Code::Owned, format!("It belongs to the {parent}. Change that instead."))
+            }
+            Refusal::Frozen(why) => Self::new(Code::Frozen, why),
+            Refusal::NoGoodRelease => Self::new(
+                Code::NoGoodRelease,
+                "No earlier release has succeeded. Name one by its number, or apply a fix.",
+            ),
+        }
     }
 }
 

@@ -8,11 +8,14 @@ mod auth;
 mod call;
 mod error;
 mod farms;
+mod freezes;
 mod gate;
+mod named;
 mod nodes;
 mod openapi;
 mod pods;
 mod rcs;
+mod releases;
 mod reply;
 mod resource;
 mod rolls;
@@ -34,7 +37,7 @@ pub(crate) use auth::{AdminTokens, token_hash};
 
 use self::error::{ApiError, Code};
 use crate::feed::Feed;
-use crate::model::Span;
+use crate::model::{DaemonSet, Deployment, Span};
 use crate::store::{Committer, Database};
 
 /// What the handlers work with.
@@ -93,6 +96,9 @@ impl Api {
 
 fn routes() -> OpenApiRouter<Arc<Api>> {
     let all = [
+        releases::routes::<Deployment>(),
+        releases::routes::<DaemonSet>(),
+        freezes::routes(),
         nodes::routes(),
         pods::routes(),
         rcs::routes(),

@@ -9,12 +9,13 @@ use utoipa::openapi::HttpMethod;
 
 use super::call::Call;
 use super::error::{ApiError, Code};
+use super::named::{self, Named};
 use super::resource::{self, Deletable, Resource};
-use super::route::{Param, Route, Shape};
+use super::route::{Param, Route};
 use super::verbs;
-use super::write::{self, DRY_RUN, Decision, IF_MATCH};
+use super::write::{DRY_RUN, Decision};
 use crate::model::document::Document;
-use crate::model::{Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, Now, Pod, Report, Time, Txn};
+use crate::model::{Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, Now, Pod, Report, Txn};
 use crate::plan;
 use crate::store::Outcome;
 
@@ -25,21 +26,12 @@ const HEARTBEAT_BEAT: Duration = Duration::from_millis(20);
 /// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
 const REPORT_TRIES: usize = 100;
 
-const IF_NONE_MATCH: Param =
-    Param { name: "If-None-Match", shape: Shape::Header, about: "`*` creates, and never replaces." };
-
 pub(super) fn routes() -> Vec<Route> {
-    let mut routes = verbs::routes::<Node>("Writable: `labels`, `address` and `scheduling`.");
+    let mut routes = named::routes::<Node>(
+        "Writable: `labels`, `address` and `scheduling`.",
+        "Creating a node counts as its first sign of life.",
+    );
     routes.extend([
-        verbs::delete_route::<Node>(),
-        Route::new(HttpMethod::Put, verbs::object_path::<Node>(), put)
-            .named("nodes", "put_node", "Create or replace a node")
-            .about("Creating a node counts as its first sign of life. A body that changes nothing writes nothing.")
-            .params(&[IF_MATCH, IF_NONE_MATCH, DRY_RUN])
-            .body::<NodeSpec>()
-            .reply::<Node>(200, "The node as it is now.")
-            .reply::<Node>(201, "The new node.")
-            .errors(&[Code::VersionMismatch, Code::AlreadyExists]),
         Route::new(HttpMethod::Post, verbs::object_path::<Node>() + "/report", report)
             .named("nodes", "report_node", "Report what runs on a node")
             .about("The node's whole reality, and its heartbeat. Send one at each change, and several times in each `node_timeout`.")
@@ -62,14 +54,13 @@ impl Resource for Node {
         Document::of(&self.spec)
     }
 
-    fn revised(&self, body: Document) -> Result<Self, ApiError> {
-        let spec: NodeSpec = body.read()?;
-        spec.check(&self.name)?;
-        Ok(Self { spec, ..self.clone() })
-    }
-
-    fn touch(&mut self, now: Time) {
-        self.meta.touch(now);
+    fn revision(before: &Arc<Self>, body: Document, fleet: &Fleet, now: Now) -> Result<Decision, ApiError> {
+        let mut node = Self { spec: read_spec(&before.name, &body)?, ..Self::clone(before) };
+        // So that whoever starts a drain never sees a node that looks empty already.
+        if node.is_ready() && node.spec.scheduling != before.spec.scheduling {
+            node.status.reason = plan::drain::reason(fleet, &node);
+        }
+        Ok(Decision::revise(before, node, |node| node.meta.touch(now.at)))
     }
 }
 
@@ -97,23 +88,20 @@ impl Deletable for Node {
     }
 }
 
-async fn put(call: Call) -> Result<Response, ApiError> {
-    let name: NodeName = call.key.parse().map_err(|error| ApiError::invalid("name", error))?;
-    let mut body = call.wish()?;
-    resource::strip::<Node>(&mut body)?;
-    write::write(&call, |fleet, now| {
-        let present = resource::lookup::<Node>(fleet, &name)?;
-        call.check_preconditions(present.map(|node| node.meta.version))?;
-        if let Some(before) = present {
-            return verbs::revise(fleet, before, body.clone(), now.at);
-        }
-        let heartbeat =
-            Heartbeat { node: name.clone(), sequence: None, late_from: None, window: call.api.node_timeout };
-        let mut txn = Txn { heartbeat: Some(heartbeat), ..Txn::default() };
-        txn.put(None, Node::new(name.clone(), NodeSpec::default(), now.at).revised(body.clone())?);
+impl Named for Node {
+    type Body = NodeSpec;
+
+    fn creation(name: &NodeName, body: Document, _: &Fleet, now: Now) -> Result<Decision, ApiError> {
+        let mut txn = Txn { heartbeat: Some(Heartbeat::first(name.clone())), ..Txn::default() };
+        txn.put(None, Node::new(name.clone(), read_spec(name, &body)?, now.at));
         Ok(Decision::create(txn))
-    })
-    .await
+    }
+}
+
+fn read_spec(name: &NodeName, body: &Document) -> Result<NodeSpec, ApiError> {
+    let spec: NodeSpec = body.read()?;
+    spec.check(name)?;
+    Ok(spec)
 }
 
 async fn report(call: Call) -> Result<Response, ApiError> {

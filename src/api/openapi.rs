@@ -25,7 +25,10 @@ What a `GET` returned can be sent back: the server's own fields are ignored, and
 Errors are `application/problem+json` with a stable `code`. Later releases may add fields and enum values to replies, so \
 clients must accept them.";
 
-const TAGS: [(&str, &str); 8] = [
+const TAGS: [(&str, &str); 11] = [
+    ("deployments", "Named wishes for a number of pods. Each change of manifest or selector is a release."),
+    ("daemon-sets", "One pod on every matching node, released in the same way."),
+    ("freezes", "Switches that stop releases."),
     ("nodes", "Hosts, each run by an agent."),
     ("pods", "The slot `(node, app)`: what should run in it, and what does."),
     ("rcs", "Replication controllers, which keep a number of pods of one manifest running."),

@@ -1,13 +1,16 @@
 //! Pods. Controllers and agents write them; a caller can only label them.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
 use super::resource::Resource;
 use super::route::{Param, Route};
 use super::verbs;
+use super::write::Decision;
 use crate::model::document::Document;
-use crate::model::{Labels, Pod, Time};
+use crate::model::{Fleet, Labels, Now, Pod};
 
 #[derive(Serialize, Deserialize)]
 struct Writable {
@@ -29,13 +32,9 @@ impl Resource for Pod {
         Document::of(&Writable { labels: self.labels.clone() })
     }
 
-    fn revised(&self, body: Document) -> Result<Self, ApiError> {
+    fn revision(before: &Arc<Self>, body: Document, _: &Fleet, now: Now) -> Result<Decision, ApiError> {
         let Writable { labels } = body.read()?;
-        labels.replacing(&self.memo.owner_labels, &Labels::default()).check_count("labels")?;
-        Ok(Self { labels, ..self.clone() })
-    }
-
-    fn touch(&mut self, now: Time) {
-        self.meta.touch(now);
+        labels.replacing(&before.memo.owner_labels, &Labels::default()).check_count("labels")?;
+        Ok(Decision::revise(before, Self { labels, ..Self::clone(before) }, |pod| pod.meta.touch(now.at)))
     }
 }

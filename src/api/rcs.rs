@@ -14,10 +14,9 @@ use super::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
 use super::{farms, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    FieldError, Fleet, Manifest, Now, Overlap, Owner, Pod, Rc, RcId, RcSpec, RollId, Selector,
-    StoredManifest, Time, Txn,
+    FieldError, Fleet, Manifest, Now, Overlap, Owner, Rc, RcId, RcSpec, Selector, StoredManifest, Txn,
 };
-use crate::plan::{Controller, retention};
+use crate::plan::{Controller, Refusal, replicas, retention};
 
 pub(super) fn routes() -> Vec<Route> {
     let mut routes = verbs::routes::<Rc>(
@@ -51,35 +50,28 @@ impl Resource for Rc {
     const KEY_PATH: &str = "{id}";
     const FILTERS: &[Param] = &[verbs::APP];
     const READ_ONLY: &[&str] = &["id", "owner"];
+    const CONFLICTS: &[Code] = &[Code::HeldByRoll, Code::Owned];
 
     fn writable(&self) -> Document {
         Document::of(&self.spec)
     }
 
-    fn revised(&self, body: Document) -> Result<Self, ApiError> {
-        let spec = read_spec(body)?;
-        if spec.manifest != self.spec.manifest {
+    fn revision(before: &Arc<Self>, body: Document, fleet: &Fleet, now: Now) -> Result<Decision, ApiError> {
+        let (spec, was) = (read_spec(body)?, &before.spec);
+        if spec.manifest != was.manifest {
             return Err(ApiError::invalid(
                 "manifest",
                 "an RC's manifest never changes: roll to a new RC instead",
             ));
         }
-        match self.status.roll {
-            Some(roll) if (spec.replicas, spec.disabled) != (self.spec.replicas, self.spec.disabled) => {
-                Err(held(self.id, roll))
-            }
-            Some(_) | None => {
-                Ok(Self { spec: RcSpec { manifest: self.spec.manifest.clone(), ..spec }, ..self.clone() })
-            }
+        if (spec.replicas, spec.disabled) != (was.replicas, was.disabled)
+            || (before.owner.is_some() && spec != *was)
+        {
+            Refusal::unless_free(before)?;
         }
-    }
-
-    fn touch(&mut self, now: Time) {
-        self.meta.touch(now);
-    }
-
-    fn warnings(&self, fleet: &Fleet) -> Vec<String> {
-        shortage(fleet, &self.spec.node_selector, self.spec.replicas).into_iter().collect()
+        let warning = shortage(fleet, &spec.node_selector, spec.replicas);
+        let rc = Self { spec: RcSpec { manifest: was.manifest.clone(), ..spec }, ..Self::clone(before) };
+        Ok(Decision::revise(before, rc, |rc| rc.meta.touch(now.at)).warn(warning))
     }
 
     fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
@@ -92,12 +84,10 @@ impl Resource for Rc {
 
 impl Deletable for Rc {
     const DELETION: &str = "Refused while it wants or has pods, unless `force=true`, which stops them all at once. \
-                            Always refused while a roll holds it.";
+                            Always refused while a roll, a deployment or a daemon set holds it.";
 
     fn deletion(rc: &Arc<Self>, fleet: &Fleet, force: bool, now: Now) -> Result<Txn, ApiError> {
-        if let Some(roll) = rc.status.roll {
-            return Err(held(rc.id, roll));
-        }
+        Refusal::unless_free(rc)?;
         let pods: Vec<_> = fleet.pods_of(rc.id).filter(|pod| pod.intent.is_some()).collect();
         if !force && (rc.spec.replicas > 0 || !pods.is_empty()) {
             let (id, wanted, placed) = (rc.id, rc.spec.replicas, pods.len());
@@ -107,21 +97,9 @@ impl Deletable for Rc {
             return Err(ApiError::new(Code::InUse, detail));
         }
         let mut txn = Txn::default();
-        for before in pods {
-            let mut pod = Pod::clone(before);
-            pod.stop(fleet.nodes.get(&pod.node).is_some_and(|node| node.is_ready()), now.at);
-            txn.put(Some(before), pod);
-        }
-        txn.delete(rc);
+        replicas::remove(&mut txn, fleet, rc, now.at);
         Ok(txn)
     }
-}
-
-pub(super) fn held(rc: RcId, roll: RollId) -> ApiError {
-    ApiError::new(
-        Code::HeldByRoll,
-        format!("Roll {roll} holds RC {rc}. Wait for it to finish, or cancel it."),
-    )
 }
 
 /// Reads the body of an RC, which may be one that a `GET` returned.
@@ -143,7 +121,7 @@ async fn create(call: Call) -> Result<Response, ApiError> {
     let (spec, id) = (read_spec(call.wish()?)?, RcId::from(Uuid::new_v4()));
     write::write(&call, |fleet, now| {
         let (rc, mut txn) = (Rc::new(id, spec.clone(), now.at), Txn::default());
-        let warnings = rc.warnings(fleet);
+        let warnings = shortage(fleet, &spec.node_selector, spec.replicas);
         txn.put(None, rc);
         retention::keep_manifest(&mut txn, fleet, &spec.manifest, now.at);
         Ok(Decision::create(txn).warn(spec.manifest.warnings()).warn(warnings))
@@ -164,7 +142,11 @@ async fn overlaps(call: Call) -> Result<Response, ApiError> {
             ours.iter().filter(|node| node.matches(&node_selector)).map(|node| node.name.clone()).collect();
         (!nodes.is_empty()).then_some(Overlap { kind, id, name, node_selector, nodes })
     };
-    let items = fleet.rcs_wanting_pods(rc.app()).filter(|other| other.id != id).filter_map(overlap).collect();
+    let items = fleet
+        .rcs_wanting_pods(rc.app())
+        .filter(|other| other.id != id && (other.owner.is_none() || other.owner != rc.owner))
+        .filter_map(overlap)
+        .collect();
     verbs::page(&call, items, |overlap| overlap.id.to_string())
 }
 

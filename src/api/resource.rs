@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
-use super::error::ApiError;
+use super::error::{ApiError, Code};
 use super::route::Param;
+use super::write::Decision;
 use crate::model::document::{Document, fields_of};
-use crate::model::{FieldError, Fleet, Selector, Stored, Time, Txn};
+use crate::model::{FieldError, Fleet, Now, Selector, Stored, Txn};
 
 /// What a `GET` shows of every kind and a write cannot set.
 const SERVER_FIELDS: [&str; 4] = ["version", "created_at", "updated_at", "status"];
@@ -23,18 +24,14 @@ pub(super) trait Resource: Stored + ToSchema {
     /// Fields of its own that a `GET` shows and a write cannot set.
     const READ_ONLY: &'static [&'static str];
 
+    /// The 409s that a write can get.
+    const CONFLICTS: &'static [Code] = &[];
+
     /// The fields that a patch is merged into.
     fn writable(&self) -> Document;
 
-    /// The object with the writable fields of `body`. The version is the caller's to raise.
-    fn revised(&self, body: Document) -> Result<Self, ApiError>;
-
-    fn touch(&mut self, now: Time);
-
-    /// What is accepted about it, but worth knowing.
-    fn warnings(&self, _fleet: &Fleet) -> Vec<String> {
-        Vec::new()
-    }
+    /// Gives the object the writable fields of `body`. If they are what it has, nothing is written.
+    fn revision(before: &Arc<Self>, body: Document, fleet: &Fleet, now: Now) -> Result<Decision, ApiError>;
 
     /// The object as a read shows it when no live farm will run it; `None` if one will, or none need.
     fn without_farm(&self, _fleet: &Fleet, _farms: &[Selector]) -> Option<Self> {
@@ -47,12 +44,7 @@ pub(super) trait Deletable: Resource {
     const DELETION: &'static str;
 
     /// The transaction that deletes it, with the object itself as its last write.
-    fn deletion(
-        this: &Arc<Self>,
-        fleet: &Fleet,
-        force: bool,
-        now: crate::model::Now,
-    ) -> Result<Txn, ApiError>;
+    fn deletion(this: &Arc<Self>, fleet: &Fleet, force: bool, now: Now) -> Result<Txn, ApiError>;
 }
 
 /// Drops the server's own fields, so that what a `GET` returned can be sent back.

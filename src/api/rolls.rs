@@ -15,11 +15,11 @@ use super::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY, IF_MATCH};
 use super::{farms, rcs, verbs, wait};
 use crate::model::document::Document;
 use crate::model::{
-    FieldError, Fleet, Labels, NewRc, Now, RcId, Record, Roll, RollAction, RollRequest, Rollout, Selector,
-    Time, Txn,
+    FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, RcId, Record, Roll, RollAction, RollRequest,
+    Rollout, Selector, Txn,
 };
-use crate::plan::roll::{Refusal, WrongPhase};
-use crate::plan::{self, Controller};
+use crate::plan::roll::WrongPhase;
+use crate::plan::{self, Controller, Refusal};
 
 /// The fields of a roll's body besides those of `Rollout`.
 #[derive(Serialize, Deserialize)]
@@ -33,7 +33,12 @@ struct Fields {
     labels: Labels,
 }
 
-const ACTIONS: [(RollAction, &str, &str); 4] = [
+const ACTIONS: [(RollAction, &str, &str); 5] = [
+    (
+        RollAction::Promote,
+        "Pass a roll's hold",
+        "Goes on to the next stage. Give `stage`, and a retry cannot pass two holds.",
+    ),
     (
         RollAction::Pause,
         "Pause a roll",
@@ -60,23 +65,25 @@ pub(super) fn routes() -> Vec<Route> {
             .params(&[IDEMPOTENCY_KEY, DRY_RUN])
             .body::<RollRequest>()
             .reply::<Roll>(201, "The new roll.")
-            .errors(&[Code::HeldByRoll, Code::IdempotencyKeyReused]),
-        wait::route(),
+            .errors(&[Code::HeldByRoll, Code::Owned, Code::Frozen, Code::IdempotencyKeyReused]),
+        wait::roll_route(),
     ]);
     routes.extend(ACTIONS.map(|(action, summary, about)| {
-        Route::new(HttpMethod::Post, format!("{}/{action}", verbs::object_path::<Roll>()), move |call| {
-            act(call, action)
-        })
-        .named("rolls", format!("{action}_roll"), summary)
-        .about(format!("{about} Repeating it changes nothing."))
-        .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
-        .reply::<Roll>(200, "The roll as it is now.")
-        .errors(&[
-            Code::NotFound,
-            Code::WrongPhase,
-            Code::VersionMismatch,
-            Code::IdempotencyKeyReused,
-        ])
+        let route =
+            Route::new(HttpMethod::Post, format!("{}/{action}", verbs::object_path::<Roll>()), move |call| {
+                act(call, action)
+            })
+            .named("rolls", format!("{action}_roll"), summary)
+            .about(format!("{about} Repeating it changes nothing."))
+            .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
+            .reply::<Roll>(200, "The roll as it is now.")
+            .errors(&[
+                Code::NotFound,
+                Code::WrongPhase,
+                Code::VersionMismatch,
+                Code::IdempotencyKeyReused,
+            ]);
+        if action == RollAction::Promote { route.optional_body::<PromoteRequest>() } else { route }
     }));
     routes
 }
@@ -86,6 +93,7 @@ impl Resource for Roll {
     const KEY_PATH: &str = "{id}";
     const FILTERS: &[Param] = &[verbs::APP];
     const READ_ONLY: &[&str] = &["id", "app", "owner"];
+    const CONFLICTS: &[Code] = &[Code::WrongPhase, Code::Owned];
 
     fn writable(&self) -> Document {
         let Self { old_rc, new_rc, replicas, leave_old, .. } = *self;
@@ -100,29 +108,31 @@ impl Resource for Roll {
         body
     }
 
-    fn revised(&self, body: Document) -> Result<Self, ApiError> {
+    fn revision(before: &Arc<Self>, body: Document, _: &Fleet, now: Now) -> Result<Decision, ApiError> {
         let (fields, rollout): (Fields, Rollout) = resource::read_both(body)?;
         let fixed = [
-            ("old_rc", fields.old_rc == self.old_rc),
-            ("new_rc", fields.new_rc == self.new_rc),
-            ("leave_old", fields.leave_old == self.leave_old),
+            ("old_rc", fields.old_rc == before.old_rc),
+            ("new_rc", fields.new_rc == before.new_rc),
+            ("leave_old", fields.leave_old == before.leave_old),
         ];
         if let Some((field, _)) = fixed.into_iter().find(|(_, is_same)| !is_same) {
             return Err(ApiError::invalid(field, "this never changes: cancel the roll and start another"));
         }
-        let replicas = fields.replicas.unwrap_or(self.memo.start.total());
-        if self.status.phase.is_finished() && (replicas, &rollout) != (self.replicas, &self.rollout) {
+        let replicas = fields.replicas.unwrap_or(before.memo.start.total());
+        if before.status.phase.is_finished() && (replicas, &rollout) != (before.replicas, &before.rollout) {
             let detail =
-                format!("The roll has ended as {}, so only its labels can change.", self.status.phase);
+                format!("The roll has ended as {}, so only its labels can change.", before.status.phase);
             return Err(ApiError::new(Code::WrongPhase, detail));
         }
-        let roll = Self { replicas, rollout, labels: fields.labels, ..self.clone() };
-        roll.check()?;
-        Ok(roll)
-    }
-
-    fn touch(&mut self, now: Time) {
-        self.meta.touch(now);
+        let roll = Self { replicas, rollout, labels: fields.labels, ..Self::clone(before) };
+        match &roll.owner {
+            Some(parent) if (replicas, &roll.rollout) != (before.replicas, &before.rollout) => {
+                return Err(Refusal::Owned(parent.clone()).into());
+            }
+            Some(_) => roll.labels.check_count("labels")?,
+            None => roll.check()?,
+        }
+        Ok(Decision::revise(before, roll, |roll| roll.meta.touch(now.at)))
     }
 
     fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
@@ -141,7 +151,7 @@ impl Deletable for Roll {
         if roll.status.phase.is_finished() {
             return Ok(Txn::deleting(roll));
         }
-        let mut txn = plan::roll::act(fleet, roll, RollAction::Cancel, now)?;
+        let mut txn = plan::roll::act(fleet, roll, RollAction::Cancel, None, now)?;
         txn.writes.last_mut().into_iter().for_each(|cancelled| cancelled.delete = true);
         Ok(txn)
     }
@@ -149,8 +159,14 @@ impl Deletable for Roll {
 
 impl From<WrongPhase> for ApiError {
     fn from(WrongPhase { phase, action }: WrongPhase) -> Self {
-        let way_out =
-            if phase.is_finished() { "Start a new roll instead." } else { "Wait for it, or cancel it." };
+        let way_out = match action {
+            _ if phase.is_finished() => "Start a new roll or release instead.",
+            RollAction::Promote => {
+                "Only the stage in status.stage can be promoted, while the roll is holding there."
+            }
+            RollAction::Rollback => "There is no good release to go back to: apply a fix, or cancel it.",
+            RollAction::Pause | RollAction::Resume | RollAction::Cancel => "Wait for it, or cancel it.",
+        };
         Self::new(
             Code::WrongPhase,
             format!("The roll's phase is {phase}, which rules out {action}. {way_out}"),
@@ -181,11 +197,7 @@ async fn create(call: Call) -> Result<Response, ApiError> {
     // How healthy the pods are now limits a rollback's floor, and no guard covers that.
     call.api.feed.sync().await?;
     write::write(&call, |fleet, now| {
-        let mut txn =
-            plan::roll::start(fleet, &request, id, rc_id, now.at).map_err(|refusal| match refusal {
-                Refusal::Invalid(error) => error.into(),
-                Refusal::Held { rc, roll } => rcs::held(rc, roll),
-            })?;
+        let mut txn = plan::roll::start(fleet, &request, id, rc_id, now.at)?;
         let mut warnings = warnings(fleet, &txn);
         if let NewRc::Create(spec) = &request.new_rc {
             plan::retention::keep_manifest(&mut txn, fleet, &spec.manifest, now.at);
@@ -220,13 +232,14 @@ fn warnings(fleet: &Fleet, start: &Txn) -> Vec<String> {
 
 async fn act(call: Call, action: RollAction) -> Result<Response, ApiError> {
     let id = call.key::<Roll>()?;
-    if !call.body.trim_ascii().is_empty() {
-        call.document()?.expect_fields(&[])?;
-    }
+    let stage = match action {
+        RollAction::Promote => call.optional_body::<PromoteRequest>()?.stage,
+        _ => call.no_body().map(|()| None)?,
+    };
     write::write(&call, |fleet, now| {
         let roll = resource::find::<Roll>(fleet, &id)?;
         call.check_preconditions(Some(roll.meta.version))?;
-        Ok(Decision::change(roll, plan::roll::act(fleet, roll, action, now)?))
+        Ok(Decision::change(roll, plan::roll::act(fleet, roll, action, stage, now)?))
     })
     .await
 }

@@ -122,6 +122,14 @@ impl Route {
         self.errors(&[Code::Unreadable, Code::TooLarge])
     }
 
+    pub fn optional_body<T: ToSchema>(mut self) -> Self {
+        let content = Content::new(Some(self.schema::<T>()));
+        self.operation = self
+            .operation
+            .request_body(Some(RequestBodyBuilder::new().content("application/json", content).build()));
+        self.errors(&[Code::Unreadable, Code::TooLarge])
+    }
+
     pub fn body_limit(mut self, bytes: usize) -> Self {
         self.intake.body_limit = bytes;
         self

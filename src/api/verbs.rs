@@ -12,8 +12,7 @@ use super::resource::{self, Deletable, Resource};
 use super::route::{Param, Route, Shape};
 use super::write::{self, DRY_RUN, Decision, IF_MATCH};
 use super::{reply, watch};
-use crate::model::document::Document;
-use crate::model::{Filter, Fleet, List, Time, Txn};
+use crate::model::{Filter, Fleet, List};
 
 const DEFAULT_PAGE: u64 = 500;
 const LARGEST_PAGE: u64 = 5000;
@@ -62,7 +61,7 @@ pub(super) fn routes<K: Resource>(patchable: &str) -> Vec<Route> {
         patch_schema.examples([serde_json::json!({"labels": {"team": "search", "retired": null}})]);
     vec![
         Route::new(HttpMethod::Get, collection_path::<K>(), list::<K>)
-            .named(tag, format!("list_{tag}"), format!("List or watch {many}"))
+            .named(tag, format!("list_{}", tag.replace('-', "_")), format!("List or watch {many}"))
             .about("Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.")
             .params(&[SELECTOR])
             .params(K::FILTERS)
@@ -82,7 +81,7 @@ pub(super) fn routes<K: Resource>(patchable: &str) -> Vec<Route> {
             .params(&[IF_MATCH, DRY_RUN])
             .body_of(patch_schema.into(), &["application/json", "application/yaml"])
             .reply::<K>(200, "The object as it is now.")
-            .errors(&[Code::NotFound, Code::HeldByRoll, Code::WrongPhase, Code::VersionMismatch]),
+            .errors(&[Code::NotFound, Code::VersionMismatch]).errors(K::CONFLICTS),
     ]
 }
 
@@ -92,7 +91,7 @@ pub(super) fn delete_route<K: Deletable>() -> Route {
         .about(K::DELETION)
         .params(&[FORCE, IF_MATCH, DRY_RUN])
         .reply_of(204, "It is gone.", None)
-        .errors(&[Code::NotFound, Code::InUse, Code::HeldByRoll, Code::VersionMismatch])
+        .errors(&[Code::NotFound, Code::InUse, Code::HeldByRoll, Code::Owned, Code::VersionMismatch])
 }
 
 /// The filter in the query. Only parameters that the route declares can be there.
@@ -184,25 +183,9 @@ async fn patch<K: Resource>(call: Call) -> Result<Response, ApiError> {
         call.check_preconditions(Some(before.meta().version))?;
         let mut body = before.writable();
         body.merge(&patch);
-        revise(fleet, before, body, now.at)
+        K::revision(before, body, fleet, now)
     })
     .await
-}
-
-/// Gives an object the writable fields of `body`. If they are what it has, nothing is written.
-pub(super) fn revise<K: Resource>(
-    fleet: &Fleet,
-    before: &Arc<K>,
-    body: Document,
-    now: Time,
-) -> Result<Decision, ApiError> {
-    let mut after = before.revised(body)?;
-    if after != **before {
-        after.touch(now);
-    }
-    let (warnings, mut txn) = (after.warnings(fleet), Txn::default());
-    txn.update(before, after);
-    Ok(Decision::change(before, txn).warn(warnings))
 }
 
 async fn delete<K: Deletable>(call: Call) -> Result<Response, ApiError> {

@@ -1,4 +1,4 @@
-//! Waiting for a roll, with an answer whose status code alone is a correct gate for CI.
+//! Waiting for a roll or a release, with an answer whose status code alone is a correct gate for CI.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +9,11 @@ use utoipa::openapi::HttpMethod;
 
 use super::call::Call;
 use super::error::{ApiError, Code};
+use super::releases::Releasable;
 use super::resource::{self, Resource};
 use super::route::{Param, Route, Shape};
 use super::{reply, verbs};
-use crate::model::{FailingPod, Fleet, Phase, ReasonCode, Roll, Span};
+use crate::model::{FailingPod, Fleet, Phase, Reason, ReasonCode, Roll, Span, Version};
 
 /// Under the 60 s after which many proxies give up on a silent reply.
 const DEFAULT_TIMEOUT: Span = Span::from_secs(50);
@@ -21,28 +22,165 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 
 const TIMEOUT: Param =
     Param { name: "timeout", shape: Shape::Text, about: "How long to wait, such as `5m`; `50s` by default." };
+const VERSION: Param = Param {
+    name: "version",
+    shape: Shape::Number,
+    about: "Wait for the change that made this version; the newest by default.",
+};
+const ANSWERS: &str = "409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, \
+                       `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.";
+const ERRORS: [Code; 4] = [Code::NotFound, Code::WaitTimedOut, Code::RollFailed, Code::ShuttingDown];
 
-pub(super) fn route() -> Route {
-    Route::new(HttpMethod::Get, verbs::object_path::<Roll>() + "/wait", wait)
+pub(super) fn roll_route() -> Route {
+    Route::new(HttpMethod::Get, verbs::object_path::<Roll>() + "/wait", wait_for_roll)
         .named("rolls", "wait_for_roll", "Wait for a roll to end")
-        .about(
-            "200 once it has succeeded; 409 once it has ended any other way, or paused on a failure; 408 when the time is \
-             up. The errors carry `roll`, `reason` and `failing_pods`. So `curl --fail-with-body --retry 20` is a correct gate.",
-        )
+        .about(format!("200 once it has succeeded; {ANSWERS}"))
         .params(&[TIMEOUT])
         .reply::<Roll>(200, "It has succeeded.")
-        .errors(&[Code::NotFound, Code::WaitTimedOut, Code::RollFailed, Code::ShuttingDown])
+        .errors(&ERRORS)
 }
 
-async fn wait(call: Call) -> Result<Response, ApiError> {
-    let (api, id) = (&call.api, call.key::<Roll>()?);
+pub(super) fn release_route<M: Releasable>() -> Route {
+    Route::new(HttpMethod::Get, verbs::object_path::<M>() + "/wait", wait_for_release::<M>)
+        .named(M::COLLECTION, format!("wait_for_{}", M::NAME), format!("Wait for a change to {}", M::NAMES.0))
+        .about(format!(
+            "200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy, but never \
+             while the wished manifest stands rolled back; {ANSWERS}"
+        ))
+        .params(&[VERSION, TIMEOUT])
+        .reply::<M>(200, "It has succeeded.")
+        .errors(&ERRORS)
+}
+
+/// Where the thing that is waited for stands.
+struct Standing {
+    /// `None` while there is more to wait for.
+    has_succeeded: Option<bool>,
+    phase: Phase,
+    reason: Option<Reason>,
+    roll: Option<Arc<Roll>>,
+}
+
+async fn wait_for_roll(call: Call) -> Result<Response, ApiError> {
+    wait(&call, |_, roll: &Arc<Roll>| {
+        let (phase, reason) = (roll.status.phase, roll.status.reason.clone());
+        Ok(Standing {
+            has_succeeded: roll.has_outcome().then_some(phase == Phase::Succeeded),
+            phase,
+            reason,
+            roll: Some(roll.clone()),
+        })
+    })
+    .await
+}
+
+async fn wait_for_release<M: Releasable>(call: Call) -> Result<Response, ApiError> {
+    let mut version = call.number(VERSION.name)?.map(Version);
+    wait(&call, |fleet, object: &Arc<M>| {
+        let (version, newest) = (*version.get_or_insert(object.meta().version), object.meta().version);
+        if version > newest {
+            return Err(ApiError::invalid(
+                VERSION.name,
+                format!("it has had no such version; the newest is {newest}"),
+            ));
+        }
+        Ok(standing(fleet, object.as_ref(), version))
+    })
+    .await
+}
+
+fn standing<M: Releasable>(fleet: &Fleet, object: &M, version: Version) -> Standing {
+    let status = object.status();
+    let overtaken = || {
+        let reason = Reason::new(
+            ReasonCode::Superseded,
+            format!("Release {} came after this change.", status.release),
+        );
+        Standing { has_succeeded: Some(false), phase: Phase::Superseded, reason: Some(reason), roll: None }
+    };
+    let Some(release) = object.history().releases.iter().find(|release| release.version <= version) else {
+        return overtaken();
+    };
+    let (phase, roll, is_own) =
+        (release.outcome, fleet.rolls.get(&release.roll).cloned(), release.version == version);
+    if release.number != status.release {
+        let ended = Standing {
+            has_succeeded: Some(phase == Phase::Succeeded),
+            phase,
+            reason: release.reason.clone(),
+            roll,
+        };
+        return if is_own { ended } else { overtaken() };
+    }
+    let counts = status.counts;
+    // Lost nodes are not a daemon set's to wait for.
+    let is_daemon = fleet.rcs.get(&status.rc).is_some_and(|rc| rc.is_daemon());
+    let is_settled =
+        status.reason.as_ref().is_none_or(|reason| is_daemon && matches!(reason.code, ReasonCode::NodeLost));
+    let is_healthy = status.observed_version >= version.0
+        && (is_settled || (counts.healthy, counts.current) == (counts.desired, counts.desired));
+    let has_succeeded = match phase {
+        Phase::Succeeded => (is_own || is_healthy).then_some(true),
+        // With no other release to be on, pods that have come up since are the wished ones.
+        Phase::Failed | Phase::Cancelled if !is_own && object.history().rcs == [release.rc] => {
+            (status.observed_version >= version.0)
+                .then_some(is_healthy)
+                .filter(|&healthy| healthy || counts.unhealthy > 0)
+        }
+        _ if phase.is_finished() => Some(false),
+        _ => roll.as_ref().is_some_and(|roll| roll.has_outcome()).then_some(false),
+    };
+    Standing { has_succeeded, phase, reason: status.reason.clone(), roll }
+}
+
+async fn wait<K: Resource>(
+    call: &Call,
+    mut judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Standing, ApiError>,
+) -> Result<Response, ApiError> {
+    let (api, key) = (&call.api, call.key::<K>()?);
     let timeout = call.param(TIMEOUT.name)?.unwrap_or(DEFAULT_TIMEOUT);
     let (deadline, mut revisions) = (Instant::now() + timeout.duration(), api.feed.revisions());
     api.feed.sync().await?;
-    let mut roll = resource::find::<Roll>(&api.feed.view(), &id)?.clone();
-
-    while !roll.has_outcome() {
-        let is_time_up = Instant::now() >= deadline;
+    let created_at = resource::find::<K>(&api.feed.view(), &key)?.meta().created_at;
+    let mut is_time_up = false;
+    loop {
+        let fleet = api.feed.view();
+        let Some(object) = fleet.get::<K>(&key).filter(|object| object.meta().created_at == created_at)
+        else {
+            let deleted =
+                Standing { has_succeeded: Some(false), phase: Phase::Cancelled, reason: None, roll: None };
+            return Err(
+                deleted.into_error(Code::RollFailed, "It was deleted before it had succeeded.".to_owned())
+            );
+        };
+        let standing = judge(&fleet, object)?;
+        match standing.has_succeeded {
+            Some(true) => return Ok(reply::with_etag(reply::json(object)?, object.meta().version)),
+            Some(false) => {
+                let detail = match standing.phase {
+                    Phase::Paused => "The roll has paused on a failure.".to_owned(),
+                    Phase::RolledBack => "The roll was rolled back.".to_owned(),
+                    phase => format!("The roll has ended as {phase}."),
+                };
+                return Err(standing.into_error(Code::RollFailed, detail));
+            }
+            None if is_time_up => {
+                let farms = api.live_farms.selectors(&api.database).await?;
+                let standing = object
+                    .without_farm(&fleet, &farms)
+                    .map_or(Ok(standing), |shown| judge(&fleet, &Arc::new(shown)))?;
+                let troubled =
+                    standing.roll.as_ref().map(|roll| pods_in_trouble(&fleet, roll)).unwrap_or_default();
+                let mut late =
+                    standing.into_error(Code::WaitTimedOut, format!("It has not finished after {timeout}."));
+                if late.problem.failing_pods.is_empty() {
+                    late.problem.failing_pods = troubled;
+                }
+                return Err(late);
+            }
+            None => drop(fleet),
+        }
+        is_time_up = Instant::now() >= deadline;
         if is_time_up || api.feed.is_cut_off(api.patience()) {
             api.feed.sync().await?;
         } else {
@@ -50,45 +188,19 @@ async fn wait(call: Call) -> Result<Response, ApiError> {
                 tokio::time::timeout_at(deadline.min(Instant::now() + CHECK_EVERY), revisions.changed());
             api.stopping.run_until_cancelled(change).await.ok_or_else(ApiError::shutting_down)?.ok();
         }
-        let fleet = api.feed.view();
-        let Some(latest) = fleet.rolls.get(&id) else {
-            return Err(about(
-                &roll,
-                Code::RollFailed,
-                "The roll was deleted before it had succeeded.".to_owned(),
-            ));
-        };
-        roll = latest.clone();
-        if is_time_up && !roll.has_outcome() {
-            let farms = api.live_farms.selectors(&api.database).await?;
-            let roll = roll.without_farm(&fleet, &farms).map_or(roll, Arc::new);
-            let mut late = about(
-                &roll,
-                Code::WaitTimedOut,
-                format!("After {timeout} the roll's phase is {}.", roll.status.phase),
-            );
-            if late.problem.failing_pods.is_empty() {
-                late.problem.failing_pods = pods_in_trouble(&fleet, &roll);
-            }
-            return Err(late);
-        }
     }
-    let outcome = match roll.status.phase {
-        Phase::Succeeded => return Ok(reply::with_etag(reply::json(&roll)?, roll.meta.version)),
-        Phase::Paused => "The roll has paused on a failure.".to_owned(),
-        Phase::RolledBack => "The roll was rolled back.".to_owned(),
-        phase => format!("The roll has ended as {phase}."),
-    };
-    Err(about(&roll, Code::RollFailed, outcome))
 }
 
-fn about(roll: &Roll, code: Code, mut detail: String) -> ApiError {
-    roll.status.reason.iter().for_each(|reason| detail += &format!(" {}", reason.message));
-    let mut error = ApiError::new(code, detail);
-    error.problem.reason.clone_from(&roll.status.reason);
-    error.problem.failing_pods.clone_from(&roll.status.failing_pods);
-    error.problem.roll = Some(Box::new(roll.clone()));
-    error
+impl Standing {
+    fn into_error(self, code: Code, mut detail: String) -> ApiError {
+        self.reason.iter().for_each(|reason| detail += &format!(" {}", reason.message));
+        let mut error = ApiError::new(code, detail);
+        (error.problem.phase, error.problem.reason) = (Some(self.phase), self.reason);
+        error.problem.failing_pods =
+            self.roll.iter().flat_map(|roll| roll.status.failing_pods.clone()).collect();
+        error.problem.roll = self.roll.map(|roll| Box::new(Arc::unwrap_or_clone(roll)));
+        error
+    }
 }
 
 /// The new pods that are failing now, though the roll has not given up on them.

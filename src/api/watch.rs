@@ -41,7 +41,7 @@ pub(super) const PARAMS: [Param; 3] = [
 const KINDS: Param = Param {
     name: "kinds",
     shape: Shape::Text,
-    about: "Any of `node`, `pod`, `rc` and `roll`, joined by commas. All by default.",
+    about: "Any of `node`, `pod`, `rc`, `roll`, `deployment`, `daemon_set` and `freeze`, joined by commas. All by default.",
 };
 
 pub(super) fn routes() -> Vec<Route> {

@@ -77,6 +77,16 @@ impl Decision {
         Self { txn, present: Some(K::record(present.clone())), warnings: Vec::new() }
     }
 
+    /// Replaces an object, and calls `touch` to raise its version if that changes anything.
+    pub fn revise<K: Stored>(before: &Arc<K>, mut after: K, touch: impl FnOnce(&mut K)) -> Self {
+        if after != **before {
+            touch(&mut after);
+        }
+        let mut txn = Txn::default();
+        txn.update(before, after);
+        Self::change(before, txn)
+    }
+
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
         self.warnings.extend(warnings);
         self

@@ -1,4 +1,5 @@
-//! The work that one server does for the whole cluster: marking silent nodes, and dropping old rolls.
+//! The work that one server does for the whole cluster: marking silent nodes, explaining drains, and
+//! dropping old rolls.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,10 +10,11 @@ use super::Farm;
 use super::shards::Standing;
 use crate::model::{Guard, Lease, Record, Time, Txn};
 use crate::plan::liveness::{self, Silence};
-use crate::plan::retention;
+use crate::plan::{drain, retention};
 use crate::store::{HeartbeatReader, Outcome, StoreError};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 /// Enough to fill a batch when a whole zone goes silent.
 const COMMITS_AT_ONCE: usize = 500;
 
@@ -46,6 +48,16 @@ impl Farm {
                 trimmed_at = Instant::now();
                 let (fleet, now) = (self.feed.view(), self.database.clock().now().at);
                 self.commit_each(retention::plan(&fleet, self.settings.roll_history, now), lease).await;
+            }
+        }
+    }
+
+    pub(super) async fn explain_drains(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(DRAIN_INTERVAL).await;
+            let fleet = self.feed.view();
+            if let Standing::Ours(lease) = self.holdings.liveness(fleet.revision) {
+                self.commit_each(drain::plan(&fleet), lease).await;
             }
         }
     }
@@ -90,7 +102,7 @@ impl Farm {
             txn.guards.push(Guard::Lease(lease));
             let lost: Vec<_> = (txn.writes.iter())
                 .filter_map(|write| match &write.after {
-                    Record::Node(node) => Some(node.name.clone()),
+                    Record::Node(node) if !node.is_ready() => Some(node.name.clone()),
                     _ => None,
                 })
                 .collect();

@@ -60,6 +60,7 @@ impl Farm {
             tasks.spawn(self.clone().work());
         }
         tasks.spawn(self.clone().watch_liveness());
+        tasks.spawn(self.clone().explain_drains());
         let farm = self.clone();
         tasks.spawn(async move { farm.queue.run_timers().await });
         let farm = self.clone();

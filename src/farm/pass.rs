@@ -73,8 +73,13 @@ impl Farm {
         // Each pod that a step writes is guarded, so a large step over busy pods may be refused
         // again and again. A smaller one gets through.
         let budget = STEP_BUDGET >> setbacks.refusals;
-        let context =
-            Context { fleet: &fleet, now: self.database.clock().now(), farm: &self.settings.name, budget };
+        let context = Context {
+            fleet: &fleet,
+            now: self.database.clock().now(),
+            farm: &self.settings.name,
+            budget,
+            node_timeout: self.settings.node_timeout,
+        };
         let (Plan { mut txn, wake_at }, has_panicked) = contain(plan::plan, context, controller);
         drop(fleet);
 

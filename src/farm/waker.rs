@@ -17,7 +17,7 @@ pub(super) struct Waker {
 
 #[derive(Default)]
 struct State {
-    /// The RCs that have a reason. Only they can want a node that they do not have, so a node that
+    /// The RCs that have a reason, and daemon sets'. Only they can want a node that they do not have, so a node that
     /// joins wakes no others. One that gets its reason just too late is woken by that very write.
     unsettled: HashMap<App, HashSet<RcId>>,
     brake_is_on: bool,
@@ -64,6 +64,10 @@ impl Waker {
     }
 }
 
+fn may_want_nodes(rc: &Rc) -> bool {
+    rc.status.reason.is_some() || rc.is_daemon()
+}
+
 impl State {
     fn note(&mut self, rc: &Rc, is_unsettled: bool) {
         if is_unsettled {
@@ -85,11 +89,18 @@ impl Observer for Waker {
                 Record::Pod(pod) => self.pod_changed(fleet, pod),
                 Record::Rc(rc) => {
                     let present = fleet.rcs.get(&rc.id);
-                    self.state.lock().note(rc, present.is_some_and(|rc| rc.status.reason.is_some()));
+                    self.state.lock().note(rc, present.is_some_and(|rc| may_want_nodes(rc)));
                     present.inspect(|rc| self.queue.wake(Controller::of(rc)));
                 }
                 Record::Roll(roll) => self.queue.wake(Controller::Roll(roll.id)),
-                Record::Deployment(_) | Record::DaemonSet(_) | Record::Freeze(_) | Record::Manifest(_) => {}
+                Record::Deployment(one) => self.wake_among(fleet, one.history.rcs.iter(), |_| true),
+                Record::DaemonSet(one) => self.wake_among(fleet, one.history.rcs.iter(), |_| true),
+                Record::Freeze(_) => {
+                    self.wake_among(fleet, self.state.lock().unsettled.values().flatten(), |rc| {
+                        rc.status.roll.is_some()
+                    });
+                }
+                Record::Manifest(_) => {}
             }
         }
         // A slot that is freed or changes hands matters to the other controllers of the app.
@@ -110,7 +121,7 @@ impl Observer for Waker {
     fn reset(&self, fleet: &Fleet) {
         let mut state = self.state.lock();
         *state = State { brake_is_on: plan::brake_is_on(fleet), ..State::default() };
-        fleet.rcs.values().for_each(|rc| state.note(rc, rc.status.reason.is_some()));
+        fleet.rcs.values().for_each(|rc| state.note(rc, may_want_nodes(rc)));
         self.queue.wake_all(fleet.rcs.values().map(|rc| Controller::of(rc)));
     }
 }

@@ -67,6 +67,6 @@ pub(crate) use manifest::StoredManifest;
 pub(crate) use pod::Mark;
 pub(crate) use rc::RcMemo;
 pub(crate) use release::{History, Releasing, Wish};
-pub(crate) use roll::{RollClock, RollMemo, RollStart};
+pub(crate) use roll::{RollMemo, RollStart};
 pub(crate) use time::Now;
 pub(crate) use txn::{Guard, Heartbeat, Lease, Receipt, Txn, Write};

@@ -142,6 +142,11 @@ impl RcStatus {
         self.observed_version = if version == Version::PENDING { Self::OBSERVED_PENDING } else { version.0 };
     }
 
+    pub(crate) fn has_observed(&self, version: Version) -> bool {
+        self.observed_version == Self::OBSERVED_PENDING
+            || (self.observed_version == version.0 && version != Version::PENDING)
+    }
+
     fn stamp(&mut self, version: Version) {
         if self.observed_version == Self::OBSERVED_PENDING {
             self.observed_version = version.0;

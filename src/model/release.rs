@@ -117,7 +117,7 @@ pub(crate) struct History {
 /// A kind that makes releases.
 pub(crate) trait Releasing: Stored<Key = Name> {
     const PARENT: ParentKind;
-    type Spec: Clone + PartialEq + Serialize + utoipa::ToSchema + Send + Sync;
+    type Spec: Clone + PartialEq + Serialize + utoipa::ToSchema + Send + Sync + 'static;
 
     fn assemble(name: Name, spec: Self::Spec, meta: Meta, status: ReleaseStatus, history: History) -> Self;
     fn spec(&self) -> &Self::Spec;

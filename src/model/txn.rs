@@ -70,6 +70,13 @@ pub(crate) struct Receipt {
     pub reply: Record,
 }
 
+impl Heartbeat {
+    /// A sign of life that cannot be late.
+    pub fn first(node: NodeName) -> Self {
+        Self { node, sequence: None, late_from: None, window: Span::ZERO }
+    }
+}
+
 impl Txn {
     pub fn deleting<K: Stored>(object: &Arc<K>) -> Self {
         let mut txn = Self::default();

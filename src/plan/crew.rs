@@ -64,7 +64,7 @@ pub(super) struct Crew<'a> {
     members: Vec<Member<'a>>,
     /// The pods that count, by group.
     sizes: Vec<u32>,
-    free_nodes: Vec<Option<FreeNodes<'a>>>,
+    ranked_nodes: Vec<Option<FreeNodes<'a>>>,
     writes: BTreeMap<&'a NodeName, Arc<Pod>>,
     placed_on: Vec<&'a Arc<Node>>,
     healthy_stopped: u32,
@@ -83,7 +83,7 @@ impl<'a> Crew<'a> {
             wake_at: None,
             members: Vec::new(),
             sizes: vec![0; rcs.len()],
-            free_nodes: rcs.iter().map(|_| None).collect(),
+            ranked_nodes: rcs.iter().map(|_| None).collect(),
             writes: BTreeMap::new(),
             placed_on: Vec::new(),
             healthy_stopped: 0,
@@ -118,6 +118,10 @@ impl<'a> Crew<'a> {
     }
 
     fn leaving(&mut self, rc: &Rc, node: &Node, pod: &Pod) -> Option<Leaving> {
+        // A daemon set's pod belongs to its node, and has nowhere to move to.
+        if rc.is_daemon() {
+            return None;
+        }
         if node.is_draining() {
             return Some(Leaving::Draining);
         }
@@ -229,7 +233,8 @@ impl<'a> Crew<'a> {
 
     /// Whether a pod of `group` could stay on this node. A cordon keeps pods out, not in.
     pub fn fits(&self, node: &Node, group: Group) -> bool {
-        !node.is_draining() && node.matches(&self.rcs[group].spec.node_selector)
+        let rc = self.rcs[group];
+        (rc.is_daemon() || !node.is_draining()) && node.matches(&rc.spec.node_selector)
     }
 
     /// The counted pods that pass `keep`, in the order in which to give them up: down, not yet
@@ -262,17 +267,22 @@ impl<'a> Crew<'a> {
         self.writes.get(node).or_else(|| self.context.fleet.pod(node, self.app))
     }
 
+    /// In the order of their names.
+    pub fn free_nodes(&self, group: Group) -> impl Iterator<Item = &'a Arc<Node>> + use<'a, '_> {
+        self.context.fleet.nodes.values().filter(move |node| obstacle(self, group, node).is_none())
+    }
+
     pub fn has_free_node(&self, group: Group) -> bool {
-        self.context.fleet.nodes.values().any(|node| obstacle(self, group, node).is_none())
+        self.free_nodes(group).next().is_some()
     }
 
     /// Takes the best free node for `group`, which the caller must then place a pod on.
     pub fn take_free_node(&mut self, group: Group, even_if_failed_there: bool) -> Option<&'a Arc<Node>> {
-        let mut free = self.free_nodes[group].take().unwrap_or_else(|| FreeNodes::find(self, group));
+        let mut free = self.ranked_nodes[group].take().unwrap_or_else(|| FreeNodes::find(self, group));
         // Another group may have taken a node since these were found.
         let node = std::iter::from_fn(|| free.take(even_if_failed_there))
             .find(|node| self.slot(&node.name).is_none_or(|pod| pod.intent.is_none()));
-        self.free_nodes[group] = Some(free);
+        self.ranked_nodes[group] = Some(free);
         node
     }
 
@@ -322,6 +332,19 @@ impl<'a> Crew<'a> {
         if let Some(old) = waiting {
             self.hand_over(old, new);
         }
+    }
+
+    /// Gives a counted pod to a group of the same manifest. Its intent stays, and so does its process.
+    pub fn adopt(&mut self, index: usize, group: Group) {
+        let (rc, now) = (self.rcs[group], self.context.now.at);
+        self.edit(index, |pod| {
+            (pod.owner, pod.memo.unmatched_since) = (Some(rc.as_owner()), None);
+            pod.relabel(&rc.spec.pod_labels, now);
+        });
+        let member = &mut self.members[index];
+        member.leaving.take_if(|why| *why == Leaving::Unmatched);
+        self.sizes[std::mem::replace(&mut member.group, group)] -= 1;
+        self.sizes[group] += 1;
     }
 
     /// Records that `new` is taking over from `old`, which runs on until then.

@@ -21,25 +21,33 @@ pub(super) fn census(crew: &Crew<'_>, group: Group) -> String {
             .entry(obstacle(crew, group, node).or(has_failed.then_some(Obstacle::FailedThere)))
             .or_default() += 1;
     }
-    let (app, selector) = (crew.app, &crew.rcs[group].spec.node_selector);
-    let clauses = counts.into_iter().take(MOST_CLAUSES).map(|(obstacle, count)| {
-        let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
-        match obstacle {
-            Some(Obstacle::Unmatched) => format!("{count} {} not match {selector}", verb("does", "do")),
-            Some(Obstacle::Own) => format!("{count} already {} {app}", verb("runs", "run")),
-            Some(Obstacle::Lost) => format!("{count} {} lost", verb("is", "are")),
-            Some(Obstacle::Draining) => format!("{count} {} draining", verb("is", "are")),
-            Some(Obstacle::Cordoned) => format!("{count} {} cordoned", verb("is", "are")),
-            Some(Obstacle::HeldBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
-            Some(Obstacle::Unreadable) => format!("{count} cannot be read"),
-            Some(Obstacle::FailedThere) => format!("{count} {} seen it fail", verb("has", "have")),
-            None => format!("{count} {} free", verb("is", "are")),
-        }
-    });
+    let clauses =
+        counts.into_iter().take(MOST_CLAUSES).map(|(obstacle, count)| clause(crew, group, obstacle, count));
     match clauses.collect::<Vec<_>>() {
         clauses if clauses.is_empty() => "there are no nodes".to_owned(),
         clauses => clauses.join(", "),
     }
+}
+
+/// What keeps `count` nodes out. With no obstacle, they are free.
+pub(super) fn clause(crew: &Crew<'_>, group: Group, obstacle: Option<Obstacle>, count: usize) -> String {
+    let (app, selector) = (crew.app, &crew.rcs[group].spec.node_selector);
+    let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
+    match obstacle {
+        Some(Obstacle::Unmatched) => format!("{count} {} not match {selector}", verb("does", "do")),
+        Some(Obstacle::Own) => format!("{count} already {} {app}", verb("runs", "run")),
+        Some(Obstacle::Lost) => format!("{count} {} lost", verb("is", "are")),
+        Some(Obstacle::Draining) => format!("{count} {} draining", verb("is", "are")),
+        Some(Obstacle::Cordoned) => format!("{count} {} cordoned", verb("is", "are")),
+        Some(Obstacle::HeldBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
+        Some(Obstacle::Unreadable) => format!("{count} cannot be read"),
+        Some(Obstacle::FailedThere) => format!("{count} {} seen it fail", verb("has", "have")),
+        None => format!("{count} {} free", verb("is", "are")),
+    }
+}
+
+pub(super) fn more_to_move() -> Reason {
+    Reason::new(ReasonCode::Pending, "Its pods are being moved, a batch at a time.")
 }
 
 /// The pod most in need of attention, and how many others there are.

@@ -7,11 +7,15 @@
 
 mod brake;
 mod crew;
+mod daemon;
+pub(crate) mod drain;
 mod explain;
 pub(crate) mod liveness;
 mod placement;
+mod refusal;
+pub(crate) mod release;
 mod repair;
-mod replicas;
+pub(crate) mod replicas;
 pub(crate) mod report;
 pub(crate) mod retention;
 pub(crate) mod roll;
@@ -20,7 +24,12 @@ mod simulator;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use crate::model::{App, Fleet, Labels, Now, Rc, RcId, Reason, ReasonCode, Roll, RollId, Time, Txn};
+use crate::model::{
+    App, Fleet, Labels, Now, Parent, Rc, RcId, Reason, ReasonCode, Roll, RollId, Span, Time, Txn,
+};
+
+pub(crate) use brake::is_on as brake_is_on;
+pub(crate) use refusal::Refusal;
 
 /// One thing that is planned as a whole. A roll plans the RCs that it holds.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +46,7 @@ pub(crate) struct Context<'a> {
     pub farm: &'a str,
     /// The most pods that one step may write. What is left over waits for the next step.
     pub budget: usize,
+    pub node_timeout: Span,
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +82,10 @@ impl Controller {
         }
     }
 
+    fn parent<'a>(&self, fleet: &'a Fleet) -> Option<&'a Parent> {
+        self.rcs(fleet).first()?.owner.as_ref()
+    }
+
     /// The label sets that a farm's selector must all match for it to run this controller.
     pub fn labels<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Labels> {
         self.rcs(fleet).into_iter().map(|rc| &rc.spec.labels).collect()
@@ -94,20 +108,30 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
             format!("Nothing moves for this app, because {damage}. Upgrade this server, or mend the row.");
         return halt(fleet, controller, Reason::new(ReasonCode::UnreadableRow, message));
     }
-    match controller {
-        Controller::Rc(id) => match fleet.rcs.get(id) {
-            Some(rc) if rc.status.roll.is_none() => replicas::plan(context, rc),
-            _ => Plan::default(),
+    let mut plan = match controller {
+        Controller::Rc(id) => match fleet.rcs.get(id).filter(|rc| rc.status.roll.is_none()) {
+            Some(rc) if rc.is_daemon() => daemon::plan(context, rc),
+            Some(rc) => replicas::plan(context, rc),
+            None => Plan::default(),
         },
         Controller::Roll(id) => match fleet.rolls.get(id) {
             Some(roll) if !roll.status.phase.is_finished() => roll::plan(context, roll),
             _ => Plan::default(),
         },
-    }
+    };
+    release::follow(fleet, &mut plan.txn, controller.parent(fleet));
+    plan
 }
 
 /// Moves nothing, and says why.
 pub(crate) fn halt(fleet: &Fleet, controller: &Controller, reason: Reason) -> Plan {
+    let mut txn = give_reason(fleet, controller, reason);
+    release::follow(fleet, &mut txn, controller.parent(fleet));
+    txn.writes.retain(|write| fleet.damage_at(&write.after).is_none());
+    Plan { txn, wake_at: None }
+}
+
+fn give_reason(fleet: &Fleet, controller: &Controller, reason: Reason) -> Txn {
     let mut txn = Txn::default();
     match controller {
         Controller::Rc(id) => {
@@ -125,13 +149,8 @@ pub(crate) fn halt(fleet: &Fleet, controller: &Controller, reason: Reason) -> Pl
             }
         }
     }
-    match fleet.damage_written_by(&txn) {
-        Some(_) => Plan::default(),
-        None => Plan { txn, wake_at: None },
-    }
+    txn
 }
-
-pub(crate) use brake::is_on as brake_is_on;
 
 /// The earlier of two times, either of which may be absent.
 fn earliest(one: Option<Time>, other: Option<Time>) -> Option<Time> {

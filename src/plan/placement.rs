@@ -28,7 +28,8 @@ pub(super) fn obstacle(crew: &Crew<'_>, group: Group, node: &Node) -> Option<Obs
         return Some(Obstacle::Unmatched);
     }
     let holder = crew.slot(&node.name).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref());
-    match (holder, node.spec.scheduling) {
+    let scheduling = if crew.rcs[group].is_daemon() { Scheduling::Open } else { node.spec.scheduling };
+    match (holder, scheduling) {
         _ if !node.is_ready() => Some(Obstacle::Lost),
         (_, Scheduling::Draining) => Some(Obstacle::Draining),
         (Some(owner), _) if crew.rcs.iter().any(|rc| rc.id == owner.id) => Some(Obstacle::Own),
@@ -69,7 +70,7 @@ impl<'a> FreeNodes<'a> {
         let (fleet, rc) = (crew.context.fleet, crew.rcs[group]);
         let domain =
             |node: &'a Node| rc.spec.spread_by.as_ref().and_then(|key| node.spec.labels.get(key.as_str()));
-        let free = fleet.nodes.values().filter(|node| obstacle(crew, group, node).is_none());
+        let free = crew.free_nodes(group);
         let (failed_on, nodes): (Vec<_>, Vec<_>) =
             free.partition(|node| rc.memo.failed_on.contains(&node.name));
 

@@ -2,7 +2,7 @@
 //!
 //! An RC does this for itself. A roll does it for the RCs that it holds, under its own floor.
 
-use super::crew::{Condition, Crew, Group, Leaving};
+use super::crew::{Condition, Crew, Group, Leaving, Member};
 use crate::model::{Rc, RcMemo};
 
 /// Adds or removes pods until `group` has `wanted`, as far as nodes and the floor allow.
@@ -19,19 +19,19 @@ pub(super) fn fill(crew: &mut Crew<'_>, group: Group, wanted: u32) {
 }
 
 pub(super) fn trim(crew: &mut Crew<'_>, group: Group, wanted: u32) {
-    stop_while(crew, |of| of == group, |crew| crew.size(group) > wanted);
+    stop_while(crew, |member| member.group == group, |crew| crew.size(group) > wanted);
 }
 
-/// Stops pods of the chosen groups, worst first and as they may go, while there are `too_many`.
+/// Stops chosen pods, worst first and as they may go, while there are `too_many`.
 pub(super) fn stop_while(
     crew: &mut Crew<'_>,
-    chosen: impl Fn(Group) -> bool,
+    chosen: impl Fn(&Member<'_>) -> bool,
     too_many: impl Fn(&Crew<'_>) -> bool,
 ) {
     if !too_many(crew) {
         return;
     }
-    for index in crew.worst_first(|member| chosen(member.group)) {
+    for index in crew.worst_first(|member| chosen(member)) {
         // A replacement goes only after the pod that it stands in for. Alone, it would just be placed again.
         for index in crew.member(index).replaces.into_iter().chain([index]) {
             if !(too_many(crew) && crew.has_budget() && crew.may_go(index)) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::crew::{Condition, Crew, Group, Leaving, Member};
 use super::{Context, Plan, brake, explain, repair};
-use crate::model::{Rc, Reason, ReasonCode, Span};
+use crate::model::{Fleet, Pod, Rc, Reason, ReasonCode, Span, Time, Txn};
 
 const ONLY: Group = 0;
 
@@ -19,6 +19,16 @@ pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
     rc.status.reason = blocker(&crew, &rc);
     observe(&mut rc, &crew, ONLY);
     Plan { wake_at: crew.wake_at, txn: crew.into_txn(vec![Some(rc)]) }
+}
+
+/// Deletes an RC and stops all its pods at once. No floor applies.
+pub(crate) fn remove(txn: &mut Txn, fleet: &Fleet, rc: &Arc<Rc>, now: Time) {
+    for before in fleet.pods_of(rc.id).filter(|pod| pod.intent.is_some()) {
+        let mut pod = Pod::clone(before);
+        pod.stop(fleet.nodes.get(&pod.node).is_some_and(|node| node.is_ready()), now);
+        txn.put(Some(before), pod);
+    }
+    txn.delete(rc);
 }
 
 /// Brings an RC's status up to date with its pods.
@@ -45,7 +55,7 @@ fn blocker(crew: &Crew<'_>, rc: &Rc) -> Option<Reason> {
         return Some(Reason::new(ReasonCode::Disabled, message));
     }
     if !crew.has_budget() {
-        return Some(Reason::new(ReasonCode::Pending, "Its pods are being moved, a batch at a time."));
+        return Some(explain::more_to_move());
     }
     if brake::is_on(fleet)
         && members().any(|member| !member.node.is_ready() || member.pod.memo.failed_since.is_some())

@@ -15,6 +15,7 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         let mut returned = Node { status: NodeStatus::ready(now), ..Node::clone(node) };
         returned.memo.returned_under_brake =
             brake::is_on(fleet).then_some(now).or(node.memo.returned_under_brake);
+        returned.status.reason = super::drain::reason(fleet, &returned);
         txn.put(Some(node), returned);
     }
 

@@ -41,7 +41,14 @@ pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
     });
     let deletions = finished.into_iter().map(|(_, roll)| Txn::deleting(roll));
     let of_pods = fleet.pods.values().filter_map(|pod| Some(&pod.reality.as_ref()?.sha));
-    let in_use: HashSet<_> = fleet.rcs.values().map(|rc| &rc.status.manifest_sha).chain(of_pods).collect();
+    let histories = fleet
+        .deployments
+        .values()
+        .map(|one| &one.history)
+        .chain(fleet.daemon_sets.values().map(|one| &one.history));
+    let of_releases = histories.flat_map(|history| &history.releases).map(|release| &release.sha);
+    let in_use: HashSet<_> =
+        fleet.rcs.values().map(|rc| &rc.status.manifest_sha).chain(of_pods).chain(of_releases).collect();
     let unused = fleet.manifests.values().filter(|row| {
         let may_have_unread_users = fleet.damage_halting(&row.manifest.id).is_some();
         !in_use.contains(&row.sha) && now - row.meta.updated_at > MANIFEST_GRACE && !may_have_unread_users

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::limits::Limits;
+use super::stages;
 use crate::model::{Fleet, Now, Phase, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn};
+use crate::plan::release;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("a roll that is {phase} cannot take the action {action}")]
@@ -14,11 +16,14 @@ pub(crate) struct WrongPhase {
 
 /// The transaction for an operator's action, with the roll as its last write. Repeating one writes nothing.
 ///
+/// `stage` is the hold that a promotion is meant for.
+///
 /// It rewrites the roll's row, by which every step is guarded, so nothing moves after it commits.
 pub(crate) fn act(
     fleet: &Fleet,
     before: &Arc<Roll>,
     action: RollAction,
+    stage: Option<u32>,
     now: Now,
 ) -> Result<Txn, WrongPhase> {
     use {Phase::*, RollAction::*};
@@ -29,9 +34,17 @@ pub(crate) fn act(
         | (Resume, Running | Holding)
         | (Rollback, RollingBack | RolledBack)
         | (Cancel, Cancelled) => {}
+        (Promote, Holding) if stage.is_none_or(|stage| stage == roll.memo.stage) => {
+            stages::pass(&mut roll, now);
+            (roll.status.phase, roll.status.stage, roll.status.reason) =
+                (Running, Some(roll.memo.stage), Some(pending()));
+        }
+        // That hold has been passed, so this is the same request again.
+        (Promote, Running | Holding | Succeeded) if stage.unwrap_or(0) < roll.memo.stage => {}
+        (Promote, Paused) if stage.is_some_and(|stage| stage < roll.memo.stage) => {}
         (Pause, Running | Holding) => pause(&mut roll, now),
         (Resume, Paused) => resume(&mut roll, now),
-        (Rollback, Running | Holding | Paused) => {
+        (Rollback, Running | Holding | Paused) if roll.old_rc.is_some() => {
             let requested = || Reason::new(ReasonCode::RollbackRequested, "A rollback was requested.");
             roll.status.failure.get_or_insert_with(requested);
             turn_back(&mut roll, rcs().map(|rc| rc.spec.replicas).sum(), now);
@@ -40,7 +53,7 @@ pub(crate) fn act(
             end(&mut roll, Cancelled, now);
             roll.status.reason = Some(Reason::new(
                 ReasonCode::Cancelled,
-                "It was cancelled. Both RCs keep the pods that they had then.",
+                "It was cancelled. Its RCs keep the pods that they had then.",
             ));
             for before in rcs() {
                 let mut rc = Rc::clone(before);
@@ -51,7 +64,19 @@ pub(crate) fn act(
         (_, phase) => return Err(WrongPhase { phase, action }),
     }
     txn.update(before, roll);
+    release::follow(fleet, &mut txn, before.owner.as_ref());
     Ok(txn)
+}
+
+/// The roll as it ends when a later release takes over its RCs.
+pub(in crate::plan) fn supersede(before: &Roll, by_release: u32, now: Now) -> Roll {
+    let mut roll = before.clone();
+    end(&mut roll, Phase::Superseded, now);
+    roll.status.reason = Some(Reason::new(
+        ReasonCode::Superseded,
+        format!("Release {by_release} took over before it had finished."),
+    ));
+    roll
 }
 
 pub(super) fn pause(roll: &mut Roll, now: Now) {
@@ -74,7 +99,7 @@ fn resume(roll: &mut Roll, now: Now) {
     roll.memo.resumed = Some((now.at, reading));
     roll.memo.progress_at = reading;
     roll.memo.tolerated.clear();
-    roll.status.phase = Phase::Running;
+    roll.status.phase = if roll.memo.hold.is_some() { Phase::Holding } else { Phase::Running };
     roll.status.failure = None;
     roll.status.failing_pods.clear();
     roll.status.reason = Some(pending());
@@ -85,7 +110,7 @@ pub(super) fn turn_back(roll: &mut Roll, total: u32, now: Now) {
     stop_clock(roll, now);
     // Whatever is above the forward base is surge, and is not the rollback's to keep.
     roll.memo.base = total.min(Limits::of(roll, false).base);
-    roll.memo.high_mark = 0;
+    (roll.memo.high_mark, roll.memo.hold, roll.memo.domain) = (0, None, None);
     roll.memo.progress_at = roll.memo.clock.read(now);
     roll.memo.tolerated.clear();
     roll.status.phase = Phase::RollingBack;
@@ -102,6 +127,7 @@ pub(super) fn end(roll: &mut Roll, phase: Phase, now: Now) {
 
 fn stop_clock(roll: &mut Roll, now: Now) {
     roll.memo.clock.set_running(false, now);
+    roll.memo.hold.iter_mut().for_each(|hold| hold.set_running(false, now));
     roll.status.deadline = None;
 }
 
@@ -109,7 +135,7 @@ pub(super) fn pending() -> Reason {
     Reason::new(ReasonCode::Pending, "Waiting for a farm to take the next step.")
 }
 
-pub(super) fn hold(rc: &mut Rc, roll: RollId) {
+pub(in crate::plan) fn hold(rc: &mut Rc, roll: RollId) {
     rc.status.roll = Some(roll);
     let message =
         format!("Roll {} holds it and decides about its pods. See that roll for progress.", roll.short());

@@ -2,20 +2,22 @@
 
 use std::collections::VecDeque;
 
+use super::domain::Domain;
 use super::flight::Flight;
+use super::limits::Limits;
 use super::waiting::Wait;
 use super::{Step, TARGET};
 use crate::model::Span;
 use crate::plan::crew::{Condition, Crew};
 
-/// Adds until something stops it, and says what did. `None` when the target has its count.
-pub(super) fn add(step: &mut Step<'_>) -> Option<Wait> {
+/// Adds until the target has `goal` pods or something stops it, and says what did.
+pub(super) fn add(step: &mut Step<'_>, goal: u32, domain: Option<&Domain>) -> Option<Wait> {
     let limits = step.limits;
-    if step.crew.size(TARGET) >= limits.goal {
+    if step.crew.size(TARGET) >= goal {
         return None;
     }
-    let delay = step.roll.rollout.roll_delay;
-    let next_step = step.roll.memo.last_step_at.filter(|_| !limits.back).map(|last| last + delay);
+    let delay = if limits.is_urgent { Span::ZERO } else { step.roll.rollout.roll_delay };
+    let next_step = step.roll.memo.last_step_at.filter(|_| delay > Span::ZERO).map(|last| last + delay);
     if let Some(time) = next_step.filter(|&time| !step.crew.has_come(time)) {
         return Some(Wait::Delay(time));
     }
@@ -24,38 +26,101 @@ pub(super) fn add(step: &mut Step<'_>) -> Option<Wait> {
         return Some(Wait::Flight);
     }
 
-    let old = step.crew.worst_first(|member| member.group != TARGET);
-    let (mut down, mut healthy): (VecDeque<_>, VecDeque<_>) =
-        old.into_iter().partition(|&index| step.crew.member(index).condition == Condition::Down);
     let crew = &mut step.crew;
-    let size_before = crew.size(TARGET);
+    let (mut ways, size_before) = (Ways::new(crew, limits, domain), crew.size(TARGET));
     let stopped_by = loop {
-        if crew.size(TARGET) >= limits.goal {
+        if crew.size(TARGET) >= goal {
             break None;
         }
         if !crew.has_budget() {
             // The rest belongs to this same step, so the delay does not start yet.
-            return Some(Wait::Flight);
+            return Some(Wait::More);
         }
         let has_room = in_flight < limits.max_in_flight;
-        let occupied = crew.total() + crew.stopping.len() as u32;
-        let added = (has_room && crew.total() < limits.size() && on_free_node(crew))
+        let added = match has_room {
+            true => ways.add_one(crew) || (in_flight == 0 && ways.add_one_outside_domain(crew)),
             // A rollback replaces pods that are down all at once: they serve nobody.
-            || ((has_room || limits.back) && in_place_of(crew, &mut down))
-            || (has_room && occupied < limits.base + limits.surge && on_free_node(crew))
-            || (has_room && in_place_of(crew, &mut healthy));
+            false => limits.back && in_place_of(crew, &mut ways.down),
+        };
         if !added {
             break Some(if has_room { Wait::NoWay } else { Wait::Flight });
         }
         in_flight += 1;
     };
-    if crew.size(TARGET) > size_before && delay > Span::ZERO && !limits.back {
+    if crew.size(TARGET) > size_before && delay > Span::ZERO {
         let now = crew.context.now.at;
         step.roll.memo.last_step_at = Some(now);
         crew.has_come(now + delay);
         return stopped_by.map(|_| Wait::Delay(now + delay));
     }
     stopped_by
+}
+
+/// The old pods that this step may replace, worst first.
+struct Ways<'d> {
+    limits: Limits,
+    domain: Option<&'d Domain>,
+    down: VecDeque<usize>,
+    healthy: VecDeque<usize>,
+    down_elsewhere: VecDeque<usize>,
+}
+
+impl<'d> Ways<'d> {
+    fn new(crew: &Crew<'_>, limits: Limits, domain: Option<&'d Domain>) -> Self {
+        let [mut down, mut healthy, mut down_elsewhere] = [const { VecDeque::new() }; 3];
+        for index in crew.worst_first(|member| member.group != TARGET) {
+            let member = crew.member(index);
+            match (
+                member.condition == Condition::Down,
+                domain.is_none_or(|domain| domain.contains(member.node)),
+            ) {
+                (true, is_inside) if is_inside || limits.back => down.push_back(index),
+                (true, _) => down_elsewhere.push_back(index),
+                (false, true) => healthy.push_back(index),
+                (false, false) => {}
+            }
+        }
+        if domain.is_some() {
+            // These will make way for the surge pods that are already there.
+            healthy.drain(..healthy.len().min(crew.total().saturating_sub(limits.base) as usize));
+        }
+        Self { limits, domain, down, healthy, down_elsewhere }
+    }
+
+    fn add_one(&mut self, crew: &mut Crew<'_>) -> bool {
+        // A daemon set's new node is not a replacement, so no domain holds it back.
+        ((crew.rcs[TARGET].is_daemon() || (self.domain.is_none() && self.is_short(crew)))
+            && on_free_node(crew))
+            || in_place_of(crew, &mut self.down)
+            || (self.may_surge(crew) && self.surge(crew))
+            || in_place_of(crew, &mut self.healthy)
+    }
+
+    /// Only when the domain alone offers no step, and none of these stops a healthy pod.
+    fn add_one_outside_domain(&mut self, crew: &mut Crew<'_>) -> bool {
+        self.domain.is_some()
+            && (in_place_of(crew, &mut self.down_elsewhere)
+                || ((self.is_short(crew) || self.may_surge(crew)) && on_free_node(crew)))
+    }
+
+    fn is_short(&self, crew: &Crew<'_>) -> bool {
+        crew.total() < self.limits.size
+    }
+
+    fn may_surge(&self, crew: &Crew<'_>) -> bool {
+        crew.total() + (crew.stopping.len() as u32) < self.limits.base + self.limits.surge
+    }
+
+    fn surge(&mut self, crew: &mut Crew<'_>) -> bool {
+        let Some(domain) = self.domain else { return on_free_node(crew) };
+        // Growth waits for the last domain, or it would all land in the first.
+        let is_replacement = !self.healthy.is_empty() && !self.is_short(crew);
+        let free = crew.free_nodes(TARGET).filter(|node| is_replacement && domain.contains(node));
+        let Some(node) = free.min_by_key(|node| crew.context.fleet.load(&node.name)) else { return false };
+        self.healthy.pop_front();
+        crew.place(node, TARGET);
+        true
+    }
 }
 
 fn on_free_node(crew: &mut Crew<'_>) -> bool {

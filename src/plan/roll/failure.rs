@@ -76,6 +76,18 @@ pub(super) fn give_up(step: &mut Step<'_>, Failure { reason, pods }: Failure) {
     roll.status.failure = Some(reason);
     roll.status.failing_pods = pods;
     match roll.rollout.on_failure {
+        OnFailure::Rollback if roll.old_rc.is_none() => {
+            actions::end(roll, Phase::Failed, now);
+            roll.status.reason = roll
+                .status
+                .reason
+                .take()
+                .map(|why| explain::then(why, "There is no good release to go back to."));
+            // A first release's RC is all there is, so it goes on trying for the whole count.
+            if let [only] = step.rcs.as_mut_slice() {
+                only.set_replicas(step.limits.goal, now.at);
+            }
+        }
         OnFailure::Rollback => actions::turn_back(roll, step.crew.total(), now),
         OnFailure::Pause | OnFailure::Unrecognized => actions::pause(roll, now),
     }

@@ -47,13 +47,13 @@ pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
 
     for index in to_take_over {
         if !step.crew.has_budget() {
-            return Wait::Flight;
+            return Wait::More;
         }
         step.crew.replace(index, step.crew.member(index).node, TARGET);
     }
     repair::stop_while(
         &mut step.crew,
-        |group| group != TARGET,
+        |member| member.group != TARGET,
         |crew| crew.total() - crew.size(TARGET) > limits.keep,
     );
     let has_surplus = match limits.keep {

@@ -1,11 +1,17 @@
 //! A roll's fields as the numbers that a step works with.
 
-use crate::model::Roll;
+use std::sync::Arc;
+
+use crate::model::{Cause, Fleet, Rc, Roll};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Limits {
-    /// Whether this is a rollback.
+    /// Whether this is the roll's own rollback.
     pub back: bool,
+    /// A rollback of either sort: it ignores stages, delays and freezes.
+    pub is_urgent: bool,
+    /// What percentages are of.
+    pub size: u32,
     /// The target's pods at the end.
     pub goal: u32,
     /// The old pods at the end.
@@ -16,31 +22,65 @@ pub(super) struct Limits {
     pub surge: u32,
     pub max_in_flight: u32,
     pub max_failures: u32,
+    /// A daemon set's target has no node to run on, so finishing would only remove pods.
+    pub has_nowhere: bool,
 }
 
 impl Limits {
     pub fn of(roll: &Roll, back: bool) -> Self {
-        let (rollout, start) = (&roll.rollout, roll.memo.start);
+        let start = roll.memo.start;
         let (goal, size) =
             if back { (start.old_replicas, start.total()) } else { (roll.replicas, roll.size()) };
-        let mut floor = rollout.floor(roll.size());
+        Self::sized(roll, back, goal, size, roll.size())
+    }
+
+    /// A daemon set's numbers follow its nodes. `rcs` are the roll's, with the target first.
+    pub fn of_daemon(roll: &Roll, back: bool, fleet: &Fleet, rcs: &[&Arc<Rc>]) -> Self {
+        let (mut size, mut goal, mut strays, mut any_matches, mut has_pods) = (0, 0, 0, false, false);
+        for node in fleet.nodes.values() {
+            let holder =
+                fleet.pod(&node.name, &roll.app).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
+            let is_ours = rcs.iter().any(|rc| Some(rc.id) == holder);
+            let matches = node.matches(&rcs[0].spec.node_selector);
+            (any_matches, has_pods) = (any_matches || matches, has_pods || is_ours);
+            if matches && (is_ours || holder.is_none()) {
+                size += u32::from(node.is_ready() || !roll.memo.skipped.contains(&node.name));
+                goal += u32::from(node.is_ready() || is_ours);
+            } else {
+                // The target's pods on nodes that have stopped matching are for its own planner to remove.
+                strays += u32::from(holder == Some(rcs[0].id));
+            }
+        }
+        let has_nowhere = !back && goal == 0 && (any_matches || has_pods);
+        Self {
+            goal: goal + strays,
+            keep: 0,
+            base: fleet.nodes.len() as u32,
+            has_nowhere,
+            ..Self::sized(roll, back, size, size, size)
+        }
+    }
+
+    fn sized(roll: &Roll, back: bool, goal: u32, size: u32, forward_size: u32) -> Self {
+        let rollout = &roll.rollout;
+        let mut floor = rollout.floor(forward_size);
         if back {
             // Going back must not need more health than there was to begin with.
-            floor = floor.min(start.healthy).min(rollout.highest_floor(size));
+            floor = floor.min(roll.memo.start.healthy).min(rollout.highest_floor(size));
         }
+        let is_first_release = roll.rcs().count() == 1;
         Self {
             back,
+            is_urgent: back || roll.memo.cause == Some(Cause::Rollback),
+            size,
             goal,
             keep: size - goal,
             base: size.max(roll.memo.base),
             floor,
             surge: rollout.surge(size),
-            max_in_flight: rollout.in_flight_limit(size, floor),
+            max_in_flight: if is_first_release { u32::MAX } else { rollout.in_flight_limit(size, floor) },
             max_failures: rollout.max_failures.rounded_down(size),
+            has_nowhere: false,
         }
-    }
-
-    pub fn size(&self) -> u32 {
-        self.goal + self.keep
     }
 }

@@ -1,25 +1,14 @@
-//! Creating a roll, which takes hold of both its RCs.
+//! Creating a roll, which takes hold of its RCs.
 
 use std::sync::Arc;
 
 use super::actions;
 use super::limits::Limits;
 use crate::model::{
-    FieldError, Fleet, Meta, NewRc, Phase, Pod, Rc, RcId, Roll, RollId, RollMemo, RollRequest, RollStart,
-    RollStatus, Time, Txn,
+    App, Counts, FieldError, Fleet, Freeze, Guard, Kind, Labels, Meta, NewRc, Phase, Pod, Rc, RcId, Roll,
+    RollId, RollMemo, RollRequest, RollStart, RollStatus, Rollout, Time, Txn,
 };
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Refusal {
-    Invalid(FieldError),
-    Held { rc: RcId, roll: RollId },
-}
-
-impl From<FieldError> for Refusal {
-    fn from(error: FieldError) -> Self {
-        Self::Invalid(error)
-    }
-}
+use crate::plan::Refusal;
 
 /// The transaction that starts a roll, with the roll as its last write. `spare_id` is for a new RC.
 pub(crate) fn start(
@@ -29,9 +18,9 @@ pub(crate) fn start(
     spare_id: RcId,
     now: Time,
 ) -> Result<Txn, Refusal> {
-    let find = |field: &str, id: RcId| match fleet.rcs.get(&id) {
-        Some(rc) => rc.status.roll.map_or(Ok(rc), |roll| Err(Refusal::Held { rc: id, roll })),
-        None => Err(FieldError::new(field, format!("there is no RC {id}")).into()),
+    let find = |field: &str, id: RcId| {
+        let rc = fleet.rcs.get(&id).ok_or_else(|| FieldError::new(field, format!("there is no RC {id}")))?;
+        Refusal::unless_free(rc).map(|()| rc)
     };
     let old_before = find("old_rc", request.old_rc)?;
     let (new_before, mut new) = match &request.new_rc {
@@ -52,49 +41,11 @@ pub(crate) fn start(
         return Err(FieldError::new("new_rc", message).into());
     }
 
-    let pods = || [old.id, new.id].into_iter().flat_map(|id| fleet.pods_of(id)).map(Arc::as_ref);
-    let count = |test: fn(&Pod) -> bool| pods().filter(|pod| test(pod)).count() as u32;
-    let start = RollStart {
-        old_replicas: old.spec.replicas,
-        new_replicas: new.spec.replicas,
-        healthy: count(|pod| pod.healthy),
-    };
-    let mut roll = Roll {
-        id,
-        app: old.app().clone(),
-        owner: None,
-        old_rc: Some(old.id),
-        new_rc: Some(new.id),
-        replicas: request.replicas.unwrap_or(start.total()),
-        leave_old: request.leave_old,
-        rollout: request.rollout.clone(),
-        labels: request.labels.clone(),
-        meta: Meta::new(now),
-        status: RollStatus {
-            phase: Phase::Running,
-            old: old.status.counts,
-            new: new.status.counts,
-            stage: None,
-            domain: None,
-            floor: 0,
-            available: 0,
-            deadline: None,
-            farm: None,
-            reason: Some(actions::pending()),
-            failure: None,
-            failing_pods: Vec::new(),
-            finished_at: None,
-        },
-        memo: RollMemo {
-            start,
-            base: count(|pod| pod.intent.is_some()).min(start.total()),
-            ..RollMemo::default()
-        },
-    };
+    let replicas = request.replicas.unwrap_or(old.spec.replicas + new.spec.replicas);
+    let mut roll = begin(fleet, id, &new, &[&old], replicas, request.rollout.clone(), now);
+    (roll.old_rc, roll.leave_old, roll.labels) = (Some(old.id), request.leave_old, request.labels.clone());
     roll.check()?;
     roll.status.floor = Limits::of(&roll, false).floor;
-    let is_available = |since: Time| since + roll.rollout.min_healthy_time <= now;
-    roll.status.available = pods().filter(|pod| pod.healthy_since.is_some_and(is_available)).count() as u32;
 
     if std::mem::take(&mut new.spec.disabled) {
         new.meta.touch(now);
@@ -102,8 +53,73 @@ pub(crate) fn start(
     actions::hold(&mut old, id);
     actions::hold(&mut new, id);
     let mut txn = Txn::default();
+    txn.guards.push(check_freeze(fleet, &roll.app, now).map_err(|freeze| Refusal::Frozen(freeze.explain()))?);
     txn.put(Some(old_before), old);
     txn.put(new_before, new);
     txn.put(None, roll);
     Ok(txn)
+}
+
+/// A roll to `new` that knows how its RCs stand now. The caller says which of `olds` is `old_rc`.
+pub(in crate::plan) fn begin(
+    fleet: &Fleet,
+    id: RollId,
+    new: &Rc,
+    olds: &[&Rc],
+    replicas: u32,
+    rollout: Rollout,
+    now: Time,
+) -> Roll {
+    let pods = || olds.iter().chain([&new]).flat_map(|rc| fleet.pods_of(rc.id));
+    let count = |test: &dyn Fn(&Pod) -> bool| pods().filter(|pod| test(pod)).count() as u32;
+    let old = olds.iter().fold(Counts::default(), |sum, rc| sum + rc.status.counts);
+    let old_replicas = olds.iter().map(|rc| rc.spec.replicas).sum();
+    let start =
+        RollStart { old_replicas, new_replicas: new.spec.replicas, healthy: count(&|pod| pod.healthy) };
+    let status = RollStatus {
+        phase: Phase::Running,
+        old,
+        new: new.status.counts,
+        stage: (!rollout.stages.is_empty()).then_some(0),
+        domain: None,
+        floor: rollout.floor(replicas),
+        available: count(&|pod| {
+            pod.healthy_since.is_some_and(|since| since + rollout.min_healthy_time <= now)
+        }),
+        deadline: None,
+        farm: None,
+        reason: Some(actions::pending()),
+        failure: None,
+        failing_pods: Vec::new(),
+        finished_at: None,
+    };
+    Roll {
+        id,
+        app: new.app().clone(),
+        owner: new.owner.clone(),
+        old_rc: None,
+        new_rc: Some(new.id),
+        replicas,
+        leave_old: false,
+        rollout,
+        labels: Labels::default(),
+        meta: Meta::new(now),
+        status,
+        memo: RollMemo {
+            start,
+            base: count(&|pod| pod.intent.is_some()).min(start.total()),
+            ..RollMemo::default()
+        },
+    }
+}
+
+/// The freeze that stops this app; or a guard that none has come since, so nothing moves after a freeze's reply.
+pub(in crate::plan) fn check_freeze<'a>(
+    fleet: &'a Fleet,
+    app: &App,
+    now: Time,
+) -> Result<Guard, &'a Arc<Freeze>> {
+    let none_since =
+        Guard::NoneAfter { kind: Freeze::NAME, key_prefix: String::new(), revision: fleet.revision };
+    fleet.freeze_on(app, now).map_or(Ok(none_since), Err)
 }

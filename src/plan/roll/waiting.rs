@@ -11,6 +11,13 @@ use crate::plan::{brake, explain};
 pub(super) enum Wait {
     Paused,
     Brake,
+    Disabled,
+    /// With the freeze's own explanation.
+    Frozen(String),
+    /// At a stage, until this time or until it is promoted.
+    Hold(Option<Time>),
+    /// The next pass has more to do at once.
+    More,
     /// It failed in this pass. The next one acts on that.
     Turned,
     Delay(Time),
@@ -25,11 +32,18 @@ pub(super) enum Wait {
 }
 
 impl Wait {
+    /// Whether something outside the roll stops it, so that none of its clocks run.
+    pub fn is_halt(&self) -> bool {
+        matches!(self, Self::Paused | Self::Brake | Self::Disabled | Self::Frozen(_))
+    }
+
     pub fn runs_the_clock(&self, flight: &Flight) -> bool {
         match self {
-            Self::Paused | Self::Brake | Self::Turned | Self::Done => false,
-            Self::Delay(_) | Self::Exits => flight.count() > 0,
-            Self::Flight | Self::NoWay | Self::Floor => true,
+            Self::Paused | Self::Brake | Self::Disabled | Self::Frozen(_) | Self::Turned | Self::Done => {
+                false
+            }
+            Self::Delay(_) | Self::Hold(_) | Self::Exits => flight.count() > 0,
+            Self::More | Self::Flight | Self::NoWay | Self::Floor => true,
         }
     }
 }
@@ -40,6 +54,21 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
     let blocker = match (wait, in_flight) {
         (Wait::Paused, _) => return actions::paused_reason(&step.roll),
         (Wait::Brake, _) => return brake::reason(step.crew.context.fleet),
+        (Wait::Frozen(why), _) => return Reason::new(ReasonCode::Frozen, why),
+        (Wait::Disabled, _) => {
+            return Reason::new(ReasonCode::Disabled, "Its daemon set is disabled. Enable it to go on.");
+        }
+        (Wait::More, None) => Some(explain::more_to_move()),
+        (Wait::Hold(until), None) => {
+            let (stage, stages) = (step.roll.memo.stage + 1, step.roll.rollout.stages.len());
+            let end = until.map_or("it is promoted".to_owned(), |until| {
+                format!("{}, or until it is promoted", until.brief())
+            });
+            let (placed, goal) = (step.crew.size(TARGET), step.limits.goal);
+            let message =
+                format!("Holding with {placed} of {goal} pods new (hold {stage} of {stages}) until {end}.");
+            Some(Reason::new(ReasonCode::Holding, message))
+        }
         (Wait::Exits, in_flight) => explain::exits(finish::lingering(step)).or(in_flight),
         (_, Some(in_flight)) => Some(in_flight),
         (Wait::Delay(until), None) => {
@@ -52,6 +81,7 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
     let Some(deadline) = step.roll.status.deadline else { return blocker };
     let verb = match step.roll.rollout.on_failure {
         _ if step.limits.back => "The rollback fails",
+        OnFailure::Rollback if step.roll.old_rc.is_none() => "Fails",
         OnFailure::Rollback => "Rolls back",
         OnFailure::Pause | OnFailure::Unrecognized => "Pauses",
     };
@@ -68,7 +98,14 @@ pub(super) fn obstruction(step: &Step<'_>) -> Reason {
     let floor_is_reached = crew.up <= limits.floor && members().any(|member| member.group != TARGET);
 
     if !crew.has_budget() {
-        return Reason::new(ReasonCode::Pending, "Its pods are being moved, a batch at a time.");
+        return explain::more_to_move();
+    }
+    if limits.has_nowhere {
+        let message = format!(
+            "No node can run it, so nothing is removed: {}. Mend the selector.",
+            explain::census(crew, TARGET)
+        );
+        return Reason::new(ReasonCode::NoNodes, message);
     }
     if short > 0 && !could_replace_in_place && !(floor_is_reached && crew.has_free_node(TARGET)) {
         let message = format!(

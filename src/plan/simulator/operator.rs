@@ -180,7 +180,7 @@ impl World {
         use RollAction::*;
         let roll = self.any::<crate::model::Roll>(|roll| !roll.status.phase.is_finished())?;
         let action = self.pick(&[Pause, Resume, Resume, Rollback, Cancel]);
-        self.write(plan::roll::act(&self.database.fleet, &roll, action, self.now).ok()?);
+        self.write(plan::roll::act(&self.database.fleet, &roll, action, None, self.now).ok()?);
         Some(())
     }
 

@@ -129,7 +129,13 @@ impl World {
     }
 
     fn context<'a>(&self, fleet: &'a Fleet) -> Context<'a> {
-        Context { fleet, now: self.now, farm: "simulator", budget: self.habits.budget }
+        Context {
+            fleet,
+            now: self.now,
+            farm: "simulator",
+            budget: self.habits.budget,
+            node_timeout: NODE_TIMEOUT,
+        }
     }
 
     fn handle(&mut self, event: Event) -> Result<(), String> {

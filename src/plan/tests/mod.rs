@@ -52,7 +52,13 @@ impl Bench {
     }
 
     pub fn context(&self) -> Context<'_> {
-        Context { fleet: self.fleet(), now: self.now, farm: "test", budget: 1000 }
+        Context {
+            fleet: self.fleet(),
+            now: self.now,
+            farm: "test",
+            budget: 1000,
+            node_timeout: Span::from_secs(30),
+        }
     }
 
     fn id(&mut self) -> Uuid {
@@ -100,7 +106,8 @@ impl Bench {
 
     fn act(&mut self, roll: RollId, action: RollAction) {
         assert!(
-            self.database.commit(super::roll::act(self.fleet(), self.the(roll), action, self.now).unwrap())
+            self.database
+                .commit(super::roll::act(self.fleet(), self.the(roll), action, None, self.now).unwrap())
         );
     }
 

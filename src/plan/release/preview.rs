@@ -1,0 +1,280 @@
+//! What a wish would do, found by running the real planners on a copy of the fleet in which every
+//! new pod comes up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::apply::{Order, apply};
+use crate::model::{
+    Difference, Exclusion, Fleet, Health, Name, NodeName, Now, ParentKind, Phase, Pod, PodReport, PodState,
+    Preview, Rc, Reason, ReasonCode, Record, Releasing, RollAction, Span, Txn, Wave, Wish,
+};
+use crate::plan::crew::Crew;
+use crate::plan::placement::{Obstacle, obstacle};
+use crate::plan::{self, Context, Controller, Refusal, explain, roll};
+
+/// Each wave is several passes over all the app's pods.
+const MOST_WAVES: usize = 200;
+const EXCLUDED_NODES_SHOWN: usize = 50;
+
+pub(crate) fn preview<M: Releasing>(
+    fleet: &Fleet,
+    order: Order<'_, M>,
+    node_timeout: Span,
+) -> Result<Preview, Refusal> {
+    let (name, now, before) = (order.name, order.now, fleet.get::<M>(order.name));
+    let mut diff = Vec::new();
+    before.inspect(|before| compare("", &json!(before.spec()), &json!(order.spec), &mut diff));
+    let mut warnings = warnings::<M>(fleet, name, &order.spec);
+    let freeze = fleet.freeze_on(&M::wish(&order.spec).rc.manifest.id, now.at);
+
+    let mut future = Future { fleet: fleet.clone(), now, node_timeout, placed: BTreeSet::new() };
+    future.fleet.freezes.clear();
+    future.fleet.assume(apply(&future.fleet, order)?);
+    let number = |fleet: &Fleet| fleet.get::<M>(name).map(|object| object.status().release);
+    let release = number(&future.fleet).filter(|number_after| number(fleet) != Some(*number_after));
+    warnings.extend(
+        freeze
+            .filter(|_| release.is_some())
+            .map(|freeze| format!("this would be refused now. {}", freeze.explain())),
+    );
+
+    let (waves, blocked) = future.run::<M>(name);
+    Ok(Preview {
+        release,
+        diff,
+        truncated: waves.len() >= MOST_WAVES,
+        waves,
+        blocked,
+        excluded: future.excluded::<M>(name),
+        warnings,
+    })
+}
+
+/// What is worth knowing about a wish that will be accepted.
+pub(crate) fn warnings<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec) -> Vec<String> {
+    let (Wish { rc, rollout }, before) = (M::wish(spec), fleet.get::<M>(name));
+    let was = before.map(|before| M::wish(before.spec()).rc);
+    let rcs = before.map(|before| before.history().rcs.as_slice()).unwrap_or_default();
+    let pods: Vec<_> =
+        rcs.iter().flat_map(|rc| fleet.pods_of(*rc)).filter(|pod| pod.intent.is_some()).collect();
+    let matching: Vec<_> = fleet.nodes.values().filter(|node| node.matches(&rc.node_selector)).collect();
+    let size = if M::PARENT == ParentKind::DaemonSet { matching.len() as u32 } else { rc.replicas };
+    let replaces_pods =
+        was.as_ref().is_some_and(|was| was.manifest != rc.manifest) && !pods.is_empty() && size > 0;
+    let is_free = |node: &crate::model::Node| {
+        let is_open = node.is_ready() && node.spec.scheduling == crate::model::Scheduling::Open;
+        is_open && fleet.pod(&node.name, &rc.manifest.id).is_none_or(|pod| pod.intent.is_none())
+    };
+    let has_spare =
+        matching.iter().filter(|node| is_free(node)).count() > (size as usize).saturating_sub(pods.len());
+    let selector = &rc.node_selector;
+
+    let mut warnings = Vec::new();
+    if matching.is_empty() {
+        warnings
+            .push(format!("the selector {selector} matches no node, so nothing will be placed or removed"));
+    } else if (matching.len() as u32) < size {
+        warnings
+            .push(format!("{size} pods are wanted, but only {} node(s) match {selector}", matching.len()));
+    }
+    if let Some(was) = &was {
+        let lost = fleet
+            .nodes
+            .values()
+            .filter(|node| node.matches(&was.node_selector) && !node.matches(selector))
+            .count();
+        warnings.extend(
+            (lost > 0 && !matching.is_empty())
+                .then(|| format!("the selector loses {lost} node(s) that match now")),
+        );
+        warnings.extend(
+            (rc.replicas < was.replicas)
+                .then(|| format!("the count drops from {} to {}", was.replicas, rc.replicas)),
+        );
+    }
+    if replaces_pods
+        && rollout.floor(size) == 0
+        && (rollout.surge(size) == 0 || !has_spare)
+        && pods.len() as u32 >= size
+    {
+        warnings.push(match size {
+            1 => "the only copy will go down while it is replaced: set rollout.max_surge to avoid that"
+                .to_owned(),
+            _ => "the floor is 0, so every copy may be down at once".to_owned(),
+        });
+    }
+    if replaces_pods && rollout.surge(size) > 0 && !has_spare {
+        warnings.push(
+            "the surge has no spare node, so pods are replaced in place as far as the floor allows"
+                .to_owned(),
+        );
+    }
+    if let Some(key) =
+        rollout.domain.filter(|key| matching.iter().all(|node| node.spec.labels.get(key.as_str()).is_none()))
+    {
+        warnings.push(format!("no matching node has the label {key}, so rollout.domain has no effect"));
+    }
+    warnings.extend(rc.manifest.warnings());
+    warnings
+}
+
+fn compare(path: &str, from: &Value, to: &Value, diff: &mut Vec<Difference>) {
+    if let (Value::Object(old), Value::Object(new)) = (from, to) {
+        for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+            compare(&path, &from[key], &to[key], diff);
+        }
+    } else if from != to {
+        diff.push(Difference { path: path.to_owned(), from: from.clone(), to: to.clone() });
+    }
+}
+
+struct Future {
+    fleet: Fleet,
+    now: Now,
+    node_timeout: Span,
+    /// Nodes whose agents have an intent to answer.
+    placed: BTreeSet<NodeName>,
+}
+
+impl Future {
+    fn context(&self) -> Context<'_> {
+        Context {
+            fleet: &self.fleet,
+            now: self.now,
+            farm: "plan",
+            budget: usize::MAX,
+            node_timeout: self.node_timeout,
+        }
+    }
+
+    fn rcs<M: Releasing>(&self, name: &Name) -> impl Iterator<Item = &std::sync::Arc<Rc>> {
+        let ids = self.fleet.get::<M>(name).into_iter().flat_map(|object| &object.history().rcs);
+        ids.filter_map(|id| self.fleet.rcs.get(id))
+    }
+
+    fn run<M: Releasing>(&mut self, name: &Name) -> (Vec<Wave>, Option<Reason>) {
+        let is_under_way = |pod: &Pod| {
+            pod.status.reason.as_ref().is_some_and(|reason| {
+                matches!(reason.code, ReasonCode::PodStarting | ReasonCode::PodStopping)
+            })
+        };
+        self.placed = self
+            .rcs::<M>(name)
+            .flat_map(|rc| self.fleet.pods_of(rc.id))
+            .filter(|pod| is_under_way(pod))
+            .map(|pod| pod.node.clone())
+            .collect();
+        let (mut waves, mut has_waited) = (Vec::<Wave>::new(), false);
+        while waves.len() < MOST_WAVES {
+            let wave = self.settle::<M>(name);
+            let Some(object) = self.fleet.get::<M>(name).cloned() else { break };
+            let roll = self
+                .fleet
+                .rolls
+                .get(&object.status().roll)
+                .filter(|roll| !roll.status.phase.is_finished())
+                .cloned();
+            let has_moved = wave != Wave::default();
+            waves.extend(has_moved.then_some(wave));
+
+            if let Some(roll) = roll.as_ref().filter(|roll| roll.status.phase == Phase::Holding && !has_moved)
+            {
+                if waves.last().is_none_or(|wave| wave.hold.is_some()) {
+                    waves.push(Wave::default());
+                }
+                let hold = roll.rollout.stages.get(roll.memo.stage as usize).map(|stage| stage.hold);
+                waves.last_mut().into_iter().for_each(|wave| wave.hold = hold);
+                self.fleet.assume(
+                    roll::act(&self.fleet, roll, RollAction::Promote, None, self.now).unwrap_or_default(),
+                );
+                has_waited = false;
+            } else if has_moved || !has_waited {
+                has_waited = !has_moved;
+                self.answer(&M::wish(object.spec()).rc.manifest.id);
+                let code = object.status().reason.as_ref().map(|reason| reason.code);
+                let wait = match &roll {
+                    Some(roll) if code == Some(ReasonCode::RollDelay) => roll.rollout.roll_delay,
+                    Some(roll) => roll.rollout.min_healthy_time,
+                    None => Span::ZERO,
+                };
+                has_waited &= code != Some(ReasonCode::RollDelay);
+                self.now.at = self.now.at + wait;
+            } else {
+                let is_blocker = |reason: &Reason| roll.is_some() || reason.code != ReasonCode::NodeLost;
+                return (waves, object.status().reason.clone().filter(is_blocker));
+            }
+        }
+        (waves, None)
+    }
+
+    /// Runs the planners until they have nothing more to write.
+    fn settle<M: Releasing>(&mut self, name: &Name) -> Wave {
+        /// A planner that never rests is a bug, which must not hang a request.
+        const MOST_PASSES: usize = 50;
+        let mut wave = Wave::default();
+        for _ in 0..MOST_PASSES {
+            let controllers: BTreeSet<_> = self.rcs::<M>(name).map(|rc| Controller::of(rc)).collect();
+            let Some(txn) =
+                controllers.iter().map(|one| plan::plan(self.context(), one).txn).find(|txn| !txn.is_empty())
+            else {
+                break;
+            };
+            for write in &txn.writes {
+                let Record::Pod(pod) = &write.after else { continue };
+                let was = self.fleet.pod(&pod.node, &pod.app).and_then(|was| was.intent.as_ref());
+                let moves = match (was, &pod.intent) {
+                    (Some(was), Some(intent)) if was != intent => &mut wave.replace,
+                    (None, Some(_)) => &mut wave.add,
+                    (Some(_), None) => &mut wave.remove,
+                    (Some(_), Some(_)) | (None, None) => continue,
+                };
+                moves.push(pod.node.clone());
+                self.placed.insert(pod.node.clone());
+            }
+            self.fleet.assume(txn);
+        }
+        wave
+    }
+
+    /// The agents that have something to do, and can be reached, do it.
+    fn answer(&mut self, app: &crate::model::App) {
+        let mut txn = Txn::default();
+        let reachable = std::mem::take(&mut self.placed)
+            .into_iter()
+            .filter(|name| self.fleet.nodes.get(name).is_some_and(|node| node.is_ready()));
+        for before in reachable.filter_map(|node| self.fleet.pod(&node, app)) {
+            let Some(intent) = before.intent.clone() else {
+                txn.delete(before);
+                continue;
+            };
+            let mut pod = Pod::clone(before);
+            let report =
+                PodReport::new(app.clone(), intent.sha, intent.serial, PodState::Running, Health::Passing);
+            pod.observe(Some(report.to_reality()), self.now.at);
+            txn.put(Some(before), pod);
+        }
+        self.fleet.assume(txn);
+    }
+
+    fn excluded<M: Releasing>(&self, name: &Name) -> Vec<Exclusion> {
+        let rcs: Vec<_> = self.rcs::<M>(name).collect();
+        if rcs.is_empty() {
+            return Vec::new();
+        }
+        let crew = Crew::gather(self.context(), rcs, 0, Span::ZERO);
+        let mut groups: BTreeMap<Option<Obstacle>, Vec<NodeName>> = BTreeMap::new();
+        for node in self.fleet.nodes.values() {
+            groups.entry(obstacle(&crew, 0, node)).or_default().push(node.name.clone());
+        }
+        groups.remove(&Some(Obstacle::Own));
+        let exclusion = |(obstacle, mut nodes): (Option<Obstacle>, Vec<NodeName>)| {
+            let (why, count) = (explain::clause(&crew, 0, obstacle, nodes.len()), nodes.len() as u32);
+            nodes.truncate(EXCLUDED_NODES_SHOWN);
+            Exclusion { why, count, nodes }
+        };
+        groups.into_iter().map(exclusion).collect()
+    }
+}
