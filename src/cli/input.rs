@@ -10,8 +10,14 @@ use crate::model::{Labels, Manifest};
 /// Room for the largest manifest with comments, in UTF-16. It stops a wrong file from filling memory.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// `-` is standard input. The file is parsed here, so that an error can name it and the line.
+/// The file is parsed here, so that an error can name it and the line.
 pub(super) fn read_manifest(path: &Path) -> anyhow::Result<Manifest> {
+    let (name, bytes) = read_file(path)?;
+    Manifest::parse(&bytes).with_context(|| format!("{name} is not a valid manifest"))
+}
+
+/// What to call a file, and its bytes. `-` is standard input.
+pub(super) fn read_file(path: &Path) -> anyhow::Result<(String, Vec<u8>)> {
     let is_stdin = path == Path::new("-");
     let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
     let mut bytes = Vec::new();
@@ -21,12 +27,8 @@ pub(super) fn read_manifest(path: &Path) -> anyhow::Result<Manifest> {
         false => std::fs::File::open(path).and_then(|mut file| read_from(&mut file)),
     };
     let size = size.with_context(|| format!("cannot read {name}"))?;
-    ensure!(
-        size as u64 <= MAX_FILE_BYTES,
-        "{name} is not a manifest: it is over {} MiB",
-        MAX_FILE_BYTES >> 20
-    );
-    Manifest::parse(&bytes).with_context(|| format!("{name} is not a valid manifest"))
+    ensure!(size as u64 <= MAX_FILE_BYTES, "cannot read {name}: it is over {} MiB", MAX_FILE_BYTES >> 20);
+    Ok((name, bytes))
 }
 
 /// Parses `KEY=VALUE`.

@@ -4,6 +4,7 @@
 //! `terminal`, since much of what is printed was written by other users or by workloads.
 
 mod amend;
+mod apply;
 mod completions;
 mod connect;
 mod delete;
@@ -33,17 +34,23 @@ mod write;
 use std::process::ExitCode;
 
 use amend::Amendment;
+pub(crate) use apply::Apply;
 pub(crate) use completions::Completions;
 use connect::Connection;
 pub(crate) use exit::report;
 pub(crate) use kinds::table_of;
-pub(crate) use progress::{account, follow};
 pub(crate) use terminal::{note, say};
 
 use crate::model::{RollAction, Scheduling};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Make the cluster match some files, and wait for the releases that this starts
+    Apply(Connected<Apply>),
+    /// Show what apply would do, and change nothing
+    Plan(Connected<apply::Plan>),
+    /// Print deployments, daemon sets, nodes and freezes as a file for apply
+    Export(Connected<apply::Export>),
     /// Show what needs attention, or where one deployment or daemon set stands
     Status(Connected<status::Status>),
     /// List the releases of a deployment or a daemon set
@@ -101,6 +108,9 @@ pub(crate) struct Connected<T: clap::Args> {
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Apply(apply) => return apply.args.run(&apply.connection.client()?).await,
+            Self::Plan(plan) => plan.args.run(&plan.connection.client()?).await?,
+            Self::Export(export) => export.args.run(&export.connection.client()?).await?,
             Self::Status(it) => it.args.run(&it.connection.client()?).await?,
             Self::History(it) => it.args.run(&it.connection.client()?).await?,
             Self::Rollback(it) => return it.args.run(&it.connection.client()?).await,

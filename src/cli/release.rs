@@ -21,15 +21,17 @@ pub(crate) async fn follow<K: Releases>(
     object: &K,
     timeout: Option<Span>,
 ) -> anyhow::Result<ExitCode> {
-    outcome(client, object, timeout.map_or(Duration::MAX, Span::duration)).await.map(ExitCode::from)
+    let (code, account) = outcome(client, object, timeout.map_or(Duration::MAX, Span::duration)).await?;
+    note(account);
+    Ok(code.into())
 }
 
-/// As `follow`, with an exit code that can be compared.
+/// Shows the progress, and returns the exit code and the account of how it ended.
 pub(super) async fn outcome<K: Releases>(
     client: &Client,
     object: &K,
     timeout: Duration,
-) -> anyhow::Result<u8> {
+) -> anyhow::Result<(u8, String)> {
     let (name, title) = (object.key(), title(object));
     let answer = tokio::select! {
         answer = client.wait_for_release::<K>(&name, object.meta().version, timeout) => answer,
@@ -40,15 +42,12 @@ pub(super) async fn outcome<K: Releases>(
         Ok(settled) => {
             let status = settled.release_status();
             let (healthy, desired) = (status.counts.healthy, status.counts.desired);
-            note(format_args!("{subject} succeeded: {healthy} of {desired} pods are healthy."));
-            status.reason.iter().for_each(|reason| note(one_line(&reason.message)));
-            Ok(0)
+            let success = format!("{subject} succeeded: {healthy} of {desired} pods are healthy.");
+            let reason = status.reason.as_ref().map(|reason| format!("\n{}", one_line(&reason.message)));
+            Ok((0, success + &reason.unwrap_or_default()))
         }
         Err(error) => match error.problem().and_then(|problem| Some((problem, exit::of_wait(problem)?))) {
-            Some((problem, code)) => {
-                note(account(&subject, problem, code));
-                Ok(code)
-            }
+            Some((problem, code)) => Ok((code, account(&subject, problem, code))),
             None => Err(error).context(format!("cannot wait for {title}")),
         },
     }

@@ -36,7 +36,7 @@ pub(super) fn indented(text: &str, margin: &str) -> String {
 }
 
 /// Escapes as JSON does, so JSON that passes through keeps its meaning.
-fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {

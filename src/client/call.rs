@@ -20,7 +20,8 @@ pub(super) struct Call {
     /// Below `/v1/`.
     path: String,
     query: Query,
-    body: Option<Bytes>,
+    /// With its content type.
+    body: Option<(&'static str, Bytes)>,
     header: Option<(&'static str, String)>,
     /// Whether sending it twice does no more than sending it once.
     repeatable: bool,
@@ -63,7 +64,11 @@ impl Call {
 
     pub fn body(self, body: &impl Serialize) -> Result<Self, Error> {
         let json = serde_json::to_vec(body).map_err(|error| Error::setting(error.to_string()))?;
-        Ok(Self { body: Some(json.into()), ..self })
+        Ok(Self { body: Some(("application/json", json.into())), ..self })
+    }
+
+    pub fn yaml(self, yaml: String) -> Self {
+        Self { body: Some(("application/yaml", yaml.into())), ..self }
     }
 }
 
@@ -121,8 +126,8 @@ impl Client {
         if let Some((name, value)) = &call.header {
             request = request.header(*name, value);
         }
-        if let Some(body) = &call.body {
-            request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
+        if let Some((content_type, body)) = &call.body {
+            request = request.header(CONTENT_TYPE, *content_type).body(body.clone());
         }
         if call.method != Method::GET {
             if let Some(version) = self.if_match {

@@ -160,6 +160,18 @@ impl Client {
         self.call(Call::post_once(K::COLLECTION).body(body)?).await
     }
 
+    pub(crate) async fn put_yaml<T: DeserializeOwned>(&self, path: &str, yaml: String) -> Result<T, Error> {
+        self.call(Call::new(Method::PUT, path).yaml(yaml)).await
+    }
+
+    pub(crate) async fn preview_yaml<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        yaml: String,
+    ) -> Result<T, Error> {
+        self.call(Call::new(Method::POST, format!("{path}/plan")).repeatable().yaml(yaml)).await
+    }
+
     pub(crate) async fn act<K: Kind>(&self, key: &K::Key, action: impl Display) -> Result<K, Error> {
         self.call(Call::post_once(format!("{}/{action}", path_of::<K>(key)))).await
     }

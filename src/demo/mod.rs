@@ -101,7 +101,8 @@ In another terminal, try:
 
   export ROLLFARM_SERVER={url} ROLLFARM_TOKEN={token}
   {rollfarm} get pods
-  {rollfarm} roll start hello -f {dir}/v1.yaml
+  {rollfarm} plan -f {dir}/v1.yaml
+  {rollfarm} apply -f {dir}/v1.yaml
 
 Press Ctrl-C to stop it all and remove its data."
     )

@@ -1,6 +1,7 @@
-//! What the demo shows: a deploy, a roll, and a broken release that is rolled back.
+//! What the demo shows: one deployment, applied three times. The third is broken, and is rolled back.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -8,68 +9,70 @@ use serde_json::json;
 
 use super::cluster::NODES;
 use super::program::own_path;
-use crate::cli::{account, follow, say, table_of};
+use crate::cli::{Apply, say, table_of};
 use crate::client::{Client, Query};
-use crate::model::{Event, Kind, Manifest, NewRc, Node, Phase, Pod, Rc, RcId, RcSpec, RollRequest, Span};
+use crate::model::{Event, Kind, Node, Pod, Span};
 
-const REPLICAS: u32 = NODES.len() as u32;
-const MIN_HEALTHY_TIME: Span = Span::from_secs(1);
 /// Each part takes seconds. This only keeps a demo that is stuck from being stuck for ever.
-const TIME_FOR_EACH_PART: Duration = Duration::from_secs(120);
+const TIME_FOR_EACH_PART: Span = Span::from_secs(120);
+const ROLLED_BACK: u8 = 3;
 
-/// The manifests are left in `dir`, for the user to try.
+/// The files are left in `dir`, for the user to try.
 pub(super) async fn tell(client: &Client, dir: &Path) -> anyhow::Result<()> {
     let nodes = until(client, |nodes: &[Node]| nodes.len() == NODES.len()).await;
     say(format_args!("\n{}", table_of(&nodes.context("the agents did not register")?)))?;
 
-    say(format_args!("\n1. Deploying v1 of the app hello on {REPLICAS} nodes.\n"))?;
-    let mut spec = release(dir, "v1", "GREETING: Hello")?;
-    spec.replicas = REPLICAS;
-    let v1 = client.create_rc(&spec).await?.id;
-    let is_up = |rcs: &[Rc]| rcs.iter().any(|rc| rc.status.counts.healthy == REPLICAS);
-    until(client, is_up).await.context("v1 did not come up")?;
-    show_answers(client).await?;
-    // Pods this young would not count as available, and the roll would open by saying that none is.
-    tokio::time::sleep(MIN_HEALTHY_TIME.duration()).await;
+    say(format_args!("\n1. Deploying v1 of the app hello on {} nodes, from this file:\n", NODES.len()))?;
+    let v1 = deployment("v1", "GREETING: Hello")?;
+    v1.lines().try_for_each(|line| say(format_args!("    {line}")))?;
+    apply(client, dir.join("v1.yaml"), &v1, ExitCode::SUCCESS).await?;
 
-    say("\n2. Rolling to v2, one pod at a time, while the others go on serving.\n")?;
-    let v2 = roll(client, v1, release(dir, "v2", "GREETING: Bonjour")?, Phase::Succeeded).await?;
-    show_answers(client).await?;
+    say("\n2. Rolling to v2, one pod at a time, while the others go on serving:\n")?;
+    let v2 = deployment("v2", "GREETING: Bonjour")?;
+    show_edit(&v1, &v2)?;
+    apply(client, dir.join("v2.yaml"), &v2, ExitCode::SUCCESS).await?;
 
-    say("\n3. Rolling to v3, which is broken: its manifest misspells GREETING.\n")?;
-    roll(client, v2, release(dir, "v3", "GRETING: Hola")?, Phase::RolledBack).await?;
-    show_answers(client).await
+    say("\n3. Rolling to v3, which is broken: its file misspells GREETING.\n")?;
+    let v3 = deployment("v3", "GRETING: Hola")?;
+    show_edit(&v2, &v3)?;
+    apply(client, dir.join("v3.yaml"), &v3, ROLLED_BACK.into()).await
 }
 
-fn release(dir: &Path, name: &str, setting: &str) -> anyhow::Result<RcSpec> {
-    let program = json!(own_path()?.to_string_lossy());
-    let yaml = format!(
+fn deployment(release: &str, setting: &str) -> anyhow::Result<String> {
+    let (program, replicas) = (json!(own_path()?.to_string_lossy()), NODES.len());
+    Ok(format!(
         "\
-id: hello
-launchables:
-  server:
-    launchable_type: exec
-    command: [{program}, demo-service]
-    env:
-      RELEASE: {name}
-      {setting}
-status: {{port: auto, path: /, http: true}}
+kind: deployment
+name: hello
+replicas: {replicas}
+node_selector: role=web
+rollout: {{min_healthy_time: 1s}}
+manifest:
+  id: hello
+  launchables:
+    server:
+      launchable_type: exec
+      command: [{program}, demo-service]
+      env:
+        RELEASE: {release}
+        {setting}
+  status: {{port: auto, path: /, http: true}}
 "
-    );
-    let file = dir.join(format!("{name}.yaml"));
-    std::fs::write(&file, &yaml).with_context(|| format!("cannot write {}", file.display()))?;
-    Ok(RcSpec::new(Manifest::parse(yaml.as_bytes())?, "role=web".parse()?))
+    ))
 }
 
-/// Returns the id of the new RC.
-async fn roll(client: &Client, from: RcId, to: RcSpec, expected: Phase) -> anyhow::Result<RcId> {
-    let mut request = RollRequest::new(from, NewRc::Create(to));
-    request.rollout.min_healthy_time = MIN_HEALTHY_TIME;
-    let id = client.start_roll(&request).await?.id;
-    let roll = follow(client, id, Some(TIME_FOR_EACH_PART)).await?;
-    say(format_args!("{}\n", account(&roll)))?;
-    ensure!(roll.status.phase == expected, "the roll is {}, and should be {expected}", roll.status.phase);
-    roll.new_rc.context("the roll has no new RC")
+fn show_edit(before: &str, after: &str) -> anyhow::Result<()> {
+    let mut changed = before.lines().zip(after.lines()).filter(|(old, new)| old != new);
+    changed.try_for_each(|(old, new)| say(format_args!("    {}  ->  {}", old.trim(), new.trim())))
+}
+
+async fn apply(client: &Client, file: PathBuf, yaml: &str, expected: ExitCode) -> anyhow::Result<()> {
+    std::fs::write(&file, yaml).with_context(|| format!("cannot write {}", file.display()))?;
+    say(format_args!("\n$ rollfarm apply -f {}", file.display()))?;
+    let code = Apply::of_file(&file, TIME_FOR_EACH_PART).run(client).await?;
+    ensure!(code == expected, "the release did not end as it should");
+    say("")?;
+    show_answers(client).await
 }
 
 /// Asks the processes themselves. Their pids show which of them a roll has touched.
@@ -89,10 +92,10 @@ async fn show_answers(client: &Client) -> anyhow::Result<()> {
 /// The objects of one kind, as soon as they are as wanted.
 async fn until<K: Kind>(client: &Client, are_as_wanted: impl Fn(&[K]) -> bool) -> anyhow::Result<Vec<K>> {
     let mut watch = client.watch::<K>(&Query::default());
-    let deadline = tokio::time::Instant::now() + TIME_FOR_EACH_PART;
+    let deadline = tokio::time::Instant::now() + TIME_FOR_EACH_PART.duration();
     loop {
         let Ok(event) = tokio::time::timeout_at(deadline, watch.next()).await else {
-            bail!("gave up after {}", humantime::format_duration(TIME_FOR_EACH_PART));
+            bail!("gave up after {TIME_FOR_EACH_PART}");
         };
         if let Event::Put { .. } = event? {
             let objects = client.list::<K>(&Query::default()).await?.items;

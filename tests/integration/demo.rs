@@ -45,6 +45,7 @@ async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
 
     let output = demo.stdout();
     let (before_v3, after_v3) = output.split_once("3. Rolling").unwrap();
+    assert!(before_v3.contains("kind: deployment") && before_v3.contains("$ rollfarm apply -f"), "{output}");
     assert!(before_v3.contains("Hello from v1") && before_v3.contains("succeeded"), "{output}");
     assert!(after_v3.contains("rolled back") && after_v3.contains("GREETING is not set"), "{output}");
     let (before, after) = (last_answers(before_v3), last_answers(after_v3));
@@ -58,7 +59,7 @@ async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
     let (_, suggestions) = output.split_once("  export ").unwrap();
     let (suggestions, _) = suggestions.split_once("\n\n").unwrap();
     let mut shell = sandbox.command("sh");
-    shell.args(["-ec", &format!("export {suggestions} --min-healthy-time 0s")]);
+    shell.args(["-ec", &format!("export {suggestions}")]);
     assert!(Process::spawn("the suggested commands", &mut shell, &sandbox).wait().await.success());
 
     demo.ctrl_c();

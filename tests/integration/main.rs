@@ -9,6 +9,7 @@ mod client;
 mod database;
 mod demo;
 mod end_to_end;
+mod examples;
 mod faults;
 mod harness;
 mod input;

@@ -15,7 +15,7 @@ fn walk_through(port: u16) -> String {
 }
 
 #[tokio::test]
-async fn the_walk_through_ends_in_a_finished_roll() {
+async fn the_walk_through_ends_in_a_third_good_release() {
     let sandbox = Sandbox::new();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let installed = Path::new(env!("CARGO_BIN_EXE_rollfarm")).parent().unwrap();
@@ -30,11 +30,14 @@ async fn the_walk_through_ends_in_a_finished_roll() {
 
     let replies: Vec<Value> =
         shell.stdout().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let [.., roll, pods] = replies.as_slice() else { panic!("too few replies: {replies:?}") };
-    assert_eq!(roll["status"]["phase"], "succeeded");
+    let [.., web, pods] = replies.as_slice() else { panic!("too few replies: {replies:?}") };
+    assert_has(&web["status"], json!({"release": 3, "phase": "succeeded"}));
     let pods = pods["items"].as_array().unwrap();
     assert_eq!(pods.len(), 3);
     for pod in pods {
-        assert_has(pod, json!({"healthy": true, "owner": {"kind": "rc", "id": roll["new_rc"]}}));
+        assert_has(
+            pod,
+            json!({"healthy": true, "owner": {"kind": "rc", "id": web["status"]["rc"], "name": "web"}}),
+        );
     }
 }

@@ -13,6 +13,13 @@ pub(super) fn parse(text: &str) -> Result<Document, Unreadable> {
     Lines { text, offset: 0, line: 1 }.build(root, 0)
 }
 
+/// Values that follow one another, as `jq` writes them.
+pub(super) fn parse_all(text: &str) -> Result<Vec<Document>, Unreadable> {
+    let mut lines = Lines { text, offset: 0, line: 1 };
+    let roots = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    roots.map(|root| lines.build(root?, 0)).collect()
+}
+
 impl From<serde_json::Error> for Unreadable {
     fn from(error: serde_json::Error) -> Self {
         Self::Syntax(error.to_string())

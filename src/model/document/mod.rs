@@ -4,6 +4,7 @@
 //! text (so `1.10` can reach a process unchanged) and each key's line (so an error can point at
 //! it). Reading one into a type is strict: an unknown field or enum value is refused by name.
 
+mod flow;
 mod json;
 mod read;
 mod yaml;
@@ -80,6 +81,43 @@ impl Document {
             0 | 1 => documents.pop().ok_or_else(|| Unreadable::Syntax("it is empty".to_owned())),
             count => {
                 Err(Unreadable::Syntax(format!("it holds {count} YAML documents, where one is expected")))
+            }
+        }
+    }
+
+    /// Every document in a file: YAML documents, JSON values one after another, or a list of either.
+    pub fn all_in(bytes: &[u8]) -> Result<Vec<Self>, Unreadable> {
+        let text = decode_text(bytes)?;
+        let documents = match json::parse_all(&text) {
+            Err(Unreadable::Syntax(_)) => yaml::parse(&text)?,
+            documents => documents?,
+        };
+        let unlisted = |document| if let Self::List(items) = document { items } else { vec![document] };
+        Ok(documents.into_iter().flat_map(unlisted).collect())
+    }
+
+    /// The line of the field with this path, or of the nearest one that holds it, or else of the first.
+    pub fn line_of(&self, field: &str) -> Option<usize> {
+        let Self::Map(entries) = self else { return None };
+        self.line_within(field).or_else(|| entries.first()?.line)
+    }
+
+    fn line_within(&self, path: &str) -> Option<usize> {
+        match self {
+            Self::Null | Self::Plain(_) | Self::Text(_) => None,
+            Self::List(items) => {
+                let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
+                items.get(index.parse::<usize>().ok()?)?.line_within(rest)
+            }
+            Self::Map(entries) => {
+                let path = path.strip_prefix('.').unwrap_or(path);
+                // A key may hold dots itself, so the longest that fits is taken.
+                let fitting =
+                    entries.iter().filter_map(|entry| Some((entry, path.strip_prefix(&entry.key)?)));
+                let (entry, rest) = fitting
+                    .filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
+                    .min_by_key(|(_, rest)| rest.len())?;
+                entry.value.line_within(rest).or(entry.line)
             }
         }
     }

@@ -77,3 +77,36 @@ fn a_merge_patch_replaces_removes_and_keeps() {
     document.merge(&Document::from(json!({"a": {"b": null, "x": {"y": null}}, "d": [3]})));
     assert_eq!(document.read::<Value>().unwrap(), json!({"a": {"c": 2, "x": {}}, "d": [3], "e": "kept"}));
 }
+
+#[test]
+fn flow_yaml_keeps_what_was_typed_and_what_was_quoted() {
+    let typed = "n: [1.10, 0755, yes, True, -1, +3, 1e3, '1', 'null', '', a b, 'a, b]', -, ---, a#b, a:b]\n\
+                 '<<': [~, {}, [], \"\\e\\t\\r\\n\\x85\\u2028\\ufeff\\\"\\\\ é \"]";
+    let before = yaml(typed).unwrap();
+    let after = yaml(&before.to_flow_yaml()).unwrap();
+    assert_eq!(after.read::<Value>(), before.read::<Value>());
+    let texts = |document: &Document| document.get("n").unwrap().read::<Vec<String>>().unwrap();
+    assert_eq!(texts(&after), texts(&before));
+}
+
+#[test]
+fn several_documents_are_read_from_yaml_from_json_and_from_a_list() {
+    let texts = [
+        "a: 1\n---\na: 2\n---\n",
+        "{\"a\": 1}\n\n{\"a\": 2}",
+        "[{\"a\": 1},\n\n{\"a\": 2}]",
+        "{a: 1}\n---\n{a: 2}",
+    ];
+    for text in texts {
+        let documents = Document::all_in(text.as_bytes()).unwrap();
+        let lines: Vec<_> = documents.iter().map(|document| document.line_of("a")).collect();
+        assert_eq!(lines, [Some(1), Some(3)], "{text}");
+    }
+}
+
+#[test]
+fn the_line_of_a_field_is_that_of_the_nearest_key_that_exists() {
+    let document = yaml("a: 1\nb:\n  c: 2\n  c.d:\n    - x: 1\n    - x: 2").unwrap();
+    let lines = ["b.c", "b.c.d[1].x", "b.missing", "missing", ""].map(|field| document.line_of(field));
+    assert_eq!(lines, [3, 6, 2, 1, 1].map(Some));
+}

@@ -1,5 +1,6 @@
 //! The client commands, run as a user runs them.
 
+mod apply;
 mod connecting;
 mod failover;
 mod objects;
