@@ -23,6 +23,7 @@ async fn the_walk_through_ends_in_a_third_good_release() {
     bash.args(["-euo", "pipefail", "-c", &walk_through(port)])
         .env("PATH", format!("{}:{}", installed.display(), std::env::var("PATH").unwrap()))
         .env("ROLLFARM_LISTEN", format!("127.0.0.1:{port}"))
+        .env("ROLLFARM_SERVER", format!("http://127.0.0.1:{port}"))
         .env("ROLLFARM_DATA_DIR", sandbox.path().join("server"));
 
     let mut shell = Process::spawn("walk-through", &mut bash, &sandbox);

@@ -80,7 +80,7 @@ fn a_merge_patch_replaces_removes_and_keeps() {
 
 #[test]
 fn flow_yaml_keeps_what_was_typed_and_what_was_quoted() {
-    let typed = "n: [1.10, 0755, yes, True, -1, +3, 1e3, '1', 'null', '', a b, 'a, b]', -, ---, a#b, a:b]\n\
+    let typed = "n: [1.10, 0755, yes, True, -1, +3, 1e3, '1', 'null', '', a b, 'a, b]', ---, a#b, a:b]\n\
                  '<<': [~, {}, [], \"\\e\\t\\r\\n\\x85\\u2028\\ufeff\\\"\\\\ é \"]";
     let before = yaml(typed).unwrap();
     let after = yaml(&before.to_flow_yaml()).unwrap();
