@@ -35,7 +35,8 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<ClosedPipe>() {
         return ExitCode::SUCCESS;
     }
-    note(format_args!("error: {error:#}"));
+    // The server's advice names its query parameter, which here is an option.
+    note(format!("error: {error:#}").replace("?force=true", "--force"));
     let Some(error) = error.downcast_ref::<client::Error>() else { return ExitCode::FAILURE };
     if let Some(problem) = error.problem() {
         for fault in problem.errors.iter().filter(|fault| !problem.detail.contains(&fault.message)) {

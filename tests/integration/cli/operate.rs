@@ -221,7 +221,7 @@ async fn delete_checks_every_name_first_and_needs_force_to_stop_pods() {
 
     let ran = shell.run("delete deployments idle web").await.exits(1);
     assert_eq!(ran.stdout, "Deleted deployment idle.\n");
-    assert_has(&ran.stderr, &["force"]);
+    assert_has(&ran.stderr, &["--force"]);
     shell.ok("delete deployment web --force").await;
     server.until_gone("/v1/pods/n1/web").await;
     assert_has(&shell.ok("status").await, &["no deployments"]);
