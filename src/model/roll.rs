@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 
 use super::text::display_as_on_the_wire;
 use super::{
-    App, Cause, Counts, Facets, FieldError, Fleet, Kind, Labels, Memo, Meta, NodeName, Now, Parent, RcId,
-    RcSpec, Reason, Record, Revision, RollId, Rollout, Span, Stored, Time,
+    Amount, App, Cause, Counts, Facets, FieldError, Fleet, Kind, Labels, Memo, Meta, NodeName, Now, Parent,
+    RcId, RcSpec, Reason, Record, Revision, RollId, Rollout, Span, Stored, Time,
 };
 
 /// Moves pods from an old RC to a new one without going below a floor of healthy pods.
@@ -237,6 +237,12 @@ impl Roll {
     pub(crate) fn check(&self) -> Result<(), FieldError> {
         super::rc::check_replicas(self.replicas)?;
         self.labels.check_count("labels")?;
+        if self.size() == 0 && matches!(self.rollout.minimum_replicas, Amount::Count(1..)) {
+            return Err(FieldError::new(
+                "minimum_replicas",
+                "a roll to no pods can keep no floor: lower it to 0",
+            ));
+        }
         let start = self.memo.start;
         self.rollout.check(self.size(), start.old_replicas > 0 && start.total() <= self.size())
     }

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::release_checks;
 use super::world::World;
 use crate::model::{
-    Amount, Fleet, Node, Phase, Pod, PodState, Rc, RcId, ReasonCode, Record, Roll, Scheduling, Txn,
+    Amount, DaemonSet, Deployment, Fleet, Node, Phase, Pod, PodState, Rc, RcId, ReasonCode, Record, Roll,
+    Scheduling, Txn,
 };
 use crate::plan::Controller;
 
-type Verdict = Result<(), String>;
+pub(super) type Verdict = Result<(), String>;
 
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
@@ -19,12 +21,22 @@ macro_rules! require {
     };
 }
 
+pub(super) use require;
+
 /// How often each thing worth seeing happened.
 #[derive(Debug, Default)]
 pub(super) struct Tally(BTreeMap<String, u64>);
 
 impl Tally {
-    pub const EXPECTED: [&str; 12] = [
+    pub const EXPECTED: [&str; 20] = [
+        "a step within a stage",
+        "a step into the next domain",
+        "roll superseded",
+        "roll holding",
+        "deployment succeeded",
+        "deployment rolled_back",
+        "daemon_set succeeded",
+        "daemon_set rolled_back",
         "a refused step",
         "a late report",
         "a stop at the very floor",
@@ -52,7 +64,7 @@ impl Tally {
     }
 }
 
-fn wanted<'a>(fleet: &'a Fleet, rcs: &'a [RcId]) -> impl Iterator<Item = &'a Arc<Pod>> {
+pub(super) fn wanted<'a>(fleet: &'a Fleet, rcs: &'a [RcId]) -> impl Iterator<Item = &'a Arc<Pod>> {
     let is_ours = |pod: &Pod| pod.rc().is_some_and(|rc| rcs.contains(&rc));
     fleet
         .pods
@@ -60,40 +72,64 @@ fn wanted<'a>(fleet: &'a Fleet, rcs: &'a [RcId]) -> impl Iterator<Item = &'a Arc
         .filter(move |pod| pod.intent.is_some() && is_ours(pod) && fleet.nodes.contains_key(&pod.node))
 }
 
-fn share(amount: Amount, size: u32) -> f64 {
+pub(super) fn share(amount: Amount, size: u32) -> f64 {
     match amount {
         Amount::Count(count) => count.into(),
         Amount::Percent(percent) => f64::from(size * u32::from(percent)) / 100.0,
     }
 }
 
-fn size_of_roll(roll: &Roll) -> u32 {
+/// A daemon set's is as its planner could know it, from `view`.
+fn size_of_roll(roll: &Roll, view: &Fleet) -> u32 {
+    let target =
+        &view.rcs[&if roll.status.phase == Phase::RollingBack { roll.old_rc } else { roll.new_rc }.unwrap()];
+    if target.is_daemon() {
+        let rcs: Vec<_> = roll.rcs().collect();
+        let nodes =
+            view.nodes.values().filter(|node| release_checks::is_within_reach(view, node, target, &rcs));
+        return nodes.filter(|node| node.is_ready() || !roll.memo.skipped.contains(&node.name)).count()
+            as u32;
+    }
     let start = roll.memo.start.old_replicas + roll.memo.start.new_replicas;
     if roll.leave_old && start > roll.replicas { start } else { roll.replicas }
 }
 
-fn floor_of_roll(roll: &Roll) -> u32 {
+fn floor_of_roll(roll: &Roll, size: u32) -> u32 {
     let room = |size: u32| if share(roll.rollout.max_surge, size) > 0.0 { size } else { size.max(1) - 1 };
-    let (size, start) = (size_of_roll(roll), roll.memo.start);
     let floor = match roll.rollout.minimum_replicas {
+        _ if size == 0 => 0,
         Amount::Count(count) => count,
         percent @ Amount::Percent(_) => room(size).min(share(percent, size).ceil() as u32),
     };
-    match roll.status.phase {
-        Phase::RollingBack => floor.min(start.healthy).min(room(start.old_replicas + start.new_replicas)),
-        _ => floor,
+    let start = roll.memo.start;
+    let size_back = if roll.owner.is_some() { size } else { start.old_replicas + start.new_replicas };
+    if roll.status.phase == Phase::RollingBack {
+        floor.min(start.healthy).min(room(size_back))
+    } else {
+        floor
     }
+}
+
+pub(super) fn is_standing_in(fleet: &Fleet, pod: &Pod) -> bool {
+    let replaced =
+        pod.memo.replaces.as_ref().and_then(|(node, serial)| Some((fleet.pod(node, &pod.app)?, serial)));
+    replaced.is_some_and(|(old, serial)| old.intent.as_ref().is_some_and(|intent| intent.serial == *serial))
 }
 
 /// Judges a step that has just been committed on top of `before`, and was planned from `view`.
 pub(super) fn step(world: &mut World, controller: &Controller, view: &Fleet, before: &Fleet) -> Verdict {
     let after = world.database.fleet.clone();
     let (rcs, floor, roll) = match controller {
-        Controller::Rc(id) => (vec![*id], before.rcs[id].spec.replicas, None),
-        Controller::Roll(id) => {
-            (before.rolls[id].rcs().collect(), floor_of_roll(&before.rolls[id]), Some(&before.rolls[id]))
+        Controller::Rc(id) => {
+            (vec![*id], if before.rcs[id].is_daemon() { 0 } else { before.rcs[id].spec.replicas }, None)
         }
+        Controller::Roll(id) => (
+            before.rolls[id].rcs().collect(),
+            floor_of_roll(&before.rolls[id], size_of_roll(&before.rolls[id], view)),
+            Some(&before.rolls[id]),
+        ),
     };
+    let is_daemon = before.rcs[&rcs[0]].is_daemon();
     for rc in &rcs {
         require!(
             Controller::of(&before.rcs[rc]) == *controller,
@@ -106,6 +142,13 @@ pub(super) fn step(world: &mut World, controller: &Controller, view: &Fleet, bef
         before.pods.values().filter(|pod| pod.intent.is_some()).filter(is_displaced).collect();
     for pod in &displaced {
         require!(rcs.contains(&pod.rc().unwrap()), "ownership: {controller} took the pod on {}", pod.node);
+        let is_rightly_there =
+            view.nodes[&pod.node].matches(&view.rcs[&pod.rc().unwrap()].spec.node_selector);
+        require!(
+            !(is_daemon && roll.is_none() && is_rightly_there),
+            "floor: a daemon set stopped its pod on {}",
+            pod.node
+        );
     }
 
     let healthy = wanted(&after, &rcs).filter(|pod| pod.healthy).count() as u32;
@@ -120,13 +163,20 @@ pub(super) fn step(world: &mut World, controller: &Controller, view: &Fleet, bef
     {
         let node = &before.nodes[&pod.node];
         let fits = node.matches(&before.rcs[&pod.rc().unwrap()].spec.node_selector);
-        require!(is_open(node) && fits, "placement: {controller} added a pod on {}", pod.node);
+        require!(
+            (is_open(node) || (is_daemon && node.is_ready())) && fits,
+            "placement: {controller} added a pod on {}",
+            pod.node
+        );
     }
     let Some(roll) = roll else { return Ok(()) };
-    surge(world, roll, &rcs, before, &after)?;
+    release_checks::narrowing(world, roll, size_of_roll(roll, view), view, before)?;
+    if !is_daemon {
+        surge(world, roll, &rcs, before, &after)?;
+    }
     match after.rolls[&roll.id].status.phase {
         Phase::Succeeded => success(world, roll, view, &after),
-        Phase::RolledBack => {
+        Phase::RolledBack if roll.owner.is_none() => {
             let counts = [roll.old_rc, roll.new_rc].map(|rc| after.rcs[&rc.unwrap()].spec.replicas);
             let start = roll.memo.start;
             require!(counts == [start.old_replicas, start.new_replicas], "rollback: it ended at {counts:?}");
@@ -142,21 +192,15 @@ fn is_open(node: &Node) -> bool {
 
 /// A pod that is being replaced and its replacement count as one.
 fn surge(world: &mut World, roll: &Roll, rcs: &[RcId], before: &Fleet, after: &Fleet) -> Verdict {
-    let is_standing_in = |pod: &Pod| {
-        let replaced =
-            pod.memo.replaces.as_ref().and_then(|(node, serial)| Some((after.pod(node, &pod.app)?, serial)));
-        replaced
-            .is_some_and(|(old, serial)| old.intent.as_ref().is_some_and(|intent| intent.serial == *serial))
-    };
-    let total = wanted(after, rcs).filter(|pod| !is_standing_in(pod)).count() as u32;
+    let total = wanted(after, rcs).filter(|pod| !is_standing_in(after, pod)).count() as u32;
     if roll.status.phase == Phase::Paused || wanted(after, rcs).count() <= wanted(before, rcs).count() {
         return Ok(());
     }
     let at_start = roll.memo.start.old_replicas + roll.memo.start.new_replicas;
-    let size = if roll.status.phase == Phase::RollingBack { at_start } else { size_of_roll(roll) };
+    let size = if roll.status.phase == Phase::RollingBack { at_start } else { size_of_roll(roll, before) };
     let surge = share(roll.rollout.max_surge, size).ceil() as u32;
     let most = size.max(roll.memo.base) + surge;
-    let has_grown = total > wanted(before, rcs).filter(|pod| !is_standing_in(pod)).count() as u32;
+    let has_grown = total > wanted(before, rcs).filter(|pod| !is_standing_in(after, pod)).count() as u32;
     require!(total <= most || !has_grown, "surge: the roll grew to {total} pods, past {most}");
     if surge > 0 && total == most {
         world.tally.note("a full surge");
@@ -175,22 +219,25 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
     let lost_since = wanted(after, &new).filter(is_ever_lost).count();
     let down = wanted(after, &new).filter(|pod| !pod.healthy && is_reachable(pod)).count();
     let deleted_since = view.nodes.keys().filter(|node| !after.nodes.contains_key(*node)).count();
-    require!(
-        placed + deleted_since >= roll.replicas as usize,
-        "success: only {placed} of {} pods are placed",
-        roll.replicas
-    );
+    let (target, rcs) = (&view.rcs[&new[0]], roll.rcs().collect::<Vec<_>>());
+    let within_reach = view
+        .nodes
+        .values()
+        .filter(|node| node.is_ready() && release_checks::is_within_reach(view, node, target, &rcs));
+    let replicas = if target.is_daemon() { within_reach.count() } else { roll.replicas as usize };
+    require!(placed + deleted_since >= replicas, "success: only {placed} of {replicas} pods are placed");
     // The failures that were tolerated stay so, even if the limit has been lowered since.
     let tolerated = after.rolls[&roll.id].memo.tolerated.len();
-    let being_replaced = placed.saturating_sub(roll.replicas as usize);
+    let being_replaced = if target.is_daemon() { 0 } else { placed.saturating_sub(replicas) };
     require!(down <= tolerated + being_replaced + lost_since, "success: {down} new pods are down");
 
     let runs = wanted(after, &new).any(|pod| pod.healthy);
-    require!(runs || roll.replicas == 0, "success: the new version runs nowhere");
+    require!(runs || replicas == 0, "success: the new version runs nowhere");
 
-    let old_sha = &view.rcs[&roll.old_rc.unwrap()].status.manifest_sha;
+    let is_old = |sha| rcs[1..].iter().any(|rc| view.rcs[rc].status.manifest_sha == sha);
     for agent in &world.agents {
-        let Some(process) = agent.process.as_ref().filter(|process| process.intent.sha == *old_sha) else {
+        let Some(process) = agent.process.as_ref().filter(|process| is_old(process.intent.sha.clone()))
+        else {
             continue;
         };
         let Some(pod) = view.pod(&agent.name, &world.app) else {
@@ -199,7 +246,7 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
             require!(!is_known || is_newer, "success: an old process still runs on {}", agent.name);
             continue;
         };
-        let was_ours = pod.rc() == roll.old_rc;
+        let was_ours = pod.rc().is_some_and(|rc| rcs[1..].contains(&rc));
         let is_unwanted = pod.intent.is_none()
             || after
                 .pod(&pod.node, &pod.app)
@@ -215,6 +262,8 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
 
 /// Once nothing more happens, each object has its wish or a reason that is true.
 pub(super) fn at_rest(world: &mut World) -> Verdict {
+    release_checks::at_rest::<Deployment>(world)?;
+    release_checks::at_rest::<DaemonSet>(world)?;
     let fleet = &world.database.fleet;
     let silent = fleet
         .nodes
@@ -224,7 +273,9 @@ pub(super) fn at_rest(world: &mut World) -> Verdict {
     let is_braked = silent >= 3 && silent * 3 > fleet.nodes.len();
     for roll in fleet.rolls.values() {
         let (phase, code) = (roll.status.phase, roll.status.reason.as_ref().map(|reason| reason.code));
-        let is_waiting_rightly = phase == Phase::Paused || (is_braked && code == Some(ReasonCode::Brake));
+        let is_waiting_rightly = phase == Phase::Paused
+            || (is_braked && code == Some(ReasonCode::Brake))
+            || release_checks::may_rest(fleet, roll, code);
         require!(
             phase.is_finished() || is_waiting_rightly,
             "settling: a roll stays {phase} with {:?}",
@@ -273,6 +324,9 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
 
     counts_agree
         && match code {
+            _ if rc.is_daemon() && rc.status.roll.is_none() => {
+                release_checks::is_true_of_daemon(fleet, rc, code)
+            }
             None => {
                 let is_right = |pod: &Pod| {
                     pod.healthy

@@ -10,6 +10,8 @@
 mod agent;
 mod checks;
 mod operator;
+mod release_checks;
+mod releaser;
 mod world;
 
 use self::world::{Plant, World};

@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::agent::{Agent, Nature};
 use super::world::{Event, World};
 use crate::model::{
-    Amount, Labels, NewRc, Node, NodeSpec, OnFailure, Rc, RcSpec, RescheduleAfter, RollAction, RollRequest,
-    Rollout, Scheduling, Selector, Span, Stored, Txn,
+    Amount, DaemonSet, Deployment, Hold, Labels, NewRc, Node, NodeSpec, OnFailure, Rc, RcSpec,
+    RescheduleAfter, RollAction, RollRequest, Rollout, Scheduling, Selector, Span, Stage, Stored, Txn,
 };
 use crate::plan::{self, tests::spec};
 
@@ -30,13 +30,21 @@ pub(super) struct Habits {
     meddlings: Vec<fn(&mut World) -> Option<()>>,
     /// The percentage of messages that are slow.
     pub slowness: u8,
+    /// What the run starts with: an RC, a deployment or a daemon set.
+    first: usize,
     pub budget: usize,
     pub agents_confirm: bool,
 }
 
 impl Habits {
     pub fn draw(rng: &mut Rng) -> Self {
-        let optional: [fn(&mut World) -> Option<()>; 14] = [
+        let optional: [fn(&mut World) -> Option<()>; 20] = [
+            World::act_on_roll,
+            World::toggle_freeze,
+            World::steer::<Deployment>,
+            World::steer::<DaemonSet>,
+            World::apply_deployment,
+            World::apply_daemon_set,
             World::act_on_roll,
             World::edit_roll,
             World::edit_rc,
@@ -53,9 +61,13 @@ impl Habits {
             World::go_away,
         ];
         let mut meddlings: Vec<_> = optional.into_iter().filter(|_| rng.bool()).collect();
-        meddlings.extend([World::start_roll as fn(&mut World) -> Option<()>; 2]);
+        let first = rng.usize(..3);
+        let changes_version: [fn(&mut World) -> Option<()>; 3] =
+            [World::start_roll, World::apply_deployment, World::apply_daemon_set];
+        meddlings.extend([changes_version[first]; 3]);
         Self {
             meddlings,
+            first,
             agents_confirm: rng.bool(),
             slowness: [0, 5, 30][rng.usize(..3)],
             budget: [1, 3, 1000, 1000][rng.usize(..4)],
@@ -74,8 +86,17 @@ impl World {
             node_selector: Selector::all(),
             ..self.any_spec()
         };
-        let rc = Rc::new(self.id().into(), RcSpec { replicas: first.replicas.max(1), ..first }, self.now.at);
-        self.create(rc);
+        let first = RcSpec { replicas: first.replicas.max(1), ..first };
+        let rollout =
+            Rollout { minimum_replicas: Amount::Percent(self.pick(&[0, 50, 75])), ..self.any_rollout() };
+        match self.habits.first {
+            0 => {
+                let rc = Rc::new(self.id().into(), first, self.now.at);
+                self.create(rc);
+            }
+            1 => self.deploy(first, rollout).unwrap(),
+            _ => self.spread_daemon(first, rollout).unwrap(),
+        }
 
         let mut at = Span::from_secs(self.rng.i64(0..12));
         for _ in 0..self.rng.u32(2..20) {
@@ -95,11 +116,11 @@ impl World {
         choices[self.rng.usize(..choices.len())].clone()
     }
 
-    fn seconds(&mut self, choices: &[i64]) -> Span {
+    pub fn seconds(&mut self, choices: &[i64]) -> Span {
         Span::from_secs(self.pick(choices))
     }
 
-    fn id(&mut self) -> Uuid {
+    pub fn id(&mut self) -> Uuid {
         Uuid::from_u128(self.rng.u128(..))
     }
 
@@ -129,7 +150,7 @@ impl World {
         if self.rng.bool() { Amount::Count(self.pick(counts)) } else { Amount::Percent(self.pick(percents)) }
     }
 
-    fn any_spec(&mut self) -> RcSpec {
+    pub fn any_spec(&mut self) -> RcSpec {
         let waits = [0, 5, 30, 300].map(|seconds| RescheduleAfter::Wait(Span::from_secs(seconds)));
         RcSpec {
             node_selector: self.pick(&SELECTORS),
@@ -140,7 +161,7 @@ impl World {
         }
     }
 
-    fn any_rollout(&mut self) -> Rollout {
+    pub fn any_rollout(&mut self) -> Rollout {
         Rollout {
             minimum_replicas: self.any_amount(&[0, 1, 2, 3, 4], &[50, 75, 100]),
             max_surge: self.any_amount(&[0, 0, 1, 2], &[0, 0, 25]),
@@ -150,8 +171,14 @@ impl World {
             progress_deadline: self.seconds(&[15, 60]),
             max_failures: self.any_amount(&[0, 0, 1, 2], &[0, 0, 30]),
             on_failure: self.pick(&[OnFailure::Rollback, OnFailure::Rollback, OnFailure::Pause]),
-            ..Rollout::default()
+            stages: (0..self.pick(&[0, 0, 1, 2])).map(|index| self.any_stage(index)).collect(),
+            domain: "zone".parse().ok().filter(|_| self.rng.u8(..3) == 0),
         }
+    }
+
+    fn any_stage(&mut self, index: u8) -> Stage {
+        let hold = if self.rng.u8(..4) == 0 { Hold::Manual } else { Hold::For(self.seconds(&[0, 3, 100])) };
+        Stage { replicas: self.any_amount(&[u32::from(index) + 1], &[25 + index * 75]), hold }
     }
 
     fn any_labels(&mut self) -> Labels {
@@ -160,7 +187,8 @@ impl World {
     }
 
     fn start_roll(&mut self) -> Option<()> {
-        let old = self.any::<Rc>(|rc| rc.status.roll.is_none() && rc.spec.replicas > 0)?;
+        let old =
+            self.any::<Rc>(|rc| rc.owner.is_none() && rc.status.roll.is_none() && rc.spec.replicas > 0)?;
         let existing =
             self.any::<Rc>(|rc| rc.status.roll.is_none() && rc.id != old.id).filter(|_| self.rng.bool());
         let new_rc = existing.map_or_else(|| NewRc::Create(self.any_spec()), |rc| NewRc::Existing(rc.id));
@@ -179,13 +207,14 @@ impl World {
     fn act_on_roll(&mut self) -> Option<()> {
         use RollAction::*;
         let roll = self.any::<crate::model::Roll>(|roll| !roll.status.phase.is_finished())?;
-        let action = self.pick(&[Pause, Resume, Resume, Rollback, Cancel]);
+        let action = self.pick(&[Pause, Resume, Resume, Promote, Promote, Rollback, Cancel]);
         self.write(plan::roll::act(&self.database.fleet, &roll, action, None, self.now).ok()?);
         Some(())
     }
 
     fn edit_roll(&mut self) -> Option<()> {
-        let before = self.any::<crate::model::Roll>(|roll| !roll.status.phase.is_finished())?;
+        let before =
+            self.any::<crate::model::Roll>(|roll| roll.owner.is_none() && !roll.status.phase.is_finished())?;
         let mut roll = Arc::unwrap_or_clone(before.clone());
         if self.rng.bool() {
             roll.replicas = self.any_count();
@@ -203,7 +232,7 @@ impl World {
     }
 
     fn edit_rc(&mut self) -> Option<()> {
-        let before = self.any::<Rc>(|_| true)?;
+        let before = self.any::<Rc>(|rc| rc.owner.is_none())?;
         let (mut rc, is_free) = (Rc::clone(&before), before.status.roll.is_none());
         match self.rng.u8(..6) {
             0 => rc.spec.node_selector = self.pick(&SELECTORS),

@@ -1,0 +1,124 @@
+//! The wishes of a run that are about deployments, daemon sets and freezes.
+
+use super::world::World;
+use crate::model::{
+    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Freeze, FreezeSpec, Labels, Meta,
+    Name, RcSpec, Releasing, Rollout, Txn,
+};
+use crate::plan::release::{self, Order};
+
+/// One name for each kind, so that wishes pile up on each other.
+fn name() -> Name {
+    "web".parse().unwrap()
+}
+
+impl World {
+    fn order<M: Releasing>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
+        let (name, ids) = (name(), (self.id().into(), self.id().into()));
+        self.trace(|| format!("{cause} {} {}", M::NAME, serde_json::json!(spec)));
+        let order = Order::<M> { name: &name, spec, cause, actor: "simulator", ids, now: self.now };
+        self.write(release::apply(&self.database.fleet, order).ok()?);
+        Some(())
+    }
+
+    /// Changes some of the fields of `present`, or makes up a whole wish.
+    fn any_wish(&mut self, present: Option<(RcSpec, Rollout)>) -> (RcSpec, Rollout) {
+        let (fresh, fresh_rollout) = (self.any_spec(), self.any_rollout());
+        let Some((mut rc, mut rollout)) = present else { return (fresh, fresh_rollout) };
+        let mut sometimes = |out_of: u8| self.rng.u8(..out_of) == 0;
+        if !sometimes(3) {
+            rc.manifest = fresh.manifest;
+        }
+        if sometimes(5) {
+            rc.node_selector = fresh.node_selector;
+        }
+        if sometimes(3) {
+            rc.replicas = fresh.replicas;
+        }
+        if sometimes(3) {
+            rollout = fresh_rollout;
+        }
+        rc.disabled = sometimes(10);
+        (rc, rollout)
+    }
+
+    fn present<M: Releasing>(&self) -> Option<(RcSpec, Rollout)> {
+        self.database
+            .fleet
+            .get::<M>(&name())
+            .map(|object| M::wish(object.spec()))
+            .map(|wish| (wish.rc, wish.rollout))
+    }
+
+    pub fn deploy(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {
+        let RcSpec {
+            manifest, node_selector, replicas, pod_labels, spread_by, reschedule_after, labels, ..
+        } = rc;
+        let spec = DeploymentSpec {
+            manifest,
+            node_selector,
+            pod_labels,
+            replicas,
+            spread_by,
+            reschedule_after,
+            rollout,
+            labels,
+        };
+        self.order::<Deployment>(spec, Cause::Apply)
+    }
+
+    pub fn spread_daemon(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {
+        let RcSpec { manifest, node_selector, pod_labels, disabled, labels, .. } = rc;
+        let rollout = Rollout { max_surge: Amount::Count(0), ..rollout };
+        self.order::<DaemonSet>(
+            DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels },
+            Cause::Apply,
+        )
+    }
+
+    pub fn apply_deployment(&mut self) -> Option<()> {
+        let (rc, rollout) = self.any_wish(self.present::<Deployment>());
+        self.deploy(rc, rollout)
+    }
+
+    pub fn apply_daemon_set(&mut self) -> Option<()> {
+        let (rc, rollout) = self.any_wish(self.present::<DaemonSet>());
+        self.spread_daemon(rc, rollout)
+    }
+
+    /// Rolls back, retries, restarts or deletes.
+    pub fn steer<M: Releasing>(&mut self) -> Option<()> {
+        let object = self.database.fleet.get::<M>(&name())?.clone();
+        match self.rng.u8(..7) {
+            0..3 => self.order::<M>(
+                release::recall(&self.database.fleet, object.as_ref(), None).ok()?,
+                Cause::Rollback,
+            ),
+            3..5 => self.order::<M>(object.spec().clone(), Cause::Retry),
+            5 => self.order::<M>(object.spec().clone(), Cause::Restart),
+            _ => {
+                self.write(release::deletion(&self.database.fleet, &object, self.now));
+                Some(())
+            }
+        }
+    }
+
+    pub fn toggle_freeze(&mut self) -> Option<()> {
+        let (until, mut txn) =
+            (self.rng.bool().then(|| self.now.at + self.seconds(&[5, 200])), Txn::default());
+        match self.database.fleet.freezes.get(&name()) {
+            Some(freeze) => txn.delete(freeze),
+            None => {
+                let spec = FreezeSpec {
+                    apps: vec!["w*".to_owned()],
+                    until,
+                    message: None,
+                    labels: Labels::default(),
+                };
+                txn.put(None, Freeze { name: name(), spec, meta: Meta::new(self.now.at) });
+            }
+        }
+        self.write(txn);
+        Some(())
+    }
+}
