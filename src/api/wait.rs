@@ -118,6 +118,7 @@ fn standing<M: Releasable>(fleet: &Fleet, object: &M, version: Version) -> Stand
     let is_settled =
         status.reason.as_ref().is_none_or(|reason| is_daemon && matches!(reason.code, ReasonCode::NodeLost));
     let is_healthy = status.observed_version >= version.0
+        && (counts.healthy > 0 || !is_daemon)
         && (is_settled || (counts.healthy, counts.current) == (counts.desired, counts.desired));
     let has_succeeded = match phase {
         Phase::Succeeded => (is_own || is_healthy).then_some(true),

@@ -1,6 +1,6 @@
 //! Saying what holds up a node's drain. The moves themselves are its pods' controllers'.
 
-use crate::model::{Fleet, Node, OwnerKind, Pod, Reason, ReasonCode, Txn};
+use crate::model::{Fleet, Node, OwnerKind, Pod, Rc, Reason, ReasonCode, Txn};
 
 /// The reason that a ready node should have.
 pub(crate) fn reason(fleet: &Fleet, node: &Node) -> Option<Reason> {
@@ -10,26 +10,39 @@ pub(crate) fn reason(fleet: &Fleet, node: &Node) -> Option<Reason> {
     let left: Vec<_> = fleet.pods_on(&node.name).filter(|pod| node.is_draining() && !stays(pod)).collect();
     let first = left.iter().min_by_key(|pod| pod.intent.is_none())?;
     let rc = first.rc().and_then(|id| fleet.rcs.get(&id)).filter(|_| first.intent.is_some());
-    let why = match rc {
-        None => "It has been told to stop, and has yet to exit.".to_owned(),
-        Some(rc) => {
-            let of_roll = rc
-                .status
-                .roll
-                .and_then(|roll| fleet.rolls.get(&roll))
-                .and_then(|roll| roll.status.reason.as_ref());
-            match of_roll.or(rc.status.reason.as_ref()) {
-                Some(reason) => format!(
-                    "It stops once its replacement is healthy; {} says: {}",
-                    rc.as_owner(),
-                    reason.message
-                ),
-                None => "It stops once its replacement is healthy.".to_owned(),
-            }
-        }
-    };
+    let why = rc.map_or_else(
+        || "It has been told to stop, and has yet to exit.".to_owned(),
+        |rc| holdup(fleet, rc, first),
+    );
     let more = super::explain::and_more(left.len() - 1);
     Some(Reason::new(ReasonCode::Draining, format!("The drain waits for {}{more}. {why}", first.app)))
+}
+
+fn holdup(fleet: &Fleet, rc: &Rc, pod: &Pod) -> String {
+    const RULE: &str = "It stops once its replacement is healthy";
+    if rc.status.roll.is_none() {
+        let says =
+            rc.status.reason.as_ref().map(|reason| format!("; {} says: {}", rc.as_owner(), reason.message));
+        return format!("{RULE}{}", says.as_deref().unwrap_or("."));
+    }
+    // A roll's own reason is about the roll, which may be waiting for something else entirely.
+    let this = pod.intent.as_ref().map(|intent| (pod.node.clone(), intent.serial));
+    match fleet.pods_of_app(&pod.app).find(|other| other.intent.is_some() && other.memo.replaces == this) {
+        Some(new) => {
+            let state = new
+                .status
+                .reason
+                .as_ref()
+                .map_or("it is healthy, and waits for min_healthy_time and the floor", |reason| {
+                    &reason.message
+                });
+            format!("{RULE}; on {}, {state}.", new.node)
+        }
+        None => format!(
+            "{RULE}, which needs an open node that matches {} and has no {}. Add or open one.",
+            rc.spec.node_selector, pod.app
+        ),
+    }
 }
 
 /// One transaction for each draining node whose reason is out of date.

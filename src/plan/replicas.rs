@@ -4,13 +4,22 @@ use std::sync::Arc;
 
 use super::crew::{Condition, Crew, Group, Leaving, Member};
 use super::{Context, Plan, brake, explain, repair};
-use crate::model::{Fleet, Pod, Rc, Reason, ReasonCode, Span, Time, Txn};
+use crate::model::{Fleet, Guard, Pod, Rc, RcId, Reason, ReasonCode, Span, Time, Txn};
 
 const ONLY: Group = 0;
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
     let mut rc = Rc::clone(before);
-    let mut crew = Crew::gather(context, vec![before], rc.spec.replicas, Span::ZERO);
+    // A release that stopped halfway leaves a deployment several RCs, and they have one floor.
+    let deployment = rc.owner.as_ref().and_then(|parent| context.fleet.deployments.get(&parent.name));
+    let siblings: Vec<RcId> =
+        deployment.iter().flat_map(|one| &one.history.rcs).copied().filter(|id| *id != rc.id).collect();
+    let they_want: u32 =
+        siblings.iter().filter_map(|id| context.fleet.rcs.get(id)).map(|rc| rc.spec.replicas).sum();
+    let they_have =
+        (siblings.iter().flat_map(|id| context.fleet.pods_of(*id)).filter(|pod| pod.healthy).count() as u32)
+            .min(they_want);
+    let mut crew = Crew::gather(context, vec![before], rc.spec.replicas + they_want - they_have, Span::ZERO);
     if !rc.spec.disabled {
         repair::retire_replaced(&mut crew);
         repair::resize(&mut crew, ONLY, rc.spec.replicas);
@@ -18,7 +27,14 @@ pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
     }
     rc.status.reason = blocker(&crew, &rc);
     observe(&mut rc, &crew, ONLY);
-    Plan { wake_at: crew.wake_at, txn: crew.into_txn(vec![Some(rc)]) }
+    let of_siblings = (they_have > 0 && crew.moves() > 0).then(|| Guard::Healthy {
+        app: crew.app.clone(),
+        owners: siblings,
+        at_least: they_have,
+    });
+    let mut plan = Plan { wake_at: crew.wake_at, txn: crew.into_txn(vec![Some(rc)]) };
+    plan.txn.guards.extend(of_siblings);
+    plan
 }
 
 /// Deletes an RC and stops all its pods at once. No floor applies.
@@ -83,6 +99,10 @@ fn blocker(crew: &Crew<'_>, rc: &Rc) -> Option<Reason> {
             None => return Some(explain::waiting_on(member, others)),
         };
         return Some(explain::then(explain::waiting_on(member, others), &next));
+    }
+    if current > wanted as usize {
+        let message = "Its surplus pods stay while those of its deployment's other versions are down. Mend those, or start a release.";
+        return Some(Reason::new(ReasonCode::Floor, message));
     }
     explain::exits(crew.stopping.keys().copied())
 }

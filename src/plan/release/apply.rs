@@ -181,6 +181,10 @@ impl Change<'_> {
                 (roll.replicas, roll.memo.start.old_replicas, roll.memo.base) =
                     (wanted, wanted, roll.memo.base.min(wanted));
             }
+            // A roll that is paused or frozen keeps its RCs at their counts, so lowering those lets it shrink too.
+            if is_scaled && rcs.iter().map(|rc| rc.spec.replicas).sum::<u32>() > wanted {
+                share_out(&mut rcs, status.rc, wanted, now);
+            }
             if roll != **before {
                 roll.meta.touch(now);
             }
@@ -274,16 +278,19 @@ impl Change<'_> {
     }
 }
 
-/// Growth goes to the main RC. After a release that stopped halfway there are others, and they shrink first.
+/// Growth goes to the main RC. If there are others, what is not healthy shrinks first, and then they do.
 fn share_out(rcs: &mut [Rc], main: RcId, wanted: u32, now: Time) {
-    let mut surplus = rcs.iter().map(|rc| rc.spec.replicas).sum::<u32>().saturating_sub(wanted);
-    let mut of_others = 0;
-    for rc in rcs.iter_mut().filter(|rc| rc.id != main) {
-        let cut = surplus.min(rc.spec.replicas);
-        rc.set_replicas(rc.spec.replicas - cut, now);
-        (surplus, of_others) = (surplus - cut, of_others + rc.spec.replicas);
+    let total: u32 = rcs.iter().map(|rc| rc.spec.replicas).sum();
+    let mut surplus = total.saturating_sub(wanted);
+    for (spares_healthy, of_main) in [(true, false), (true, true), (false, false), (false, true)] {
+        for rc in rcs.iter_mut().filter(|rc| (rc.id == main) == of_main) {
+            let spared = if spares_healthy { rc.status.counts.healthy } else { 0 };
+            let cut = surplus.min(rc.spec.replicas.saturating_sub(spared));
+            rc.set_replicas(rc.spec.replicas - cut, now);
+            surplus -= cut;
+        }
     }
-    rcs.iter_mut()
-        .filter(|rc| rc.id == main)
-        .for_each(|rc| rc.set_replicas(wanted.saturating_sub(of_others), now));
+    for rc in rcs.iter_mut().filter(|rc| rc.id == main) {
+        rc.set_replicas(rc.spec.replicas + wanted.saturating_sub(total), now);
+    }
 }

@@ -30,7 +30,7 @@ pub(crate) fn preview<M: Releasing>(
     let freeze = fleet.freeze_on(&M::wish(&order.spec).rc.manifest.id, now.at);
 
     let mut future = Future { fleet: fleet.clone(), now, node_timeout, placed: BTreeSet::new() };
-    future.fleet.freezes.clear();
+    let freezes = std::mem::take(&mut future.fleet.freezes);
     future.fleet.assume(apply(&future.fleet, order)?);
     let number = |fleet: &Fleet| fleet.get::<M>(name).map(|object| object.status().release);
     let release = number(&future.fleet).filter(|number_after| number(fleet) != Some(*number_after));
@@ -39,6 +39,10 @@ pub(crate) fn preview<M: Releasing>(
             .filter(|_| release.is_some())
             .map(|freeze| format!("this would be refused now. {}", freeze.explain())),
     );
+
+    if release.is_none() {
+        future.fleet.freezes = freezes;
+    }
 
     let (waves, blocked) = future.run::<M>(name);
     Ok(Preview {
@@ -92,6 +96,19 @@ pub(crate) fn warnings<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec)
         warnings.extend(
             (rc.replicas < was.replicas)
                 .then(|| format!("the count drops from {} to {}", was.replicas, rc.replicas)),
+        );
+    }
+    let is_halted = |status: &crate::model::ReleaseStatus| {
+        matches!(status.phase, Phase::Holding | Phase::Paused)
+            || status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Frozen)
+    };
+    if !replaces_pods
+        && was.is_some_and(|was| rc.replicas > was.replicas)
+        && before.is_some_and(|before| is_halted(before.status()))
+    {
+        warnings.push(
+            "the extra pods wait for the roll that is halted: let it go on, or roll it back, to get them"
+                .to_owned(),
         );
     }
     if replaces_pods

@@ -51,7 +51,7 @@ impl Limits {
                 strays += u32::from(holder == Some(rcs[0].id));
             }
         }
-        let has_nowhere = !back && goal == 0 && (any_matches || has_pods);
+        let has_nowhere = goal == 0 && (!back || (has_pods && !any_matches));
         Self {
             goal: goal + strays,
             keep: 0,

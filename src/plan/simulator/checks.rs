@@ -151,6 +151,20 @@ pub(super) fn step(world: &mut World, controller: &Controller, view: &Fleet, bef
         );
     }
 
+    // Outside a roll, the RCs of one deployment have one floor.
+    let owner = &before.rcs[&rcs[0]].owner;
+    let family: Vec<_> = before.rcs.values().filter(|rc| owner.is_some() && rc.owner == *owner).collect();
+    if roll.is_none() && !is_daemon && displaced.iter().any(|pod| pod.healthy) {
+        let (ids, floor): (Vec<_>, u32) =
+            (family.iter().map(|rc| rc.id).collect(), family.iter().map(|rc| rc.spec.replicas).sum());
+        let healthy = wanted(&after, &ids).filter(|pod| pod.healthy).count() as u32;
+        require!(healthy >= floor, "floor: {controller} left its deployment {healthy} of {floor}");
+    }
+    if is_daemon && displaced.iter().any(|pod| pod.healthy) {
+        let is_matched =
+            |rc: &RcId| view.nodes.values().any(|node| node.matches(&view.rcs[rc].spec.node_selector));
+        require!(rcs.iter().any(is_matched), "floor: a daemon set stopped a pod while no node matched");
+    }
     let healthy = wanted(&after, &rcs).filter(|pod| pod.healthy).count() as u32;
     if displaced.iter().any(|pod| pod.healthy) {
         require!(healthy >= floor, "floor: {controller} stopped a healthy pod and left {healthy} of {floor}");
@@ -337,6 +351,14 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
             }
             Some(ReasonCode::Rolling) => {
                 rc.status.roll.is_some_and(|roll| !fleet.rolls[&roll].status.phase.is_finished())
+            }
+            Some(ReasonCode::Floor) => {
+                let mut siblings = fleet
+                    .rcs
+                    .values()
+                    .filter(|other| other.id != rc.id && rc.owner.is_some() && other.owner == rc.owner);
+                pods.len() > replicas
+                    && siblings.any(|other| other.status.counts.healthy < other.spec.replicas)
             }
             Some(ReasonCode::Disabled) => rc.spec.disabled,
             Some(ReasonCode::Brake) => is_braked,

@@ -2,6 +2,7 @@
 
 pub(super) mod database;
 mod liveness;
+mod releases;
 mod replicas;
 mod retention;
 mod rolls;

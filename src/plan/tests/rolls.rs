@@ -227,3 +227,15 @@ fn a_pod_that_is_handed_back_within_the_surge_is_not_shed_again() {
     bench.all_pass();
     assert_eq!(bench.step(), ["-n1"]);
 }
+
+#[test]
+fn a_drain_during_a_halted_roll_names_its_own_blocker() {
+    let mut bench = Bench::with_nodes(2);
+    let old = bench.running(2);
+    let roll = bench.roll(old, floor(1));
+    bench.act(roll, RollAction::Pause);
+    bench.edit::<Node>(&name("n2"), |node| node.spec.scheduling = Scheduling::Draining);
+    assert_eq!(bench.step(), NOTHING);
+    let reason = crate::plan::drain::reason(bench.fleet(), &bench.fleet().nodes[&name("n2")]).unwrap();
+    assert!(reason.message.contains("needs an open node"), "{}", reason.message);
+}

@@ -1,0 +1,113 @@
+use super::*;
+use crate::model::{
+    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Phase, ReleaseStatus, Releasing,
+    Rollout,
+};
+use crate::plan::release::{self, Order};
+
+fn apply<M: Releasing>(bench: &mut Bench, spec: M::Spec) {
+    let (name, ids) = ("web".parse().unwrap(), (bench.id().into(), bench.id().into()));
+    let order = Order::<M> { name: &name, spec, cause: Cause::Apply, actor: "test", ids, now: bench.now };
+    assert!(bench.database.commit(release::apply(bench.fleet(), order).unwrap()));
+}
+
+fn status<M: Releasing>(bench: &Bench) -> ReleaseStatus {
+    M::table(bench.fleet()).values().next().unwrap().status().clone()
+}
+
+fn deploy(bench: &mut Bench, version: &str, replicas: u32) {
+    let RcSpec { manifest, node_selector, pod_labels, spread_by, reschedule_after, labels, .. } =
+        spec(version);
+    let rollout = Rollout { minimum_replicas: Amount::Percent(50), ..Rollout::default() };
+    let spec = DeploymentSpec {
+        manifest,
+        node_selector,
+        pod_labels,
+        replicas,
+        spread_by,
+        reschedule_after,
+        rollout,
+        labels,
+    };
+    apply::<Deployment>(bench, spec);
+}
+
+fn spread(bench: &mut Bench, version: &str, selector: &str) {
+    let RcSpec { manifest, pod_labels, disabled, labels, .. } = spec(version);
+    let (node_selector, rollout) = (selector.parse().unwrap(), Rollout::default());
+    apply::<DaemonSet>(
+        bench,
+        DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels },
+    );
+}
+
+/// Four pods of v1, of which those on n1 and n2 have been replaced by healthy ones of v2.
+fn halfway(then: RollAction) -> Bench {
+    let mut bench = Bench::with_nodes(4);
+    deploy(&mut bench, "v1", 4);
+    bench.step();
+    bench.all_pass();
+    bench.step();
+    deploy(&mut bench, "v2", 4);
+    assert_eq!(bench.step(), ["+n1 v2", "+n2 v2"]);
+    bench.act(status::<Deployment>(&bench).roll, then);
+    bench.all_pass();
+    bench.step();
+    bench
+}
+
+#[test]
+fn scaling_down_a_cancelled_release_gives_up_the_pods_that_are_down() {
+    let mut bench = halfway(RollAction::Cancel);
+    bench.sicken("n3");
+    bench.sicken("n4");
+    bench.step();
+    deploy(&mut bench, "v2", 2);
+    assert_eq!(bench.step(), ["-n3", "-n4"]);
+}
+
+#[test]
+fn the_versions_of_a_cancelled_release_have_one_floor() {
+    let mut bench = halfway(RollAction::Cancel);
+    deploy(&mut bench, "v2", 2);
+    bench.sicken("n3");
+    assert_eq!(bench.step(), ["-n1"]);
+    bench.pass("n3");
+    assert_eq!(bench.step(), ["-n2"]);
+}
+
+#[test]
+fn a_paused_release_can_be_scaled_down() {
+    let mut bench = halfway(RollAction::Pause);
+    deploy(&mut bench, "v2", 3);
+    assert_eq!(bench.step(), ["-n3"]);
+}
+
+#[test]
+fn a_daemon_set_that_matches_no_node_has_not_succeeded() {
+    let mut bench = Bench::with_nodes(1);
+    spread(&mut bench, "v1", "zone=typo");
+    bench.step();
+    let status = status::<DaemonSet>(&bench);
+    assert_eq!((status.phase, status.reason.unwrap().code), (Phase::Running, ReasonCode::NoNodes));
+}
+
+#[test]
+fn stripping_the_label_in_the_middle_of_a_daemon_sets_roll_removes_nothing() {
+    let mut bench = Bench::with_nodes(2);
+    spread(&mut bench, "v1", "zone");
+    bench.step();
+    bench.all_pass();
+    bench.step();
+    spread(&mut bench, "v2", "zone");
+    assert_eq!(bench.step(), ["+n1 v2"]);
+    for node in ["n1", "n2"] {
+        bench.edit::<Node>(&name(node), |node| node.spec.labels = Labels::default());
+    }
+    bench.all_pass();
+    for _ in 0..4 {
+        assert_eq!(bench.step(), NOTHING);
+        bench.wait(600);
+    }
+    assert_eq!(status::<DaemonSet>(&bench).phase, Phase::Failed);
+}
