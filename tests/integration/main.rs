@@ -21,6 +21,7 @@ mod pods;
 mod private_postgres;
 mod rcs;
 mod readme;
+mod releases;
 mod repair;
 mod roll_control;
 mod roll_failures;
