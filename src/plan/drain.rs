@@ -1,5 +1,6 @@
 //! Saying what holds up a node's drain. The moves themselves are its pods' controllers'.
 
+use super::placement;
 use crate::model::{Fleet, Node, OwnerKind, Pod, Rc, Reason, ReasonCode, Txn};
 
 /// The reason that a ready node should have.
@@ -10,38 +11,32 @@ pub(crate) fn reason(fleet: &Fleet, node: &Node) -> Option<Reason> {
     let left: Vec<_> = fleet.pods_on(&node.name).filter(|pod| node.is_draining() && !stays(pod)).collect();
     let first = left.iter().min_by_key(|pod| pod.intent.is_none())?;
     let rc = first.rc().and_then(|id| fleet.rcs.get(&id)).filter(|_| first.intent.is_some());
-    let why = rc.map_or_else(
-        || "It has been told to stop, and has yet to exit.".to_owned(),
-        |rc| holdup(fleet, rc, first),
-    );
+    let why = match rc {
+        None => "It has been told to stop, and has yet to exit.".to_owned(),
+        Some(rc) => format!("It stops once its replacement is healthy{}", blocker(fleet, first, rc)),
+    };
     let more = super::explain::and_more(left.len() - 1);
     Some(Reason::new(ReasonCode::Draining, format!("The drain waits for {}{more}. {why}", first.app)))
 }
 
-fn holdup(fleet: &Fleet, rc: &Rc, pod: &Pod) -> String {
-    const RULE: &str = "It stops once its replacement is healthy";
-    if rc.status.roll.is_none() {
-        let says =
-            rc.status.reason.as_ref().map(|reason| format!("; {} says: {}", rc.as_owner(), reason.message));
-        return format!("{RULE}{}", says.as_deref().unwrap_or("."));
+/// The end of a sentence about what keeps `pod` from being replaced.
+///
+/// A roll's reason is about the roll, such as its hold, so it is the last resort.
+fn blocker(fleet: &Fleet, pod: &Pod, rc: &Rc) -> String {
+    let slot = pod.intent.as_ref().map(|intent| (pod.node.clone(), intent.serial));
+    let replacement =
+        fleet.pods_of_app(&pod.app).find(|new| new.intent.is_some() && new.memo.replaces == slot);
+    let roll = rc.status.roll.and_then(|roll| fleet.rolls.get(&roll));
+    if let Some((new, trouble)) = replacement.and_then(|new| Some((new, new.status.reason.as_ref()?))) {
+        return format!(". Waiting on {}: {}.", new.node, trouble.message);
     }
-    // A roll's own reason is about the roll, which may be waiting for something else entirely.
-    let this = pod.intent.as_ref().map(|intent| (pod.node.clone(), intent.serial));
-    match fleet.pods_of_app(&pod.app).find(|other| other.intent.is_some() && other.memo.replaces == this) {
-        Some(new) => {
-            let state = new
-                .status
-                .reason
-                .as_ref()
-                .map_or("it is healthy, and waits for min_healthy_time and the floor", |reason| {
-                    &reason.message
-                });
-            format!("{RULE}; on {}, {state}.", new.node)
-        }
-        None => format!(
-            "{RULE}, which needs an open node that matches {} and has no {}. Add or open one.",
-            rc.spec.node_selector, pod.app
-        ),
+    let is_spare = |node: &Node| placement::is_spare(fleet, node, &rc.spec);
+    if roll.is_some() && replacement.is_none() && !fleet.nodes.values().any(|node| is_spare(node)) {
+        return ", and there is no spare node for one. Add or open a node.".to_owned();
+    }
+    match roll.and_then(|roll| roll.status.reason.as_ref()).or(rc.status.reason.as_ref()) {
+        Some(reason) => format!("; {} says: {}", rc.as_owner(), reason.message),
+        None => ".".to_owned(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 use super::crew::{Crew, Group};
-use crate::model::{Kind, Node, Owner, Scheduling};
+use crate::model::{Fleet, Kind, Node, Owner, RcSpec, Scheduling};
 
 /// Why a node cannot take a pod.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +40,14 @@ pub(super) fn obstacle(crew: &Crew<'_>, group: Group, node: &Node) -> Option<Obs
             damage.filter(|damage| !damage.readable).map(|_| Obstacle::Unreadable)
         }
     }
+}
+
+/// Whether a pod of this spec could go to `node`. For explaining, where there is no step under way.
+pub(super) fn is_spare(fleet: &Fleet, node: &Node, spec: &RcSpec) -> bool {
+    node.is_ready()
+        && node.spec.scheduling == Scheduling::Open
+        && node.matches(&spec.node_selector)
+        && fleet.pod(&node.name, &spec.manifest.id).is_none_or(|pod| pod.intent.is_none())
 }
 
 /// The free nodes of one group, best first.
