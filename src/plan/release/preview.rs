@@ -11,7 +11,7 @@ use crate::model::{
     Preview, Rc, Reason, ReasonCode, Record, Releasing, RollAction, Span, Txn, Wave, Wish,
 };
 use crate::plan::crew::Crew;
-use crate::plan::placement::{Obstacle, obstacle};
+use crate::plan::placement::{Obstacle, is_spare, obstacle};
 use crate::plan::{self, Context, Controller, Refusal, explain, roll};
 
 /// Each wave is several passes over all the app's pods.
@@ -65,14 +65,18 @@ pub(crate) fn warnings<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec)
         rcs.iter().flat_map(|rc| fleet.pods_of(*rc)).filter(|pod| pod.intent.is_some()).collect();
     let matching: Vec<_> = fleet.nodes.values().filter(|node| node.matches(&rc.node_selector)).collect();
     let size = if M::PARENT == ParentKind::DaemonSet { matching.len() as u32 } else { rc.replicas };
-    let replaces_pods =
-        was.as_ref().is_some_and(|was| was.manifest != rc.manifest) && !pods.is_empty() && size > 0;
-    let is_free = |node: &crate::model::Node| {
-        let is_open = node.is_ready() && node.spec.scheduling == crate::model::Scheduling::Open;
-        is_open && fleet.pod(&node.name, &rc.manifest.id).is_none_or(|pod| pod.intent.is_none())
+    // What runs is not always what was last wished for, and a new selector moves pods too.
+    let sha = rc.manifest.sha();
+    let stays = |pod: &Pod| {
+        pod.intent.as_ref().is_some_and(|intent| intent.sha == sha)
+            && fleet.nodes.get(&pod.node).is_some_and(|node| node.matches(&rc.node_selector))
     };
-    let has_spare =
-        matching.iter().filter(|node| is_free(node)).count() > (size as usize).saturating_sub(pods.len());
+    let is_release = was
+        .as_ref()
+        .is_some_and(|was| (&was.manifest, &was.node_selector) != (&rc.manifest, &rc.node_selector));
+    let replaces_pods = is_release && size > 0 && !matching.is_empty() && !pods.iter().all(|pod| stays(pod));
+    let spare = matching.iter().filter(|node| is_spare(fleet, node, &rc)).count();
+    let has_spare = spare > (size as usize).saturating_sub(pods.len());
     let selector = &rc.node_selector;
 
     let mut warnings = Vec::new();
