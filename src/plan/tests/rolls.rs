@@ -237,5 +237,5 @@ fn a_drain_during_a_halted_roll_names_its_own_blocker() {
     bench.edit::<Node>(&name("n2"), |node| node.spec.scheduling = Scheduling::Draining);
     assert_eq!(bench.step(), NOTHING);
     let reason = crate::plan::drain::reason(bench.fleet(), &bench.fleet().nodes[&name("n2")]).unwrap();
-    assert!(reason.message.contains("needs an open node"), "{}", reason.message);
+    assert!(reason.message.contains("no spare node"), "{}", reason.message);
 }
