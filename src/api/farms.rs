@@ -6,33 +6,62 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::response::Response;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use utoipa::openapi::HttpMethod;
 
+use super::Api;
 use super::call::Call;
 use super::error::ApiError;
 use super::route::Route;
 use super::verbs;
 use crate::model::{Farm, Fleet, Reason, ReasonCode, Selector};
 use crate::plan::Controller;
-use crate::store::{Database, StoreError};
+use crate::store::StoreError;
 
 /// About as long as a farm takes to notice another.
 const FRESH_FOR: Duration = Duration::from_millis(250);
+/// Up to this age they are still used while they are read again, so that a busy server's reads never wait.
+const USABLE_FOR: Duration = Duration::from_millis(500);
 
 /// The live farms' selectors, as last read.
 #[derive(Default)]
-pub(super) struct LiveFarms(Mutex<Option<(Instant, Arc<[Selector]>)>>);
+pub(super) struct LiveFarms {
+    cached: parking_lot::Mutex<Option<(Instant, Arc<[Selector]>)>>,
+    reading: Arc<Mutex<()>>,
+}
 
 impl LiveFarms {
-    pub async fn selectors(&self, database: &Database) -> Result<Arc<[Selector]>, StoreError> {
-        let mut cached = self.0.lock().await;
-        if let Some((_, selectors)) = cached.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
-            return Ok(selectors.clone());
+    fn younger_than(&self, age: Duration) -> Option<Arc<[Selector]>> {
+        self.cached
+            .lock()
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < age)
+            .map(|(_, selectors)| selectors.clone())
+    }
+}
+
+impl Api {
+    pub(super) async fn farm_selectors(self: &Arc<Self>) -> Result<Arc<[Selector]>, StoreError> {
+        if let Some(selectors) = self.live_farms.younger_than(FRESH_FOR) {
+            return Ok(selectors);
+        }
+        let Some(selectors) = self.live_farms.younger_than(USABLE_FOR) else {
+            return self.read_farms(self.live_farms.reading.clone().lock_owned().await).await;
+        };
+        if let Ok(turn) = self.live_farms.reading.clone().try_lock_owned() {
+            let api = self.clone();
+            tokio::spawn(async move { api.read_farms(turn).await });
+        }
+        Ok(selectors)
+    }
+
+    async fn read_farms(&self, _turn: OwnedMutexGuard<()>) -> Result<Arc<[Selector]>, StoreError> {
+        if let Some(selectors) = self.live_farms.younger_than(FRESH_FOR) {
+            return Ok(selectors);
         }
         let selectors: Arc<[Selector]> =
-            database.farms().await?.into_iter().map(|farm| farm.selector).collect();
-        *cached = Some((Instant::now(), selectors.clone()));
+            self.database.farms().await?.into_iter().map(|farm| farm.selector).collect();
+        *self.live_farms.cached.lock() = Some((Instant::now(), selectors.clone()));
         Ok(selectors)
     }
 }

@@ -125,7 +125,7 @@ pub(super) fn omissions(fleet: &Fleet, filter: &Filter) -> Result<Vec<String>, A
 async fn get<K: Resource>(call: Call) -> Result<Response, ApiError> {
     let key = call.key::<K>()?;
     call.api.feed.sync().await?;
-    let farms = call.api.live_farms.selectors(&call.api.database).await?;
+    let farms = call.api.farm_selectors().await?;
     let fleet = call.api.feed.view();
     let object = resource::find::<K>(&fleet, &key)?;
     let response = reply::json(object.without_farm(&fleet, &farms).as_ref().unwrap_or(object))?;
@@ -146,7 +146,7 @@ async fn list<K: Resource>(call: Call) -> Result<Response, ApiError> {
     let after = call.param::<K::Key>("after")?;
 
     call.api.feed.sync().await?;
-    let farms = call.api.live_farms.selectors(&call.api.database).await?;
+    let farms = call.api.farm_selectors().await?;
     let fleet = call.api.feed.view();
     let mut matching = fleet.select::<K>(&filter, after.as_ref());
     let shown = |object: Arc<K>| object.without_farm(&fleet, &farms).map_or(object, Arc::new);

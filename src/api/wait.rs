@@ -166,7 +166,7 @@ async fn wait<K: Resource>(
                 return Err(standing.into_error(Code::RollFailed, detail));
             }
             None if is_time_up => {
-                let farms = api.live_farms.selectors(&api.database).await?;
+                let farms = api.farm_selectors().await?;
                 let standing = object
                     .without_farm(&fleet, &farms)
                     .map_or(Ok(standing), |shown| judge(&fleet, &Arc::new(shown)))?;

@@ -148,7 +148,7 @@ async fn until_decided(
                 decision.txn.receipt = idempotency.clone().map(receipt);
                 // Ours would be a second reference, and stamping would then have to copy the row.
                 let unchanged = decision.txn.writes.is_empty().then_some(subject);
-                if let Outcome::Done { last, .. } = api.committer.commit(decision.txn).await? {
+                if let Outcome::Done { last, .. } = api.committer.commit_express(decision.txn).await? {
                     let stored =
                         last.or(unchanged).ok_or_else(|| ApiError::internal("a write left no object"))?;
                     return Ok(reply::with_warnings(answer(call, status, &stored, true), decision.warnings));

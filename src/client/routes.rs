@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::backoff::Backoff;
 use super::call::Call;
+use super::watch::Recovery;
 use super::{Client, Error, Query, Watch};
 use crate::model::{
     Farm, Info, Kind, List, Manifest, Node, NodeName, NodeSpec, Object, Overlap, PromoteRequest, Rc, RcId,
@@ -55,7 +56,13 @@ impl Client {
 
     /// The present objects, then every change to them.
     pub fn watch<K: Kind>(&self, query: &Query) -> Watch<K> {
-        Watch::new(self.clone(), K::COLLECTION, query.clone().with("watch", true))
+        Watch::new(self.clone(), K::COLLECTION, query.clone().with("watch", true), Recovery::Resume)
+    }
+
+    /// For a reader that needs only the present state. A list comes from a server's memory, and a
+    /// resumed watch from a scan of the log, which thousands of agents must not ask for at once.
+    pub(crate) fn watch_state<K: Kind>(&self, query: &Query) -> Watch<K> {
+        Watch::new(self.clone(), K::COLLECTION, query.clone().with("watch", true), Recovery::ListAgain)
     }
 
     /// One watch over several kinds, each given by its [`Kind::NAME`].
@@ -189,7 +196,7 @@ impl Client {
     where
         T: DeserializeOwned + Send + 'static,
     {
-        Watch::new(self.clone(), "watch", query.clone().with("kinds", kinds.join(",")))
+        Watch::new(self.clone(), "watch", query.clone().with("kinds", kinds.join(",")), Recovery::Resume)
     }
 
     /// Whether every server is on this host.

@@ -28,11 +28,27 @@ pub struct Watch<T> {
 
 type FromCluster<T> = (Event<T>, Option<Uuid>);
 
+/// What a watch does after its connection has broken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Recovery {
+    Resume,
+    /// Gives `Expired`, and begins again with the present objects.
+    ListAgain,
+}
+
 impl<T: DeserializeOwned + Send + 'static> Watch<T> {
-    pub(super) fn new(client: Client, path: &'static str, query: Query) -> Self {
+    pub(super) fn new(client: Client, path: &'static str, query: Query, recovery: Recovery) -> Self {
         let backoff = Backoff::new(client.patience);
-        let reader =
-            Reader { client, path, query, backoff, link: Link::New, held: Held::Nothing, cluster_id: None };
+        let reader = Reader {
+            client,
+            path,
+            query,
+            recovery,
+            backoff,
+            link: Link::New,
+            held: Held::Nothing,
+            cluster_id: None,
+        };
         let events = futures_util::stream::unfold(reader, |mut reader| async move {
             let event = reader.next().await.map(|event| (event, reader.cluster_id));
             Some((event, reader))
@@ -63,6 +79,7 @@ struct Reader {
     client: Client,
     path: &'static str,
     query: Query,
+    recovery: Recovery,
     backoff: Backoff,
     link: Link,
     held: Held,
@@ -93,7 +110,7 @@ impl Reader {
         loop {
             match std::mem::replace(&mut self.link, Link::Lost) {
                 Link::Open(connection) => return self.read(connection).await,
-                Link::Lost if matches!(self.held, Held::Fragment) => {
+                Link::Lost if self.must_begin_again() => {
                     self.held = Held::Nothing;
                     return Ok(Event::Expired);
                 }
@@ -103,6 +120,14 @@ impl Reader {
                 }
                 Link::New => self.connect().await?,
             }
+        }
+    }
+
+    fn must_begin_again(&self) -> bool {
+        match self.held {
+            Held::Nothing => false,
+            Held::Fragment => true,
+            Held::UpTo(_) => self.recovery == Recovery::ListAgain,
         }
     }
 

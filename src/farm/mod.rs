@@ -5,10 +5,12 @@
 //! view and commits the step under the shard's epoch. Nothing is kept here that matters after a
 //! crash, so any server can take over at any moment.
 
+mod arrivals;
 mod liveness;
 mod pass;
 mod queue;
 mod shards;
+mod waiting_rcs;
 mod waker;
 
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::arrivals::Arrivals;
 use self::queue::Queue;
 use self::shards::Holdings;
 use crate::feed::Feed;
@@ -44,13 +47,15 @@ pub(crate) struct Farm {
     committer: Committer,
     queue: Arc<Queue>,
     holdings: Holdings,
+    arrivals: Arrivals,
 }
 
 impl Farm {
     pub fn new(settings: Settings, database: Database, feed: Feed, committer: Committer) -> Arc<Self> {
         let queue = Arc::new(Queue::default());
         feed.observe(waker::Waker::new(queue.clone()));
-        Arc::new(Self { settings, database, feed, committer, queue, holdings: Holdings::default() })
+        let (holdings, arrivals) = Default::default();
+        Arc::new(Self { settings, database, feed, committer, queue, holdings, arrivals })
     }
 
     /// Works until `stop`, then hands its shards over.

@@ -63,7 +63,8 @@ impl Farm {
     }
 
     async fn pass(&self, controller: &Controller, setbacks: Setbacks) -> Result<End, StoreError> {
-        let fleet = self.feed.view();
+        let mut fleet = self.feed.view();
+        fleet.arriving = self.arrivals.loads();
         let Some(app) = controller.app(&fleet) else { return Ok(End::Settled(None)) };
         let lease = match self.holdings.standing(app, &controller.labels(&fleet), fleet.revision) {
             Standing::Ours(lease) => lease,
@@ -85,7 +86,7 @@ impl Farm {
 
         if !txn.is_empty() {
             txn.guards.push(Guard::Lease(lease));
-            let writes = txn.writes.len();
+            let (writes, _expected) = (txn.writes.len(), self.arrivals.expect(&txn));
             let phase_change = phase_change(&txn);
             match self.committer.commit(txn).await? {
                 Outcome::Done { revision, .. } => {

@@ -1,13 +1,13 @@
 //! Which controllers a change concerns.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::queue::Queue;
+use super::waiting_rcs::WaitingRcs;
 use crate::feed::Observer;
-use crate::model::{App, Fleet, Node, Pod, Rc, RcId, Record};
+use crate::model::{Fleet, Node, Pod, Rc, RcId, Record};
 use crate::plan::{self, Controller};
 
 pub(super) struct Waker {
@@ -17,9 +17,8 @@ pub(super) struct Waker {
 
 #[derive(Default)]
 struct State {
-    /// The RCs that have a reason, and daemon sets'. Only they can want a node that they do not have, so a node that
-    /// joins wakes no others. One that gets its reason just too late is woken by that very write.
-    unsettled: HashMap<App, HashSet<RcId>>,
+    /// An RC that gets its reason just too late for a change is woken by that very write.
+    waiting: WaitingRcs,
     brake_is_on: bool,
 }
 
@@ -35,8 +34,7 @@ impl Waker {
         // A roll waits for its old processes to exit, also in a slot that another controller has taken.
         if let Some(leftover) = pod.reality.as_ref().filter(|_| pod.answer().is_none()) {
             let state = self.state.lock();
-            let of_app = state.unsettled.get(&pod.app).into_iter().flatten();
-            self.wake_among(fleet, of_app, |rc| {
+            self.wake_among(fleet, state.waiting.of_app(&pod.app), |rc| {
                 rc.status.roll.is_some() && rc.status.manifest_sha == leftover.sha
             });
         }
@@ -57,48 +55,35 @@ impl Waker {
         let mut state = self.state.lock();
         let brake_is_on = plan::brake_is_on(fleet);
         let brake_moved = std::mem::replace(&mut state.brake_is_on, brake_is_on) != brake_is_on;
-        let unsettled = state.unsettled.values().flatten();
-        self.wake_among(fleet, unsettled, |rc| brake_moved || node.matches(&rc.spec.node_selector));
+        match brake_moved {
+            true => self.wake_among(fleet, state.waiting.all(), |_| true),
+            false => self
+                .wake_among(fleet, state.waiting.for_node(node), |rc| node.matches(&rc.spec.node_selector)),
+        }
         drop(state);
         fleet.pods_on(&node.name).for_each(|pod| self.pod_changed(fleet, pod));
     }
 }
 
-fn may_want_nodes(rc: &Rc) -> bool {
-    rc.status.reason.is_some() || rc.is_daemon()
-}
-
-impl State {
-    fn note(&mut self, rc: &Rc, is_unsettled: bool) {
-        if is_unsettled {
-            self.unsettled.entry(rc.app().clone()).or_default().insert(rc.id);
-        } else if let Some(ids) = self.unsettled.get_mut(rc.app()) {
-            ids.remove(&rc.id);
-            if ids.is_empty() {
-                self.unsettled.remove(rc.app());
-            }
-        }
-    }
+fn as_rc(record: Option<&Record>) -> Option<&Rc> {
+    if let Some(Record::Rc(rc)) = record { Some(rc) } else { None }
 }
 
 impl Observer for Waker {
     fn changed(&self, fleet: &Fleet, before: Option<&Record>, after: Option<&Record>) {
+        if let Some(Record::Rc(_)) = before.or(after) {
+            self.state.lock().waiting.replace(as_rc(before), as_rc(after));
+        }
         for record in before.into_iter().chain(after) {
             match record {
                 Record::Node(node) => self.node_changed(fleet, node),
                 Record::Pod(pod) => self.pod_changed(fleet, pod),
-                Record::Rc(rc) => {
-                    let present = fleet.rcs.get(&rc.id);
-                    self.state.lock().note(rc, present.is_some_and(|rc| may_want_nodes(rc)));
-                    present.inspect(|rc| self.queue.wake(Controller::of(rc)));
-                }
+                Record::Rc(rc) => self.wake_among(fleet, [rc.id].iter(), |_| true),
                 Record::Roll(roll) => self.queue.wake(Controller::Roll(roll.id)),
                 Record::Deployment(one) => self.wake_among(fleet, one.history.rcs.iter(), |_| true),
                 Record::DaemonSet(one) => self.wake_among(fleet, one.history.rcs.iter(), |_| true),
                 Record::Freeze(_) => {
-                    self.wake_among(fleet, self.state.lock().unsettled.values().flatten(), |rc| {
-                        rc.status.roll.is_some()
-                    });
+                    self.wake_among(fleet, self.state.lock().waiting.all(), |rc| rc.status.roll.is_some());
                 }
                 Record::Manifest(_) => {}
             }
@@ -113,7 +98,7 @@ impl Observer for Waker {
             && let Some(node) = fleet.nodes.get(&pod.node)
         {
             let state = self.state.lock();
-            let rivals = state.unsettled.get(&pod.app).into_iter().flatten();
+            let rivals = state.waiting.of_app(&pod.app);
             self.wake_among(fleet, rivals, |rc| node.matches(&rc.spec.node_selector));
         }
     }
@@ -121,7 +106,48 @@ impl Observer for Waker {
     fn reset(&self, fleet: &Fleet) {
         let mut state = self.state.lock();
         *state = State { brake_is_on: plan::brake_is_on(fleet), ..State::default() };
-        fleet.rcs.values().for_each(|rc| state.note(rc, may_want_nodes(rc)));
+        fleet.rcs.values().for_each(|rc| state.waiting.replace(None, Some(rc)));
         self.queue.wake_all(fleet.rcs.values().map(|rc| Controller::of(rc)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::model::{NodeSpec, RcSpec, Time};
+
+    #[tokio::test]
+    async fn a_node_that_joins_wakes_only_the_rcs_that_could_use_it() {
+        let (queue, mut fleet) = (Arc::new(Queue::default()), Fleet::default());
+        let waker = Waker::new(queue.clone());
+        let mut put = |record: Record| {
+            let before = fleet.apply(&record, false);
+            waker.changed(&fleet, before.as_ref(), Some(&record));
+            let woken: Vec<_> =
+                std::iter::from_fn(|| queue.take().now_or_never()).map(|(key, _)| key).collect();
+            woken.iter().for_each(|key| queue.finish(key.clone(), None, Default::default()));
+            std::collections::BTreeSet::from_iter(woken)
+        };
+        let id = |number: usize| RcId::from(uuid::Uuid::from_u128(number as u128));
+        let rc = |number: usize, selector: &str, replicas: u32| {
+            let spec = serde_json::json!({"manifest": {"id": "web"}, "node_selector": selector, "replicas": replicas});
+            let spec: RcSpec = serde_json::from_value(spec).unwrap();
+            Record::Rc(Arc::new(Rc::new(id(number), spec, Time::default())))
+        };
+        let fitting = ["pool=a", "pool in (a,b)", "*", "node=N1", "!gpu", "pool"];
+        let others = ["pool=b", "pool=A", "pool=a,gpu", "node=n2", "pool!=a"];
+        for (number, selector) in fitting.into_iter().chain(others).enumerate() {
+            put(rc(number, selector, 1));
+        }
+        // One that has settled since, and one whose selector has changed.
+        for record in [rc(20, "pool=a", 1), rc(20, "pool=a", 0), rc(21, "pool=a", 1), rc(21, "pool=b", 1)] {
+            put(record);
+        }
+
+        let spec: NodeSpec = serde_json::from_str(r#"{"labels": {"pool": "a"}}"#).unwrap();
+        let woken = put(Record::Node(Arc::new(Node::new("n1".parse().unwrap(), spec, Time::default()))));
+        assert_eq!(woken, (0..fitting.len()).map(|number| Controller::Rc(id(number))).collect());
     }
 }

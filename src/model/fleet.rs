@@ -6,12 +6,21 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use imbl::{HashMap, OrdMap, OrdSet};
+use imbl::{OrdMap, OrdSet};
 
+use super::kind::Candidates;
 use super::{
     App, DaemonSet, Deployment, Filter, Freeze, Kind, Name, Node, NodeName, Pod, PodKey, Rc, RcId, Record,
     Revision, Roll, RollId, Sha, Stored, StoredManifest, Time, Txn,
 };
+
+/// Placement looks every node up in these, and the standard hasher would be most of its time.
+type HashMap<K, V> =
+    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// A number of pods for each node.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Loads(HashMap<NodeName, u32>);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Fleet {
@@ -32,7 +41,9 @@ pub(crate) struct Fleet {
     /// The RCs of each app that want pods.
     wanting: HashMap<App, OrdSet<RcId>>,
     /// Pods with an intent, by node.
-    load: HashMap<NodeName, u32>,
+    load: Loads,
+    /// Pods that other steps have placed and not yet committed. Only a planner's own clone has any.
+    pub arriving: Loads,
     silent_nodes: usize,
     draining: OrdSet<NodeName>,
     /// The last time that a node came back while the brake was on.
@@ -54,6 +65,19 @@ pub(crate) struct Damage {
 impl std::fmt::Display for Damage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "the stored {} {} {}", self.kind, self.key, self.cause)
+    }
+}
+
+impl Loads {
+    fn of(&self, node: &NodeName) -> u32 {
+        if self.0.is_empty() { 0 } else { self.0.get(node).copied().unwrap_or(0) }
+    }
+
+    pub fn shift(&mut self, node: &NodeName, by: i32) {
+        match self.of(node).saturating_add_signed(by) {
+            0 => self.0.remove(node),
+            load => self.0.insert(node.clone(), load),
+        };
     }
 }
 
@@ -101,7 +125,7 @@ impl Fleet {
     }
 
     pub fn load(&self, node: &NodeName) -> u32 {
-        self.load.get(node).copied().unwrap_or(0)
+        self.load.of(node) + self.arriving.of(node)
     }
 
     pub fn draining_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -133,20 +157,11 @@ impl Fleet {
         filter: &'a Filter,
         after: Option<&'a K::Key>,
     ) -> impl Iterator<Item = Arc<K>> + 'a {
-        let candidates: Box<dyn Iterator<Item = Arc<K>>> = match self
-            .indexed_pods(filter)
-            .filter(|_| K::NAME == Pod::NAME)
-        {
-            Some(pods) => Box::new(
-                pods.filter_map(|pod| K::from_record(&Record::Pod(pod.clone())).cloned())
-                    .skip_while(move |pod| after.is_some_and(|after| pod.key() <= *after)),
-            ),
-            None => {
-                let start = after.cloned().map_or(Bound::Unbounded, Bound::Excluded);
-                Box::new(K::table(self).range((start, Bound::Unbounded)).map(|(_, object)| object.clone()))
-            }
-        };
-        candidates.filter(|object| filter.matches(K::NAME, &object.facets()))
+        let candidates = K::indexed(self, filter, after).unwrap_or_else(|| {
+            let start = after.cloned().map_or(Bound::Unbounded, Bound::Excluded);
+            Box::new(K::table(self).range((start, Bound::Unbounded)).map(|(_, object)| object))
+        });
+        candidates.filter(|object| filter.matches(K::NAME, &object.facets())).cloned()
     }
 
     /// Everything that matches, kind by kind.
@@ -164,14 +179,28 @@ impl Fleet {
             .chain(of::<Freeze>(self, filter))
     }
 
-    fn indexed_pods<'a>(&'a self, filter: &Filter) -> Option<Box<dyn Iterator<Item = &'a Arc<Pod>> + 'a>> {
+    /// The pods after `after` that may match, if the filter names a node, an RC or an app.
+    pub(super) fn indexed_pods<'a>(
+        &'a self,
+        filter: &Filter,
+        after: Option<&'a PodKey>,
+    ) -> Option<Candidates<'a, Pod>> {
         let owner = filter.owner.as_ref().and_then(|owner| owner.parse::<RcId>().ok());
-        match (&filter.node, owner, &filter.app) {
-            (Some(node), _, _) => Some(Box::new(self.pods_on(node))),
-            (None, Some(id), _) => Some(Box::new(self.pods_of(id))),
-            (None, None, Some(app)) => Some(Box::new(self.pods_of_app(app))),
-            (None, None, None) => None,
-        }
+        let from_node = |pods: Option<&'a OrdMap<NodeName, Arc<Pod>>>| -> Candidates<'a, Pod> {
+            let start = after.map_or(Bound::Unbounded, |after| Bound::Included(&after.node));
+            Box::new(
+                pods.into_iter()
+                    .flat_map(move |pods| pods.range::<_, NodeName>((start, Bound::Unbounded)))
+                    .map(|(_, pod)| pod),
+            )
+        };
+        let pods = match (&filter.node, owner, &filter.app) {
+            (Some(node), _, _) => Box::new(self.pods_on(node)),
+            (None, Some(id), _) => from_node(self.by_owner.get(&id)),
+            (None, None, Some(app)) => from_node(self.by_app.get(app)),
+            (None, None, None) => return None,
+        };
+        Some(Box::new(pods.skip_while(move |pod| after.is_some_and(|after| pod.key() <= *after))))
     }
 
     pub fn damaged(&self) -> impl Iterator<Item = &Damage> {
@@ -271,10 +300,7 @@ impl Fleet {
         let was_wanted = before.as_ref().is_some_and(|before| before.intent.is_some());
         let is_wanted = !delete && pod.intent.is_some();
         if was_wanted != is_wanted {
-            match self.load(&pod.node) + u32::from(is_wanted) - u32::from(was_wanted) {
-                0 => self.load.remove(&pod.node),
-                load => self.load.insert(pod.node.clone(), load),
-            };
+            self.load.shift(&pod.node, if is_wanted { 1 } else { -1 });
         }
         before
     }

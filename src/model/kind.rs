@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    DaemonSet, Deployment, Facets, Fleet, Freeze, Node, ParseError, Pod, Rc, Revision, Roll, StoredManifest,
-    Time, Version,
+    DaemonSet, Deployment, Facets, Filter, Fleet, Freeze, Node, ParseError, Pod, Rc, Revision, Roll,
+    StoredManifest, Time, Version,
 };
 
 /// The fields that the server keeps on every object.
@@ -57,6 +57,8 @@ pub trait Kind: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'st
     fn meta(&self) -> &Meta;
 }
 
+pub(super) type Candidates<'a, K> = Box<dyn Iterator<Item = &'a Arc<K>> + 'a>;
+
 /// A kind as the server holds it.
 pub(crate) trait Stored: Kind + PartialEq {
     fn table(fleet: &Fleet) -> &OrdMap<Self::Key, Arc<Self>>;
@@ -65,6 +67,11 @@ pub(crate) trait Stored: Kind + PartialEq {
     fn facets(&self) -> Facets;
     /// Fills in everything that was left pending until the write had a revision.
     fn stamp(&mut self, revision: Revision);
+
+    /// The objects after `after` that may match, in key order, if an index spares a scan of them all.
+    fn indexed<'a>(_: &'a Fleet, _: &Filter, _after: Option<&'a Self::Key>) -> Option<Candidates<'a, Self>> {
+        None
+    }
 
     fn memo(&self) -> Option<&dyn Memo> {
         None

@@ -60,7 +60,7 @@ pub use time::{Span, Time};
 pub use wire::{Event, Info, List};
 
 pub(crate) use filter::{Facets, Filter};
-pub(crate) use fleet::{Damage, Fleet};
+pub(crate) use fleet::{Damage, Fleet, Loads};
 pub(crate) use kind::{Memo, Record, Stored};
 
 pub(crate) use manifest::StoredManifest;

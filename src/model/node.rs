@@ -108,6 +108,11 @@ impl Node {
         selector.matches_node(&self.name, &self.spec.labels)
     }
 
+    /// Its labels, and its name under the key by which selectors ask for that.
+    pub(crate) fn all_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.spec.labels.iter().chain([(NODE_KEY, self.name.as_str())])
+    }
+
     /// Lost, and not yet written off by an operator. These are the nodes that the brake counts.
     pub(crate) fn is_silent(&self) -> bool {
         !self.is_ready() && !self.is_draining()

@@ -12,10 +12,11 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::kind::Candidates;
 use super::text::{ParseError, display_as_on_the_wire, quoted};
 use super::{
-    App, Facets, Fleet, Kind, Labels, Memo, Meta, Name, NodeName, RcId, Reason, ReasonCode, Record, Revision,
-    RollId, Serial, Sha, Span, Stored, Time,
+    App, Facets, Filter, Fleet, Kind, Labels, Memo, Meta, Name, NodeName, RcId, Reason, ReasonCode, Record,
+    Revision, RollId, Serial, Sha, Span, Stored, Time,
 };
 
 /// At most one copy of an app on a node.
@@ -389,6 +390,14 @@ impl Stored for Pod {
         if let Some(intent) = &mut self.intent {
             intent.serial.stamp(revision);
         }
+    }
+
+    fn indexed<'a>(
+        fleet: &'a Fleet,
+        filter: &Filter,
+        after: Option<&'a PodKey>,
+    ) -> Option<Candidates<'a, Self>> {
+        fleet.indexed_pods(filter, after)
     }
 
     fn memo(&self) -> Option<&dyn Memo> {

@@ -65,6 +65,14 @@ impl Selector {
         })
     }
 
+    /// A key that whatever matches must have, and the values that it may have.
+    pub(crate) fn demanded_label(&self) -> Option<(&str, &[String])> {
+        self.0.requirements.iter().find_map(|(key, test)| match test {
+            Test::In(values) => Some((key.as_str(), values.as_slice())),
+            Test::Exists | Test::Absent | Test::NotIn(_) | Test::Above(_) | Test::Below(_) => None,
+        })
+    }
+
     /// The one spelling that all equal selectors share.
     pub(crate) fn canonical(&self) -> String {
         let spell = |(key, test): &(LabelKey, Test)| match test {

@@ -1,15 +1,16 @@
 //! Transactions as the arguments of one call to `rollfarm_commit`.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use serde_json::{Value, json};
 use sqlx::{PgConnection, Row};
 
 use super::rows;
 use crate::model::{Facets, Guard, Kind, Pod, Record, Revision, Txn, Write};
 
-/// Bounds the time for which one batch holds the counter. A single larger transaction goes alone.
+/// Bounds the time for which one batch holds the counter. A larger transaction is never split.
 const MAX_BATCH_WRITES: usize = 4000;
+/// Bounds how long a user's write waits for the batch before it. Larger batches are little cheaper.
+const MAX_BULK_WRITES: usize = 200;
 const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
 
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
@@ -19,9 +20,18 @@ const ANY_OF_KIND: &str = "any of";
 const HEARTBEAT: &str = "heartbeat";
 const RECEIPT: &str = "receipt";
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lane {
+    Express,
+    Bulk,
+}
+
 /// A transaction with its rows already serialised. The caller does that, so the committer need not.
 pub(super) struct Encoded {
     pub txn: Txn,
+    pub lane: Lane,
+    /// One that relies on a whole set of pods could hardly follow anything, so it goes at the head of a batch.
+    pub goes_first: bool,
     pub writes: Vec<EncodedWrite>,
     /// Rows that are relied on and not written.
     unchanged: Vec<(Subject, i64)>,
@@ -40,7 +50,7 @@ pub(super) struct EncodedWrite {
 }
 
 impl Encoded {
-    pub fn new(txn: Txn) -> Self {
+    pub fn new(txn: Txn, lane: Lane) -> Self {
         let writes: Vec<_> = txn.writes.iter().map(EncodedWrite::new).collect();
         let (mut unchanged, mut also_reads) = (Vec::new(), Vec::new());
         for guard in &txn.guards {
@@ -64,12 +74,11 @@ impl Encoded {
             also_reads.push(subject.clone());
             also_writes.push(subject);
         }
-        Self { txn, writes, unchanged, also_reads, also_writes }
-    }
-
-    /// One that relies on a whole set of rows could hardly follow anything, so it goes at the head of a batch.
-    pub fn goes_first(&self) -> bool {
-        self.also_reads.iter().any(|(what, _)| [PODS_OF_APP, ANY_OF_KIND].contains(what))
+        let goes_first = txn
+            .guards
+            .iter()
+            .any(|guard| matches!(guard, Guard::Healthy { .. } | Guard::NoneAfter { kind: Pod::NAME, .. }));
+        Self { txn, lane, goes_first, writes, unchanged, also_reads, also_writes }
     }
 
     fn relied_on(&self) -> impl Iterator<Item = &Subject> {
@@ -105,17 +114,21 @@ impl EncodedWrite {
 /// Says of each waiting transaction whether it goes in the next batch. One that relies on what an
 /// earlier one writes waits for the batch after, where it is checked against that write.
 pub(super) fn choose<'a>(waiting: impl Iterator<Item = &'a Encoded>) -> Vec<bool> {
-    let mut written: HashSet<&Subject> = HashSet::new();
-    let (mut writes, mut bytes) = (0, 0);
+    let mut written: HashSet<&Subject> = HashSet::default();
+    let (mut express_writes, mut bulk_writes, mut bytes) = (0, 0, 0);
     let fits = |txn: &'a Encoded| {
-        if writes >= MAX_BATCH_WRITES
+        let (writes, most) = match txn.lane {
+            Lane::Express => (&mut express_writes, MAX_BATCH_WRITES),
+            Lane::Bulk => (&mut bulk_writes, MAX_BULK_WRITES),
+        };
+        if *writes >= most
             || bytes >= MAX_BATCH_BYTES
             || txn.relied_on().any(|subject| written.contains(subject))
         {
             return false;
         }
         written.extend(txn.written());
-        writes += txn.writes.len();
+        *writes += txn.writes.len().max(1);
         bytes += txn.writes.iter().map(|write| write.body.len()).sum::<usize>();
         true
     };

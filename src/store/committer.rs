@@ -2,19 +2,23 @@
 //!
 //! Commits go one at a time anyway, behind the counter's lock, so sending everything that is
 //! waiting as one call costs a lone write nothing and lets a crowd share one flush of the disk.
+//! Users' writes have a lane of their own, so they never queue behind a fleet's reports and steps.
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::batch::{self, Encoded, Verdicts};
+use super::batch::{self, Encoded, Lane, Verdicts};
 use super::connection::{Open, SLOW};
 use super::{Change, Database, StoreError};
 use crate::model::{Record, Revision, Txn};
 
-/// Callers wait for room beyond this.
+/// In each lane. Callers wait for room beyond this.
 const MAX_WAITING: usize = 4096;
 
 #[derive(Clone)]
-pub(crate) struct Committer(mpsc::Sender<Waiting>);
+pub(crate) struct Committer {
+    express: mpsc::Sender<Waiting>,
+    bulk: mpsc::Sender<Waiting>,
+}
 
 #[derive(Debug)]
 pub(crate) enum Outcome {
@@ -33,7 +37,7 @@ pub(crate) enum Outcome {
 }
 
 struct Waiting {
-    encoded: Encoded,
+    encoded: Box<Encoded>,
     reply: oneshot::Sender<Result<Outcome, StoreError>>,
 }
 
@@ -47,31 +51,47 @@ impl Committer {
     /// `on_commit` gets each batch's changes before their writers hear of them. The task ends
     /// when the last handle is dropped.
     pub fn start(database: Database, on_commit: impl Fn(Vec<Change>) + Send + 'static) -> Self {
-        let (queue, waiting) = mpsc::channel(MAX_WAITING);
-        tokio::spawn(Worker { database, open: None, on_commit }.run(waiting));
-        Self(queue)
+        let [(express, from_express), (bulk, from_bulk)] =
+            std::array::from_fn(|_| mpsc::channel(MAX_WAITING));
+        tokio::spawn(Worker { database, open: None, on_commit }.run(from_express, from_bulk));
+        Self { express, bulk }
     }
 
+    /// For the farms' steps and the agents' reports.
     pub async fn commit(&self, txn: Txn) -> Result<Outcome, StoreError> {
-        let stopped = || StoreError::Away("the server is stopping".to_owned());
-        let (reply, outcome) = oneshot::channel();
-        self.0.send(Waiting { encoded: Encoded::new(txn), reply }).await.map_err(|_| stopped())?;
-        outcome.await.map_err(|_| stopped())?
+        submit(&self.bulk, Encoded::new(txn, Lane::Bulk)).await
+    }
+
+    /// For a write that a user is waiting for. It goes in the very next batch.
+    pub async fn commit_express(&self, txn: Txn) -> Result<Outcome, StoreError> {
+        submit(&self.express, Encoded::new(txn, Lane::Express)).await
     }
 }
 
+async fn submit(lane: &mpsc::Sender<Waiting>, encoded: Encoded) -> Result<Outcome, StoreError> {
+    let stopped = || StoreError::Away("the server is stopping".to_owned());
+    let (reply, outcome) = oneshot::channel();
+    lane.send(Waiting { encoded: Box::new(encoded), reply }).await.map_err(|_| stopped())?;
+    outcome.await.map_err(|_| stopped())?
+}
+
 impl<F: Fn(Vec<Change>)> Worker<F> {
-    async fn run(mut self, mut queue: mpsc::Receiver<Waiting>) {
-        let mut waiting = Vec::new();
+    async fn run(mut self, mut express: mpsc::Receiver<Waiting>, mut bulk: mpsc::Receiver<Waiting>) {
+        let mut waiting: Vec<Waiting> = Vec::new();
         loop {
-            if waiting.is_empty() && queue.recv_many(&mut waiting, MAX_WAITING).await == 0 {
-                return;
+            if waiting.is_empty() {
+                let first = tokio::select! { one = express.recv() => one, one = bulk.recv() => one };
+                let Some(first) = first else { return };
+                waiting.push(first);
             }
-            waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_WAITING - waiting.len()));
+            for (lane, queue) in [(Lane::Express, &mut express), (Lane::Bulk, &mut bulk)] {
+                let room = MAX_WAITING - waiting.iter().filter(|one| one.encoded.lane == lane).count();
+                waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
+            }
             // A caller that has given up must not have its write land long after.
             waiting.retain(|one| !one.reply.is_closed());
-            waiting.sort_by_key(|one| !one.encoded.goes_first());
-            let mut chosen = batch::choose(waiting.iter().map(|one| &one.encoded)).into_iter();
+            waiting.sort_by_key(|one| !one.encoded.goes_first);
+            let mut chosen = batch::choose(waiting.iter().map(|one| &*one.encoded)).into_iter();
             let batch: Vec<_> = waiting.extract_if(.., |_| chosen.next() == Some(true)).collect();
             if batch.is_empty() {
                 continue;
@@ -97,7 +117,7 @@ impl<F: Fn(Vec<Change>)> Worker<F> {
 
     async fn send(&mut self, batch: &[Waiting]) -> Result<Verdicts, StoreError> {
         let mut open = self.database.resume(&mut self.open, "committer").await?;
-        let batch: Vec<_> = batch.iter().map(|one| &one.encoded).collect();
+        let batch: Vec<_> = batch.iter().map(|one| &*one.encoded).collect();
         let sending =
             self.database.attempt(SLOW, batch::send(&mut open.connection, self.database.sender(), &batch));
         let verdicts = self.database.unless_cut_off(sending).await?;

@@ -125,7 +125,7 @@ impl Link<'_> {
         membership: &mut Membership,
         wishes: &watch::Sender<Option<Wishes>>,
     ) {
-        let mut watch = host.client.watch::<Pod>(&Query::default().node(&membership.node));
+        let mut watch = host.client.watch_state::<Pod>(&Query::default().node(&membership.node));
         let mut intents = Intents::no_older_than(membership.revision);
         let mut broken = Complaint::new("cannot watch this node's pods");
         let mut behind = Complaint::new("taking no orders");

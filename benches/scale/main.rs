@@ -1,0 +1,81 @@
+//! One server under a large simulated fleet: `cargo bench --bench scale -- [PART]...`.
+//!
+//! docs/performance.md has the method. Each part starts a server of its own.
+
+mod agents;
+mod apps;
+#[path = "../common/mod.rs"]
+mod common;
+mod fleet;
+mod growth;
+mod joining;
+mod limit;
+mod probe;
+mod soak;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+
+#[derive(Parser)]
+struct Options {
+    #[arg(value_enum, default_values_t = [Part::Fleet, Part::Joining, Part::Growth])]
+    parts: Vec<Part>,
+    /// How long the soak lasts
+    #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
+    soak_time: Duration,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    /// 10,000 nodes and 200,000 pods: at rest, under 100 rolls, and through a restart
+    Fleet,
+    /// A node joins among 50,000 RCs
+    Joining,
+    /// What ten times the pods cost
+    Growth,
+    /// Steady releases with a short history
+    Soak,
+    /// More and more pods, up to 1,000,000, until something gives way
+    Limit,
+}
+
+/// Prints figures as they come, and remembers whether any missed its target.
+#[derive(Default)]
+pub struct Sheet {
+    has_missed: bool,
+}
+
+impl Sheet {
+    pub fn note(&self, what: &str, figure: impl std::fmt::Display) {
+        println!("{what:<58}{figure}");
+    }
+
+    pub fn check(&mut self, what: &str, figure: impl std::fmt::Display, target: &str, is_met: bool) {
+        self.note(what, format!("{figure}  [{target}: {}]", common::verdict(is_met)));
+        self.has_missed |= !is_met;
+    }
+}
+
+fn main() -> ExitCode {
+    let (options, mut sheet) = (Options::parse(), Sheet::default());
+    common::isolate();
+    for part in options.parts {
+        // A runtime for each, so that one part's simulated agents end with it.
+        common::drive(async {
+            match part {
+                Part::Fleet => fleet::run(&mut sheet).await,
+                Part::Joining => joining::run(&mut sheet).await,
+                Part::Growth => growth::run(&mut sheet).await,
+                Part::Soak => soak::run(&mut sheet, options.soak_time).await,
+                Part::Limit => limit::run(&sheet).await,
+            }
+        });
+        println!();
+    }
+    if sheet.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}

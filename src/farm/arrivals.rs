@@ -1,0 +1,45 @@
+//! The pods that this server's steps have placed and not yet committed.
+//!
+//! Steps that are planned at the same moment see the same view. Without this, they would all take
+//! the same emptiest nodes, and a burst of new apps would pile up there.
+
+use parking_lot::Mutex;
+
+use crate::model::{Loads, NodeName, Record, Txn};
+
+#[derive(Default)]
+pub(super) struct Arrivals(Mutex<Loads>);
+
+/// Its pods count until it is dropped.
+pub(super) struct Expected<'a> {
+    arrivals: &'a Arrivals,
+    nodes: Vec<NodeName>,
+}
+
+impl Arrivals {
+    pub fn loads(&self) -> Loads {
+        self.0.lock().clone()
+    }
+
+    pub fn expect(&self, txn: &Txn) -> Expected<'_> {
+        let wanted_on = |record: Option<&Record>| match record {
+            Some(Record::Pod(pod)) if pod.intent.is_some() => Some(pod.node.clone()),
+            _ => None,
+        };
+        let new = txn.writes.iter().filter(|write| wanted_on(write.before.as_ref()).is_none());
+        let nodes: Vec<_> = new.filter_map(|write| wanted_on(Some(&write.after))).collect();
+        self.shift(&nodes, 1);
+        Expected { arrivals: self, nodes }
+    }
+
+    fn shift(&self, nodes: &[NodeName], by: i32) {
+        let mut loads = self.0.lock();
+        nodes.iter().for_each(|node| loads.shift(node, by));
+    }
+}
+
+impl Drop for Expected<'_> {
+    fn drop(&mut self) {
+        self.arrivals.shift(&self.nodes, -1);
+    }
+}

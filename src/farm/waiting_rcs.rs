@@ -1,0 +1,65 @@
+//! The RCs that have a reason, and daemon sets'. Only they can want a node that they do not have.
+//!
+//! They are indexed by a label that their selector demands, so that a node which joins is not even
+//! compared with the RCs of other pools.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+
+use crate::model::{App, Node, Rc, RcId};
+
+/// A key and a value, in lower case since a node's name matches in any. `None` is for the selectors
+/// that demand no particular label.
+type Demand = Option<(String, String)>;
+
+#[derive(Default)]
+pub(super) struct WaitingRcs {
+    by_app: HashMap<App, HashSet<RcId>>,
+    by_demand: HashMap<Demand, HashSet<RcId>>,
+}
+
+impl WaitingRcs {
+    pub fn replace(&mut self, before: Option<&Rc>, after: Option<&Rc>) {
+        for (rc, is_in) in [(before, false), (after, true)] {
+            let Some(rc) = rc.filter(|rc| rc.status.reason.is_some() || rc.is_daemon()) else { continue };
+            note(&mut self.by_app, rc.app().clone(), rc.id, is_in);
+            match rc.spec.node_selector.demanded_label() {
+                None => note(&mut self.by_demand, None, rc.id, is_in),
+                Some((key, values)) => {
+                    values
+                        .iter()
+                        .for_each(|value| note(&mut self.by_demand, demand(key, value), rc.id, is_in));
+                }
+            }
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &RcId> {
+        self.by_app.values().flatten()
+    }
+
+    pub fn of_app(&self, app: &App) -> impl Iterator<Item = &RcId> + use<'_> {
+        self.by_app.get(app).into_iter().flatten()
+    }
+
+    /// All whose selectors match `node`, and perhaps a few more.
+    pub fn for_node<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a RcId> {
+        let offers = node.all_labels().map(|(key, value)| demand(key, value)).chain([None]);
+        offers.filter_map(|offer| self.by_demand.get(&offer)).flatten()
+    }
+}
+
+fn demand(key: &str, value: &str) -> Demand {
+    Some((key.to_owned(), value.to_ascii_lowercase()))
+}
+
+fn note<K: Hash + Eq>(index: &mut HashMap<K, HashSet<RcId>>, key: K, id: RcId, is_in: bool) {
+    if is_in {
+        index.entry(key).or_default().insert(id);
+    } else if let Some(ids) = index.get_mut(&key)
+        && ids.remove(&id)
+        && ids.is_empty()
+    {
+        index.remove(&key);
+    }
+}
