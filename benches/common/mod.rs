@@ -27,7 +27,10 @@ pub fn isolate() {
     if !rustix::process::geteuid().is_root() {
         unshare.args(["--map-current-user", "--keep-caps"]);
     }
-    unshare.args(["--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh"]);
+    // With the usual range of ports, the search for a free one would take most of the driver's time.
+    let set_up =
+        r#"ip link set lo up && echo 7700 65535 >/proc/sys/net/ipv4/ip_local_port_range && exec "$@""#;
+    unshare.args(["--net", "sh", "-c", set_up, "sh"]);
     let error = unshare.args(std::env::args_os()).env(IS_ISOLATED, "1").exec();
     panic!("cannot run unshare, which comes with util-linux: {error}");
 }

@@ -31,6 +31,8 @@ pub struct Agents {
 pub struct Tally {
     /// The watches that are open and have caught up.
     pub synced: AtomicUsize,
+    /// The agents that have sent a report.
+    reporting: AtomicUsize,
     /// How often any agent has been told to start or stop a pod.
     pub orders: AtomicUsize,
     /// The pods that the agents' watches show as healthy.
@@ -46,7 +48,7 @@ struct Agent {
 }
 
 impl Agents {
-    /// Registers the nodes, and returns once all are watching.
+    /// Registers the nodes, and returns once all watch and report.
     pub async fn start(api: &Pool, nodes: usize) -> Self {
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
         let room =
@@ -68,6 +70,7 @@ impl Agents {
             tasks.spawn(agent.report(for_reports[number % for_reports.len()].clone()));
         }
         until(&tally.synced, |synced| synced == nodes).await;
+        until(&tally.reporting, |reporting| reporting == nodes).await;
         Self { tally, connections: nodes + for_reports.len(), _tasks: tasks }
     }
 }
@@ -120,7 +123,7 @@ impl Agent {
     async fn report(self: Arc<Self>, connection: Arc<Mutex<Connection>>) {
         let (path, mut pause) =
             (format!("/v1/nodes/{}/report", self.node), HEARTBEAT.mul_f64(fastrand::f64()));
-        loop {
+        for round in 0_u64.. {
             timeout(pause, self.changed.notified()).await.ok();
             let mut connection = connection.lock().await;
             let report = self.host.lock().report();
@@ -128,6 +131,7 @@ impl Agent {
                 Ok(_) => HEARTBEAT.mul_f64(0.8 + 0.2 * fastrand::f64()),
                 Err(_) => RETRY.mul_f64(0.5 + fastrand::f64()),
             };
+            self.tally.reporting.fetch_add(usize::from(round == 0), Relaxed);
         }
     }
 }

@@ -17,7 +17,7 @@ use super::write::{DRY_RUN, Decision};
 use crate::model::document::Document;
 use crate::model::{Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, Now, Pod, Report, Txn};
 use crate::plan;
-use crate::store::Outcome;
+use crate::store::{Lane, Outcome};
 
 /// Room for a full node whose every pod sends a log tail.
 const REPORT_LIMIT: usize = 8 * 1024 * 1024;
@@ -106,7 +106,10 @@ fn read_spec(name: &NodeName, body: &Document) -> Result<NodeSpec, ApiError> {
 
 async fn report(call: Call) -> Result<Response, ApiError> {
     let (api, name, is_dry_run) = (&call.api, call.key::<Node>()?, call.flag(DRY_RUN.name)?);
-    let report: Report = call.document()?.read()?;
+    let report = match Report::read_if_flawless(&call.body) {
+        Some(report) => report,
+        None => call.document()?.read()?,
+    };
     report.check()?;
     if is_dry_run || !api.feed.view().nodes.contains_key(&name) {
         api.feed.sync().await?;
@@ -146,7 +149,7 @@ async fn report(call: Call) -> Result<Response, ApiError> {
         // Once its own sequence is stored, only a higher one makes this report late.
         let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));
         txn.heartbeat = Some(Heartbeat { node: name.clone(), sequence, late_from, window: api.node_timeout });
-        match api.committer.commit(txn).await? {
+        match api.committer.commit(txn, Lane::Agents).await? {
             Outcome::Done { .. } if is_recorded => return done(),
             // Pods that looked unchanged were not guarded, and the view may have been stale about them.
             Outcome::Done { revision, .. } => {

@@ -19,7 +19,7 @@ use super::error::{ApiError, Code};
 use super::reply;
 use super::route::{Param, Shape};
 use crate::model::{Fleet, Now, Receipt, Record, Revision, Stored, Txn};
-use crate::store::Outcome;
+use crate::store::{Lane, Outcome};
 
 /// Guards fail only when someone else has made progress, so this is reached only under a flood.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -148,7 +148,7 @@ async fn until_decided(
                 decision.txn.receipt = idempotency.clone().map(receipt);
                 // Ours would be a second reference, and stamping would then have to copy the row.
                 let unchanged = decision.txn.writes.is_empty().then_some(subject);
-                if let Outcome::Done { last, .. } = api.committer.commit_express(decision.txn).await? {
+                if let Outcome::Done { last, .. } = api.committer.commit(decision.txn, Lane::Users).await? {
                     let stored =
                         last.or(unchanged).ok_or_else(|| ApiError::internal("a write left no object"))?;
                     return Ok(reply::with_warnings(answer(call, status, &stored, true), decision.warnings));

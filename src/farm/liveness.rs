@@ -11,7 +11,7 @@ use super::shards::Standing;
 use crate::model::{Guard, Lease, Record, Time, Txn};
 use crate::plan::liveness::{self, Silence};
 use crate::plan::{drain, retention};
-use crate::store::{HeartbeatReader, Outcome, StoreError};
+use crate::store::{HeartbeatReader, Lane, Outcome, StoreError};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
@@ -87,7 +87,9 @@ impl Farm {
         }
         // Heartbeats take the path that this empty write takes. If it is held up, so were they.
         let probe = Txn { guards: vec![Guard::Lease(lease)], ..Txn::default() };
-        let Outcome::Done { revision, .. } = self.committer.commit(probe).await? else { return Ok(false) };
+        let Outcome::Done { revision, .. } = self.committer.commit(probe, Lane::Agents).await? else {
+            return Ok(false);
+        };
         self.feed.reach(revision).await?;
         if began.elapsed() >= self.longest_stall() {
             return Ok(false);
@@ -106,7 +108,7 @@ impl Farm {
                     _ => None,
                 })
                 .collect();
-            if let Ok(Outcome::Done { .. }) = self.committer.commit(txn).await {
+            if let Ok(Outcome::Done { .. }) = self.committer.commit(txn, Lane::Farms).await {
                 lost.iter().for_each(|node| tracing::warn!(%node, "a node is lost"));
             }
         };

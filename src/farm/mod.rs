@@ -8,6 +8,7 @@
 mod arrivals;
 mod liveness;
 mod pass;
+mod progress;
 mod queue;
 mod shards;
 mod waiting_rcs;

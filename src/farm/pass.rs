@@ -4,12 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Farm;
+use tokio::time::Instant;
+
 use super::queue::Setbacks;
 use super::shards::Standing;
-use crate::model::{Guard, Reason, ReasonCode};
+use super::{Farm, progress};
+use crate::model::{Fleet, Guard, Reason, ReasonCode};
 use crate::plan::{self, Context, Controller, Plan};
-use crate::store::{Outcome, StoreError};
+use crate::store::{Lane, Outcome, StoreError};
 
 /// The pods that one step may write. It bounds how long one app holds the counter.
 const STEP_BUDGET: usize = 2000;
@@ -21,6 +23,8 @@ enum End {
     /// Nothing more is needed until a change, or until this much time has passed.
     Settled(Option<Duration>),
     Refused,
+    /// Its step only reports progress, and can wait this long.
+    HeldBack(Duration),
     /// Try again after a pause.
     Hindered,
 }
@@ -43,13 +47,25 @@ impl Farm {
             });
             let again = match end {
                 End::Settled(wait) => {
-                    setbacks = Setbacks { refusals: setbacks.refusals.saturating_sub(1), errors: 0 };
+                    setbacks =
+                        Setbacks { refusals: setbacks.refusals.saturating_sub(1), ..Setbacks::default() };
                     wait
                 }
                 End::Refused => {
-                    setbacks =
-                        Setbacks { refusals: (setbacks.refusals + 1).min(STEP_BUDGET.ilog2()), errors: 0 };
+                    setbacks = Setbacks {
+                        refusals: (setbacks.refusals + 1).min(STEP_BUDGET.ilog2()),
+                        errors: 0,
+                        ..setbacks
+                    };
                     Some(Duration::ZERO)
+                }
+                End::HeldBack(wait) => {
+                    setbacks = Setbacks {
+                        held_since: setbacks.held_since.or(Some(Instant::now())),
+                        errors: 0,
+                        ..setbacks
+                    };
+                    Some(wait)
                 }
                 End::Hindered => {
                     setbacks.errors = setbacks.errors.saturating_add(1);
@@ -63,7 +79,7 @@ impl Farm {
     }
 
     async fn pass(&self, controller: &Controller, setbacks: Setbacks) -> Result<End, StoreError> {
-        let mut fleet = self.feed.view();
+        let mut fleet = Fleet::clone(&self.feed.view());
         fleet.arriving = self.arrivals.loads();
         let Some(app) = controller.app(&fleet) else { return Ok(End::Settled(None)) };
         let lease = match self.holdings.standing(app, &controller.labels(&fleet), fleet.revision) {
@@ -84,11 +100,17 @@ impl Farm {
         let (Plan { mut txn, wake_at }, has_panicked) = contain(plan::plan, context, controller);
         drop(fleet);
 
+        let until_wake = || wake_at.map(|time| (time - self.database.clock().now().at).duration());
         if !txn.is_empty() {
+            let held_for = setbacks.held_since.map_or(Duration::ZERO, |since| since.elapsed());
+            let pause = progress::pause(self.queue.busy()).saturating_sub(held_for);
+            if !pause.is_zero() && progress::is_all_that(&txn) {
+                return Ok(End::HeldBack(until_wake().map_or(pause, |wait| wait.min(pause))));
+            }
             txn.guards.push(Guard::Lease(lease));
             let (writes, _expected) = (txn.writes.len(), self.arrivals.expect(&txn));
             let phase_change = phase_change(&txn);
-            match self.committer.commit(txn).await? {
+            match self.committer.commit(txn, Lane::Farms).await? {
                 Outcome::Done { revision, .. } => {
                     tracing::debug!(%controller, writes, %revision, "stepped");
                     if let Some((phase, reason)) = phase_change {
@@ -106,7 +128,7 @@ impl Farm {
         if has_panicked {
             return Ok(End::Hindered);
         }
-        Ok(End::Settled(wake_at.map(|time| (time - self.database.clock().now().at).duration())))
+        Ok(End::Settled(until_wake()))
     }
 }
 

@@ -45,6 +45,8 @@ struct Slot {
 pub(super) struct Setbacks {
     pub refusals: u32,
     pub errors: u32,
+    /// Since when a step that only reports progress has been held back.
+    pub held_since: Option<Instant>,
 }
 
 impl Queue {
@@ -60,6 +62,11 @@ impl Queue {
                 self.has_work.notify_one();
             }
         }
+    }
+
+    /// The controllers that are queued, running or timed.
+    pub fn busy(&self) -> usize {
+        self.state.lock().slots.len()
     }
 
     /// The caller must give the key back with `finish`.
@@ -201,7 +208,7 @@ mod tests {
         let (queue, began) = (Queue::default(), Instant::now());
         queue.wake(key(1));
         take(&queue);
-        queue.finish(key(1), Some(Duration::from_secs(5)), Setbacks { errors: 1, refusals: 0 });
+        queue.finish(key(1), Some(Duration::from_secs(5)), Setbacks { errors: 1, ..Setbacks::default() });
         queue.wake(key(1));
         let (_, setbacks) =
             tokio::select! { work = queue.take() => work, () = queue.run_timers() => unreachable!() };

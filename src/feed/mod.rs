@@ -41,7 +41,7 @@ struct Inner {
 }
 
 struct State {
-    fleet: Fleet,
+    fleet: Arc<Fleet>,
     cluster_id: Uuid,
     hub: Hub,
 }
@@ -71,7 +71,11 @@ impl Feed {
         Ok(Self(Arc::new(Inner {
             database,
             revision: signal::Sender::new(fleet.revision),
-            state: RwLock::new(State { fleet, cluster_id: head.cluster_id, hub: Hub::default() }),
+            state: RwLock::new(State {
+                fleet: Arc::new(fleet),
+                cluster_id: head.cluster_id,
+                hub: Hub::default(),
+            }),
             observer: OnceLock::new(),
             demand: Notify::new(),
             rounds_begun: AtomicU64::new(0),
@@ -86,7 +90,7 @@ impl Feed {
     }
 
     /// The view as it is, which may be behind the database.
-    pub fn view(&self) -> Fleet {
+    pub fn view(&self) -> Arc<Fleet> {
         self.0.state.read().fleet.clone()
     }
 
@@ -143,6 +147,7 @@ impl Feed {
         if first.revision.0 != fleet.revision.0 + 1 {
             return false;
         }
+        let fleet = Arc::make_mut(fleet);
         let had_damage = fleet.damaged().next().is_some();
         let befores: Vec<_> = changes.iter().map(|change| absorb(fleet, change)).collect();
         if let Some(observer) = self.0.observer.get() {
@@ -166,7 +171,7 @@ impl Feed {
         let is_same_cluster = state.cluster_id == head.cluster_id;
         state.hub.detach_all(is_same_cluster);
         state.cluster_id = head.cluster_id;
-        let old = std::mem::replace(&mut state.fleet, fleet);
+        let old = std::mem::replace(&mut state.fleet, Arc::new(fleet));
         self.0.observer.get().inspect(|observer| observer.reset(&state.fleet));
         self.0.revision.send_replace(state.fleet.revision);
         drop(state);

@@ -53,7 +53,7 @@ pub(crate) struct Watch {
 struct Backlog {
     until: Revision,
     /// The view at that revision, if it is needed for coalescing.
-    view: Option<Fleet>,
+    view: Option<Arc<Fleet>>,
 }
 
 impl Feed {
@@ -83,14 +83,14 @@ impl Feed {
         Ok(watch)
     }
 
-    fn attach(&self, filter: &Filter) -> (Arc<Watcher>, Fleet) {
+    fn attach(&self, filter: &Filter) -> (Arc<Watcher>, Arc<Fleet>) {
         let mut state = self.0.state.write();
         (state.hub.attach(filter.clone()), state.fleet.clone())
     }
 }
 
 impl Backlog {
-    fn new(view: Fleet, coalesce: bool) -> Self {
+    fn new(view: Arc<Fleet>, coalesce: bool) -> Self {
         Self { until: view.revision, view: coalesce.then_some(view) }
     }
 }
@@ -118,7 +118,7 @@ impl Watch {
             let (changes, reached) = page.ok_or(WatchError::Expired)?;
             for change in changes {
                 let delivery =
-                    self.delivery(change)?.filter(|delivery| is_current(delivery, backlog.view.as_ref()));
+                    self.delivery(change)?.filter(|delivery| is_current(delivery, backlog.view.as_deref()));
                 self.ready.extend(delivery.map(WatchEvent::Change));
             }
             self.cursor = reached;
@@ -160,7 +160,7 @@ impl Watch {
         drop(state);
         let current = deliveries
             .into_iter()
-            .filter(|delivery| delivery.entry.revision > sent && is_current(delivery, view.as_ref()));
+            .filter(|delivery| delivery.entry.revision > sent && is_current(delivery, view.as_deref()));
         self.ready.extend(current.map(WatchEvent::Change));
         if Instant::now() >= self.next_pulse {
             self.pulse();

@@ -3,6 +3,8 @@
 //! The maps are persistent, so a clone costs a few reference counts. A planner works on its own
 //! clone while the feed moves on.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -35,6 +37,10 @@ pub(crate) struct Fleet {
     pub manifests: OrdMap<Sha, Arc<StoredManifest>>,
     /// By kind and key.
     damaged: OrdMap<(String, String), Arc<Damage>>,
+    /// `nodes` again, for a quicker look-up.
+    hashed_nodes: HashMap<NodeName, Arc<Node>>,
+    /// Every node, by `load` and then by name.
+    by_load: OrdSet<(u32, NodeName)>,
     by_node: HashMap<NodeName, OrdMap<App, Arc<Pod>>>,
     by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
     by_owner: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
@@ -101,6 +107,24 @@ impl Fleet {
             Record::Freeze(freeze) => of::<Freeze>(self, freeze),
             Record::Manifest(manifest) => of::<StoredManifest>(self, manifest),
         }
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
+        self.hashed_nodes.get(name)
+    }
+
+    /// By [`Fleet::load`] and then by name. It looks at no more nodes than it must.
+    pub fn emptiest_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        let (mut rest, mut seen) = (self.by_load.iter().peekable(), BinaryHeap::new());
+        std::iter::from_fn(move || {
+            // Arrivals only add, so no node further on can come before one that is ahead of it as it is.
+            while let Some((load, name)) =
+                rest.next_if(|(load, name)| seen.peek().is_none_or(|Reverse(best)| (*load, name) < *best))
+            {
+                seen.push(Reverse((load + self.arriving.of(name), name)));
+            }
+            seen.pop().and_then(|Reverse((_, name))| self.node(name))
+        })
     }
 
     pub fn pod(&self, node: &NodeName, app: &App) -> Option<&Arc<Pod>> {
@@ -248,6 +272,14 @@ impl Fleet {
         match record {
             Record::Node(node) => {
                 let before = set(&mut self.nodes, node.name.clone(), node, delete);
+                let rank = (self.load.of(&node.name), node.name.clone());
+                if delete {
+                    self.hashed_nodes.remove(&node.name);
+                    self.by_load.remove(&rank);
+                } else {
+                    self.hashed_nodes.insert(node.name.clone(), node.clone());
+                    self.by_load.insert(rank);
+                }
                 self.silent_nodes += usize::from(!delete && node.is_silent());
                 self.silent_nodes -= usize::from(before.as_ref().is_some_and(|node| node.is_silent()));
                 self.brake_eased_at =
@@ -300,7 +332,10 @@ impl Fleet {
         let was_wanted = before.as_ref().is_some_and(|before| before.intent.is_some());
         let is_wanted = !delete && pod.intent.is_some();
         if was_wanted != is_wanted {
+            let rank = self.by_load.remove(&(self.load.of(&pod.node), pod.node.clone()));
             self.load.shift(&pod.node, if is_wanted { 1 } else { -1 });
+            // A snapshot may bring a pod before its node.
+            self.by_load.extend(rank.map(|(_, node)| (self.load.of(&node), node)));
         }
         before
     }

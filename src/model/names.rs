@@ -1,8 +1,8 @@
 //! The names and ids of objects. Each is its own type, so that one cannot stand in for another.
 
 use std::str::FromStr;
-use std::sync::Arc;
 
+use smol_str::{SmolStr, StrExt};
 use uuid::Uuid;
 
 use super::text::{ParseError, quoted, text_type};
@@ -16,7 +16,8 @@ macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $description:expr, $example:expr) => {
         $(#[$doc])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(Arc<str>);
+        // Held inline if short. Planners compare thousands, and a pointer to each would miss the cache.
+        pub struct $name(SmolStr);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -84,12 +85,6 @@ name_type!(
     "web"
 );
 name_type!(
-    /// The SHA-256 that addresses a manifest.
-    Sha,
-    "The address of a manifest: 64 hexadecimal digits.",
-    "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
-);
-name_type!(
     /// The name of a deployment, a daemon set or a freeze, in lower case.
     Name,
     "A name: up to 63 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.",
@@ -131,7 +126,7 @@ impl FromStr for NodeName {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         check_word(text, "node name", MAX_HOST_NAME)?;
-        Ok(Self(text.to_ascii_lowercase().into()))
+        Ok(Self(text.to_ascii_lowercase_smolstr()))
     }
 }
 
@@ -140,7 +135,7 @@ impl FromStr for Name {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         check_word(text, "name", MAX_APP)?;
-        Ok(Self(text.to_ascii_lowercase().into()))
+        Ok(Self(text.to_ascii_lowercase_smolstr()))
     }
 }
 
@@ -150,28 +145,5 @@ impl FromStr for App {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         check_word(text, "app name", MAX_APP)?;
         Ok(Self(text.into()))
-    }
-}
-
-impl FromStr for Sha {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        if text.len() != 64 || !text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(ParseError(format!("{} is not a sha: give 64 hexadecimal digits", quoted(text))));
-        }
-        Ok(Self(text.to_ascii_lowercase().into()))
-    }
-}
-
-impl Sha {
-    pub(super) fn of(bytes: &[u8]) -> Self {
-        use sha2::Digest;
-        Self(hex::encode(sha2::Sha256::digest(bytes)).into())
-    }
-
-    /// The first eight digits, which is how messages and tables refer to it.
-    pub fn short(&self) -> &str {
-        &self.0[..8]
     }
 }

@@ -203,23 +203,6 @@ impl FromStr for PodKey {
     }
 }
 
-impl Reality {
-    /// Equal in everything but the log tail, which is never a change by itself.
-    pub(crate) fn is_same_as(&self, other: &Reality) -> bool {
-        let Self { sha, serial, state, health, port, restarts, message, log_tail: _ } = self;
-        (sha, serial, state, health, port, restarts, message)
-            == (
-                &other.sha,
-                &other.serial,
-                &other.state,
-                &other.health,
-                &other.port,
-                &other.restarts,
-                &other.message,
-            )
-    }
-}
-
 impl Pod {
     /// An empty slot, to be filled by `want` or `observe`.
     pub(crate) fn vacant(key: PodKey, now: Time) -> Self {

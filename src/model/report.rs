@@ -1,7 +1,6 @@
 //! What an agent tells the server.
 
-use std::collections::HashSet;
-
+use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -61,6 +60,19 @@ impl Report {
         Self { pods, ..Self::default() }
     }
 
+    /// Reads plain, correct JSON several times faster than a `Document` can. Whatever else it meets, it
+    /// leaves to one, which can say what is wrong.
+    pub(crate) fn read_if_flawless(json: &[u8]) -> Option<Self> {
+        let (mut reader, mut has_unknown_field) = (serde_json::Deserializer::from_slice(json), false);
+        let report: Self = serde_ignored::deserialize(&mut reader, |_| has_unknown_field = true).ok()?;
+        let is_known =
+            |pod: &PodReport| pod.state != PodState::Unrecognized && pod.health != Health::Unrecognized;
+        // Serde would also take a list for a struct, and every object has a brace of its own.
+        let has_objects = json.iter().filter(|&&byte| byte == b'{').count() == report.pods.len() + 1;
+        (reader.end().is_ok() && !has_unknown_field && has_objects && report.pods.iter().all(is_known))
+            .then_some(report)
+    }
+
     pub(crate) fn check(&self) -> Result<(), FieldError> {
         if self.pods.len() > MAX_PODS {
             return Err(FieldError::new("pods", format!("a report holds at most {MAX_PODS} pods")));
@@ -68,7 +80,7 @@ impl Report {
         if self.sequence.is_some_and(|sequence| i64::try_from(sequence).is_err()) {
             return Err(FieldError::new("sequence", format!("must be at most {}", i64::MAX)));
         }
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::with_capacity(self.pods.len());
         match self.pods.iter().position(|pod| !seen.insert(&pod.app)) {
             Some(index) => Err(FieldError::new(
                 format!("pods[{index}].app"),
@@ -84,11 +96,21 @@ impl PodReport {
         Self { app, sha, serial, state, health, port: None, restarts: 0, message: None, log_tail: None }
     }
 
-    /// Long text is cut and NUL, which Postgres cannot hold, is replaced. Refusing either would
-    /// let one log line block a node's status for ever.
+    /// Whether it is no news. The log tail is left out, since that is never a change by itself.
+    pub(crate) fn agrees_with(&self, reality: &Reality) -> bool {
+        let Reality { sha, serial, state, health, port, restarts, message, log_tail: _ } = reality;
+        (&self.sha, self.serial, self.state, self.health, self.port, self.restarts)
+            == (sha, *serial, *state, *health, *port, *restarts)
+            && self.stored_message() == *message
+    }
+
+    fn stored_message(&self) -> Option<String> {
+        let text = self.message.as_deref().filter(|text| !text.is_empty())?;
+        Some(scrub(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]))
+    }
+
+    /// Long text is cut, and not refused: one log line must not block a node's status for ever.
     pub(crate) fn to_reality(&self) -> Reality {
-        let scrub = |text: &str| text.replace('\0', "\u{fffd}");
-        let head = |text: &str| scrub(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]);
         let tail = |text: &str| {
             scrub(&text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..])
         };
@@ -99,8 +121,13 @@ impl PodReport {
             health: self.health,
             port: self.port,
             restarts: self.restarts,
-            message: self.message.as_deref().filter(|text| !text.is_empty()).map(head),
+            message: self.stored_message(),
             log_tail: self.log_tail.as_deref().filter(|text| !text.is_empty()).map(tail),
         }
     }
+}
+
+/// Postgres cannot hold NUL.
+fn scrub(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
 }

@@ -25,7 +25,7 @@ macro_rules! text_type {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_str($crate::model::text::Parsing(std::marker::PhantomData))
             }
         }
 
@@ -43,6 +43,21 @@ macro_rules! text_type {
     };
 }
 pub(super) use text_type;
+
+/// Parses text where it lies, with no copy.
+pub(super) struct Parsing<T>(pub std::marker::PhantomData<T>);
+
+impl<T: std::str::FromStr<Err = ParseError>> serde::de::Visitor<'_> for Parsing<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
 
 /// Reads a value that may be spelt as a whole number or as text, such as `3` or `"25%"`.
 pub(super) fn number_or_text<'de, D, T>(deserializer: D, expected: &'static str) -> Result<T, D::Error>

@@ -89,10 +89,11 @@ impl<'a> Crew<'a> {
             healthy_stopped: 0,
             rcs,
         };
+        crew.members.reserve(crew.rcs.iter().map(|rc| rc.status.counts.current as usize).sum());
         for (group, rc) in crew.rcs.clone().into_iter().enumerate() {
             for pod in context.fleet.pods_of(rc.id) {
                 // A node is deleted together with its pods, so this always finds one.
-                let Some(node) = context.fleet.nodes.get(&pod.node) else { continue };
+                let Some(node) = context.fleet.node(&pod.node) else { continue };
                 if pod.intent.is_some() {
                     let condition = crew.condition(pod, min_healthy_time);
                     let leaving = crew.leaving(rc, node, pod);
@@ -280,7 +281,7 @@ impl<'a> Crew<'a> {
     pub fn take_free_node(&mut self, group: Group, even_if_failed_there: bool) -> Option<&'a Arc<Node>> {
         let mut free = self.ranked_nodes[group].take().unwrap_or_else(|| FreeNodes::find(self, group));
         // Another group may have taken a node since these were found.
-        let node = std::iter::from_fn(|| free.take(even_if_failed_there))
+        let node = std::iter::from_fn(|| free.take(self, group, even_if_failed_there))
             .find(|node| self.slot(&node.name).is_none_or(|pod| pod.intent.is_none()));
         self.ranked_nodes[group] = Some(free);
         node

@@ -1,10 +1,9 @@
 //! What an agent's report changes.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::brake;
-use crate::model::{Fleet, Node, NodeStatus, Pod, PodKey, Report, Time, Txn};
+use crate::model::{Fleet, Node, NodeStatus, Pod, PodKey, PodReport, Report, Time, Txn};
 
 /// The writes that bring a node and its pods in line with a report. None, if it says nothing new.
 pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time) -> Txn {
@@ -19,11 +18,11 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         txn.put(Some(node), returned);
     }
 
-    let mut reported: BTreeMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod.to_reality())).collect();
+    let mut reported: foldhash::HashMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod)).collect();
     for before in fleet.pods_on(&node.name) {
         let reality = reported.remove(&before.app);
-        let is_same = match (&reality, &before.reality) {
-            (Some(new), Some(old)) => new.is_same_as(old),
+        let is_same = match (reality, &before.reality) {
+            (Some(new), Some(old)) => new.agrees_with(old),
             (new, old) => new.is_none() && old.is_none(),
         };
         if reality.is_none() && has_left(before, report) {
@@ -33,14 +32,14 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
             || (before.memo.unconfirmed && !is_on_trial(fleet, before, now))
         {
             let mut pod = Pod::clone(before);
-            pod.observe(reality, now);
+            pod.observe(reality.map(PodReport::to_reality), now);
             pod.memo.unconfirmed = report.confirms_health && is_on_trial(fleet, &pod, now);
             txn.put(Some(before), pod);
         }
     }
-    for (app, reality) in reported {
-        let mut pod = Pod::vacant(PodKey { node: node.name.clone(), app: app.clone() }, now);
-        pod.observe(Some(reality), now);
+    for unknown in report.pods.iter().filter(|pod| reported.contains_key(&pod.app)) {
+        let mut pod = Pod::vacant(PodKey { node: node.name.clone(), app: unknown.app.clone() }, now);
+        pod.observe(Some(unknown.to_reality()), now);
         txn.put(None, pod);
     }
     // One row that this release must not rewrite should not silence the whole node.

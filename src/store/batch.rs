@@ -7,10 +7,6 @@ use sqlx::{PgConnection, Row};
 use super::rows;
 use crate::model::{Facets, Guard, Kind, Pod, Record, Revision, Txn, Write};
 
-/// Bounds the time for which one batch holds the counter. A larger transaction is never split.
-const MAX_BATCH_WRITES: usize = 4000;
-/// Bounds how long a user's write waits for the batch before it. Larger batches are little cheaper.
-const MAX_BULK_WRITES: usize = 200;
 const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
 
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
@@ -20,10 +16,26 @@ const ANY_OF_KIND: &str = "any of";
 const HEARTBEAT: &str = "heartbeat";
 const RECEIPT: &str = "receipt";
 
+/// Who is writing. Each has its own queue and its own share of a batch, so none can crowd out another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lane {
-    Express,
-    Bulk,
+pub(crate) enum Lane {
+    Users,
+    Farms,
+    Agents,
+}
+
+impl Lane {
+    pub(super) const ALL: [Self; 3] = [Self::Users, Self::Farms, Self::Agents];
+
+    /// It takes no more transactions once it has this many writes in a batch. That bounds how long a
+    /// user waits for the batch before, and larger batches are little cheaper.
+    fn share(self) -> usize {
+        match self {
+            Self::Users => 4000,
+            Self::Farms => 400,
+            Self::Agents => 100,
+        }
+    }
 }
 
 /// A transaction with its rows already serialised. The caller does that, so the committer need not.
@@ -115,12 +127,9 @@ impl EncodedWrite {
 /// earlier one writes waits for the batch after, where it is checked against that write.
 pub(super) fn choose<'a>(waiting: impl Iterator<Item = &'a Encoded>) -> Vec<bool> {
     let mut written: HashSet<&Subject> = HashSet::default();
-    let (mut express_writes, mut bulk_writes, mut bytes) = (0, 0, 0);
+    let (mut writes, mut bytes) = (Lane::ALL.map(|_| 0), 0);
     let fits = |txn: &'a Encoded| {
-        let (writes, most) = match txn.lane {
-            Lane::Express => (&mut express_writes, MAX_BATCH_WRITES),
-            Lane::Bulk => (&mut bulk_writes, MAX_BULK_WRITES),
-        };
+        let (writes, most) = (&mut writes[txn.lane as usize], txn.lane.share());
         if *writes >= most
             || bytes >= MAX_BATCH_BYTES
             || txn.relied_on().any(|subject| written.contains(subject))
@@ -128,7 +137,7 @@ pub(super) fn choose<'a>(waiting: impl Iterator<Item = &'a Encoded>) -> Vec<bool
             return false;
         }
         written.extend(txn.written());
-        *writes += txn.writes.len().max(1);
+        *writes += txn.writes.len();
         bytes += txn.writes.iter().map(|write| write.body.len()).sum::<usize>();
         true
     };

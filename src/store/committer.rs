@@ -2,7 +2,6 @@
 //!
 //! Commits go one at a time anyway, behind the counter's lock, so sending everything that is
 //! waiting as one call costs a lone write nothing and lets a crowd share one flush of the disk.
-//! Users' writes have a lane of their own, so they never queue behind a fleet's reports and steps.
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -12,13 +11,10 @@ use super::{Change, Database, StoreError};
 use crate::model::{Record, Revision, Txn};
 
 /// In each lane. Callers wait for room beyond this.
-const MAX_WAITING: usize = 4096;
+const MAX_WAITING: usize = 512;
 
 #[derive(Clone)]
-pub(crate) struct Committer {
-    express: mpsc::Sender<Waiting>,
-    bulk: mpsc::Sender<Waiting>,
-}
+pub(crate) struct Committer([mpsc::Sender<Waiting>; Lane::ALL.len()]);
 
 #[derive(Debug)]
 pub(crate) enum Outcome {
@@ -51,40 +47,30 @@ impl Committer {
     /// `on_commit` gets each batch's changes before their writers hear of them. The task ends
     /// when the last handle is dropped.
     pub fn start(database: Database, on_commit: impl Fn(Vec<Change>) + Send + 'static) -> Self {
-        let [(express, from_express), (bulk, from_bulk)] =
-            std::array::from_fn(|_| mpsc::channel(MAX_WAITING));
-        tokio::spawn(Worker { database, open: None, on_commit }.run(from_express, from_bulk));
-        Self { express, bulk }
+        let [users, farms, agents] = Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
+        tokio::spawn(Worker { database, open: None, on_commit }.run([users.1, farms.1, agents.1]));
+        Self([users.0, farms.0, agents.0])
     }
 
-    /// For the farms' steps and the agents' reports.
-    pub async fn commit(&self, txn: Txn) -> Result<Outcome, StoreError> {
-        submit(&self.bulk, Encoded::new(txn, Lane::Bulk)).await
+    pub async fn commit(&self, txn: Txn, lane: Lane) -> Result<Outcome, StoreError> {
+        let stopped = || StoreError::Away("the server is stopping".to_owned());
+        let ((reply, outcome), encoded) = (oneshot::channel(), Box::new(Encoded::new(txn, lane)));
+        self.0[lane as usize].send(Waiting { encoded, reply }).await.map_err(|_| stopped())?;
+        outcome.await.map_err(|_| stopped())?
     }
-
-    /// For a write that a user is waiting for. It goes in the very next batch.
-    pub async fn commit_express(&self, txn: Txn) -> Result<Outcome, StoreError> {
-        submit(&self.express, Encoded::new(txn, Lane::Express)).await
-    }
-}
-
-async fn submit(lane: &mpsc::Sender<Waiting>, encoded: Encoded) -> Result<Outcome, StoreError> {
-    let stopped = || StoreError::Away("the server is stopping".to_owned());
-    let (reply, outcome) = oneshot::channel();
-    lane.send(Waiting { encoded: Box::new(encoded), reply }).await.map_err(|_| stopped())?;
-    outcome.await.map_err(|_| stopped())?
 }
 
 impl<F: Fn(Vec<Change>)> Worker<F> {
-    async fn run(mut self, mut express: mpsc::Receiver<Waiting>, mut bulk: mpsc::Receiver<Waiting>) {
+    async fn run(mut self, mut queues: [mpsc::Receiver<Waiting>; Lane::ALL.len()]) {
         let mut waiting: Vec<Waiting> = Vec::new();
         loop {
             if waiting.is_empty() {
-                let first = tokio::select! { one = express.recv() => one, one = bulk.recv() => one };
+                let [users, farms, agents] = &mut queues;
+                let first = tokio::select! { one = users.recv() => one, one = farms.recv() => one, one = agents.recv() => one };
                 let Some(first) = first else { return };
                 waiting.push(first);
             }
-            for (lane, queue) in [(Lane::Express, &mut express), (Lane::Bulk, &mut bulk)] {
+            for (lane, queue) in Lane::ALL.into_iter().zip(&mut queues) {
                 let room = MAX_WAITING - waiting.iter().filter(|one| one.encoded.lane == lane).count();
                 waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
             }

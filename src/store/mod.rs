@@ -16,6 +16,7 @@ mod rows;
 mod setup;
 mod upkeep;
 
+pub(crate) use batch::Lane;
 pub(crate) use clock::Clock;
 pub(crate) use committer::{Committer, Outcome};
 pub(crate) use connection::Database;

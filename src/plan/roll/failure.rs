@@ -119,7 +119,7 @@ fn due(step: &Step<'_>, member: &Member<'_>) -> Option<Span> {
 }
 
 /// The pods in trouble among `members`, with their last words.
-pub(super) fn evidence<'m>(members: impl Iterator<Item = &'m Member<'m>>) -> Vec<FailingPod> {
+pub(super) fn evidence<'m, 'a: 'm>(members: impl Iterator<Item = &'m Member<'a>>) -> Vec<FailingPod> {
     let describe = |member: &Member<'_>| FailingPod {
         node: member.node.name.clone(),
         message: explain::trouble(member),
