@@ -25,7 +25,8 @@ const BATCH: &str = "
     logged AS (INSERT INTO ceiling.changes SELECT revision, key, body FROM batch)
     SELECT pg_notify('ceiling', '')";
 
-const RUN: Duration = Duration::from_secs(4);
+/// As long as placing 200,000 pods takes, so that both meet checkpoints and new segments of the log.
+const RUN: Duration = Duration::from_secs(10);
 
 /// Writes a second from one client, on the server's PostgreSQL but outside its database.
 pub async fn writes_a_second(server: &Server, batch: usize) -> f64 {

@@ -65,15 +65,14 @@ async fn rest(sheet: &mut Sheet, server: &Server) -> [f64; 2] {
 
 async fn roll_many(sheet: &mut Sheet, server: &Server, at_rest: [f64; 2]) {
     let (began, before) = (Instant::now(), CpuUse::of(server));
-    // Three times over, so that the percentile has enough to go on.
+    // Five times over, so that the percentile has enough to go on.
     let rolling = async {
-        for version in 2..=4 {
+        for version in 2..=6 {
             apps::release(&server.api, 0..100, version, REPLICAS).await;
         }
     };
     let latencies = probe::during(&server.api, rolling).await;
-    sheet
-        .note("100 rolls at once, three times", format!("{:.1?}; {}", began.elapsed(), before.since(server)));
+    sheet.note("100 rolls at once, five times", format!("{:.1?}; {}", began.elapsed(), before.since(server)));
     for ((what, busy), rest) in ["reads", "writes"].into_iter().zip(latencies.p99s()).zip(at_rest) {
         let figure = format!("{busy:.1} ms, against {rest:.1} ms at rest");
         sheet.check(

@@ -23,6 +23,8 @@ use crate::store::{Lane, Outcome};
 const REPORT_LIMIT: usize = 8 * 1024 * 1024;
 /// Reports that change nothing leave together at these intervals, so that thousands share few commits.
 const HEARTBEAT_BEAT: Duration = Duration::from_millis(20);
+/// The reports that are taken in at once. The others wait unparsed, which bounds the memory of a burst.
+pub(super) const REPORTS_AT_ONCE: usize = 512;
 /// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
 const REPORT_TRIES: usize = 100;
 
@@ -106,6 +108,8 @@ fn read_spec(name: &NodeName, body: &Document) -> Result<NodeSpec, ApiError> {
 
 async fn report(call: Call) -> Result<Response, ApiError> {
     let (api, name, is_dry_run) = (&call.api, call.key::<Node>()?, call.flag(DRY_RUN.name)?);
+    let read_at = Instant::now();
+    let _turn = api.report_turns.acquire().await;
     let report = match Report::read_if_flawless(&call.body) {
         Some(report) => report,
         None => call.document()?.read()?,
@@ -117,7 +121,7 @@ async fn report(call: Call) -> Result<Response, ApiError> {
     let sequence = report.sequence.and_then(|sequence| i64::try_from(sequence).ok());
     let done = || Ok(StatusCode::NO_CONTENT.into_response());
 
-    let (read_at, mut is_recorded) = (Instant::now(), false);
+    let mut is_recorded = false;
     for _ in 0..REPORT_TRIES {
         // A report that lay in a frozen server must not bring back a node that has died since.
         if api.feed.view().nodes.get(&name).is_some_and(|node| !node.is_ready()) {

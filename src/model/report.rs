@@ -55,6 +55,34 @@ pub struct PodReport {
     pub log_tail: Option<String>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExactReport {
+    pods: Vec<ExactPod>,
+    revision: Option<Revision>,
+    sequence: Option<u64>,
+    #[serde(default)]
+    confirms_health: bool,
+}
+
+#[derive(Deserialize)]
+struct ExactPod(#[serde(with = "ExactPodFields")] PodReport);
+
+#[derive(Deserialize)]
+#[serde(remote = "PodReport", deny_unknown_fields)]
+struct ExactPodFields {
+    app: App,
+    sha: Sha,
+    serial: Serial,
+    state: PodState,
+    health: Health,
+    port: Option<u16>,
+    #[serde(default)]
+    restarts: u32,
+    message: Option<String>,
+    log_tail: Option<String>,
+}
+
 impl Report {
     pub fn new(pods: Vec<PodReport>) -> Self {
         Self { pods, ..Self::default() }
@@ -63,14 +91,18 @@ impl Report {
     /// Reads plain, correct JSON several times faster than a `Document` can. Whatever else it meets, it
     /// leaves to one, which can say what is wrong.
     pub(crate) fn read_if_flawless(json: &[u8]) -> Option<Self> {
-        let (mut reader, mut has_unknown_field) = (serde_json::Deserializer::from_slice(json), false);
-        let report: Self = serde_ignored::deserialize(&mut reader, |_| has_unknown_field = true).ok()?;
+        let ExactReport { pods, revision, sequence, confirms_health } = serde_json::from_slice(json).ok()?;
+        let pods: Vec<_> = pods.into_iter().map(|ExactPod(pod)| pod).collect();
         let is_known =
             |pod: &PodReport| pod.state != PodState::Unrecognized && pod.health != Health::Unrecognized;
-        // Serde would also take a list for a struct, and every object has a brace of its own.
-        let has_objects = json.iter().filter(|&&byte| byte == b'{').count() == report.pods.len() + 1;
-        (reader.end().is_ok() && !has_unknown_field && has_objects && report.pods.iter().all(is_known))
-            .then_some(report)
+        // Serde would also take a list for a struct, but each object has a brace of its own.
+        let has_objects = json.iter().filter(|&&byte| byte == b'{').count() > pods.len();
+        (has_objects && pods.iter().all(is_known)).then_some(Self {
+            pods,
+            revision,
+            sequence,
+            confirms_health,
+        })
     }
 
     pub(crate) fn check(&self) -> Result<(), FieldError> {
@@ -130,4 +162,26 @@ impl PodReport {
 /// Postgres cannot hold NUL.
 fn scrub(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::document::Document;
+
+    #[test]
+    fn the_quick_reader_agrees_with_the_strict_one_or_leaves_the_report_to_it() {
+        let pod = format!(r#""app":"web","sha":"{}","serial":4,"state":"running""#, "A".repeat(64));
+        let report = |rest: &str| format!(r#"{{"pods":[{{{pod},{rest}}}],"sequence":7}}"#);
+        let flawless = report(r#""health":"warning","port":80,"restarts":2,"message":"{m}","log_tail":"t""#);
+        let strict: Report = Document::from_json(flawless.as_bytes()).unwrap().read().unwrap();
+        assert_eq!(Report::read_if_flawless(flawless.as_bytes()), Some(strict));
+
+        let flaws =
+            [r#""health":"fine""#, r#""health":"passing","prot":1"#, r#""health":"passing","serial":5"#];
+        for flawed in flaws.map(report).into_iter().chain(["[[],null,null,false]".to_owned(), flawless + "x"])
+        {
+            assert_eq!(Report::read_if_flawless(flawed.as_bytes()), None, "{flawed}");
+        }
+    }
 }

@@ -27,13 +27,14 @@ pub(crate) enum Lane {
 impl Lane {
     pub(super) const ALL: [Self; 3] = [Self::Users, Self::Farms, Self::Agents];
 
-    /// It takes no more transactions once it has this many writes in a batch. That bounds how long a
-    /// user waits for the batch before, and larger batches are little cheaper.
-    fn share(self) -> usize {
-        match self {
-            Self::Users => 4000,
-            Self::Farms => 400,
-            Self::Agents => 100,
+    /// It takes no more transactions once it has this many writes in a batch. A user waits for the batch
+    /// before their own, so while users are writing, the others' shares are small.
+    fn share(self, are_users_writing: bool) -> usize {
+        match (self, are_users_writing) {
+            (Self::Users, _) => 4000,
+            (Self::Farms, false) => 1000,
+            (Self::Agents, false) => 150,
+            (Self::Farms | Self::Agents, true) => 40,
         }
     }
 }
@@ -125,11 +126,11 @@ impl EncodedWrite {
 
 /// Says of each waiting transaction whether it goes in the next batch. One that relies on what an
 /// earlier one writes waits for the batch after, where it is checked against that write.
-pub(super) fn choose<'a>(waiting: impl Iterator<Item = &'a Encoded>) -> Vec<bool> {
+pub(super) fn choose<'a>(waiting: impl Iterator<Item = &'a Encoded>, are_users_writing: bool) -> Vec<bool> {
     let mut written: HashSet<&Subject> = HashSet::default();
     let (mut writes, mut bytes) = (Lane::ALL.map(|_| 0), 0);
     let fits = |txn: &'a Encoded| {
-        let (writes, most) = (&mut writes[txn.lane as usize], txn.lane.share());
+        let (writes, most) = (&mut writes[txn.lane as usize], txn.lane.share(are_users_writing));
         if *writes >= most
             || bytes >= MAX_BATCH_BYTES
             || txn.relied_on().any(|subject| written.contains(subject))

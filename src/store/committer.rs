@@ -3,7 +3,12 @@
 //! Commits go one at a time anyway, behind the counter's lock, so sending everything that is
 //! waiting as one call costs a lone write nothing and lets a crowd share one flush of the disk.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 
 use super::batch::{self, Encoded, Lane, Verdicts};
 use super::connection::{Open, SLOW};
@@ -12,6 +17,8 @@ use crate::model::{Record, Revision, Txn};
 
 /// In each lane. Callers wait for room beyond this.
 const MAX_WAITING: usize = 512;
+/// For this long after a user's write, batches stay small in case there is another.
+const USER_EXPECTED_FOR: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub(crate) struct Committer([mpsc::Sender<Waiting>; Lane::ALL.len()]);
@@ -37,18 +44,23 @@ struct Waiting {
     reply: oneshot::Sender<Result<Outcome, StoreError>>,
 }
 
-struct Worker<F> {
+struct Worker {
     database: Database,
     open: Option<Open>,
-    on_commit: F,
+    on_commit: Arc<OnCommit>,
+    /// The last batch, if it is being settled while the next is sent.
+    settling: Option<JoinHandle<()>>,
 }
+
+type OnCommit = dyn Fn(Vec<Change>) + Send + Sync;
 
 impl Committer {
     /// `on_commit` gets each batch's changes before their writers hear of them. The task ends
     /// when the last handle is dropped.
-    pub fn start(database: Database, on_commit: impl Fn(Vec<Change>) + Send + 'static) -> Self {
+    pub fn start(database: Database, on_commit: impl Fn(Vec<Change>) + Send + Sync + 'static) -> Self {
         let [users, farms, agents] = Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
-        tokio::spawn(Worker { database, open: None, on_commit }.run([users.1, farms.1, agents.1]));
+        let worker = Worker { database, open: None, on_commit: Arc::new(on_commit), settling: None };
+        tokio::spawn(worker.run([users.1, farms.1, agents.1]));
         Self([users.0, farms.0, agents.0])
     }
 
@@ -60,9 +72,9 @@ impl Committer {
     }
 }
 
-impl<F: Fn(Vec<Change>)> Worker<F> {
+impl Worker {
     async fn run(mut self, mut queues: [mpsc::Receiver<Waiting>; Lane::ALL.len()]) {
-        let mut waiting: Vec<Waiting> = Vec::new();
+        let (mut waiting, mut user_wrote_at): (Vec<Waiting>, Option<Instant>) = Default::default();
         loop {
             if waiting.is_empty() {
                 let [users, farms, agents] = &mut queues;
@@ -77,13 +89,23 @@ impl<F: Fn(Vec<Change>)> Worker<F> {
             // A caller that has given up must not have its write land long after.
             waiting.retain(|one| !one.reply.is_closed());
             waiting.sort_by_key(|one| !one.encoded.goes_first);
-            let mut chosen = batch::choose(waiting.iter().map(|one| &*one.encoded)).into_iter();
+            if waiting.iter().any(|one| one.encoded.lane == Lane::Users) {
+                user_wrote_at = Some(Instant::now());
+            }
+            let are_users_writing = user_wrote_at.is_some_and(|at| at.elapsed() < USER_EXPECTED_FOR);
+            let mut chosen =
+                batch::choose(waiting.iter().map(|one| &*one.encoded), are_users_writing).into_iter();
             let batch: Vec<_> = waiting.extract_if(.., |_| chosen.next() == Some(true)).collect();
             if batch.is_empty() {
                 continue;
             }
             match self.send(&batch).await {
-                Ok(verdicts) => self.settle(batch, &verdicts),
+                Ok(verdicts) if waiting.is_empty() => settle(batch, &verdicts, &*self.on_commit),
+                // There is a backlog, so Postgres should not stand idle while the view takes this in.
+                Ok(verdicts) => {
+                    let on_commit = self.on_commit.clone();
+                    self.settling = Some(tokio::spawn(async move { settle(batch, &verdicts, &*on_commit) }));
+                }
                 Err(StoreError::Refused(_)) if batch.len() > 1 => self.send_singly(batch).await,
                 Err(error) => fail(batch, &error),
             }
@@ -95,7 +117,7 @@ impl<F: Fn(Vec<Change>)> Worker<F> {
         for one in batch {
             let single = vec![one];
             match self.send(&single).await {
-                Ok(verdicts) => self.settle(single, &verdicts),
+                Ok(verdicts) => settle(single, &verdicts, &*self.on_commit),
                 Err(error) => fail(single, &error),
             }
         }
@@ -108,41 +130,42 @@ impl<F: Fn(Vec<Change>)> Worker<F> {
             self.database.attempt(SLOW, batch::send(&mut open.connection, self.database.sender(), &batch));
         let verdicts = self.database.unless_cut_off(sending).await?;
         self.open = open.keep();
+        if let Some(Err(fault)) = OptionFuture::from(self.settling.take()).await {
+            tracing::error!(%fault, "a batch was committed, but not settled");
+        }
         Ok(verdicts)
     }
+}
 
-    fn settle(&self, batch: Vec<Waiting>, verdicts: &Verdicts) {
-        let (mut revision, mut changes, mut replies) = (verdicts.head, Vec::new(), Vec::new());
-        for (number, Waiting { encoded, reply }) in (0..).zip(batch) {
-            let outcome = if verdicts.fenced.contains(&number) {
-                Outcome::Fenced
-            } else if verdicts.late.contains(&number) {
-                Outcome::Late
-            } else if verdicts.refused.contains(&number) {
-                Outcome::Refused
-            } else {
-                let (count, mut last) = (encoded.writes.len(), None);
-                drop(encoded.txn.receipt);
-                for (index, (mut write, row)) in
-                    encoded.txn.writes.into_iter().zip(encoded.writes).enumerate()
-                {
-                    revision.0 += 1;
-                    write.after.stamp(revision);
-                    let ends_txn = index + 1 == count;
-                    last = ends_txn.then(|| write.after.clone());
-                    let (deleted, record) = (write.delete, Some(write.after));
-                    changes.push(Change { revision, ends_txn, deleted, record, damage: None, was: row.was });
-                }
-                Outcome::Done { revision, last }
-            };
-            replies.push((reply, outcome));
-        }
-        if !changes.is_empty() {
-            (self.on_commit)(changes);
-        }
-        for (reply, outcome) in replies {
-            reply.send(Ok(outcome)).ok();
-        }
+fn settle(batch: Vec<Waiting>, verdicts: &Verdicts, on_commit: &OnCommit) {
+    let (mut revision, mut changes, mut replies) = (verdicts.head, Vec::new(), Vec::new());
+    for (number, Waiting { encoded, reply }) in (0..).zip(batch) {
+        let outcome = if verdicts.fenced.contains(&number) {
+            Outcome::Fenced
+        } else if verdicts.late.contains(&number) {
+            Outcome::Late
+        } else if verdicts.refused.contains(&number) {
+            Outcome::Refused
+        } else {
+            let (count, mut last) = (encoded.writes.len(), None);
+            drop(encoded.txn.receipt);
+            for (index, (mut write, row)) in encoded.txn.writes.into_iter().zip(encoded.writes).enumerate() {
+                revision.0 += 1;
+                write.after.stamp(revision);
+                let ends_txn = index + 1 == count;
+                last = ends_txn.then(|| write.after.clone());
+                let (deleted, record) = (write.delete, Some(write.after));
+                changes.push(Change { revision, ends_txn, deleted, record, damage: None, was: row.was });
+            }
+            Outcome::Done { revision, last }
+        };
+        replies.push((reply, outcome));
+    }
+    if !changes.is_empty() {
+        on_commit(changes);
+    }
+    for (reply, outcome) in replies {
+        reply.send(Ok(outcome)).ok();
     }
 }
 

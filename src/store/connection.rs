@@ -175,6 +175,14 @@ impl Database {
         &self,
         query: Query<'_, Postgres, PgArguments>,
     ) -> Result<Vec<PgRow>, StoreError> {
+        // Its state is tens of KiB, which every watch and request that might read would otherwise carry.
+        Box::pin(self.read_on_any_connection(query)).await
+    }
+
+    async fn read_on_any_connection(
+        &self,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> Result<Vec<PgRow>, StoreError> {
         let turn = tokio::time::timeout(SLOW, self.0.readers.acquire()).await;
         let _turn = turn.map_err(|_| StoreError::Away("all its connections are busy".to_owned()))?;
         let kept = self.0.idle_readers.lock().pop();

@@ -2,13 +2,14 @@
 //! new pod comes up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::apply::{Order, apply};
 use crate::model::{
-    Difference, Exclusion, Fleet, Health, Name, NodeName, Now, ParentKind, Phase, Pod, PodReport, PodState,
-    Preview, Rc, Reason, ReasonCode, Record, Releasing, RollAction, Span, Txn, Wave, Wish,
+    Difference, Exclusion, Fleet, Health, Name, Node, NodeName, Now, ParentKind, Phase, Pod, PodReport,
+    PodState, Preview, Rc, Reason, ReasonCode, Record, Releasing, RollAction, Span, Txn, Wave, Wish,
 };
 use crate::plan::crew::Crew;
 use crate::plan::placement::{Obstacle, is_spare, obstacle};
@@ -63,8 +64,10 @@ pub(crate) fn warnings<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec)
     let rcs = before.map(|before| before.history().rcs.as_slice()).unwrap_or_default();
     let pods: Vec<_> =
         rcs.iter().flat_map(|rc| fleet.pods_of(*rc)).filter(|pod| pod.intent.is_some()).collect();
-    let matching: Vec<_> = fleet.nodes.values().filter(|node| node.matches(&rc.node_selector)).collect();
-    let size = if M::PARENT == ParentKind::DaemonSet { matching.len() as u32 } else { rc.replicas };
+    let matching = || fleet.nodes.values().filter(|node| node.matches(&rc.node_selector));
+    let size = if M::PARENT == ParentKind::DaemonSet { matching().count() as u32 } else { rc.replicas };
+    // Counted no further than it matters, since every wish pays for this.
+    let matches = matching().take(size.max(1) as usize).count() as u32;
     // What runs is not always what was last wished for, and a new selector moves pods too.
     let sha = rc.manifest.sha();
     let stays = |pod: &Pod| {
@@ -74,28 +77,24 @@ pub(crate) fn warnings<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec)
     let is_release = was
         .as_ref()
         .is_some_and(|was| (&was.manifest, &was.node_selector) != (&rc.manifest, &rc.node_selector));
-    let replaces_pods = is_release && size > 0 && !matching.is_empty() && !pods.iter().all(|pod| stays(pod));
-    let spare = matching.iter().filter(|node| is_spare(fleet, node, &rc)).count();
-    let has_spare = spare > (size as usize).saturating_sub(pods.len());
+    let replaces_pods = is_release && size > 0 && matches > 0 && !pods.iter().all(|pod| stays(pod));
+    let growth = (size as usize).saturating_sub(pods.len());
+    let has_spare = matching().filter(|node| is_spare(fleet, node, &rc)).nth(growth).is_some();
     let selector = &rc.node_selector;
 
     let mut warnings = Vec::new();
-    if matching.is_empty() {
+    if matches == 0 {
         warnings
             .push(format!("the selector {selector} matches no node, so nothing will be placed or removed"));
-    } else if (matching.len() as u32) < size {
-        warnings
-            .push(format!("{size} pods are wanted, but only {} node(s) match {selector}", matching.len()));
+    } else if matches < size {
+        warnings.push(format!("{size} pods are wanted, but only {matches} node(s) match {selector}"));
     }
     if let Some(was) = &was {
-        let lost = fleet
-            .nodes
-            .values()
-            .filter(|node| node.matches(&was.node_selector) && !node.matches(selector))
-            .count();
+        let is_lost = |node: &&Arc<Node>| node.matches(&was.node_selector) && !node.matches(selector);
+        let lost =
+            if was.node_selector == *selector { 0 } else { fleet.nodes.values().filter(is_lost).count() };
         warnings.extend(
-            (lost > 0 && !matching.is_empty())
-                .then(|| format!("the selector loses {lost} node(s) that match now")),
+            (lost > 0 && matches > 0).then(|| format!("the selector loses {lost} node(s) that match now")),
         );
         warnings.extend(
             (rc.replicas < was.replicas)
@@ -133,7 +132,7 @@ pub(crate) fn warnings<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec)
         );
     }
     if let Some(key) =
-        rollout.domain.filter(|key| matching.iter().all(|node| node.spec.labels.get(key.as_str()).is_none()))
+        rollout.domain.filter(|key| matching().all(|node| node.spec.labels.get(key.as_str()).is_none()))
     {
         warnings.push(format!("no matching node has the label {key}, so rollout.domain has no effect"));
     }
