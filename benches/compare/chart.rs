@@ -30,7 +30,7 @@ pub fn svg(figures: &Figures) -> String {
     }
     for (index, (row, (ratio, peer), target)) in rows.into_iter().enumerate() {
         let (y, end, mark) = (TOP + index * ROW_HEIGHT, position(ratio), position(target));
-        let peer = if peer == System::Nomad { peer } else { System::Kubernetes };
+        let peer = if peer >= System::Nomad { System::Nomad } else { System::Kubernetes };
         parts.extend([
             format!(
                 r#"<text x="{}" y="{}" text-anchor="end">{}</text>"#,

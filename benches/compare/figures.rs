@@ -15,6 +15,7 @@ pub enum System {
     Kubernetes,
     KubernetesGogc400,
     Nomad,
+    NomadGogc400,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,9 +71,15 @@ pub struct Sample {
 pub struct Figures(BTreeMap<(System, Work), Vec<Sample>>);
 
 impl System {
-    pub const ALL: [Self; 5] =
-        [Self::Rollfarm, Self::RollfarmSlowDisk, Self::Kubernetes, Self::KubernetesGogc400, Self::Nomad];
-    const PEERS: [Self; 3] = [Self::Kubernetes, Self::KubernetesGogc400, Self::Nomad];
+    pub const ALL: [Self; 6] = [
+        Self::Rollfarm,
+        Self::RollfarmSlowDisk,
+        Self::Kubernetes,
+        Self::KubernetesGogc400,
+        Self::Nomad,
+        Self::NomadGogc400,
+    ];
+    const PEERS: [Self; 4] = [Self::Kubernetes, Self::KubernetesGogc400, Self::Nomad, Self::NomadGogc400];
 }
 
 impl fmt::Display for System {
@@ -83,6 +90,7 @@ impl fmt::Display for System {
             Self::Kubernetes => "Kubernetes",
             Self::KubernetesGogc400 => "Kubernetes, GOGC=400",
             Self::Nomad => "Nomad",
+            Self::NomadGogc400 => "Nomad, GOGC=400",
         })
     }
 }
@@ -133,7 +141,7 @@ impl Figures {
     /// Two Markdown tables.
     pub fn print(&self) {
         let systems = System::ALL.map(|system| system.to_string()).join(" | ");
-        println!("| work | {systems} | ratio | target |\n|{}", "---|".repeat(8));
+        println!("| work | {systems} | ratio | target |\n|{}", "---|".repeat(System::ALL.len() + 3));
         for row in &ROWS {
             let cell = |system| self.value(system, row.work).map(|value| show(value, row.unit));
             let ratio = self.ratio(row).map(|(ratio, _)| format!("{}×", figure(ratio))).unwrap_or_default();
@@ -144,7 +152,10 @@ impl Figures {
             println!("| {} | {cells} | {ratio} | {} |", row.title, target.unwrap_or_default());
         }
 
-        println!("\n| CPU seconds: the system + the driver | {systems} |\n|{}", "---|".repeat(6));
+        println!(
+            "\n| CPU seconds: the system + the driver | {systems} |\n|{}",
+            "---|".repeat(System::ALL.len() + 1)
+        );
         for row in &ROWS {
             let cell = |system| {
                 let own = self.median(system, row.work, |sample| Some(sample.cpu?.0))?;

@@ -71,6 +71,7 @@ fn main() -> ExitCode {
 
 async fn measure(system: System, programs: &Path, figures: &mut Figures) {
     let mut samples = Vec::new();
+    let gogc = if matches!(system, System::KubernetesGogc400 | System::NomadGogc400) { "400" } else { "100" };
     match system {
         System::Rollfarm | System::RollfarmSlowDisk => {
             let is_slow = system == System::RollfarmSlowDisk;
@@ -78,16 +79,18 @@ async fn measure(system: System, programs: &Path, figures: &mut Figures) {
             let rollfarm = Rollfarm::start(is_slow).await;
             samples.extend(work::requests(&rollfarm, programs).await);
             samples.push((Work::CreatesInACommit, rollfarm.creates_in_a_commit().await.into()));
+            rollfarm.server.trees().quiet().await;
             for (work, batch) in [(Work::CeilingOf32, 32), (Work::CeilingOf1000, 1000)] {
                 samples.push((work, common::ceiling::writes_a_second(&rollfarm.server, batch).await.into()));
             }
         }
         System::Kubernetes | System::KubernetesGogc400 => {
-            let gogc = if system == System::Kubernetes { "100" } else { "400" };
             samples.extend(work::control(&Kubernetes::start(programs, gogc).await).await);
             samples.extend(work::requests(&Kubernetes::start(programs, gogc).await, programs).await);
         }
-        System::Nomad => samples.extend(work::requests(&Nomad::start(programs).await, programs).await),
+        System::Nomad | System::NomadGogc400 => {
+            samples.extend(work::requests(&Nomad::start(programs, gogc).await, programs).await)
+        }
     }
     for (work, sample) in samples {
         figures.add(system, work, sample);

@@ -15,7 +15,7 @@ pub struct Nomad {
 }
 
 impl Nomad {
-    pub async fn start(programs: &Path) -> Self {
+    pub async fn start(programs: &Path, gogc: &str) -> Self {
         let (mut peer, here) = (Peer::new(programs), "127.0.0.1");
         let config = json!({
             "data_dir": peer.folder().join("data"), "bind_addr": here, "log_level": "WARN",
@@ -26,7 +26,7 @@ impl Nomad {
             "consul": {"auto_advertise": false, "server_auto_join": false, "client_auto_join": false},
         });
         peer.write("server.json", &config.to_string());
-        peer.launch("nomad", "agent -config=server.json", &[]);
+        peer.launch("nomad", "agent -config=server.json", &[("GOGC", gogc)]);
         let address = "127.0.0.1:4646".parse().unwrap();
         let api = Pool::new(Endpoint { address, authorization: String::new(), tls: None });
         peer.until_up(async || api.send("POST", "/v1/jobs", job("first")).await).await;

@@ -14,8 +14,9 @@ use tokio::time::{sleep, timeout};
 use crate::common::events::{Event, Host};
 use crate::common::http::{Connection, Pool};
 
-/// A quarter of the default node timeout.
+/// The real agent's, at the default node timeout.
 const HEARTBEAT: Duration = Duration::from_millis(7500);
+const PATIENCE: Duration = Duration::from_secs(12);
 const RETRY: Duration = Duration::from_secs(1);
 /// Files that the server and the driver need besides the agents' connections.
 const SPARE_FILES: usize = 600;
@@ -127,9 +128,9 @@ impl Agent {
             timeout(pause, self.changed.notified()).await.ok();
             let mut connection = connection.lock().await;
             let report = self.host.lock().report();
-            pause = match connection.send("POST", &path, report).await {
-                Ok(_) => HEARTBEAT.mul_f64(0.8 + 0.2 * fastrand::f64()),
-                Err(_) => RETRY.mul_f64(0.5 + fastrand::f64()),
+            pause = match timeout(PATIENCE, connection.send("POST", &path, report)).await {
+                Ok(Ok(_)) => HEARTBEAT.mul_f64(0.8 + 0.2 * fastrand::f64()),
+                Ok(Err(_)) | Err(_) => RETRY.mul_f64(0.5 + fastrand::f64()),
             };
             self.tally.reporting.fetch_add(usize::from(round == 0), Relaxed);
         }

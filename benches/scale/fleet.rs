@@ -12,9 +12,10 @@ use crate::common::{bodies, ceiling};
 use crate::{Sheet, apps, probe};
 
 pub const NODES: usize = 10_000;
-const APPS: usize = 2000;
+pub const APPS: usize = 2000;
 pub const REPLICAS: usize = 100;
-const REST: Duration = Duration::from_secs(20);
+/// Long enough to hold one of the farm's full passes.
+const REST: Duration = Duration::from_secs(60);
 /// Longer than the node timeout, so that a node that was not heard would be lost by then.
 const AFTER_RESTART: Duration = Duration::from_secs(40);
 
@@ -51,7 +52,7 @@ async fn place(sheet: &mut Sheet, server: &Server, agents: &Agents, bulk_rate: f
 }
 
 async fn rest(sheet: &mut Sheet, server: &Server) -> [f64; 2] {
-    sleep(REST / 2).await;
+    sleep(REST / 6).await;
     let (before, own_before) = (CpuUse::of(server), cpu(server.pid()));
     sleep(REST).await;
     let cores = (cpu(server.pid()) - own_before) / REST.as_secs_f64();
@@ -60,7 +61,7 @@ async fn rest(sheet: &mut Sheet, server: &Server) -> [f64; 2] {
     let memory =
         format!("{:.0} MiB, PostgreSQL {:.0} MiB", pss_mib(server.pid()), server.postgres().pss_mib());
     sheet.note("  memory (PSS)", memory);
-    probe::during(&server.api, sleep(REST / 2)).await.p99s()
+    probe::during(&server.api, sleep(REST / 6)).await.p99s()
 }
 
 async fn roll_many(sheet: &mut Sheet, server: &Server, at_rest: [f64; 2]) {

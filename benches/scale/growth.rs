@@ -10,35 +10,40 @@ use crate::common::http::Pool;
 use crate::common::median;
 use crate::common::processes::pss_mib;
 use crate::common::server::Server;
-use crate::fleet::NODES;
+use crate::fleet::{APPS, NODES, REPLICAS};
 use crate::{Sheet, apps};
 
-const ROUNDS: usize = 3;
-const WORK: [&str; 4] = ["scale-out, s", "roll, s", "list, s", "memory beyond an empty server's, MiB"];
+const WORK: [&str; 4] = ["scale-out, s", "roll, s", "list, s", "added memory, MiB"];
 
-/// One app fills its fleet, so both the pods and the nodes grow tenfold.
 pub async fn run(sheet: &mut Sheet) {
-    let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
-        rounds.push([measure(NODES / 10).await, measure(NODES).await]);
+    sheet.note("One app on every node:", "1,000 and 10,000 pods");
+    compare(sheet, 3, async |tenths| measure(NODES * tenths / 10, 1, NODES * tenths / 10).await).await;
+    sheet.note("Apps of 100 pods on 10,000 nodes:", "20,000 and 200,000 pods");
+    compare(sheet, 1, async |tenths| measure(NODES, APPS * tenths / 10, REPLICAS).await).await;
+}
+
+async fn compare(sheet: &mut Sheet, rounds: usize, measure: impl AsyncFn(usize) -> [f64; 4]) {
+    let mut pairs = Vec::new();
+    for _ in 0..rounds {
+        pairs.push([measure(1).await, measure(10).await]);
     }
     for (index, what) in WORK.into_iter().enumerate() {
         let [small, large] =
-            [0, 1].map(|size| median(&rounds.iter().map(|round| round[size][index]).collect::<Vec<_>>()));
+            [0, 1].map(|size| median(&pairs.iter().map(|pair| pair[size][index]).collect::<Vec<_>>()));
         let figure = format!("{small:.3} and {large:.3}: {:.1} times", large / small);
-        sheet.check(&format!("1,000 and 10,000 pods: {what}"), figure, "12 times", large <= small * 12.0);
+        sheet.check(&format!("  {what}"), figure, "12 times", large <= small * 12.0);
     }
 }
 
-async fn measure(pods: usize) -> [f64; 4] {
+async fn measure(nodes: usize, app_count: usize, replicas: usize) -> [f64; 4] {
     let server = Server::start(&[]);
-    let empty = pss_mib(server.pid());
-    let _agents = Agents::start(&server.api, pods).await;
+    let _agents = Agents::start(&server.api, nodes).await;
+    let without_pods = pss_mib(server.pid());
     [
-        seconds(apps::release(&server.api, 0..1, 1, pods)).await,
-        seconds(apps::release(&server.api, 0..1, 2, pods)).await,
-        seconds(async { assert_eq!(count_pods(&server.api).await, pods) }).await,
-        pss_mib(server.pid()) - empty,
+        seconds(apps::release(&server.api, 0..app_count, 1, replicas)).await,
+        seconds(apps::release(&server.api, 0..app_count, 2, replicas)).await,
+        seconds(async { assert_eq!(count_pods(&server.api).await, app_count * replicas) }).await,
+        pss_mib(server.pid()) - without_pods,
     ]
 }
 
@@ -56,10 +61,10 @@ async fn count_pods(api: &Pool) -> usize {
     }
     let (mut count, mut after) = (0, Some(String::new()));
     while let Some(query) = after {
-        let body = api.send("GET", &format!("/v1/pods?app=app-0{query}"), "").await.unwrap();
+        let body = api.send("GET", &format!("/v1/pods{query}"), "").await.unwrap();
         let page: Page = serde_json::from_slice(&body).unwrap();
         count += page.items.len();
-        after = page.next.map(|next| format!("&after={next}"));
+        after = page.next.map(|next| format!("?after={next}"));
     }
     count
 }

@@ -1,6 +1,6 @@
 //! What a node's joining costs among 50,000 RCs that are all short of nodes.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use serde_json::json;
@@ -13,6 +13,8 @@ use crate::common::{bodies, median};
 
 const RCS: usize = 50_000;
 const JOINS: usize = 200;
+/// Longer than a server ever holds a status back.
+const STATUS_DELAY: Duration = Duration::from_secs(3);
 
 pub async fn run(sheet: &mut Sheet) {
     let server = Server::start(&["--node-timeout", "1h"]);
@@ -38,6 +40,7 @@ pub async fn run(sheet: &mut Sheet) {
         }
         times.push(began.elapsed().as_secs_f64() * 1000.0);
     }
+    tokio::time::sleep(STATUS_DELAY).await;
     server.trees().quiet().await;
     let spent = (cpu(server.pid()) - cpu_before) * 1000.0 / JOINS as f64;
     let figure = format!("{:.1} ms, for {spent:.1} ms of the server's CPU", median(&times));

@@ -1,6 +1,9 @@
 //! More and more pods on the same nodes, to find what gives way first.
 
+use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
 
 use crate::agents::Agents;
 use crate::common::processes::pss_mib;
@@ -17,7 +20,11 @@ pub async fn run(sheet: &Sheet) {
     let _agents = Agents::start(&server.api, NODES).await;
     for step in 0..STEPS {
         let (began, all) = (Instant::now(), (step + 1) * APPS_IN_A_STEP);
-        apps::release(&server.api, all - APPS_IN_A_STEP..all, 1, REPLICAS).await;
+        let releasing = AssertUnwindSafe(apps::release(&server.api, all - APPS_IN_A_STEP..all, 1, REPLICAS));
+        if releasing.catch_unwind().await.is_err() {
+            sheet.note(&format!("{} pods", all * REPLICAS), "a release failed, as the message above says");
+            break;
+        }
         let (memory, lost) = (pss_mib(server.pid()), lost_nodes(&server));
         let figure = format!("healthy after {:.0?}; {memory:.0} MiB; {lost} nodes lost", began.elapsed());
         sheet.note(&format!("{} pods", all * REPLICAS), figure);

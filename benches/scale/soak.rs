@@ -5,16 +5,15 @@ use std::time::{Duration, Instant};
 use crate::agents::Agents;
 use crate::common::processes::pss_mib;
 use crate::common::server::Server;
-use crate::fleet::{NODES, REPLICAS, lost_nodes};
+use crate::fleet::{APPS, NODES, REPLICAS, lost_nodes};
 use crate::{Sheet, apps};
 
-const APPS: usize = 2000;
 /// These take turns, so that each soon has as many old releases as are kept.
 const BUSY_APPS: usize = 20;
 const BETWEEN_RELEASES: Duration = Duration::from_millis(200);
 const SAMPLES: u32 = 20;
 /// Growth from the third quarter of the soak to the last that still counts as level.
-const LEVEL: f64 = 0.05;
+const LEVEL: f64 = 0.02;
 
 pub async fn run(sheet: &mut Sheet, length: Duration) {
     let server = Server::start(&["--history", "30s", "--roll-history", "1m"]);

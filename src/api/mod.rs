@@ -29,7 +29,6 @@ mod write;
 use std::sync::Arc;
 
 use axum::Router;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
@@ -51,7 +50,6 @@ pub(crate) struct Api {
     /// Ends watches and waits, which a graceful stop would otherwise wait for without end.
     stopping: CancellationToken,
     turns: write::Turns,
-    report_turns: Semaphore,
     live_farms: farms::LiveFarms,
 }
 
@@ -65,8 +63,7 @@ impl Api {
         stopping: CancellationToken,
     ) -> Self {
         let (turns, live_farms) = Default::default();
-        let report_turns = Semaphore::new(nodes::REPORTS_AT_ONCE);
-        Self { database, feed, committer, tokens, node_timeout, stopping, turns, report_turns, live_farms }
+        Self { database, feed, committer, tokens, node_timeout, stopping, turns, live_farms }
     }
 
     pub fn into_router(self) -> Router {

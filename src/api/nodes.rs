@@ -23,8 +23,6 @@ use crate::store::{Lane, Outcome};
 const REPORT_LIMIT: usize = 8 * 1024 * 1024;
 /// Reports that change nothing leave together at these intervals, so that thousands share few commits.
 const HEARTBEAT_BEAT: Duration = Duration::from_millis(20);
-/// The reports that are taken in at once. The others wait unparsed, which bounds the memory of a burst.
-pub(super) const REPORTS_AT_ONCE: usize = 512;
 /// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
 const REPORT_TRIES: usize = 100;
 
@@ -109,7 +107,7 @@ fn read_spec(name: &NodeName, body: &Document) -> Result<NodeSpec, ApiError> {
 async fn report(call: Call) -> Result<Response, ApiError> {
     let (api, name, is_dry_run) = (&call.api, call.key::<Node>()?, call.flag(DRY_RUN.name)?);
     let read_at = Instant::now();
-    let _turn = api.report_turns.acquire().await;
+    let _turn = api.committer.report_turn().await;
     let report = match Report::read_if_flawless(&call.body) {
         Some(report) => report,
         None => call.document()?.read()?,

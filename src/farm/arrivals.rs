@@ -43,3 +43,28 @@ impl Drop for Expected<'_> {
         self.arrivals.shift(&self.nodes, -1);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::RcSpec;
+    use crate::plan::tests::{Bench, spec};
+    use crate::plan::{self, Context, Controller};
+
+    #[test]
+    fn steps_planned_from_one_view_take_different_nodes() {
+        let (mut bench, arrivals) = (Bench::with_nodes(4), Arrivals::default());
+        let rcs = [(); 2].map(|()| Controller::Rc(bench.rc(RcSpec { replicas: 2, ..spec("v1") })));
+        let step = |rc: &Controller| {
+            let mut fleet = bench.fleet().clone();
+            fleet.arriving = arrivals.loads();
+            arrivals.expect(&plan::plan(Context { fleet: &fleet, ..bench.context() }, rc).txn)
+        };
+        let nodes =
+            |step: &Expected<'_>| step.nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+        let first = step(&rcs[0]);
+        assert_eq!([nodes(&first), nodes(&step(&rcs[1]))], ["n1 n2", "n3 n4"]);
+        drop(first);
+        assert_eq!(nodes(&step(&rcs[1])), "n1 n2");
+    }
+}

@@ -14,6 +14,9 @@ use crate::plan::{drain, retention};
 use crate::store::{HeartbeatReader, Lane, Outcome, StoreError};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+/// An agent gives a report up after two fifths of the node timeout, or 15 s. A probe that took nearly
+/// as long may have passed only because they did.
+const SLOWEST_PROBE: Duration = Duration::from_secs(10);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 /// Enough to fill a batch when a whole zone goes silent.
 const COMMITS_AT_ONCE: usize = 500;
@@ -86,12 +89,14 @@ impl Farm {
             return Ok(began.elapsed() < self.longest_stall());
         }
         // Heartbeats take the path that this empty write takes. If it is held up, so were they.
-        let probe = Txn { guards: vec![Guard::Lease(lease)], ..Txn::default() };
+        let (probe, turn) =
+            (Txn { guards: vec![Guard::Lease(lease)], ..Txn::default() }, self.committer.report_turn().await);
         let Outcome::Done { revision, .. } = self.committer.commit(probe, Lane::Agents).await? else {
             return Ok(false);
         };
+        drop(turn);
         self.feed.reach(revision).await?;
-        if began.elapsed() >= self.longest_stall() {
+        if began.elapsed() >= (timeout.duration() / 3).min(SLOWEST_PROBE) {
             return Ok(false);
         }
         self.commit_each(liveness::plan(&self.feed.view(), &silence), lease).await;

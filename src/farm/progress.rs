@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::model::{Reason, Record, Txn, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-/// With this much more for each busy controller, a server makes at most 200 such steps a second.
+/// The more controllers are busy, the longer each waits.
 const PAUSE_FOR_EACH: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -44,5 +44,35 @@ fn is_progress(write: &Write) -> bool {
                 && is_same_cause(&before.status.reason, &after.status.reason)
         }
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Counts, Rc, ReasonCode};
+    use crate::plan::tests::Bench;
+
+    #[test]
+    fn new_counts_can_wait_but_a_new_cause_an_answer_to_a_change_and_a_move_cannot() {
+        let mut bench = Bench::with_nodes(2);
+        let id = bench.running(3);
+        let (short, pod) = (&bench.fleet().rcs[&id], bench.fleet().pods_of(id).next().unwrap());
+        let step = |before: &Rc, change: fn(&mut Rc)| {
+            let (mut after, mut txn) = (before.clone(), Txn::default());
+            change(&mut after);
+            txn.put(Some(&before.clone().into()), after);
+            txn
+        };
+        let mut counting = step(short, |rc| rc.status.counts = Counts::default());
+        assert!(is_all_that(&counting));
+        assert!(!is_all_that(&step(short, |rc| rc.status.reason = None)));
+        assert!(!is_all_that(&step(short, |rc| rc.status.reason = Some(Reason::new(ReasonCode::Brake, "")))));
+
+        let mut unseen = Rc::clone(short);
+        unseen.status.observed_version -= 1;
+        assert!(!is_all_that(&step(&unseen, |rc| rc.status.observed_version += 1)));
+        counting.delete(pod);
+        assert!(!is_all_that(&counting));
     }
 }

@@ -9,6 +9,7 @@ mod hub;
 mod reader;
 mod watch;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -133,8 +134,11 @@ impl Feed {
 
     /// Takes in what this server has just committed.
     pub fn committed(&self, changes: Vec<Change>) {
-        if !self.apply(changes) {
-            self.0.demand.notify_one();
+        match catch_unwind(AssertUnwindSafe(|| self.apply(changes))) {
+            Ok(true) => {}
+            Ok(false) => self.0.demand.notify_one(),
+            // The view may be half changed, and watchers may have missed events. Only a new server is safe.
+            Err(_) => std::process::abort(),
         }
     }
 

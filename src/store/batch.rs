@@ -7,44 +7,16 @@ use sqlx::{PgConnection, Row};
 use super::rows;
 use crate::model::{Facets, Guard, Kind, Pod, Record, Revision, Txn, Write};
 
-const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
-
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
-type Subject = (&'static str, String);
+pub(super) type Subject = (&'static str, String);
 const PODS_OF_APP: &str = "pods of";
 const ANY_OF_KIND: &str = "any of";
 const HEARTBEAT: &str = "heartbeat";
 const RECEIPT: &str = "receipt";
 
-/// Who is writing. Each has its own queue and its own share of a batch, so none can crowd out another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lane {
-    Users,
-    Farms,
-    Agents,
-}
-
-impl Lane {
-    pub(super) const ALL: [Self; 3] = [Self::Users, Self::Farms, Self::Agents];
-
-    /// It takes no more transactions once it has this many writes in a batch. A user waits for the batch
-    /// before their own, so while users are writing, the others' shares are small.
-    fn share(self, are_users_writing: bool) -> usize {
-        match (self, are_users_writing) {
-            (Self::Users, _) => 4000,
-            (Self::Farms, false) => 1000,
-            (Self::Agents, false) => 150,
-            (Self::Farms | Self::Agents, true) => 40,
-        }
-    }
-}
-
 /// A transaction with its rows already serialised. The caller does that, so the committer need not.
 pub(super) struct Encoded {
     pub txn: Txn,
-    pub lane: Lane,
-    /// One that relies on a whole set of pods could hardly follow anything, so it goes at the head of a batch.
-    pub goes_first: bool,
     pub writes: Vec<EncodedWrite>,
     /// Rows that are relied on and not written.
     unchanged: Vec<(Subject, i64)>,
@@ -63,7 +35,7 @@ pub(super) struct EncodedWrite {
 }
 
 impl Encoded {
-    pub fn new(txn: Txn, lane: Lane) -> Self {
+    pub fn new(txn: Txn) -> Self {
         let writes: Vec<_> = txn.writes.iter().map(EncodedWrite::new).collect();
         let (mut unchanged, mut also_reads) = (Vec::new(), Vec::new());
         for guard in &txn.guards {
@@ -87,20 +59,20 @@ impl Encoded {
             also_reads.push(subject.clone());
             also_writes.push(subject);
         }
-        let goes_first = txn
-            .guards
-            .iter()
-            .any(|guard| matches!(guard, Guard::Healthy { .. } | Guard::NoneAfter { kind: Pod::NAME, .. }));
-        Self { txn, lane, goes_first, writes, unchanged, also_reads, also_writes }
+        Self { txn, writes, unchanged, also_reads, also_writes }
     }
 
-    fn relied_on(&self) -> impl Iterator<Item = &Subject> {
+    pub fn bytes(&self) -> usize {
+        self.writes.iter().map(|write| write.body.len()).sum()
+    }
+
+    pub fn relied_on(&self) -> impl Iterator<Item = &Subject> {
         let rows =
             self.writes.iter().map(|write| &write.row).chain(self.unchanged.iter().map(|(row, _)| row));
         rows.chain(&self.also_reads)
     }
 
-    fn written(&self) -> impl Iterator<Item = &Subject> {
+    pub fn written(&self) -> impl Iterator<Item = &Subject> {
         self.writes.iter().map(|write| &write.row).chain(&self.also_writes)
     }
 }
@@ -122,27 +94,6 @@ impl EncodedWrite {
             memo: row.memo_json(),
         }
     }
-}
-
-/// Says of each waiting transaction whether it goes in the next batch. One that relies on what an
-/// earlier one writes waits for the batch after, where it is checked against that write.
-pub(super) fn choose<'a>(waiting: impl Iterator<Item = &'a Encoded>, are_users_writing: bool) -> Vec<bool> {
-    let mut written: HashSet<&Subject> = HashSet::default();
-    let (mut writes, mut bytes) = (Lane::ALL.map(|_| 0), 0);
-    let fits = |txn: &'a Encoded| {
-        let (writes, most) = (&mut writes[txn.lane as usize], txn.lane.share(are_users_writing));
-        if *writes >= most
-            || bytes >= MAX_BATCH_BYTES
-            || txn.relied_on().any(|subject| written.contains(subject))
-        {
-            return false;
-        }
-        written.extend(txn.written());
-        *writes += txn.writes.len();
-        bytes += txn.writes.iter().map(|write| write.body.len()).sum::<usize>();
-        true
-    };
-    waiting.map(fits).collect()
 }
 
 /// What Postgres made of a batch. Transactions are numbered from 0.

@@ -4,24 +4,25 @@
 //! waiting as one call costs a lone write nothing and lets a crowd share one flush of the disk.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use futures_util::future::OptionFuture;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use super::batch::{self, Encoded, Lane, Verdicts};
+use super::batch::{self, Encoded, Verdicts};
 use super::connection::{Open, SLOW};
+use super::lanes::{self, Lane};
 use super::{Change, Database, StoreError};
 use crate::model::{Record, Revision, Txn};
 
 /// In each lane. Callers wait for room beyond this.
 const MAX_WAITING: usize = 512;
-/// For this long after a user's write, batches stay small in case there is another.
-const USER_EXPECTED_FOR: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub(crate) struct Committer([mpsc::Sender<Waiting>; Lane::ALL.len()]);
+pub(crate) struct Committer {
+    queues: [mpsc::Sender<Waiting>; Lane::ALL.len()],
+    report_turns: Arc<Semaphore>,
+}
 
 #[derive(Debug)]
 pub(crate) enum Outcome {
@@ -40,6 +41,7 @@ pub(crate) enum Outcome {
 }
 
 struct Waiting {
+    lane: Lane,
     encoded: Box<Encoded>,
     reply: oneshot::Sender<Result<Outcome, StoreError>>,
 }
@@ -61,20 +63,25 @@ impl Committer {
         let [users, farms, agents] = Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
         let worker = Worker { database, open: None, on_commit: Arc::new(on_commit), settling: None };
         tokio::spawn(worker.run([users.1, farms.1, agents.1]));
-        Self([users.0, farms.0, agents.0])
+        Self { queues: [users.0, farms.0, agents.0], report_turns: Arc::new(Semaphore::new(MAX_WAITING)) }
+    }
+
+    /// Reports wait for this before they are even parsed, which bounds the memory of a burst.
+    pub async fn report_turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.report_turns.acquire().await.ok()
     }
 
     pub async fn commit(&self, txn: Txn, lane: Lane) -> Result<Outcome, StoreError> {
         let stopped = || StoreError::Away("the server is stopping".to_owned());
-        let ((reply, outcome), encoded) = (oneshot::channel(), Box::new(Encoded::new(txn, lane)));
-        self.0[lane as usize].send(Waiting { encoded, reply }).await.map_err(|_| stopped())?;
+        let ((reply, outcome), encoded) = (oneshot::channel(), Box::new(Encoded::new(txn)));
+        self.queues[lane as usize].send(Waiting { lane, encoded, reply }).await.map_err(|_| stopped())?;
         outcome.await.map_err(|_| stopped())?
     }
 }
 
 impl Worker {
     async fn run(mut self, mut queues: [mpsc::Receiver<Waiting>; Lane::ALL.len()]) {
-        let (mut waiting, mut user_wrote_at): (Vec<Waiting>, Option<Instant>) = Default::default();
+        let mut waiting: Vec<Waiting> = Vec::new();
         loop {
             if waiting.is_empty() {
                 let [users, farms, agents] = &mut queues;
@@ -83,18 +90,13 @@ impl Worker {
                 waiting.push(first);
             }
             for (lane, queue) in Lane::ALL.into_iter().zip(&mut queues) {
-                let room = MAX_WAITING - waiting.iter().filter(|one| one.encoded.lane == lane).count();
+                let room = MAX_WAITING - waiting.iter().filter(|one| one.lane == lane).count();
                 waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
             }
             // A caller that has given up must not have its write land long after.
             waiting.retain(|one| !one.reply.is_closed());
-            waiting.sort_by_key(|one| !one.encoded.goes_first);
-            if waiting.iter().any(|one| one.encoded.lane == Lane::Users) {
-                user_wrote_at = Some(Instant::now());
-            }
-            let are_users_writing = user_wrote_at.is_some_and(|at| at.elapsed() < USER_EXPECTED_FOR);
-            let mut chosen =
-                batch::choose(waiting.iter().map(|one| &*one.encoded), are_users_writing).into_iter();
+            waiting.sort_by_key(|one| one.lane.goes_last());
+            let mut chosen = lanes::choose(waiting.iter().map(|one| (one.lane, &*one.encoded))).into_iter();
             let batch: Vec<_> = waiting.extract_if(.., |_| chosen.next() == Some(true)).collect();
             if batch.is_empty() {
                 continue;
@@ -130,16 +132,14 @@ impl Worker {
             self.database.attempt(SLOW, batch::send(&mut open.connection, self.database.sender(), &batch));
         let verdicts = self.database.unless_cut_off(sending).await?;
         self.open = open.keep();
-        if let Some(Err(fault)) = OptionFuture::from(self.settling.take()).await {
-            tracing::error!(%fault, "a batch was committed, but not settled");
-        }
+        OptionFuture::from(self.settling.take()).await;
         Ok(verdicts)
     }
 }
 
 fn settle(batch: Vec<Waiting>, verdicts: &Verdicts, on_commit: &OnCommit) {
     let (mut revision, mut changes, mut replies) = (verdicts.head, Vec::new(), Vec::new());
-    for (number, Waiting { encoded, reply }) in (0..).zip(batch) {
+    for (number, Waiting { encoded, reply, .. }) in (0..).zip(batch) {
         let outcome = if verdicts.fenced.contains(&number) {
             Outcome::Fenced
         } else if verdicts.late.contains(&number) {

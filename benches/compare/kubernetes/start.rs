@@ -25,7 +25,7 @@ const API_SERVER: &str = "--etcd-servers=http://127.0.0.1:2379 --profiling=false
     --tls-cert-file=tls.crt --tls-private-key-file=tls.key
     --token-auth-file=tokens.csv --anonymous-auth=false --authorization-mode=AlwaysAllow
     --service-account-issuer=https://127.0.0.1:6443
-    --service-account-key-file=tls.key --service-account-signing-key-file=tls.key
+    --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key
     --enable-priority-and-fairness=false --max-requests-inflight=0 --max-mutating-requests-inflight=0
     --disable-admission-plugins=TaintNodesByCondition,ServiceAccount";
 

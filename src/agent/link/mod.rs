@@ -24,7 +24,7 @@ use super::data_dir::{DataDir, Membership};
 use super::prepare::Host;
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client, Query};
-use crate::model::{Labels, NodeName, Pod, Revision};
+use crate::model::{Event, Labels, NodeName, Pod, Revision};
 
 /// What the agent was started with.
 pub struct Settings {
@@ -141,8 +141,9 @@ impl Link<'_> {
                     continue;
                 }
             };
-            // The setting can change only with a server, which breaks the watch.
-            if broken.withdraw()
+            // The setting can change only with a server, which breaks the watch. `Expired` comes before the new one.
+            if !matches!(event, Event::Expired)
+                && broken.withdraw()
                 && host.client.info().await.is_ok_and(|info| info.node_timeout != membership.node_timeout)
             {
                 return;

@@ -26,7 +26,7 @@ pub(crate) struct Bench {
     agents_confirm: bool,
 }
 
-pub(super) fn spec(version: &str) -> RcSpec {
+pub(crate) fn spec(version: &str) -> RcSpec {
     let manifest = Manifest::parse(format!("{{id: web, config: {{version: {version}}}}}").as_bytes());
     RcSpec::new(manifest.unwrap(), Selector::all())
 }
