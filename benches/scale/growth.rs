@@ -42,7 +42,7 @@ async fn measure(nodes: usize, app_count: usize, replicas: usize) -> [f64; 4] {
     [
         seconds(apps::release(&server.api, 0..app_count, 1, replicas)).await,
         seconds(apps::release(&server.api, 0..app_count, 2, replicas)).await,
-        seconds(async { assert_eq!(count_pods(&server.api).await, app_count * replicas) }).await,
+        list(&server.api, app_count * replicas).await,
         pss_mib(server.pid()) - without_pods,
     ]
 }
@@ -51,6 +51,15 @@ async fn seconds(work: impl Future<Output = ()>) -> f64 {
     let began = Instant::now();
     work.await;
     began.elapsed().as_secs_f64()
+}
+
+/// The median of five, since a short one is easily disturbed.
+async fn list(api: &Pool, pods: usize) -> f64 {
+    let mut times = Vec::new();
+    for _ in 0..5 {
+        times.push(seconds(async { assert_eq!(count_pods(api).await, pods) }).await);
+    }
+    median(&times)
 }
 
 async fn count_pods(api: &Pool) -> usize {

@@ -131,13 +131,11 @@ async fn report(call: Call) -> Result<Response, ApiError> {
                 ));
             }
         }
-        let mut txn = {
-            let fleet = api.feed.view();
-            plan::report::absorb(
-                &fleet,
-                resource::find::<Node>(&fleet, &name)?,
-                &report,
-                api.database.clock().now().at,
+        let (mut txn, judged_at) = {
+            let (fleet, now) = (api.feed.view(), api.database.clock().now().at);
+            (
+                plan::report::absorb(&fleet, resource::find::<Node>(&fleet, &name)?, &report, now),
+                fleet.revision,
             )
         };
         if is_dry_run || (is_recorded && txn.writes.is_empty()) {
@@ -151,8 +149,11 @@ async fn report(call: Call) -> Result<Response, ApiError> {
         // Once its own sequence is stored, only a higher one makes this report late.
         let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));
         txn.heartbeat = Some(Heartbeat { node: name.clone(), sequence, late_from, window: api.node_timeout });
+        let writes = txn.writes.len() as u64;
         match api.committer.commit(txn, Lane::Agents).await? {
             Outcome::Done { .. } if is_recorded => return done(),
+            // Nobody else has written anything in between.
+            Outcome::Done { revision, .. } if revision.0 == judged_at.0 + writes => return done(),
             // Pods that looked unchanged were not guarded, and the view may have been stale about them.
             Outcome::Done { revision, .. } => {
                 is_recorded = true;

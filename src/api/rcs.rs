@@ -14,7 +14,7 @@ use super::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
 use super::{farms, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    FieldError, Fleet, Manifest, Now, Overlap, Owner, Rc, RcId, RcSpec, Selector, StoredManifest, Txn,
+    FieldError, Fleet, Kind, Manifest, Now, Overlap, Owner, Rc, RcId, RcSpec, Selector, StoredManifest, Txn,
 };
 use crate::plan::{Controller, Refusal, replicas, retention};
 
@@ -97,6 +97,7 @@ impl Deletable for Rc {
             return Err(ApiError::new(Code::InUse, detail));
         }
         let mut txn = Txn::default();
+        retention::keep_manifest(&mut txn, fleet, &rc.spec.manifest, now.at);
         replicas::remove(&mut txn, fleet, rc, now.at);
         Ok(txn)
     }
@@ -123,7 +124,6 @@ async fn create(call: Call) -> Result<Response, ApiError> {
         let (rc, mut txn) = (Rc::new(id, spec.clone(), now.at), Txn::default());
         let warnings = shortage(fleet, &spec.node_selector, spec.replicas);
         txn.put(None, rc);
-        retention::keep_manifest(&mut txn, fleet, &spec.manifest, now.at);
         Ok(Decision::create(txn).warn(spec.manifest.warnings()).warn(warnings))
     })
     .await
@@ -154,9 +154,15 @@ async fn manifest(call: Call) -> Result<Response, ApiError> {
     let sha = call.key::<StoredManifest>()?;
     call.api.feed.sync().await?;
     let fleet = call.api.feed.view();
-    // One with fields that this release drops would no longer be the manifest that the sha names.
-    if let Some(damage) = fleet.damage(<StoredManifest as crate::model::Kind>::NAME, &sha) {
-        return Err(damage.into());
+    let rc = fleet.rc_running(&sha);
+    let damage = match rc {
+        Some(rc) => fleet.damage(Rc::NAME, &rc.id),
+        None => fleet.damage(StoredManifest::NAME, &sha),
+    };
+    match (damage, rc) {
+        // One with fields that this release drops would no longer be the manifest that the sha names.
+        (Some(damage), _) => Err(damage.into()),
+        (None, Some(rc)) => reply::json(&rc.spec.manifest),
+        (None, None) => reply::json(&resource::find::<StoredManifest>(&fleet, &sha)?.manifest),
     }
-    reply::json(&resource::find::<StoredManifest>(&fleet, &sha)?.manifest)
 }

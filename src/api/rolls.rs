@@ -197,10 +197,9 @@ async fn create(call: Call) -> Result<Response, ApiError> {
     // How healthy the pods are now limits a rollback's floor, and no guard covers that.
     call.api.feed.sync().await?;
     write::write(&call, |fleet, now| {
-        let mut txn = plan::roll::start(fleet, &request, id, rc_id, now.at)?;
+        let txn = plan::roll::start(fleet, &request, id, rc_id, now.at)?;
         let mut warnings = warnings(fleet, &txn);
         if let NewRc::Create(spec) = &request.new_rc {
-            plan::retention::keep_manifest(&mut txn, fleet, &spec.manifest, now.at);
             warnings.extend(spec.manifest.warnings());
             if spec.replicas > 0 {
                 warnings.push(

@@ -4,11 +4,18 @@
 //! the same emptiest nodes, and a burst of new apps would pile up there.
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::model::{Loads, NodeName, Record, Txn};
 
+/// Enough to keep the committer busy. More would only wait, and each plan has to step over them all.
+const ENOUGH: usize = 1600;
+
 #[derive(Default)]
-pub(super) struct Arrivals(Mutex<Loads>);
+pub(super) struct Arrivals {
+    loads: Mutex<Loads>,
+    total: watch::Sender<usize>,
+}
 
 /// Its pods count until it is dropped.
 pub(super) struct Expected<'a> {
@@ -17,8 +24,12 @@ pub(super) struct Expected<'a> {
 }
 
 impl Arrivals {
+    pub async fn room(&self) {
+        self.total.subscribe().wait_for(|&total| total < ENOUGH).await.ok();
+    }
+
     pub fn loads(&self) -> Loads {
-        self.0.lock().clone()
+        self.loads.lock().clone()
     }
 
     pub fn expect(&self, txn: &Txn) -> Expected<'_> {
@@ -33,8 +44,13 @@ impl Arrivals {
     }
 
     fn shift(&self, nodes: &[NodeName], by: i32) {
-        let mut loads = self.0.lock();
+        if nodes.is_empty() {
+            return;
+        }
+        let mut loads = self.loads.lock();
         nodes.iter().for_each(|node| loads.shift(node, by));
+        self.total
+            .send_modify(|total| *total = total.saturating_add_signed(by as isize * nodes.len() as isize));
     }
 }
 

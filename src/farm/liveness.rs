@@ -85,7 +85,9 @@ impl Farm {
             timeout,
             now: now.at,
         };
-        if liveness::plan(&self.feed.view(), &silence).is_empty() {
+        // The probe starts well before any node is due, since a jam that has just cleared has kept nodes silent too.
+        let is_ready = |name| self.feed.view().node(name).is_some_and(|node| node.is_ready());
+        if !silence.last_seen.iter().any(|(name, _)| is_ready(name)) {
             return Ok(began.elapsed() < self.longest_stall());
         }
         // Heartbeats take the path that this empty write takes. If it is held up, so were they.

@@ -79,6 +79,7 @@ impl Farm {
     }
 
     async fn pass(&self, controller: &Controller, setbacks: Setbacks) -> Result<End, StoreError> {
+        self.arrivals.room().await;
         let mut fleet = Fleet::clone(&self.feed.view());
         fleet.arriving = self.arrivals.loads();
         let Some(app) = controller.app(&fleet) else { return Ok(End::Settled(None)) };

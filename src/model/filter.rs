@@ -46,6 +46,10 @@ impl Filter {
             && self.selector.as_ref().is_none_or(selected)
     }
 
+    pub fn takes_all_of(&self, kind: &str) -> bool {
+        self.may_match(kind, None, None) && self.selector.is_none() && self.owner.is_none()
+    }
+
     /// Judges by what never changes, which is also all that is known of an unreadable row.
     pub fn may_match(&self, kind: &str, node: Option<&NodeName>, app: Option<&App>) -> bool {
         self.kinds.contains(&kind)

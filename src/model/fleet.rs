@@ -44,6 +44,7 @@ pub(crate) struct Fleet {
     by_node: HashMap<NodeName, OrdMap<App, Arc<Pod>>>,
     by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
     by_owner: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
+    rcs_by_sha: OrdSet<(Sha, RcId)>,
     /// The RCs of each app that want pods.
     wanting: HashMap<App, OrdSet<RcId>>,
     /// Pods with an intent, by node.
@@ -148,6 +149,12 @@ impl Fleet {
         self.wanting.get(app).into_iter().flatten().filter_map(|id| self.rcs.get(id))
     }
 
+    /// Any RC that runs the manifest with this sha.
+    pub fn rc_running(&self, sha: &Sha) -> Option<&Arc<Rc>> {
+        let (found, id) = self.rcs_by_sha.get_next(&(sha.clone(), RcId::from(uuid::Uuid::nil())))?;
+        self.rcs.get(id).filter(|_| found == sha)
+    }
+
     pub fn load(&self, node: &NodeName) -> u32 {
         self.load.of(node) + self.arriving.of(node)
     }
@@ -185,7 +192,8 @@ impl Fleet {
             let start = after.cloned().map_or(Bound::Unbounded, Bound::Excluded);
             Box::new(K::table(self).range((start, Bound::Unbounded)).map(|(_, object)| object))
         });
-        candidates.filter(|object| filter.matches(K::NAME, &object.facets())).cloned()
+        let takes_all = filter.takes_all_of(K::NAME);
+        candidates.filter(move |object| takes_all || filter.matches(K::NAME, &object.facets())).cloned()
     }
 
     /// Everything that matches, kind by kind.
@@ -291,18 +299,7 @@ impl Fleet {
                 before.map(Record::Node)
             }
             Record::Pod(pod) => self.apply_pod(pod, delete).map(Record::Pod),
-            Record::Rc(rc) => {
-                let wanting = self.wanting.entry(rc.app().clone()).or_default();
-                if !delete && rc.spec.replicas > 0 {
-                    wanting.insert(rc.id)
-                } else {
-                    wanting.remove(&rc.id)
-                };
-                if wanting.is_empty() {
-                    self.wanting.remove(rc.app());
-                }
-                set(&mut self.rcs, rc.id, rc, delete).map(Record::Rc)
-            }
+            Record::Rc(rc) => self.apply_rc(rc, delete).map(Record::Rc),
             Record::Roll(roll) => set(&mut self.rolls, roll.id, roll, delete).map(Record::Roll),
             Record::Deployment(row) => {
                 set(&mut self.deployments, row.key(), row, delete).map(Record::Deployment)
@@ -315,6 +312,28 @@ impl Fleet {
                 set(&mut self.manifests, row.sha.clone(), row, delete).map(Record::Manifest)
             }
         }
+    }
+
+    fn apply_rc(&mut self, rc: &Arc<Rc>, delete: bool) -> Option<Arc<Rc>> {
+        let before = set(&mut self.rcs, rc.id, rc, delete);
+        if delete {
+            self.rcs_by_sha.remove(&(rc.status.manifest_sha.clone(), rc.id));
+        } else if before.is_none() {
+            self.rcs_by_sha.insert((rc.status.manifest_sha.clone(), rc.id));
+        }
+        let wants_pods = !delete && rc.spec.replicas > 0;
+        if wants_pods != before.as_ref().is_some_and(|before| before.spec.replicas > 0) {
+            let wanting = self.wanting.entry(rc.app().clone()).or_default();
+            if wants_pods {
+                wanting.insert(rc.id)
+            } else {
+                wanting.remove(&rc.id)
+            };
+            if wanting.is_empty() {
+                self.wanting.remove(rc.app());
+            }
+        }
+        before
     }
 
     fn apply_pod(&mut self, pod: &Arc<Pod>, delete: bool) -> Option<Arc<Pod>> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::placement::{FreeNodes, obstacle};
-use super::{Context, brake, earliest};
+use super::{Context, brake, earliest, retention};
 use crate::model::{
     App, Counts, Guard, Health, Mark, Node, NodeName, Pod, PodKey, Rc, RescheduleAfter, Span, Time, Txn,
 };
@@ -402,7 +402,18 @@ impl<'a> Crew<'a> {
                 // Written even if unchanged, so that whoever saw this RC without the moves is refused.
                 Some(after) if moved => txn.put(Some(before), after),
                 Some(after) => txn.update(before, after),
-                None => txn.delete(before),
+                None => {
+                    // A release's manifest has had a row of its own from the start.
+                    if before.owner.is_none() {
+                        retention::keep_manifest(
+                            &mut txn,
+                            self.context.fleet,
+                            &before.spec.manifest,
+                            self.context.now.at,
+                        );
+                    }
+                    txn.delete(before);
+                }
             }
         }
         txn

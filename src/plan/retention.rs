@@ -11,9 +11,9 @@ const KEPT_PER_APP: usize = 100;
 
 /// An unused manifest goes when its row is this old. A new user of one renews the row at half that
 /// age, so a sweep that was planned without seeing that user is refused.
-const MANIFEST_GRACE: Span = Span::from_secs(3600);
+const MANIFEST_GRACE: Span = Span::from_secs(300);
 
-/// Adds the manifest's own row, from which agents fetch it, to the front of a transaction that needs it.
+/// Gives a manifest a row of its own, at the front of the transaction, so that it outlives its RCs.
 pub(crate) fn keep_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) {
     let sha = manifest.sha();
     match fleet.manifests.get(&sha) {

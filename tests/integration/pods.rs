@@ -149,3 +149,17 @@ async fn a_manifest_keeps_its_sha_through_the_database() {
     assert_eq!(sha_of(&server.read(&format!("/v1/manifests/{sha}")).await), sha);
     assert_eq!(sha_of(&server.read(&path_of(&rc)).await["manifest"]), sha);
 }
+
+#[tokio::test]
+async fn a_manifest_can_still_be_fetched_after_its_rc_has_gone() {
+    let server = Server::start().await;
+    let _fleet = FakeFleet::start(&server, 2).await;
+    let old = server.settled_rc(rc(&v1(), 2)).await;
+    let roll = server.until_phase(&server.create_roll(roll(&old, &v2())).await, "succeeded").await;
+    server.delete(&format!("{}?force=true", rc_path(&roll["new_rc"]))).await.expect(204);
+
+    assert!(server.list("/v1/rcs").await.is_empty());
+    for sha in [sha_of(&v1()), sha_of(&v2())] {
+        assert_eq!(sha_of(&server.read(&format!("/v1/manifests/{sha}")).await), sha);
+    }
+}

@@ -90,7 +90,7 @@ pub enum Port {
     Fixed(u16),
 }
 
-/// A manifest's row, from which agents fetch it by sha.
+/// A manifest that is kept apart from any RC: one of a release, or of an RC that has been deleted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StoredManifest {
     pub(crate) sha: Sha,

@@ -16,14 +16,14 @@ fn sweep(bench: &mut Bench) {
 }
 
 #[test]
-fn a_manifest_goes_an_hour_after_it_came_unless_something_uses_it() {
+fn a_manifest_goes_five_minutes_after_it_came_unless_something_uses_it() {
     let mut bench = Bench::with_nodes(1);
     keep(&mut bench, "v1");
     keep(&mut bench, "v2");
     bench.running(1);
     sweep(&mut bench);
     assert_eq!(bench.fleet().manifests.len(), 2);
-    bench.wait(3600);
+    bench.wait(300);
     sweep(&mut bench);
     assert_eq!(bench.fleet().manifests.keys().collect::<Vec<_>>(), [&spec("v1").manifest.sha()]);
 }
@@ -32,7 +32,7 @@ fn a_manifest_goes_an_hour_after_it_came_unless_something_uses_it() {
 fn a_sweep_is_refused_if_the_manifest_has_been_used_again_meanwhile() {
     let mut bench = Bench::with_nodes(1);
     keep(&mut bench, "v1");
-    bench.wait(3601);
+    bench.wait(301);
     let stale = retention::plan(bench.fleet(), DAY, bench.now.at).pop().unwrap();
     keep(&mut bench, "v1");
     assert!(!bench.database.accepts(&stale));
