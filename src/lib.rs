@@ -5,12 +5,14 @@
 
 mod agent;
 mod api;
+mod backoff;
 mod cli;
 pub mod client;
 mod command;
 mod demo;
 mod farm;
 mod feed;
+mod http_client;
 mod logging;
 mod metrics;
 pub mod model;

@@ -9,7 +9,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::backoff::Backoff;
 use super::servers::Server;
 use super::{Client, Error, Query, warning};
 
@@ -89,7 +88,7 @@ impl Client {
 
     async fn call_any<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
         let count = self.servers.all().len();
-        let mut backoff = Backoff::new(self.patience);
+        let mut backoff = self.backoff();
         let mut tries = 0;
         loop {
             let server = self.servers.current();
@@ -104,7 +103,7 @@ impl Client {
             if !(worth_another && (call.repeatable || error.was_never_sent())) {
                 return Err(error);
             }
-            backoff.pause().await;
+            backoff.wait().await;
         }
     }
 

@@ -13,7 +13,6 @@
 //! # }
 //! ```
 
-mod backoff;
 mod call;
 mod error;
 mod query;
@@ -36,12 +35,14 @@ pub use query::Query;
 pub use releases::Releases;
 pub use watch::Watch;
 
+use crate::backoff::Backoff;
 use crate::model::Version;
 use servers::Servers;
-pub(crate) use servers::{crypto, install_crypto};
 
 /// Three of the server's longest gaps between `synced` events.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(15);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// A handle on one cluster. Clones are cheap, and share their connections and their choice of server.
 #[derive(Clone)]
@@ -127,6 +128,11 @@ impl Client {
     /// Whether every server is on this host.
     pub(crate) fn is_local(&self) -> bool {
         self.servers.all().iter().all(|server| server.is_loopback)
+    }
+
+    /// The pauses between tries. A caller with little patience is also in a hurry to reconnect.
+    fn backoff(&self) -> Backoff {
+        Backoff::jittered(FIRST_PAUSE, (self.patience / 3).clamp(FIRST_PAUSE, LONGEST_PAUSE))
     }
 }
 

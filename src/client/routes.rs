@@ -7,7 +7,6 @@ use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::backoff::Backoff;
 use super::call::Call;
 use super::watch::Recovery;
 use super::{Client, Error, Query, Watch};
@@ -156,7 +155,7 @@ impl Client {
         timeout: Duration,
     ) -> Result<K, Error> {
         let started = Instant::now();
-        let mut backoff = Backoff::new(self.patience);
+        let mut backoff = self.backoff();
         loop {
             // A held request is silent, so its length adds to the time in which a dead server is noticed.
             let poll = timeout.saturating_sub(started.elapsed()).min(self.patience).min(LONGEST_POLL);
@@ -167,7 +166,7 @@ impl Client {
                 Err(error) if started.elapsed() < timeout && error.is_transient() => {}
                 outcome => return outcome,
             }
-            backoff.pause().await;
+            backoff.wait().await;
         }
     }
 

@@ -6,6 +6,7 @@ use reqwest::{Certificate, Url};
 
 use super::Error;
 use super::error::root_cause;
+use crate::http_client;
 
 pub(super) struct Servers {
     all: Vec<Server>,
@@ -21,20 +22,9 @@ pub(super) struct Server {
     pub http: reqwest::Client,
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is what sqlx is built with here")]
-pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-/// Fails only when a provider is already installed, and any will do.
-pub(crate) fn install_crypto() {
-    let _ = crypto().install_default();
-}
-
 impl Servers {
     /// With `roots`, a server's certificate must come from one of them, and not from the system's.
     pub fn parse(urls: &str, roots: Option<&[Certificate]>) -> Result<Self, Error> {
-        install_crypto();
         let urls = urls.split(',').map(str::trim).filter(|url| !url.is_empty());
         let all: Vec<_> =
             urls.enumerate().map(|(index, url)| Server::new(index, url, roots)).collect::<Result<_, _>>()?;
@@ -75,20 +65,7 @@ impl Server {
                 ))
             })?;
         let is_loopback = crate::model::is_loopback(&url);
-
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("rollfarm/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none());
-        if is_loopback {
-            builder = builder.no_proxy();
-        }
-        if url.scheme() == "http" {
-            // Loading the system's roots is slow, and fails on a host that has none.
-            builder = builder.tls_certs_only([]);
-        } else if let Some(roots) = roots {
-            builder = builder.tls_certs_only(roots.to_vec());
-        }
-        let http = builder.build().map_err(|error| {
+        let http = http_client::for_url(&url, roots).build().map_err(|error| {
             Error::setting(format!("cannot set up a client for {url}: {}", root_cause(&error)))
         })?;
         Ok(Self { index, name: url.as_str().trim_end_matches('/').to_owned(), is_loopback, http })

@@ -11,11 +11,11 @@ use serde_json::value::RawValue;
 use sse_stream::{Sse, SseByteStream};
 use uuid::Uuid;
 
-use super::backoff::Backoff;
 use super::call::{CLUSTER_HEADER, Call, within};
 use super::error::root_cause;
 use super::servers::Server;
 use super::{Client, Error, Query};
+use crate::backoff::Backoff;
 use crate::model::{Event, Revision};
 
 /// A `Put` for each present object, then `Synced`, then every change in order, once.
@@ -38,7 +38,7 @@ pub(super) enum Recovery {
 
 impl<T: DeserializeOwned + Send + 'static> Watch<T> {
     pub(super) fn new(client: Client, path: impl Into<String>, query: Query, recovery: Recovery) -> Self {
-        let backoff = Backoff::new(client.patience);
+        let backoff = client.backoff();
         let reader = Reader {
             client,
             path: path.into(),
@@ -115,7 +115,7 @@ impl Reader {
                     return Ok(Event::Expired);
                 }
                 Link::Lost => {
-                    self.backoff.pause().await;
+                    self.backoff.wait().await;
                     self.connect().await?;
                 }
                 Link::New => self.connect().await?,

@@ -11,6 +11,7 @@ use super::cluster::NODES;
 use super::program::own_path;
 use crate::cli::{Apply, say, table_of};
 use crate::client::{Client, Query};
+use crate::http_client;
 use crate::model::{Event, Kind, Node, Pod, Span};
 
 /// Each part takes seconds. This only keeps a demo that is stuck from being stuck for ever.
@@ -77,8 +78,7 @@ async fn apply(client: &Client, file: PathBuf, yaml: &str, expected: ExitCode) -
 
 /// Asks the processes themselves. Their pids show which of them a roll has touched.
 async fn show_answers(client: &Client) -> anyhow::Result<()> {
-    let http =
-        reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(10)).build()?;
+    let http = http_client::for_this_host().timeout(Duration::from_secs(10)).build()?;
     for pod in client.list::<Pod>(&Query::default()).await?.items {
         let Some(port) = pod.answer().and_then(|reality| reality.port) else { continue };
         let url = format!("http://127.0.0.1:{port}/");

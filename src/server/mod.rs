@@ -64,7 +64,7 @@ fn at_least_100ms(text: &str) -> Result<Span, String> {
 
 impl ServeArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        crate::client::install_crypto();
+        crate::http_client::install_crypto();
         tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(async {
             let stop = stop_on_signal()?;
             // First, so that a port in use is found before any database is started.

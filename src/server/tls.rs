@@ -71,7 +71,7 @@ fn acceptor([chain_file, key_file]: &[PathBuf; 2], [chain, key]: &[Vec<u8>; 2]) 
     let key = PrivateKeyDer::from_pem_slice(key)
         .ok()
         .with_context(|| format!("{key_file} holds no unencrypted private key in PEM"))?;
-    let mut config = ServerConfig::builder_with_provider(Arc::new(crate::client::crypto()))
+    let mut config = ServerConfig::builder_with_provider(Arc::new(crate::http_client::crypto()))
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)

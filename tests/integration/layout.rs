@@ -9,7 +9,12 @@ use proc_macro2::{TokenStream, TokenTree};
 /// These put the others together, so they may use them all.
 const WIRING: [&str; 6] = ["lib", "main", "command", "logging", "server", "demo"];
 
-const MAY_USE: [(&str, &[&str]); 11] = [
+/// Any module that is not pure may use these.
+const PLUMBING: [&str; 2] = ["backoff", "http_client"];
+
+const MAY_USE: &[(&str, &[&str])] = &[
+    ("backoff", &[]),
+    ("http_client", &["model"]),
     ("metrics", &[]),
     ("model", &[]),
     ("plan", &["model"]),
@@ -25,7 +30,7 @@ const MAY_USE: [(&str, &[&str]); 11] = [
 
 /// These do no I/O and draw no random numbers, so they may not name the crates that do.
 const PURE: [&str; 2] = ["model", "plan"];
-const IMPURE_CRATES: [&str; 5] = ["tokio", "sqlx", "reqwest", "axum", "getrandom"];
+const IMPURE_CRATES: [&str; 6] = ["tokio", "sqlx", "reqwest", "axum", "getrandom", "backon"];
 const MAY_USE_SQL: [&str; 2] = ["store", "postgres"];
 
 /// What is wrong with the file at `path`, relative to `src`, if it holds `source`.
@@ -42,9 +47,12 @@ fn violations(path: &Path, source: &str) -> Vec<String> {
     let mut uses = Uses::default();
     uses.scan(source.parse().unwrap(), steps.iter().filter(|step| *step != "mod").count());
 
-    let modules = uses.from_root.iter().filter(|used| *used != module && !allowed.contains(&used.as_str()));
+    let is_pure = PURE.contains(&module);
+    let may_use =
+        |used: &str| used == module || allowed.contains(&used) || (!is_pure && PLUMBING.contains(&used));
+    let modules = uses.from_root.iter().filter(|used| !may_use(used));
     let crates = uses.path_starts.iter().filter(|used| {
-        (PURE.contains(&module) && IMPURE_CRATES.contains(&used.as_str()))
+        (is_pure && IMPURE_CRATES.contains(&used.as_str()))
             || (*used == "sqlx" && !MAY_USE_SQL.contains(&module))
     });
     modules.chain(crates).map(|used| format!("{}: {module} may not use {used}", path.display())).collect()
@@ -131,6 +139,8 @@ fn a_planted_violation_is_found_however_it_is_spelt() {
         ("agent/mod.rs", "use crate::*;", "agent may not use *"),
         ("postgres/mod.rs", "use crate::model::Span;", "postgres may not use model"),
         ("plan/mod.rs", "fn f() { tokio::spawn(g()); }", "plan may not use tokio"),
+        ("plan/mod.rs", "use crate::backoff::Backoff;", "plan may not use backoff"),
+        ("http_client.rs", "use crate::client::Error;", "http_client may not use client"),
         ("farm/mod.rs", "use sqlx::query;", "farm may not use sqlx"),
         ("helpers.rs", "", "helpers has no place in the layout"),
     ];
@@ -143,7 +153,7 @@ fn a_planted_violation_is_found_however_it_is_spelt() {
 fn allowed_uses_comments_and_strings_are_no_violation() {
     let source = r#"
         //! Never use crate::farm here.
-        use crate::{api::Error, model::{farm, Node}};
+        use crate::{api::Error, backoff, model::{farm, Node}};
         use super::farm;
         pub(crate) const TEXT: &str = "crate::farm";
         mod tests { use super::super::farm; }
