@@ -12,8 +12,8 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::Api;
-use super::error::{ApiError, Code};
+use crate::api::Api;
+use crate::api::framework::error::{ApiError, Code};
 
 const PAGE: &str = "index.html";
 /// The page holds a token. It runs no script but its own files, builds no markup from text, and talks only to this server.

@@ -1,44 +1,12 @@
 //! The HTTP API.
 //!
-//! Get, list, watch, put, patch and delete are written once, in `verbs`, over the small
-//! [`resource::Resource`] trait. A kind's own file holds its rules and its extra routes. Each route
-//! is declared once, and that declaration makes both the router and the OpenAPI document.
+//! `framework` has get, list, watch, put, patch and delete, written once over the small `Resource` trait.
+//! `resources` has each kind's rules and its extra routes. Each route is declared once, and that
+//! declaration makes both the router and the OpenAPI document.
 
-mod alerts;
-mod audit;
-mod auth;
-mod call;
-mod cors;
 mod dashboard;
-mod error;
-mod events;
-mod farms;
-mod freezes;
-mod gate;
-mod limits;
-mod logs;
-mod manifests;
-mod members;
-mod metrics;
-mod named;
-mod nodes;
-mod openapi;
-mod pod_clusters;
-mod pods;
-mod rcs;
-mod releases;
-mod reply;
-mod reports;
-mod resource;
-mod rights;
-mod rolls;
-mod route;
-mod system;
-mod tokens;
-mod verbs;
-mod wait;
-mod watch;
-mod write;
+mod framework;
+mod resources;
 
 use std::sync::Arc;
 
@@ -48,13 +16,14 @@ use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
 
-pub(crate) use auth::{AdminTokens, token_hash};
-pub(crate) use cors::Origin;
-pub(crate) use limits::Limits;
+pub(crate) use framework::auth::{AdminTokens, token_hash};
+pub(crate) use framework::cors::Origin;
+pub(crate) use framework::limits::Limits;
 
-use self::error::{ApiError, Code};
+use self::framework::error::{ApiError, Code};
+use self::framework::{cors, gate, limits, no_farm, openapi, write};
 use crate::feed::Feed;
-use crate::model::{DaemonSet, Deployment, Span};
+use crate::model::Span;
 use crate::store::{Committer, Database};
 
 pub(crate) struct Settings {
@@ -78,7 +47,7 @@ pub(crate) struct Api {
     /// Ends watches and waits, which a graceful stop would otherwise wait for without end.
     stopping: CancellationToken,
     turns: write::Turns,
-    live_farms: farms::LiveFarms,
+    live_farms: no_farm::LiveFarms,
 }
 
 impl Api {
@@ -90,8 +59,17 @@ impl Api {
         stopping: CancellationToken,
     ) -> Self {
         let Settings { admin_tokens, node_timeout, limits } = settings;
-        let ((turns, live_farms), admission) = (Default::default(), limits::Admission::new(limits));
-        Self { database, feed, committer, admin_tokens, admission, node_timeout, stopping, turns, live_farms }
+        Self {
+            database,
+            feed,
+            committer,
+            admin_tokens,
+            admission: limits::Admission::new(limits),
+            node_timeout,
+            stopping,
+            turns: write::Turns::default(),
+            live_farms: no_farm::LiveFarms::default(),
+        }
     }
 
     /// Pages from `origins` may call it from a browser.
@@ -128,28 +106,6 @@ impl Api {
 }
 
 fn routes() -> OpenApiRouter<Arc<Api>> {
-    let all = [
-        releases::routes::<Deployment>(),
-        releases::routes::<DaemonSet>(),
-        freezes::routes(),
-        nodes::routes(),
-        reports::routes(),
-        pods::routes(),
-        logs::routes(),
-        pod_clusters::routes(),
-        members::routes(),
-        rcs::routes(),
-        manifests::routes(),
-        rolls::routes(),
-        watch::routes(),
-        farms::routes(),
-        events::routes(),
-        alerts::routes(),
-        tokens::routes(),
-        metrics::routes(),
-        system::routes(),
-    ];
-    all.into_iter()
-        .flatten()
-        .fold(OpenApiRouter::with_openapi(openapi::base()), |router, route| router.routes(route.build()))
+    let empty = OpenApiRouter::with_openapi(openapi::base(resources::tags()));
+    resources::routes().fold(empty, |router, route| router.routes(route.build()))
 }

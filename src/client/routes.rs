@@ -11,8 +11,8 @@ use super::call::Call;
 use super::watch::Recovery;
 use super::{Client, Error, Query, Watch};
 use crate::model::{
-    AuditEvent, Farm, Info, Kind, List, LogRequest, LogRequestId, Logs, Manifest, Member, Name, Node,
-    NodeName, NodeSpec, Object, Order, Overlap, Pod, PodCluster, PodKey, PromoteRequest, Rc, RcId, RcSpec,
+    AgentWork, AuditEvent, Farm, Info, Kind, List, LogRequest, LogRequestId, Logs, Manifest, Member, Name,
+    Node, NodeName, NodeSpec, Object, Overlap, Pod, PodCluster, PodKey, PromoteRequest, Rc, RcId, RcSpec,
     Report, Roll, RollAction, RollId, RollRequest, Sha, Span, Token, TokenSpec,
 };
 
@@ -62,7 +62,7 @@ impl Client {
 
     /// A node's pods, and the requests for their logs. A list comes from a server's memory, and a
     /// resumed watch from a scan of the log, which thousands of agents must not ask for at once.
-    pub(crate) fn watch_orders(&self, node: &NodeName) -> Watch<Order> {
+    pub(crate) fn watch_orders(&self, node: &NodeName) -> Watch<AgentWork> {
         let query = Query::default().node(node).with("kinds", [Pod::NAME, LogRequest::NAME].join(","));
         Watch::new(self.clone(), "watch", query, Recovery::ListAgain)
     }

@@ -120,7 +120,7 @@ impl Farm {
     async fn commit_each(&self, txns: Vec<Txn>, lease: Lease) {
         let commit = |mut txn: Txn| async move {
             txn.guards.push(Guard::Lease(lease));
-            txn.tell(audit::events(&self.feed.view(), &txn, self.database.clock().now().at));
+            txn.add_events(audit::events(&self.feed.view(), &txn, self.database.clock().now().at));
             let lost: Vec<_> = (txn.writes.iter())
                 .filter_map(|write| match &write.after {
                     Record::Node(node) if !node.is_ready() => Some(node.name.clone()),

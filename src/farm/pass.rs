@@ -131,7 +131,7 @@ impl Farm {
         };
         let (Plan { mut txn, wake_at }, has_panicked) = contain(plan::plan, context, controller);
         plan::alerts::follow(&fleet, &mut txn, context.now.at);
-        txn.tell(plan::audit::events(&fleet, &txn, context.now.at));
+        txn.add_events(plan::audit::events(&fleet, &txn, context.now.at));
         drop(fleet);
 
         let until_wake = || wake_at.map(|time| (time - self.database.clock().now().at).duration());

@@ -85,7 +85,7 @@ impl Observer for Waker {
                 Record::Freeze(_) => {
                     self.wake_among(fleet, self.state.lock().waiting.all(), |rc| rc.status.roll.is_some());
                 }
-                Record::Manifest(_)
+                Record::StoredManifest(_)
                 | Record::PodCluster(_)
                 | Record::LogRequest(_)
                 | Record::Token(_)

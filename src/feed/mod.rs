@@ -136,7 +136,7 @@ impl Feed {
     }
 
     /// Whether a request that was read at `read_at` may have waited out a freeze of this server. `sync` first.
-    pub fn may_have_slept_on(&self, read_at: Instant) -> bool {
+    pub fn was_stalled_since(&self, read_at: Instant) -> bool {
         // What piled up in the sockets is read within moments of waking.
         self.0.last_round.borrow().woke_at.is_some_and(|woke_at| read_at < woke_at + Duration::from_secs(1))
     }

@@ -13,8 +13,8 @@ use imbl::OrdMap;
 
 use super::hub::Delivery;
 use crate::model::{
-    Facets, Filter, Fleet, Kind, Labels, Member, Node, NodeName, Pod, PodCluster, Record, Revision, Selector,
-    Stored,
+    Declared, Facets, Filter, Fleet, Kind, Labels, Member, Node, NodeName, Pod, PodCluster, Record, Revision,
+    Selector,
 };
 
 /// What a reader asks for beyond the cluster's own selector.

@@ -30,7 +30,7 @@ pub(crate) fn follow(fleet: &Fleet, txn: &mut Txn, now: Time) {
     if let Some(alert) = raised.filter(|alert| !fleet.alerts.contains_key(&alert.name)) {
         alerts.put(None, alert);
     }
-    fleet.spare_damaged(&mut alerts);
+    fleet.drop_writes_to_damaged_rows(&mut alerts);
     txn.writes.splice(..0, alerts.writes);
 }
 

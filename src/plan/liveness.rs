@@ -95,13 +95,16 @@ fn lose(fleet: &Fleet, before: &Arc<Node>, last_seen: Time, under_brake: bool, n
     txn.guards.push(Guard::Silent { node: before.name.clone(), since: last_seen });
     txn.put(
         Some(before),
-        Node { status: NodeStatus { state: NodeState::Lost, since: now, reason }, ..Node::clone(before) },
+        Node {
+            status: NodeStatus { state: NodeState::Lost, since: now, reason, ..before.status.clone() },
+            ..Node::clone(before)
+        },
     );
     for before in fleet.pods_on(&before.name) {
         let mut pod = Pod::clone(before);
         pod.lose_node(under_brake, now);
         txn.put(Some(before), pod);
     }
-    fleet.spare_damaged(&mut txn);
+    fleet.drop_writes_to_damaged_rows(&mut txn);
     txn
 }

@@ -43,7 +43,7 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         txn.put(None, pod);
     }
     // One row that this release must not rewrite should not silence the whole node.
-    fleet.spare_damaged(&mut txn);
+    fleet.drop_writes_to_damaged_rows(&mut txn);
     txn
 }
 

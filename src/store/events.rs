@@ -8,7 +8,8 @@ use crate::model::{App, AuditEvent, EventFilter, Revision};
 
 const NEWEST: &str = "
     SELECT revision, body::text FROM events
-    WHERE revision < $1 AND ($2::text IS NULL OR app = $2) AND ($3::text IS NULL OR kind = $3) AND kind <> ALL ($4)
+    WHERE revision < $1 AND ($2::text IS NULL OR app = $2) AND ($3::text IS NULL OR kind = $3)
+      AND ($4::text[] IS NULL OR kind = ANY ($4))
       AND ($5::text IS NULL OR body ->> 'name' = $5) AND ($6::text IS NULL OR body ->> 'actor' = $6)
     ORDER BY revision DESC LIMIT $7";
 
@@ -26,7 +27,7 @@ impl Database {
             .bind(rows::signed(before))
             .bind(filter.app.as_ref().map(App::as_str))
             .bind(&filter.kind)
-            .bind(filter.hidden_kinds)
+            .bind(filter.visible_kinds)
             .bind(&filter.name)
             .bind(&filter.actor)
             .bind(limit as i64)

@@ -68,6 +68,7 @@ impl Database {
             let selector = row.try_get::<&str, _>("selector")?.parse::<Selector>();
             Ok(Farm {
                 name: row.try_get("name")?,
+                version: env!("CARGO_PKG_VERSION").to_owned(),
                 selector: selector.map_err(|error| StoreError::Refused(error.to_string()))?,
                 shards: row.try_get::<Vec<i32>, _>("shards")?.into_iter().flat_map(u16::try_from).collect(),
                 liveness: row.try_get("liveness")?,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{App, Event, Intent, Order, Revision};
+use crate::model::{AgentWork, App, Event, Intent, Revision};
 
 pub struct Intents {
     held: BTreeMap<App, Intent>,
@@ -38,19 +38,19 @@ impl Intents {
         &self.held
     }
 
-    pub fn take_in(&mut self, event: Event<Order>) -> News {
+    pub fn take_in(&mut self, event: Event<AgentWork>) -> News {
         let (revision, matters) = match event {
-            Event::Put { revision, object: Order::Pod(ref pod) } if let Some(intent) = &pod.intent => {
+            Event::Put { revision, object: AgentWork::Pod(ref pod) } if let Some(intent) = &pod.intent => {
                 (revision, self.held.insert(pod.app.clone(), intent.clone()).as_ref() != Some(intent))
             }
             // Even if nothing ran: the row stays until a report from after this leaves the pod out.
-            Event::Put { revision, object: Order::Pod(ref pod) }
-            | Event::Delete { revision, object: Order::Pod(ref pod) } => {
+            Event::Put { revision, object: AgentWork::Pod(ref pod) }
+            | Event::Delete { revision, object: AgentWork::Pod(ref pod) } => {
                 self.held.remove(&pod.app);
                 (revision, true)
             }
-            Event::Put { object: Order::LogRequest(_), .. }
-            | Event::Delete { object: Order::LogRequest(_), .. } => {
+            Event::Put { object: AgentWork::LogRequest(_) | AgentWork::Unrecognized, .. }
+            | Event::Delete { object: AgentWork::LogRequest(_) | AgentWork::Unrecognized, .. } => {
                 return News::None;
             }
             Event::Synced { revision } => {
@@ -84,13 +84,13 @@ mod tests {
     use crate::agent::run::samples;
     use crate::model::{Pod, Time};
 
-    fn put(revision: u64, app: &str, wanted: bool) -> Event<Order> {
+    fn put(revision: u64, app: &str, wanted: bool) -> Event<AgentWork> {
         let mut object = Pod::vacant(format!("n1/{app}").parse().unwrap(), Time::default());
         object.intent = wanted.then(|| samples::run().intent);
-        Event::Put { revision: Revision(revision), object: Order::Pod(Box::new(object)) }
+        Event::Put { revision: Revision(revision), object: AgentWork::Pod(Box::new(object)) }
     }
 
-    fn synced(revision: u64) -> Event<Order> {
+    fn synced(revision: u64) -> Event<AgentWork> {
         Event::Synced { revision: Revision(revision) }
     }
 

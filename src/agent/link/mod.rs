@@ -29,7 +29,7 @@ use super::logs;
 use super::prepare::{Host, Rules};
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client};
-use crate::model::{Event, Labels, LogRequest, NodeName, Order, Revision};
+use crate::model::{AgentWork, Event, Labels, LogRequest, NodeName, Revision};
 
 /// More than a server lets wait for one node.
 const MAX_ANSWERS_UNDER_WAY: usize = 128;
@@ -160,7 +160,7 @@ impl Link<'_> {
             {
                 return;
             }
-            if let Event::Put { object: Order::LogRequest(request), .. } = &event {
+            if let Event::Put { object: AgentWork::LogRequest(request), .. } = &event {
                 self.answer(&host.client, LogRequest::clone(request), &mut answers);
             }
             match intents.take_in(event) {

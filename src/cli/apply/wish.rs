@@ -201,12 +201,7 @@ impl Wish {
 
     fn locate(&self, fault: &FieldError) -> String {
         // The reader's own line counts in what it was given, which need not be the file.
-        let mut fault = fault.clone();
-        if let Some((message, line)) = fault.message.rsplit_once(" (line ")
-            && line.strip_suffix(')').is_some_and(|line| line.parse::<usize>().is_ok())
-        {
-            fault.message.truncate(message.len());
-        }
+        let fault = FieldError::new(&fault.field, fault.message_without_line());
         format!("{}: {self}: {fault}", place(&self.file, &self.document, &fault.field))
     }
 }

@@ -14,7 +14,8 @@ pub(in crate::cli) async fn standing<K: Workload>(client: &Client, object: &K) -
     let mut rcs = client.list::<Rc>(&Query::default().app(app)).await?.items;
     rcs.retain(|rc| rc.owner == Some(K::parent(&name)));
     let freezes = client.list::<Freeze>(&Query::default()).await?.items;
-    let freezes = freezes.iter().filter(|freeze| freeze.holds(app, now())).map(|freeze| freeze.name.as_str());
+    let freezes =
+        freezes.iter().filter(|freeze| freeze.applies_to(app, now())).map(|freeze| freeze.name.as_str());
     // Finished rolls are trimmed in time.
     let roll = if_found(client.get::<Roll>(&status.roll).await)?;
     let unfinished = roll.as_ref().filter(|roll| !roll.status.phase.is_finished());

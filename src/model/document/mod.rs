@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use read::{fields_of, nearest};
 
 use super::FieldError;
-use super::text::quoted;
+use crate::model::values::text::quoted;
 
 /// What a `GET` shows of every kind and a write cannot set.
 pub(crate) const SERVER_FIELDS: [&str; 4] = ["version", "created_at", "updated_at", "status"];
@@ -245,10 +245,10 @@ impl Document {
     fn map(entries: Vec<Entry>) -> Result<Self, Unreadable> {
         let mut seen = std::collections::HashSet::new();
         match entries.iter().find(|entry| !seen.insert(entry.key.as_str())) {
-            Some(entry) => Err(Unreadable::DuplicateKey(FieldError::new(
-                &entry.key,
-                format!("the key {} is given twice (line {})", quoted(&entry.key), entry.line.unwrap_or(1)),
-            ))),
+            Some(entry) => {
+                let message = format!("the key {} is given twice", quoted(&entry.key));
+                Err(Unreadable::DuplicateKey(FieldError::new(&entry.key, message).at_line(entry.line)))
+            }
             None => Ok(Self::Map(entries)),
         }
     }
@@ -271,24 +271,21 @@ impl From<serde_json::Value> for Document {
 
 /// UTF-8, or the UTF-16 with a byte order mark that PowerShell writes.
 pub(crate) fn decode_text(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, Unreadable> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
-        text.map(Into::into)
-            .ok_or_else(|| Unreadable::Syntax("it starts as UTF-16 but is not valid UTF-16".to_owned()))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => match std::str::from_utf8(bytes) {
-            Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
-            Err(error) => {
-                let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-                Err(Unreadable::Syntax(format!("line {line} is not UTF-8: save the file as UTF-8")))
-            }
-        },
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line =
+            1 + text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).filter(|&c| c == '\n').count();
+        return Err(Unreadable::Syntax(format!(
+            "line {line} is not {}: save the file as UTF-8",
+            encoding.name()
+        )));
     }
+    // A file that passed through two editors can have two marks, and 0.1.0 read those.
+    Ok(if text.starts_with('\u{feff}') {
+        text.trim_start_matches('\u{feff}').to_owned().into()
+    } else {
+        text
+    })
 }
 
 #[cfg(test)]

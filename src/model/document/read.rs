@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected,
 
 use super::{Document, Entry};
 use crate::model::FieldError;
-use crate::model::text::quoted;
+use crate::model::values::text::quoted;
 
 /// The variant that stands for values from later releases. It is never valid input.
 const CATCH_ALL: &str = "unrecognized";
@@ -78,11 +78,8 @@ impl Fault {
         Self { error: self.error.under(parent), line: self.line.or(line) }
     }
 
-    fn into_field_error(mut self) -> FieldError {
-        if let Some(line) = self.line {
-            self.error.message.push_str(&format!(" (line {line})"));
-        }
-        self.error
+    fn into_field_error(self) -> FieldError {
+        self.error.at_line(self.line)
     }
 
     /// Says what kind of value was found but never quotes it: it may be a secret.

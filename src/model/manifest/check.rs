@@ -3,8 +3,8 @@
 use std::path::{Component, Path};
 
 use super::{Cgroup, Launchable, LaunchableType, Location, Manifest, Port, is_default};
-use crate::model::names::check_word;
-use crate::model::text::quoted;
+use crate::model::values::names::check_word;
+use crate::model::values::text::quoted;
 use crate::model::{FieldError, Sha, Size};
 
 /// A launchable's name becomes a folder and a log file on each host.

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::is_default;
+use super::{StopSignal, is_default};
 use crate::model::Span;
-use crate::model::text::display_as_on_the_wire;
+use crate::model::values::text::display_as_on_the_wire;
 
 /// One program of a pod.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -24,7 +24,10 @@ pub struct Launchable {
     pub env: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart_policy: RestartPolicy,
-    /// The time between TERM and KILL; 60s by default.
+    /// The signal that asks it to stop; `TERM` by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_signal: StopSignal,
+    /// The time between `stop_signal` and KILL; 60s by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart_timeout: Option<Span>,
     /// A `.tar.gz` to unpack first: an HTTP(S) or `file:` URL, or an absolute path on the hosts.
@@ -43,23 +46,23 @@ pub struct Launchable {
     pub(crate) cgroup: Cgroup,
     /// From P2. Kept, but not acted on.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) no_halt_on_update: bool,
+    pub(in crate::model) no_halt_on_update: bool,
 
     // Known only so that they can be dropped, or refused with their cause.
     #[serde(default, skip_serializing)]
-    pub(super) launchable_id: Option<String>,
+    pub(in crate::model) launchable_id: Option<String>,
     #[serde(default, skip_serializing)]
-    pub(super) digest_location: Option<String>,
+    pub(in crate::model) digest_location: Option<String>,
     #[serde(default, skip_serializing)]
-    pub(super) digest_signature_location: Option<String>,
+    pub(in crate::model) digest_signature_location: Option<String>,
     #[serde(default, skip_serializing)]
-    pub(super) image: Option<Value>,
+    pub(in crate::model) image: Option<Value>,
     #[serde(default, skip_serializing)]
-    pub(super) entrypoint: Option<Value>,
+    pub(in crate::model) entrypoint: Option<Value>,
     #[serde(default, skip_serializing, rename = "postStart")]
-    pub(super) post_start: Option<Value>,
+    pub(in crate::model) post_start: Option<Value>,
     #[serde(default, skip_serializing, rename = "preStop")]
-    pub(super) pre_stop: Option<Value>,
+    pub(in crate::model) pre_stop: Option<Value>,
 }
 
 /// `exec` runs a plain command. `hoist` is P2's tarball format.

@@ -6,12 +6,11 @@
 mod check;
 mod launchable;
 mod location;
+mod signal;
 mod status;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -20,10 +19,11 @@ pub(crate) use launchable::Cgroup;
 use launchable::ResourceLimits;
 pub use launchable::{Launchable, LaunchableType, RestartPolicy};
 pub(crate) use location::{Location, is_loopback};
+pub use signal::StopSignal;
 pub use status::{Port, StatusCheck};
 
 use super::document::Document;
-use super::{App, Facets, FieldError, Fleet, Kind, Labels, Meta, Record, Revision, Sha, Span, Stored};
+use super::{App, FieldError, Sha, Span};
 
 /// What to run. Immutable, and addressed by its sha.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -46,36 +46,27 @@ pub struct Manifest {
     pub shutdown_delay: Span,
     /// P2's older spelling of `status.port`, which it overrides.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    status_port: Option<Port>,
+    pub(super) status_port: Option<Port>,
     /// P2's older spelling of `status.http`.
     #[serde(default, skip_serializing_if = "is_default")]
-    status_http: bool,
+    pub(super) status_http: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) resource_limits: ResourceLimits,
     /// From P2. Kept, but not acted on.
     #[serde(default, skip_serializing_if = "is_default")]
-    readonly: bool,
+    pub(super) readonly: bool,
     /// From P2. Kept, but not acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) artifact_registry: Option<String>,
     /// From P2. Kept, but not acted on.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    node_requirements: BTreeMap<String, String>,
+    pub(super) node_requirements: BTreeMap<String, String>,
     /// From P2. Kept, but not acted on.
     #[serde(default, skip_serializing_if = "is_default")]
-    min_health_percentage: u8,
+    pub(super) min_health_percentage: u8,
     /// How many seconds `bin/disable` may take; 60 by default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) termination_grace_period: u32,
-}
-
-/// A manifest that is kept apart from any RC: one of a release, or of an RC that has been deleted.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct StoredManifest {
-    pub sha: Sha,
-    pub manifest: Arc<Manifest>,
-    #[serde(flatten)]
-    pub meta: Meta,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -94,42 +85,6 @@ impl Manifest {
         let mut canonical = serde_json::json!(self);
         canonical.sort_all_objects();
         Sha::of(canonical.to_string().as_bytes())
-    }
-}
-
-impl Kind for StoredManifest {
-    type Key = Sha;
-    const NAME: &'static str = "manifest";
-    const COLLECTION: &'static str = "manifests";
-
-    fn key(&self) -> Sha {
-        self.sha.clone()
-    }
-
-    fn meta(&self) -> &Meta {
-        &self.meta
-    }
-}
-
-impl Stored for StoredManifest {
-    fn table(fleet: &Fleet) -> &OrdMap<Sha, Arc<Self>> {
-        &fleet.manifests
-    }
-
-    fn record(this: Arc<Self>) -> Record {
-        Record::Manifest(this)
-    }
-
-    fn from_record(record: &Record) -> Option<&Arc<Self>> {
-        if let Record::Manifest(manifest) = record { Some(manifest) } else { None }
-    }
-
-    fn facets(&self) -> Facets {
-        Facets::of_app(&self.manifest.id, &Labels::default())
-    }
-
-    fn stamp(&mut self, revision: Revision) {
-        self.meta.stamp(revision);
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::is_default;
-use crate::model::text::{ParseError, number_or_text, number_or_text_schema, quoted};
+use crate::model::values::text::{ParseError, number_or_text, number_or_text_schema, quoted};
 use crate::model::{FieldError, Span};
 
 /// Anything quicker would keep a core of the host busy with checks.

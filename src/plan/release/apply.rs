@@ -84,7 +84,7 @@ pub(crate) fn recall<M: Releasing>(
         .manifests
         .get(&release.sha)
         .ok_or_else(|| FieldError::new("release", "its manifest is no longer stored"))?;
-    Ok(M::recalling(object.spec(), row.manifest.clone(), release.node_selector.clone()))
+    Ok(M::with_release_fields(object.spec(), row.manifest.clone(), release.node_selector.clone()))
 }
 
 /// Deletes it with its RCs, cancels its roll and stops its pods.

@@ -109,6 +109,7 @@ impl Agent {
             ..PodReport::new(app.clone(), intent.sha.clone(), intent.serial, *state, *health)
         });
         Report {
+            agent_version: None,
             pods: pods.collect(),
             revision: Some(self.revision),
             sequence: Some(self.sequence),

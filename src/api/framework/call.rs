@@ -1,0 +1,203 @@
+//! A request, read and checked as far as every route has in common.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{RawPathParams, Request};
+use axum::http::header;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use futures_util::StreamExt;
+
+use super::auth::Caller;
+use super::error::{ApiError, Code};
+use super::limits::Charge;
+use super::route::Intake;
+use crate::api::Api;
+use crate::model::document::{Document, nearest};
+use crate::model::{Kind, ParseError, Version};
+
+pub(crate) struct Call {
+    pub api: Arc<Api>,
+    pub caller: Caller,
+    pub head: Parts,
+    /// The path's parameters, joined by `/`.
+    pub key: String,
+    query: Vec<(String, String)>,
+    pub body: Bytes,
+    memory: Charge,
+}
+
+async fn read_body(body: Body, limit: usize, memory: &Charge) -> Result<Bytes, ApiError> {
+    let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|_| ApiError::new(Code::Unreadable, "The body did not arrive whole."))?;
+        if whole.len() + chunk.len() > limit {
+            let detail = format!("The body is over this route's limit of {} MiB.", limit >> 20);
+            return Err(ApiError::new(Code::TooLarge, detail));
+        }
+        memory.add(chunk.len())?;
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
+}
+
+impl Call {
+    pub async fn read(
+        api: Arc<Api>,
+        caller: Caller,
+        intake: &Intake,
+        path: Result<RawPathParams, RawPathParamsRejection>,
+        request: Request,
+    ) -> Result<Self, ApiError> {
+        let ((head, body), memory) = (request.into_parts(), api.admission.charge(intake.load));
+        let reading = tokio::time::timeout(
+            api.admission.limits.client_timeout,
+            read_body(body, intake.body_limit, &memory),
+        );
+        let body = reading
+            .await
+            .map_err(|_| ApiError::new(Code::Unreadable, "The body took too long to arrive."))??;
+        let path =
+            path.map_err(|_| ApiError::new(Code::NotFound, "The path is not UTF-8, so it names nothing."))?;
+        let key = path.iter().map(|(_, part)| part).collect::<Vec<_>>().join("/");
+        if intake.names_a_node {
+            caller.check_node(key.split('/').next().and_then(|node| node.parse().ok()).as_ref())?;
+        }
+
+        let mut query: Vec<(String, String)> = Vec::new();
+        for (name, value) in
+            form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned()
+        {
+            if !intake.query.contains(&name.as_str()) {
+                let hint = match (nearest(&name, &intake.query), intake.query.as_slice()) {
+                    (Some(known), _) => format!("did you mean {known}?"),
+                    (None, []) => "this route takes none".to_owned(),
+                    (None, known) => format!("this route takes {}", known.join(", ")),
+                };
+                return Err(ApiError::invalid(&name, format!("unknown query parameter; {hint}")));
+            }
+            if query.iter().any(|(earlier, _)| *earlier == name) {
+                return Err(ApiError::invalid(&name, "this query parameter is given twice"));
+            }
+            query.push((name, value));
+        }
+        Ok(Self { api, caller, head, key, query, body, memory })
+    }
+
+    /// Returns once the view holds every acknowledged write, unless one of them revoked the caller's token.
+    pub async fn sync(&self) -> Result<(), ApiError> {
+        self.api.feed.sync().await?;
+        self.api.check_token(&self.caller)
+    }
+
+    /// The key in the path. Text that cannot be a key names nothing, so that is a 404.
+    pub fn key<K: Kind>(&self) -> Result<K::Key, ApiError> {
+        self.key
+            .parse()
+            .map_err(|error| ApiError::new(Code::NotFound, format!("There is no such {}: {error}.", K::NAME)))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.query.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn param<T: FromStr<Err = ParseError>>(&self, name: &str) -> Result<Option<T>, ApiError> {
+        self.text(name).map(str::parse).transpose().map_err(|error| ApiError::invalid(name, error))
+    }
+
+    pub fn number(&self, name: &str) -> Result<Option<u64>, ApiError> {
+        self.text(name)
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| ApiError::invalid(name, "expected a whole number"))
+    }
+
+    /// A flag with no value is set, so that `?dry_run` never writes.
+    pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
+        match self.text(name).map(str::to_ascii_lowercase).as_deref() {
+            None | Some("false" | "0") => Ok(false),
+            Some("true" | "1" | "") => Ok(true),
+            Some(_) => Err(ApiError::invalid(name, "expected true or false")),
+        }
+    }
+
+    pub fn header(&self, name: &str) -> Result<Option<&str>, ApiError> {
+        let value = self.head.headers.get(name).map(|value| value.to_str().map(str::trim));
+        value.transpose().map_err(|_| ApiError::invalid(name, "this header must be plain ASCII"))
+    }
+
+    /// The body as it was typed. It is JSON unless the content type says YAML.
+    pub fn document(&self) -> Result<Document, ApiError> {
+        let document = self.parse()?;
+        self.memory.add(document.weight())?;
+        Ok(document)
+    }
+
+    fn parse(&self) -> Result<Document, ApiError> {
+        let media_type = self.head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        if media_type.is_some_and(|media_type| media_type.to_ascii_lowercase().contains("yaml")) {
+            return Ok(Document::from_yaml(&self.body)?);
+        }
+        Document::from_json(&self.body).map_err(|error| {
+            let mut refusal = ApiError::from(error);
+            match self.body.trim_ascii_start().first() {
+                None => refusal.problem.detail = "The body is empty. Send a JSON object.".to_owned(),
+                Some(b'{' | b'[') => {}
+                Some(_) => {
+                    refusal.problem.detail +=
+                        " For YAML, send Content-Type: application/yaml (and use curl --data-binary)."
+                }
+            }
+            refusal
+        })
+    }
+
+    /// The body of a request that states a wish, which is stored as it is.
+    pub fn wish(&self) -> Result<Document, ApiError> {
+        let document = self.document()?;
+        document.refuse_nul()?;
+        Ok(document)
+    }
+
+    pub fn optional_body<T: Default + serde::de::DeserializeOwned>(&self) -> Result<T, ApiError> {
+        if self.body.trim_ascii().is_empty() { Ok(T::default()) } else { Ok(self.document()?.read()?) }
+    }
+
+    /// Takes nothing, or an empty object.
+    pub fn no_body(&self) -> Result<(), ApiError> {
+        if self.body.trim_ascii().is_empty() { Ok(()) } else { Ok(self.document()?.expect_fields(&[])?) }
+    }
+
+    /// Holds `If-Match` and `If-None-Match` against the object's present version, if it exists.
+    pub fn check_preconditions(&self, present: Option<Version>) -> Result<(), ApiError> {
+        if self.lists("If-Match", present)? == Some(false) {
+            let detail = match present {
+                Some(version) => {
+                    format!("It is at version {version} now. Read it again, then repeat your change.")
+                }
+                None => "It does not exist, so no version matches.".to_owned(),
+            };
+            return Err(ApiError::new(Code::VersionMismatch, detail));
+        }
+        match self.lists("If-None-Match", present)? {
+            Some(true) => {
+                Err(ApiError::new(Code::AlreadyExists, "It already exists, which If-None-Match rules out."))
+            }
+            Some(false) | None => Ok(()),
+        }
+    }
+
+    /// Whether a header of entity tags covers `version`. `None` if the header is absent.
+    fn lists(&self, name: &str, version: Option<Version>) -> Result<Option<bool>, ApiError> {
+        let Some(tags) = self.header(name)? else { return Ok(None) };
+        let covers = |tag: &str| {
+            // Quotes are easily lost in a shell, and proxies that compress mark a tag as weak.
+            let tag = tag.trim().trim_start_matches("W/").trim_matches('"');
+            version.is_some_and(|version| tag == "*" || tag.parse() == Ok(version.0))
+        };
+        Ok(Some(tags.split(',').any(covers)))
+    }
+}

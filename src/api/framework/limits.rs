@@ -1,0 +1,169 @@
+//! Keeping one caller, or a crowd, from using up the server.
+//!
+//! Reports have a rate and a memory of their own and need no turn, so heartbeats get through a flood.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::auth::Caller;
+use super::error::{ApiError, Code};
+use crate::metrics::METRICS;
+use crate::model::{Role, TokenId};
+
+/// For the bodies of requests under way and what they parse into: once for reports, and once for the rest.
+const BODY_MEMORY: usize = 128 * 1024 * 1024;
+/// A request this small is not counted. It costs less than its connection, and most heartbeats are one.
+const FREE_BYTES: usize = 16 * 1024;
+/// Rides out a burst, such as every agent registering after a restart.
+const WAIT_FOR_TURN: Duration = Duration::from_secs(2);
+/// A plan keeps a core busy.
+const PLANS_AT_ONCE: usize = 2;
+
+type HeldByToken = Arc<Mutex<HashMap<TokenId, usize>>>;
+
+/// What the operator has set.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// Requests a second from one token.
+    pub rate: NonZeroU32,
+    /// Watches and waits that one token holds open.
+    pub watches: usize,
+    /// Requests being worked on.
+    pub requests: usize,
+    pub client_timeout: Duration,
+}
+
+/// How a route uses the server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Load {
+    Brief,
+    /// It waits for something to happen.
+    Held,
+    /// Heartbeats, and what tells an operator how the server is. Neither waits for a turn.
+    Vital,
+}
+
+pub(crate) struct Admission {
+    pub limits: Limits,
+    /// By token, and whether the requests are vital.
+    rates: DefaultKeyedRateLimiter<(TokenId, bool)>,
+    held: HeldByToken,
+    turns: Arc<Semaphore>,
+    plans: Arc<Semaphore>,
+    /// For other requests, and for vital ones.
+    memory: [Arc<Semaphore>; 2],
+}
+
+/// One watch or wait, counted until it is dropped.
+pub(crate) struct Holding {
+    counted: Option<(TokenId, HeldByToken)>,
+}
+
+/// The memory of one request, counted until it is dropped.
+pub(crate) struct Charge {
+    pool: Arc<Semaphore>,
+    /// The bytes so far, and the permits for those past the free ones.
+    taken: Mutex<(usize, Option<OwnedSemaphorePermit>)>,
+}
+
+pub(crate) fn overloaded(lack: &str) -> ApiError {
+    ApiError::new(
+        Code::Overloaded,
+        format!("This server has {lack}. Try again shortly, or try another server."),
+    )
+}
+
+impl Admission {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            rates: RateLimiter::keyed(Quota::per_second(limits.rate)),
+            held: Arc::default(),
+            turns: Arc::new(Semaphore::new(limits.requests.min(Semaphore::MAX_PERMITS))),
+            plans: Arc::new(Semaphore::new(PLANS_AT_ONCE)),
+            memory: [BODY_MEMORY; 2].map(|bytes| Arc::new(Semaphore::new(bytes))),
+        }
+    }
+
+    /// The server's own admin token has no rate, so an operator can always act. Nor have reports under any
+    /// admin's token, which a whole fleet may share.
+    pub fn check_rate(&self, caller: &Caller, load: Load) -> Result<(), ApiError> {
+        let is_vital = load == Load::Vital;
+        let limited = caller.id().filter(|_| !(is_vital && caller.role() == Role::Admin));
+        if limited.is_none_or(|id| self.rates.check_key(&(id, is_vital)).is_ok()) {
+            return Ok(());
+        }
+        let detail = format!(
+            "This token is over its {} requests a second. Slow down, or watch and do not poll.",
+            self.limits.rate
+        );
+        Err(ApiError::new(Code::TooManyRequests, detail))
+    }
+
+    pub async fn turn(&self) -> Result<OwnedSemaphorePermit, ApiError> {
+        wait_for(&self.turns).await.ok_or_else(|| overloaded("as many requests under way as it takes"))
+    }
+
+    pub async fn turn_to_plan(&self) -> Result<OwnedSemaphorePermit, ApiError> {
+        wait_for(&self.plans).await.ok_or_else(|| overloaded("as many plans under way as it takes"))
+    }
+
+    pub fn hold(&self, caller: &Caller) -> Result<Holding, ApiError> {
+        if let Some(id) = caller.id() {
+            let mut held = self.held.lock();
+            let count = held.entry(id).or_default();
+            if *count >= self.limits.watches {
+                let detail =
+                    format!("This token has {count} watches and waits open, which is its limit. Close some.");
+                return Err(ApiError::new(Code::TooManyRequests, detail));
+            }
+            *count += 1;
+        }
+        METRICS.held_requests.inc();
+        Ok(Holding { counted: caller.id().map(|id| (id, self.held.clone())) })
+    }
+
+    pub fn charge(&self, load: Load) -> Charge {
+        Charge { pool: self.memory[usize::from(load == Load::Vital)].clone(), taken: Mutex::default() }
+    }
+}
+
+async fn wait_for(turns: &Arc<Semaphore>) -> Option<OwnedSemaphorePermit> {
+    tokio::time::timeout(WAIT_FOR_TURN, turns.clone().acquire_owned()).await.ok()?.ok()
+}
+
+impl Charge {
+    pub fn add(&self, bytes: usize) -> Result<(), ApiError> {
+        let (total, permits) = &mut *self.taken.lock();
+        *total += bytes;
+        if *total <= FREE_BYTES {
+            return Ok(());
+        }
+        let more =
+            u32::try_from(bytes).ok().and_then(|bytes| self.pool.clone().try_acquire_many_owned(bytes).ok());
+        let more = more.ok_or_else(|| overloaded("too many large requests under way"))?;
+        match permits {
+            Some(permits) => permits.merge(more),
+            None => *permits = Some(more),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        METRICS.held_requests.dec();
+        let Some((id, held)) = &self.counted else { return };
+        let mut held = held.lock();
+        match held.get_mut(id) {
+            Some(count) if *count > 1 => *count -= 1,
+            Some(_) | None => drop(held.remove(id)),
+        }
+    }
+}

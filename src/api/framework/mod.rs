@@ -1,0 +1,22 @@
+//! What every route has in common, and the verbs that are written once for all kinds.
+//!
+//! A request passes `gate`, is admitted by `route` and read into a `call`. A read is then answered by
+//! `verbs` or `watch`. A write is decided by its kind and carried out by `write`.
+
+mod audit;
+pub(super) mod auth;
+pub(super) mod call;
+pub(super) mod cors;
+pub(super) mod error;
+pub(super) mod gate;
+pub(super) mod limits;
+pub(super) mod named;
+pub(super) mod no_farm;
+pub(super) mod openapi;
+pub(super) mod reply;
+pub(super) mod resource;
+pub(super) mod rights;
+pub(super) mod route;
+pub(super) mod verbs;
+pub(super) mod watch;
+pub(super) mod write;

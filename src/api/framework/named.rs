@@ -1,0 +1,68 @@
+//! `PUT`, written once for every kind whose name is its caller's choice.
+
+use axum::response::Response;
+use utoipa::ToSchema;
+use utoipa::openapi::HttpMethod;
+
+use super::auth::Caller;
+use super::call::Call;
+use super::error::{ApiError, Code};
+use super::resource::{self, Deletable, Patchable};
+use super::route::{Param, Route, Shape};
+use super::verbs;
+use super::write::{self, DRY_RUN, Decision, IF_MATCH};
+use crate::model::document::Document;
+use crate::model::{Fleet, Now};
+
+const IF_NONE_MATCH: Param =
+    Param { name: "If-None-Match", shape: Shape::Header, about: "`*` creates, and never replaces." };
+
+pub(crate) trait Named: Patchable + Deletable {
+    type Body: ToSchema;
+
+    /// Creates it. The object is the transaction's last write.
+    fn creation(
+        name: &Self::Key,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        caller: &Caller,
+    ) -> Result<Decision, ApiError>;
+}
+
+/// List, get, patch, delete and put.
+pub(crate) fn routes<K: Named>(patchable: &str, about_put: &str) -> Vec<Route> {
+    let put = Route::new(HttpMethod::Put, verbs::object_path::<K>(), put::<K>)
+        .named(K::COLLECTION, format!("put_{}", K::NAME), format!("Create or replace {}", K::NOUN.0))
+        .about(format!("{about_put} A body that changes nothing writes nothing."))
+        .open_to(K::WRITERS)
+        .params(&[IF_MATCH, IF_NONE_MATCH, DRY_RUN])
+        .body::<K::Body>()
+        .reply::<K>(200, "The object as it is now.")
+        .reply::<K>(201, "The new object.")
+        .errors(&[Code::VersionMismatch, Code::AlreadyExists])
+        .errors(K::CONFLICTS);
+    verbs::routes::<K>(patchable).into_iter().chain([verbs::delete_route::<K>(), put]).collect()
+}
+
+/// The name in the path, and the body without the server's own fields.
+pub(crate) fn read<K: Named>(call: &Call) -> Result<(K::Key, Document), ApiError> {
+    let (name, mut body): (K::Key, _) =
+        (call.key.parse().map_err(|error| ApiError::invalid("name", error))?, call.wish()?);
+    resource::strip::<K>(&mut body)?;
+    Ok((name, body))
+}
+
+async fn put<K: Named>(call: Call) -> Result<Response, ApiError> {
+    let (name, body) = read::<K>(&call)?;
+    write::write(&call, |fleet, now| {
+        let present = resource::lookup::<K>(fleet, &name)?;
+        present.iter().try_for_each(|&object| call.caller.check_may_change(&K::record(object.clone())))?;
+        call.check_preconditions(present.map(|object| object.meta().version))?;
+        match present {
+            Some(before) => K::update(before, body.clone(), fleet, now, &call.caller),
+            None => K::creation(&name, body.clone(), fleet, now, &call.caller),
+        }
+    })
+    .await
+}

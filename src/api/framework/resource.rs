@@ -1,0 +1,112 @@
+//! What a kind must say about itself to get the generic routes.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::auth::Caller;
+use super::call::Call;
+use super::error::{ApiError, Code};
+use super::route::{Param, Route};
+use super::write::Decision;
+use crate::model::document::{Document, SERVER_FIELDS, fields_of};
+use crate::model::{Access, FieldError, Fleet, Now, Role, Selector, Stored, Txn};
+
+pub(crate) trait Resource: Stored {
+    /// How the manual names one, and several.
+    const NOUN: (&'static str, &'static str);
+    /// One sentence, above its routes in the OpenAPI document.
+    const ABOUT: &'static str;
+    /// The part of its path below the collection.
+    const KEY_PATH: &'static str = "{name}";
+    /// The filters that its list takes besides `selector`.
+    const FILTERS: &'static [Param] = &[];
+    /// Fields of its own that a `GET` shows and a write cannot set.
+    const READ_ONLY: &'static [&'static str] = &["name"];
+    /// The roles besides `admin` that may write it, as far as `rights` lets them.
+    const WRITERS: &'static [Role] = &[];
+
+    fn routes() -> Vec<Route>;
+
+    /// The object as a read shows it when no live farm will run it; `None` if one will, or none need.
+    fn without_farm(&self, _fleet: &Fleet, _farms: &[Selector]) -> Option<Self> {
+        None
+    }
+}
+
+pub(crate) trait Patchable: Resource {
+    /// The 409s that a write can get.
+    const CONFLICTS: &'static [Code] = &[];
+
+    /// The fields that a patch is merged into.
+    fn writable(&self) -> Document;
+
+    /// Gives the object the writable fields of `body`. If they are what it has, nothing is written.
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        caller: &Caller,
+    ) -> Result<Decision, ApiError>;
+}
+
+pub(crate) trait Deletable: Resource {
+    /// When a deletion is refused, and what else it removes.
+    const DELETION: &'static str;
+
+    /// The transaction that deletes it, with the object itself as its last write.
+    fn deletion(this: &Arc<Self>, fleet: &Fleet, force: bool, now: Now) -> Result<Txn, ApiError>;
+}
+
+/// The roles besides `admin` that may read the kind, as its declaration in the model has it.
+pub(crate) fn readers<K: Resource>() -> &'static [Role] {
+    Access::of::<K>().readers()
+}
+
+/// Drops the server's own fields, so that what a `GET` returned can be sent back.
+pub(crate) fn strip<K: Resource>(body: &mut Document) -> Result<(), FieldError> {
+    if body
+        .get("kind")
+        .is_some_and(|kind| kind.read::<Option<String>>().ok().flatten().is_some_and(|kind| kind != K::NAME))
+    {
+        return Err(FieldError::new("kind", format!("this route is for the kind {}", K::NAME)));
+    }
+    body.split_off(&["kind"]);
+    body.split_off(&SERVER_FIELDS);
+    body.split_off(K::READ_ONLY);
+    Ok(())
+}
+
+/// Reads a body whose fields belong to two types, as if the second were flattened into the first.
+pub(crate) fn read_both<A: DeserializeOwned, B: DeserializeOwned>(
+    mut body: Document,
+) -> Result<(A, B), FieldError> {
+    body.expect_fields(&[fields_of::<A>(), fields_of::<B>()].concat())?;
+    let second = body.split_off(fields_of::<B>());
+    Ok((body.read()?, second.read()?))
+}
+
+pub(crate) fn find<'a, K: Stored>(fleet: &'a Fleet, key: &K::Key) -> Result<&'a Arc<K>, ApiError> {
+    lookup(fleet, key)?.ok_or_else(|| ApiError::not_found::<K>(key))
+}
+
+/// The object that a write is about, if the caller may change it and its preconditions hold.
+pub(crate) fn find_to_change<'a, K: Stored>(
+    call: &Call,
+    fleet: &'a Fleet,
+    key: &K::Key,
+) -> Result<&'a Arc<K>, ApiError> {
+    let object = find::<K>(fleet, key)?;
+    call.caller.check_may_change(&K::record(object.clone()))?;
+    call.check_preconditions(Some(object.meta().version))?;
+    Ok(object)
+}
+
+/// A row that cannot be read is an error, and never counts as absent.
+pub(crate) fn lookup<'a, K: Stored>(fleet: &'a Fleet, key: &K::Key) -> Result<Option<&'a Arc<K>>, ApiError> {
+    match fleet.damage(K::NAME, key).filter(|damage| !damage.readable) {
+        Some(damage) => Err(damage.into()),
+        None => Ok(fleet.get(key)),
+    }
+}

@@ -1,0 +1,148 @@
+//! What each role may read and write.
+//!
+//! A route names the roles that may call it at all. These rules then hold the caller to its own apps
+//! or its own node, on whatever the request reads and on every row that it would write.
+
+use std::sync::Arc;
+
+use super::auth::Caller;
+use super::error::{ApiError, Code};
+use crate::model::{Access, App, Filter, Labels, Node, NodeName, NodeSpec, Record, Role, Stored, Write};
+
+/// Who may read most things. An admin may call every route, and is never listed.
+pub(crate) const READERS: &[Role] = &[Role::Deployer, Role::Viewer];
+pub(crate) const READERS_AND_NODES: &[Role] = &[Role::Deployer, Role::Viewer, Role::Node];
+
+pub(crate) fn forbidden(detail: impl Into<String>) -> ApiError {
+    ApiError::new(Code::Forbidden, detail)
+}
+
+/// Such as "admin, deployer or viewer".
+pub(crate) fn in_words(roles: &[Role]) -> String {
+    let others: Vec<_> = roles.iter().map(Role::to_string).collect();
+    match others.split_last() {
+        None => "admin".to_owned(),
+        Some((last, [])) => format!("admin or {last}"),
+        Some((last, rest)) => format!("admin, {} or {last}", rest.join(", ")),
+    }
+}
+
+impl Caller {
+    pub fn check_role(&self, roles: &[Role]) -> Result<(), ApiError> {
+        if self.role() == Role::Admin || roles.contains(&self.role()) {
+            return Ok(());
+        }
+        // An agent's role is nothing for a person to ask for.
+        let others: Vec<_> =
+            roles.iter().copied().filter(|role| ![Role::Node, Role::Join].contains(role)).collect();
+        Err(forbidden(format!("This token's role is {}, and this takes {}.", self.role(), in_words(&others))))
+    }
+
+    pub fn check_owns(&self, app: &App) -> Result<(), ApiError> {
+        if self.spec().owns(app) {
+            return Ok(());
+        }
+        Err(forbidden(format!(
+            "This token is for the apps {}, and not for {app}.",
+            self.spec().apps.join(", ")
+        )))
+    }
+
+    /// Holds a node's token to its node. Any other token passes.
+    pub fn check_node(&self, node: Option<&NodeName>) -> Result<(), ApiError> {
+        match &self.spec().node {
+            Some(own) if Some(own) != node => {
+                Err(forbidden(format!("This token is for the node {own} alone.")))
+            }
+            Some(_) | None => Ok(()),
+        }
+    }
+
+    pub fn may_watch(&self, kind: &str) -> bool {
+        Access::watchable().any(|access| access.kind == kind && access.allows(self.role()))
+    }
+
+    /// The only kinds that the caller may hear of in the audit log. `None` allows all.
+    pub fn kinds_in_events(&self) -> Option<&'static [&'static str]> {
+        (self.role() != Role::Admin).then(Access::kinds_open_to_viewers)
+    }
+
+    /// The filter of a list or a watch, kept to what the caller may read.
+    pub fn narrow(&self, mut filter: Filter) -> Result<Filter, ApiError> {
+        if let Some(kind) = filter.kinds.iter().find(|kind| !self.may_watch(kind)) {
+            return Err(forbidden(format!(
+                "A token with the role {} cannot read the kind {kind}.",
+                self.role()
+            )));
+        }
+        filter.node = filter.node.or_else(|| self.spec().node.clone());
+        self.check_node(filter.node.as_ref())?;
+        Ok(filter)
+    }
+
+    /// Whether this record's secrets and log lines are kept from the caller.
+    pub fn must_not_see_into(&self, record: &Record) -> bool {
+        match self.role() {
+            // A node is only ever shown its own pods.
+            Role::Admin | Role::Node => false,
+            Role::Deployer => record.row().row_facets().app.is_none_or(|app| !self.spec().owns(&app)),
+            Role::Viewer | Role::Join | Role::Unrecognized => true,
+        }
+    }
+
+    /// The object as the caller may see it.
+    pub fn shown<K: Stored>(&self, object: Arc<K>) -> Arc<K> {
+        if self.role() == Role::Admin {
+            return object;
+        }
+        let record = K::record(object.clone());
+        let redacted = self.must_not_see_into(&record).then(|| record.redacted()).flatten();
+        redacted.as_ref().and_then(K::from_record).cloned().unwrap_or(object)
+    }
+
+    /// Whether the caller may change an object that is, or would be, like this.
+    pub fn check_may_change(&self, record: &Record) -> Result<(), ApiError> {
+        match (self.role(), record) {
+            (Role::Admin, _) => Ok(()),
+            (Role::Deployer, _) => match record.row().row_facets().app {
+                Some(app) => self.check_owns(&app),
+                None => self.check_role(&[]),
+            },
+            (Role::Node, Record::Node(node)) => self.check_node(Some(&node.name)),
+            // `tokens` holds it to what it may ask for.
+            (Role::Join, Record::Token(token)) if token.spec.role == Role::Node => Ok(()),
+            (Role::Viewer | Role::Node | Role::Join | Role::Unrecognized, _) => self.check_role(&[]),
+        }
+    }
+
+    pub fn check_write(&self, write: &Write) -> Result<(), ApiError> {
+        write.before.iter().chain([&write.after]).try_for_each(|record| self.check_may_change(record))?;
+        match Node::from_record(&write.after).filter(|_| self.role() == Role::Node) {
+            Some(node) => {
+                let before = write.before.as_ref().and_then(Node::from_record);
+                self.check_claim(&before.map(|node| node.spec.clone()).unwrap_or_default(), &node.spec)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A node must not attract pods, and so their secrets, that were not meant for it. Dropping a label can too.
+    fn check_claim(&self, before: &NodeSpec, after: &NodeSpec) -> Result<(), ApiError> {
+        if before.scheduling != after.scheduling {
+            return Err(forbidden(
+                "A node's token cannot change its scheduling. Send only address and labels.",
+            ));
+        }
+        let Some(allowed) = &self.spec().node_labels else { return Ok(()) };
+        let has = |labels: &Labels, (key, value): (&str, &str)| labels.get(key) == Some(value);
+        let added = after.labels.iter().filter(|label| !has(&before.labels, *label));
+        let dropped = before.labels.iter().filter(|label| !has(&after.labels, *label));
+        match added.chain(dropped).find(|label| !has(allowed, *label)) {
+            Some((key, value)) => Err(forbidden(format!(
+                "This token cannot set or remove the label {key}={value}. It may claim {}.",
+                if allowed.is_empty() { "none".to_owned() } else { format!("only {allowed}") }
+            ))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! Declaring a route: its handler and its OpenAPI operation, from one description.
+//!
+//! utoipa's attribute macro cannot describe a handler that is generic over a kind, so operations
+//! are built here. A query parameter that a route does not declare is refused, so the document
+//! cannot leave one out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{RawPathParams, Request, State};
+use axum::response::Response;
+use axum::routing::{MethodFilter, MethodRouter};
+use utoipa::ToSchema;
+use utoipa::openapi::path::{Operation, OperationBuilder, ParameterBuilder, ParameterIn};
+use utoipa::openapi::request_body::RequestBodyBuilder;
+use utoipa::openapi::{
+    Content, HttpMethod, ObjectBuilder, PathItem, PathsBuilder, Ref, RefOr, Required, ResponseBuilder,
+    Schema, Type,
+};
+use utoipa_axum::router::UtoipaMethodRouter;
+
+use super::auth::Caller;
+use super::call::Call;
+use super::error::{ApiError, Code};
+use super::limits::{self, Load};
+use super::{gate, rights};
+use crate::api::Api;
+use crate::api::Overflow;
+use crate::model::{Problem, Role};
+
+/// Several times the largest manifest.
+const DEFAULT_BODY_LIMIT: usize = 1024 * 1024;
+
+/// A query parameter or a request header.
+#[derive(Clone, Copy)]
+pub(crate) struct Param {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub about: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Text,
+    Flag,
+    Number,
+    Header,
+}
+
+/// What a route accepts.
+pub(crate) struct Intake {
+    pub query: Vec<&'static str>,
+    pub body_limit: usize,
+    pub load: Load,
+    /// Whether the path's first parameter is a node's name.
+    pub names_a_node: bool,
+    /// The roles that may call it besides `admin`. `None` if it needs no token.
+    roles: Option<Vec<Role>>,
+}
+
+type Mount = Box<dyn FnOnce(MethodFilter, Arc<Intake>) -> MethodRouter<Arc<Api>>>;
+
+pub(crate) struct Route {
+    method: HttpMethod,
+    path: String,
+    operation: OperationBuilder,
+    schemas: Vec<(String, RefOr<Schema>)>,
+    errors: Vec<Code>,
+    intake: Intake,
+    mount: Mount,
+}
+
+impl Route {
+    pub fn new<H, F>(method: HttpMethod, path: impl Into<String>, handler: H) -> Self
+    where
+        H: Fn(Call) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<Response, ApiError>> + Send,
+    {
+        let mount: Mount = Box::new(move |filter, intake| {
+            let serve = move |State(api): State<Arc<Api>>,
+                              path: Result<RawPathParams, RawPathParamsRejection>,
+                              request: Request| async move {
+                let caller = admit(&api, &intake, &request)?;
+                let call = Call::read(api, caller, &intake, path, request).await?;
+                let admission = &call.api.admission;
+                let _counted = match intake.load {
+                    Load::Brief => (Some(admission.turn().await?), None),
+                    Load::Held => (None, Some(admission.hold(&call.caller)?)),
+                    Load::Vital => (None, None),
+                };
+                handler(call).await
+            };
+            axum::routing::on(filter, serve)
+        });
+        let path = path.into();
+        let intake = Intake {
+            query: Vec::new(),
+            body_limit: DEFAULT_BODY_LIMIT,
+            load: Load::Brief,
+            names_a_node: ["/v1/nodes/{", "/v1/pods/{"].iter().any(|start| path.starts_with(start)),
+            roles: gate::needs_token(&path).then(Vec::new),
+        };
+        let operation = path_parameters(&path).fold(OperationBuilder::new(), OperationBuilder::parameter);
+        Self { method, path, operation, schemas: Vec::new(), errors: Vec::new(), intake, mount }
+    }
+
+    /// `id` becomes a function's name in generated clients, so it never changes.
+    pub fn named(mut self, tag: &str, id: impl Into<String>, summary: impl Into<String>) -> Self {
+        self.operation = self.operation.tag(tag).operation_id(Some(id)).summary(Some(summary));
+        self
+    }
+
+    pub fn about(mut self, description: impl Into<String>) -> Self {
+        self.operation = self.operation.description(Some(description));
+        self
+    }
+
+    /// Until this is called, a route that needs a token is for admins alone.
+    pub fn open_to(mut self, roles: &[Role]) -> Self {
+        self.intake.roles = Some(roles.to_vec());
+        self
+    }
+
+    pub fn load(mut self, load: Load) -> Self {
+        self.intake.load = load;
+        self
+    }
+
+    pub fn params(mut self, params: &[Param]) -> Self {
+        for param in params {
+            let (place, value_type) = match param.shape {
+                Shape::Text => (ParameterIn::Query, Type::String),
+                Shape::Flag => (ParameterIn::Query, Type::Boolean),
+                Shape::Number => (ParameterIn::Query, Type::Integer),
+                Shape::Header => (ParameterIn::Header, Type::String),
+            };
+            self.intake.query.extend((param.shape != Shape::Header).then_some(param.name));
+            let parameter = parameter(param.name, place, value_type, param.about).required(Required::False);
+            self.operation = self.operation.parameter(parameter);
+        }
+        self
+    }
+
+    pub fn body<T: ToSchema>(mut self) -> Self {
+        let schema = self.schema::<T>();
+        self.body_of(schema, &["application/json", "application/yaml"])
+    }
+
+    pub fn body_of(mut self, schema: RefOr<Schema>, media_types: &[&str]) -> Self {
+        let body = RequestBodyBuilder::new().required(Some(Required::True));
+        let body = media_types
+            .iter()
+            .fold(body, |body, media| body.content(*media, Content::new(Some(schema.clone()))));
+        self.operation = self.operation.request_body(Some(body.build()));
+        self.errors(&[Code::Unreadable, Code::TooLarge])
+    }
+
+    pub fn optional_body<T: ToSchema>(mut self) -> Self {
+        let content = Content::new(Some(self.schema::<T>()));
+        self.operation = self
+            .operation
+            .request_body(Some(RequestBodyBuilder::new().content("application/json", content).build()));
+        self.errors(&[Code::Unreadable, Code::TooLarge])
+    }
+
+    pub fn body_limit(mut self, bytes: usize) -> Self {
+        self.intake.body_limit = bytes;
+        self
+    }
+
+    pub fn reply<T: ToSchema>(mut self, status: u16, description: &str) -> Self {
+        let schema = self.schema::<T>();
+        self.reply_of(status, description, Some(("application/json", schema)))
+    }
+
+    /// Answers 200 with a page of `T`, under a schema of its own name.
+    pub fn reply_list<T: ToSchema>(mut self, description: &str) -> Self {
+        let (name, list) = (format!("{}List", T::name()), super::openapi::list_of(self.schema::<T>()));
+        self.schemas.push((name.clone(), list));
+        self.reply_of(200, description, Some(("application/json", Ref::from_schema_name(name).into())))
+    }
+
+    pub fn reply_of(
+        mut self,
+        status: u16,
+        description: &str,
+        content: Option<(&str, RefOr<Schema>)>,
+    ) -> Self {
+        let response = ResponseBuilder::new().description(description);
+        let response = content
+            .into_iter()
+            .fold(response, |response, (media, schema)| response.content(media, Content::new(Some(schema))));
+        self.operation = self.operation.response(status.to_string(), response);
+        self
+    }
+
+    pub fn errors(mut self, codes: &[Code]) -> Self {
+        self.errors.extend(codes);
+        self
+    }
+
+    /// Registers `T` and all that it refers to, and returns a reference to it.
+    pub fn schema<T: ToSchema>(&mut self) -> RefOr<Schema> {
+        self.schemas.push((T::name().into(), T::schema()));
+        T::schemas(&mut self.schemas);
+        Ref::from_schema_name(T::name()).into()
+    }
+
+    pub fn build(mut self) -> UtoipaMethodRouter<Arc<Api>> {
+        let is_guarded = self.intake.roles.is_some();
+        if is_guarded {
+            self.errors.extend([
+                Code::Unauthorized,
+                Code::Forbidden,
+                Code::WrongCluster,
+                Code::TooManyRequests,
+                Code::DatabaseAway,
+                Code::Overloaded,
+            ]);
+        }
+        // An unknown query parameter.
+        self.errors.push(Code::Invalid);
+        let mut by_status: BTreeMap<u16, Vec<String>> = BTreeMap::new();
+        for code in std::mem::take(&mut self.errors) {
+            let (codes, name) =
+                (by_status.entry(code.status().as_u16()).or_default(), format!("`{}`", code.name()));
+            if !codes.contains(&name) {
+                codes.push(name);
+            }
+        }
+        for (status, codes) in by_status {
+            let problem = self.schema::<Problem>();
+            self = self.reply_of(status, &codes.join(", "), Some(("application/problem+json", problem)));
+        }
+        let mut operation: Operation = self.operation.build();
+        operation.security = (!is_guarded).then(Vec::new);
+        if let (Some(roles), Some(about)) = (&self.intake.roles, &mut operation.description) {
+            *about += &format!("\n\nRoles: {}.", rights::in_words(roles));
+        }
+        let filter = match self.method {
+            HttpMethod::Post => MethodFilter::POST,
+            HttpMethod::Put => MethodFilter::PUT,
+            HttpMethod::Patch => MethodFilter::PATCH,
+            HttpMethod::Delete => MethodFilter::DELETE,
+            _ => MethodFilter::GET,
+        };
+        let paths = PathsBuilder::new().path(self.path, PathItem::new(self.method, operation)).build();
+        (self.schemas, paths, (self.mount)(filter, Arc::new(self.intake)))
+    }
+}
+
+/// All that can be refused before the body is read.
+fn admit(api: &Api, intake: &Intake, request: &Request) -> Result<Caller, ApiError> {
+    if intake.load != Load::Vital && request.extensions().get::<Overflow>().is_some() {
+        return Err(limits::overloaded("as many connections as it takes"));
+    }
+    let caller =
+        request.extensions().get::<Caller>().ok_or_else(|| ApiError::internal("a request passed no gate"))?;
+    if let Some(roles) = &intake.roles {
+        api.admission.check_rate(caller, intake.load)?;
+        caller.check_role(roles)?;
+    }
+    Ok(caller.clone())
+}
+
+fn parameter(name: &str, place: ParameterIn, value_type: Type, about: &str) -> ParameterBuilder {
+    let schema = ObjectBuilder::new().schema_type(value_type);
+    ParameterBuilder::new().name(name).parameter_in(place).description(Some(about)).schema(Some(schema))
+}
+
+fn path_parameters(path: &str) -> impl Iterator<Item = ParameterBuilder> {
+    path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
+        let about = match name {
+            "node" => "The name of the pod's node.",
+            "app" => "The pod's app.",
+            "sha" => "The manifest's sha.",
+            "id" => "The object's id.",
+            _ => "The object's name.",
+        };
+        parameter(name, ParameterIn::Path, Type::String, about).required(Required::True)
+    })
+}

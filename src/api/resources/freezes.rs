@@ -1,0 +1,66 @@
+//! Freezes.
+
+use std::sync::Arc;
+
+use crate::api::framework::auth::Caller;
+use crate::api::framework::error::ApiError;
+use crate::api::framework::named::{self, Named};
+use crate::api::framework::resource::{Deletable, Patchable, Resource};
+use crate::api::framework::route::Route;
+use crate::api::framework::write::Decision;
+use crate::model::document::Document;
+use crate::model::{Fleet, Freeze, FreezeSpec, Meta, Name, Now, Time, Txn};
+
+fn read(body: &Document, now: Time) -> Result<(FreezeSpec, Option<String>), ApiError> {
+    let spec: FreezeSpec = body.read()?;
+    spec.check()?;
+    let is_over = spec.until.is_some_and(|until| until <= now);
+    Ok((spec, is_over.then(|| "its until is in the past, so it stops nothing".to_owned())))
+}
+
+impl Resource for Freeze {
+    const NOUN: (&str, &str) = ("a freeze", "freezes");
+    const ABOUT: &str = "Switches that stop releases.";
+
+    fn routes() -> Vec<Route> {
+        named::routes::<Freeze>(
+            "Every field is writable.",
+            "No roll of its apps takes a step after the reply.",
+        )
+    }
+}
+
+impl Patchable for Freeze {
+    fn writable(&self) -> Document {
+        Document::of(&self.spec)
+    }
+
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        _: &Fleet,
+        now: Now,
+        _: &Caller,
+    ) -> Result<Decision, ApiError> {
+        let (spec, warning) = read(&body, now.at)?;
+        Ok(Decision::revise(before, Self { spec, ..Self::clone(before) }, |freeze| freeze.meta.touch(now.at))
+            .warn(warning))
+    }
+}
+
+impl Deletable for Freeze {
+    const DELETION: &str = "The rolls that it held up go on.";
+
+    fn deletion(freeze: &Arc<Self>, _: &Fleet, _: bool, _: Now) -> Result<Txn, ApiError> {
+        Ok(Txn::deleting(freeze))
+    }
+}
+
+impl Named for Freeze {
+    type Body = FreezeSpec;
+
+    fn creation(name: &Name, body: Document, _: &Fleet, now: Now, _: &Caller) -> Result<Decision, ApiError> {
+        let (spec, warning) = read(&body, now.at)?;
+        Ok(Decision::insert(Self { name: name.clone(), spec, meta: Meta::new(now.at) }).warn(warning))
+    }
+}

@@ -1,0 +1,49 @@
+//! Manifests, which are read by their sha and written only as part of a wish.
+
+use axum::response::Response;
+use utoipa::openapi::HttpMethod;
+
+use crate::api::framework::call::Call;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::route::Route;
+use crate::api::framework::{reply, resource, rights};
+use crate::model::{Kind, Manifest, Rc, StoredManifest};
+
+pub(super) fn routes() -> Vec<Route> {
+    let route = Route::new(HttpMethod::Get, "/v1/manifests/{sha}", manifest)
+        .named("manifests", "get_manifest", "Get a manifest by its sha")
+        .about(
+            "It comes in its canonical spelling, with defaults left out. A node reads only those that its pods \
+             are to run.",
+        )
+        .open_to(rights::READERS_AND_NODES)
+        .reply::<Manifest>(200, "The manifest.")
+        .errors(&[Code::NotFound]);
+    vec![route]
+}
+
+async fn manifest(call: Call) -> Result<Response, ApiError> {
+    let sha = call.key::<StoredManifest>()?;
+    call.sync().await?;
+    let fleet = call.api.feed.view();
+    // By intent alone, since a node's reports can claim any sha.
+    let is_to_run =
+        |node| fleet.pods_on(node).any(|pod| pod.intent.as_ref().is_some_and(|intent| intent.sha == sha));
+    let node = call.caller.spec().node.as_ref();
+    if let Some(node) = node.filter(|node| !is_to_run(node)) {
+        return Err(rights::forbidden(format!("No pod of the node {node} is to run that manifest.")));
+    }
+    let rc = fleet.rc_running(&sha);
+    let damage = match rc {
+        Some(rc) => fleet.damage(Rc::NAME, &rc.id),
+        None => fleet.damage(StoredManifest::NAME, &sha),
+    };
+    let manifest = match (damage, rc) {
+        // One with fields that this release drops would no longer be the manifest that the sha names.
+        (Some(damage), _) => return Err(damage.into()),
+        (None, Some(rc)) => &rc.spec.manifest,
+        (None, None) => &resource::find::<StoredManifest>(&fleet, &sha)?.manifest,
+    };
+    let may_read_secrets = node.is_some() || call.caller.spec().owns(&manifest.id);
+    if may_read_secrets { reply::json(manifest) } else { reply::json(&manifest.redacted()) }
+}

@@ -1,0 +1,68 @@
+//! The routes. Each kind has a file with its rules and its own routes; the other files serve what is no kind.
+
+mod alerts;
+mod events;
+mod farms;
+mod freezes;
+mod logs;
+mod manifests;
+mod members;
+mod metrics;
+mod nodes;
+mod pod_clusters;
+mod pods;
+mod rcs;
+mod releases;
+mod reports;
+mod rolls;
+mod system;
+mod tokens;
+mod wait;
+mod webhooks;
+
+use super::framework::resource::Resource;
+use super::framework::route::Route;
+use super::framework::watch;
+use crate::model::{self, DaemonSet, Deployment, Kind, for_each_kind};
+
+macro_rules! list_resources {
+    ($($module:ident::$kind:ident => $table:ident,)*) => {
+        fn routes_of_kinds() -> Vec<Route> {
+            [$(<model::$kind as Resource>::routes(),)*].into_iter().flatten().collect()
+        }
+
+        const TAGS_OF_KINDS: &[(&str, &str)] = &[$((model::$kind::COLLECTION, model::$kind::ABOUT),)*];
+    };
+}
+for_each_kind!(list_resources);
+
+const OTHER_TAGS: &[(&str, &str)] = &[
+    ("manifests", "What to run."),
+    ("watch", "The one ordered feed of all changes."),
+    ("farms", "The workers that run RCs and rolls."),
+    ("events", "The audit log."),
+    ("server", "The server itself."),
+];
+
+pub(super) fn routes() -> impl Iterator<Item = Route> {
+    let all = [
+        routes_of_kinds(),
+        reports::routes(),
+        logs::routes(),
+        members::routes(),
+        manifests::routes(),
+        watch::routes(),
+        farms::routes(),
+        events::routes(),
+        metrics::routes(),
+        system::routes(),
+    ];
+    all.into_iter().flatten()
+}
+
+/// The groups of routes in the OpenAPI document, with those that a newcomer needs first.
+pub(super) fn tags() -> Vec<(&'static str, &'static str)> {
+    let mut tags = [TAGS_OF_KINDS, OTHER_TAGS].concat();
+    tags.sort_by_key(|(name, _)| ![Deployment::COLLECTION, DaemonSet::COLLECTION].contains(name));
+    tags
+}

@@ -1,0 +1,95 @@
+//! Nodes.
+
+use std::sync::Arc;
+
+use crate::api::framework::auth::Caller;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::named::{self, Named};
+use crate::api::framework::resource::{Deletable, Patchable, Resource};
+use crate::api::framework::route::{Param, Route};
+use crate::api::framework::verbs;
+use crate::api::framework::write::Decision;
+use crate::model::document::Document;
+use crate::model::{Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, Now, Pod, Role, Txn};
+use crate::plan;
+
+impl Resource for Node {
+    const NOUN: (&str, &str) = ("a node", "nodes");
+    const ABOUT: &str = "Hosts, each run by an agent.";
+    const FILTERS: &[Param] = &[verbs::NODE];
+    const WRITERS: &[Role] = &[Role::Node];
+
+    fn routes() -> Vec<Route> {
+        named::routes::<Node>(
+            "Writable: `labels`, `address` and `scheduling`.",
+            "Creating a node counts as its first sign of life.",
+        )
+    }
+}
+
+impl Patchable for Node {
+    fn writable(&self) -> Document {
+        Document::of(&self.spec)
+    }
+
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        _: &Caller,
+    ) -> Result<Decision, ApiError> {
+        let mut node = Self { spec: read_spec(&before.name, &body)?, ..Self::clone(before) };
+        // So that whoever starts a drain never sees a node that looks empty already.
+        if node.is_ready() && node.spec.scheduling != before.spec.scheduling {
+            node.status.reason = plan::drain::reason(fleet, &node);
+        }
+        Ok(Decision::revise(before, node, |node| node.meta.touch(now.at)))
+    }
+}
+
+impl Deletable for Node {
+    const DELETION: &str = "Drops its pods too. Refused while it is ready and has some, unless `force=true`.";
+
+    fn deletion(node: &Arc<Self>, fleet: &Fleet, force: bool, _: Now) -> Result<Txn, ApiError> {
+        let pods = fleet.pods_on(&node.name).count();
+        if pods > 0 && node.is_ready() && !force {
+            let detail = format!(
+                "Node {} is ready and has {pods} pod(s). Drain it first, or add ?force=true.",
+                node.name
+            );
+            return Err(ApiError::new(Code::InUse, detail));
+        }
+        let mut txn = Txn::default();
+        fleet.pods_on(&node.name).for_each(|pod| txn.delete(pod));
+        txn.delete(node);
+        txn.guards.push(Guard::NoneAfter {
+            kind: Pod::NAME,
+            key_prefix: format!("{}/", node.name),
+            revision: fleet.revision,
+        });
+        Ok(txn)
+    }
+}
+
+impl Named for Node {
+    type Body = NodeSpec;
+
+    fn creation(
+        name: &NodeName,
+        body: Document,
+        _: &Fleet,
+        now: Now,
+        _: &Caller,
+    ) -> Result<Decision, ApiError> {
+        let mut txn = Txn { heartbeat: Some(Heartbeat::first(name.clone())), ..Txn::default() };
+        txn.put(None, Node::new(name.clone(), read_spec(name, &body)?, now.at));
+        Ok(Decision::create(txn))
+    }
+}
+
+fn read_spec(name: &NodeName, body: &Document) -> Result<NodeSpec, ApiError> {
+    let spec: NodeSpec = body.read()?;
+    spec.check(name)?;
+    Ok(spec)
+}

@@ -1,0 +1,260 @@
+//! Deployments and daemon sets, which have the same routes.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use utoipa::openapi::HttpMethod;
+use uuid::Uuid;
+
+use super::wait;
+use crate::api::framework::auth::Caller;
+use crate::api::framework::call::Call;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::named::{self, Named};
+use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
+use crate::api::framework::route::{Param, Route};
+use crate::api::framework::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY, IF_MATCH};
+use crate::api::framework::{no_farm, reply, verbs};
+use crate::model::document::Document;
+use crate::model::{
+    Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FieldError, Fleet, Name, Now, Preview,
+    Release, Releasing, Role, RollbackRequest, Selector, Txn,
+};
+use crate::plan::Controller;
+use crate::plan::release::{self, Order};
+
+/// What tells a deployment's routes from a daemon set's.
+pub(super) trait Releasable: Releasing {
+    const NAMES: (&'static str, &'static str);
+    const DESCRIPTION: &'static str;
+
+    /// `present` is the spec that the body replaces.
+    fn read_spec(body: Document, present: Option<&Self::Spec>) -> Result<Self::Spec, FieldError>;
+}
+
+impl Releasable for Deployment {
+    const NAMES: (&str, &str) = ("a deployment", "deployments");
+    const DESCRIPTION: &str =
+        "Named wishes for a number of pods. Each change of manifest or selector is a release.";
+
+    fn read_spec(mut body: Document, present: Option<&DeploymentSpec>) -> Result<DeploymentSpec, FieldError> {
+        let is_left_out = matches!(body, Document::Map(_))
+            && body.get("replicas").is_none_or(|replicas| *replicas == Document::Null);
+        if let Some(present) = present.filter(|_| is_left_out) {
+            body.merge(&serde_json::json!({"replicas": present.replicas}).into());
+        }
+        body.read()
+    }
+}
+
+impl Releasable for DaemonSet {
+    const NAMES: (&str, &str) = ("a daemon set", "daemon sets");
+    const DESCRIPTION: &str = "One pod on every matching node, released in the same way.";
+
+    fn read_spec(body: Document, _: Option<&DaemonSetSpec>) -> Result<DaemonSetSpec, FieldError> {
+        body.read()
+    }
+}
+
+fn routes<M: Releasable>() -> Vec<Route> {
+    let (path, tag, (one, _)) = (verbs::object_path::<M>(), M::COLLECTION, M::NAMES);
+    let starter = |verb: &str, cause: Cause, summary: String, about: &str| {
+        Route::new(HttpMethod::Post, format!("{path}/{verb}"), move |call| start::<M>(call, cause))
+            .named(tag, format!("{verb}_{}", M::NAME), summary)
+            .about(format!("{about} It starts a release and raises `version`."))
+            .open_to(M::WRITERS)
+            .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
+            .reply::<M>(200, "The object, with its new release.")
+            .errors(&[Code::NotFound, Code::VersionMismatch, Code::IdempotencyKeyReused])
+    };
+    let mut routes = named::routes::<M>(
+        "A change of `manifest` or `node_selector` starts a release.",
+        "A change of `manifest` or `node_selector` starts a release; other fields apply in place, also to a running roll.",
+    );
+    routes.extend([
+        starter("rollback", Cause::Rollback, format!("Roll {one} back"), "Sets the wish back to an earlier release's, and ignores freezes, stages and delays.")
+            .optional_body::<RollbackRequest>()
+            .errors(&[Code::NoGoodRelease]),
+        starter("retry", Cause::Retry, format!("Try the wish of {one} again"), "Pods that already run it and are healthy stay.").errors(&[Code::Frozen]),
+        starter("restart", Cause::Restart, format!("Restart the pods of {one}"), "Replaces every pod with one of the wished manifest, under the floor.")
+            .errors(&[Code::Frozen]),
+        Route::new(HttpMethod::Get, format!("{path}/releases"), releases::<M>)
+            .named(tag, format!("list_{}_releases", M::NAME), format!("List the releases of {one}"))
+            .about("Newest first. The last 20 are kept, and the last good one.")
+            .open_to(resource::readers::<M>())
+            .params(&verbs::PAGING)
+            .reply_list::<Release>("One page.")
+            .errors(&[Code::NotFound]),
+        Route::new(HttpMethod::Post, format!("{path}/plan"), plan::<M>)
+            .named(tag, format!("plan_{}", M::NAME), format!("See what a change to {one} would do"))
+            .about("Takes the body of a `PUT`, runs the real planners on a copy of the fleet, and changes nothing. A caller that may not read the app's secrets sees which differ, and not their values.")
+            .open_to(resource::readers::<M>())
+            .body::<M::Spec>()
+            .reply::<Preview>(200, "What would happen if every new pod came up.")
+            .errors(&[Code::NotFound]),
+        wait::release_route::<M>(),
+    ]);
+    routes
+}
+
+fn checked_spec<M: Releasable>(mut body: Document, present: Option<&Arc<M>>) -> Result<M::Spec, FieldError> {
+    body.expand_yaml("manifest")?;
+    body.refuse_nul()?;
+    let spec = M::read_spec(body, present.map(|present| present.spec()))?;
+    let rc = M::wish(&spec).rc.checked()?;
+    Ok(M::with_release_fields(&spec, rc.manifest, rc.node_selector))
+}
+
+fn order<'a, M: Releasing>(
+    caller: &'a Caller,
+    name: &'a Name,
+    spec: M::Spec,
+    cause: Cause,
+    now: Now,
+) -> Order<'a, M> {
+    Order {
+        name,
+        spec,
+        cause,
+        actor: &caller.spec().name,
+        ids: (Uuid::new_v4().into(), Uuid::new_v4().into()),
+        now,
+    }
+}
+
+fn decide<M: Releasable>(
+    caller: &Caller,
+    fleet: &Fleet,
+    name: &Name,
+    spec: M::Spec,
+    cause: Cause,
+    now: Now,
+) -> Result<Decision, ApiError> {
+    caller.check_owns(&M::wish(&spec).rc.manifest.id)?;
+    let warnings = release::warnings::<M>(fleet, name, &spec);
+    let txn = release::apply(fleet, order::<M>(caller, name, spec, cause, now))?;
+    let decision = match fleet.get::<M>(name) {
+        Some(present) => Decision::change(present, txn),
+        None => Decision::create(txn),
+    };
+    Ok(decision.warn(warnings))
+}
+
+impl<M: Releasable> Resource for M {
+    const NOUN: (&'static str, &'static str) = M::NAMES;
+    const ABOUT: &'static str = M::DESCRIPTION;
+    const FILTERS: &'static [Param] = &[verbs::APP];
+    const WRITERS: &'static [Role] = &[Role::Deployer];
+
+    fn routes() -> Vec<Route> {
+        routes::<M>()
+    }
+
+    fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
+        let reason = no_farm::reason(fleet, &Controller::of(fleet.rcs.get(&self.status().rc)?), farms)?;
+        let mut status = self.status().clone();
+        (status.reason, status.farm) = (Some(reason), None);
+        Some(self.with(status, self.history().clone()))
+    }
+}
+
+impl<M: Releasable> Patchable for M {
+    const CONFLICTS: &'static [Code] = &[Code::Frozen];
+
+    fn writable(&self) -> Document {
+        Document::of(self.spec())
+    }
+
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        caller: &Caller,
+    ) -> Result<Decision, ApiError> {
+        decide::<M>(caller, fleet, &before.key(), checked_spec(body, Some(before))?, Cause::Apply, now)
+    }
+}
+
+impl<M: Releasable> Deletable for M {
+    const DELETION: &'static str = "Its RCs and its history go with it. Refused while it has pods, unless `force=true`, which stops them all at once.";
+
+    fn deletion(object: &Arc<Self>, fleet: &Fleet, force: bool, now: Now) -> Result<Txn, ApiError> {
+        let pods = object
+            .history()
+            .rcs
+            .iter()
+            .flat_map(|rc| fleet.pods_of(*rc))
+            .filter(|pod| pod.intent.is_some())
+            .count();
+        if pods > 0 && !force {
+            let detail =
+                format!("The {} has {pods} pod(s). Add ?force=true to stop them.", M::parent(&object.key()));
+            return Err(ApiError::new(Code::InUse, detail));
+        }
+        Ok(release::deletion(fleet, object, now))
+    }
+}
+
+impl<M: Releasable> Named for M {
+    type Body = M::Spec;
+
+    fn creation(
+        name: &Name,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        caller: &Caller,
+    ) -> Result<Decision, ApiError> {
+        decide::<M>(caller, fleet, name, checked_spec::<M>(body, None)?, Cause::Apply, now)
+    }
+}
+
+async fn start<M: Releasable>(call: Call, cause: Cause) -> Result<Response, ApiError> {
+    let name = call.key::<M>()?;
+    let request: RollbackRequest = if cause == Cause::Rollback {
+        call.optional_body()?
+    } else {
+        call.no_body().map(|()| Default::default())?
+    };
+    write::write(&call, |fleet, now| {
+        let object = resource::find_to_change::<M>(&call, fleet, &name)?;
+        let spec = if cause == Cause::Rollback {
+            release::recall(fleet, object.as_ref(), request.release)?
+        } else {
+            object.spec().clone()
+        };
+        decide::<M>(&call.caller, fleet, &name, spec, cause, now)
+    })
+    .await
+}
+
+async fn releases<M: Releasable>(call: Call) -> Result<Response, ApiError> {
+    let name = call.key::<M>()?;
+    call.sync().await?;
+    let releases = resource::find::<M>(&call.api.feed.view(), &name)?.history().releases.clone();
+    // Pages go by rising keys, and these come newest first.
+    verbs::page(&call, releases, |release| format!("{:010}", u32::MAX - release.number))
+}
+
+async fn plan<M: Releasable>(call: Call) -> Result<Response, ApiError> {
+    let (name, body) = named::read::<M>(&call)?;
+    call.sync().await?;
+    let (fleet, now, node_timeout) =
+        (call.api.feed.view(), call.api.database.clock().now(), call.api.node_timeout);
+    let spec = checked_spec(body, resource::lookup::<M>(&fleet, &name)?)?;
+    let (caller, turn) = (call.caller.clone(), call.api.admission.turn_to_plan().await?);
+    // A wish for another app than the present one is refused below, so the one app decides.
+    let hides_secrets = !caller.spec().owns(&M::wish(&spec).rc.manifest.id);
+    // Hundreds of passes over a large app would hold up other requests on this thread.
+    let looking_ahead = move || {
+        let _turn = turn;
+        release::preview(
+            &fleet,
+            order::<M>(&caller, &name, spec, Cause::Apply, now),
+            node_timeout,
+            hides_secrets,
+        )
+    };
+    reply::json(&tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)??)
+}

@@ -1,0 +1,105 @@
+//! An agent's report of its node, which is also its heartbeat.
+
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use utoipa::openapi::HttpMethod;
+
+use crate::api::framework::call::Call;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::limits::Load;
+use crate::api::framework::route::Route;
+use crate::api::framework::write::DRY_RUN;
+use crate::api::framework::{resource, verbs};
+use crate::model::{Heartbeat, Node, Report, Role};
+use crate::plan;
+use crate::store::{Lane, Outcome};
+
+/// Room for a full node whose every pod sends a log tail.
+const REPORT_LIMIT: usize = 8 * 1024 * 1024;
+/// Reports that change nothing leave together at these intervals, so that thousands share few commits.
+const HEARTBEAT_BEAT: Duration = Duration::from_millis(20);
+/// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
+const REPORT_TRIES: usize = 100;
+
+pub(super) fn routes() -> Vec<Route> {
+    let route = Route::new(HttpMethod::Post, verbs::object_path::<Node>() + "/report", report)
+        .named("nodes", "report_node", "Report what runs on a node")
+        .about(
+            "The node's whole reality, and its heartbeat. Send one at each change, and several times in each \
+             `node_timeout`.",
+        )
+        .open_to(&[Role::Node])
+        .load(Load::Vital)
+        .params(&[DRY_RUN])
+        .body::<Report>()
+        .body_limit(REPORT_LIMIT)
+        .reply_of(204, "It was taken in, or dropped as late.", None)
+        .errors(&[Code::NotFound]);
+    vec![route]
+}
+
+async fn report(call: Call) -> Result<Response, ApiError> {
+    let (api, name, is_dry_run) = (&call.api, call.key::<Node>()?, call.flag(DRY_RUN.name)?);
+    let read_at = Instant::now();
+    let _turn = api.committer.report_turn().await;
+    let report = match Report::read_if_flawless(&call.body) {
+        Some(report) => report,
+        None => call.document()?.read()?,
+    };
+    report.check()?;
+    if is_dry_run || !api.feed.view().nodes.contains_key(&name) {
+        call.sync().await?;
+    }
+    let sequence = report.sequence.and_then(|sequence| i64::try_from(sequence).ok());
+    let done = || Ok(StatusCode::NO_CONTENT.into_response());
+
+    let mut is_recorded = false;
+    for _ in 0..REPORT_TRIES {
+        // A report that lay in a frozen server must not bring back a node that has died since.
+        if api.feed.view().nodes.get(&name).is_some_and(|node| !node.is_ready()) {
+            call.sync().await?;
+            if api.feed.was_stalled_since(read_at) {
+                return Err(ApiError::new(
+                    Code::Contended,
+                    "This server was stalled, so the report may be old. Report again.",
+                ));
+            }
+        }
+        let (mut txn, judged_at) = {
+            let (fleet, now) = (api.feed.view(), api.database.clock().now().at);
+            (
+                plan::report::absorb(&fleet, resource::find::<Node>(&fleet, &name)?, &report, now),
+                fleet.revision,
+            )
+        };
+        if is_dry_run || (is_recorded && txn.writes.is_empty()) {
+            return done();
+        }
+        if txn.writes.is_empty() {
+            let micros = api.database.clock().now().at.unix_micros().unsigned_abs()
+                % HEARTBEAT_BEAT.as_micros() as u64;
+            tokio::time::sleep(HEARTBEAT_BEAT - Duration::from_micros(micros)).await;
+        }
+        // Once its own sequence is stored, only a higher one makes this report late.
+        let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));
+        txn.heartbeat = Some(Heartbeat { node: name.clone(), sequence, late_from, window: api.node_timeout });
+        txn.add_events(plan::audit::events(&api.feed.view(), &txn, api.database.clock().now().at));
+        call.caller.guard_against_revocation(&mut txn);
+        let writes = txn.writes.len() as u64;
+        match api.committer.commit(txn, Lane::Agents).await? {
+            Outcome::Done { .. } if is_recorded => return done(),
+            // Nobody else has written anything in between.
+            Outcome::Done { revision, .. } if revision.0 == judged_at.0 + writes => return done(),
+            // Pods that looked unchanged were not guarded, and the view may have been stale about them.
+            Outcome::Done { revision, .. } => {
+                is_recorded = true;
+                api.feed.reach(revision).await?;
+            }
+            Outcome::Late => return done(),
+            Outcome::Refused | Outcome::Fenced => call.sync().await?,
+        }
+    }
+    Err(ApiError::new(Code::Contended, "The node's pods kept changing. Report again."))
+}

@@ -1,0 +1,272 @@
+//! Rolls, and what an operator can do to one.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
+use utoipa::openapi::HttpMethod;
+use uuid::Uuid;
+
+use super::{rcs, wait};
+use crate::api::framework::auth::Caller;
+use crate::api::framework::call::Call;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
+use crate::api::framework::route::{Param, Route};
+use crate::api::framework::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY, IF_MATCH};
+use crate::api::framework::{no_farm, reply, verbs};
+use crate::model::document::Document;
+use crate::model::{
+    FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, RcId, Record, Role, Roll, RollAction, RollRequest,
+    Rollout, Selector, Timeline, Txn,
+};
+use crate::plan::roll::WrongPhase;
+use crate::plan::{self, Controller, Refusal};
+
+/// The fields of a roll's body besides those of `Rollout`.
+#[derive(Serialize, Deserialize)]
+struct Fields {
+    old_rc: Option<RcId>,
+    new_rc: Option<RcId>,
+    replicas: Option<u32>,
+    #[serde(default)]
+    leave_old: bool,
+    #[serde(default)]
+    labels: Labels,
+}
+
+const ACTIONS: [(RollAction, &str, &str); 5] = [
+    (
+        RollAction::Promote,
+        "Pass a roll's hold",
+        "Goes on to the next stage. Give `stage`, and a retry cannot pass two holds.",
+    ),
+    (
+        RollAction::Pause,
+        "Pause a roll",
+        "No more pods are replaced and its clock stops. Repairs and drains go on.",
+    ),
+    (RollAction::Resume, "Resume a roll", "Forgives past failures and starts its deadline afresh."),
+    (
+        RollAction::Rollback,
+        "Roll back an unfinished roll",
+        "Returns both RCs to their counts before the roll, under its floor.",
+    ),
+    (RollAction::Cancel, "Cancel a roll", "Stops where it is and frees both RCs at their present counts."),
+];
+
+impl Resource for Roll {
+    const NOUN: (&str, &str) = ("a roll", "rolls");
+    const ABOUT: &str = "Moving pods from one RC to another without going below a floor.";
+    const KEY_PATH: &str = "{id}";
+    const FILTERS: &[Param] = &[verbs::APP, verbs::UNFINISHED];
+    const READ_ONLY: &[&str] = &["id", "app", "owner"];
+    const WRITERS: &[Role] = &[Role::Deployer];
+
+    fn routes() -> Vec<Route> {
+        let mut routes = verbs::routes::<Roll>(
+            "`old_rc`, `new_rc` and `leave_old` never change. Of a finished roll, only `labels` do.",
+        );
+        routes.extend([
+        verbs::delete_route::<Roll>(),
+        Route::new(HttpMethod::Post, verbs::collection_path::<Roll>(), create)
+            .named("rolls", "create_roll", "Start a roll")
+            .about("Takes hold of both RCs, which must be of one app and in no other unfinished roll, and enables the new one.")
+            .open_to(Roll::WRITERS)
+            .params(&[IDEMPOTENCY_KEY, DRY_RUN])
+            .body::<RollRequest>()
+            .reply::<Roll>(201, "The new roll.")
+            .errors(&[Code::HeldByRoll, Code::Owned, Code::Frozen, Code::IdempotencyKeyReused]),
+        Route::new(HttpMethod::Get, verbs::object_path::<Roll>() + "/timeline", timeline)
+            .named("rolls", "get_roll_timeline", "See a roll's available pods over time")
+            .about("Its available pods, its floor and its new healthy pods, from its start until now or its end.")
+            .open_to(resource::readers::<Roll>())
+            .reply::<Timeline>(200, "The samples.")
+            .errors(&[Code::NotFound]),
+        wait::roll_route(),
+    ]);
+        routes.extend(ACTIONS.map(|(action, summary, about)| {
+            let route = Route::new(
+                HttpMethod::Post,
+                format!("{}/{action}", verbs::object_path::<Roll>()),
+                move |call| act(call, action),
+            )
+            .named("rolls", format!("{action}_roll"), summary)
+            .about(format!("{about} Repeating it changes nothing."))
+            .open_to(Roll::WRITERS)
+            .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
+            .reply::<Roll>(200, "The roll as it is now.")
+            .errors(&[
+                Code::NotFound,
+                Code::WrongPhase,
+                Code::VersionMismatch,
+                Code::IdempotencyKeyReused,
+            ]);
+            if action == RollAction::Promote { route.optional_body::<PromoteRequest>() } else { route }
+        }));
+        routes
+    }
+
+    fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
+        let reason = no_farm::reason(fleet, &Controller::Roll(self.id), farms)
+            .filter(|_| !self.status.phase.is_finished())?;
+        let mut roll = self.clone();
+        (roll.status.reason, roll.status.farm) = (Some(reason), None);
+        Some(roll)
+    }
+}
+
+impl Patchable for Roll {
+    const CONFLICTS: &[Code] = &[Code::WrongPhase, Code::Owned];
+
+    fn writable(&self) -> Document {
+        let Self { old_rc, new_rc, replicas, leave_old, .. } = *self;
+        let mut body = Document::of(&self.rollout);
+        body.merge(&Document::of(&Fields {
+            old_rc,
+            new_rc,
+            replicas: Some(replicas),
+            leave_old,
+            labels: self.labels.clone(),
+        }));
+        body
+    }
+
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        _: &Fleet,
+        now: Now,
+        _: &Caller,
+    ) -> Result<Decision, ApiError> {
+        let (fields, rollout): (Fields, Rollout) = resource::read_both(body)?;
+        let fixed = [
+            ("old_rc", fields.old_rc == before.old_rc),
+            ("new_rc", fields.new_rc == before.new_rc),
+            ("leave_old", fields.leave_old == before.leave_old),
+        ];
+        if let Some((field, _)) = fixed.into_iter().find(|(_, is_same)| !is_same) {
+            return Err(ApiError::invalid(field, "this never changes: cancel the roll and start another"));
+        }
+        let replicas = fields.replicas.unwrap_or(before.memo.start.total());
+        if before.status.phase.is_finished() && (replicas, &rollout) != (before.replicas, &before.rollout) {
+            let detail =
+                format!("The roll has ended as {}, so only its labels can change.", before.status.phase);
+            return Err(ApiError::new(Code::WrongPhase, detail));
+        }
+        let roll = Self { replicas, rollout, labels: fields.labels, ..Self::clone(before) };
+        match &roll.owner {
+            Some(parent) if (replicas, &roll.rollout) != (before.replicas, &before.rollout) => {
+                return Err(Refusal::Owned(parent.clone()).into());
+            }
+            Some(_) => roll.labels.check_count("labels")?,
+            None => roll.check()?,
+        }
+        Ok(Decision::revise(before, roll, |roll| roll.meta.touch(now.at)))
+    }
+}
+
+impl Deletable for Roll {
+    const DELETION: &str = "An unfinished roll is cancelled first. Its RCs and their pods stay.";
+
+    fn deletion(roll: &Arc<Self>, fleet: &Fleet, _: bool, now: Now) -> Result<Txn, ApiError> {
+        if roll.status.phase.is_finished() {
+            return Ok(Txn::deleting(roll));
+        }
+        let mut txn = plan::roll::act(fleet, roll, RollAction::Cancel, None, now)?;
+        txn.writes.last_mut().into_iter().for_each(|cancelled| cancelled.delete = true);
+        Ok(txn)
+    }
+}
+
+impl From<WrongPhase> for ApiError {
+    fn from(WrongPhase { phase, action }: WrongPhase) -> Self {
+        let way_out = match action {
+            _ if phase.is_finished() => "Start a new roll or release instead.",
+            RollAction::Promote => {
+                "Only the stage in status.stage can be promoted, while the roll is holding there."
+            }
+            RollAction::Rollback => "There is no good release to go back to: apply a fix, or cancel it.",
+            RollAction::Pause | RollAction::Resume | RollAction::Cancel => "Wait for it, or cancel it.",
+        };
+        Self::new(
+            Code::WrongPhase,
+            format!("The roll's phase is {phase}, which rules out {action}. {way_out}"),
+        )
+    }
+}
+
+fn read_request(mut body: Document) -> Result<RollRequest, FieldError> {
+    resource::strip::<Roll>(&mut body)?;
+    let new_spec = match body.get("new_rc").cloned() {
+        Some(spec @ Document::Map(_)) => {
+            body.split_off(&["new_rc"]);
+            Some(rcs::read_spec(spec).map_err(|error| error.under("new_rc"))?)
+        }
+        Some(_) | None => None,
+    };
+    let (Fields { old_rc, new_rc, replicas, leave_old, labels }, rollout) = resource::read_both(body)?;
+    let required = |field| FieldError::new(field, "this field is required");
+    let old_rc = old_rc.ok_or_else(|| required("old_rc"))?;
+    let new_rc =
+        new_spec.map(NewRc::Create).or(new_rc.map(NewRc::Existing)).ok_or_else(|| required("new_rc"))?;
+    Ok(RollRequest { old_rc, new_rc, replicas, leave_old, rollout, labels })
+}
+
+async fn create(call: Call) -> Result<Response, ApiError> {
+    let request = read_request(call.wish()?)?;
+    let (id, rc_id) = (Uuid::new_v4().into(), Uuid::new_v4().into());
+    // How healthy the pods are now limits a rollback's floor, and no guard covers that.
+    call.sync().await?;
+    write::write(&call, |fleet, now| {
+        fleet.rcs.get(&request.old_rc).iter().try_for_each(|old| call.caller.check_owns(old.app()))?;
+        let txn = plan::roll::start(fleet, &request, id, rc_id, now.at)?;
+        let mut warnings = warnings(fleet, &txn);
+        if let NewRc::Create(spec) = &request.new_rc {
+            warnings.extend(spec.manifest.warnings());
+            if spec.replicas > 0 {
+                warnings.push(
+                    "new_rc.replicas is ignored: the new RC starts empty, and grows to the roll's replicas"
+                        .to_owned(),
+                );
+            }
+        }
+        Ok(Decision::create(txn).warn(warnings))
+    })
+    .await
+}
+
+fn warnings(fleet: &Fleet, start: &Txn) -> Vec<String> {
+    let written: Vec<_> = start.writes.iter().map(|write| &write.after).collect();
+    let [Record::Rc(old), Record::Rc(new), Record::Roll(roll)] = written[..] else { return Vec::new() };
+    let goes_down = roll.status.floor == 0 && roll.memo.start.healthy > 0;
+    let advice = [
+        rcs::shortage(fleet, &new.spec.node_selector, roll.replicas),
+        goes_down.then(|| {
+            "the floor is 0, so the app may be down during the roll: set max_surge and minimum_replicas"
+                .to_owned()
+        }),
+        (old.status.manifest_sha == new.status.manifest_sha)
+            .then(|| "both RCs have the same manifest, so the roll only restarts its pods".to_owned()),
+    ];
+    advice.into_iter().flatten().collect()
+}
+
+async fn timeline(call: Call) -> Result<Response, ApiError> {
+    let id = call.key::<Roll>()?;
+    call.sync().await?;
+    reply::json(&resource::find::<Roll>(&call.api.feed.view(), &id)?.memo.timeline)
+}
+
+async fn act(call: Call, action: RollAction) -> Result<Response, ApiError> {
+    let id = call.key::<Roll>()?;
+    let stage = match action {
+        RollAction::Promote => call.optional_body::<PromoteRequest>()?.stage,
+        _ => call.no_body().map(|()| None)?,
+    };
+    write::write(&call, |fleet, now| {
+        let roll = resource::find_to_change::<Roll>(&call, fleet, &id)?;
+        Ok(Decision::change(roll, plan::roll::act(fleet, roll, action, stage, now)?))
+    })
+    .await
+}

@@ -1,0 +1,53 @@
+//! Routes about the server itself.
+
+use axum::response::{IntoResponse, Response};
+use utoipa::openapi::HttpMethod;
+
+use crate::api::framework::call::Call;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::limits::Load;
+use crate::api::framework::reply;
+use crate::api::framework::route::Route;
+use crate::model::{Info, Role};
+
+pub(super) fn routes() -> Vec<Route> {
+    let text = || Some(("text/plain", <String as utoipa::PartialSchema>::schema()));
+    vec![
+        Route::new(HttpMethod::Get, "/v1/info", info)
+            .named("server", "get_info", "Describe the cluster")
+            .about("Its id and revision, this server's release and node timeout, and what the caller's token allows.")
+            .open_to(&[Role::Deployer, Role::Viewer, Role::Node, Role::Join])
+            .reply::<Info>(200, "The facts."),
+        Route::new(HttpMethod::Get, "/healthz", |_| async { Ok("ok\n".into_response()) })
+            .named("server", "check_health", "Check that the process is alive")
+            .about("It does not depend on the database, so a supervisor will not restart a server for an outage of Postgres.")
+            .load(Load::Vital)
+            .reply_of(200, "It is alive.", text()),
+        Route::new(HttpMethod::Get, "/readyz", ready)
+            .named("server", "check_readiness", "Check that the server can answer")
+            .about("For load balancers: it reads the database, and fails once the server has begun to stop.")
+            .load(Load::Vital)
+            .reply_of(200, "It is ready.", text())
+            .errors(&[Code::DatabaseAway, Code::ShuttingDown]),
+    ]
+}
+
+async fn info(call: Call) -> Result<Response, ApiError> {
+    call.sync().await?;
+    let api = &call.api;
+    reply::json(&Info {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        cluster_id: api.feed.cluster_id(),
+        revision: api.feed.view().revision,
+        node_timeout: api.node_timeout,
+        caller: call.caller.spec().clone(),
+    })
+}
+
+async fn ready(Call { api, .. }: Call) -> Result<Response, ApiError> {
+    if api.stopping.is_cancelled() {
+        return Err(ApiError::shutting_down());
+    }
+    api.feed.sync().await.map_err(|_| ApiError::database_away())?;
+    Ok("ok\n".into_response())
+}

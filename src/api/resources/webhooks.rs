@@ -1,0 +1,64 @@
+//! Webhooks, which alerts are sent to.
+
+use std::sync::Arc;
+
+use crate::api::framework::auth::Caller;
+use crate::api::framework::error::ApiError;
+use crate::api::framework::named::{self, Named};
+use crate::api::framework::resource::{Deletable, Patchable, Resource};
+use crate::api::framework::route::Route;
+use crate::api::framework::write::Decision;
+use crate::model::document::Document;
+use crate::model::{Fleet, Meta, Name, Now, Txn, Webhook, WebhookSpec, WebhookStatus};
+
+fn read(body: &Document) -> Result<WebhookSpec, ApiError> {
+    let spec: WebhookSpec = body.read()?;
+    spec.check()?;
+    Ok(spec)
+}
+
+impl Resource for Webhook {
+    const NOUN: (&str, &str) = ("a webhook", "webhooks");
+    const ABOUT: &str = "Where alerts are sent.";
+
+    fn routes() -> Vec<Route> {
+        named::routes::<Webhook>(
+            "Every field is writable.",
+            "It is sent each alert that fires or clears from its creation on, in order and at least once.",
+        )
+    }
+}
+
+impl Patchable for Webhook {
+    fn writable(&self) -> Document {
+        Document::of(&self.spec)
+    }
+
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        _: &Fleet,
+        now: Now,
+        _: &Caller,
+    ) -> Result<Decision, ApiError> {
+        let after = Self { spec: read(&body)?, ..Self::clone(before) };
+        Ok(Decision::revise(before, after, |webhook| webhook.meta.touch(now.at)))
+    }
+}
+
+impl Deletable for Webhook {
+    const DELETION: &str = "Alerts that it has not been sent yet never are.";
+
+    fn deletion(webhook: &Arc<Self>, _: &Fleet, _: bool, _: Now) -> Result<Txn, ApiError> {
+        Ok(Txn::deleting(webhook))
+    }
+}
+
+impl Named for Webhook {
+    type Body = WebhookSpec;
+
+    fn creation(name: &Name, body: Document, _: &Fleet, now: Now, _: &Caller) -> Result<Decision, ApiError> {
+        let (spec, status) = (read(&body)?, WebhookStatus::default());
+        Ok(Decision::insert(Self { name: name.clone(), spec, meta: Meta::new(now.at), status }))
+    }
+}

@@ -1,0 +1,89 @@
+//! Conditions that a person should hear of.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::values::text::display_as_on_the_wire;
+use crate::model::{AlertName, App, Declared, Facets, Kind, Meta, RollId, Time, ViewersSee};
+
+/// A condition that a person should hear of. It exists for as long as it is firing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename = "alert")]
+#[non_exhaustive]
+pub struct Alert {
+    pub name: AlertName,
+    pub code: AlertCode,
+    pub app: Option<App>,
+    pub roll: Option<RollId>,
+    /// How things stood when it began.
+    pub message: String,
+    #[serde(flatten)]
+    pub meta: Meta,
+}
+
+/// What an alert is about. Later releases may add values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AlertCode {
+    RollFailed,
+    RollRolledBack,
+    AppShortOfPods,
+    BrakeOn,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+display_as_on_the_wire!(AlertCode);
+
+impl Alert {
+    /// The actions of its two events.
+    pub(crate) const FIRING: &str = "firing";
+    pub(crate) const RESOLVED: &str = "resolved";
+
+    pub(crate) fn new(
+        code: AlertCode,
+        app: Option<&App>,
+        roll: Option<RollId>,
+        message: String,
+        now: Time,
+    ) -> Self {
+        let subject = roll.map(|roll| roll.to_string()).or(app.map(App::to_string));
+        Self {
+            name: AlertName::of(code, subject),
+            code,
+            app: app.cloned(),
+            roll,
+            message,
+            meta: Meta::new(now),
+        }
+    }
+}
+
+impl Kind for Alert {
+    type Key = AlertName;
+    const NAME: &'static str = "alert";
+    const COLLECTION: &'static str = "alerts";
+
+    fn key(&self) -> AlertName {
+        self.name.clone()
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Declared for Alert {
+    type Memo = ();
+    const VIEWERS_SEE: ViewersSee<Self> = ViewersSee::Everything;
+
+    fn facets(&self) -> Facets {
+        Facets { app: self.app.clone(), ..Facets::default() }
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.meta
+    }
+}

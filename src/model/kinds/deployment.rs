@@ -1,0 +1,163 @@
+//! A named wish for a number of pods, which Rollfarm reaches by releases.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::{
+    Audited, Declared, Facets, History, Kind, LabelKey, Labels, Manifest, Meta, Name, ParentKind, RcSpec,
+    ReleaseStatus, Releasing, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
+};
+
+/// A named wish for a number of pods, which Rollfarm reaches by releases.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename = "deployment")]
+#[non_exhaustive]
+pub struct Deployment {
+    pub name: Name,
+    #[serde(flatten)]
+    pub spec: DeploymentSpec,
+    #[serde(flatten)]
+    pub meta: Meta,
+    pub status: ReleaseStatus,
+    #[serde(skip)]
+    pub(crate) history: History,
+}
+
+/// The writable fields of a deployment. A change of `manifest` or `node_selector` starts a release; the others apply in place.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(example = json!({
+    "manifest": {"id": "web", "launchables": {"server": {"launchable_type": "exec", "command": ["/opt/web/2.0/bin/web"]}}},
+    "node_selector": "role=web",
+    "replicas": 6,
+    "rollout": {"stages": [{"replicas": 1, "hold": "10m"}], "domain": "zone"}
+}))]
+#[non_exhaustive]
+pub struct DeploymentSpec {
+    /// What to run. Its `id` never changes. On the way in it may be YAML in one string.
+    pub manifest: Arc<Manifest>,
+    pub node_selector: Selector,
+    /// Labels kept on its pods.
+    #[serde(default)]
+    pub pod_labels: Labels,
+    /// Required at creation. Left out later, the live count stays.
+    #[schema(required = false, maximum = 1_000_000)]
+    pub replicas: u32,
+    /// A node label, such as `zone`, to spread pods over evenly.
+    #[serde(default)]
+    pub spread_by: Option<LabelKey>,
+    #[serde(default)]
+    pub reschedule_after: RescheduleAfter,
+    #[serde(default)]
+    pub rollout: Rollout,
+    /// Passed on to its RCs.
+    #[serde(default)]
+    pub labels: Labels,
+}
+
+impl Releasing for Deployment {
+    const PARENT: ParentKind = ParentKind::Deployment;
+    type Spec = DeploymentSpec;
+
+    fn assemble(name: Name, spec: Self::Spec, meta: Meta, status: ReleaseStatus, history: History) -> Self {
+        Self { name, spec, meta, status, history }
+    }
+
+    fn spec(&self) -> &Self::Spec {
+        &self.spec
+    }
+
+    fn status(&self) -> &ReleaseStatus {
+        &self.status
+    }
+
+    fn history(&self) -> &History {
+        &self.history
+    }
+
+    fn wish(spec: &Self::Spec) -> Wish {
+        let DeploymentSpec {
+            manifest,
+            node_selector,
+            pod_labels,
+            replicas,
+            spread_by,
+            reschedule_after,
+            rollout,
+            labels,
+        } = spec.clone();
+        let rc = RcSpec {
+            manifest,
+            node_selector,
+            replicas,
+            pod_labels,
+            disabled: false,
+            spread_by,
+            reschedule_after,
+            labels,
+        };
+        Wish { rc, rollout }
+    }
+
+    fn with_release_fields(
+        spec: &Self::Spec,
+        manifest: Arc<Manifest>,
+        node_selector: Selector,
+    ) -> Self::Spec {
+        DeploymentSpec { manifest, node_selector, ..spec.clone() }
+    }
+}
+
+impl Kind for Deployment {
+    type Key = Name;
+    const NAME: &'static str = "deployment";
+    const COLLECTION: &'static str = "deployments";
+
+    fn key(&self) -> Name {
+        self.name.clone()
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Declared for Deployment {
+    type Memo = History;
+    const VIEWERS_SEE: ViewersSee<Self> = ViewersSee::Only(Self::redacted);
+
+    fn facets(&self) -> Facets {
+        Facets::of_app(&self.spec.manifest.id, &self.spec.labels)
+    }
+
+    fn meta_mut(&mut self) -> &mut Meta {
+        &mut self.meta
+    }
+
+    fn audit_summary(&self) -> Option<String> {
+        Some(format!("{} pod(s) on {}", self.spec.replicas, self.spec.node_selector))
+    }
+
+    fn audit_of(field: &str) -> Audited {
+        match field {
+            "node_selector" | "pod_labels" | "replicas" | "spread_by" | "reschedule_after" | "rollout"
+            | "labels" => Audited::Values,
+            "manifest" => Audited::Name,
+            _ => Audited::Nothing,
+        }
+    }
+
+    fn stamp(&mut self, revision: Revision) {
+        self.meta.stamp(revision);
+        self.history.stamp(revision);
+    }
+
+    fn memo(&self) -> Option<&History> {
+        Some(&self.history)
+    }
+
+    fn memo_mut(&mut self) -> Option<&mut History> {
+        Some(&mut self.history)
+    }
+}

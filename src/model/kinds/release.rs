@@ -1,0 +1,166 @@
+//! What deployments and daemon sets share: each change of manifest or selector is a release, which
+//! is a new RC and a roll to it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::values::text::display_as_on_the_wire;
+use crate::model::{
+    Counts, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision, RollId, Rollout, Selector, Sha,
+    Stored, Time, Version,
+};
+
+/// The deployment or daemon set that an RC or a roll belongs to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Parent {
+    pub kind: ParentKind,
+    pub name: Name,
+}
+
+/// The kinds that make releases.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ParentKind {
+    Deployment,
+    DaemonSet,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+/// Where a deployment or a daemon set stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ReleaseStatus {
+    /// The `version` that the counts are about. 0 until a farm has looked.
+    pub observed_version: u64,
+    /// The number of the newest release.
+    pub release: u32,
+    /// The phase of the newest release.
+    pub phase: Phase,
+    /// The RC of what is meant to run now: after an automatic rollback, the last good release's.
+    pub rc: RcId,
+    /// The newest release's roll.
+    pub roll: RollId,
+    /// What is meant to run now.
+    pub manifest_sha: Sha,
+    /// The server that runs it.
+    pub farm: Option<String>,
+    /// Over all its versions.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Of a daemon set: up to 100 matching nodes that are lost. They catch up when they return.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped_nodes: Vec<NodeName>,
+    pub reason: Option<Reason>,
+}
+
+/// One change of manifest or selector, and what came of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Release {
+    /// Counts from 1.
+    pub number: u32,
+    pub sha: Sha,
+    pub node_selector: Selector,
+    /// Who started it.
+    pub actor: String,
+    pub at: Time,
+    pub cause: Cause,
+    /// Its roll's phase.
+    pub outcome: Phase,
+    /// Why it did not succeed.
+    pub reason: Option<Reason>,
+    /// The version of the deployment or daemon set that started it.
+    pub version: Version,
+    pub rc: RcId,
+    pub roll: RollId,
+}
+
+/// What started a release.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    Apply,
+    Rollback,
+    Retry,
+    Restart,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+/// Which release to go back to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct RollbackRequest {
+    /// By default, the last good one before the newest.
+    #[serde(default)]
+    pub release: Option<u32>,
+}
+
+/// Stored, but served only as the list of releases.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub(crate) struct History {
+    /// Newest first.
+    pub releases: Vec<Release>,
+    /// Its RCs, newest first.
+    pub rcs: Vec<RcId>,
+}
+
+/// A kind that makes releases.
+pub(crate) trait Releasing: Stored<Key = Name> {
+    const PARENT: ParentKind;
+    type Spec: Clone + PartialEq + Serialize + utoipa::ToSchema + Send + Sync + 'static;
+
+    fn assemble(name: Name, spec: Self::Spec, meta: Meta, status: ReleaseStatus, history: History) -> Self;
+    fn spec(&self) -> &Self::Spec;
+    fn status(&self) -> &ReleaseStatus;
+    fn history(&self) -> &History;
+    fn wish(spec: &Self::Spec) -> Wish;
+    /// The same spec, wishing for what an earlier release ran.
+    fn with_release_fields(
+        spec: &Self::Spec,
+        manifest: std::sync::Arc<crate::model::Manifest>,
+        node_selector: Selector,
+    ) -> Self::Spec;
+
+    fn parent(name: &Name) -> Parent {
+        Parent { kind: Self::PARENT, name: name.clone() }
+    }
+
+    fn with(&self, status: ReleaseStatus, history: History) -> Self {
+        Self::assemble(self.key(), self.spec().clone(), *self.meta(), status, history)
+    }
+}
+
+/// A deployment's or a daemon set's fields, as its RC and its roll take them.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Wish {
+    pub rc: RcSpec,
+    pub rollout: Rollout,
+}
+
+display_as_on_the_wire!(ParentKind, Cause);
+
+impl fmt::Display for Parent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.to_string().replace('_', " "), self.name)
+    }
+}
+
+impl History {
+    pub fn last_good(&self) -> Option<&Release> {
+        self.releases.iter().find(|release| release.outcome == Phase::Succeeded)
+    }
+
+    pub(super) fn stamp(&mut self, revision: Revision) {
+        self.releases.iter_mut().for_each(|release| release.version.stamp(revision));
+    }
+}

@@ -1,0 +1,71 @@
+//! How a roll's pods have fared over time.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::Time;
+
+/// It is written with the roll at every step, so it must stay small.
+const MOST_SAMPLES: usize = 100;
+
+/// A roll's counts each time that they changed, oldest first. A long roll keeps up to 100, among them its lowest points.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Timeline {
+    pub samples: Vec<Sample>,
+}
+
+/// The counts from one moment on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Sample {
+    pub at: Time,
+    /// Pods of any version that have been healthy for `min_healthy_time`.
+    pub available: u32,
+    pub floor: u32,
+    pub new_healthy: u32,
+}
+
+impl Timeline {
+    pub(crate) fn note(&mut self, sample: Sample) {
+        if self.samples.last().is_some_and(|last| Sample { at: sample.at, ..*last } == sample) {
+            return;
+        }
+        self.samples.push(sample);
+        if self.samples.len() > MOST_SAMPLES {
+            self.thin();
+        }
+    }
+
+    /// Of the two samples that are closest in time, drops the one further above the floor, so no dip is hidden.
+    fn thin(&mut self) {
+        let samples = &self.samples;
+        let margin = |index: &usize| i64::from(samples[*index].available) - i64::from(samples[*index].floor);
+        let closest = (1..samples.len() - 2).min_by_key(|&index| samples[index + 2].at - samples[index].at);
+        if let Some(dropped) = closest.and_then(|index| (index..=index + 1).max_by_key(margin)) {
+            self.samples.remove(dropped);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Span;
+
+    #[test]
+    fn a_long_roll_keeps_its_ends_and_its_lowest_point_and_is_sampled_evenly() {
+        let sample = |second: u32| {
+            let available = if second == 777 { 3 } else { 10 + second % 5 };
+            Sample { at: Time::default() + Span::from_secs(second), available, floor: 8, new_healthy: second }
+        };
+        let mut timeline = Timeline::default();
+        (0..5000).for_each(|second| timeline.note(sample(second)));
+        timeline.note(Sample { at: sample(6000).at, ..sample(4999) });
+
+        let samples = timeline.samples;
+        assert_eq!((samples.len(), samples[0], samples[99]), (MOST_SAMPLES, sample(0), sample(4999)));
+        assert!(samples.contains(&sample(777)));
+        assert!(samples.windows(2).all(|pair| pair[1].at - pair[0].at < Span::from_secs(200)));
+    }
+}

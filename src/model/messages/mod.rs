@@ -1,0 +1,15 @@
+//! The bodies of requests and replies that are not stored objects.
+
+mod envelope;
+mod farm;
+mod preview;
+mod problem;
+mod report;
+mod versions;
+
+pub use envelope::{Event, Info, List};
+pub use farm::Farm;
+pub use preview::{Difference, Exclusion, Preview, Wave};
+pub use problem::{FieldError, Problem};
+pub use report::{PodReport, Report};
+pub use versions::{AgentCount, ServerVersion, Versions};

@@ -1,0 +1,61 @@
+//! What applying a wish would do.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::model::{Hold, NodeName, Reason};
+
+/// What a `PUT` of the same body would do, if every new pod came up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The number of the release that it would start. Null if it would start none.
+    pub release: Option<u32>,
+    /// Every writable field that would change, the manifest's included. Empty for a new object.
+    pub diff: Vec<Difference>,
+    /// The moves, in order. Each wave waits for the pods of the one before.
+    pub waves: Vec<Wave>,
+    /// True if there are more waves than the 200 shown.
+    pub truncated: bool,
+    /// Why it would stop short of the wish.
+    pub blocked: Option<Reason>,
+    /// Why the other nodes would have no pod.
+    pub excluded: Vec<Exclusion>,
+    pub warnings: Vec<String>,
+}
+
+/// One field that would change. A side is null where the field is absent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Difference {
+    #[schema(example = "manifest.launchables.server.env.VERSION")]
+    pub path: String,
+    pub from: Value,
+    pub to: Value,
+}
+
+/// Moves that happen together.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Wave {
+    /// Nodes whose pod is replaced where it is.
+    pub replace: Vec<NodeName>,
+    /// Nodes that get a pod.
+    pub add: Vec<NodeName>,
+    /// Nodes that lose theirs.
+    pub remove: Vec<NodeName>,
+    /// The stage's hold that follows this wave.
+    pub hold: Option<Hold>,
+}
+
+/// Nodes that are left out for one cause.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Exclusion {
+    #[schema(example = "40 do not match role=web")]
+    pub why: String,
+    pub count: u32,
+    /// Up to 50 of them.
+    pub nodes: Vec<NodeName>,
+}

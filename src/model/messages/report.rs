@@ -1,0 +1,230 @@
+//! What an agent tells the server.
+
+use std::marker::PhantomData;
+
+use foldhash::{HashSet, HashSetExt};
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::{App, FieldError, Health, PodState, Reality, Revision, Serial, Sha};
+
+/// A message is quoted in the reasons of the pod's controllers.
+const MAX_MESSAGE_BYTES: usize = 1024;
+/// The tail is stored in the pod's row and sent to every watcher of it.
+const MAX_LOG_TAIL_BYTES: usize = 4096;
+/// Far more than one host runs; it bounds the transaction that one report makes.
+const MAX_PODS: usize = 5000;
+
+/// A node's whole reality, and its heartbeat.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// Every pod on the node. One that is left out is not there.
+    pub pods: Vec<PodReport>,
+    /// The revision of the newest intent acted on. An unwanted pod is gone only once a report from
+    /// after its removal leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    /// Grows with each report. Within a node timeout of the last report, one that does not raise it is dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<u64>,
+    /// Set this if you go on reporting often after a change. A roll then counts a new pod as available only once a
+    /// report from after its `min_healthy_time` still says that it passes, so a version that kills its host cannot spread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirms_health: bool,
+    /// The version of Rollfarm whose manifests this agent understands; `None` counts as 0.1.0. It travels as the
+    /// header `Rollfarm-Agent-Version`, because a 0.1.0 server refuses a report with a field that it does not know.
+    #[serde(skip)]
+    pub agent_version: Option<String>,
+}
+
+/// One pod in a report.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct PodReport {
+    pub app: App,
+    pub sha: Sha,
+    /// The serial of the intent that this answers.
+    pub serial: Serial,
+    pub state: PodState,
+    pub health: Health,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    /// How often its processes have been started again under this serial.
+    #[serde(default)]
+    pub restarts: u32,
+    /// What is wrong. Cut to 1 KiB. Keep it steady, since a new message is a change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The last lines of output of a pod in trouble. Cut to its last 4 KiB; never a change by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_tail: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExactReport {
+    pods: Vec<Braced<ExactPod>>,
+    revision: Option<Revision>,
+    sequence: Option<u64>,
+    #[serde(default)]
+    confirms_health: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct ExactPod(#[serde(with = "ExactPodFields")] PodReport);
+
+#[derive(Deserialize)]
+#[serde(remote = "PodReport", deny_unknown_fields)]
+struct ExactPodFields {
+    app: App,
+    sha: Sha,
+    serial: Serial,
+    #[serde(deserialize_with = "by_name")]
+    state: PodState,
+    #[serde(deserialize_with = "by_name")]
+    health: Health,
+    port: Option<u16>,
+    #[serde(default)]
+    restarts: u32,
+    message: Option<String>,
+    log_tail: Option<String>,
+}
+
+/// A struct that is written as an object. Serde would also take a list of its values.
+struct Braced<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Braced<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(fields))
+            }
+        }
+
+        deserializer.deserialize_map(Fields(PhantomData)).map(Self)
+    }
+}
+
+/// An enum that is written as text. Serde would also take `{"running": null}`.
+fn by_name<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    T::deserialize(StrDeserializer::new(<&str>::deserialize(deserializer)?))
+}
+
+impl Report {
+    pub(crate) const AGENT_VERSION_HEADER: &str = "Rollfarm-Agent-Version";
+
+    pub fn new(pods: Vec<PodReport>) -> Self {
+        Self { pods, ..Self::default() }
+    }
+
+    /// Reads plain, correct JSON several times faster than a `Document` can. Whatever else it meets, it
+    /// leaves to one, which can say what is wrong.
+    pub(crate) fn read_if_flawless(json: &[u8]) -> Option<Self> {
+        let Braced(ExactReport { pods, revision, sequence, confirms_health }) =
+            serde_json::from_slice(json).ok()?;
+        let pods: Vec<_> = pods.into_iter().map(|Braced(ExactPod(pod))| pod).collect();
+        let is_known =
+            |pod: &PodReport| pod.state != PodState::Unrecognized && pod.health != Health::Unrecognized;
+        pods.iter().all(is_known).then_some(Self {
+            pods,
+            revision,
+            sequence,
+            confirms_health,
+            agent_version: None,
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<(), FieldError> {
+        if self.pods.len() > MAX_PODS {
+            return Err(FieldError::new("pods", format!("a report holds at most {MAX_PODS} pods")));
+        }
+        if self.sequence.is_some_and(|sequence| i64::try_from(sequence).is_err()) {
+            return Err(FieldError::new("sequence", format!("must be at most {}", i64::MAX)));
+        }
+        let mut seen = HashSet::with_capacity(self.pods.len());
+        match self.pods.iter().position(|pod| !seen.insert(&pod.app)) {
+            Some(index) => Err(FieldError::new(
+                format!("pods[{index}].app"),
+                format!("{} is reported twice: a node has one pod of an app", self.pods[index].app),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl PodReport {
+    pub fn new(app: App, sha: Sha, serial: Serial, state: PodState, health: Health) -> Self {
+        Self { app, sha, serial, state, health, port: None, restarts: 0, message: None, log_tail: None }
+    }
+
+    /// Whether it is no news. The log tail is left out, since that is never a change by itself.
+    pub(crate) fn agrees_with(&self, reality: &Reality) -> bool {
+        let Reality { sha, serial, state, health, port, restarts, message, log_tail: _ } = reality;
+        (&self.sha, self.serial, self.state, self.health, self.port, self.restarts)
+            == (sha, *serial, *state, *health, *port, *restarts)
+            && self.stored_message() == *message
+    }
+
+    fn stored_message(&self) -> Option<String> {
+        let text = self.message.as_deref().filter(|text| !text.is_empty())?;
+        let text = scrub(text);
+        Some(text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned())
+    }
+
+    /// Long text is cut, and not refused: one log line must not block a node's status for ever.
+    pub(crate) fn to_reality(&self) -> Reality {
+        let tail = |text: &str| {
+            let text = scrub(text);
+            text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..].to_owned()
+        };
+        Reality {
+            sha: self.sha.clone(),
+            serial: self.serial,
+            state: self.state,
+            health: self.health,
+            port: self.port,
+            restarts: self.restarts,
+            message: self.stored_message(),
+            log_tail: self.log_tail.as_deref().filter(|text| !text.is_empty()).map(tail),
+        }
+    }
+}
+
+/// Postgres cannot hold NUL. What stands in for it is longer, so text is cut afterwards.
+fn scrub(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::document::Document;
+
+    #[test]
+    fn the_quick_reader_agrees_with_the_strict_one_or_leaves_the_report_to_it() {
+        let pod = format!(r#""app":"web","sha":"{}","serial":4,"state":"running""#, "A".repeat(64));
+        let report = |rest: &str| format!(r#"{{"pods":[{{{pod},{rest}}}],"sequence":7}}"#);
+        let flawless = report(r#""health":"warning","port":80,"restarts":2,"message":"{m}","log_tail":"t""#);
+        let strict: Report = Document::from_json(flawless.as_bytes()).unwrap().read().unwrap();
+        assert_eq!(Report::read_if_flawless(flawless.as_bytes()), Some(strict));
+
+        let flaws =
+            [r#""health":"fine""#, r#""health":"passing","prot":1"#, r#""health":"passing","serial":5"#];
+        for flawed in flaws.map(report).into_iter().chain(["[[],null,null,false]".to_owned(), flawless + "x"])
+        {
+            assert_eq!(Report::read_if_flawless(flawed.as_bytes()), None, "{flawed}");
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! The look-ups that planners and lists need, kept up to date with every change.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+
+use crate::model::{App, Fleet, Node, NodeName, Pod, Rc, RcId, Record, Sha, Stored};
+
+/// Placement looks every node up in these, and the standard hasher would be most of its time.
+type HashMap<K, V> =
+    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// A number of pods for each node.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Loads(HashMap<NodeName, u32>);
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Indexes {
+    /// The table of nodes again, for a quicker look-up.
+    nodes_by_name: HashMap<NodeName, Arc<Node>>,
+    /// Every node, by `load` and then by name.
+    nodes_by_load: OrdSet<(u32, NodeName)>,
+    draining_nodes: OrdSet<NodeName>,
+    silent_nodes: usize,
+    pods_by_node: HashMap<NodeName, OrdMap<App, Arc<Pod>>>,
+    pub pods_by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
+    pub pods_by_rc: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
+    /// Pods with an intent, by node.
+    load: Loads,
+    rcs_by_sha: OrdSet<(Sha, RcId)>,
+    rcs_wanting_pods: HashMap<App, OrdSet<RcId>>,
+}
+
+impl Loads {
+    fn of(&self, node: &NodeName) -> u32 {
+        if self.0.is_empty() { 0 } else { self.0.get(node).copied().unwrap_or(0) }
+    }
+
+    pub fn shift(&mut self, node: &NodeName, by: i32) {
+        match self.of(node).saturating_add_signed(by) {
+            0 => self.0.remove(node),
+            load => self.0.insert(node.clone(), load),
+        };
+    }
+}
+
+impl Fleet {
+    pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
+        self.indexes.nodes_by_name.get(name)
+    }
+
+    /// False also for a node that does not exist.
+    pub fn is_ready(&self, name: &NodeName) -> bool {
+        self.node(name).is_some_and(|node| node.is_ready())
+    }
+
+    /// By [`Fleet::load`] and then by name. It looks at no more nodes than it must.
+    pub fn emptiest_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        let mut unseen = self.indexes.nodes_by_load.iter().peekable();
+        let mut seen = BinaryHeap::new();
+        std::iter::from_fn(move || {
+            // `nodes_by_load` counts committed pods only. Uncommitted ones can only raise a node's load, so
+            // the scan may stop at the first node whose committed load is above the best total seen so far.
+            while let Some((committed, name)) = unseen.peek().copied() {
+                if seen.peek().is_some_and(|Reverse(best)| (*committed, name) >= *best) {
+                    break;
+                }
+                seen.push(Reverse((committed + self.arriving.of(name), name)));
+                unseen.next();
+            }
+            let Reverse((_, name)) = seen.pop()?;
+            self.node(name)
+        })
+    }
+
+    pub fn load(&self, node: &NodeName) -> u32 {
+        self.indexes.load.of(node) + self.arriving.of(node)
+    }
+
+    pub fn draining_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.indexes.draining_nodes.iter().filter_map(|name| self.nodes.get(name))
+    }
+
+    pub fn silent_nodes(&self) -> usize {
+        self.indexes.silent_nodes
+    }
+
+    pub fn pod(&self, node: &NodeName, app: &App) -> Option<&Arc<Pod>> {
+        self.indexes.pods_by_app.get(app)?.get(node)
+    }
+
+    pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.indexes.pods_by_node.get(node).into_iter().flat_map(OrdMap::values)
+    }
+
+    /// In the order of their nodes, stopping ones included.
+    pub fn pods_of(&self, owner: RcId) -> impl Iterator<Item = &Arc<Pod>> {
+        self.indexes.pods_by_rc.get(&owner).into_iter().flat_map(OrdMap::values)
+    }
+
+    pub fn pods_of_app(&self, app: &App) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.indexes.pods_by_app.get(app).into_iter().flat_map(OrdMap::values)
+    }
+
+    pub fn rcs_wanting_pods(&self, app: &App) -> impl Iterator<Item = &Arc<Rc>> + use<'_> {
+        self.indexes.rcs_wanting_pods.get(app).into_iter().flatten().filter_map(|id| self.rcs.get(id))
+    }
+
+    /// Any RC that runs the manifest with this sha.
+    pub fn rc_running(&self, sha: &Sha) -> Option<&Arc<Rc>> {
+        let (found, id) = self.indexes.rcs_by_sha.get_next(&(sha.clone(), RcId::from(uuid::Uuid::nil())))?;
+        self.rcs.get(id).filter(|_| found == sha)
+    }
+}
+
+impl Indexes {
+    /// `record` has taken the place of `before`, or is the last state of an object that was deleted.
+    pub fn update(&mut self, before: Option<&Record>, record: &Record, delete: bool) {
+        match record {
+            Record::Node(node) => self.update_node(before.and_then(Node::from_record), node, delete),
+            Record::Pod(pod) => self.update_pod(before.and_then(Pod::from_record), pod, delete),
+            Record::Rc(rc) => self.update_rc(before.and_then(Rc::from_record), rc, delete),
+            _ => {}
+        }
+    }
+
+    fn update_node(&mut self, before: Option<&Arc<Node>>, node: &Arc<Node>, delete: bool) {
+        let rank = (self.load.of(&node.name), node.name.clone());
+        if delete {
+            self.nodes_by_name.remove(&node.name);
+            self.nodes_by_load.remove(&rank);
+        } else {
+            self.nodes_by_name.insert(node.name.clone(), node.clone());
+            self.nodes_by_load.insert(rank);
+        }
+        self.silent_nodes += usize::from(!delete && node.is_silent());
+        self.silent_nodes -= usize::from(before.is_some_and(|before| before.is_silent()));
+        if !delete && node.is_draining() {
+            self.draining_nodes.insert(node.name.clone());
+        } else {
+            self.draining_nodes.remove(&node.name);
+        }
+    }
+
+    fn update_rc(&mut self, before: Option<&Arc<Rc>>, rc: &Rc, delete: bool) {
+        if delete {
+            self.rcs_by_sha.remove(&(rc.status.manifest_sha.clone(), rc.id));
+        } else if before.is_none() {
+            self.rcs_by_sha.insert((rc.status.manifest_sha.clone(), rc.id));
+        }
+        let wanted_pods = before.is_some_and(|before| before.spec.replicas > 0);
+        let wants_pods = !delete && rc.spec.replicas > 0;
+        if wants_pods == wanted_pods {
+            return;
+        }
+        let wanting = self.rcs_wanting_pods.entry(rc.app().clone()).or_default();
+        if wants_pods {
+            wanting.insert(rc.id);
+        } else {
+            wanting.remove(&rc.id);
+        }
+        if wanting.is_empty() {
+            self.rcs_wanting_pods.remove(rc.app());
+        }
+    }
+
+    fn update_pod(&mut self, before: Option<&Arc<Pod>>, pod: &Arc<Pod>, delete: bool) {
+        let after = (!delete).then_some(pod);
+        set_within(&mut self.pods_by_node, &pod.node, &pod.app, after);
+        set_within(&mut self.pods_by_app, &pod.app, &pod.node, after);
+        if let Some(former_rc) = before.and_then(|before| before.rc())
+            && Some(former_rc) != pod.rc()
+        {
+            set_within(&mut self.pods_by_rc, &former_rc, &pod.node, None);
+        }
+        if let Some(rc) = pod.rc() {
+            set_within(&mut self.pods_by_rc, &rc, &pod.node, after);
+        }
+        let was_wanted = before.is_some_and(|before| before.intent.is_some());
+        let is_wanted = after.is_some_and(|after| after.intent.is_some());
+        if was_wanted != is_wanted {
+            self.shift_load(&pod.node, if is_wanted { 1 } else { -1 });
+        }
+    }
+
+    fn shift_load(&mut self, node: &NodeName, by: i32) {
+        // A snapshot may bring a pod before its node, which is then ranked when it comes.
+        let is_ranked = self.nodes_by_load.remove(&(self.load.of(node), node.clone())).is_some();
+        self.load.shift(node, by);
+        if is_ranked {
+            self.nodes_by_load.insert((self.load.of(node), node.clone()));
+        }
+    }
+}
+
+/// Puts a pod in a group, or with `None` takes it out. An empty group is dropped.
+fn set_within<G: Hash + Eq + Clone, K: Ord + Clone>(
+    index: &mut HashMap<G, OrdMap<K, Arc<Pod>>>,
+    group: &G,
+    key: &K,
+    pod: Option<&Arc<Pod>>,
+) {
+    let pods = index.entry(group.clone()).or_default();
+    match pod {
+        Some(pod) => pods.insert(key.clone(), pod.clone()),
+        None => pods.remove(key),
+    };
+    if pods.is_empty() {
+        index.remove(group);
+    }
+}

@@ -1,0 +1,17 @@
+//! What a server holds in memory, and the transactions that change it.
+
+mod damage;
+mod filter;
+mod fleet;
+mod indexes;
+mod record;
+mod select;
+mod txn;
+
+pub(crate) use damage::Damage;
+pub(crate) use filter::{Facets, Filter};
+pub(crate) use fleet::Fleet;
+pub(crate) use indexes::Loads;
+pub(crate) use record::{Record, Stored};
+pub(in crate::model) use record::{Row, to_json};
+pub(crate) use txn::{Guard, Heartbeat, Lease, Receipt, Txn, Write};

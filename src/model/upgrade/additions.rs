@@ -1,0 +1,22 @@
+//! Everything that can be stored and that 0.1.0 does not know: the one place where a feature says what it needs.
+//!
+//! A line here keeps the addition out of the database while an older server is live. One inside a
+//! manifest also keeps such pods from older agents. A type is named as in the OpenAPI document, and
+//! what lies within a new kind or field needs no line of its own. A test fails if a line is missing.
+
+use super::{Addition, Part, SoftwareVersion};
+
+const V0_2: SoftwareVersion = SoftwareVersion::new(0, 2);
+
+/// The server writes this unasked, so it has a name by which to ask `Fleet::may_store` first.
+pub(crate) const AGENT_VERSION: Addition = since(V0_2, Part::Field("NodeStatus", "agent_version"));
+
+pub(super) const ALL: &[Addition] = &[
+    AGENT_VERSION,
+    since(V0_2, Part::Value("ReasonCode", "agent_too_old")),
+    since(V0_2, Part::Field("Launchable", "stop_signal")),
+];
+
+const fn since(since: SoftwareVersion, part: Part<'static>) -> Addition {
+    Addition { since, part }
+}

@@ -1,0 +1,13 @@
+//! Small values that are checked when they are parsed, so that code which holds one never checks it again.
+
+pub(super) mod amount;
+pub(super) mod app_patterns;
+pub(super) mod labels;
+pub(super) mod names;
+pub(super) mod reason;
+pub(super) mod revision;
+pub(super) mod selector;
+pub(super) mod sha;
+pub(super) mod size;
+pub(super) mod text;
+pub(super) mod time;

@@ -1,0 +1,206 @@
+//! The names and ids of objects. Each is its own type, so that one cannot stand in for another.
+
+use std::str::FromStr;
+
+use smol_str::{SmolStr, StrExt};
+use uuid::Uuid;
+
+use super::text::{ParseError, quoted, text_type};
+
+/// The longest DNS name.
+pub(in crate::model) const MAX_HOST_NAME: usize = 253;
+/// An app names a folder on each host and often becomes a label value, which has this limit.
+const MAX_APP: usize = 63;
+
+macro_rules! name_type {
+    ($(#[$doc:meta])* $name:ident, $description:expr, $example:expr, $max_len:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        // Held inline if short. Planners compare thousands, and a pointer to each would miss the cache.
+        pub struct $name(SmolStr);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        text_type!($name, $description, $example, pattern = word_pattern($max_len));
+    };
+}
+
+macro_rules! id_type {
+    ($(#[$doc:meta])* $name:ident, $description:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(Uuid);
+
+        impl From<Uuid> for $name {
+            fn from(id: Uuid) -> Self {
+                Self(id)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ParseError;
+
+            fn from_str(text: &str) -> Result<Self, ParseError> {
+                text.parse().map(Self).map_err(|_| ParseError(format!("{} is not a UUID", quoted(text))))
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        text_type!($name, $description, "3f2a9c1e-7b64-4d08-9a51-c2e6f0b8d417");
+    };
+}
+
+name_type!(
+    /// A host's name, in lower case.
+    NodeName,
+    "A host's name: up to 253 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.",
+    "web-1",
+    MAX_HOST_NAME
+);
+name_type!(
+    /// The `id` of a manifest.
+    App,
+    "An app, which is the `id` of its manifests: up to 63 letters, digits, `-`, `_` and `.`.",
+    "web",
+    MAX_APP
+);
+name_type!(
+    /// The name of a deployment, a daemon set, a pod cluster, a freeze or a webhook, in lower case.
+    Name,
+    "A name: up to 63 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.",
+    "web",
+    MAX_APP
+);
+name_type!(
+    /// An alert's code, then its app or roll if it has one.
+    AlertName,
+    "An alert's code, then a dot and its app or roll if it has one.",
+    "app_short_of_pods.web",
+    2 * MAX_APP
+);
+id_type!(
+    /// The id of a token, which is no secret.
+    TokenId,
+    "The id of a token: a UUID made by the server. It is no secret."
+);
+id_type!(
+    /// The id of a replication controller.
+    RcId,
+    "The id of an RC: a UUID made by the server."
+);
+id_type!(
+    /// The id of a roll.
+    RollId,
+    "The id of a roll: a UUID made by the server."
+);
+id_type!(
+    /// The id of a request for a pod's output.
+    LogRequestId,
+    "The id of a request for logs: a UUID made by the server."
+);
+
+impl RcId {
+    /// The first eight digits, which is how messages and tables refer to it.
+    pub(crate) fn short(&self) -> String {
+        first_digits(self.0)
+    }
+}
+
+impl RollId {
+    /// The first eight digits, which is how messages and tables refer to it.
+    pub(crate) fn short(&self) -> String {
+        first_digits(self.0)
+    }
+}
+
+impl TokenId {
+    pub(crate) fn short(&self) -> String {
+        first_digits(self.0)
+    }
+}
+
+impl AlertName {
+    pub(in crate::model) fn of(code: crate::model::AlertCode, subject: Option<String>) -> Self {
+        Self(subject.map_or(code.to_string(), |subject| format!("{code}.{subject}")).into())
+    }
+}
+
+fn first_digits(id: Uuid) -> String {
+    format!("{:08x}", id.as_fields().0)
+}
+
+/// Whether `text` is letters, digits, `-`, `_` and `.`, with a letter or digit at both ends.
+pub(in crate::model) fn is_word(text: &str, max_len: usize) -> bool {
+    let edge = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
+    text.len() <= max_len
+        && edge(text.as_bytes().first())
+        && edge(text.as_bytes().last())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+/// [`is_word`], for the OpenAPI document.
+fn word_pattern(max_len: usize) -> String {
+    format!("^[A-Za-z0-9]([A-Za-z0-9._-]{{0,{}}}[A-Za-z0-9])?$", max_len - 2)
+}
+
+pub(in crate::model) fn check_word(text: &str, what: &str, max_len: usize) -> Result<(), ParseError> {
+    if is_word(text, max_len) {
+        return Ok(());
+    }
+    Err(ParseError(format!(
+        "{} is not a valid {what}: use 1 to {max_len} letters, digits, '-', '_' or '.', \
+         starting and ending with a letter or digit",
+        quoted(text)
+    )))
+}
+
+impl FromStr for NodeName {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        check_word(text, "node name", MAX_HOST_NAME)?;
+        Ok(Self(text.to_ascii_lowercase_smolstr()))
+    }
+}
+
+impl FromStr for Name {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        check_word(text, "name", MAX_APP)?;
+        Ok(Self(text.to_ascii_lowercase_smolstr()))
+    }
+}
+
+impl FromStr for App {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        check_word(text, "app name", MAX_APP)?;
+        Ok(Self(text.into()))
+    }
+}
+
+impl FromStr for AlertName {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        check_word(text, "alert name", 2 * MAX_APP)?;
+        Ok(Self(text.into()))
+    }
+}

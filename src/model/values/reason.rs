@@ -1,0 +1,64 @@
+//! Why an object has not settled.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::text::display_as_on_the_wire;
+
+/// What an object is waiting for, and the way out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Reason {
+    pub code: ReasonCode,
+    /// For people. Its wording may change; match on `code`.
+    #[schema(
+        example = "2 of 5 pods have no node: 40 do not match, 1 is cordoned. Add or open a node, or lower replicas."
+    )]
+    pub message: String,
+}
+
+impl Reason {
+    pub(crate) fn new(code: ReasonCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+/// The stable name of a blocker. Later releases may add values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ReasonCode {
+    /// No farm has looked at the object yet.
+    Pending,
+    NoFarm,
+    Disabled,
+    NoNodes,
+    NoSpareNode,
+    AgentTooOld,
+    PodStarting,
+    PodUnhealthy,
+    PodFailed,
+    PodStopping,
+    NodeLost,
+    Unwanted,
+    Rolling,
+    Floor,
+    RollDelay,
+    Paused,
+    Holding,
+    Frozen,
+    Draining,
+    Brake,
+    DeadlineExceeded,
+    RollbackRequested,
+    Cancelled,
+    Superseded,
+    DeliveryFailed,
+    UnreadableRow,
+    InternalError,
+    /// A value from a later release.
+    #[serde(other)]
+    Unrecognized,
+}
+
+display_as_on_the_wire!(ReasonCode);

@@ -1,0 +1,311 @@
+//! Label selectors, in Kubernetes' grammar, with `*` for "all".
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::labels::{LabelKey, Labels, MAX_LABEL_PART, check_value};
+use super::names::{MAX_HOST_NAME, NodeName};
+use super::text::{ParseError, quoted, text_type};
+
+/// The key under which every node carries its own name.
+pub(in crate::model) const NODE_KEY: &str = "node";
+/// Room to name several hundred nodes one by one.
+const MAX_SELECTOR_BYTES: usize = 16 * 1024;
+
+/// A test on labels, such as `role=web,zone in (a,b),!canary`.
+///
+/// It is shown as it was typed. Two selectors are equal when they make the same tests.
+#[derive(Debug, Clone)]
+pub struct Selector(Arc<Parsed>);
+
+#[derive(Debug)]
+struct Parsed {
+    text: String,
+    /// Sorted, without repeats.
+    requirements: Vec<(LabelKey, Test)>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Test {
+    Exists,
+    Absent,
+    /// The values are sorted.
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Above(i64),
+    Below(i64),
+}
+
+text_type!(
+    Selector,
+    "A label selector: requirements joined by commas, each `k=v`, `k!=v`, `k in (a,b)`, `k notin (a,b)`, `k`, `!k`, \
+     `k>1` or `k<1`. `*` matches all; blank is refused.",
+    "role=web,zone in (a,b)"
+);
+
+impl Selector {
+    /// The selector that matches everything.
+    pub fn all() -> Self {
+        Self(Arc::new(Parsed { text: "*".to_owned(), requirements: Vec::new() }))
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.requirements.iter().all(|(key, test)| test.passes(labels.get(key.as_str())))
+    }
+
+    pub(crate) fn matches_node(&self, name: &NodeName, labels: &Labels) -> bool {
+        self.0.requirements.iter().all(|(key, test)| match (key.as_str(), test) {
+            (NODE_KEY, Test::In(names)) => names.iter().any(|one| one.eq_ignore_ascii_case(name.as_str())),
+            (NODE_KEY, Test::NotIn(names)) => {
+                !names.iter().any(|one| one.eq_ignore_ascii_case(name.as_str()))
+            }
+            (NODE_KEY, _) => test.passes(Some(name.as_str())),
+            (key, _) => test.passes(labels.get(key)),
+        })
+    }
+
+    /// A key that whatever matches must have, and the values that it may have.
+    pub(crate) fn demanded_label(&self) -> Option<(&str, &[String])> {
+        self.0.requirements.iter().find_map(|(key, test)| match test {
+            Test::In(values) => Some((key.as_str(), values.as_slice())),
+            Test::Exists | Test::Absent | Test::NotIn(_) | Test::Above(_) | Test::Below(_) => None,
+        })
+    }
+
+    /// The one spelling that all equal selectors share. It is their shortest, so it is within the limit on length.
+    pub(crate) fn canonical(&self) -> String {
+        let spell = |(key, test): &(LabelKey, Test)| match test {
+            Test::Exists => key.to_string(),
+            Test::Absent => format!("!{key}"),
+            Test::In(values) if values.len() == 1 => format!("{key}={}", values[0]),
+            Test::NotIn(values) if values.len() == 1 => format!("{key}!={}", values[0]),
+            Test::In(values) => format!("{key} in({})", values.join(",")),
+            Test::NotIn(values) => format!("{key} notin({})", values.join(",")),
+            Test::Above(number) => format!("{key}>{number}"),
+            Test::Below(number) => format!("{key}<{number}"),
+        };
+        match self.0.requirements.as_slice() {
+            [] => "*".to_owned(),
+            requirements => requirements.iter().map(spell).collect::<Vec<_>>().join(","),
+        }
+    }
+}
+
+impl Test {
+    fn passes(&self, value: Option<&str>) -> bool {
+        let among = |values: &[String]| {
+            value.is_some_and(|value| values.binary_search_by(|one| one.as_str().cmp(value)).is_ok())
+        };
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match self {
+            Self::Exists => value.is_some(),
+            Self::Absent => value.is_none(),
+            Self::In(values) => among(values),
+            Self::NotIn(values) => !among(values),
+            Self::Above(limit) => number().is_some_and(|number| number > *limit),
+            Self::Below(limit) => number().is_some_and(|number| number < *limit),
+        }
+    }
+}
+
+impl PartialEq for Selector {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.requirements == other.0.requirements
+    }
+}
+
+impl Eq for Selector {}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.text)
+    }
+}
+
+impl FromStr for Selector {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let text = text.trim();
+        match text {
+            "" => return Err(ParseError("a selector cannot be blank: write * to match all".to_owned())),
+            "*" => return Ok(Self::all()),
+            _ if text.len() > MAX_SELECTOR_BYTES => {
+                return Err(ParseError(format!("a selector is at most {MAX_SELECTOR_BYTES} bytes")));
+            }
+            _ => {}
+        }
+        let mut in_list = false;
+        let mut requirements = text
+            .split(|c| {
+                in_list = c == '(' || (in_list && c != ')');
+                c == ',' && !in_list
+            })
+            .map(|part| parse_requirement(part.trim()))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|error| ParseError(format!("in selector {}: {error}", quoted(text))))?;
+        requirements.sort();
+        requirements.dedup();
+        Ok(Self(Arc::new(Parsed { text: text.to_owned(), requirements })))
+    }
+}
+
+fn parse_requirement(text: &str) -> Result<(LabelKey, Test), ParseError> {
+    if text.is_empty() {
+        return Err(ParseError("a comma has nothing on one side".to_owned()));
+    }
+    if let Some(key) = text.strip_prefix('!') {
+        return Ok((key.trim_start().parse()?, Test::Absent));
+    }
+    let key_end = text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(text.len());
+    let key: LabelKey = text[..key_end].parse()?;
+    let rest = text[key_end..].trim_start();
+    let max_len = if key.as_str() == NODE_KEY { MAX_HOST_NAME } else { MAX_LABEL_PART };
+    let value = |text: &str| check_value(text.trim(), max_len).map(|()| text.trim().to_owned());
+    let number = |text: &str| {
+        text.trim()
+            .parse()
+            .map_err(|_| ParseError(format!("{} after < or > is not a whole number", quoted(text))))
+    };
+    let list = |text: &str| {
+        let inside = text.trim().strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+        let inside = inside.filter(|inside| !inside.trim().is_empty()).ok_or_else(|| {
+            ParseError("in and notin take one or more values in parentheses, as in zone in (a,b)".to_owned())
+        })?;
+        let mut values = inside.split(',').map(value).collect::<Result<Vec<_>, _>>()?;
+        values.sort();
+        values.dedup();
+        Ok::<_, ParseError>(values)
+    };
+
+    let test = if rest.is_empty() {
+        Test::Exists
+    } else if let Some(text) = rest.strip_prefix("!=") {
+        Test::NotIn(vec![value(text)?])
+    } else if let Some(text) = rest.strip_prefix("==").or_else(|| rest.strip_prefix('=')) {
+        Test::In(vec![value(text)?])
+    } else if let Some(text) = rest.strip_prefix('>') {
+        Test::Above(number(text)?)
+    } else if let Some(text) = rest.strip_prefix('<') {
+        Test::Below(number(text)?)
+    } else if let Some(text) = rest.strip_prefix("notin") {
+        Test::NotIn(list(text)?)
+    } else if let Some(text) = rest.strip_prefix("in") {
+        Test::In(list(text)?)
+    } else {
+        return Err(ParseError(format!(
+            "expected =, ==, !=, in, notin, <, > or a comma after {key}, but found {}",
+            quoted(rest)
+        )));
+    };
+    Ok((key, test))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selector(text: &str) -> Selector {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn every_operator_tests_what_it_says() {
+        let labels = Labels::from_pairs([("role", "web"), ("cpus", "8"), ("a.io/x", "")]).unwrap();
+        let matching = [
+            "*",
+            "role",
+            "!gpu",
+            "role=web",
+            "role == web",
+            "role!=db",
+            "gpu!=yes",
+            "role in (db, web)",
+            "role notin(db)",
+            "gpu notin (a)",
+            "cpus>4",
+            "cpus < 9",
+            "a.io/x=",
+            "a.io/x in (a,)",
+            "role=web , cpus>7",
+        ];
+        let missing = [
+            "gpu",
+            "!role",
+            "role=db",
+            "role=Web",
+            "role!=web",
+            "gpu in (a)",
+            "role notin (db,web)",
+            "cpus>8",
+            "role>1",
+            "gpu<1",
+            "gpu=",
+            "role=web,gpu",
+        ];
+        for text in matching {
+            assert!(selector(text).matches(&labels), "{text}");
+        }
+        for text in missing {
+            assert!(!selector(text).matches(&labels), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_selector_is_refused_and_never_means_all() {
+        let malformed = [
+            "",
+            " ",
+            ",",
+            "a,",
+            "a=b,,c",
+            "=b",
+            "a=b=c",
+            "a b",
+            "a in b",
+            "a in ()",
+            "a in (b",
+            "a in (b))",
+            "!a=b",
+            "!",
+            "a>b",
+            "a=b c",
+            "*,a",
+            "a=*",
+            "a=é",
+            "a/b/c",
+            "A.io/x",
+            "a inside (b)",
+            "a=\0",
+        ];
+        for text in malformed {
+            assert!(text.parse::<Selector>().is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_node_matches_its_own_name_in_any_case() {
+        let name = "web-1".parse().unwrap();
+        let none = Labels::default();
+        assert!(selector("node=WEB-1").matches_node(&name, &none));
+        assert!(!selector("node notin (web-1,web-2)").matches_node(&name, &none));
+        assert!(!selector("node=web-10").matches_node(&name, &none));
+    }
+
+    #[test]
+    fn spelling_and_order_do_not_make_selectors_differ() {
+        let (one, other) = (selector("b in (y,x), a=1"), selector("a in (1),b in (x,y)"));
+        assert_eq!(one, other);
+        assert_eq!(one.canonical(), other.canonical());
+        assert_eq!(selector(&one.canonical()), one);
+    }
+
+    #[test]
+    fn the_canonical_spelling_reads_back_with_an_empty_value_and_at_the_longest() {
+        let parts: Vec<_> = (0..MAX_SELECTOR_BYTES / 16).map(|n| format!("{n:07} in(a,b)")).collect();
+        for text in ["a=", "a!=", "a in (,)", &parts.join(",")] {
+            assert_eq!(selector(&selector(text).canonical()), selector(text));
+        }
+    }
+}
