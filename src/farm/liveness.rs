@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 
 use super::Farm;
-use super::shards::Standing;
+use super::shards::Ownership;
 use crate::model::{Guard, Lease, Record, Time, Txn};
 use crate::plan::liveness::{self, Silence};
 use crate::plan::{alerts, audit, drain, retention};
@@ -31,7 +31,7 @@ impl Farm {
         let mut heartbeats = HeartbeatReader::new(self.database.clone());
         loop {
             tokio::time::sleep(interval).await;
-            let Standing::Ours(lease) = self.holdings.liveness(self.feed.view().revision) else {
+            let Ownership::Ours(lease) = self.shards.liveness(self.feed.view().revision) else {
                 (listening, shortages) = Default::default();
                 continue;
             };
@@ -67,7 +67,7 @@ impl Farm {
         loop {
             tokio::time::sleep(DRAIN_INTERVAL).await;
             let fleet = self.feed.view();
-            if let Standing::Ours(lease) = self.holdings.liveness(fleet.revision) {
+            if let Ownership::Ours(lease) = self.shards.liveness(fleet.revision) {
                 self.commit_each(drain::plan(&fleet), lease).await;
             }
         }

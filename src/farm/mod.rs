@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::arrivals::Arrivals;
 use self::queue::Queue;
-use self::shards::Holdings;
+use self::shards::OwnedShards;
 use crate::feed::Feed;
 use crate::metrics::METRICS;
 use crate::model::{App, Selector, Span};
@@ -55,7 +55,7 @@ pub(crate) struct Farm {
     feed: Feed,
     committer: Committer,
     queue: Arc<Queue>,
-    holdings: Holdings,
+    shards: OwnedShards,
     arrivals: Arrivals,
 }
 
@@ -63,8 +63,8 @@ impl Farm {
     pub fn new(settings: Settings, database: Database, feed: Feed, committer: Committer) -> Arc<Self> {
         let queue = Arc::new(Queue::default());
         feed.observe(waker::Waker::new(queue.clone()));
-        let (holdings, arrivals) = Default::default();
-        Arc::new(Self { settings, database, feed, committer, queue, holdings, arrivals })
+        let (shards, arrivals) = Default::default();
+        Arc::new(Self { settings, database, feed, committer, queue, shards, arrivals })
     }
 
     /// Works until `stop`, then hands its shards over.
@@ -91,19 +91,19 @@ impl Farm {
                 farm.wake_where(|_| true);
             }
         });
-        self.hold_shards(&stop).await;
+        self.own_shards(&stop).await;
         tasks.shutdown().await;
     }
 
     /// Returns once this server is among the live farms.
     pub async fn joined(&self) {
-        self.holdings.joined().await;
+        self.shards.joined().await;
     }
 
     async fn measure(self: Arc<Self>) {
         loop {
             METRICS.farm_queue.set(self.queue.waiting() as i64);
-            METRICS.shards_held.set(self.holdings.count() as i64);
+            METRICS.shards_held.set(self.shards.count() as i64);
             tokio::time::sleep(MEASURE_EVERY).await;
         }
     }

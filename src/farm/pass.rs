@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::queue::Setbacks;
-use super::shards::Standing;
+use super::shards::Ownership;
 use super::{Farm, progress};
 use crate::metrics::METRICS;
 use crate::model::{Fleet, Guard, Lease, Phase, Reason, ReasonCode, Txn};
@@ -26,7 +26,7 @@ enum End {
     Settled(Option<Duration>),
     Refused,
     /// Its step only reports progress, and can wait this long.
-    HeldBack(Duration),
+    Deferred(Duration),
     /// Try again after a pause.
     Hindered,
 }
@@ -69,9 +69,9 @@ impl Farm {
                     };
                     Some(Duration::ZERO)
                 }
-                End::HeldBack(wait) => {
+                End::Deferred(wait) => {
                     setbacks = Setbacks {
-                        held_since: setbacks.held_since.or(Some(Instant::now())),
+                        deferred_since: setbacks.deferred_since.or(Some(Instant::now())),
                         errors: 0,
                         ..setbacks
                     };
@@ -90,16 +90,16 @@ impl Farm {
 
     async fn pass(&self, controller: &Controller, setbacks: Setbacks) -> Result<End, StoreError> {
         // Asked first, since most wake-ups on a cluster of several servers are another's.
-        if matches!(self.standing(controller, &self.feed.view()), Standing::NotOurs) {
+        if matches!(self.ownership(controller, &self.feed.view()), Ownership::NotOurs) {
             return Ok(End::Settled(None));
         }
         self.arrivals.room().await;
         let mut fleet = Fleet::clone(&self.feed.view());
         fleet.arriving = self.arrivals.loads();
-        let lease = match self.standing(controller, &fleet) {
-            Standing::Ours(lease) => lease,
-            Standing::NotOurs => return Ok(End::Settled(None)),
-            Standing::Unsure => return Ok(End::Hindered),
+        let lease = match self.ownership(controller, &fleet) {
+            Ownership::Ours(lease) => lease,
+            Ownership::NotOurs => return Ok(End::Settled(None)),
+            Ownership::Unsure => return Ok(End::Hindered),
         };
         let began = Instant::now();
         let end = self.step(controller, fleet, lease, setbacks).await;
@@ -107,9 +107,9 @@ impl Farm {
         end
     }
 
-    fn standing(&self, controller: &Controller, fleet: &Fleet) -> Standing {
-        let standing = |app| self.holdings.standing(app, &controller.labels(fleet), fleet.revision);
-        controller.app(fleet).map_or(Standing::NotOurs, standing)
+    fn ownership(&self, controller: &Controller, fleet: &Fleet) -> Ownership {
+        let ownership = |app| self.shards.ownership(app, &controller.labels(fleet), fleet.revision);
+        controller.app(fleet).map_or(Ownership::NotOurs, ownership)
     }
 
     async fn step(
@@ -130,16 +130,16 @@ impl Farm {
             node_timeout: self.settings.node_timeout,
         };
         let (Plan { mut txn, wake_at }, has_panicked) = contain(plan::plan, context, controller);
-        plan::alerts::follow(&fleet, &mut txn, context.now.at);
-        txn.add_events(plan::audit::events(&fleet, &txn, context.now.at));
+        plan::alerts::add_roll_alerts(&fleet, &mut txn, context.now.at);
+        txn.tell(plan::audit::events(&fleet, &txn, context.now.at));
         drop(fleet);
 
         let until_wake = || wake_at.map(|time| (time - self.database.clock().now().at).duration());
         if !txn.is_empty() {
-            let held_for = setbacks.held_since.map_or(Duration::ZERO, |since| since.elapsed());
-            let pause = progress::pause(self.queue.busy()).saturating_sub(held_for);
-            if !pause.is_zero() && progress::is_all_that(&txn) {
-                return Ok(End::HeldBack(until_wake().map_or(pause, |wait| wait.min(pause))));
+            let deferred_for = setbacks.deferred_since.map_or(Duration::ZERO, |since| since.elapsed());
+            let pause = progress::pause(self.queue.busy()).saturating_sub(deferred_for);
+            if !pause.is_zero() && progress::only_reports_progress(&txn) {
+                return Ok(End::Deferred(until_wake().map_or(pause, |wait| wait.min(pause))));
             }
             txn.guards.push(Guard::Lease(lease));
             let (writes, _expected) = (txn.writes.len(), self.arrivals.expect(&txn));

@@ -17,7 +17,7 @@ pub(super) fn pause(busy_controllers: usize) -> Duration {
 }
 
 /// Whether a step moves no pod, and leaves everything unsettled for the same cause as before.
-pub(super) fn is_all_that(txn: &Txn) -> bool {
+pub(super) fn only_reports_progress(txn: &Txn) -> bool {
     txn.writes.iter().all(is_progress)
 }
 
@@ -65,14 +65,16 @@ mod tests {
             txn
         };
         let mut counting = step(short, |rc| rc.status.counts = Counts::default());
-        assert!(is_all_that(&counting));
-        assert!(!is_all_that(&step(short, |rc| rc.status.reason = None)));
-        assert!(!is_all_that(&step(short, |rc| rc.status.reason = Some(Reason::new(ReasonCode::Brake, "")))));
+        assert!(only_reports_progress(&counting));
+        assert!(!only_reports_progress(&step(short, |rc| rc.status.reason = None)));
+        assert!(!only_reports_progress(
+            &step(short, |rc| rc.status.reason = Some(Reason::new(ReasonCode::Brake, "")))
+        ));
 
         let mut unseen = Rc::clone(short);
         unseen.status.observed_version -= 1;
-        assert!(!is_all_that(&step(&unseen, |rc| rc.status.observed_version += 1)));
+        assert!(!only_reports_progress(&step(&unseen, |rc| rc.status.observed_version += 1)));
         counting.delete(pod);
-        assert!(!is_all_that(&counting));
+        assert!(!only_reports_progress(&counting));
     }
 }

@@ -46,7 +46,7 @@ pub(super) struct Setbacks {
     pub refusals: u32,
     pub errors: u32,
     /// Since when a step that only reports progress has been held back.
-    pub held_since: Option<Instant>,
+    pub deferred_since: Option<Instant>,
 }
 
 impl Queue {

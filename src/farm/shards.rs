@@ -20,7 +20,7 @@ const PING: Duration = Duration::from_millis(200);
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Holdings {
+pub(super) struct OwnedShards {
     state: RwLock<State>,
     has_joined: watch::Sender<bool>,
 }
@@ -35,28 +35,28 @@ struct State {
     selectors: Vec<Selector>,
 }
 
-pub(super) enum Standing {
+pub(super) enum Ownership {
     Ours(Lease),
     NotOurs,
     /// It was ours at the last ping, but that was a while ago, or the view is not ready for it.
     Unsure,
 }
 
-impl Holdings {
+impl OwnedShards {
     pub async fn joined(&self) {
         self.has_joined.subscribe().wait_for(|joined| *joined).await.ok();
     }
 
     /// Whether this server plans a controller with these labels, given a view at `revision`.
-    pub fn standing(&self, app: &App, labels: &[&Labels], revision: Revision) -> Standing {
+    pub fn ownership(&self, app: &App, labels: &[&Labels], revision: Revision) -> Ownership {
         let state = self.state.read();
         let first_match =
             state.selectors.iter().position(|selector| labels.iter().all(|labels| selector.matches(labels)));
         match first_match {
             Some(index) if index + 1 == state.selectors.len() => {
-                state.standing(state.shards.get(&shard_of(app)), revision)
+                state.ownership(state.shards.get(&shard_of(app)), revision)
             }
-            Some(_) | None => Standing::NotOurs,
+            Some(_) | None => Ownership::NotOurs,
         }
     }
 
@@ -64,19 +64,19 @@ impl Holdings {
         self.state.read().shards.len()
     }
 
-    pub fn liveness(&self, revision: Revision) -> Standing {
+    pub fn liveness(&self, revision: Revision) -> Ownership {
         let state = self.state.read();
-        state.standing(state.liveness.as_ref(), revision)
+        state.ownership(state.liveness.as_ref(), revision)
     }
 }
 
 impl State {
-    fn standing(&self, taken: Option<&Taken>, revision: Revision) -> Standing {
+    fn ownership(&self, taken: Option<&Taken>, revision: Revision) -> Ownership {
         let is_confirmed = self.confirmed_at.is_some_and(|at| at.elapsed() < TRUSTED_FOR);
         match taken {
-            Some(taken) if is_confirmed && revision >= taken.head => Standing::Ours(taken.lease),
-            Some(_) => Standing::Unsure,
-            None => Standing::NotOurs,
+            Some(taken) if is_confirmed && revision >= taken.head => Ownership::Ours(taken.lease),
+            Some(_) => Ownership::Unsure,
+            None => Ownership::NotOurs,
         }
     }
 }
@@ -97,12 +97,12 @@ fn precedence(live: &[String], ours: &Selector) -> Vec<Selector> {
 }
 
 impl Farm {
-    pub(super) async fn hold_shards(&self, stop: &CancellationToken) {
+    pub(super) async fn own_shards(&self, stop: &CancellationToken) {
         while !stop.is_cancelled() {
             let joining = LeaseSession::join(&self.database, &self.settings.name, &self.settings.selector);
             if let Some(Ok(mut session)) = stop.run_until_cancelled(joining).await {
                 let fault = stop.run_until_cancelled(self.renew(&mut session)).await;
-                *self.holdings.state.write() = State::default();
+                *self.shards.state.write() = State::default();
                 match fault {
                     Some(error) => tracing::warn!(%error, "lost this server's shards"),
                     None => session.leave().await,
@@ -124,7 +124,7 @@ impl Farm {
             if std::mem::replace(&mut awake_since, self.database.clock().now().awake_since) != awake_since {
                 self.wake_where(|_| true);
             }
-            self.holdings.has_joined.send_replace(true);
+            self.shards.has_joined.send_replace(true);
             tokio::time::sleep(PING).await;
         }
     }
@@ -138,7 +138,7 @@ impl Farm {
         let share = fair_share(census.peers, census.rank);
         let selectors = precedence(&census.selectors, &self.settings.selector);
         let (surplus, held, selectors_changed) = {
-            let mut state = self.holdings.state.write();
+            let mut state = self.shards.state.write();
             state.confirmed_at = Some(asked);
             let surplus: Vec<i32> = state.shards.keys().skip(share).copied().collect();
             state.shards.retain(|shard, _| !surplus.contains(shard));
@@ -159,13 +159,13 @@ impl Farm {
                 // Only a head start: a pass checks for itself that the view is far enough.
                 tokio::time::timeout(PING, self.feed.reach(head)).await.ok();
                 let shards: Vec<i32> = taken.iter().map(|taken| taken.lease.shard).collect();
-                self.holdings.state.write().shards.extend(shards.iter().copied().zip(taken));
+                self.shards.state.write().shards.extend(shards.iter().copied().zip(taken));
                 self.wake_where(|app| shards.contains(&shard_of(app)));
             }
         }
         if census.liveness_is_free {
             let taken = session.take_liveness().await?;
-            self.holdings.state.write().liveness = taken;
+            self.shards.state.write().liveness = taken;
         }
         Ok(())
     }

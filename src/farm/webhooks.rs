@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use super::Farm;
-use super::shards::Standing;
+use super::shards::Ownership;
 use crate::metrics::METRICS;
 use crate::model::{
     Alert, App, AuditEvent, Guard, Kind, Lease, Name, Reason, ReasonCode, Time, Txn, Webhook, WebhookSpec,
@@ -49,7 +49,7 @@ impl Farm {
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
             let fleet = self.feed.view();
-            let Standing::Ours(lease) = self.holdings.liveness(fleet.revision) else {
+            let Ownership::Ours(lease) = self.shards.liveness(fleet.revision) else {
                 couriers.clear();
                 continue;
             };

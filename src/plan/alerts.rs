@@ -10,7 +10,7 @@ use super::{audit, brake};
 use crate::model::{Alert, AlertCode, App, Fleet, ParentKind, Phase, Roll, Span, Time, Txn, Write};
 
 /// Adds to a farm's step the alerts that it raises or clears.
-pub(crate) fn follow(fleet: &Fleet, txn: &mut Txn, now: Time) {
+pub(crate) fn add_roll_alerts(fleet: &Fleet, txn: &mut Txn, now: Time) {
     let Some(roll) = txn.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned() else { return };
     let code = code_for(&roll);
     let mut alerts = Txn::default();
@@ -25,8 +25,9 @@ pub(crate) fn follow(fleet: &Fleet, txn: &mut Txn, now: Time) {
             alerts.delete(alert);
         }
     }
-    let raised =
-        code.map(|code| Alert::new(code, Some(&roll.app), Some(roll.id), audit::standing(fleet, &roll), now));
+    let raised = code.map(|code| {
+        Alert::new(code, Some(&roll.app), Some(roll.id), audit::describe_roll(fleet, &roll), now)
+    });
     if let Some(alert) = raised.filter(|alert| !fleet.alerts.contains_key(&alert.name)) {
         alerts.put(None, alert);
     }

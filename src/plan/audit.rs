@@ -26,7 +26,7 @@ pub(crate) fn changes_of_state(fleet: &Fleet, writes: &[Write], now: Time) -> Ve
 
 fn change_of_state(fleet: &Fleet, write: &Write) -> Option<(String, String)> {
     if let Some(roll) = write.roll_in_new_phase() {
-        return Some((roll.status.phase.to_string(), standing(fleet, roll)));
+        return Some((roll.status.phase.to_string(), describe_roll(fleet, roll)));
     }
     match (&write.before, &write.after) {
         (Some(Record::Node(before)), Record::Node(node)) if before.status.state != node.status.state => {
@@ -46,7 +46,7 @@ fn change_of_state(fleet: &Fleet, write: &Write) -> Option<(String, String)> {
 }
 
 /// Which roll this is, and where it stands, in a sentence or two.
-pub(super) fn standing(fleet: &Fleet, roll: &Roll) -> String {
+pub(super) fn describe_roll(fleet: &Fleet, roll: &Roll) -> String {
     let status = &roll.status;
     let title = match &roll.owner {
         Some(parent) => {

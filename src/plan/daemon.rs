@@ -5,29 +5,29 @@
 
 use std::sync::Arc;
 
-use super::crew::{Condition, Crew, Group};
-use super::placement::{Obstacle, obstacle};
+use super::fit::{Ask, Obstacle};
+use super::pod_set::{Condition, PodSet, RcIndex};
 use super::{Context, Plan, explain, repair, replicas};
 use crate::model::{Node, Rc, Reason, ReasonCode, Span};
 
-const ONLY: Group = 0;
+const ONLY: RcIndex = 0;
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
     let (fleet, mut rc) = (context.fleet, Rc::clone(before));
-    let mut crew = Crew::gather(context, vec![before], 0, Span::ZERO);
-    let matching: Vec<&Node> = fleet.nodes_matching(&rc.spec.node_selector).map(Arc::as_ref).collect();
+    let mut pods = PodSet::gather(context, vec![before], 0, Span::ZERO);
+    let matching: Vec<&Node> = pods.needs(ONLY).matching_nodes().collect();
     // A release that was cancelled halfway leaves two RCs. Only one of them takes new nodes.
     let set = rc.owner.as_ref().and_then(|parent| fleet.daemon_sets.get(&parent.name));
     let is_main = set.is_none_or(|set| set.status.rc == rc.id);
     if !rc.spec.disabled {
-        remove_unmatched(&mut crew, !matching.is_empty());
+        remove_unmatched(&mut pods, !matching.is_empty());
         if is_main {
-            repair::fill(&mut crew, ONLY, u32::MAX);
+            repair::fill(&mut pods, ONLY, u32::MAX);
         }
-        rc.memo = repair::mend(&mut crew, ONLY);
+        rc.memo = repair::mend(&mut pods, ONLY);
     }
     let is_wanted =
-        |node: &Node| match crew.slot(&node.name).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc())
+        |node: &Node| match pods.slot(&node.name).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc())
         {
             Some(holder) if holder == rc.id => true,
             Some(holder) => is_main && !set.is_some_and(|set| set.history.rcs.contains(&holder)),
@@ -35,36 +35,37 @@ pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
         };
     let wanted: Vec<&Node> = matching.iter().copied().filter(|node| is_wanted(node)).collect();
     rc.set_replicas(wanted.len() as u32, context.now.at);
-    rc.status.reason = blocker(&crew, &rc, &wanted, matching.is_empty());
-    replicas::observe(&mut rc, &crew, ONLY);
-    Plan { wake_at: crew.wake_at, txn: crew.into_txn(vec![Some(rc)]) }
+    rc.status.reason = blocker(&pods, &rc, &wanted, matching.is_empty());
+    replicas::observe(&mut rc, &pods, ONLY);
+    Plan { wake_at: pods.wake_at, txn: pods.into_txn(vec![Some(rc)]) }
 }
 
 /// A label that is taken off for a moment, or off every node by mistake, must stop nothing.
-fn remove_unmatched(crew: &mut Crew<'_>, any_node_matches: bool) {
-    let Context { now, node_timeout, .. } = crew.context;
-    for index in crew.living().map(|(index, _)| index).collect::<Vec<_>>() {
-        let member = crew.member(index);
-        let was = member.pod.memo.unmatched_since;
-        let since = (any_node_matches && !crew.fits(member.node, ONLY)).then(|| was.unwrap_or(now.at));
-        if !crew.has_budget() {
+fn remove_unmatched(pods: &mut PodSet<'_>, any_node_matches: bool) {
+    let Context { now, node_timeout, .. } = pods.context;
+    for index in pods.all().map(|(index, _)| index).collect::<Vec<_>>() {
+        let placed = pods.get(index);
+        let was = placed.pod.memo.unmatched_since;
+        let since = (any_node_matches && !pods.needs(ONLY).fits(placed.node, Ask::Keep))
+            .then(|| was.unwrap_or(now.at));
+        if !pods.has_budget() {
             break;
-        } else if since.is_some_and(|since| crew.has_come(since.max(now.awake_since) + node_timeout)) {
-            crew.stop(index);
+        } else if since.is_some_and(|since| pods.is_due(since.max(now.awake_since) + node_timeout)) {
+            pods.stop(index);
         } else if since != was {
-            crew.edit(index, |pod| pod.memo.unmatched_since = since);
+            pods.edit(index, |pod| pod.memo.unmatched_since = since);
         }
     }
 }
 
-fn blocker(crew: &Crew<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) -> Option<Reason> {
-    let members = || crew.living().map(|(_, member)| member);
+fn blocker(pods: &PodSet<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) -> Option<Reason> {
+    let members = || pods.all().map(|(_, placed)| placed);
     let down = explain::worst(
-        members().filter(|member| member.condition == Condition::Down && member.node.is_ready()),
+        members().filter(|placed| placed.condition == Condition::Down && placed.node.is_ready()),
     );
-    let mut unmatched = members().filter(|member| !crew.fits(member.node, ONLY)).peekable();
+    let mut unmatched = members().filter(|placed| !pods.needs(ONLY).fits(placed.node, Ask::Keep)).peekable();
     let is_missing =
-        |node: &Node| !matches!(obstacle(crew, ONLY, node), Some(Obstacle::Own | Obstacle::Lost));
+        |node: &Node| !matches!(pods.obstacle_to_adding(node, ONLY), Some(Obstacle::Own | Obstacle::Lost));
     let missing = wanted.iter().filter(|node| is_missing(node)).count();
 
     if rc.spec.disabled && (missing > 0 || unmatched.peek().is_some()) {
@@ -73,7 +74,7 @@ fn blocker(crew: &Crew<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) ->
             "It is disabled, so it adds and removes no pods. Enable it to let it act.",
         ));
     }
-    if !crew.has_budget() {
+    if !pods.has_budget() {
         return Some(explain::more_to_move());
     }
     if nothing_matches {
@@ -87,18 +88,18 @@ fn blocker(crew: &Crew<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) ->
         let message = format!(
             "{missing} of {} matching nodes have no pod: {}. Narrow one of the selectors.",
             wanted.len(),
-            explain::census(crew, ONLY)
+            explain::census(pods, ONLY)
         );
         return Some(Reason::new(ReasonCode::NoNodes, message));
     }
-    if let Some((member, others)) = down {
-        return Some(explain::waiting_on(member, others));
+    if let Some((placed, others)) = down {
+        return Some(explain::waiting_on(placed, others));
     }
-    if let Some(member) = unmatched.next() {
-        let (node, more) = (&member.node.name, explain::and_more(unmatched.count()));
+    if let Some(placed) = unmatched.next() {
+        let (node, more) = (&placed.node.name, explain::and_more(unmatched.count()));
         let message = format!(
             "The pod on {node}{more} stops once its node has not matched for {}.",
-            crew.context.node_timeout
+            pods.context.node_timeout
         );
         return Some(Reason::new(ReasonCode::PodStopping, message));
     }
@@ -111,5 +112,5 @@ fn blocker(crew: &Crew<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) ->
         );
         Reason::new(ReasonCode::NodeLost, message)
     });
-    explain::exits(crew.stopping.keys().copied()).or(skipped)
+    explain::exits(pods.stopping.keys().copied()).or(skipped)
 }

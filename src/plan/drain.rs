@@ -1,6 +1,6 @@
 //! Saying what holds up a node's drain. The moves themselves are its pods' controllers'.
 
-use super::placement;
+use super::fit::Needs;
 use crate::model::{Fleet, Node, OwnerKind, Pod, Rc, Reason, ReasonCode, Txn};
 
 /// The reason that a ready node should have.
@@ -30,7 +30,7 @@ fn blocker(fleet: &Fleet, pod: &Pod, rc: &Rc) -> String {
     if let Some((new, trouble)) = replacement.and_then(|new| Some((new, new.status.reason.as_ref()?))) {
         return format!(". Waiting on {}: {}.", new.node, trouble.message);
     }
-    let has_spare = || fleet.nodes.values().any(|node| placement::is_spare(fleet, node, &rc.spec));
+    let has_spare = || Needs::of_rc(fleet, rc).spare_nodes().next().is_some();
     if roll.is_some() && replacement.is_none() && !has_spare() {
         return ", and there is no spare node for one. Add or open a node.".to_owned();
     }

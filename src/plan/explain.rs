@@ -5,24 +5,26 @@
 
 use std::collections::BTreeMap;
 
-use super::crew::{Condition, Crew, Group, Member};
-use super::placement::{Obstacle, obstacle};
+use super::fit::Obstacle;
+use super::pod_set::{Condition, PlacedPod, PodSet, RcIndex};
 use crate::model::{NodeName, Reason, ReasonCode};
 
 /// More clauses than this, one for each RC in the way, would no longer be a sentence.
 const MOST_CLAUSES: usize = 8;
 
 /// Why no node is free, such as "40 do not match, 1 is cordoned".
-pub(super) fn census(crew: &Crew<'_>, group: Group) -> String {
+pub(super) fn census(pods: &PodSet<'_>, rc_index: RcIndex) -> String {
     let mut counts: BTreeMap<Option<Obstacle>, usize> = BTreeMap::new();
-    for node in crew.context.fleet.nodes.values() {
-        let has_failed = crew.rcs[group].memo.failed_on.contains(&node.name);
+    for node in pods.context.fleet.nodes.values() {
+        let has_failed = pods.rcs[rc_index].memo.failed_on.contains(&node.name);
         *counts
-            .entry(obstacle(crew, group, node).or(has_failed.then_some(Obstacle::FailedThere)))
+            .entry(pods.obstacle_to_adding(node, rc_index).or(has_failed.then_some(Obstacle::FailedThere)))
             .or_default() += 1;
     }
-    let clauses =
-        counts.into_iter().take(MOST_CLAUSES).map(|(obstacle, count)| clause(crew, group, obstacle, count));
+    let clauses = counts
+        .into_iter()
+        .take(MOST_CLAUSES)
+        .map(|(obstacle, count)| clause(pods, rc_index, obstacle, count));
     match clauses.collect::<Vec<_>>() {
         clauses if clauses.is_empty() => "there are no nodes".to_owned(),
         clauses => clauses.join(", "),
@@ -30,8 +32,13 @@ pub(super) fn census(crew: &Crew<'_>, group: Group) -> String {
 }
 
 /// What keeps `count` nodes out. With no obstacle, they are free.
-pub(super) fn clause(crew: &Crew<'_>, group: Group, obstacle: Option<Obstacle>, count: usize) -> String {
-    let (app, selector) = (crew.app, &crew.rcs[group].spec.node_selector);
+pub(super) fn clause(
+    pods: &PodSet<'_>,
+    rc_index: RcIndex,
+    obstacle: Option<Obstacle>,
+    count: usize,
+) -> String {
+    let (app, selector) = (pods.app, &pods.rcs[rc_index].spec.node_selector);
     let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
     match obstacle {
         Some(Obstacle::Unmatched) => format!("{count} {} not match {selector}", verb("does", "do")),
@@ -39,7 +46,7 @@ pub(super) fn clause(crew: &Crew<'_>, group: Group, obstacle: Option<Obstacle>, 
         Some(Obstacle::Lost) => format!("{count} {} lost", verb("is", "are")),
         Some(Obstacle::Draining) => format!("{count} {} draining", verb("is", "are")),
         Some(Obstacle::Cordoned) => format!("{count} {} cordoned", verb("is", "are")),
-        Some(Obstacle::HeldBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
+        Some(Obstacle::TakenBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
         Some(Obstacle::Unreadable) => format!("{count} cannot be read"),
         Some(Obstacle::FailedThere) => format!("{count} {} seen it fail", verb("has", "have")),
         None => format!("{count} {} free", verb("is", "are")),
@@ -52,35 +59,35 @@ pub(super) fn more_to_move() -> Reason {
 
 /// The pod most in need of attention, and how many others there are.
 pub(super) fn worst<'m, 'a>(
-    members: impl Iterator<Item = &'m Member<'a>>,
-) -> Option<(&'m Member<'a>, usize)> {
+    members: impl Iterator<Item = &'m PlacedPod<'a>>,
+) -> Option<(&'m PlacedPod<'a>, usize)> {
     let members: Vec<_> = members.collect();
-    let urgency = |member: &Member<'_>| match code(member) {
+    let urgency = |placed: &PlacedPod<'_>| match code(placed) {
         ReasonCode::PodFailed => 0,
         ReasonCode::NodeLost => 1,
         ReasonCode::PodUnhealthy => 2,
-        _ if member.condition == Condition::Down => 3,
+        _ if placed.condition == Condition::Down => 3,
         _ => 4,
     };
-    members.iter().min_by_key(|member| urgency(member)).map(|&member| (member, members.len() - 1))
+    members.iter().min_by_key(|placed| urgency(placed)).map(|&placed| (placed, members.len() - 1))
 }
 
-fn code(member: &Member<'_>) -> ReasonCode {
-    match &member.pod.status.reason {
-        _ if !member.node.is_ready() => ReasonCode::NodeLost,
+fn code(placed: &PlacedPod<'_>) -> ReasonCode {
+    match &placed.pod.status.reason {
+        _ if !placed.node.is_ready() => ReasonCode::NodeLost,
         Some(reason) => reason.code,
         None => ReasonCode::PodStarting,
     }
 }
 
 /// What keeps a pod from being available, as a clause.
-pub(super) fn trouble(member: &Member<'_>) -> String {
-    match &member.pod.status.reason {
-        _ if !member.node.is_ready() => {
-            format!("the node has been lost since {}", member.node.status.since.brief())
+pub(super) fn trouble(placed: &PlacedPod<'_>) -> String {
+    match &placed.pod.status.reason {
+        _ if !placed.node.is_ready() => {
+            format!("the node has been lost since {}", placed.node.status.since.brief())
         }
         Some(reason) => reason.message.clone(),
-        None if member.pod.memo.unconfirmed => {
+        None if placed.pod.memo.unconfirmed => {
             "it is healthy, but has not yet been reported so after min_healthy_time".to_owned()
         }
         None => "it is healthy, but not yet for min_healthy_time".to_owned(),
@@ -88,10 +95,10 @@ pub(super) fn trouble(member: &Member<'_>) -> String {
 }
 
 /// "Waiting on web-7 and 2 more: the check answered 500", for the caller to end.
-pub(super) fn waiting_on(member: &Member<'_>, others: usize) -> Reason {
+pub(super) fn waiting_on(placed: &PlacedPod<'_>, others: usize) -> Reason {
     Reason::new(
-        code(member),
-        format!("Waiting on {}{}: {}.", member.node.name, and_more(others), trouble(member)),
+        code(placed),
+        format!("Waiting on {}{}: {}.", placed.node.name, and_more(others), trouble(placed)),
     )
 }
 

@@ -8,13 +8,14 @@
 pub(crate) mod alerts;
 pub(crate) mod audit;
 mod brake;
-mod crew;
 mod daemon;
 pub(crate) mod diff;
 pub(crate) mod drain;
 mod explain;
+mod fit;
 pub(crate) mod liveness;
 mod placement;
+mod pod_set;
 mod refusal;
 pub(crate) mod release;
 mod repair;
@@ -26,6 +27,7 @@ pub(crate) mod roll;
 mod simulator;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod warnings;
 
 use crate::model::{
     App, Fleet, Labels, Now, Parent, Rc, RcId, Reason, ReasonCode, Roll, RollId, Span, Time, Txn,
@@ -122,7 +124,7 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
             _ => Plan::default(),
         },
     };
-    release::follow(fleet, &mut plan.txn, controller.parent(fleet));
+    release::update_owner_status(fleet, &mut plan.txn, controller.parent(fleet));
     roll::timeline::extend(&mut plan.txn, context.now.at);
     plan
 }
@@ -130,8 +132,8 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
 /// Moves nothing, and says why.
 pub(crate) fn halt(fleet: &Fleet, controller: &Controller, reason: Reason) -> Plan {
     let mut txn = give_reason(fleet, controller, reason);
-    release::follow(fleet, &mut txn, controller.parent(fleet));
-    fleet.drop_writes_to_damaged_rows(&mut txn);
+    release::update_owner_status(fleet, &mut txn, controller.parent(fleet));
+    fleet.spare_damaged(&mut txn);
     Plan { txn, wake_at: None }
 }
 

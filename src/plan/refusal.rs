@@ -5,7 +5,7 @@ use crate::model::{FieldError, Parent, Rc, RcId, RollId};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Refusal {
     Invalid(FieldError),
-    Held {
+    Claimed {
         rc: RcId,
         roll: RollId,
     },
@@ -26,7 +26,7 @@ impl Refusal {
     pub fn unless_free(rc: &Rc) -> Result<(), Self> {
         match (&rc.owner, rc.status.roll) {
             (Some(parent), _) => Err(Self::Owned(parent.clone())),
-            (None, Some(roll)) => Err(Self::Held { rc: rc.id, roll }),
+            (None, Some(roll)) => Err(Self::Claimed { rc: rc.id, roll }),
             (None, None) => Ok(()),
         }
     }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::crew::{Condition, Crew, Group, Leaving, Member};
+use super::pod_set::{Condition, Leaving, PlacedPod, PodSet, RcIndex};
 use super::{Context, Plan, brake, explain, repair};
 use crate::model::{Fleet, Guard, Pod, Rc, RcId, Reason, ReasonCode, Span, Time, Txn};
 
-const ONLY: Group = 0;
+const ONLY: RcIndex = 0;
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
     let mut rc = Rc::clone(before);
@@ -19,20 +19,21 @@ pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
     let they_have =
         (siblings.iter().flat_map(|id| context.fleet.pods_of(*id)).filter(|pod| pod.healthy).count() as u32)
             .min(they_want);
-    let mut crew = Crew::gather(context, vec![before], rc.spec.replicas + they_want - they_have, Span::ZERO);
+    let mut pods =
+        PodSet::gather(context, vec![before], rc.spec.replicas + they_want - they_have, Span::ZERO);
     if !rc.spec.disabled {
-        repair::retire_replaced(&mut crew);
-        repair::resize(&mut crew, ONLY, rc.spec.replicas);
-        rc.memo = repair::mend(&mut crew, ONLY);
+        repair::retire_replaced(&mut pods);
+        repair::resize(&mut pods, ONLY, rc.spec.replicas);
+        rc.memo = repair::mend(&mut pods, ONLY);
     }
-    rc.status.reason = blocker(&crew, &rc);
-    observe(&mut rc, &crew, ONLY);
-    let of_siblings = (they_have > 0 && crew.moves() > 0).then(|| Guard::Healthy {
-        app: crew.app.clone(),
+    rc.status.reason = blocker(&pods, &rc);
+    observe(&mut rc, &pods, ONLY);
+    let of_siblings = (they_have > 0 && pods.moves() > 0).then(|| Guard::Healthy {
+        app: pods.app.clone(),
         owners: siblings,
         at_least: they_have,
     });
-    let mut plan = Plan { wake_at: crew.wake_at, txn: crew.into_txn(vec![Some(rc)]) };
+    let mut plan = Plan { wake_at: pods.wake_at, txn: pods.into_txn(vec![Some(rc)]) };
     plan.txn.guards.extend(of_siblings);
     plan
 }
@@ -48,76 +49,76 @@ pub(crate) fn remove(txn: &mut Txn, fleet: &Fleet, rc: &Arc<Rc>, now: Time) {
 }
 
 /// Brings an RC's status up to date with its pods.
-pub(super) fn observe(rc: &mut Rc, crew: &Crew<'_>, group: Group) {
-    rc.status.counts = crew.counts(group, rc.spec.replicas);
-    rc.status.farm = Some(crew.context.farm.to_owned());
+pub(super) fn observe(rc: &mut Rc, pods: &PodSet<'_>, rc_index: RcIndex) {
+    rc.status.counts = pods.counts(rc_index, rc.spec.replicas);
+    rc.status.farm = Some(pods.context.farm.to_owned());
     rc.status.observe(rc.meta.version);
 }
 
-fn blocker(crew: &Crew<'_>, rc: &Rc) -> Option<Reason> {
-    let (wanted, fleet) = (rc.spec.replicas, crew.context.fleet);
-    let members = || crew.living().map(|(_, member)| member);
-    let down = explain::worst(members().filter(|member| member.condition == Condition::Down));
+fn blocker(pods: &PodSet<'_>, rc: &Rc) -> Option<Reason> {
+    let (wanted, fleet) = (rc.spec.replicas, pods.context.fleet);
+    let members = || pods.all().map(|(_, placed)| placed);
+    let down = explain::worst(members().filter(|placed| placed.condition == Condition::Down));
     let stuck =
-        explain::worst(crew.counted().map(|(_, member)| member).filter(|member| member.leaving.is_some()));
+        explain::worst(pods.counted().map(|(_, placed)| placed).filter(|placed| placed.leaving.is_some()));
     let current = members().count();
 
-    let has_its_count = current == wanted as usize && crew.size(ONLY) == wanted;
+    let has_its_count = current == wanted as usize && pods.size(ONLY) == wanted;
     if rc.spec.disabled && (!has_its_count || down.is_some() || stuck.is_some()) {
         let message = format!(
             "It is disabled with {} healthy of {current} placed and {wanted} wanted. Enable it to let it act.",
-            crew.up
+            pods.available
         );
         return Some(Reason::new(ReasonCode::Disabled, message));
     }
-    if !crew.has_budget() {
+    if !pods.has_budget() {
         return Some(explain::more_to_move());
     }
     if brake::is_on(fleet)
-        && members().any(|member| !member.node.is_ready() || member.pod.memo.failed_since.is_some())
+        && members().any(|placed| !placed.node.is_ready() || placed.pod.memo.failed_since.is_some())
     {
         return Some(brake::reason(fleet));
     }
-    if crew.size(ONLY) < wanted {
+    if pods.size(ONLY) < wanted {
         let message = format!(
             "{} of {wanted} pods {} no node: {}. Add or open a node, or lower replicas.",
-            wanted - crew.size(ONLY),
-            if wanted - crew.size(ONLY) == 1 { "has" } else { "have" },
-            explain::census(crew, ONLY)
+            wanted - pods.size(ONLY),
+            if wanted - pods.size(ONLY) == 1 { "has" } else { "have" },
+            explain::census(pods, ONLY)
         );
         return Some(Reason::new(ReasonCode::NoNodes, message));
     }
-    if let Some((member, others)) = stuck {
-        return Some(cannot_move(crew, member, others));
+    if let Some((placed, others)) = stuck {
+        return Some(cannot_move(pods, placed, others));
     }
-    if let Some((member, others)) = down {
-        let next = match crew.moves_at(rc, member.node, &member.pod) {
+    if let Some((placed, others)) = down {
+        let next = match pods.moves_at(rc, placed.node, &placed.pod) {
             Some(time) => format!("It moves to another node at {}.", time.brief()),
-            None if !member.node.is_ready() => {
+            None if !placed.node.is_ready() => {
                 "It is pinned there; drain or delete the node to move it.".to_owned()
             }
-            None => return Some(explain::waiting_on(member, others)),
+            None => return Some(explain::waiting_on(placed, others)),
         };
-        return Some(explain::then(explain::waiting_on(member, others), &next));
+        return Some(explain::then(explain::waiting_on(placed, others), &next));
     }
     if current > wanted as usize {
         let message = "Its surplus pods stay while those of its deployment's other versions are down. Mend those, or start a release.";
         return Some(Reason::new(ReasonCode::Floor, message));
     }
-    explain::exits(crew.stopping.keys().copied())
+    explain::exits(pods.stopping.keys().copied())
 }
 
-fn cannot_move(crew: &Crew<'_>, member: &Member<'_>, others: usize) -> Reason {
-    let why = match member.leaving {
+fn cannot_move(pods: &PodSet<'_>, placed: &PlacedPod<'_>, others: usize) -> Reason {
+    let why = match placed.leaving {
         Some(Leaving::Draining) => "the node is draining".to_owned(),
         Some(Leaving::Unmatched) => "the node no longer matches".to_owned(),
-        Some(Leaving::Lost | Leaving::Failed) | None => explain::trouble(member),
+        Some(Leaving::Lost | Leaving::Failed) | None => explain::trouble(placed),
     };
     let message = format!(
         "The pod on {} ({why}){} cannot move, as no node is free: {}. Add or open a node.",
-        member.node.name,
+        placed.node.name,
         explain::and_more(others),
-        explain::census(crew, member.group)
+        explain::census(pods, placed.rc_index)
     );
     Reason::new(ReasonCode::NoSpareNode, message)
 }

@@ -146,7 +146,7 @@ impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Invalid(error) => error.into(),
-            Refusal::Held { rc, roll } => Self::new(
+            Refusal::Claimed { rc, roll } => Self::new(
                 Code::HeldByRoll,
                 format!("Roll {roll} holds RC {rc}. Wait for it to finish, or cancel it."),
             ),

@@ -15,7 +15,7 @@ use crate::api::framework::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
 use crate::api::framework::{no_farm, verbs};
 use crate::model::document::Document;
 use crate::model::{FieldError, Fleet, Now, Overlap, Owner, Rc, RcId, RcSpec, Role, Selector, Txn};
-use crate::plan::{Controller, Refusal, replicas, retention};
+use crate::plan::{Controller, Refusal, replicas, retention, warnings};
 
 impl Resource for Rc {
     const NOUN: (&str, &str) = ("an RC", "RCs");
@@ -84,7 +84,7 @@ impl Patchable for Rc {
         {
             Refusal::unless_free(before)?;
         }
-        let warning = shortage(fleet, &spec.node_selector, spec.replicas);
+        let warning = warnings::of_rc(fleet, &spec, spec.replicas);
         let rc = Self { spec: RcSpec { manifest: was.manifest.clone(), ..spec }, ..Self::clone(before) };
         Ok(Decision::revise(before, rc, |rc| rc.meta.touch(now.at)).warn(warning))
     }
@@ -119,18 +119,11 @@ pub(super) fn read_spec(mut body: Document) -> Result<RcSpec, FieldError> {
     body.read::<RcSpec>()?.checked()
 }
 
-/// A warning, if fewer nodes match than there are pods to place.
-pub(super) fn shortage(fleet: &Fleet, selector: &Selector, replicas: u32) -> Option<String> {
-    let matching = fleet.nodes.values().filter(|node| node.matches(selector)).take(replicas as usize).count();
-    (matching < replicas as usize)
-        .then(|| format!("{replicas} pod(s) are wanted, but {matching} node(s) match {selector}, and a node runs one pod of an app"))
-}
-
 async fn create(call: Call) -> Result<Response, ApiError> {
     let (spec, id) = (read_spec(call.wish()?)?, RcId::from(Uuid::new_v4()));
     write::write(&call, |fleet, now| {
         let rc = Rc::new(id, spec.clone(), now.at);
-        let warning = shortage(fleet, &spec.node_selector, spec.replicas);
+        let warning = warnings::of_rc(fleet, &spec, spec.replicas);
         Ok(Decision::insert(rc).warn(spec.manifest.warnings()).warn(warning))
     })
     .await

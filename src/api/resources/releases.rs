@@ -21,7 +21,7 @@ use crate::model::{
     Release, Releasing, Role, RollbackRequest, Selector, Txn,
 };
 use crate::plan::Controller;
-use crate::plan::release::{self, Order};
+use crate::plan::release::{self, ApplyRequest};
 
 /// What tells a deployment's routes from a daemon set's.
 pub(super) trait Releasable: Releasing {
@@ -105,14 +105,14 @@ fn checked_spec<M: Releasable>(mut body: Document, present: Option<&Arc<M>>) -> 
     Ok(M::with_release_fields(&spec, rc.manifest, rc.node_selector))
 }
 
-fn order<'a, M: Releasing>(
+fn apply_request<'a, M: Releasing>(
     caller: &'a Caller,
     name: &'a Name,
     spec: M::Spec,
     cause: Cause,
     now: Now,
-) -> Order<'a, M> {
-    Order {
+) -> ApplyRequest<'a, M> {
+    ApplyRequest {
         name,
         spec,
         cause,
@@ -131,8 +131,8 @@ fn decide<M: Releasable>(
     now: Now,
 ) -> Result<Decision, ApiError> {
     caller.check_owns(&M::wish(&spec).rc.manifest.id)?;
-    let warnings = release::warnings::<M>(fleet, name, &spec);
-    let txn = release::apply(fleet, order::<M>(caller, name, spec, cause, now))?;
+    let warnings = crate::plan::warnings::of_wish::<M>(fleet, name, &spec);
+    let txn = release::apply(fleet, apply_request::<M>(caller, name, spec, cause, now))?;
     let decision = match fleet.get::<M>(name) {
         Some(present) => Decision::change(present, txn),
         None => Decision::create(txn),
@@ -251,7 +251,7 @@ async fn plan<M: Releasable>(call: Call) -> Result<Response, ApiError> {
         let _turn = turn;
         release::preview(
             &fleet,
-            order::<M>(&caller, &name, spec, Cause::Apply, now),
+            apply_request::<M>(&caller, &name, spec, Cause::Apply, now),
             node_timeout,
             hides_secrets,
         )

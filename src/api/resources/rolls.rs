@@ -241,7 +241,6 @@ fn warnings(fleet: &Fleet, start: &Txn) -> Vec<String> {
     let [Record::Rc(old), Record::Rc(new), Record::Roll(roll)] = written[..] else { return Vec::new() };
     let goes_down = roll.status.floor == 0 && roll.memo.start.healthy > 0;
     let advice = [
-        rcs::shortage(fleet, &new.spec.node_selector, roll.replicas),
         goes_down.then(|| {
             "the floor is 0, so the app may be down during the roll: set max_surge and minimum_replicas"
                 .to_owned()
@@ -249,7 +248,10 @@ fn warnings(fleet: &Fleet, start: &Txn) -> Vec<String> {
         (old.status.manifest_sha == new.status.manifest_sha)
             .then(|| "both RCs have the same manifest, so the roll only restarts its pods".to_owned()),
     ];
-    advice.into_iter().flatten().collect()
+    plan::warnings::of_rc(fleet, &new.spec, roll.replicas)
+        .into_iter()
+        .chain(advice.into_iter().flatten())
+        .collect()
 }
 
 async fn timeline(call: Call) -> Result<Response, ApiError> {

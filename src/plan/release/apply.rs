@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::follow::reflect;
+use super::status::with_status_after;
 use crate::model::{
     Cause, Counts, FieldError, Fleet, History, Meta, Name, Now, Parent, ParentKind, Phase, Rc, RcId, RcSpec,
     Release, ReleaseStatus, Releasing, Roll, RollAction, RollId, Time, Txn, Version, Wish,
@@ -13,7 +13,7 @@ use crate::plan::{Refusal, replicas, retention, roll};
 const RELEASES_KEPT: usize = 20;
 
 /// A caller's wish for one deployment or daemon set.
-pub(crate) struct Order<'a, M: Releasing> {
+pub(crate) struct ApplyRequest<'a, M: Releasing> {
     pub name: &'a Name,
     pub spec: M::Spec,
     /// Anything but `Apply` starts a release even if the wish is unchanged.
@@ -25,22 +25,23 @@ pub(crate) struct Order<'a, M: Releasing> {
 }
 
 /// The transaction, with the object as its last write. If nothing changes, it writes nothing.
-pub(crate) fn apply<M: Releasing>(fleet: &Fleet, order: Order<'_, M>) -> Result<Txn, Refusal> {
-    let (before, wish, mut txn) = (fleet.get::<M>(order.name), M::wish(&order.spec), Txn::default());
-    if let Some(before) = before.filter(|before| *before.spec() == order.spec && order.cause == Cause::Apply)
+pub(crate) fn apply<M: Releasing>(fleet: &Fleet, request: ApplyRequest<'_, M>) -> Result<Txn, Refusal> {
+    let (before, wish, mut txn) = (fleet.get::<M>(request.name), M::wish(&request.spec), Txn::default());
+    if let Some(before) =
+        before.filter(|before| *before.spec() == request.spec && request.cause == Cause::Apply)
     {
         txn.rely_on(before);
         return Ok(txn);
     }
-    let (parent, was) = (M::parent(order.name), before.map(|before| M::wish(before.spec())));
+    let (parent, was) = (M::parent(request.name), before.map(|before| M::wish(before.spec())));
     let is_release =
-        order.cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
+        request.cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
     check(fleet, &parent, was.as_ref(), &wish, is_release)?;
 
     let mut history = before.map(|before| before.history().clone()).unwrap_or_default();
-    let mut meta = before.map_or(Meta::new(order.now.at), |before| *before.meta());
-    meta.touch(order.now.at);
-    let mut change = Change { fleet, wish: &wish, now: order.now, txn: &mut txn };
+    let mut meta = before.map_or(Meta::new(request.now.at), |before| *before.meta());
+    meta.touch(request.now.at);
+    let mut change = Change { fleet, wish: &wish, now: request.now, txn: &mut txn };
     let status = match before {
         Some(before) if !is_release => {
             change.in_place(
@@ -51,11 +52,15 @@ pub(crate) fn apply<M: Releasing>(fleet: &Fleet, order: Order<'_, M>) -> Result<
             before.status().clone()
         }
         _ => {
-            let release = change.release(parent, &mut history, order.cause, order.actor, order.ids)?;
+            let release = change.release(parent, &mut history, request.cause, request.actor, request.ids)?;
             before.map_or_else(|| first_status(&release), |before| before.status().clone())
         }
     };
-    let object = reflect(fleet, &txn, &M::assemble(order.name.clone(), order.spec, meta, status, history));
+    let object = with_status_after(
+        fleet,
+        &txn,
+        &M::assemble(request.name.clone(), request.spec, meta, status, history),
+    );
     txn.put(before, object);
     Ok(txn)
 }
@@ -246,10 +251,10 @@ impl Change<'_> {
         spent.into_iter().for_each(|rc| self.txn.delete(rc));
         for before in olds {
             let mut old = self.refreshed(before);
-            roll::hold(&mut old, id);
+            roll::claim(&mut old, id);
             self.txn.put(Some(before), old);
         }
-        roll::hold(&mut new, id);
+        roll::claim(&mut new, id);
         let release = Release {
             number,
             sha: new.status.manifest_sha.clone(),

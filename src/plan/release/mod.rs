@@ -6,9 +6,9 @@
 //! roll planners do the work, and each of their steps brings the owner's status along.
 
 mod apply;
-mod follow;
 mod preview;
+mod status;
 
-pub(crate) use apply::{Order, apply, deletion, recall};
-pub(crate) use follow::follow;
-pub(crate) use preview::{preview, warnings};
+pub(crate) use apply::{ApplyRequest, apply, deletion, recall};
+pub(crate) use preview::preview;
+pub(crate) use status::update_owner_status;

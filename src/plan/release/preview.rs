@@ -4,14 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::apply::{Order, apply};
+use super::apply::{ApplyRequest, apply};
 use crate::model::{
-    App, Exclusion, Fleet, Health, Name, Node, NodeName, Now, ParentKind, Phase, Pod, PodReport, PodState,
-    Preview, Rc, Reason, ReasonCode, Record, ReleaseStatus, Releasing, RollAction, Span, Txn, Wave, Wish,
+    App, Exclusion, Fleet, Health, Name, NodeName, Now, Phase, Pod, PodReport, PodState, Preview, Rc, Reason,
+    ReasonCode, Record, Releasing, RollAction, Span, Txn, Wave,
 };
-use crate::plan::crew::Crew;
-use crate::plan::placement::{Obstacle, is_spare, obstacle};
-use crate::plan::{self, Context, Controller, Refusal, diff, explain, roll};
+use crate::plan::fit::Obstacle;
+use crate::plan::pod_set::PodSet;
+use crate::plan::{self, Context, Controller, Refusal, diff, explain, roll, warnings};
 
 /// Each wave is several passes over all the app's pods.
 const MOST_WAVES: usize = 200;
@@ -19,20 +19,20 @@ const EXCLUDED_NODES_SHOWN: usize = 50;
 
 pub(crate) fn preview<M: Releasing>(
     fleet: &Fleet,
-    order: Order<'_, M>,
+    request: ApplyRequest<'_, M>,
     node_timeout: Span,
     hides_secrets: bool,
 ) -> Result<Preview, Refusal> {
-    let (name, now, before) = (order.name, order.now, fleet.get::<M>(order.name));
+    let (name, now, before) = (request.name, request.now, fleet.get::<M>(request.name));
     let diff = before
-        .map(|before| diff::of_wishes::<M>(before.spec(), &order.spec, hides_secrets))
+        .map(|before| diff::of_wishes::<M>(before.spec(), &request.spec, hides_secrets))
         .unwrap_or_default();
-    let mut warnings = warnings::<M>(fleet, name, &order.spec);
-    let freeze = fleet.freeze_on(&M::wish(&order.spec).rc.manifest.id, now.at);
+    let mut warnings = warnings::of_wish::<M>(fleet, name, &request.spec);
+    let freeze = fleet.freeze_on(&M::wish(&request.spec).rc.manifest.id, now.at);
 
     let mut future = Future { fleet: fleet.clone(), now, node_timeout, placed: BTreeSet::new() };
     let freezes = std::mem::take(&mut future.fleet.freezes);
-    future.fleet.assume(apply(&future.fleet, order)?);
+    future.fleet.assume(apply(&future.fleet, request)?);
     let number = |fleet: &Fleet| fleet.get::<M>(name).map(|object| object.status().release);
     let release = number(&future.fleet).filter(|number_after| number(fleet) != Some(*number_after));
     warnings.extend(
@@ -55,87 +55,6 @@ pub(crate) fn preview<M: Releasing>(
         excluded: future.excluded::<M>(name),
         warnings,
     })
-}
-
-/// What is worth knowing about a wish that will be accepted.
-pub(crate) fn warnings<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec) -> Vec<String> {
-    let (Wish { rc, rollout }, before) = (M::wish(spec), fleet.get::<M>(name));
-    let was = before.map(|before| M::wish(before.spec()).rc);
-    let rcs = before.map(|before| before.history().rcs.as_slice()).unwrap_or_default();
-    let pods: Vec<_> =
-        rcs.iter().flat_map(|rc| fleet.pods_of(*rc)).filter(|pod| pod.intent.is_some()).collect();
-    let matching = || fleet.nodes_matching(&rc.node_selector);
-    let size = if M::PARENT == ParentKind::DaemonSet { matching().count() as u32 } else { rc.replicas };
-    // Counted no further than it matters, since every wish pays for this.
-    let matches = matching().take(size.max(1) as usize).count() as u32;
-    // What runs is not always what was last wished for, and a new selector moves pods too.
-    let sha = rc.manifest.sha();
-    let stays = |pod: &Pod| {
-        pod.intent.as_ref().is_some_and(|intent| intent.sha == sha)
-            && fleet.nodes.get(&pod.node).is_some_and(|node| node.matches(&rc.node_selector))
-    };
-    let is_release = was.as_ref().is_some_and(|was| rc.needs_release_after(was));
-    let replaces_pods = is_release && size > 0 && matches > 0 && !pods.iter().all(|pod| stays(pod));
-    let growth = (size as usize).saturating_sub(pods.len());
-    let has_spare = matching().filter(|node| is_spare(fleet, node, &rc)).nth(growth).is_some();
-    let selector = &rc.node_selector;
-
-    let mut warnings = Vec::new();
-    if matches == 0 {
-        warnings
-            .push(format!("the selector {selector} matches no node, so nothing will be placed or removed"));
-    } else if matches < size {
-        warnings.push(format!("{size} pods are wanted, but only {matches} node(s) match {selector}"));
-    }
-    if let Some(was) = &was {
-        let is_lost = |node: &&Arc<Node>| node.matches(&was.node_selector) && !node.matches(selector);
-        let lost =
-            if was.node_selector == *selector { 0 } else { fleet.nodes.values().filter(is_lost).count() };
-        warnings.extend(
-            (lost > 0 && matches > 0).then(|| format!("the selector loses {lost} node(s) that match now")),
-        );
-        warnings.extend(
-            (rc.replicas < was.replicas)
-                .then(|| format!("the count drops from {} to {}", was.replicas, rc.replicas)),
-        );
-    }
-    let is_halted = |status: &ReleaseStatus| {
-        matches!(status.phase, Phase::Holding | Phase::Paused)
-            || status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Frozen)
-    };
-    if !replaces_pods
-        && was.is_some_and(|was| rc.replicas > was.replicas)
-        && before.is_some_and(|before| is_halted(before.status()))
-    {
-        warnings.push(
-            "the extra pods wait for the roll that is halted: let it go on, or roll it back, to get them"
-                .to_owned(),
-        );
-    }
-    if replaces_pods
-        && rollout.floor(size) == 0
-        && (rollout.surge(size) == 0 || !has_spare)
-        && pods.len() as u32 >= size
-    {
-        warnings.push(match size {
-            1 => "the only copy will go down while it is replaced: set rollout.max_surge to avoid that"
-                .to_owned(),
-            _ => "the floor is 0, so every copy may be down at once".to_owned(),
-        });
-    }
-    if replaces_pods && rollout.surge(size) > 0 && !has_spare {
-        warnings.push(
-            "the surge has no spare node, so pods are replaced in place as far as the floor allows"
-                .to_owned(),
-        );
-    }
-    if let Some(key) =
-        rollout.domain.filter(|key| matching().all(|node| node.spec.labels.get(key.as_str()).is_none()))
-    {
-        warnings.push(format!("no matching node has the label {key}, so rollout.domain has no effect"));
-    }
-    warnings.extend(rc.manifest.warnings());
-    warnings
 }
 
 struct Future {
@@ -273,14 +192,14 @@ impl Future {
         if rcs.is_empty() {
             return Vec::new();
         }
-        let crew = Crew::gather(self.context(), rcs, 0, Span::ZERO);
+        let pods = PodSet::gather(self.context(), rcs, 0, Span::ZERO);
         let mut groups: BTreeMap<Option<Obstacle>, Vec<NodeName>> = BTreeMap::new();
         for node in self.fleet.nodes.values() {
-            groups.entry(obstacle(&crew, 0, node)).or_default().push(node.name.clone());
+            groups.entry(pods.obstacle_to_adding(node, 0)).or_default().push(node.name.clone());
         }
         groups.remove(&Some(Obstacle::Own));
         let exclusion = |(obstacle, mut nodes): (Option<Obstacle>, Vec<NodeName>)| {
-            let (why, count) = (explain::clause(&crew, 0, obstacle, nodes.len()), nodes.len() as u32);
+            let (why, count) = (explain::clause(&pods, 0, obstacle, nodes.len()), nodes.len() as u32);
             nodes.truncate(EXCLUDED_NODES_SHOWN);
             Exclusion { why, count, nodes }
         };

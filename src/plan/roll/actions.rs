@@ -57,14 +57,14 @@ pub(crate) fn act(
             ));
             for before in rcs() {
                 let mut rc = Rc::clone(before);
-                release(&mut rc);
+                unclaim(&mut rc);
                 txn.put(Some(before), rc);
             }
         }
         (_, phase) => return Err(WrongPhase { phase, action }),
     }
     txn.update(before, roll);
-    release::follow(fleet, &mut txn, before.owner.as_ref());
+    release::update_owner_status(fleet, &mut txn, before.owner.as_ref());
     Ok(txn)
 }
 
@@ -135,7 +135,7 @@ pub(super) fn pending() -> Reason {
     Reason::new(ReasonCode::Pending, "Waiting for a farm to take the next step.")
 }
 
-pub(in crate::plan) fn hold(rc: &mut Rc, roll: RollId) {
+pub(in crate::plan) fn claim(rc: &mut Rc, roll: RollId) {
     rc.status.roll = Some(roll);
     let message =
         format!("Roll {} holds it and decides about its pods. See that roll for progress.", roll.short());
@@ -143,7 +143,7 @@ pub(in crate::plan) fn hold(rc: &mut Rc, roll: RollId) {
 }
 
 /// The RC's own planner explains it from its next pass on.
-pub(super) fn release(rc: &mut Rc) {
+pub(super) fn unclaim(rc: &mut Rc) {
     let counts = rc.status.counts;
     rc.status.roll = None;
     rc.status.reason =

@@ -3,7 +3,7 @@
 use super::flight::Flight;
 use super::{Step, TARGET};
 use crate::model::{LabelKey, Node};
-use crate::plan::crew::{Condition, Member};
+use crate::plan::pod_set::{Condition, PlacedPod};
 
 /// The nodes that share one value of a label, or that all lack it.
 pub(super) struct Domain {
@@ -27,20 +27,20 @@ pub(super) fn enter(step: &mut Step<'_>) -> Option<Domain> {
 
 fn choose(step: &Step<'_>, key: LabelKey) -> Option<Domain> {
     let old = || {
-        step.crew
+        step.pods
             .counted()
-            .map(|(_, member)| member)
-            .filter(|member| member.group != TARGET && member.node.is_ready())
+            .map(|(_, placed)| placed)
+            .filter(|placed| placed.rc_index != TARGET && placed.node.is_ready())
     };
     if let Some((value,)) = step.roll.memo.domain.clone() {
         let present = Domain { key: key.clone(), value };
-        if old().any(|member| present.contains(member.node)) || Flight::of(step).count() > 0 {
+        if old().any(|placed| present.contains(placed.node)) || Flight::of(step).count() > 0 {
             return Some(present);
         }
     }
     // One with a pod that is down goes first, since mending that makes room under the floor.
-    let value = |member: &Member<'_>| member.node.spec.labels.get(key.as_str()).map(str::to_owned);
+    let value = |placed: &PlacedPod<'_>| placed.node.spec.labels.get(key.as_str()).map(str::to_owned);
     let next = old()
-        .min_by_key(|member| (member.condition != Condition::Down, value(member).is_none(), value(member)))?;
+        .min_by_key(|placed| (placed.condition != Condition::Down, value(placed).is_none(), value(placed)))?;
     Some(Domain { value: value(next), key })
 }

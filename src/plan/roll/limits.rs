@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::model::{Cause, Fleet, Rc, Roll};
+use crate::plan::fit::Needs;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Limits {
     /// Whether this is the roll's own rollback.
-    pub back: bool,
+    pub is_rollback: bool,
     /// A rollback of either sort: it ignores stages, delays and freezes.
     pub is_urgent: bool,
     /// What percentages are of.
@@ -27,21 +28,22 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub fn of(roll: &Roll, back: bool) -> Self {
+    pub fn of(roll: &Roll, is_rollback: bool) -> Self {
         let start = roll.memo.start;
         let (goal, size) =
-            if back { (start.old_replicas, start.total()) } else { (roll.replicas, roll.size()) };
-        Self::sized(roll, back, goal, size, roll.size())
+            if is_rollback { (start.old_replicas, start.total()) } else { (roll.replicas, roll.size()) };
+        Self::sized(roll, is_rollback, goal, size, roll.size())
     }
 
     /// A daemon set's numbers follow its nodes. `rcs` are the roll's, with the target first.
-    pub fn of_daemon(roll: &Roll, back: bool, fleet: &Fleet, rcs: &[&Arc<Rc>]) -> Self {
+    pub fn of_daemon(roll: &Roll, is_rollback: bool, fleet: &Fleet, rcs: &[&Arc<Rc>]) -> Self {
         let (mut size, mut goal, mut strays, mut any_matches, mut has_pods) = (0, 0, 0, false, false);
+        let needs = Needs::of_rc(fleet, rcs[0]);
         for node in fleet.nodes.values() {
             let holder =
                 fleet.pod(&node.name, &roll.app).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
             let is_ours = rcs.iter().any(|rc| Some(rc.id) == holder);
-            let matches = node.matches(&rcs[0].spec.node_selector);
+            let matches = needs.matches(node);
             (any_matches, has_pods) = (any_matches || matches, has_pods || is_ours);
             if matches && (is_ours || holder.is_none()) {
                 size += u32::from(node.is_ready() || !roll.memo.skipped.contains(&node.name));
@@ -51,27 +53,27 @@ impl Limits {
                 strays += u32::from(holder == Some(rcs[0].id));
             }
         }
-        let has_nowhere = goal == 0 && (!back || (has_pods && !any_matches));
+        let has_nowhere = goal == 0 && (!is_rollback || (has_pods && !any_matches));
         Self {
             goal: goal + strays,
             keep: 0,
             base: fleet.nodes.len() as u32,
             has_nowhere,
-            ..Self::sized(roll, back, size, size, size)
+            ..Self::sized(roll, is_rollback, size, size, size)
         }
     }
 
-    fn sized(roll: &Roll, back: bool, goal: u32, size: u32, forward_size: u32) -> Self {
+    fn sized(roll: &Roll, is_rollback: bool, goal: u32, size: u32, forward_size: u32) -> Self {
         let rollout = &roll.rollout;
         let mut floor = rollout.floor(forward_size);
-        if back {
+        if is_rollback {
             // Going back must not need more health than there was to begin with.
             floor = floor.min(roll.memo.start.healthy).min(rollout.highest_floor(size));
         }
         let is_first_release = roll.rcs().count() == 1;
         Self {
-            back,
-            is_urgent: back || roll.memo.cause == Some(Cause::Rollback),
+            is_rollback,
+            is_urgent: is_rollback || roll.memo.cause == Some(Cause::Rollback),
             size,
             goal,
             keep: size - goal,

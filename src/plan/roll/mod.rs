@@ -23,25 +23,25 @@ mod waiting;
 use std::sync::Arc;
 
 pub(crate) use actions::{WrongPhase, act};
-pub(super) use actions::{hold, supersede};
+pub(super) use actions::{claim, supersede};
 pub(crate) use start::start;
 pub(super) use start::{begin, check_freeze};
 
 use self::flight::Flight;
 use self::limits::Limits;
 use self::waiting::Wait;
-use super::crew::{Crew, Group};
+use super::pod_set::{PodSet, RcIndex};
 use super::{Context, Controller, Plan, brake, earliest, repair, replicas};
 use crate::model::{Counts, Guard, Mark, Phase, Rc, Reason, ReasonCode, Roll};
 
-const TARGET: Group = 0;
+const TARGET: RcIndex = 0;
 
 /// One pass over one roll.
 struct Step<'a> {
-    /// The rows as they will be written. The RCs are in the order of the crew's groups.
+    /// The rows as they will be written. The RCs are in the order of the pods's groups.
     roll: Roll,
     rcs: Vec<Rc>,
-    crew: Crew<'a>,
+    pods: PodSet<'a>,
     limits: Limits,
     guards: Vec<Guard>,
 }
@@ -73,9 +73,9 @@ pub(super) fn plan(context: Context<'_>, before: &Arc<Roll>) -> Plan {
         roll.replicas = limits.size;
     }
     let copies = rcs.iter().map(|rc| Rc::clone(rc)).collect();
-    let mut crew = Crew::gather(context, rcs, limits.floor, before.rollout.min_healthy_time);
-    crew.mark = Some(Mark { roll: before.id, rollback: back, at: before.memo.clock.read(context.now) });
-    let mut step = Step { roll, rcs: copies, crew, limits, guards: Vec::new() };
+    let mut pods = PodSet::gather(context, rcs, limits.floor, before.rollout.min_healthy_time);
+    pods.mark = Some(Mark { roll: before.id, rollback: back, at: before.memo.clock.read(context.now) });
+    let mut step = Step { roll, rcs: copies, pods, limits, guards: Vec::new() };
 
     let wait = step.advance();
     if !step.roll.status.phase.is_finished() && wait != Wait::Turned {
@@ -90,11 +90,11 @@ impl Step<'_> {
     }
 
     fn advance(&mut self) -> Wait {
-        let Context { fleet, now, .. } = self.crew.context;
+        let Context { fleet, now, .. } = self.pods.context;
         if self.is_daemon() && self.rcs[TARGET].spec.disabled {
             return Wait::Disabled;
         }
-        repair::retire_replaced(&mut self.crew);
+        repair::retire_replaced(&mut self.pods);
         if self.roll.status.phase == Phase::Paused {
             return Wait::Paused;
         }
@@ -110,24 +110,24 @@ impl Step<'_> {
             match check_freeze(fleet, &self.roll.app, now.at) {
                 Ok(still_unfrozen) => self.guards.push(still_unfrozen),
                 Err(freeze) => {
-                    freeze.spec.until.map(|until| self.crew.has_come(until));
+                    freeze.spec.until.map(|until| self.pods.is_due(until));
                     return Wait::Frozen(freeze.explain());
                 }
             }
         }
 
-        let repairs = self.crew.moves();
+        let repairs = self.pods.moves();
         let wait = self.take_step();
-        if self.crew.moves() > repairs {
+        if self.pods.moves() > repairs {
             self.count_pods();
         }
         if wait == Wait::Done {
-            for (group, rc) in self.rcs.iter_mut().enumerate() {
-                rc.set_replicas(if group == TARGET { self.limits.goal } else { self.limits.keep }, now.at);
+            for (rc_index, rc) in self.rcs.iter_mut().enumerate() {
+                rc.set_replicas(if rc_index == TARGET { self.limits.goal } else { self.limits.keep }, now.at);
             }
             actions::end(
                 &mut self.roll,
-                if self.limits.back { Phase::RolledBack } else { Phase::Succeeded },
+                if self.limits.is_rollback { Phase::RolledBack } else { Phase::Succeeded },
                 now,
             );
         }
@@ -152,8 +152,8 @@ impl Step<'_> {
     }
 
     fn count_pods(&mut self) {
-        for (group, rc) in self.rcs.iter_mut().enumerate() {
-            rc.set_replicas(self.crew.size(group), self.crew.context.now.at);
+        for (rc_index, rc) in self.rcs.iter_mut().enumerate() {
+            rc.set_replicas(self.pods.size(rc_index), self.pods.context.now.at);
         }
     }
 
@@ -167,13 +167,13 @@ impl Step<'_> {
         }
         // A roll that moves replaces a missing pod with a new one, so only a halted one restores the counts.
         let is_halted = !self.is_daemon() && matches!(wait, Wait::Paused | Wait::Frozen(_) | Wait::Hold(_));
-        for (group, rc) in self.rcs.iter_mut().enumerate().filter(|(_, rc)| !rc.spec.disabled) {
+        for (rc_index, rc) in self.rcs.iter_mut().enumerate().filter(|(_, rc)| !rc.spec.disabled) {
             if is_halted {
-                let room = self.limits.base.saturating_sub(self.crew.total());
-                let wanted = rc.spec.replicas.min(self.crew.size(group) + room);
-                repair::resize(&mut self.crew, group, wanted);
+                let room = self.limits.base.saturating_sub(self.pods.total());
+                let wanted = rc.spec.replicas.min(self.pods.size(rc_index) + room);
+                repair::resize(&mut self.pods, rc_index, wanted);
             }
-            rc.memo = repair::mend(&mut self.crew, group);
+            rc.memo = repair::mend(&mut self.pods, rc_index);
         }
     }
 
@@ -181,19 +181,22 @@ impl Step<'_> {
     /// version, it gets the last good one.
     fn serve_new_nodes(&mut self) {
         let last_good = self.rcs.iter().position(|rc| Some(rc.id) == self.roll.old_rc);
-        let Some(group) = last_good.or((self.rcs.len() == 1).then_some(TARGET)) else { return };
-        for node in
-            self.crew.free_nodes(group).filter(|node| self.crew.fits(node, TARGET)).collect::<Vec<_>>()
+        let Some(rc_index) = last_good.or((self.rcs.len() == 1).then_some(TARGET)) else { return };
+        for node in self
+            .pods
+            .free_nodes(rc_index)
+            .filter(|node| self.pods.needs(TARGET).matches(node))
+            .collect::<Vec<_>>()
         {
-            if self.crew.has_budget() {
-                self.crew.place(node, group);
+            if self.pods.has_budget() {
+                self.pods.place(node, rc_index);
             }
         }
     }
 
     /// Sets the clocks and the statuses, and turns the step into a transaction.
     fn conclude(mut self, before: &Arc<Roll>, wait: &Wait) -> Plan {
-        let (context, phase) = (self.crew.context, self.roll.status.phase);
+        let (context, phase) = (self.pods.context, self.roll.status.phase);
         if !phase.is_finished() && *wait != Wait::Turned {
             let flight = Flight::of(&self);
             self.roll.memo.clock.set_running(wait.runs_the_clock(&flight), context.now);
@@ -202,16 +205,16 @@ impl Step<'_> {
             self.roll.status.reason = Some(waiting::reason(&self, wait, &flight));
             self.roll.status.floor = self.limits.floor;
         }
-        for (group, rc) in self.rcs.iter_mut().enumerate() {
-            replicas::observe(rc, &self.crew, group);
-            if phase.is_finished() { actions::release(rc) } else { actions::hold(rc, self.roll.id) }
+        for (rc_index, rc) in self.rcs.iter_mut().enumerate() {
+            replicas::observe(rc, &self.pods, rc_index);
+            if phase.is_finished() { actions::unclaim(rc) } else { actions::claim(rc, self.roll.id) }
         }
         let counts = |is_new: bool| {
             let side = self.rcs.iter().filter(|rc| (Some(rc.id) == self.roll.new_rc) == is_new);
             Counts::total(side.map(|rc| rc.status.counts))
         };
         (self.roll.status.old, self.roll.status.new) = (counts(false), counts(true));
-        self.roll.status.available = self.crew.up;
+        self.roll.status.available = self.pods.available;
         self.roll.status.farm = Some(context.farm.to_owned());
 
         if phase == Phase::Succeeded {
@@ -227,9 +230,9 @@ impl Step<'_> {
             .rcs
             .into_iter()
             .enumerate()
-            .map(|(group, rc)| (group == TARGET || !drops_old_rcs).then_some(rc));
-        let wake_at = earliest(self.crew.wake_at, self.roll.status.deadline).filter(|_| !phase.is_finished());
-        let mut txn = self.crew.into_txn(rcs.collect());
+            .map(|(rc_index, rc)| (rc_index == TARGET || !drops_old_rcs).then_some(rc));
+        let wake_at = earliest(self.pods.wake_at, self.roll.status.deadline).filter(|_| !phase.is_finished());
+        let mut txn = self.pods.into_txn(rcs.collect());
         txn.guards.extend(self.guards);
         txn.update(before, self.roll);
         Plan { txn, wake_at }

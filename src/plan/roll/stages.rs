@@ -17,7 +17,7 @@ pub(super) fn enter(step: &mut Step<'_>) -> Option<AtStage> {
     let count = step.roll.rollout.stages.len() as u32;
     // With nothing to replace and nothing replaced, a canary would have nothing to show.
     let replaces_nothing = step.roll.owner.is_some()
-        && step.crew.living().all(|(_, member)| member.group == TARGET && step.mark_of(member).is_none());
+        && step.pods.all().all(|(_, placed)| placed.rc_index == TARGET && step.mark_of(placed).is_none());
     if step.limits.is_urgent || replaces_nothing {
         step.roll.memo.stage = step.roll.memo.stage.max(count);
     }
@@ -25,7 +25,7 @@ pub(super) fn enter(step: &mut Step<'_>) -> Option<AtStage> {
     if at_stage.is_none() {
         step.roll.memo.hold = None;
     }
-    if !step.limits.back {
+    if !step.limits.is_rollback {
         step.roll.status.phase = if step.roll.memo.hold.is_some() { Phase::Holding } else { Phase::Running };
         step.roll.status.stage = (count > 0).then_some(step.roll.memo.stage.min(count));
     }
@@ -33,13 +33,13 @@ pub(super) fn enter(step: &mut Step<'_>) -> Option<AtStage> {
 }
 
 fn current(step: &mut Step<'_>) -> Option<AtStage> {
-    let now = step.crew.context.now;
+    let now = step.pods.context.now;
     loop {
         let stage = *step.roll.rollout.stages.get(step.roll.memo.stage as usize)?;
         let goal = stage.replicas.rounded_up(step.limits.size).min(step.limits.goal);
         let only_lost_are_left =
-            step.crew.counted().all(|(_, member)| member.group == TARGET || !member.node.is_ready());
-        let is_placed = step.crew.size(TARGET) >= goal || (only_lost_are_left && step.crew.total() >= goal);
+            step.pods.counted().all(|(_, placed)| placed.rc_index == TARGET || !placed.node.is_ready());
+        let is_placed = step.pods.size(TARGET) >= goal || (only_lost_are_left && step.pods.total() >= goal);
         let is_sound = is_placed && Flight::of(step).count() == 0;
         let memo = &mut step.roll.memo;
         let Some(mut clock) = memo.hold.or(is_sound.then(Default::default)) else {
@@ -51,7 +51,7 @@ fn current(step: &mut Step<'_>) -> Option<AtStage> {
             Hold::Manual => None,
             Hold::For(span) => clock.time_of(span, now),
         };
-        if !(until.is_some_and(|until| step.crew.has_come(until)) && is_sound) {
+        if !(until.is_some_and(|until| step.pods.is_due(until)) && is_sound) {
             return Some(AtStage { goal, holding_until: is_placed.then_some(until) });
         }
         pass(&mut step.roll, now);

@@ -50,8 +50,8 @@ pub(crate) fn start(
     if std::mem::take(&mut new.spec.disabled) {
         new.meta.touch(now);
     }
-    actions::hold(&mut old, id);
-    actions::hold(&mut new, id);
+    actions::claim(&mut old, id);
+    actions::claim(&mut new, id);
     let mut txn = Txn::default();
     txn.guards.push(check_freeze(fleet, &roll.app, now).map_err(|freeze| Refusal::Frozen(freeze.explain()))?);
     txn.put(Some(old_before), old);

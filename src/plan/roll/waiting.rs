@@ -3,7 +3,8 @@
 use super::flight::Flight;
 use super::{Step, TARGET, actions, finish};
 use crate::model::{OnFailure, Reason, ReasonCode, Time};
-use crate::plan::crew::Condition;
+use crate::plan::fit::Ask;
+use crate::plan::pod_set::Condition;
 use crate::plan::{brake, explain};
 
 /// How a pass ended.
@@ -53,7 +54,7 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
         explain::worst(flight.members(step)).map(|(worst, others)| explain::waiting_on(worst, others));
     let blocker = match (wait, in_flight) {
         (Wait::Paused, _) => return actions::paused_reason(&step.roll),
-        (Wait::Brake, _) => return brake::reason(step.crew.context.fleet),
+        (Wait::Brake, _) => return brake::reason(step.pods.context.fleet),
         (Wait::Frozen(why), _) => return Reason::new(ReasonCode::Frozen, why),
         (Wait::Disabled, _) => {
             return Reason::new(ReasonCode::Disabled, "Its daemon set is disabled. Enable it to go on.");
@@ -64,7 +65,7 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
             let end = until.map_or("it is promoted".to_owned(), |until| {
                 format!("{}, or until it is promoted", until.brief())
             });
-            let (placed, goal) = (step.crew.size(TARGET), step.limits.goal);
+            let (placed, goal) = (step.pods.size(TARGET), step.limits.goal);
             let message =
                 format!("Holding with {placed} of {goal} pods new (hold {stage} of {stages}) until {end}.");
             Some(Reason::new(ReasonCode::Holding, message))
@@ -80,7 +81,7 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
     let blocker = blocker.unwrap_or_else(|| obstruction(step));
     let Some(deadline) = step.roll.status.deadline else { return blocker };
     let verb = match step.roll.rollout.on_failure {
-        _ if step.limits.back => "The rollback fails",
+        _ if step.limits.is_rollback => "The rollback fails",
         OnFailure::Rollback if step.roll.old_rc.is_none() => "Fails",
         OnFailure::Rollback => "Rolls back",
         OnFailure::Pause | OnFailure::Unrecognized => "Pauses",
@@ -90,49 +91,55 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
 
 /// Why no step can be taken, though nothing is in flight.
 pub(super) fn obstruction(step: &Step<'_>) -> Reason {
-    let (crew, limits) = (&step.crew, step.limits);
-    let members = || crew.living().map(|(_, member)| member);
-    let short = limits.goal.saturating_sub(crew.size(TARGET));
-    let could_replace_in_place = members()
-        .any(|member| member.group != TARGET && member.node.is_ready() && crew.fits(member.node, TARGET));
-    let floor_is_reached = crew.up <= limits.floor && members().any(|member| member.group != TARGET);
+    let (pods, limits) = (&step.pods, step.limits);
+    let members = || pods.all().map(|(_, placed)| placed);
+    let short = limits.goal.saturating_sub(pods.size(TARGET));
+    let could_replace_in_place = members().any(|placed| {
+        placed.rc_index != TARGET
+            && placed.node.is_ready()
+            && pods.needs(TARGET).fits(placed.node, Ask::Replace)
+    });
+    let floor_is_reached =
+        pods.available <= limits.floor && members().any(|placed| placed.rc_index != TARGET);
 
-    if !crew.has_budget() {
+    if !pods.has_budget() {
         return explain::more_to_move();
     }
     if limits.has_nowhere {
         let message = format!(
             "No node can run it, so nothing is removed: {}. Mend the selector.",
-            explain::census(crew, TARGET)
+            explain::census(pods, TARGET)
         );
         return Reason::new(ReasonCode::NoNodes, message);
     }
-    if short > 0 && !could_replace_in_place && !(floor_is_reached && crew.has_free_node(TARGET)) {
+    if short > 0 && !could_replace_in_place && !(floor_is_reached && pods.has_free_node(TARGET)) {
         let message = format!(
             "{short} of {} pods {} no node: {}. Add or open a node, or lower replicas.",
             limits.goal,
             if short == 1 { "has" } else { "have" },
-            explain::census(crew, TARGET)
+            explain::census(pods, TARGET)
         );
         return Reason::new(ReasonCode::NoNodes, message);
     }
-    let standing =
-        format!("No more pods can be replaced, with {} available and a floor of {}", crew.up, limits.floor);
+    let standing = format!(
+        "No more pods can be replaced, with {} available and a floor of {}",
+        pods.available, limits.floor
+    );
     if let Some((worst, others)) =
-        explain::worst(members().filter(|member| member.condition != Condition::Available))
+        explain::worst(members().filter(|placed| placed.condition != Condition::Available))
     {
         let way_out =
             if worst.condition == Condition::Down { " Mend that, or lower minimum_replicas." } else { "" };
         let message = format!("{standing}. {}{way_out}", explain::waiting_on(worst, others).message);
         return Reason::new(ReasonCode::Floor, message);
     }
-    if let Some(exits) = explain::exits(crew.stopping.keys().copied()).filter(|_| crew.has_free_node(TARGET))
+    if let Some(exits) = explain::exits(pods.stopping.keys().copied()).filter(|_| pods.has_free_node(TARGET))
     {
         return exits;
     }
     let message = format!(
         "{standing}, and there is no spare node: {}. Add or open a node, or lower minimum_replicas.",
-        explain::census(crew, TARGET)
+        explain::census(pods, TARGET)
     );
     Reason::new(ReasonCode::NoSpareNode, message)
 }

@@ -5,7 +5,7 @@ use crate::model::{
     Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Freeze, FreezeSpec, Labels, Meta,
     Name, RcSpec, Releasing, Rollout, Txn,
 };
-use crate::plan::release::{self, Order};
+use crate::plan::release::{self, ApplyRequest};
 
 /// One name for each kind, so that wishes pile up on each other.
 fn name() -> Name {
@@ -13,11 +13,11 @@ fn name() -> Name {
 }
 
 impl World {
-    fn order<M: Releasing>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
+    fn request<M: Releasing>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
         let (name, ids) = (name(), (self.id().into(), self.id().into()));
         self.trace(|| format!("{cause} {} {}", M::NAME, serde_json::json!(spec)));
-        let order = Order::<M> { name: &name, spec, cause, actor: "simulator", ids, now: self.now };
-        self.write(release::apply(&self.database.fleet, order).ok()?);
+        let request = ApplyRequest::<M> { name: &name, spec, cause, actor: "simulator", ids, now: self.now };
+        self.write(release::apply(&self.database.fleet, request).ok()?);
         Some(())
     }
 
@@ -64,13 +64,13 @@ impl World {
             rollout,
             labels,
         };
-        self.order::<Deployment>(spec, Cause::Apply)
+        self.request::<Deployment>(spec, Cause::Apply)
     }
 
     pub fn spread_daemon(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {
         let RcSpec { manifest, node_selector, pod_labels, disabled, labels, .. } = rc;
         let rollout = Rollout { max_surge: Amount::Count(0), ..rollout };
-        self.order::<DaemonSet>(
+        self.request::<DaemonSet>(
             DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels },
             Cause::Apply,
         )
@@ -90,12 +90,12 @@ impl World {
     pub fn steer<M: Releasing>(&mut self) -> Option<()> {
         let object = self.database.fleet.get::<M>(&name())?.clone();
         match self.rng.u8(..7) {
-            0..3 => self.order::<M>(
+            0..3 => self.request::<M>(
                 release::recall(&self.database.fleet, object.as_ref(), None).ok()?,
                 Cause::Rollback,
             ),
-            3..5 => self.order::<M>(object.spec().clone(), Cause::Retry),
-            5 => self.order::<M>(object.spec().clone(), Cause::Restart),
+            3..5 => self.request::<M>(object.spec().clone(), Cause::Retry),
+            5 => self.request::<M>(object.spec().clone(), Cause::Restart),
             _ => {
                 self.write(release::deletion(&self.database.fleet, &object, self.now));
                 Some(())

@@ -3,12 +3,13 @@ use crate::model::{
     Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Phase, ReleaseStatus, Releasing,
     Rollout,
 };
-use crate::plan::release::{self, Order};
+use crate::plan::release::{self, ApplyRequest};
 
 fn apply<M: Releasing>(bench: &mut Bench, spec: M::Spec) {
     let (name, ids) = ("web".parse().unwrap(), (bench.id().into(), bench.id().into()));
-    let order = Order::<M> { name: &name, spec, cause: Cause::Apply, actor: "test", ids, now: bench.now };
-    assert!(bench.database.commit(release::apply(bench.fleet(), order).unwrap()));
+    let request =
+        ApplyRequest::<M> { name: &name, spec, cause: Cause::Apply, actor: "test", ids, now: bench.now };
+    assert!(bench.database.commit(release::apply(bench.fleet(), request).unwrap()));
 }
 
 fn status<M: Releasing>(bench: &Bench) -> ReleaseStatus {

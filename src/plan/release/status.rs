@@ -11,22 +11,22 @@ use crate::plan::explain;
 const SKIPPED_NODES_SHOWN: usize = 100;
 
 /// Adds the owner's new status to a transaction about its RCs or its roll, keeping the last write last.
-pub(crate) fn follow(fleet: &Fleet, txn: &mut Txn, parent: Option<&Parent>) {
-    fn follow_as<M: Releasing>(fleet: &Fleet, txn: &mut Txn, parent: &Parent) {
+pub(crate) fn update_owner_status(fleet: &Fleet, txn: &mut Txn, parent: Option<&Parent>) {
+    fn update_status_of<M: Releasing>(fleet: &Fleet, txn: &mut Txn, parent: &Parent) {
         let Some(before) = fleet.get::<M>(&parent.name) else { return };
-        let (after, last) = (reflect(fleet, txn, before.as_ref()), txn.writes.pop());
+        let (after, last) = (with_status_after(fleet, txn, before.as_ref()), txn.writes.pop());
         txn.update(before, after);
         txn.writes.extend(last);
     }
     match parent.map(|parent| (parent.kind, parent)) {
-        Some((ParentKind::Deployment, parent)) => follow_as::<Deployment>(fleet, txn, parent),
-        Some((ParentKind::DaemonSet, parent)) => follow_as::<DaemonSet>(fleet, txn, parent),
+        Some((ParentKind::Deployment, parent)) => update_status_of::<Deployment>(fleet, txn, parent),
+        Some((ParentKind::DaemonSet, parent)) => update_status_of::<DaemonSet>(fleet, txn, parent),
         Some((ParentKind::Unrecognized, _)) | None => {}
     }
 }
 
 /// The object as it stands once `txn` has committed.
-pub(super) fn reflect<M: Releasing>(fleet: &Fleet, txn: &Txn, object: &M) -> M {
+pub(super) fn with_status_after<M: Releasing>(fleet: &Fleet, txn: &Txn, object: &M) -> M {
     let rc = |id| {
         txn.written::<Rc>(id).map_or(fleet.rcs.get(id), |(rc, is_deleted)| Some(rc).filter(|_| !is_deleted))
     };

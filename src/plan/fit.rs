@@ -1,0 +1,114 @@
+//! The one judge of whether a node fits a pod.
+//!
+//! Placement, repair, rolls, daemon sets, drains, previews and warnings all ask here. So what a
+//! reason says about a node is what the planner acted on, and a new condition is one more line in
+//! [`Needs::obstacle`].
+
+use std::sync::Arc;
+
+use crate::model::{App, Fleet, Kind, Node, Owner, Pod, Rc, RcSpec, Scheduling, Selector};
+
+/// What the pods of one RC ask of a node.
+#[derive(Clone, Copy)]
+pub(super) struct Needs<'a> {
+    fleet: &'a Fleet,
+    app: &'a App,
+    pub selector: &'a Selector,
+    /// A daemon set's pods ignore cordons and drains.
+    is_daemon: bool,
+}
+
+/// What a node is asked to do. Each asks for all that the one before does.
+#[derive(Clone, Copy)]
+pub(super) enum Ask<'a> {
+    /// Go on running a pod that it has.
+    Keep,
+    /// Start a pod in the place of one of the same controller. A cordon keeps pods out and not in,
+    /// and a lost node catches up when it returns, so neither is an obstacle.
+    Replace,
+    /// Start a pod where the controller has none. `slot` gives the app's pod on that node, and is
+    /// called only if the answer depends on it. `own_rcs` are the controller's.
+    Add { slot: &'a dyn Fn() -> Option<&'a Pod>, own_rcs: &'a [&'a Arc<Rc>] },
+}
+
+/// Why a node does not fit. Reasons list them in this order.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Obstacle {
+    Unmatched,
+    /// It has one of this controller's pods.
+    Own,
+    Lost,
+    Draining,
+    Cordoned,
+    TakenBy(Owner),
+    Unreadable,
+    /// Only a pod that has just failed is kept out by this, so placement adds it and the judge does not.
+    FailedThere,
+}
+
+impl<'a> Needs<'a> {
+    pub fn of_rc(fleet: &'a Fleet, rc: &'a Rc) -> Self {
+        Self { fleet, app: rc.app(), selector: &rc.spec.node_selector, is_daemon: rc.is_daemon() }
+    }
+
+    /// For a wish that has no RC yet.
+    pub fn of_spec(fleet: &'a Fleet, spec: &'a RcSpec, is_daemon: bool) -> Self {
+        Self { fleet, app: &spec.manifest.id, selector: &spec.node_selector, is_daemon }
+    }
+
+    /// The first thing that keeps `node` from doing what is asked.
+    pub fn obstacle(&self, node: &Node, ask: Ask<'_>) -> Option<Obstacle> {
+        let scheduling = if self.is_daemon { Scheduling::Open } else { node.spec.scheduling };
+        if !node.matches(self.selector) {
+            return Some(Obstacle::Unmatched);
+        }
+        if matches!(ask, Ask::Add { .. }) && !node.is_ready() {
+            return Some(Obstacle::Lost);
+        }
+        if scheduling == Scheduling::Draining {
+            return Some(Obstacle::Draining);
+        }
+        if let Ask::Add { slot, own_rcs } = ask {
+            if let Some(owner) = slot().filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref())
+            {
+                let is_own = own_rcs.iter().any(|rc| rc.id == owner.id);
+                return Some(if is_own { Obstacle::Own } else { Obstacle::TakenBy(owner.clone()) });
+            }
+            if scheduling != Scheduling::Open {
+                return Some(Obstacle::Cordoned);
+            }
+            if self.fleet.damage(Node::NAME, &node.name).is_some_and(|damage| !damage.readable) {
+                return Some(Obstacle::Unreadable);
+            }
+        }
+        None
+    }
+
+    pub fn fits(&self, node: &Node, ask: Ask<'_>) -> bool {
+        self.obstacle(node, ask).is_none()
+    }
+
+    /// What keeps a pod from being added on `node` as the view has it, with no step under way.
+    pub fn obstacle_to_adding(&self, node: &Node) -> Option<Obstacle> {
+        let slot = || self.fleet.pod(&node.name, self.app).map(AsRef::as_ref);
+        self.obstacle(node, Ask::Add { slot: &slot, own_rcs: &[] })
+    }
+
+    /// The nodes that a pod could be added on, with no step under way.
+    pub fn spare_nodes(self) -> impl Iterator<Item = &'a Node> {
+        self.nodes().filter(move |node| self.obstacle_to_adding(node).is_none())
+    }
+
+    /// The nodes that the selector picks, whatever else is in the way. A daemon set wants them all.
+    pub fn matching_nodes(self) -> impl Iterator<Item = &'a Node> {
+        self.nodes().filter(move |node| self.matches(node))
+    }
+
+    pub fn matches(&self, node: &Node) -> bool {
+        self.obstacle(node, Ask::Keep) != Some(Obstacle::Unmatched)
+    }
+
+    fn nodes(self) -> impl Iterator<Item = &'a Node> {
+        self.fleet.nodes.values().map(AsRef::as_ref)
+    }
+}
