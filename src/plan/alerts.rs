@@ -14,22 +14,20 @@ pub(crate) fn add_roll_alerts(fleet: &Fleet, txn: &mut Txn, now: Time) {
     let Some(roll) = txn.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned() else { return };
     let code = code_for(&roll);
     let mut alerts = Txn::default();
-    for alert in
-        fleet.alerts.values().filter(|alert| alert.roll.is_some() && alert.app.as_ref() == Some(&roll.app))
-    {
-        let is_own = alert.roll == Some(roll.id);
-        let is_overtaken = roll.status.phase == Phase::Succeeded || (code.is_some() && !is_own);
-        let has_same_owner =
-            alert.roll.and_then(|id| fleet.rolls.get(&id)).is_none_or(|other| other.owner == roll.owner);
+    // A later success clears an earlier roll's alert, and a later failure takes its place.
+    for alert in fleet.alerts.values().filter(|alert| alert.app.as_ref() == Some(&roll.app)) {
+        let Some(about) = alert.roll else { continue };
+        let is_overtaken = roll.status.phase == Phase::Succeeded || (code.is_some() && about != roll.id);
+        let has_same_owner = fleet.rolls.get(&about).is_none_or(|other| other.owner == roll.owner);
         if is_overtaken && has_same_owner {
             alerts.delete(alert);
         }
     }
-    let raised = code.map(|code| {
-        Alert::new(code, Some(&roll.app), Some(roll.id), audit::describe_roll(fleet, &roll), now)
-    });
-    if let Some(alert) = raised.filter(|alert| !fleet.alerts.contains_key(&alert.name)) {
-        alerts.put(None, alert);
+    if let Some(code) = code {
+        let alert = Alert::new(code, Some(&roll.app), Some(roll.id), audit::describe_roll(fleet, &roll), now);
+        if !fleet.alerts.contains_key(&alert.name) {
+            alerts.put(None, alert);
+        }
     }
     fleet.drop_writes_to_damaged_rows(&mut alerts);
     txn.writes.splice(..0, alerts.writes);
@@ -70,7 +68,8 @@ pub(crate) fn plan(
     patience: Span,
     now: Time,
 ) -> Vec<Txn> {
-    let (lacks, calm) = (lacks(fleet), patience.half());
+    let lacks = lacks(fleet);
+    let recovery_time = patience.half();
     let firing = fleet.alerts.values().filter(|alert| alert.code == AlertCode::AppShortOfPods);
     let firing: HashSet<&App> = firing.filter_map(|alert| alert.app.as_ref()).collect();
     let fresh = || Shortage { since: now, last_seen: now };
@@ -87,7 +86,7 @@ pub(crate) fn plan(
             due.push(Alert::new(AlertCode::AppShortOfPods, Some(app), None, message, now));
         }
     }
-    shortages.retain(|_, shortage| now - shortage.last_seen <= calm);
+    shortages.retain(|_, shortage| now - shortage.last_seen <= recovery_time);
     if brake::is_on(fleet) {
         due.push(Alert::new(AlertCode::BrakeOn, None, None, brake::reason(fleet).message, now));
     }
@@ -99,7 +98,7 @@ pub(crate) fn plan(
     let is_over = |alert: &&Arc<Alert>| match alert.code {
         AlertCode::AppShortOfPods => alert.app.as_ref().is_none_or(|app| !shortages.contains_key(app)),
         AlertCode::BrakeOn => !brake::is_on(fleet),
-        AlertCode::RollFailed | AlertCode::RollRolledBack => !is_still_news(fleet, alert),
+        AlertCode::RollFailed | AlertCode::RollRolledBack => !is_still_true(fleet, alert),
         AlertCode::Unrecognized => false,
     };
     let cleared = fleet.alerts.values().filter(is_over).map(Txn::deleting);
@@ -108,7 +107,7 @@ pub(crate) fn plan(
 
 /// False once its roll has been resumed, cancelled or deleted, or has lost its owner, or its pods have come up after all.
 /// A roll that is superseded leaves the verdict to its successor.
-fn is_still_news(fleet: &Fleet, alert: &Alert) -> bool {
+fn is_still_true(fleet: &Fleet, alert: &Alert) -> bool {
     let Some(roll) = alert.roll.and_then(|id| fleet.rolls.get(&id)) else { return false };
     let has_owner = roll.owner.as_ref().is_none_or(|owner| match owner.kind {
         ParentKind::Deployment => fleet.deployments.contains_key(&owner.name),
@@ -125,22 +124,23 @@ fn is_still_news(fleet: &Fleet, alert: &Alert) -> bool {
 }
 
 fn lacks(fleet: &Fleet) -> BTreeMap<&App, Lack> {
-    let free = fleet.rcs.values().filter(|rc| rc.status.roll.is_none() && !rc.spec.disabled);
-    let of_rcs = free
-        .map(|rc| (rc.app(), rc.status.counts.healthy, rc.status.counts.desired, rc.status.counts.desired));
-    let unfinished = fleet.rolls.values().filter(|roll| !roll.status.phase.is_finished());
-    let of_rolls = unfinished.map(|roll| {
+    let mut lacks: BTreeMap<&App, Lack> = BTreeMap::new();
+    let mut note = |app, healthy: u32, wanted: u32, floor: u32| {
+        if healthy < wanted {
+            let lack = lacks.entry(app).or_default();
+            lack.healthy += healthy;
+            lack.wanted = lack.wanted.saturating_add(wanted);
+            lack.is_alarming |= healthy < floor;
+        }
+    };
+    for rc in fleet.rcs.values().filter(|rc| rc.status.roll.is_none() && !rc.spec.disabled) {
+        let counts = rc.status.counts;
+        note(rc.app(), counts.healthy, counts.desired, counts.desired);
+    }
+    for roll in fleet.rolls.values().filter(|roll| !roll.status.phase.is_finished()) {
         let status = &roll.status;
         // A floor may be 0, and an app with no pod is down all the same.
-        (&roll.app, status.old.healthy + status.new.healthy, roll.size(), status.floor.max(1))
-    });
-    let mut lacks: BTreeMap<&App, Lack> = BTreeMap::new();
-    for (app, healthy, wanted, needed) in
-        of_rcs.chain(of_rolls).filter(|(_, healthy, wanted, _)| healthy < wanted)
-    {
-        let lack = lacks.entry(app).or_default();
-        (lack.healthy, lack.wanted) = (lack.healthy + healthy, lack.wanted.saturating_add(wanted));
-        lack.is_alarming |= healthy < needed;
+        note(&roll.app, status.old.healthy + status.new.healthy, roll.size(), status.floor.max(1));
     }
     lacks
 }
@@ -155,17 +155,20 @@ mod tests {
         let spec: RcSpec =
             serde_json::from_str(r#"{"manifest": {"id": "web"}, "node_selector": "*", "replicas": 1}"#)
                 .unwrap();
-        let (mut rc, mut fleet, mut shortages) = (
-            Rc::new(uuid::Uuid::nil().into(), spec, Time::default()),
-            Fleet::default(),
-            Shortages::default(),
-        );
+        let mut rc = Rc::new(uuid::Uuid::nil().into(), spec, Time::default());
+        let mut fleet = Fleet::default();
+        let mut shortages = Shortages::default();
         let mut flips_at = |second: &u32| {
-            (rc.status.counts.desired, rc.status.counts.healthy) = (1, is_healthy_at(*second).into());
+            rc.status.counts.desired = 1;
+            rc.status.counts.healthy = is_healthy_at(*second).into();
             fleet.apply(&Record::Rc(Arc::new(rc.clone())), false);
             let txns =
                 plan(&fleet, &mut shortages, Span::from_secs(60), Time::default() + Span::from_secs(*second));
-            txns.into_iter().map(|txn| fleet.assume(txn)).count() > 0
+            let has_flipped = !txns.is_empty();
+            for txn in txns {
+                fleet.assume(txn);
+            }
+            has_flipped
         };
         (0..600).filter(|second| flips_at(second)).collect()
     }

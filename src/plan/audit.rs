@@ -1,15 +1,14 @@
 //! What a farm's transaction does and why, as entries for the audit log.
 //!
-//! They are read off the transaction, so no planner can make a move and forget to tell of it.
+//! They are read off the transaction, so no planner can make a move and forget to record it.
 
 use std::collections::BTreeMap;
 
+use super::explain;
 use crate::model::{
-    Alert, AuditEvent, Fleet, NodeName, Phase, Pod, PodState, Rc, Record, Roll, Stored, Time, Txn, Write,
+    Alert, AuditEvent, Fleet, NodeName, Parent, ParentKind, Phase, Pod, PodState, Rc, Record, Roll, Stored,
+    Time, Txn, Write,
 };
-
-/// A step may move thousands of pods.
-const NODES_NAMED: usize = 5;
 
 /// `fleet` is the view that `txn` was planned from.
 pub(crate) fn events(fleet: &Fleet, txn: &Txn, now: Time) -> Vec<AuditEvent> {
@@ -45,22 +44,14 @@ fn change_of_state(fleet: &Fleet, write: &Write) -> Option<(String, String)> {
     }
 }
 
-/// Which roll this is, and where it stands, in a sentence or two.
+/// Which roll this is, and how far it is, in a sentence or two.
 pub(super) fn describe_roll(fleet: &Fleet, roll: &Roll) -> String {
     let status = &roll.status;
     let title = match &roll.owner {
-        Some(parent) => {
-            let histories = [
-                fleet.deployments.get(&parent.name).map(|one| &one.history),
-                fleet.daemon_sets.get(&parent.name).map(|one| &one.history),
-            ];
-            let mut releases = histories.into_iter().flatten().flat_map(|history| &history.releases);
-            let number = releases.find(|release| release.roll == roll.id).map(|release| release.number);
-            number.map_or_else(
-                || format!("A release of {parent}"),
-                |number| format!("Release {number} of {parent}"),
-            )
-        }
+        Some(parent) => match release_number(fleet, parent, roll) {
+            Some(number) => format!("Release {number} of {parent}"),
+            None => format!("A release of {parent}"),
+        },
         None => format!("The roll of {}", roll.app),
     };
     let reason = status.failure.as_ref().or(status.reason.as_ref());
@@ -76,39 +67,62 @@ pub(super) fn describe_roll(fleet: &Fleet, roll: &Roll) -> String {
     format!("{title} {verb} {}. {why}", status.phase.to_string().replace('_', " "))
 }
 
+fn release_number(fleet: &Fleet, parent: &Parent, roll: &Roll) -> Option<u32> {
+    let history = match parent.kind {
+        ParentKind::Deployment => &fleet.deployments.get(&parent.name)?.history,
+        ParentKind::DaemonSet => &fleet.daemon_sets.get(&parent.name)?.history,
+        ParentKind::Unrecognized => return None,
+    };
+    history.releases.iter().find(|release| release.roll == roll.id).map(|release| release.number)
+}
+
+/// The words before and after the nodes in a sentence about a move. Moves with the same words share a sentence.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Wording {
+    what: String,
+    why: String,
+}
+
+/// `None` if the write leaves the slot's intent as it was.
+fn wording(fleet: &Fleet, before: Option<&Pod>, after: Option<&Pod>) -> Option<Wording> {
+    let intent = after.and_then(|pod| Some((pod, pod.intent.as_ref()?)));
+    let (what, why) = match (before, intent) {
+        (Some(before), Some((_, intent))) if before.intent.as_ref() != Some(intent) => {
+            (format!("Switched to {} on", intent.sha.short()), None)
+        }
+        (None, Some((pod, intent))) => {
+            let replaced = pod.memo.replaces.as_ref().and_then(|(node, _)| fleet.pod(node, &pod.app));
+            let trouble = replaced.and_then(|replaced| trouble(fleet, replaced));
+            let why = trouble.map(|trouble| format!(", to replace a pod elsewhere whose {trouble}"));
+            (format!("Placed {} on", intent.sha.short()), why)
+        }
+        (Some(before), None) => {
+            let why = trouble(fleet, before).map(|trouble| format!(", as its {trouble}"));
+            ("Removed the pod on".to_owned(), why)
+        }
+        (Some(_), Some(_)) | (None, None) => return None,
+    };
+    Some(Wording { what, why: why.unwrap_or_default() })
+}
+
 /// One event for all the pods of a step, about the roll or the RC that it belongs to.
 fn moves(fleet: &Fleet, txn: &Txn, now: Time) -> Option<AuditEvent> {
-    let mut groups: BTreeMap<(String, String), Vec<&NodeName>> = BTreeMap::new();
+    let mut groups: BTreeMap<Wording, Vec<&NodeName>> = BTreeMap::new();
     let mut mover = None;
     for write in &txn.writes {
         let Record::Pod(pod) = &write.after else { continue };
-        let was = write.before.as_ref().and_then(Pod::from_record).filter(|was| was.intent.is_some());
-        let intent = pod.intent.as_ref().filter(|_| !write.delete);
-        let what = match (was, intent) {
-            (Some(was), Some(intent)) if was.intent.as_ref() != Some(intent) => {
-                (format!("Switched to {} on", intent.sha.short()), String::new())
-            }
-            (None, Some(intent)) => {
-                let replaced = pod.memo.replaces.as_ref().and_then(|(node, _)| fleet.pod(node, &pod.app));
-                let why = replaced.and_then(|replaced| trouble(fleet, replaced));
-                (
-                    format!("Placed {} on", intent.sha.short()),
-                    why.map(|why| format!(", to replace a pod elsewhere whose {why}")).unwrap_or_default(),
-                )
-            }
-            (Some(was), None) => (
-                "Removed the pod on".to_owned(),
-                trouble(fleet, was).map(|why| format!(", as its {why}")).unwrap_or_default(),
-            ),
-            (Some(_), Some(_)) | (None, None) => continue,
-        };
-        groups.entry(what).or_default().push(&pod.node);
-        mover = mover.or(pod.rc()).or(was.and_then(|was| was.rc()));
+        let before =
+            write.before.as_ref().and_then(Pod::from_record).filter(|before| before.intent.is_some());
+        let after = (!write.delete).then_some(pod.as_ref());
+        let Some(wording) = wording(fleet, before.map(AsRef::as_ref), after) else { continue };
+        groups.entry(wording).or_default().push(&pod.node);
+        mover = mover.or(pod.rc()).or(before.and_then(|before| before.rc()));
     }
     let rc = fleet.rcs.get(&mover?)?;
     let (subject, goal) = match rc.status.roll.and_then(|roll| fleet.rolls.get(&roll)) {
         Some(roll) => {
-            let (phase, floor) = (roll.status.phase.to_string().replace('_', " "), roll.status.floor);
+            let phase = roll.status.phase.to_string().replace('_', " ");
+            let floor = roll.status.floor;
             (Roll::record(roll.clone()), format!("The roll is {phase}, with a floor of {floor}."))
         }
         None if rc.is_daemon() => {
@@ -116,27 +130,21 @@ fn moves(fleet: &Fleet, txn: &Txn, now: Time) -> Option<AuditEvent> {
         }
         None => (Rc::record(rc.clone()), format!("It wants {} pod(s).", rc.spec.replicas)),
     };
-    let sentences =
-        groups.into_iter().map(|((what, why), nodes)| format!("{what} {}{why}. ", listed(&nodes)));
+    let sentences = groups
+        .into_iter()
+        .map(|(Wording { what, why }, nodes)| format!("{what} {}{why}. ", explain::node_list(&nodes)));
     Some(AuditEvent::about(&subject, "move_pods", sentences.chain([goal]).collect(), now))
 }
 
 /// Why a pod cannot stay where it is.
 fn trouble(fleet: &Fleet, pod: &Pod) -> Option<&'static str> {
-    let (node, rc) = (fleet.node(&pod.node)?, pod.rc().and_then(|id| fleet.rcs.get(&id)));
+    let node = fleet.node(&pod.node)?;
+    let rc = pod.rc().and_then(|id| fleet.rcs.get(&id));
     let causes = [
         (!node.is_ready(), "node is lost"),
         (node.is_draining(), "node is draining"),
         (rc.is_some_and(|rc| !node.matches(&rc.spec.node_selector)), "node no longer matches"),
         (pod.answer().is_some_and(|reality| reality.state == PodState::Failed), "program has failed"),
     ];
-    causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause))
-}
-
-fn listed(nodes: &[&NodeName]) -> String {
-    let named = nodes.iter().take(NODES_NAMED).map(|node| node.as_str()).collect::<Vec<_>>().join(", ");
-    match nodes.len().saturating_sub(NODES_NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
+    causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
 }

@@ -6,39 +6,45 @@
 use std::collections::BTreeMap;
 
 use super::fit::Obstacle;
-use super::pod_set::{Condition, PlacedPod, PodSet, RcIndex};
+use super::pod_set::{PlacedPod, PodSet, TARGET};
 use crate::model::{NodeName, Reason, ReasonCode};
 
 /// More clauses than this, one for each RC in the way, would no longer be a sentence.
 const MOST_CLAUSES: usize = 8;
+/// A step may concern thousands of nodes.
+const MOST_NODES_NAMED: usize = 5;
 
-/// Why no node is free, such as "40 do not match, 1 is cordoned".
-pub(super) fn census(pods: &PodSet<'_>, rc_index: RcIndex) -> String {
-    let mut counts: BTreeMap<Option<Obstacle>, usize> = BTreeMap::new();
-    for node in pods.context.fleet.nodes.values() {
-        let has_failed = pods.rcs[rc_index].memo.failed_on.contains(&node.name);
-        *counts
-            .entry(pods.obstacle_to_adding(node, rc_index).or(has_failed.then_some(Obstacle::FailedThere)))
-            .or_default() += 1;
-    }
-    let clauses = counts
-        .into_iter()
-        .take(MOST_CLAUSES)
-        .map(|(obstacle, count)| clause(pods, rc_index, obstacle, count));
-    match clauses.collect::<Vec<_>>() {
-        clauses if clauses.is_empty() => "there are no nodes".to_owned(),
-        clauses => clauses.join(", "),
-    }
+/// The target has fewer than `wanted` pods, and no node for the rest.
+pub(super) fn too_few_nodes(pods: &PodSet<'_>, wanted: u32) -> Reason {
+    let short = wanted - pods.size(TARGET);
+    let have = if short == 1 { "has" } else { "have" };
+    let message = format!(
+        "{short} of {wanted} pods {have} no node: {}. Add or open a node, or lower replicas.",
+        count_obstacles(pods)
+    );
+    Reason::new(ReasonCode::NoNodes, message)
 }
 
-/// What keeps `count` nodes out. With no obstacle, they are free.
-pub(super) fn clause(
-    pods: &PodSet<'_>,
-    rc_index: RcIndex,
-    obstacle: Option<Obstacle>,
-    count: usize,
-) -> String {
-    let (app, selector) = (pods.app, &pods.rcs[rc_index].spec.node_selector);
+/// Why no node is free for the target, such as "40 do not match, 1 is cordoned".
+pub(super) fn count_obstacles(pods: &PodSet<'_>) -> String {
+    let mut counts: BTreeMap<Option<Obstacle>, usize> = BTreeMap::new();
+    for node in pods.context.fleet.nodes.values() {
+        let has_failed = pods.rcs[TARGET].memo.failed_on.contains(&node.name);
+        let obstacle = pods.obstacle_to_adding(node, TARGET).or(has_failed.then_some(Obstacle::FailedThere));
+        *counts.entry(obstacle).or_default() += 1;
+    }
+    if counts.is_empty() {
+        return "there are no nodes".to_owned();
+    }
+    let clauses =
+        counts.into_iter().take(MOST_CLAUSES).map(|(obstacle, count)| clause(pods, obstacle, count));
+    clauses.collect::<Vec<_>>().join(", ")
+}
+
+/// What keeps the target off `count` nodes. With no obstacle, they are free.
+pub(super) fn clause(pods: &PodSet<'_>, obstacle: Option<Obstacle>, count: usize) -> String {
+    let app = pods.app;
+    let selector = pods.needs(TARGET).selector;
     let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
     match obstacle {
         Some(Obstacle::Unmatched) => format!("{count} {} not match {selector}", verb("does", "do")),
@@ -57,19 +63,33 @@ pub(super) fn more_to_move() -> Reason {
     Reason::new(ReasonCode::Pending, "Its pods are being moved, a batch at a time.")
 }
 
-/// The pod most in need of attention, and how many others there are.
-pub(super) fn worst<'m, 'a>(
-    members: impl Iterator<Item = &'m PlacedPod<'a>>,
-) -> Option<(&'m PlacedPod<'a>, usize)> {
-    let members: Vec<_> = members.collect();
-    let urgency = |placed: &PlacedPod<'_>| match code(placed) {
+/// Of some pods, the one most in need of attention.
+pub(super) struct Worst<'a> {
+    pub placed: &'a PlacedPod<'a>,
+    /// How many more there are.
+    pub others: usize,
+}
+
+pub(super) fn worst<'p, 'a: 'p>(pods: impl Iterator<Item = &'p PlacedPod<'a>>) -> Option<Worst<'p>> {
+    let pods: Vec<_> = pods.collect();
+    let rank = |placed: &PlacedPod<'_>| match code(placed) {
         ReasonCode::PodFailed => 0,
         ReasonCode::NodeLost => 1,
         ReasonCode::PodUnhealthy => 2,
-        _ if placed.condition == Condition::Down => 3,
+        _ if placed.is_down() => 3,
         _ => 4,
     };
-    members.iter().min_by_key(|placed| urgency(placed)).map(|&placed| (placed, members.len() - 1))
+    let placed = pods.iter().min_by_key(|placed| rank(placed))?;
+    Some(Worst { placed, others: pods.len() - 1 })
+}
+
+impl Worst<'_> {
+    /// "Waiting on web-7 and 2 more: the check answered 500."
+    pub fn waiting_reason(&self) -> Reason {
+        let Self { placed, others } = *self;
+        let message = format!("Waiting on {}{}: {}.", placed.node.name, and_more(others), trouble(placed));
+        Reason::new(code(placed), message)
+    }
 }
 
 fn code(placed: &PlacedPod<'_>) -> ReasonCode {
@@ -94,12 +114,10 @@ pub(super) fn trouble(placed: &PlacedPod<'_>) -> String {
     }
 }
 
-/// "Waiting on web-7 and 2 more: the check answered 500", for the caller to end.
-pub(super) fn waiting_on(placed: &PlacedPod<'_>, others: usize) -> Reason {
-    Reason::new(
-        code(placed),
-        format!("Waiting on {}{}: {}.", placed.node.name, and_more(others), trouble(placed)),
-    )
+/// "n1, n2, n3, n4, n5 and 2 more".
+pub(super) fn node_list(nodes: &[&NodeName]) -> String {
+    let named: Vec<_> = nodes.iter().take(MOST_NODES_NAMED).map(|node| node.as_str()).collect();
+    format!("{}{}", named.join(", "), and_more(nodes.len() - named.len()))
 }
 
 pub(super) fn and_more(others: usize) -> String {
@@ -117,7 +135,7 @@ pub(super) fn exits<'n>(mut nodes: impl Iterator<Item = &'n NodeName>) -> Option
 }
 
 /// Adds a sentence.
-pub(super) fn then(mut reason: Reason, sentence: &str) -> Reason {
+pub(super) fn append(mut reason: Reason, sentence: &str) -> Reason {
     reason.message = format!("{} {sentence}", reason.message);
     reason
 }

@@ -13,6 +13,7 @@ pub(crate) mod diff;
 pub(crate) mod drain;
 mod explain;
 mod fit;
+mod leaving;
 pub(crate) mod liveness;
 mod placement;
 mod pod_set;
@@ -36,7 +37,7 @@ use crate::model::{
 pub(crate) use brake::is_on as brake_is_on;
 pub(crate) use refusal::Refusal;
 
-/// One thing that is planned as a whole. A roll plans the RCs that it holds.
+/// One thing that is planned as a whole. A roll plans the RCs that it has claimed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Controller {
     Rc(RcId),
@@ -59,6 +60,31 @@ pub(crate) struct Plan {
     pub txn: Txn,
     /// When the passing of time alone could change the outcome.
     pub wake_at: Option<Time>,
+}
+
+/// The first time at which a plan must be made again, though nothing has changed.
+struct Alarm {
+    now: Time,
+    rings_at: Option<Time>,
+}
+
+impl Alarm {
+    fn new(now: Time) -> Self {
+        Self { now, rings_at: None }
+    }
+
+    /// Asks for another pass at `time`.
+    fn set(&mut self, time: Time) {
+        self.rings_at = Some(self.rings_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// Whether `time` has come. If not, the alarm is set for it, so no planner can wait and forget to wake.
+    fn is_due(&mut self, time: Time) -> bool {
+        if time > self.now {
+            self.set(time);
+        }
+        time <= self.now
+    }
 }
 
 impl Controller {
@@ -129,7 +155,7 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
     plan
 }
 
-/// Moves nothing, and says why.
+/// A plan that moves nothing, and says why.
 pub(crate) fn halt(fleet: &Fleet, controller: &Controller, reason: Reason) -> Plan {
     let mut txn = give_reason(fleet, controller, reason);
     release::update_owner_status(fleet, &mut txn, controller.parent(fleet));
@@ -156,9 +182,4 @@ fn give_reason(fleet: &Fleet, controller: &Controller, reason: Reason) -> Txn {
         }
     }
     txn
-}
-
-/// The earlier of two times, either of which may be absent.
-fn earliest(one: Option<Time>, other: Option<Time>) -> Option<Time> {
-    one.into_iter().chain(other).min()
 }

@@ -9,10 +9,18 @@ use super::fit::Ask;
 use super::pod_set::{PodSet, RcIndex};
 use crate::model::{LabelKey, Node, NodeName};
 
-/// The nodes that were free for one rc_index when it first asked, best first.
+/// Whether a pod may go to a node where its RC has failed before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FailedNodes {
+    LastResort,
+    /// For a pod that has just failed, which would otherwise go round in circles.
+    Never,
+}
+
+/// The nodes that were free for one RC when it first asked, best first.
 pub(super) struct FreeNodes<'a> {
     ranking: Ranking<'a>,
-    /// Where the RC has failed before. They are the last resort, and closed to a pod that has just failed.
+    /// Where the RC has failed before. `ranking` leaves them out.
     failed_on: Vec<&'a Arc<Node>>,
 }
 
@@ -20,7 +28,7 @@ enum Ranking<'a> {
     /// Nodes are judged only as they are needed, so a few pods cost little on a large fleet.
     Emptiest {
         nodes: Box<dyn Iterator<Item = &'a Arc<Node>> + 'a>,
-        /// The slots that the step had freed by then. One that it frees later is not taken again.
+        /// The slots that the step had freed when it first asked. One that it frees later is left for the next step.
         freed: BTreeSet<&'a NodeName>,
     },
     Spread {
@@ -41,12 +49,18 @@ struct Domain {
     others: Vec<Candidate>,
 }
 
-/// A node's load, and its index among the free nodes.
-type Candidate = (u32, usize);
+/// A free node. The fields are in the order that ranks nodes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    load: u32,
+    /// Among the free nodes, which are in the order of their names.
+    index: usize,
+}
 
 impl<'a> FreeNodes<'a> {
     pub fn find(pods: &PodSet<'a>, rc_index: RcIndex) -> Self {
-        let (fleet, rc) = (pods.context.fleet, pods.rcs[rc_index]);
+        let fleet = pods.context.fleet;
+        let rc = pods.rcs[rc_index];
         let failed_on = rc.memo.failed_on.iter().filter_map(|name| fleet.node(name));
         let ranking = match &rc.spec.spread_by {
             Some(key) => Ranking::spread(pods, rc_index, key),
@@ -65,9 +79,11 @@ impl<'a> FreeNodes<'a> {
         &mut self,
         pods: &PodSet<'a>,
         rc_index: RcIndex,
-        even_if_failed_there: bool,
+        failed_nodes: FailedNodes,
     ) -> Option<&'a Arc<Node>> {
-        self.ranking.next(pods, rc_index).or_else(|| self.failed_on.pop_if(|_| even_if_failed_there))
+        self.ranking
+            .next(pods, rc_index)
+            .or_else(|| self.failed_on.pop_if(|_| failed_nodes == FailedNodes::LastResort))
     }
 }
 
@@ -78,15 +94,18 @@ fn is_first_choice(pods: &PodSet<'_>, rc_index: RcIndex, node: &Node) -> bool {
 
 impl<'a> Ranking<'a> {
     fn spread(pods: &PodSet<'a>, rc_index: RcIndex, key: &LabelKey) -> Self {
-        let (fleet, domain) = (pods.context.fleet, |node: &'a Node| node.spec.labels.get(key.as_str()));
+        let fleet = pods.context.fleet;
+        let domain = |node: &'a Node| node.spec.labels.get(key.as_str());
         let nodes: Vec<_> =
             fleet.nodes.values().filter(|node| is_first_choice(pods, rc_index, node)).collect();
+        // For each domain that has a free node: the pods in it, and those nodes.
         let mut by_domain: BTreeMap<Option<&str>, (u32, Vec<Candidate>)> = BTreeMap::new();
         for (index, node) in nodes.iter().enumerate() {
-            by_domain.entry(domain(node)).or_default().1.push((fleet.load(&node.name), index));
+            let (_, candidates) = by_domain.entry(domain(node)).or_default();
+            candidates.push(Candidate { load: fleet.load(&node.name), index });
         }
-        // In a roll, the old pods on nodes that fit will become this rc_index's where they are.
-        for (_, placed) in pods.counted().filter(|(_, placed)| placed.leaving.is_none()) {
+        // In a roll, the old pods on nodes that fit will be replaced where they are, so they count too.
+        for placed in pods.counted().filter(|placed| placed.leaving.is_none()) {
             if let Some((count, _)) = by_domain.get_mut(&domain(placed.node)) {
                 let ask = if placed.rc_index == rc_index { Ask::Keep } else { Ask::Replace };
                 *count += u32::from(pods.needs(rc_index).fits(placed.node, ask));
@@ -108,7 +127,7 @@ impl<'a> Ranking<'a> {
             }),
             Self::Spread { nodes, domains } => {
                 let Reverse(mut domain) = domains.pop()?;
-                let node = nodes[domain.best.1];
+                let node = nodes[domain.best.index];
                 if let Some(best) = domain.others.pop() {
                     domains.push(Reverse(Domain { pods: domain.pods + 1, best, ..domain }));
                 }

@@ -1,28 +1,31 @@
 //! Keeping one RC's pods at their count, off nodes that no longer suit them, and labelled.
 //!
-//! An RC does this for itself. A roll does it for the RCs that it holds, under its own floor.
+//! An RC does this for itself. A roll does it for the RCs that it has claimed, under its own floor.
 
-use super::pod_set::{Condition, Leaving, PlacedPod, PodSet, RcIndex};
-use crate::model::{Rc, RcMemo};
+use super::leaving::Leaving;
+use super::placement::FailedNodes;
+use super::pod_set::{PlacedPod, PodSet, RcIndex, indexes};
+use crate::model::RcMemo;
 
-/// Adds or removes pods until `rc_index` has `wanted`, as far as nodes and the floor allow.
+/// Adds or removes pods until an RC has `wanted`, as far as nodes and the floor allow.
 pub(super) fn resize(pods: &mut PodSet<'_>, rc_index: RcIndex, wanted: u32) {
-    trim(pods, rc_index, wanted);
-    fill(pods, rc_index, wanted);
+    shrink_to(pods, rc_index, wanted);
+    grow_to(pods, rc_index, wanted);
 }
 
-pub(super) fn fill(pods: &mut PodSet<'_>, rc_index: RcIndex, wanted: u32) {
+pub(super) fn grow_to(pods: &mut PodSet<'_>, rc_index: RcIndex, wanted: u32) {
     while pods.size(rc_index) < wanted && pods.has_budget() {
-        let Some(node) = pods.take_free_node(rc_index, true) else { break };
-        pods.place(node, rc_index);
+        if !pods.place_on_free_node(rc_index) {
+            break;
+        }
     }
 }
 
-pub(super) fn trim(pods: &mut PodSet<'_>, rc_index: RcIndex, wanted: u32) {
+pub(super) fn shrink_to(pods: &mut PodSet<'_>, rc_index: RcIndex, wanted: u32) {
     stop_while(pods, |placed| placed.rc_index == rc_index, |pods| pods.size(rc_index) > wanted);
 }
 
-/// Stops chosen pods, worst first and as they may go, while there are `too_many`.
+/// Stops `chosen` pods, worst first and as the floor allows, while there are `too_many`.
 pub(super) fn stop_while(
     pods: &mut PodSet<'_>,
     chosen: impl Fn(&PlacedPod<'_>) -> bool,
@@ -32,7 +35,7 @@ pub(super) fn stop_while(
         return;
     }
     for index in pods.worst_first(|placed| chosen(placed)) {
-        // A replacement goes only after the pod that it stands in for. Alone, it would just be placed again.
+        // A replacement stops only after the pod that it replaces. Stopped alone, it would be placed again.
         for index in pods.get(index).replaces.into_iter().chain([index]) {
             if !(too_many(pods) && pods.has_budget() && pods.may_stop(index)) {
                 break;
@@ -44,53 +47,60 @@ pub(super) fn stop_while(
 
 /// Stops the pods whose replacements are ready to take over.
 pub(super) fn retire_replaced(pods: &mut PodSet<'_>) {
-    let replaced: Vec<_> =
-        pods.all().filter_map(|(index, placed)| Some((index, placed.replaced_by?))).collect();
-    for (old, new) in replaced {
-        let is_due =
-            pods.get(old).condition == Condition::Down || pods.get(new).condition == Condition::Available;
-        if is_due && pods.get(old).replaced_by.is_some() && pods.may_stop(old) && pods.has_budget() {
+    for old in indexes(pods.all().filter(|placed| placed.replaced_by.is_some())) {
+        // In a chain of replacements, an earlier turn may have stopped this one's.
+        let Some(new) = pods.get(old).replaced_by else { continue };
+        let is_due = pods.get(old).is_down() || pods.get(new).is_available();
+        if is_due && pods.may_stop(old) && pods.has_budget() {
             pods.stop(old);
         }
     }
 }
 
-/// Moves the pods that should be elsewhere, and restores labels. With no free node a pod stays.
+/// Moves the pods that should be elsewhere and restores labels. Returns the RC's new memo.
 pub(super) fn mend(pods: &mut PodSet<'_>, rc_index: RcIndex) -> RcMemo {
-    let rc: &Rc = pods.rcs[rc_index];
-    let mut memo = rc.memo.clone();
+    let memo = move_leaving_pods(pods, rc_index);
+    restore_labels(pods, rc_index);
+    memo
+}
+
+/// With no free node, a pod stays.
+fn move_leaving_pods(pods: &mut PodSet<'_>, rc_index: RcIndex) -> RcMemo {
+    let mut memo = pods.rcs[rc_index].memo.clone();
     memo.failed_on.retain(|node| pods.context.fleet.nodes.contains_key(node));
 
-    let leaving =
-        pods.counted().filter(|(_, placed)| placed.rc_index == rc_index && placed.leaving.is_some());
-    for index in leaving.map(|(index, _)| index).collect::<Vec<_>>() {
-        let placed = pods.get(index);
-        let (from, condition, has_failed) =
-            (placed.node, placed.condition, placed.leaving == Some(Leaving::Failed));
-        let Some(node) = pods.has_budget().then(|| pods.take_free_node(rc_index, !has_failed)).flatten()
-        else {
-            continue;
-        };
-        if has_failed {
-            memo.failed_on.insert(from.name.clone());
+    for index in
+        indexes(pods.counted().filter(|placed| placed.rc_index == rc_index && placed.leaving.is_some()))
+    {
+        if !pods.has_budget() {
+            break;
         }
-        if condition == Condition::Down {
+        let has_failed = pods.get(index).leaving == Some(Leaving::Failed);
+        let failed_nodes = if has_failed { FailedNodes::Never } else { FailedNodes::LastResort };
+        let Some(node) = pods.take_free_node(rc_index, failed_nodes) else { continue };
+        if has_failed {
+            memo.failed_on.insert(pods.get(index).node.name.clone());
+        }
+        if pods.get(index).is_down() {
             pods.replace(index, node, rc_index);
         } else {
             let new = pods.place(node, rc_index);
             pods.hand_over(index, new);
         }
     }
+    memo
+}
 
-    let (labels, now) = (&rc.spec.pod_labels, pods.context.now.at);
-    let mislabelled = pods.all().filter(|(_, placed)| {
+fn restore_labels(pods: &mut PodSet<'_>, rc_index: RcIndex) {
+    let labels = &pods.rcs[rc_index].spec.pod_labels;
+    let now = pods.context.now.at;
+    let mislabelled = pods.all().filter(|placed| {
         placed.rc_index == rc_index
             && (placed.pod.memo.owner_labels != *labels || !placed.pod.labels.includes(labels))
     });
-    for index in mislabelled.map(|(index, _)| index).collect::<Vec<_>>() {
+    for index in indexes(mislabelled) {
         if pods.has_budget() {
             pods.edit(index, |pod| pod.relabel(labels, now));
         }
     }
-    memo
 }

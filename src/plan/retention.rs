@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::model::{Fleet, LogRequest, Manifest, Meta, Span, StoredManifest, Time, Txn};
+use crate::model::{App, Fleet, LogRequest, Manifest, Meta, Span, StoredManifest, Time, Txn};
 
 /// Every server holds every roll in memory, so a busy pipeline must not pile them up without end.
 const KEPT_PER_APP: usize = 100;
@@ -36,28 +36,38 @@ pub(crate) fn abandoned_log_requests(fleet: &Fleet, now: Time) -> Vec<Txn> {
 /// One transaction for each unused manifest, and for each roll that finished over `keep_for` ago or
 /// has too many newer ones.
 pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
+    let mut deletions = old_rolls(fleet, keep_for, now);
+    deletions.extend(unused_manifests(fleet, now));
+    deletions.retain(|txn| fleet.may_write(txn));
+    deletions
+}
+
+fn old_rolls(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
     let mut finished: Vec<_> =
         fleet.rolls.values().filter_map(|roll| Some((roll.status.finished_at?, roll))).collect();
-    finished.sort_by_key(|(at, _)| Reverse(*at));
-    let mut newer = HashMap::new();
-    finished.retain(|(at, roll)| {
-        let newer: &mut usize = newer.entry(&roll.app).or_default();
-        *newer += 1;
-        *newer > KEPT_PER_APP || now - *at > keep_for
-    });
-    let deletions = finished.into_iter().map(|(_, roll)| Txn::deleting(roll));
+    finished.sort_by_key(|(finished_at, _)| Reverse(*finished_at));
+    let mut seen_of_app: HashMap<&App, usize> = HashMap::new();
+    let mut deletions = Vec::new();
+    for (finished_at, roll) in finished {
+        let seen = seen_of_app.entry(&roll.app).or_default();
+        *seen += 1;
+        if *seen > KEPT_PER_APP || now - finished_at > keep_for {
+            deletions.push(Txn::deleting(roll));
+        }
+    }
+    deletions
+}
+
+fn unused_manifests(fleet: &Fleet, now: Time) -> Vec<Txn> {
+    let of_rcs = fleet.rcs.values().map(|rc| &rc.status.manifest_sha);
     let of_pods = fleet.pods.values().filter_map(|pod| Some(&pod.reality.as_ref()?.sha));
-    let histories = fleet
-        .deployments
-        .values()
-        .map(|one| &one.history)
-        .chain(fleet.daemon_sets.values().map(|one| &one.history));
-    let of_releases = histories.flat_map(|history| &history.releases).map(|release| &release.sha);
-    let in_use: HashSet<_> =
-        fleet.rcs.values().map(|rc| &rc.status.manifest_sha).chain(of_pods).chain(of_releases).collect();
+    let of_deployments = fleet.deployments.values().flat_map(|deployment| &deployment.history.releases);
+    let of_daemon_sets = fleet.daemon_sets.values().flat_map(|set| &set.history.releases);
+    let of_releases = of_deployments.chain(of_daemon_sets).map(|release| &release.sha);
+    let in_use: HashSet<_> = of_rcs.chain(of_pods).chain(of_releases).collect();
     let unused = fleet.manifests.values().filter(|row| {
         let may_have_unread_users = fleet.damage_halting(&row.manifest.id).is_some();
         !in_use.contains(&row.sha) && now - row.meta.updated_at > MANIFEST_GRACE && !may_have_unread_users
     });
-    deletions.chain(unused.map(Txn::deleting)).filter(|txn| fleet.may_write(txn)).collect()
+    unused.map(Txn::deleting).collect()
 }

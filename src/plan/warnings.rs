@@ -3,6 +3,7 @@
 //! Every write of a wish pays for these, so nodes are counted no further than it matters.
 
 use super::fit::Needs;
+use super::roll::rules;
 use crate::model::{Fleet, Name, ParentKind, Phase, Pod, RcSpec, ReasonCode, ReleaseStatus, Releasing, Wish};
 
 /// For an RC of `spec` that is to have `replicas` pods.
@@ -61,11 +62,7 @@ pub(crate) fn of_wish<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec) 
             );
         }
     }
-    if let Some(key) = &wish.rollout.domain
-        && needs.matching_nodes().all(|node| node.spec.labels.get(key.as_str()).is_none())
-    {
-        warnings.push(format!("no matching node has the label {key}, so rollout.domain has no effect"));
-    }
+    warnings.extend(rules::warnings(&wish.rollout, needs));
     warnings.extend(wish.rc.manifest.warnings());
     warnings
 }

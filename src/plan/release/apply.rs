@@ -1,16 +1,20 @@
-//! Taking in a wish.
+//! Taking in a wish for a deployment or a daemon set.
+//!
+//! A new manifest or selector makes a release, which is a new RC and a roll to it. Any other change
+//! is passed on to the RCs and the roll that there are. Either way it is one transaction.
 
 use std::sync::Arc;
 
 use super::status::with_status_after;
 use crate::model::{
     Cause, Counts, FieldError, Fleet, History, Meta, Name, Now, Parent, ParentKind, Phase, Rc, RcId, RcSpec,
-    Release, ReleaseStatus, Releasing, Roll, RollAction, RollId, Time, Txn, Version, Wish,
+    Release, ReleaseStatus, Releasing, Roll, RollId, Time, Txn, Version, Wish,
 };
+use crate::plan::roll::rules::freeze;
 use crate::plan::{Refusal, replicas, retention, roll};
 
 /// They are stored with the object, which is written at every step. The last good one is always kept too.
-const RELEASES_KEPT: usize = 20;
+const RELEASES_KEPT: u32 = 20;
 
 /// A caller's wish for one deployment or daemon set.
 pub(crate) struct ApplyRequest<'a, M: Releasing> {
@@ -24,43 +28,46 @@ pub(crate) struct ApplyRequest<'a, M: Releasing> {
     pub now: Now,
 }
 
-/// The transaction, with the object as its last write. If nothing changes, it writes nothing.
+/// The transaction that stores the wish. If nothing changes, it writes nothing.
 pub(crate) fn apply<M: Releasing>(fleet: &Fleet, request: ApplyRequest<'_, M>) -> Result<Txn, Refusal> {
-    let (before, wish, mut txn) = (fleet.get::<M>(request.name), M::wish(&request.spec), Txn::default());
-    if let Some(before) =
-        before.filter(|before| *before.spec() == request.spec && request.cause == Cause::Apply)
+    let ApplyRequest { name, spec, cause, actor, ids, now } = request;
+    let before = fleet.get::<M>(name);
+    let mut txn = Txn::default();
+    if let Some(before) = before
+        && *before.spec() == spec
+        && cause == Cause::Apply
     {
         txn.rely_on(before);
         return Ok(txn);
     }
-    let (parent, was) = (M::parent(request.name), before.map(|before| M::wish(before.spec())));
+    let wish = M::wish(&spec);
+    let was = before.map(|before| M::wish(before.spec()));
     let is_release =
-        request.cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
-    check(fleet, &parent, was.as_ref(), &wish, is_release)?;
+        cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
+    let size = match M::PARENT {
+        ParentKind::DaemonSet if is_release => ready_matching_nodes(fleet, &wish.rc),
+        // Its nodes come and go, so a floor is checked against them only when it is about to be used.
+        ParentKind::DaemonSet => 0,
+        ParentKind::Deployment | ParentKind::Unrecognized => wish.rc.replicas,
+    };
+    check(M::PARENT, was.as_ref(), &wish, size)?;
 
     let mut history = before.map(|before| before.history().clone()).unwrap_or_default();
-    let mut meta = before.map_or(Meta::new(request.now.at), |before| *before.meta());
-    meta.touch(request.now.at);
-    let mut change = Change { fleet, wish: &wish, now: request.now, txn: &mut txn };
+    let mut meta = before.map_or(Meta::new(now.at), |before| *before.meta());
+    meta.touch(now.at);
+    let mut change = Change { fleet, wish: &wish, size, now, txn: &mut txn };
     let status = match before {
         Some(before) if !is_release => {
-            change.in_place(
-                &history,
-                before.status(),
-                was.is_some_and(|was| was.rc.replicas != wish.rc.replicas),
-            );
+            let is_scaled = was.is_some_and(|was| was.rc.replicas != wish.rc.replicas);
+            change.apply_in_place(&history, before.status(), is_scaled);
             before.status().clone()
         }
         _ => {
-            let release = change.release(parent, &mut history, request.cause, request.actor, request.ids)?;
+            let release = change.start_release(M::parent(name), &mut history, cause, actor, ids)?;
             before.map_or_else(|| first_status(&release), |before| before.status().clone())
         }
     };
-    let object = with_status_after(
-        fleet,
-        &txn,
-        &M::assemble(request.name.clone(), request.spec, meta, status, history),
-    );
+    let object = with_status_after(fleet, &txn, &M::assemble(name.clone(), spec, meta, status, history));
     txn.put(before, object);
     Ok(txn)
 }
@@ -95,15 +102,11 @@ pub(crate) fn recall<M: Releasing>(
 /// Deletes it with its RCs, cancels its roll and stops its pods.
 pub(crate) fn deletion<M: Releasing>(fleet: &Fleet, object: &Arc<M>, now: Now) -> Txn {
     let mut txn = Txn::default();
-    object
-        .history()
-        .rcs
-        .iter()
-        .filter_map(|id| fleet.rcs.get(id))
-        .for_each(|rc| replicas::remove(&mut txn, fleet, rc, now.at));
+    for rc in object.history().rcs.iter().filter_map(|id| fleet.rcs.get(id)) {
+        replicas::remove(&mut txn, fleet, rc, now.at);
+    }
     if let Some(roll) = unfinished_roll(fleet, object.history()) {
-        let cancel = roll::act(fleet, roll, RollAction::Cancel, None, now);
-        txn.writes.extend(cancel.ok().and_then(|mut cancel| cancel.writes.pop()));
+        txn.put(Some(roll), roll::cancelled(roll, now));
     }
     txn.delete(object);
     txn
@@ -113,35 +116,25 @@ fn unfinished_roll<'a>(fleet: &'a Fleet, history: &History) -> Option<&'a Arc<Ro
     fleet.rolls.get(&history.releases.first()?.roll).filter(|roll| !roll.status.phase.is_finished())
 }
 
-fn check(
-    fleet: &Fleet,
-    parent: &Parent,
-    was: Option<&Wish>,
-    wish: &Wish,
-    is_release: bool,
-) -> Result<(), FieldError> {
-    if let Some(app) = was.map(|was| &was.rc.manifest.id).filter(|app| **app != wish.rc.manifest.id) {
-        return Err(FieldError::new(
-            "manifest.id",
-            format!("the app is {app} and never changes: give another app another name"),
-        ));
+/// `size` is the number of pods that the rollout's limits must leave room in.
+fn check(kind: ParentKind, was: Option<&Wish>, wish: &Wish, size: u32) -> Result<(), FieldError> {
+    if let Some(was) = was
+        && was.rc.manifest.id != wish.rc.manifest.id
+    {
+        let app = &was.rc.manifest.id;
+        let message = format!("the app is {app} and never changes: give another app another name");
+        return Err(FieldError::new("manifest.id", message));
     }
-    let size = match parent.kind {
-        ParentKind::DaemonSet if !wish.rollout.max_surge.is_zero() => {
-            return Err(FieldError::new(
-                "rollout.max_surge",
-                "a daemon set has no spare nodes to surge onto",
-            ));
-        }
-        // Its nodes come and go, so a floor is held against them only when it is about to be used.
-        ParentKind::DaemonSet if is_release && was.is_some() => ready_matches(fleet, &wish.rc),
-        ParentKind::DaemonSet => 0,
-        ParentKind::Deployment | ParentKind::Unrecognized => wish.rc.replicas,
-    };
+    let is_daemon = kind == ParentKind::DaemonSet;
+    if is_daemon && !wish.rollout.max_surge.is_zero() {
+        return Err(FieldError::new("rollout.max_surge", "a daemon set has no spare nodes to surge onto"));
+    }
+    // A daemon set's first release replaces nothing, so any floor will do.
+    let size = if is_daemon && was.is_none() { 0 } else { size };
     wish.rollout.check(size, true).map_err(|error| error.under("rollout"))
 }
 
-fn ready_matches(fleet: &Fleet, spec: &RcSpec) -> u32 {
+fn ready_matching_nodes(fleet: &Fleet, spec: &RcSpec) -> u32 {
     fleet.nodes_matching(&spec.node_selector).filter(|node| node.is_ready()).count() as u32
 }
 
@@ -164,97 +157,97 @@ fn first_status(release: &Release) -> ReleaseStatus {
 struct Change<'a> {
     fleet: &'a Fleet,
     wish: &'a Wish,
+    /// The pods that a release of it is to end with.
+    size: u32,
     now: Now,
     txn: &'a mut Txn,
 }
 
 impl Change<'_> {
-    fn in_place(&mut self, history: &History, status: &ReleaseStatus, is_scaled: bool) {
-        let (fleet, wanted, now) = (self.fleet, self.wish.rc.replicas, self.now.at);
-        let befores: Vec<_> = history.rcs.iter().filter_map(|id| fleet.rcs.get(id)).collect();
+    fn apply_in_place(&mut self, history: &History, status: &ReleaseStatus, is_scaled: bool) {
+        let wanted = self.wish.rc.replicas;
+        let befores: Vec<_> = history.rcs.iter().filter_map(|id| self.fleet.rcs.get(id)).collect();
         let mut rcs: Vec<Rc> = befores.iter().map(|rc| self.refreshed(rc)).collect();
-        if let Some(before) = unfinished_roll(fleet, history) {
-            let mut roll = Roll {
-                rollout: self.wish.rollout.clone(),
-                labels: self.wish.rc.labels.clone(),
-                ..Roll::clone(before)
-            };
-            if is_scaled {
-                // A rollback goes to the present count, and what is above it is no longer the roll's to keep.
-                (roll.replicas, roll.memo.start.old_replicas, roll.memo.base) =
-                    (wanted, wanted, roll.memo.base.min(wanted));
-            }
-            // A roll that is paused or frozen keeps its RCs at their counts, so lowering those lets it shrink too.
-            if is_scaled && rcs.iter().map(|rc| rc.spec.replicas).sum::<u32>() > wanted {
-                share_out(&mut rcs, status.rc, wanted, now);
-            }
-            if roll != **before {
-                roll.meta.touch(now);
-            }
-            self.txn.update(before, roll);
-        } else if is_scaled {
-            share_out(&mut rcs, status.rc, wanted, now);
+        let roll = unfinished_roll(self.fleet, history);
+        if let Some(roll) = roll {
+            self.update_roll(roll, is_scaled);
         }
-        befores.into_iter().zip(rcs).for_each(|(before, rc)| self.txn.update(before, rc));
+        // A roll does the growing itself. But one that is halted keeps its RCs at their counts, so
+        // it shrinks only if those are lowered.
+        let is_shrinking = rcs.iter().map(|rc| rc.spec.replicas).sum::<u32>() > wanted;
+        if is_scaled && (roll.is_none() || is_shrinking) {
+            share_out(&mut rcs, status.rc, wanted, self.now.at);
+        }
+        for (before, rc) in befores.into_iter().zip(rcs) {
+            self.txn.update(before, rc);
+        }
+    }
+
+    fn update_roll(&mut self, before: &Arc<Roll>, is_scaled: bool) {
+        let mut roll = Roll::clone(before);
+        roll.rollout = self.wish.rollout.clone();
+        roll.labels = self.wish.rc.labels.clone();
+        if is_scaled {
+            let wanted = self.wish.rc.replicas;
+            roll.replicas = wanted;
+            // A rollback goes to the present count, and what is above it is no longer the roll's to keep.
+            roll.memo.start.old_replicas = wanted;
+            roll.memo.base = roll.memo.base.min(wanted);
+        }
+        if roll != **before {
+            roll.meta.touch(self.now.at);
+        }
+        self.txn.update(before, roll);
     }
 
     /// An RC of any of its releases, with the fields that apply in place.
     fn refreshed(&self, before: &Rc) -> Rc {
         let RcSpec { manifest, node_selector, replicas, .. } = before.spec.clone();
-        let mut rc = Rc {
-            spec: RcSpec { manifest, node_selector, replicas, ..self.wish.rc.clone() },
-            ..before.clone()
-        };
+        let mut rc = before.clone();
+        rc.spec = RcSpec { manifest, node_selector, replicas, ..self.wish.rc.clone() };
         if rc.spec != before.spec {
             rc.meta.touch(self.now.at);
         }
         rc
     }
 
-    fn release(
+    fn start_release(
         &mut self,
         parent: Parent,
         history: &mut History,
         cause: Cause,
         actor: &str,
-        (rc_id, id): (RcId, RollId),
+        (rc_id, roll_id): (RcId, RollId),
     ) -> Result<Release, Refusal> {
-        let (fleet, wish, now) = (self.fleet, self.wish, self.now.at);
+        let Self { fleet, wish, .. } = *self;
+        let now = self.now.at;
         if cause != Cause::Rollback {
-            let unfrozen = roll::check_freeze(fleet, &wish.rc.manifest.id, now);
-            self.txn.guards.push(unfrozen.map_err(|freeze| Refusal::Frozen(freeze.explain()))?);
+            self.txn.guards.push(freeze::admit(fleet, &wish.rc.manifest.id, now)?);
         }
         let last_good = history.last_good().map(|release| release.rc).filter(|rc| fleet.rcs.contains_key(rc));
         let is_needed = |rc: &&Arc<Rc>| Some(rc.id) == last_good || fleet.pods_of(rc.id).next().is_some();
-        let (olds, spent): (Vec<_>, Vec<_>) =
+        let (olds, unneeded): (Vec<_>, Vec<_>) =
             history.rcs.iter().filter_map(|id| fleet.rcs.get(id)).partition(is_needed);
-        let mut new =
-            Rc { owner: Some(parent), ..Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now) };
+        let mut new = Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now);
+        new.owner = Some(parent);
+        let mut roll = self.new_roll(roll_id, &new, &olds, last_good, cause);
 
-        let replicas = if new.is_daemon() { ready_matches(fleet, &wish.rc) } else { wish.rc.replicas };
-        let old_refs: Vec<&Rc> = olds.iter().map(|rc| rc.as_ref()).collect();
-        let mut roll = roll::begin(fleet, id, &new, &old_refs, replicas, wish.rollout.clone(), now);
-        (roll.old_rc, roll.labels) = (last_good, wish.rc.labels.clone());
-        (roll.memo.cause, roll.memo.start.old_replicas) = (Some(cause), replicas);
-        roll.memo.other_rcs = olds.iter().map(|rc| rc.id).filter(|id| Some(*id) != last_good).collect();
-        if new.is_daemon() {
-            roll.memo.skipped =
-                fleet.nodes.values().filter(|node| !node.is_ready()).map(|node| node.name.clone()).collect();
-        }
         let number = history.releases.first().map_or(1, |newest| newest.number + 1);
         if let Some(earlier) = unfinished_roll(fleet, history) {
             // What is above the earlier roll's base is its surge, which this one must not build on.
             roll.memo.base = roll.memo.base.min(earlier.size().max(earlier.memo.base));
-            self.txn.put(Some(earlier), roll::supersede(earlier, number, self.now));
+            self.txn.put(Some(earlier), roll::superseded(earlier, number, self.now));
         }
-
-        spent.into_iter().for_each(|rc| self.txn.delete(rc));
+        for rc in unneeded {
+            self.txn.delete(rc);
+        }
         for before in olds {
             let mut old = self.refreshed(before);
-            roll::claim(&mut old, id);
+            roll::claim(&mut old, roll_id);
             self.txn.put(Some(before), old);
         }
-        roll::claim(&mut new, id);
+        roll::claim(&mut new, roll_id);
+
         let release = Release {
             number,
             sha: new.status.manifest_sha.clone(),
@@ -266,34 +259,64 @@ impl Change<'_> {
             reason: None,
             version: Version::PENDING,
             rc: rc_id,
-            roll: id,
+            roll: roll_id,
         };
         history.rcs = roll.rcs().collect();
-        history.releases.insert(0, release.clone());
-        let good = history.last_good().map(|release| release.number);
-        history
-            .releases
-            .retain(|kept| number - kept.number < RELEASES_KEPT as u32 || Some(kept.number) == good);
+        add_to_history(history, release.clone());
         self.txn.put(None, new);
         self.txn.put(None, roll);
         retention::keep_manifest(self.txn, fleet, &wish.rc.manifest, now);
         Ok(release)
     }
+
+    fn new_roll(
+        &self,
+        id: RollId,
+        new: &Rc,
+        olds: &[&Arc<Rc>],
+        last_good: Option<RcId>,
+        cause: Cause,
+    ) -> Roll {
+        let olds: Vec<&Rc> = olds.iter().map(|rc| rc.as_ref()).collect();
+        let rollout = self.wish.rollout.clone();
+        let mut roll = roll::new_roll(self.fleet, id, new, &olds, self.size, rollout, self.now.at);
+        roll.old_rc = last_good;
+        roll.labels = self.wish.rc.labels.clone();
+        roll.memo.cause = Some(cause);
+        // A release's rollback goes to the count that is wished for now.
+        roll.memo.start.old_replicas = self.size;
+        roll.memo.other_rcs = olds.iter().map(|rc| rc.id).filter(|id| Some(*id) != last_good).collect();
+        if new.is_daemon() {
+            let lost = self.fleet.nodes.values().filter(|node| !node.is_ready());
+            roll.memo.skipped = lost.map(|node| node.name.clone()).collect();
+        }
+        roll
+    }
 }
 
-/// Growth goes to the main RC. If there are others, what is not healthy shrinks first, and then they do.
+fn add_to_history(history: &mut History, release: Release) {
+    let newest = release.number;
+    history.releases.insert(0, release);
+    let last_good = history.last_good().map(|release| release.number);
+    history.releases.retain(|kept| newest - kept.number < RELEASES_KEPT || Some(kept.number) == last_good);
+}
+
+/// Makes the RCs' counts add up to `wanted`. Growth goes to the main RC. Pods that are not healthy
+/// are given up before any that are, and each time those of the other RCs before the main one's.
 fn share_out(rcs: &mut [Rc], main: RcId, wanted: u32, now: Time) {
     let total: u32 = rcs.iter().map(|rc| rc.spec.replicas).sum();
     let mut surplus = total.saturating_sub(wanted);
-    for (spares_healthy, of_main) in [(true, false), (true, true), (false, false), (false, true)] {
-        for rc in rcs.iter_mut().filter(|rc| (rc.id == main) == of_main) {
-            let spared = if spares_healthy { rc.status.counts.healthy } else { 0 };
-            let cut = surplus.min(rc.spec.replicas.saturating_sub(spared));
-            rc.set_replicas(rc.spec.replicas - cut, now);
-            surplus -= cut;
+    for keeps_healthy in [true, false] {
+        for is_main in [false, true] {
+            for rc in rcs.iter_mut().filter(|rc| (rc.id == main) == is_main) {
+                let kept = if keeps_healthy { rc.status.counts.healthy } else { 0 };
+                let cut = surplus.min(rc.spec.replicas.saturating_sub(kept));
+                rc.set_replicas(rc.spec.replicas - cut, now);
+                surplus -= cut;
+            }
         }
     }
-    for rc in rcs.iter_mut().filter(|rc| rc.id == main) {
+    if let Some(rc) = rcs.iter_mut().find(|rc| rc.id == main) {
         rc.set_replicas(rc.spec.replicas + wanted.saturating_sub(total), now);
     }
 }

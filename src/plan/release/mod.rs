@@ -3,7 +3,7 @@
 //! They have no planner of their own. The transaction that changes a wish also makes its release (a
 //! new RC and a roll) or passes the change on to the RCs and the roll that there are. So a release
 //! exists by the time its caller has a reply, and no wish is ever missed. From then on the RC and
-//! roll planners do the work, and each of their steps brings the owner's status along.
+//! roll planners do the work, and each of their steps writes the owner's status too.
 
 mod apply;
 mod preview;

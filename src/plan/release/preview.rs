@@ -6,15 +6,18 @@ use std::sync::Arc;
 
 use super::apply::{ApplyRequest, apply};
 use crate::model::{
-    App, Exclusion, Fleet, Health, Name, NodeName, Now, Phase, Pod, PodReport, PodState, Preview, Rc, Reason,
-    ReasonCode, Record, Releasing, RollAction, Span, Txn, Wave,
+    App, Exclusion, Fleet, Health, Hold, Name, NodeName, Now, Pod, PodReport, PodState, Preview, Rc, Reason,
+    ReasonCode, Record, Releasing, Roll, RollAction, Span, Txn, Wave,
 };
 use crate::plan::fit::Obstacle;
-use crate::plan::pod_set::PodSet;
+use crate::plan::pod_set::{PodSet, TARGET};
+use crate::plan::roll::rules::{self, Skip};
 use crate::plan::{self, Context, Controller, Refusal, diff, explain, roll, warnings};
 
 /// Each wave is several passes over all the app's pods.
 const MOST_WAVES: usize = 200;
+/// A wave takes a few rounds. The bound is for a wait that never ends, as a damaged row's stored reason may.
+const MOST_ROUNDS: usize = 10 * MOST_WAVES;
 const EXCLUDED_NODES_SHOWN: usize = 50;
 
 pub(crate) fn preview<M: Releasing>(
@@ -23,49 +26,48 @@ pub(crate) fn preview<M: Releasing>(
     node_timeout: Span,
     hides_secrets: bool,
 ) -> Result<Preview, Refusal> {
-    let (name, now, before) = (request.name, request.now, fleet.get::<M>(request.name));
-    let diff = before
-        .map(|before| diff::of_wishes::<M>(before.spec(), &request.spec, hides_secrets))
-        .unwrap_or_default();
+    let ApplyRequest { name, now, .. } = request;
+    let app = M::wish(&request.spec).rc.manifest.id.clone();
+    let diff = match fleet.get::<M>(name) {
+        Some(before) => diff::of_wishes::<M>(before.spec(), &request.spec, hides_secrets),
+        None => Vec::new(),
+    };
     let mut warnings = warnings::of_wish::<M>(fleet, name, &request.spec);
-    let freeze = fleet.freeze_on(&M::wish(&request.spec).rc.manifest.id, now.at);
 
-    let mut future = Future { fleet: fleet.clone(), now, node_timeout, placed: BTreeSet::new() };
-    let freezes = std::mem::take(&mut future.fleet.freezes);
-    future.fleet.assume(apply(&future.fleet, request)?);
-    let number = |fleet: &Fleet| fleet.get::<M>(name).map(|object| object.status().release);
-    let release = number(&future.fleet).filter(|number_after| number(fleet) != Some(*number_after));
-    warnings.extend(
-        freeze
-            .filter(|_| release.is_some())
-            .map(|freeze| format!("this would be refused now. {}", freeze.explain())),
-    );
-
+    // A release that a freeze would refuse is shown as it would go afterwards, with a warning.
+    let mut forecast = Forecast { fleet: fleet.clone(), now, node_timeout, busy_nodes: BTreeSet::new() };
+    forecast.fleet.freezes.clear();
+    forecast.fleet.assume(apply(&forecast.fleet, request)?);
+    let newest_release = |fleet: &Fleet| fleet.get::<M>(name).map(|object| object.status().release);
+    let release = newest_release(&forecast.fleet).filter(|&number| Some(number) != newest_release(fleet));
     if release.is_none() {
-        future.fleet.freezes = freezes;
+        forecast.fleet.freezes = fleet.freezes.clone();
+    } else if let Some(freeze) = fleet.freeze_on(&app, now.at) {
+        warnings.push(format!("this would be refused now. {}", freeze.explain()));
     }
 
-    let (waves, blocked) = future.run::<M>(name);
+    let (waves, blocked) = forecast.run::<M>(name, &app);
     Ok(Preview {
         release,
         diff,
         truncated: waves.len() >= MOST_WAVES,
         waves,
         blocked,
-        excluded: future.excluded::<M>(name),
+        excluded: forecast.excluded::<M>(name),
         warnings,
     })
 }
 
-struct Future {
+/// The copy of the fleet, and its clock.
+struct Forecast {
     fleet: Fleet,
     now: Now,
     node_timeout: Span,
     /// Nodes whose agents have an intent to answer.
-    placed: BTreeSet<NodeName>,
+    busy_nodes: BTreeSet<NodeName>,
 }
 
-impl Future {
+impl Forecast {
     fn context(&self) -> Context<'_> {
         Context {
             fleet: &self.fleet,
@@ -81,63 +83,64 @@ impl Future {
         ids.filter_map(|id| self.fleet.rcs.get(id))
     }
 
-    fn run<M: Releasing>(&mut self, name: &Name) -> (Vec<Wave>, Option<Reason>) {
-        let is_under_way = |pod: &Pod| {
-            pod.status.reason.as_ref().is_some_and(|reason| {
-                matches!(reason.code, ReasonCode::PodStarting | ReasonCode::PodStopping)
-            })
+    /// Returns the waves, and what blocks the wish after them. In each round the planners move what
+    /// they can, and then the agents answer and time passes.
+    fn run<M: Releasing>(&mut self, name: &Name, app: &App) -> (Vec<Wave>, Option<Reason>) {
+        let is_under_way = |pod: &&Arc<Pod>| {
+            let code = pod.status.reason.as_ref().map(|reason| reason.code);
+            matches!(code, Some(ReasonCode::PodStarting | ReasonCode::PodStopping))
         };
-        self.placed = self
-            .rcs::<M>(name)
-            .flat_map(|rc| self.fleet.pods_of(rc.id))
-            .filter(|pod| is_under_way(pod))
-            .map(|pod| pod.node.clone())
-            .collect();
-        let (mut waves, mut has_waited) = (Vec::<Wave>::new(), false);
-        // A wave takes a few rounds. The bound is for a wait that never ends, as a damaged row's stored reason may.
-        for _ in 0..10 * MOST_WAVES {
+        let pods = self.rcs::<M>(name).flat_map(|rc| self.fleet.pods_of(rc.id));
+        self.busy_nodes = pods.filter(is_under_way).map(|pod| pod.node.clone()).collect();
+
+        let mut waves = Vec::new();
+        // Two rounds in a row in which nothing happens mean that nothing more will.
+        let mut last_round_was_idle = false;
+        for _ in 0..MOST_ROUNDS {
             if waves.len() >= MOST_WAVES {
                 break;
             }
             let wave = self.settle::<M>(name);
-            let Some(object) = self.fleet.get::<M>(name).cloned() else { break };
-            let roll = self
-                .fleet
-                .rolls
-                .get(&object.status().roll)
-                .filter(|roll| !roll.status.phase.is_finished())
-                .cloned();
             let has_moved = wave != Wave::default();
-            waves.extend(has_moved.then_some(wave));
+            if has_moved {
+                waves.push(wave);
+            }
+            let Some(object) = self.fleet.get::<M>(name).cloned() else { break };
+            let roll = self.fleet.rolls.get(&object.status().roll).cloned();
+            let roll = roll.filter(|roll| !roll.status.phase.is_finished());
+            let skip = roll.as_deref().and_then(rules::skip_in_preview);
 
-            if let Some(roll) = roll.as_ref().filter(|roll| roll.status.phase == Phase::Holding && !has_moved)
-            {
-                if waves.last().is_none_or(|wave| wave.hold.is_some()) {
-                    waves.push(Wave::default());
-                }
-                let hold = roll.rollout.stages.get(roll.memo.stage as usize).map(|stage| stage.hold);
-                waves.last_mut().into_iter().for_each(|wave| wave.hold = hold);
-                self.fleet.assume(
-                    roll::act(&self.fleet, roll, RollAction::Promote, None, self.now).unwrap_or_default(),
-                );
-                has_waited = false;
-            } else if has_moved || !has_waited {
-                has_waited = !has_moved;
-                self.answer(&M::wish(object.spec()).rc.manifest.id);
-                let code = object.status().reason.as_ref().map(|reason| reason.code);
-                let wait = match &roll {
-                    Some(roll) if code == Some(ReasonCode::RollDelay) => roll.rollout.roll_delay,
-                    Some(roll) => roll.rollout.min_healthy_time,
-                    None => Span::ZERO,
-                };
-                has_waited &= code != Some(ReasonCode::RollDelay);
-                self.now.at = self.now.at + wait;
-            } else {
+            if !has_moved && let (Some(roll), Some(Skip::Promote(hold))) = (&roll, &skip) {
+                self.promote(roll, *hold, &mut waves);
+                last_round_was_idle = false;
+                continue;
+            }
+            if !has_moved && last_round_was_idle {
+                // Outside a roll, a pod on a lost node does not stand in the way of the wish.
                 let is_blocker = |reason: &Reason| roll.is_some() || reason.code != ReasonCode::NodeLost;
                 return (waves, object.status().reason.clone().filter(is_blocker));
             }
+            self.answer_intents(app);
+            if let Some(Skip::Time(span)) = skip {
+                self.now.at = self.now.at + span;
+                last_round_was_idle = false;
+            } else {
+                self.now.at = self.now.at + roll.map_or(Span::ZERO, |roll| roll.rollout.min_healthy_time);
+                last_round_was_idle = !has_moved;
+            }
         }
         (waves, None)
+    }
+
+    /// Shows the hold after the last wave, or as a wave of its own if that already has one.
+    fn promote(&mut self, roll: &Arc<Roll>, hold: Option<Hold>, waves: &mut Vec<Wave>) {
+        match waves.last_mut() {
+            Some(wave) if wave.hold.is_none() => wave.hold = hold,
+            Some(_) | None => waves.push(Wave { hold, ..Wave::default() }),
+        }
+        if let Ok(txn) = roll::act(&self.fleet, roll, RollAction::Promote, None, self.now) {
+            self.fleet.assume(txn);
+        }
     }
 
     /// Runs the planners until they have nothing more to write.
@@ -147,11 +150,8 @@ impl Future {
         let mut wave = Wave::default();
         for _ in 0..MOST_PASSES {
             let controllers: BTreeSet<_> = self.rcs::<M>(name).map(|rc| Controller::of(rc)).collect();
-            let Some(txn) =
-                controllers.iter().map(|one| plan::plan(self.context(), one).txn).find(|txn| !txn.is_empty())
-            else {
-                break;
-            };
+            let mut steps = controllers.iter().map(|controller| plan::plan(self.context(), controller).txn);
+            let Some(txn) = steps.find(|txn| !txn.is_empty()) else { break };
             for write in &txn.writes {
                 let Record::Pod(pod) = &write.after else { continue };
                 let was = self.fleet.pod(&pod.node, &pod.app).and_then(|was| was.intent.as_ref());
@@ -162,7 +162,7 @@ impl Future {
                     (Some(_), Some(_)) | (None, None) => continue,
                 };
                 moves.push(pod.node.clone());
-                self.placed.insert(pod.node.clone());
+                self.busy_nodes.insert(pod.node.clone());
             }
             self.fleet.assume(txn);
         }
@@ -170,9 +170,10 @@ impl Future {
     }
 
     /// The agents that have something to do, and can be reached, do it.
-    fn answer(&mut self, app: &App) {
+    fn answer_intents(&mut self, app: &App) {
         let mut txn = Txn::default();
-        let reachable = std::mem::take(&mut self.placed).into_iter().filter(|name| self.fleet.is_ready(name));
+        let reachable =
+            std::mem::take(&mut self.busy_nodes).into_iter().filter(|name| self.fleet.is_ready(name));
         for before in reachable.filter_map(|node| self.fleet.pod(&node, app)) {
             let Some(intent) = before.intent.clone() else {
                 txn.delete(before);
@@ -195,11 +196,12 @@ impl Future {
         let pods = PodSet::gather(self.context(), rcs, 0, Span::ZERO);
         let mut groups: BTreeMap<Option<Obstacle>, Vec<NodeName>> = BTreeMap::new();
         for node in self.fleet.nodes.values() {
-            groups.entry(pods.obstacle_to_adding(node, 0)).or_default().push(node.name.clone());
+            groups.entry(pods.obstacle_to_adding(node, TARGET)).or_default().push(node.name.clone());
         }
         groups.remove(&Some(Obstacle::Own));
         let exclusion = |(obstacle, mut nodes): (Option<Obstacle>, Vec<NodeName>)| {
-            let (why, count) = (explain::clause(&pods, 0, obstacle, nodes.len()), nodes.len() as u32);
+            let why = explain::clause(&pods, obstacle, nodes.len());
+            let count = nodes.len() as u32;
             nodes.truncate(EXCLUDED_NODES_SHOWN);
             Exclusion { why, count, nodes }
         };

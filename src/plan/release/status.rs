@@ -10,54 +10,69 @@ use crate::plan::explain;
 
 const SKIPPED_NODES_SHOWN: usize = 100;
 
-/// Adds the owner's new status to a transaction about its RCs or its roll, keeping the last write last.
+/// Adds the owner's new status to a transaction about its RCs or its roll.
 pub(crate) fn update_owner_status(fleet: &Fleet, txn: &mut Txn, parent: Option<&Parent>) {
-    fn update_status_of<M: Releasing>(fleet: &Fleet, txn: &mut Txn, parent: &Parent) {
-        let Some(before) = fleet.get::<M>(&parent.name) else { return };
-        let (after, last) = (with_status_after(fleet, txn, before.as_ref()), txn.writes.pop());
-        txn.update(before, after);
-        txn.writes.extend(last);
-    }
-    match parent.map(|parent| (parent.kind, parent)) {
-        Some((ParentKind::Deployment, parent)) => update_status_of::<Deployment>(fleet, txn, parent),
-        Some((ParentKind::DaemonSet, parent)) => update_status_of::<DaemonSet>(fleet, txn, parent),
-        Some((ParentKind::Unrecognized, _)) | None => {}
+    let Some(parent) = parent else { return };
+    match parent.kind {
+        ParentKind::Deployment => update_status_of::<Deployment>(fleet, txn, parent),
+        ParentKind::DaemonSet => update_status_of::<DaemonSet>(fleet, txn, parent),
+        ParentKind::Unrecognized => {}
     }
 }
 
-/// The object as it stands once `txn` has committed.
+fn update_status_of<M: Releasing>(fleet: &Fleet, txn: &mut Txn, parent: &Parent) {
+    let Some(before) = fleet.get::<M>(&parent.name) else { return };
+    let after = with_status_after(fleet, txn, before.as_ref());
+    // The API takes a transaction's last write for its subject.
+    let last = txn.writes.pop();
+    txn.update(before, after);
+    txn.writes.extend(last);
+}
+
+/// The object, with the status and the history that it has once `txn` has committed.
 pub(super) fn with_status_after<M: Releasing>(fleet: &Fleet, txn: &Txn, object: &M) -> M {
-    let rc = |id| {
-        txn.written::<Rc>(id).map_or(fleet.rcs.get(id), |(rc, is_deleted)| Some(rc).filter(|_| !is_deleted))
+    let rc_after = |id| match txn.written::<Rc>(id) {
+        Some((rc, is_deleted)) => (!is_deleted).then_some(rc),
+        None => fleet.rcs.get(id),
     };
-    let roll = |release: &Release| {
-        txn.written::<Roll>(&release.roll).map(|(roll, _)| roll).or(fleet.rolls.get(&release.roll))
+    let roll_after = |release: &Release| match txn.written::<Roll>(&release.roll) {
+        Some((roll, _)) => Some(roll),
+        None => fleet.rolls.get(&release.roll),
     };
-    let (mut status, mut history) = (object.status().clone(), object.history().clone());
-    let rcs: Vec<&Arc<Rc>> = object.history().rcs.iter().filter_map(rc).collect();
+    let rcs: Vec<&Arc<Rc>> = object.history().rcs.iter().filter_map(rc_after).collect();
+
+    let mut history = object.history().clone();
     history.rcs = rcs.iter().map(|rc| rc.id).collect();
     for release in history.releases.iter_mut().filter(|release| !release.outcome.is_finished()) {
-        if let Some(roll) = roll(release) {
+        if let Some(roll) = roll_after(release) {
             release.outcome = roll.status.phase;
-            release.reason = roll.status.reason.clone().filter(|_| release.outcome.is_finished());
+            release.reason = if release.outcome.is_finished() { roll.status.reason.clone() } else { None };
         }
     }
     let Some(newest) = history.releases.first() else { return object.clone() };
-    let is_given_up =
-        matches!(newest.outcome, Phase::RollingBack | Phase::RolledBack | Phase::Failed | Phase::Cancelled);
-    let meant = history.last_good().filter(|_| is_given_up).unwrap_or(newest);
-    let main = rcs.iter().find(|rc| rc.id == meant.rc);
-    (status.release, status.phase, status.roll) = (newest.number, newest.outcome, newest.roll);
-    (status.rc, status.manifest_sha) = (meant.rc, meant.sha.clone());
+    let meant_to_run = match newest.outcome {
+        Phase::RollingBack | Phase::RolledBack | Phase::Failed | Phase::Cancelled => {
+            history.last_good().unwrap_or(newest)
+        }
+        _ => newest,
+    };
+
+    let mut status = object.status().clone();
+    status.release = newest.number;
+    status.phase = newest.outcome;
+    status.roll = newest.roll;
+    status.rc = meant_to_run.rc;
+    status.manifest_sha = meant_to_run.sha.clone();
     status.farm = rcs.iter().find_map(|rc| rc.status.farm.clone());
 
-    let mut desired = M::wish(object.spec()).rc.replicas;
-    if M::PARENT == ParentKind::DaemonSet {
-        let matching = || fleet.nodes_matching(&meant.node_selector);
-        desired = matching().count() as u32;
+    let desired = if M::PARENT == ParentKind::DaemonSet {
+        let matching = || fleet.nodes_matching(&meant_to_run.node_selector);
         let lost = matching().filter(|node| !node.is_ready());
         status.skipped_nodes = lost.take(SKIPPED_NODES_SHOWN).map(|node| node.name.clone()).collect();
-    }
+        matching().count() as u32
+    } else {
+        M::wish(object.spec()).rc.replicas
+    };
     let sum = Counts::total(rcs.iter().map(|rc| rc.status.counts));
     let unknown = (sum.real - sum.healthy - sum.unhealthy) + desired.saturating_sub(sum.current);
     status.counts = Counts { desired, unknown, ..sum };
@@ -66,21 +81,28 @@ pub(super) fn with_status_after<M: Releasing>(fleet: &Fleet, txn: &Txn, object: 
     if is_observed && object.meta().version != Version::PENDING {
         status.observed_version = object.meta().version.0;
     }
-    let of_rc = match is_observed {
-        true => main.and_then(|rc| rc.status.reason.clone()),
-        false => Some(Reason::new(ReasonCode::Pending, "Waiting for a farm to act on the change.")),
-    };
-    status.reason = match newest.outcome.is_finished() {
-        true => aftermath(newest, meant, of_rc),
-        false => roll(newest).and_then(|roll| roll.status.reason.clone()),
+    status.reason = if newest.outcome.is_finished() {
+        let rc_reason = if is_observed {
+            rcs.iter().find(|rc| rc.id == meant_to_run.rc).and_then(|rc| rc.status.reason.clone())
+        } else {
+            Some(Reason::new(ReasonCode::Pending, "Waiting for a farm to act on the change."))
+        };
+        reason_after_release(newest, meant_to_run, rc_reason)
+    } else {
+        roll_after(newest).and_then(|roll| roll.status.reason.clone())
     };
     object.with(status, history)
 }
 
 /// A release that did not succeed stays the reason, since the wish is still unmet.
-fn aftermath(newest: &Release, meant: &Release, of_rc: Option<Reason>) -> Option<Reason> {
-    let Some(failure) = newest.reason.clone() else { return of_rc };
-    let (number, good) = (newest.number, meant.number);
+fn reason_after_release(
+    newest: &Release,
+    meant_to_run: &Release,
+    rc_reason: Option<Reason>,
+) -> Option<Reason> {
+    let Some(failure) = newest.reason.clone() else { return rc_reason };
+    let number = newest.number;
+    let good = meant_to_run.number;
     let way_out = match newest.outcome {
         Phase::RolledBack => {
             format!("Release {number} was rolled back to release {good}: apply a fix, or retry.")
@@ -90,7 +112,12 @@ fn aftermath(newest: &Release, meant: &Release, of_rc: Option<Reason>) -> Option
         }
         _ => format!("Release {number} has stopped: apply a fix, or retry."),
     };
-    let reason = explain::then(failure, &way_out);
-    let other_trouble = of_rc.filter(|other| good != number && other.code != ReasonCode::Pending);
-    Some(other_trouble.into_iter().fold(reason, |reason, other| explain::then(reason, &other.message)))
+    let reason = explain::append(failure, &way_out);
+    match rc_reason {
+        // The release that it went back to has trouble of its own.
+        Some(other) if good != number && other.code != ReasonCode::Pending => {
+            Some(explain::append(reason, &other.message))
+        }
+        Some(_) | None => Some(reason),
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::limits::Limits;
-use super::stages;
+use super::rules::{self, stages};
 use crate::model::{Fleet, Now, Phase, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn};
 use crate::plan::release;
 
@@ -14,11 +14,11 @@ pub(crate) struct WrongPhase {
     pub action: RollAction,
 }
 
-/// The transaction for an operator's action, with the roll as its last write. Repeating one writes nothing.
+/// The transaction for an operator's action. Repeating one writes nothing.
 ///
 /// `stage` is the hold that a promotion is meant for.
 ///
-/// It rewrites the roll's row, by which every step is guarded, so nothing moves after it commits.
+/// It rewrites the roll's row, by which every step is guarded, so no earlier plan commits after it.
 pub(crate) fn act(
     fleet: &Fleet,
     before: &Arc<Roll>,
@@ -28,17 +28,14 @@ pub(crate) fn act(
 ) -> Result<Txn, WrongPhase> {
     use {Phase::*, RollAction::*};
     let rcs = || before.rcs().filter_map(|id| fleet.rcs.get(&id));
-    let (mut roll, mut txn) = (Roll::clone(before), Txn::default());
+    let mut roll = Roll::clone(before);
+    let mut txn = Txn::default();
     match (action, before.status.phase) {
         (Pause, Paused)
         | (Resume, Running | Holding)
         | (Rollback, RollingBack | RolledBack)
         | (Cancel, Cancelled) => {}
-        (Promote, Holding) if stage.is_none_or(|stage| stage == roll.memo.stage) => {
-            stages::pass(&mut roll, now);
-            (roll.status.phase, roll.status.stage, roll.status.reason) =
-                (Running, Some(roll.memo.stage), Some(pending()));
-        }
+        (Promote, Holding) if stage.is_none_or(|stage| stage == roll.memo.stage) => promote(&mut roll, now),
         // That hold has been passed, so this is the same request again.
         (Promote, Running | Holding | Succeeded) if stage.unwrap_or(0) < roll.memo.stage => {}
         (Promote, Paused) if stage.is_some_and(|stage| stage < roll.memo.stage) => {}
@@ -47,14 +44,10 @@ pub(crate) fn act(
         (Rollback, Running | Holding | Paused) if roll.old_rc.is_some() => {
             let requested = || Reason::new(ReasonCode::RollbackRequested, "A rollback was requested.");
             roll.status.failure.get_or_insert_with(requested);
-            turn_back(&mut roll, rcs().map(|rc| rc.spec.replicas).sum(), now);
+            start_rollback(&mut roll, rcs().map(|rc| rc.spec.replicas).sum(), now);
         }
         (Cancel, Running | Holding | Paused | RollingBack) => {
-            end(&mut roll, Cancelled, now);
-            roll.status.reason = Some(Reason::new(
-                ReasonCode::Cancelled,
-                "It was cancelled. Its RCs keep the pods that they had then.",
-            ));
+            roll = cancelled(before, now);
             for before in rcs() {
                 let mut rc = Rc::clone(before);
                 unclaim(&mut rc);
@@ -68,29 +61,35 @@ pub(crate) fn act(
     Ok(txn)
 }
 
-/// The roll as it ends when a later release takes over its RCs.
-pub(in crate::plan) fn supersede(before: &Roll, by_release: u32, now: Now) -> Roll {
+/// The roll as it ends when it is cancelled. The caller frees or deletes its RCs.
+pub(in crate::plan) fn cancelled(before: &Roll, now: Now) -> Roll {
     let mut roll = before.clone();
-    end(&mut roll, Phase::Superseded, now);
-    roll.status.reason = Some(Reason::new(
-        ReasonCode::Superseded,
-        format!("Release {by_release} took over before it had finished."),
-    ));
+    end(&mut roll, Phase::Cancelled, now);
+    let message = "It was cancelled. Its RCs keep the pods that they had then.";
+    roll.status.reason = Some(Reason::new(ReasonCode::Cancelled, message));
     roll
 }
 
-pub(super) fn pause(roll: &mut Roll, now: Now) {
-    stop_clock(roll, now);
-    roll.status.phase = Phase::Paused;
-    roll.status.reason = Some(paused_reason(roll));
+/// The roll as it ends when a later release takes over its RCs.
+pub(in crate::plan) fn superseded(before: &Roll, by_release: u32, now: Now) -> Roll {
+    let mut roll = before.clone();
+    end(&mut roll, Phase::Superseded, now);
+    let message = format!("Release {by_release} took over before it had finished.");
+    roll.status.reason = Some(Reason::new(ReasonCode::Superseded, message));
+    roll
 }
 
-pub(super) fn paused_reason(roll: &Roll) -> Reason {
-    let paused = Reason::new(ReasonCode::Paused, "It is paused: resume it, roll it back or cancel it.");
-    match &roll.status.failure {
-        Some(failure) => crate::plan::explain::then(failure.clone(), &paused.message),
-        None => paused,
-    }
+fn promote(roll: &mut Roll, now: Now) {
+    stages::pass(roll, now);
+    roll.status.phase = Phase::Running;
+    roll.status.stage = Some(roll.memo.stage);
+    roll.status.reason = Some(pending());
+}
+
+pub(super) fn pause(roll: &mut Roll, now: Now) {
+    stop_clocks(roll, now);
+    roll.status.phase = Phase::Paused;
+    roll.status.reason = Some(rules::pause::reason(roll));
 }
 
 /// Forgives past failures. A pod that is still failing is in flight again, with a whole new deadline.
@@ -99,18 +98,19 @@ fn resume(roll: &mut Roll, now: Now) {
     roll.memo.resumed = Some((now.at, reading));
     roll.memo.progress_at = reading;
     roll.memo.tolerated.clear();
-    roll.status.phase = if roll.memo.hold.is_some() { Phase::Holding } else { Phase::Running };
+    roll.status.phase = stages::forward_phase(roll);
     roll.status.failure = None;
     roll.status.failing_pods.clear();
     roll.status.reason = Some(pending());
 }
 
-/// Starts the rollback, with `total` pods in place.
-pub(super) fn turn_back(roll: &mut Roll, total: u32, now: Now) {
-    stop_clock(roll, now);
+/// `total` is the number of pods in place.
+pub(super) fn start_rollback(roll: &mut Roll, total: u32, now: Now) {
+    stop_clocks(roll, now);
     // Whatever is above the forward base is surge, and is not the rollback's to keep.
     roll.memo.base = total.min(Limits::of(roll, false).base);
-    (roll.memo.high_mark, roll.memo.hold, roll.memo.domain) = (0, None, None);
+    roll.memo.high_mark = 0;
+    rules::on_rollback(roll);
     roll.memo.progress_at = roll.memo.clock.read(now);
     roll.memo.tolerated.clear();
     roll.status.phase = Phase::RollingBack;
@@ -119,15 +119,15 @@ pub(super) fn turn_back(roll: &mut Roll, total: u32, now: Now) {
 }
 
 pub(super) fn end(roll: &mut Roll, phase: Phase, now: Now) {
-    stop_clock(roll, now);
+    stop_clocks(roll, now);
     roll.status.phase = phase;
     roll.status.finished_at = Some(now.at);
-    roll.status.reason = roll.status.failure.clone().filter(|_| phase != Phase::Succeeded);
+    roll.status.reason = if phase == Phase::Succeeded { None } else { roll.status.failure.clone() };
 }
 
-fn stop_clock(roll: &mut Roll, now: Now) {
+fn stop_clocks(roll: &mut Roll, now: Now) {
     roll.memo.clock.set_running(false, now);
-    roll.memo.hold.iter_mut().for_each(|hold| hold.set_running(false, now));
+    rules::run_clocks(roll, false, now);
     roll.status.deadline = None;
 }
 
@@ -135,6 +135,7 @@ pub(super) fn pending() -> Reason {
     Reason::new(ReasonCode::Pending, "Waiting for a farm to take the next step.")
 }
 
+/// From now on the roll decides about the RC's pods, and the RC's own planner stands still.
 pub(in crate::plan) fn claim(rc: &mut Rc, roll: RollId) {
     rc.status.roll = Some(roll);
     let message =

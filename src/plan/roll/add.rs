@@ -1,107 +1,118 @@
-//! Rule 2: add target pods, each by the cheapest way that is open.
+//! The second part of a step: add target pods, each by the cheapest way that is open.
 
 use std::collections::VecDeque;
 
-use super::domain::Domain;
 use super::flight::Flight;
 use super::limits::Limits;
+use super::rules::{self, Scope};
 use super::waiting::Wait;
 use super::{Step, TARGET};
-use crate::model::Span;
-use crate::plan::fit::Ask;
-use crate::plan::pod_set::{Condition, PodSet};
+use crate::plan::placement::FailedNodes;
+use crate::plan::pod_set::{PodIndex, PodSet};
 
-/// Adds until the target has `goal` pods or something stops it, and says what did.
-pub(super) fn add(step: &mut Step<'_>, goal: u32, domain: Option<&Domain>) -> Option<Wait> {
-    let limits = step.limits;
-    if step.pods.size(TARGET) >= goal {
+/// Adds until the target has the scope's goal or something stops it, and says what did.
+pub(super) fn add(step: &mut Step<'_>, scope: &Scope) -> Option<Wait> {
+    let size_before = step.pods.size(TARGET);
+    if size_before >= scope.goal {
         return None;
     }
-    let delay = if limits.is_urgent { Span::ZERO } else { step.roll.rollout.roll_delay };
-    let next_step = step.roll.memo.last_step_at.filter(|_| delay > Span::ZERO).map(|last| last + delay);
-    if let Some(time) = next_step.filter(|&time| !step.pods.is_due(time)) {
-        return Some(Wait::Delay(time));
+    if let Some(wait) = &scope.no_adding {
+        return Some(Wait::Limited(wait.clone()));
     }
+    let stopped_by = add_pods(step, scope);
+    // What is over the budget belongs to this same step, so the rules hear of it only at its end.
+    if step.pods.size(TARGET) == size_before || stopped_by == Some(Wait::More) {
+        return stopped_by;
+    }
+    match rules::after_adding(step) {
+        Some(wait) if stopped_by.is_some() => Some(Wait::Limited(wait)),
+        Some(_) | None => stopped_by,
+    }
+}
+
+fn add_pods(step: &mut Step<'_>, scope: &Scope) -> Option<Wait> {
+    let limits = step.limits;
     let mut in_flight = Flight::of(step).count();
     if in_flight >= limits.max_in_flight && !limits.is_rollback {
         return Some(Wait::Flight);
     }
-
     let pods = &mut step.pods;
-    let (mut ways, size_before) = (Ways::new(pods, limits, domain), pods.size(TARGET));
-    let stopped_by = loop {
-        if pods.size(TARGET) >= goal {
-            break None;
-        }
+    let mut ways = Ways::new(pods, limits, scope);
+    while pods.size(TARGET) < scope.goal {
         if !pods.has_budget() {
-            // The rest belongs to this same step, so the delay does not start yet.
             return Some(Wait::More);
         }
-        let has_room = in_flight < limits.max_in_flight;
-        let added = match has_room {
-            true => ways.add_one(pods) || (in_flight == 0 && ways.add_one_outside_domain(pods)),
-            // A rollback replaces pods that are down all at once: they serve nobody.
-            false => limits.is_rollback && in_place_of(pods, &mut ways.down),
-        };
-        if !added {
-            break Some(if has_room { Wait::NoWay } else { Wait::Flight });
-        }
-        in_flight += 1;
-    };
-    if pods.size(TARGET) > size_before && delay > Span::ZERO {
-        let now = pods.context.now.at;
-        step.roll.memo.last_step_at = Some(now);
-        pods.is_due(now + delay);
-        return stopped_by.map(|_| Wait::Delay(now + delay));
-    }
-    stopped_by
-}
-
-/// The old pods that this step may replace, worst first.
-struct Ways<'d> {
-    limits: Limits,
-    domain: Option<&'d Domain>,
-    down: VecDeque<usize>,
-    healthy: VecDeque<usize>,
-    down_elsewhere: VecDeque<usize>,
-}
-
-impl<'d> Ways<'d> {
-    fn new(pods: &PodSet<'_>, limits: Limits, domain: Option<&'d Domain>) -> Self {
-        let [mut down, mut healthy, mut down_elsewhere] = [const { VecDeque::new() }; 3];
-        for index in pods.worst_first(|placed| placed.rc_index != TARGET) {
-            let placed = pods.get(index);
-            match (
-                placed.condition == Condition::Down,
-                domain.is_none_or(|domain| domain.contains(placed.node)),
-            ) {
-                (true, is_inside) if is_inside || limits.is_rollback => down.push_back(index),
-                (true, _) => down_elsewhere.push_back(index),
-                (false, true) => healthy.push_back(index),
-                (false, false) => {}
+        if in_flight < limits.max_in_flight {
+            let has_added = ways.add_one(pods) || (in_flight == 0 && ways.add_one_out_of_focus(pods));
+            if !has_added {
+                return Some(Wait::NoWay);
+            }
+        } else {
+            // A rollback replaces the pods that are down all at once, since they serve nobody.
+            let has_added = limits.is_rollback && replace_first(pods, &mut ways.down);
+            if !has_added {
+                return Some(Wait::Flight);
             }
         }
-        if domain.is_some() {
-            // These will make way for the surge pods that are already there.
-            healthy.drain(..healthy.len().min(pods.total().saturating_sub(limits.base) as usize));
+        in_flight += 1;
+    }
+    None
+}
+
+/// The ways to add a pod. Each method returns whether it added one.
+struct Ways<'s> {
+    limits: Limits,
+    scope: &'s Scope,
+    /// The old pods that this step may replace, each list worst first.
+    down: VecDeque<PodIndex>,
+    healthy: VecDeque<PodIndex>,
+    down_out_of_focus: VecDeque<PodIndex>,
+}
+
+impl<'s> Ways<'s> {
+    fn new(pods: &PodSet<'_>, limits: Limits, scope: &'s Scope) -> Self {
+        let mut ways = Self {
+            limits,
+            scope,
+            down: VecDeque::new(),
+            healthy: VecDeque::new(),
+            down_out_of_focus: VecDeque::new(),
+        };
+        for index in pods.worst_first(|placed| placed.is_old()) {
+            let placed = pods.get(index);
+            let is_in_focus = scope.is_in_focus(placed.node);
+            if placed.is_down() && (is_in_focus || limits.is_rollback) {
+                ways.down.push_back(index);
+            } else if placed.is_down() {
+                ways.down_out_of_focus.push_back(index);
+            } else if is_in_focus {
+                ways.healthy.push_back(index);
+            }
         }
-        Self { limits, domain, down, healthy, down_elsewhere }
+        if scope.focus.is_some() {
+            // The first few will make way for the surge pods that are already there.
+            let surge_pods = pods.total().saturating_sub(limits.base) as usize;
+            ways.healthy.drain(..surge_pods.min(ways.healthy.len()));
+        }
+        ways
     }
 
     fn add_one(&mut self, pods: &mut PodSet<'_>) -> bool {
-        // A daemon set's new node is not a replacement, so no domain holds it back.
-        ((pods.rcs[TARGET].is_daemon() || (self.domain.is_none() && self.is_short(pods)))
-            && on_free_node(pods))
-            || in_place_of(pods, &mut self.down)
+        // Growth waits for the last focus, or it would all land in the first. A daemon set's new node cannot wait.
+        let may_grow = pods.rcs[TARGET].is_daemon() || (self.scope.focus.is_none() && self.is_short(pods));
+        (may_grow && pods.place_on_free_node(TARGET))
+            || replace_first(pods, &mut self.down)
             || (self.may_surge(pods) && self.surge(pods))
-            || in_place_of(pods, &mut self.healthy)
+            || replace_first(pods, &mut self.healthy)
     }
 
-    /// Only when the domain alone offers no step, and none of these stops a healthy pod.
-    fn add_one_outside_domain(&mut self, pods: &mut PodSet<'_>) -> bool {
-        self.domain.is_some()
-            && (in_place_of(pods, &mut self.down_elsewhere)
-                || ((self.is_short(pods) || self.may_surge(pods)) && on_free_node(pods)))
+    /// For when the focus alone offers no step. None of these ways stops a healthy pod.
+    fn add_one_out_of_focus(&mut self, pods: &mut PodSet<'_>) -> bool {
+        if self.scope.focus.is_none() {
+            return false;
+        }
+        replace_first(pods, &mut self.down_out_of_focus)
+            || ((self.is_short(pods) || self.may_surge(pods)) && pods.place_on_free_node(TARGET))
     }
 
     fn is_short(&self, pods: &PodSet<'_>) -> bool {
@@ -113,10 +124,14 @@ impl<'d> Ways<'d> {
     }
 
     fn surge(&mut self, pods: &mut PodSet<'_>) -> bool {
-        let Some(domain) = self.domain else { return on_free_node(pods) };
-        // Growth waits for the last domain, or it would all land in the first.
-        let is_replacement = !self.healthy.is_empty() && !self.is_short(pods);
-        let free = pods.free_nodes(TARGET).filter(|node| is_replacement && domain.contains(node));
+        if self.scope.focus.is_none() {
+            return pods.place_on_free_node(TARGET);
+        }
+        // Within a focus, a surge pod must replace one of its pods, and not be growth.
+        if self.healthy.is_empty() || self.is_short(pods) {
+            return false;
+        }
+        let free = pods.free_nodes(TARGET).filter(|node| self.scope.is_in_focus(node));
         let Some(node) = free.min_by_key(|node| pods.context.fleet.load(&node.name)) else { return false };
         self.healthy.pop_front();
         pods.place(node, TARGET);
@@ -124,20 +139,19 @@ impl<'d> Ways<'d> {
     }
 }
 
-fn on_free_node(pods: &mut PodSet<'_>) -> bool {
-    pods.take_free_node(TARGET, true).map(|node| pods.place(node, TARGET)).is_some()
-}
-
-/// Replaces the first of `old` that may go: on its own node if the target fits there, or else on a
-/// free one. Those passed over are dropped, since neither nodes nor health grow within a step.
-fn in_place_of(pods: &mut PodSet<'_>, old: &mut VecDeque<usize>) -> bool {
+/// Replaces the first of `old` that may stop: on its own node if the target fits there, or else on a
+/// free one. Those passed over are dropped from the list, since neither nodes nor health grow within a step.
+fn replace_first(pods: &mut PodSet<'_>, old: &mut VecDeque<PodIndex>) -> bool {
     while let Some(index) = old.pop_front() {
         if !pods.may_stop(index) {
             continue;
         }
-        let own = Some(pods.get(index).node)
-            .filter(|node| node.is_ready() && pods.needs(TARGET).fits(node, Ask::Replace));
-        if let Some(node) = own.or_else(|| pods.take_free_node(TARGET, true)) {
+        let placed = pods.get(index);
+        let node = match pods.obstacle_to_replacing(placed) {
+            None if placed.node.is_ready() => Some(placed.node),
+            Some(_) | None => pods.take_free_node(TARGET, FailedNodes::LastResort),
+        };
+        if let Some(node) = node {
             pods.replace(index, node, TARGET);
             return true;
         }

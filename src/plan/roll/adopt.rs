@@ -2,24 +2,26 @@
 
 use super::{Step, TARGET};
 use crate::model::Cause;
-use crate::plan::pod_set::PlacedPod;
+use crate::plan::pod_set::{PlacedPod, indexes};
 
-/// Whether any did.
+/// Returns whether any did.
 pub(super) fn adopt(step: &mut Step<'_>) -> bool {
-    let (target, back) = (step.pods.rcs[TARGET], step.limits.is_rollback);
-    let may_stay = |placed: &PlacedPod<'_>| match step.roll.memo.cause {
+    let pods = &step.pods;
+    let may_run_on = |placed: &PlacedPod<'_>| match step.roll.memo.cause {
+        // A roll that is no release restarts its pods.
         None => false,
-        Some(Cause::Restart) => back && placed.pod.healthy,
+        Some(Cause::Restart) => step.limits.is_rollback && placed.pod.healthy,
         Some(Cause::Retry) => placed.pod.healthy,
         Some(Cause::Apply | Cause::Rollback | Cause::Unrecognized) => placed.pod.memo.failed_since.is_none(),
     };
-    let adopted = step.pods.counted().filter(|(_, placed)| {
-        placed.rc_index != TARGET
-            && step.pods.rcs[placed.rc_index].status.manifest_sha == target.status.manifest_sha
-            && step.pods.needs(TARGET).matches(placed.node)
-            && may_stay(placed)
+    let adoptable = pods.old().filter(|placed| {
+        pods.rcs[placed.rc_index].status.manifest_sha == pods.rcs[TARGET].status.manifest_sha
+            && pods.needs(TARGET).matches(placed.node)
+            && may_run_on(placed)
     });
-    let adopted: Vec<usize> = adopted.map(|(index, _)| index).take(step.pods.context.budget).collect();
-    adopted.iter().for_each(|&index| step.pods.adopt(index, TARGET));
+    let adopted = indexes(adoptable.take(pods.context.budget));
+    for &index in &adopted {
+        step.pods.adopt(index);
+    }
     !adopted.is_empty()
 }

@@ -1,10 +1,13 @@
 //! When a roll has failed, and what it does then.
+//!
+//! Deadlines are readings of the roll's own clock, which stands still while the roll is halted and
+//! while no server runs. So neither a long pause nor an outage can fail a roll.
 
 use super::flight::Flight;
-use super::{Step, TARGET, actions};
+use super::{Step, actions, waiting};
 use crate::model::{FailingPod, OnFailure, Phase, Reason, ReasonCode, Span, Time};
 use crate::plan::explain;
-use crate::plan::pod_set::{Condition, PlacedPod};
+use crate::plan::pod_set::PlacedPod;
 
 pub(super) struct Failure {
     reason: Reason,
@@ -13,9 +16,8 @@ pub(super) struct Failure {
 
 /// Only a new high mark is progress, so a pod that flaps buys no time.
 pub(super) fn note_progress(step: &mut Step<'_>) {
-    let is_up =
-        |placed: &PlacedPod<'_>| placed.rc_index == TARGET && placed.condition == Condition::Available;
-    let available = step.pods.counted().filter(|(_, placed)| is_up(placed)).count() as u32;
+    let available =
+        step.pods.counted().filter(|placed| !placed.is_old() && placed.is_available()).count() as u32;
     let memo = &mut step.roll.memo;
     if available > memo.high_mark {
         memo.high_mark = available;
@@ -23,49 +25,68 @@ pub(super) fn note_progress(step: &mut Step<'_>) {
     }
 }
 
-/// Tolerates the new failures that `max_failures` has room for, and returns any that ends the roll.
+/// The failure that ends the roll, if there is one.
 pub(super) fn judge(step: &mut Step<'_>) -> Option<Failure> {
-    let flight = Flight::of(step);
     let clock = step.roll.memo.clock.read(step.pods.context.now);
-    let limit = step.roll.rollout.progress_deadline;
-    let failed: Vec<&PlacedPod<'_>> = (flight.members(step))
-        .filter(|placed| reports_failure(step, placed) || due(step, placed).is_some_and(|due| due <= clock))
-        .filter(|_| !step.limits.is_rollback)
-        .collect();
+    // A rollback has nothing better to go back to, so its pods do not fail it one by one.
+    if !step.limits.is_rollback
+        && let Some(failure) = judge_pods(step, clock)
+    {
+        return Some(failure);
+    }
+    judge_progress(step, clock)
+}
 
-    if let Some((worst, others)) = explain::worst(failed.iter().copied()) {
-        if step.roll.memo.tolerated.len() + failed.len() > step.limits.max_failures as usize {
-            let (code, what) = match reports_failure(step, worst) {
-                true => (ReasonCode::PodFailed, "failed".to_owned()),
-                false => (ReasonCode::DeadlineExceeded, format!("did not become available within {limit}")),
-            };
-            let (node, more, trouble) =
-                (&worst.node.name, explain::and_more(others), without_next_try(explain::trouble(worst)));
-            let reason = Reason::new(code, format!("The new version {what} on {node}{more}: {trouble}."));
-            return Some(Failure { reason, pods: evidence(failed.into_iter()) });
-        }
+/// Tolerates the pods that have newly failed, if `max_failures` has room for them.
+fn judge_pods(step: &mut Step<'_>, clock: Span) -> Option<Failure> {
+    let flight = Flight::of(step);
+    let is_overdue = |placed: &PlacedPod<'_>| pod_deadline(step, placed).is_some_and(|due| due <= clock);
+    let failed: Vec<_> =
+        flight.pods(step).filter(|placed| reports_failure(step, placed) || is_overdue(placed)).collect();
+    let worst = explain::worst(failed.iter().copied())?;
+
+    if step.roll.memo.tolerated.len() + failed.len() <= step.limits.max_failures as usize {
         let nodes: Vec<_> = failed.iter().map(|placed| placed.node.name.clone()).collect();
         step.roll.memo.tolerated.extend(nodes);
         step.roll.memo.progress_at = clock;
+        return None;
     }
+    let (code, what) = if reports_failure(step, worst.placed) {
+        (ReasonCode::PodFailed, "failed".to_owned())
+    } else {
+        let limit = step.roll.rollout.progress_deadline;
+        (ReasonCode::DeadlineExceeded, format!("did not become available within {limit}"))
+    };
+    let message = format!(
+        "The new version {what} on {}{}: {}.",
+        worst.placed.node.name,
+        explain::and_more(worst.others),
+        without_next_try(explain::trouble(worst.placed))
+    );
+    Some(Failure { reason: Reason::new(code, message), pods: evidence(failed.into_iter()) })
+}
+
+fn judge_progress(step: &Step<'_>, clock: Span) -> Option<Failure> {
+    let limit = step.roll.rollout.progress_deadline;
     if clock < step.roll.memo.progress_at + limit {
         return None;
     }
     let flight = Flight::of(step);
-    let blocker = match explain::worst(flight.members(step)) {
-        Some((worst, others)) => explain::waiting_on(worst, others),
-        None => super::waiting::obstruction(step),
+    let blocker = match explain::worst(flight.pods(step)) {
+        Some(worst) => worst.waiting_reason(),
+        None => waiting::obstruction(step),
     };
     let subject = if step.limits.is_rollback { "The rollback" } else { "The roll" };
     let message = format!("{subject} made no progress for {limit}. {}", without_next_try(blocker.message));
     Some(Failure {
         reason: Reason::new(ReasonCode::DeadlineExceeded, message),
-        pods: evidence(flight.members(step)),
+        pods: evidence(flight.pods(step)),
     })
 }
 
 pub(super) fn give_up(step: &mut Step<'_>, Failure { reason, pods }: Failure) {
-    let (roll, now) = (&mut step.roll, step.pods.context.now);
+    let now = step.pods.context.now;
+    let roll = &mut step.roll;
     if step.limits.is_rollback {
         // The first failure stays in `failure`; this one says why the way back failed too.
         actions::end(roll, Phase::Failed, now);
@@ -74,22 +95,18 @@ pub(super) fn give_up(step: &mut Step<'_>, Failure { reason, pods }: Failure) {
         roll.status.failing_pods.truncate(FailingPod::MOST_SHOWN);
         return;
     }
-    roll.status.failure = Some(reason);
+    roll.status.failure = Some(reason.clone());
     roll.status.failing_pods = pods;
     match roll.rollout.on_failure {
         OnFailure::Rollback if roll.old_rc.is_none() => {
             actions::end(roll, Phase::Failed, now);
-            roll.status.reason = roll
-                .status
-                .reason
-                .take()
-                .map(|why| explain::then(why, "There is no good release to go back to."));
+            roll.status.reason = Some(explain::append(reason, "There is no good release to go back to."));
             // A first release's RC is all there is, so it goes on trying for the whole count.
             if let [only] = step.rcs.as_mut_slice() {
                 only.set_replicas(step.limits.goal, now.at);
             }
         }
-        OnFailure::Rollback => actions::turn_back(roll, step.pods.total(), now),
+        OnFailure::Rollback => actions::start_rollback(roll, step.pods.total(), now),
         OnFailure::Pause | OnFailure::Unrecognized => actions::pause(roll, now),
     }
 }
@@ -97,37 +114,40 @@ pub(super) fn give_up(step: &mut Step<'_>, Failure { reason, pods }: Failure) {
 /// When the roll, or the first of its pods, runs out of time.
 pub(super) fn deadline(step: &Step<'_>, flight: &Flight) -> Option<Time> {
     let memo = &step.roll.memo;
-    let of_pods =
-        flight.members(step).filter(|_| !step.limits.is_rollback).filter_map(|placed| due(step, placed));
-    let reading = of_pods.fold(memo.progress_at + step.roll.rollout.progress_deadline, Span::min);
+    let mut reading = memo.progress_at + step.roll.rollout.progress_deadline;
+    if !step.limits.is_rollback {
+        reading = flight.pods(step).filter_map(|placed| pod_deadline(step, placed)).fold(reading, Span::min);
+    }
     memo.clock.time_of(reading, step.pods.context.now)
 }
 
 /// A failure from before the last resume is forgiven.
 fn reports_failure(step: &Step<'_>, placed: &PlacedPod<'_>) -> bool {
-    let forgiven_until = step.roll.memo.resumed.map(|(time, _)| time);
-    placed.pod.memo.failed_since.is_some_and(|since| Some(since) > forgiven_until)
+    let Some(failed_since) = placed.pod.memo.failed_since else { return false };
+    step.roll.memo.resumed.is_none_or(|(resumed_at, _)| failed_since > resumed_at)
 }
 
 /// The clock's reading by which a new pod must be available. `None` once it has been.
-fn due(step: &Step<'_>, placed: &PlacedPod<'_>) -> Option<Span> {
-    let (pod, rollout) = (&placed.pod, &step.roll.rollout);
-    let longest_run =
-        pod.healthy_since.map(|since| step.pods.context.now.at - since).max(pod.memo.longest_healthy);
+fn pod_deadline(step: &Step<'_>, placed: &PlacedPod<'_>) -> Option<Span> {
+    let rollout = &step.roll.rollout;
+    let present_run = placed.pod.healthy_since.map(|since| step.pods.context.now.at - since);
+    let longest_run = present_run.max(placed.pod.memo.longest_healthy);
+    if longest_run.is_some_and(|run| run >= rollout.min_healthy_time) {
+        return None;
+    }
     let placed_at = step.mark_of(placed)?.at;
     let resumed_at = step.roll.memo.resumed.map_or(Span::ZERO, |(_, reading)| reading);
-    (longest_run < Some(rollout.min_healthy_time))
-        .then(|| placed_at.max(resumed_at) + rollout.progress_deadline)
+    Some(placed_at.max(resumed_at) + rollout.progress_deadline)
 }
 
-/// The pods in trouble among `members`, with their last words.
-pub(super) fn evidence<'m, 'a: 'm>(members: impl Iterator<Item = &'m PlacedPod<'a>>) -> Vec<FailingPod> {
+/// The first few pods in trouble, with their last words.
+fn evidence<'p, 'a: 'p>(pods: impl Iterator<Item = &'p PlacedPod<'a>>) -> Vec<FailingPod> {
     let describe = |placed: &PlacedPod<'_>| FailingPod {
         node: placed.node.name.clone(),
         message: without_next_try(explain::trouble(placed)),
         log_tail: placed.pod.answer().and_then(|reality| reality.log_tail.clone()),
     };
-    members.take(FailingPod::MOST_SHOWN).map(describe).collect()
+    pods.take(FailingPod::MOST_SHOWN).map(describe).collect()
 }
 
 /// A failure is kept long after the try that an agent's message speaks of.

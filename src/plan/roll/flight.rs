@@ -1,11 +1,10 @@
 //! The target's pods that a roll is waiting for.
 
-use super::{Step, TARGET};
+use super::Step;
 use crate::model::Mark;
-use crate::plan::pod_set::{Condition, PlacedPod};
+use crate::plan::pod_set::{PlacedPod, PodIndex, indexes};
 
-/// The pods in flight, as indexes into the pods.
-pub(super) struct Flight(pub Vec<usize>);
+pub(super) struct Flight(Vec<PodIndex>);
 
 impl Flight {
     /// Those that this roll placed and that are not available now, also if they once were. Going
@@ -14,20 +13,19 @@ impl Flight {
         let is_watched = |placed: &PlacedPod<'_>| {
             step.mark_of(placed).is_some() || (!step.limits.is_rollback && placed.node.is_ready())
         };
-        let in_flight = step.pods.counted().filter(|(_, placed)| {
-            placed.rc_index == TARGET
-                && placed.condition != Condition::Available
+        Self(indexes(step.pods.counted().filter(|placed| {
+            !placed.is_old()
+                && !placed.is_available()
                 && is_watched(placed)
                 && !step.roll.memo.tolerated.contains(&placed.node.name)
-        });
-        Self(in_flight.map(|(index, _)| index).collect())
+        })))
     }
 
     pub fn count(&self) -> u32 {
         self.0.len() as u32
     }
 
-    pub fn members<'s, 'a>(&'s self, step: &'s Step<'a>) -> impl Iterator<Item = &'s PlacedPod<'a>> {
+    pub fn pods<'s, 'a>(&'s self, step: &'s Step<'a>) -> impl Iterator<Item = &'s PlacedPod<'a>> {
         self.0.iter().map(|&index| step.pods.get(index))
     }
 }
@@ -35,10 +33,7 @@ impl Flight {
 impl Step<'_> {
     /// The pod's mark, if this roll placed it while going in its present direction.
     pub(super) fn mark_of(&self, placed: &PlacedPod<'_>) -> Option<Mark> {
-        placed
-            .pod
-            .memo
-            .placed_by
-            .filter(|mark| mark.roll == self.roll.id && mark.rollback == self.limits.is_rollback)
+        let mark = placed.pod.memo.placed_by?;
+        (mark.roll == self.roll.id && mark.rollback == self.limits.is_rollback).then_some(mark)
     }
 }

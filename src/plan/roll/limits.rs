@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use crate::model::{Cause, Fleet, Rc, Roll};
 use crate::plan::fit::Needs;
+use crate::plan::pod_set::TARGET;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Limits {
     /// Whether this is the roll's own rollback.
     pub is_rollback: bool,
-    /// A rollback of either sort: it ignores stages, delays and freezes.
+    /// The roll's own rollback, or a release that goes back to an earlier one. It ignores stages, delays and freezes.
     pub is_urgent: bool,
     /// What percentages are of.
     pub size: u32,
@@ -35,25 +36,31 @@ impl Limits {
         Self::sized(roll, is_rollback, goal, size, roll.size())
     }
 
-    /// A daemon set's numbers follow its nodes. `rcs` are the roll's, with the target first.
+    /// A daemon set's numbers come from its nodes. `rcs` are the roll's, with the target first.
     pub fn of_daemon(roll: &Roll, is_rollback: bool, fleet: &Fleet, rcs: &[&Arc<Rc>]) -> Self {
-        let (mut size, mut goal, mut strays, mut any_matches, mut has_pods) = (0, 0, 0, false, false);
-        let needs = Needs::of_rc(fleet, rcs[0]);
+        let needs = Needs::of_rc(fleet, rcs[TARGET]);
+        let mut size = 0;
+        let mut goal = 0;
+        // The target's pods on nodes that have stopped matching, which its own planner will remove.
+        let mut strays = 0;
+        let mut any_node_matches = false;
+        let mut has_pods = false;
         for node in fleet.nodes.values() {
-            let holder =
+            let occupant =
                 fleet.pod(&node.name, &roll.app).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
-            let is_ours = rcs.iter().any(|rc| Some(rc.id) == holder);
+            let is_ours = rcs.iter().any(|rc| Some(rc.id) == occupant);
             let matches = needs.matches(node);
-            (any_matches, has_pods) = (any_matches || matches, has_pods || is_ours);
-            if matches && (is_ours || holder.is_none()) {
+            any_node_matches |= matches;
+            has_pods |= is_ours;
+            if matches && (is_ours || occupant.is_none()) {
+                // A node that is lost during the roll stays in its size, or each loss would lower the floor.
                 size += u32::from(node.is_ready() || !roll.memo.skipped.contains(&node.name));
                 goal += u32::from(node.is_ready() || is_ours);
             } else {
-                // The target's pods on nodes that have stopped matching are for its own planner to remove.
-                strays += u32::from(holder == Some(rcs[0].id));
+                strays += u32::from(occupant == Some(rcs[TARGET].id));
             }
         }
-        let has_nowhere = goal == 0 && (!is_rollback || (has_pods && !any_matches));
+        let has_nowhere = goal == 0 && (!is_rollback || (has_pods && !any_node_matches));
         Self {
             goal: goal + strays,
             keep: 0,

@@ -2,20 +2,21 @@
 //!
 //! There is a *target* RC, and all the roll's other pods are *old*, however many versions they are
 //! of. A rollback is the same step with the last good RC as the target. Each pass judges progress,
-//! then sheds, adds and finishes, a file for each rule; stages, domains and freezes only narrow or
-//! halt those. Lastly it makes the repairs that the held RCs cannot make for themselves. One
-//! transaction moves the pods and the RCs' counts, so no slack is ever spent twice.
+//! and then sheds, adds and finishes, with a file for each. The [`rules`], such as stages and freezes,
+//! only narrow or halt that. Lastly the roll makes the repairs that its RCs cannot make for
+//! themselves while it has claimed them. One transaction moves the pods and the RCs' counts, so no
+//! room above the floor is ever spent twice.
 
 mod actions;
 mod add;
 mod adopt;
-mod domain;
 mod failure;
 mod finish;
 mod flight;
 mod limits;
+mod repairs;
+pub(super) mod rules;
 mod shed;
-mod stages;
 mod start;
 pub(super) mod timeline;
 mod waiting;
@@ -23,23 +24,22 @@ mod waiting;
 use std::sync::Arc;
 
 pub(crate) use actions::{WrongPhase, act};
-pub(super) use actions::{claim, supersede};
+pub(super) use actions::{cancelled, claim, superseded};
+pub(super) use start::new_roll;
 pub(crate) use start::start;
-pub(super) use start::{begin, check_freeze};
 
 use self::flight::Flight;
 use self::limits::Limits;
 use self::waiting::Wait;
-use super::pod_set::{PodSet, RcIndex};
-use super::{Context, Controller, Plan, brake, earliest, repair, replicas};
+use super::pod_set::{PodSet, TARGET};
+use super::{Context, Controller, Plan, repair};
 use crate::model::{Counts, Guard, Mark, Phase, Rc, Reason, ReasonCode, Roll};
-
-const TARGET: RcIndex = 0;
 
 /// One pass over one roll.
 struct Step<'a> {
-    /// The rows as they will be written. The RCs are in the order of the pods's groups.
+    /// The row as it will be written.
     roll: Roll,
+    /// The rows as they will be written, in the order of `pods.rcs`.
     rcs: Vec<Rc>,
     pods: PodSet<'a>,
     limits: Limits,
@@ -47,191 +47,161 @@ struct Step<'a> {
 }
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Roll>) -> Plan {
-    let back = before.status.phase == Phase::RollingBack;
-    let Some(mut rcs) = before
-        .rcs()
-        .map(|id| context.fleet.rcs.get(&id))
-        .collect::<Option<Vec<_>>>()
-        .filter(|rcs| !rcs.is_empty())
-    else {
+    let Some(mut step) = Step::new(context, before) else {
         let reason =
             Reason::new(ReasonCode::InternalError, "One of its RCs is missing from the database. Cancel it.");
-        return Plan {
-            txn: super::give_reason(context.fleet, &Controller::Roll(before.id), reason),
-            wake_at: None,
-        };
+        let txn = super::give_reason(context.fleet, &Controller::Roll(before.id), reason);
+        return Plan { txn, wake_at: None };
     };
-    // They come newest first, so the last good one is at the end.
-    rcs.rotate_right(usize::from(back));
-    let mut roll = Roll::clone(before);
-    let limits = if rcs[TARGET].is_daemon() {
-        Limits::of_daemon(before, back, context.fleet, &rcs)
-    } else {
-        Limits::of(before, back)
-    };
-    if rcs[TARGET].is_daemon() {
-        roll.replicas = limits.size;
-    }
-    let copies = rcs.iter().map(|rc| Rc::clone(rc)).collect();
-    let mut pods = PodSet::gather(context, rcs, limits.floor, before.rollout.min_healthy_time);
-    pods.mark = Some(Mark { roll: before.id, rollback: back, at: before.memo.clock.read(context.now) });
-    let mut step = Step { roll, rcs: copies, pods, limits, guards: Vec::new() };
-
     let wait = step.advance();
-    if !step.roll.status.phase.is_finished() && wait != Wait::Turned {
-        step.repair(&wait);
+    if !matches!(wait, Wait::Done | Wait::JustFailed) {
+        repairs::make(&mut step, wait.repairs());
+        step.note_wait(&wait);
     }
-    step.conclude(before, &wait)
+    step.into_plan(before)
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// `None` if one of the roll's RCs is missing.
+    fn new(context: Context<'a>, before: &Roll) -> Option<Self> {
+        let is_rollback = before.status.phase == Phase::RollingBack;
+        let mut rcs: Vec<_> = before.rcs().map(|id| context.fleet.rcs.get(&id)).collect::<Option<_>>()?;
+        if rcs.is_empty() {
+            return None;
+        }
+        if is_rollback {
+            // They come newest first, so the last good one is at the end.
+            rcs.rotate_right(1);
+        }
+        let mut roll = before.clone();
+        let limits = if rcs[TARGET].is_daemon() {
+            let limits = Limits::of_daemon(before, is_rollback, context.fleet, &rcs);
+            roll.replicas = limits.size;
+            limits
+        } else {
+            Limits::of(before, is_rollback)
+        };
+        let copies = rcs.iter().map(|rc| Rc::clone(rc)).collect();
+        let mut pods = PodSet::gather(context, rcs, limits.floor, roll.rollout.min_healthy_time);
+        pods.mark =
+            Some(Mark { roll: roll.id, rollback: is_rollback, at: roll.memo.clock.read(context.now) });
+        Some(Self { roll, rcs: copies, pods, limits, guards: Vec::new() })
+    }
+
     fn is_daemon(&self) -> bool {
         self.rcs[TARGET].is_daemon()
     }
 
+    /// Takes the roll as far as it can go now.
     fn advance(&mut self) -> Wait {
-        let Context { fleet, now, .. } = self.pods.context;
-        if self.is_daemon() && self.rcs[TARGET].spec.disabled {
-            return Wait::Disabled;
-        }
         repair::retire_replaced(&mut self.pods);
-        if self.roll.status.phase == Phase::Paused {
-            return Wait::Paused;
-        }
-        if brake::is_on(fleet) {
-            return Wait::Brake;
-        }
-        failure::note_progress(self);
-        if let Some(failure) = failure::judge(self) {
-            failure::give_up(self, failure);
-            return Wait::Turned;
-        }
-        if !self.limits.is_urgent {
-            match check_freeze(fleet, &self.roll.app, now.at) {
-                Ok(still_unfrozen) => self.guards.push(still_unfrozen),
-                Err(freeze) => {
-                    freeze.spec.until.map(|until| self.pods.is_due(until));
-                    return Wait::Frozen(freeze.explain());
-                }
+        let halt = rules::halt(self);
+        if halt.as_ref().is_none_or(|halt| halt.can_fail) {
+            failure::note_progress(self);
+            if let Some(failure) = failure::judge(self) {
+                failure::give_up(self, failure);
+                return Wait::JustFailed;
             }
+        }
+        if let Some(halt) = halt {
+            return Wait::Halted(halt.wait);
         }
 
-        let repairs = self.pods.moves();
-        let wait = self.take_step();
-        if self.pods.moves() > repairs {
-            self.count_pods();
-        }
+        let moves_before = self.pods.moves();
+        let wait = self.move_pods();
         if wait == Wait::Done {
-            for (rc_index, rc) in self.rcs.iter_mut().enumerate() {
-                rc.set_replicas(if rc_index == TARGET { self.limits.goal } else { self.limits.keep }, now.at);
-            }
-            actions::end(
-                &mut self.roll,
-                if self.limits.is_rollback { Phase::RolledBack } else { Phase::Succeeded },
-                now,
-            );
+            self.complete();
+        } else if self.pods.moves() > moves_before {
+            self.set_replicas_to_sizes();
         }
         wait
     }
 
-    fn take_step(&mut self) -> Wait {
+    fn move_pods(&mut self) -> Wait {
         if self.limits.has_nowhere {
             return Wait::NoWay;
         }
         if adopt::adopt(self) {
             return Wait::More;
         }
-        let (stage, domain) = (stages::enter(self), domain::enter(self));
-        shed::shed(self, domain.as_ref());
-        let goal = stage.as_ref().map_or(self.limits.goal, |stage| stage.goal);
-        let stopped_by = add::add(self, goal, domain.as_ref());
-        match stage {
-            Some(stage) => stage.holding_until.map(Wait::Hold).or(stopped_by).unwrap_or(Wait::Flight),
-            None => finish::finish(self, stopped_by),
+        let scope = rules::narrow(self);
+        shed::shed(self, &scope);
+        let stopped_by = add::add(self, &scope);
+        if let Some(wait) = scope.wait {
+            Wait::Limited(wait)
+        } else if scope.may_finish {
+            finish::finish(self, stopped_by)
+        } else {
+            stopped_by.unwrap_or(Wait::Flight)
         }
     }
 
-    fn count_pods(&mut self) {
+    fn set_replicas_to_sizes(&mut self) {
         for (rc_index, rc) in self.rcs.iter_mut().enumerate() {
             rc.set_replicas(self.pods.size(rc_index), self.pods.context.now.at);
         }
     }
 
-    fn repair(&mut self, wait: &Wait) {
-        if *wait == Wait::Disabled {
-            return;
-        }
-        if self.is_daemon() {
-            self.serve_new_nodes();
-            self.count_pods();
-        }
-        // A roll that moves replaces a missing pod with a new one, so only a halted one restores the counts.
-        let is_halted = !self.is_daemon() && matches!(wait, Wait::Paused | Wait::Frozen(_) | Wait::Hold(_));
-        for (rc_index, rc) in self.rcs.iter_mut().enumerate().filter(|(_, rc)| !rc.spec.disabled) {
-            if is_halted {
-                let room = self.limits.base.saturating_sub(self.pods.total());
-                let wanted = rc.spec.replicas.min(self.pods.size(rc_index) + room);
-                repair::resize(&mut self.pods, rc_index, wanted);
-            }
-            rc.memo = repair::mend(&mut self.pods, rc_index);
-        }
-    }
-
-    /// A node that joins a daemon set gets a pod at once. If the step had no room for one of the new
-    /// version, it gets the last good one.
-    fn serve_new_nodes(&mut self) {
-        let last_good = self.rcs.iter().position(|rc| Some(rc.id) == self.roll.old_rc);
-        let Some(rc_index) = last_good.or((self.rcs.len() == 1).then_some(TARGET)) else { return };
-        for node in self
-            .pods
-            .free_nodes(rc_index)
-            .filter(|node| self.pods.needs(TARGET).matches(node))
-            .collect::<Vec<_>>()
-        {
-            if self.pods.has_budget() {
-                self.pods.place(node, rc_index);
-            }
-        }
-    }
-
-    /// Sets the clocks and the statuses, and turns the step into a transaction.
-    fn conclude(mut self, before: &Arc<Roll>, wait: &Wait) -> Plan {
-        let (context, phase) = (self.pods.context, self.roll.status.phase);
-        if !phase.is_finished() && *wait != Wait::Turned {
-            let flight = Flight::of(&self);
-            self.roll.memo.clock.set_running(wait.runs_the_clock(&flight), context.now);
-            self.roll.memo.hold.iter_mut().for_each(|hold| hold.set_running(!wait.is_halt(), context.now));
-            self.roll.status.deadline = failure::deadline(&self, &flight);
-            self.roll.status.reason = Some(waiting::reason(&self, wait, &flight));
-            self.roll.status.floor = self.limits.floor;
-        }
+    fn complete(&mut self) {
+        let now = self.pods.context.now;
         for (rc_index, rc) in self.rcs.iter_mut().enumerate() {
-            replicas::observe(rc, &self.pods, rc_index);
-            if phase.is_finished() { actions::unclaim(rc) } else { actions::claim(rc, self.roll.id) }
+            rc.set_replicas(if rc_index == TARGET { self.limits.goal } else { self.limits.keep }, now.at);
         }
-        let counts = |is_new: bool| {
-            let side = self.rcs.iter().filter(|rc| (Some(rc.id) == self.roll.new_rc) == is_new);
-            Counts::total(side.map(|rc| rc.status.counts))
-        };
-        (self.roll.status.old, self.roll.status.new) = (counts(false), counts(true));
-        self.roll.status.available = self.pods.available;
-        self.roll.status.farm = Some(context.farm.to_owned());
+        let phase = if self.limits.is_rollback { Phase::RolledBack } else { Phase::Succeeded };
+        actions::end(&mut self.roll, phase, now);
+    }
 
+    /// Sets the clocks, the deadline and the reason of a roll that goes on.
+    fn note_wait(&mut self, wait: &Wait) {
+        let now = self.pods.context.now;
+        let flight = Flight::of(self);
+        self.roll.memo.clock.set_running(wait.counts_toward_deadline(&flight), now);
+        rules::run_clocks(&mut self.roll, !matches!(wait, Wait::Halted(_)), now);
+        self.roll.status.deadline = failure::deadline(self, &flight);
+        self.roll.status.reason = Some(waiting::reason(self, wait, &flight));
+        self.roll.status.floor = self.limits.floor;
+    }
+
+    fn update_statuses(&mut self) {
+        for (rc_index, rc) in self.rcs.iter_mut().enumerate() {
+            self.pods.update_status(rc_index, rc);
+            if self.roll.status.phase.is_finished() {
+                actions::unclaim(rc);
+            } else {
+                actions::claim(rc, self.roll.id);
+            }
+        }
+        let is_new = |rc: &&Rc| Some(rc.id) == self.roll.new_rc;
+        let status = &mut self.roll.status;
+        status.new = Counts::total(self.rcs.iter().filter(is_new).map(|rc| rc.status.counts));
+        status.old = Counts::total(self.rcs.iter().filter(|rc| !is_new(rc)).map(|rc| rc.status.counts));
+        status.available = self.pods.available;
+        status.farm = Some(self.pods.context.farm.to_owned());
+    }
+
+    fn into_plan(mut self, before: &Arc<Roll>) -> Plan {
+        self.update_statuses();
+        let phase = self.roll.status.phase;
         if phase == Phase::Succeeded {
             // Success must be true when it is written, and not only in the view that it was planned from.
-            let (app, owners) = (self.roll.app.clone(), vec![self.rcs[TARGET].id]);
-            self.guards.push(Guard::Healthy { app, owners, at_least: self.roll.status.new.healthy });
+            self.guards.push(Guard::Healthy {
+                app: self.roll.app.clone(),
+                owners: vec![self.rcs[TARGET].id],
+                at_least: self.roll.status.new.healthy,
+            });
         }
-        let drops_old_rcs = match phase {
+        let deletes_old_rcs = match phase {
             Phase::Succeeded => !self.roll.leave_old,
-            _ => phase == Phase::RolledBack && self.roll.owner.is_some(),
+            Phase::RolledBack => self.roll.owner.is_some(),
+            _ => false,
         };
-        let rcs = self
-            .rcs
-            .into_iter()
-            .enumerate()
-            .map(|(rc_index, rc)| (rc_index == TARGET || !drops_old_rcs).then_some(rc));
-        let wake_at = earliest(self.pods.wake_at, self.roll.status.deadline).filter(|_| !phase.is_finished());
+        let rcs = self.rcs.into_iter().enumerate();
+        let rcs = rcs.map(|(rc_index, rc)| (rc_index == TARGET || !deletes_old_rcs).then_some(rc));
+
+        if let Some(deadline) = self.roll.status.deadline {
+            self.pods.alarm.set(deadline);
+        }
+        let wake_at = if phase.is_finished() { None } else { self.pods.alarm.rings_at };
         let mut txn = self.pods.into_txn(rcs.collect());
         txn.guards.extend(self.guards);
         txn.update(before, self.roll);

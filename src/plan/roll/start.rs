@@ -1,21 +1,22 @@
-//! Creating a roll, which takes hold of its RCs.
+//! Creating a roll, which claims its RCs.
 
 use std::sync::Arc;
 
 use super::actions;
 use super::limits::Limits;
+use super::rules::freeze;
 use crate::model::{
-    App, Counts, FieldError, Fleet, Freeze, Guard, Kind, Labels, Meta, NewRc, Phase, Pod, Rc, RcId, Roll,
-    RollId, RollMemo, RollRequest, RollStart, RollStatus, Rollout, Time, Txn,
+    Counts, FieldError, Fleet, Labels, Meta, NewRc, Phase, Pod, Rc, RcId, Roll, RollId, RollMemo,
+    RollRequest, RollStart, RollStatus, Rollout, Time, Txn,
 };
 use crate::plan::Refusal;
 
-/// The transaction that starts a roll, with the roll as its last write. `spare_id` is for a new RC.
+/// The transaction that starts a roll. `new_rc_id` is used if the request creates an RC.
 pub(crate) fn start(
     fleet: &Fleet,
     request: &RollRequest,
     id: RollId,
-    spare_id: RcId,
+    new_rc_id: RcId,
     now: Time,
 ) -> Result<Txn, Refusal> {
     let find = |field: &str, id: RcId| {
@@ -28,7 +29,7 @@ pub(crate) fn start(
         NewRc::Create(spec) => {
             let mut empty = spec.clone();
             empty.replicas = 0;
-            (None, Rc::new(spare_id, empty, now))
+            (None, Rc::new(new_rc_id, empty, now))
         }
     };
     let mut old = Rc::clone(old_before);
@@ -42,26 +43,29 @@ pub(crate) fn start(
     }
 
     let replicas = request.replicas.unwrap_or(old.spec.replicas + new.spec.replicas);
-    let mut roll = begin(fleet, id, &new, &[&old], replicas, request.rollout.clone(), now);
-    (roll.old_rc, roll.leave_old, roll.labels) = (Some(old.id), request.leave_old, request.labels.clone());
+    let mut roll = new_roll(fleet, id, &new, &[&old], replicas, request.rollout.clone(), now);
+    roll.old_rc = Some(old.id);
+    roll.leave_old = request.leave_old;
+    roll.labels = request.labels.clone();
     roll.check()?;
     roll.status.floor = Limits::of(&roll, false).floor;
 
-    if std::mem::take(&mut new.spec.disabled) {
+    if new.spec.disabled {
+        new.spec.disabled = false;
         new.meta.touch(now);
     }
     actions::claim(&mut old, id);
     actions::claim(&mut new, id);
     let mut txn = Txn::default();
-    txn.guards.push(check_freeze(fleet, &roll.app, now).map_err(|freeze| Refusal::Frozen(freeze.explain()))?);
+    txn.guards.push(freeze::admit(fleet, &roll.app, now)?);
     txn.put(Some(old_before), old);
     txn.put(new_before, new);
     txn.put(None, roll);
     Ok(txn)
 }
 
-/// A roll to `new` that knows how its RCs stand now. The caller says which of `olds` is `old_rc`.
-pub(in crate::plan) fn begin(
+/// A roll to `new` that records the present counts of its RCs. The caller says which of `olds` is `old_rc`.
+pub(in crate::plan) fn new_roll(
     fleet: &Fleet,
     id: RollId,
     new: &Rc,
@@ -111,15 +115,4 @@ pub(in crate::plan) fn begin(
             ..RollMemo::default()
         },
     }
-}
-
-/// The freeze that stops this app; or a guard that none has come since, so nothing moves after a freeze's reply.
-pub(in crate::plan) fn check_freeze<'a>(
-    fleet: &'a Fleet,
-    app: &App,
-    now: Time,
-) -> Result<Guard, &'a Arc<Freeze>> {
-    let none_since =
-        Guard::NoneAfter { kind: Freeze::NAME, key_prefix: String::new(), revision: fleet.revision };
-    fleet.freeze_on(app, now).map_or(Ok(none_since), Err)
 }

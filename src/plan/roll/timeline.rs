@@ -1,4 +1,4 @@
-//! Keeping a roll's timeline. It rides on writes that are made anyway, and causes none.
+//! Keeping a roll's timeline. Samples are added to writes that are made anyway, and cause none.
 
 use std::sync::Arc;
 

@@ -1,84 +1,66 @@
 //! What a roll is waiting for, and how to say it.
 
 use super::flight::Flight;
-use super::{Step, TARGET, actions, finish};
-use crate::model::{OnFailure, Reason, ReasonCode, Time};
-use crate::plan::fit::Ask;
-use crate::plan::pod_set::Condition;
-use crate::plan::{brake, explain};
+use super::repairs::Repairs;
+use super::rules::RuleWait;
+use super::{Step, TARGET, finish};
+use crate::model::{OnFailure, Reason, ReasonCode};
+use crate::plan::explain;
+use crate::plan::pod_set::PlacedPod;
 
 /// How a pass ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Wait {
-    Paused,
-    Brake,
-    Disabled,
-    /// With the freeze's own explanation.
-    Frozen(String),
-    /// At a stage, until this time or until it is promoted.
-    Hold(Option<Time>),
+    /// A rule stops the whole roll, and none of its clocks run.
+    Halted(RuleWait),
+    /// A rule lets it go no further for now. The pods in flight are still timed.
+    Limited(RuleWait),
     /// The next pass has more to do at once.
     More,
     /// It failed in this pass. The next one acts on that.
-    Turned,
-    Delay(Time),
+    JustFailed,
     /// For pods in flight.
     Flight,
     /// The target is short, and no way to add to it is open.
     NoWay,
-    /// The target is whole, but the floor holds up the finish.
+    /// The target is whole, but the floor keeps the roll from finishing.
     Floor,
+    /// For old processes to exit.
     Exits,
     Done,
 }
 
 impl Wait {
-    /// Whether something outside the roll stops it, so that none of its clocks run.
-    pub fn is_halt(&self) -> bool {
-        matches!(self, Self::Paused | Self::Brake | Self::Disabled | Self::Frozen(_))
+    pub fn counts_toward_deadline(&self, flight: &Flight) -> bool {
+        match self {
+            Self::Halted(_) | Self::JustFailed | Self::Done => false,
+            Self::Limited(_) | Self::Exits => flight.count() > 0,
+            Self::More | Self::Flight | Self::NoWay | Self::Floor => true,
+        }
     }
 
-    pub fn runs_the_clock(&self, flight: &Flight) -> bool {
+    pub fn repairs(&self) -> Repairs {
         match self {
-            Self::Paused | Self::Brake | Self::Disabled | Self::Frozen(_) | Self::Turned | Self::Done => {
-                false
-            }
-            Self::Delay(_) | Self::Hold(_) | Self::Exits => flight.count() > 0,
-            Self::More | Self::Flight | Self::NoWay | Self::Floor => true,
+            Self::Halted(wait) | Self::Limited(wait) => wait.repairs,
+            Self::JustFailed | Self::Done => Repairs::None,
+            Self::More | Self::Flight | Self::NoWay | Self::Floor | Self::Exits => Repairs::Moves,
         }
     }
 }
 
 pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
-    let in_flight =
-        explain::worst(flight.members(step)).map(|(worst, others)| explain::waiting_on(worst, others));
-    let blocker = match (wait, in_flight) {
-        (Wait::Paused, _) => return actions::paused_reason(&step.roll),
-        (Wait::Brake, _) => return brake::reason(step.pods.context.fleet),
-        (Wait::Frozen(why), _) => return Reason::new(ReasonCode::Frozen, why),
-        (Wait::Disabled, _) => {
-            return Reason::new(ReasonCode::Disabled, "Its daemon set is disabled. Enable it to go on.");
+    let in_flight = || explain::worst(flight.pods(step)).map(|worst| worst.waiting_reason());
+    let blocker = match wait {
+        Wait::Halted(wait) => return wait.reason.clone(),
+        Wait::Limited(wait) => in_flight().unwrap_or_else(|| wait.reason.clone()),
+        Wait::More => in_flight().unwrap_or_else(explain::more_to_move),
+        Wait::Exits => {
+            explain::exits(finish::lingering(step)).or_else(in_flight).unwrap_or_else(|| obstruction(step))
         }
-        (Wait::More, None) => Some(explain::more_to_move()),
-        (Wait::Hold(until), None) => {
-            let (stage, stages) = (step.roll.memo.stage + 1, step.roll.rollout.stages.len());
-            let end = until.map_or("it is promoted".to_owned(), |until| {
-                format!("{}, or until it is promoted", until.brief())
-            });
-            let (placed, goal) = (step.pods.size(TARGET), step.limits.goal);
-            let message =
-                format!("Holding with {placed} of {goal} pods new (hold {stage} of {stages}) until {end}.");
-            Some(Reason::new(ReasonCode::Holding, message))
+        Wait::JustFailed | Wait::Flight | Wait::NoWay | Wait::Floor | Wait::Done => {
+            in_flight().unwrap_or_else(|| obstruction(step))
         }
-        (Wait::Exits, in_flight) => explain::exits(finish::lingering(step)).or(in_flight),
-        (_, Some(in_flight)) => Some(in_flight),
-        (Wait::Delay(until), None) => {
-            let message = format!("Waiting out roll_delay: the next step is at {}.", until.brief());
-            Some(Reason::new(ReasonCode::RollDelay, message))
-        }
-        (Wait::Turned | Wait::Flight | Wait::NoWay | Wait::Floor | Wait::Done, None) => None,
     };
-    let blocker = blocker.unwrap_or_else(|| obstruction(step));
     let Some(deadline) = step.roll.status.deadline else { return blocker };
     let verb = match step.roll.rollout.on_failure {
         _ if step.limits.is_rollback => "The rollback fails",
@@ -86,60 +68,52 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
         OnFailure::Rollback => "Rolls back",
         OnFailure::Pause | OnFailure::Unrecognized => "Pauses",
     };
-    explain::then(blocker, &format!("{verb} at {} without progress.", deadline.brief()))
+    explain::append(blocker, &format!("{verb} at {} without progress.", deadline.brief()))
 }
 
 /// Why no step can be taken, though nothing is in flight.
 pub(super) fn obstruction(step: &Step<'_>) -> Reason {
-    let (pods, limits) = (&step.pods, step.limits);
-    let members = || pods.all().map(|(_, placed)| placed);
-    let short = limits.goal.saturating_sub(pods.size(TARGET));
-    let could_replace_in_place = members().any(|placed| {
-        placed.rc_index != TARGET
-            && placed.node.is_ready()
-            && pods.needs(TARGET).fits(placed.node, Ask::Replace)
-    });
-    let floor_is_reached =
-        pods.available <= limits.floor && members().any(|placed| placed.rc_index != TARGET);
-
+    let Step { pods, limits, .. } = step;
     if !pods.has_budget() {
         return explain::more_to_move();
     }
     if limits.has_nowhere {
         let message = format!(
             "No node can run it, so nothing is removed: {}. Mend the selector.",
-            explain::census(pods, TARGET)
+            explain::count_obstacles(pods)
         );
         return Reason::new(ReasonCode::NoNodes, message);
     }
-    if short > 0 && !could_replace_in_place && !(floor_is_reached && pods.has_free_node(TARGET)) {
-        let message = format!(
-            "{short} of {} pods {} no node: {}. Add or open a node, or lower replicas.",
-            limits.goal,
-            if short == 1 { "has" } else { "have" },
-            explain::census(pods, TARGET)
-        );
-        return Reason::new(ReasonCode::NoNodes, message);
+
+    let could_replace_in_place = pods.all().any(|placed| {
+        placed.is_old() && placed.node.is_ready() && pods.obstacle_to_replacing(placed).is_none()
+    });
+    let floor_is_reached = pods.available <= limits.floor && pods.all().any(PlacedPod::is_old);
+    let lacks_nodes = pods.size(TARGET) < limits.goal
+        && !could_replace_in_place
+        && !(floor_is_reached && pods.has_free_node(TARGET));
+    if lacks_nodes {
+        return explain::too_few_nodes(pods, limits.goal);
     }
-    let standing = format!(
+
+    let at_floor = format!(
         "No more pods can be replaced, with {} available and a floor of {}",
         pods.available, limits.floor
     );
-    if let Some((worst, others)) =
-        explain::worst(members().filter(|placed| placed.condition != Condition::Available))
-    {
-        let way_out =
-            if worst.condition == Condition::Down { " Mend that, or lower minimum_replicas." } else { "" };
-        let message = format!("{standing}. {}{way_out}", explain::waiting_on(worst, others).message);
+    if let Some(worst) = explain::worst(pods.all().filter(|placed| !placed.is_available())) {
+        let way_out = if worst.placed.is_down() { " Mend that, or lower minimum_replicas." } else { "" };
+        let message = format!("{at_floor}. {}{way_out}", worst.waiting_reason().message);
         return Reason::new(ReasonCode::Floor, message);
     }
-    if let Some(exits) = explain::exits(pods.stopping.keys().copied()).filter(|_| pods.has_free_node(TARGET))
+    // Pods that are still exiting count toward the surge.
+    if let Some(exits) = explain::exits(pods.stopping.keys().copied())
+        && pods.has_free_node(TARGET)
     {
         return exits;
     }
     let message = format!(
-        "{standing}, and there is no spare node: {}. Add or open a node, or lower minimum_replicas.",
-        explain::census(pods, TARGET)
+        "{at_floor}, and there is no spare node: {}. Add or open a node, or lower minimum_replicas.",
+        explain::count_obstacles(pods)
     );
     Reason::new(ReasonCode::NoSpareNode, message)
 }

@@ -55,7 +55,8 @@ impl Agent {
 
     pub fn learn(&mut self, wanted: Option<(Intent, Nature)>, revision: Revision) {
         if revision >= self.revision {
-            (self.wanted, self.revision) = (wanted, revision);
+            self.wanted = wanted;
+            self.revision = revision;
         }
     }
 
@@ -69,14 +70,16 @@ impl Agent {
         self.process.take_if(|process| process.state == PodState::Stopping && is_due(process));
         let Some(process) = &mut self.process else {
             self.process = self.wanted.clone().map(|(intent, nature)| {
-                let (state, health) = (PodState::Installing, Health::Unknown);
+                let state = PodState::Installing;
+                let health = Health::Unknown;
                 Process { intent, nature, state, health, restarts: 0, changes_at: soon(rng) }
             });
             return;
         };
         let is_wanted = self.wanted.as_ref().is_some_and(|(intent, _)| *intent == process.intent);
         if !is_wanted && process.state != PodState::Stopping {
-            (process.state, process.changes_at) = (PodState::Stopping, soon(rng));
+            process.state = PodState::Stopping;
+            process.changes_at = soon(rng);
         } else if is_due(process) {
             let was_passing = process.health == Health::Passing;
             process.restarts += u32::from(was_passing);
@@ -95,7 +98,8 @@ impl Agent {
     pub fn afflict(&mut self, fails: bool, until: Option<Time>) {
         if let Some(process) = self.process.as_mut().filter(|process| process.state == PodState::Running) {
             process.state = if fails { PodState::Failed } else { PodState::Running };
-            (process.health, process.changes_at) = (Health::Critical, until);
+            process.health = Health::Critical;
+            process.changes_at = until;
         }
     }
 

@@ -233,7 +233,8 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
     let lost_since = wanted(after, &new).filter(is_ever_lost).count();
     let down = wanted(after, &new).filter(|pod| !pod.healthy && is_reachable(pod)).count();
     let deleted_since = view.nodes.keys().filter(|node| !after.nodes.contains_key(*node)).count();
-    let (target, rcs) = (&view.rcs[&new[0]], roll.rcs().collect::<Vec<_>>());
+    let target = &view.rcs[&new[0]];
+    let rcs = roll.rcs().collect::<Vec<_>>();
     let within_reach = view
         .nodes
         .values()
@@ -286,7 +287,8 @@ pub(super) fn at_rest(world: &mut World) -> Verdict {
         .count();
     let is_braked = silent >= 3 && silent * 3 > fleet.nodes.len();
     for roll in fleet.rolls.values() {
-        let (phase, code) = (roll.status.phase, roll.status.reason.as_ref().map(|reason| reason.code));
+        let phase = roll.status.phase;
+        let code = roll.status.reason.as_ref().map(|reason| reason.code);
         let is_waiting_rightly = phase == Phase::Paused
             || (is_braked && code == Some(ReasonCode::Brake))
             || release_checks::may_rest(fleet, roll, code);
@@ -393,7 +395,8 @@ pub(super) fn describe(txn: &Txn) -> String {
                 format!("pod {} {owner}{replaces} {}", pod.node, code(&pod.status.reason))
             }
             Record::Rc(rc) => {
-                let (id, spec) = (rc.id.short(), &rc.spec);
+                let id = rc.id.short();
+                let spec = &rc.spec;
                 format!("RC {id} x{} on {} {}", spec.replicas, spec.node_selector, code(&rc.status.reason))
             }
             Record::Roll(roll) => {

@@ -95,7 +95,7 @@ impl World {
                 self.create(rc);
             }
             1 => self.deploy(first, rollout).unwrap(),
-            _ => self.spread_daemon(first, rollout).unwrap(),
+            _ => self.run_everywhere(first, rollout).unwrap(),
         }
 
         let mut at = Span::from_micros(1_000_000 * self.rng.i64(0..12));
@@ -198,7 +198,8 @@ impl World {
             rollout: self.any_rollout(),
             ..RollRequest::new(old.id, new_rc)
         };
-        let (id, rc) = (self.id().into(), self.id().into());
+        let id = self.id().into();
+        let rc = self.id().into();
         self.trace(|| format!("{request:?}").split("rollout:").nth(1).unwrap().to_owned());
         self.write(plan::roll::start(&self.database.fleet, &request, id, rc, self.now.at).ok()?);
         Some(())
@@ -233,7 +234,8 @@ impl World {
 
     fn edit_rc(&mut self) -> Option<()> {
         let before = self.any::<Rc>(|rc| rc.owner.is_none())?;
-        let (mut rc, is_free) = (Rc::clone(&before), before.status.roll.is_none());
+        let mut rc = Rc::clone(&before);
+        let is_free = before.status.roll.is_none();
         match self.rng.u8(..6) {
             0 => rc.spec.node_selector = self.pick(&SELECTORS),
             1 => rc.spec.pod_labels = self.any_labels(),
@@ -275,7 +277,8 @@ impl World {
     }
 
     fn delete_node(&mut self) -> Option<()> {
-        let (node, mut txn) = (self.any::<Node>(|_| true)?, Txn::default());
+        let node = self.any::<Node>(|_| true)?;
+        let mut txn = Txn::default();
         self.database.fleet.pods_on(&node.name).for_each(|pod| txn.delete(pod));
         txn.delete(&node);
         self.write(txn);

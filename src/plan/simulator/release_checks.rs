@@ -15,7 +15,8 @@ pub(super) fn is_within_reach(fleet: &Fleet, node: &Node, target: &Rc, rcs: &[Rc
 
 /// A step may replace a healthy pod only as far as its freeze, its stage and its domain allow.
 pub(super) fn narrowing(world: &mut World, roll: &Roll, size: u32, view: &Fleet, before: &Fleet) -> Verdict {
-    let (after, new) = (&world.database.fleet, [roll.new_rc.unwrap()]);
+    let after = &world.database.fleet;
+    let new = [roll.new_rc.unwrap()];
     let stepped = &after.rolls[&roll.id];
     let is_replaced = |pod: &&std::sync::Arc<Pod>| {
         let now =
@@ -43,10 +44,8 @@ pub(super) fn narrowing(world: &mut World, roll: &Roll, size: u32, view: &Fleet,
     require!(!is_frozen || has_repairs, "freeze: a pod was replaced under it");
 
     if let Some(stage) = roll.rollout.stages.get(stepped.memo.stage as usize).filter(|_| !is_frozen) {
-        let (placed, most) = (
-            wanted(after, &new).filter(|pod| !is_standing_in(after, pod)).count(),
-            share(stage.replicas, size).ceil(),
-        );
+        let placed = wanted(after, &new).filter(|pod| !is_standing_in(after, pod)).count();
+        let most = share(stage.replicas, size).ceil();
         require!(
             placed as f64 <= most || (has_repairs && placed == wanted(view, &new).count()),
             "stage: {placed} pods are new, past {most}"
@@ -91,7 +90,8 @@ pub(super) fn may_rest(fleet: &Fleet, roll: &Roll, code: Option<ReasonCode>) -> 
 
 pub(super) fn is_true_of_daemon(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>) -> bool {
     let set = fleet.daemon_sets.values().next().unwrap();
-    let (id, selector) = ([rc.id], &rc.spec.node_selector);
+    let id = [rc.id];
+    let selector = &rc.spec.node_selector;
     let matching = || fleet.nodes.values().filter(|node| node.matches(selector));
     let pod_on = |node: &Node| fleet.pod(&node.name, rc.app()).filter(|pod| pod.intent.is_some());
     let is_served =
@@ -118,8 +118,9 @@ pub(super) fn is_true_of_daemon(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>
 pub(super) fn at_rest<M: Releasing>(world: &mut World) -> Verdict {
     let fleet = &world.database.fleet;
     for object in M::table(fleet).values() {
-        let (status, wish, parent) =
-            (object.status(), M::wish(object.spec()).rc, Some(M::parent(&object.key())));
+        let status = object.status();
+        let wish = M::wish(object.spec()).rc;
+        let parent = Some(M::parent(&object.key()));
         let rcs: Vec<_> = fleet.rcs.values().filter(|rc| rc.owner == parent).collect();
         let ids: Vec<_> = rcs.iter().map(|rc| rc.id).collect();
         let pods: Vec<_> = wanted(fleet, &ids).collect();

@@ -2,10 +2,11 @@
 
 use super::world::World;
 use crate::model::{
-    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Freeze, FreezeSpec, Labels, Meta,
-    Name, RcSpec, Releasing, Rollout, Txn,
+    Amount, Cause, DaemonSet, Deployment, Freeze, FreezeSpec, Labels, Meta, Name, RcSpec, Releasing, Rollout,
+    Txn,
 };
 use crate::plan::release::{self, ApplyRequest};
+use crate::plan::tests::{daemon_set_spec, deployment_spec};
 
 /// One name for each kind, so that wishes pile up on each other.
 fn name() -> Name {
@@ -13,8 +14,9 @@ fn name() -> Name {
 }
 
 impl World {
-    fn request<M: Releasing>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
-        let (name, ids) = (name(), (self.id().into(), self.id().into()));
+    fn apply<M: Releasing>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
+        let name = name();
+        let ids = (self.id().into(), self.id().into());
         self.trace(|| format!("{cause} {} {}", M::NAME, serde_json::json!(spec)));
         let request = ApplyRequest::<M> { name: &name, spec, cause, actor: "simulator", ids, now: self.now };
         self.write(release::apply(&self.database.fleet, request).ok()?);
@@ -23,7 +25,8 @@ impl World {
 
     /// Changes some of the fields of `present`, or makes up a whole wish.
     fn any_wish(&mut self, present: Option<(RcSpec, Rollout)>) -> (RcSpec, Rollout) {
-        let (fresh, fresh_rollout) = (self.any_spec(), self.any_rollout());
+        let fresh = self.any_spec();
+        let fresh_rollout = self.any_rollout();
         let Some((mut rc, mut rollout)) = present else { return (fresh, fresh_rollout) };
         let mut sometimes = |out_of: u8| self.rng.u8(..out_of) == 0;
         if !sometimes(3) {
@@ -51,29 +54,12 @@ impl World {
     }
 
     pub fn deploy(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {
-        let RcSpec {
-            manifest, node_selector, replicas, pod_labels, spread_by, reschedule_after, labels, ..
-        } = rc;
-        let spec = DeploymentSpec {
-            manifest,
-            node_selector,
-            pod_labels,
-            replicas,
-            spread_by,
-            reschedule_after,
-            rollout,
-            labels,
-        };
-        self.request::<Deployment>(spec, Cause::Apply)
+        self.apply::<Deployment>(deployment_spec(rc, rollout), Cause::Apply)
     }
 
-    pub fn spread_daemon(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {
-        let RcSpec { manifest, node_selector, pod_labels, disabled, labels, .. } = rc;
+    pub fn run_everywhere(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {
         let rollout = Rollout { max_surge: Amount::Count(0), ..rollout };
-        self.request::<DaemonSet>(
-            DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels },
-            Cause::Apply,
-        )
+        self.apply::<DaemonSet>(daemon_set_spec(rc, rollout), Cause::Apply)
     }
 
     pub fn apply_deployment(&mut self) -> Option<()> {
@@ -83,19 +69,19 @@ impl World {
 
     pub fn apply_daemon_set(&mut self) -> Option<()> {
         let (rc, rollout) = self.any_wish(self.present::<DaemonSet>());
-        self.spread_daemon(rc, rollout)
+        self.run_everywhere(rc, rollout)
     }
 
     /// Rolls back, retries, restarts or deletes.
     pub fn steer<M: Releasing>(&mut self) -> Option<()> {
         let object = self.database.fleet.get::<M>(&name())?.clone();
         match self.rng.u8(..7) {
-            0..3 => self.request::<M>(
+            0..3 => self.apply::<M>(
                 release::recall(&self.database.fleet, object.as_ref(), None).ok()?,
                 Cause::Rollback,
             ),
-            3..5 => self.request::<M>(object.spec().clone(), Cause::Retry),
-            5 => self.request::<M>(object.spec().clone(), Cause::Restart),
+            3..5 => self.apply::<M>(object.spec().clone(), Cause::Retry),
+            5 => self.apply::<M>(object.spec().clone(), Cause::Restart),
             _ => {
                 self.write(release::deletion(&self.database.fleet, &object, self.now));
                 Some(())
@@ -104,8 +90,8 @@ impl World {
     }
 
     pub fn toggle_freeze(&mut self) -> Option<()> {
-        let (until, mut txn) =
-            (self.rng.bool().then(|| self.now.at + self.seconds(&[5, 200])), Txn::default());
+        let until = self.rng.bool().then(|| self.now.at + self.seconds(&[5, 200]));
+        let mut txn = Txn::default();
         match self.database.fleet.freezes.get(&name()) {
             Some(freeze) => txn.delete(freeze),
             None => {

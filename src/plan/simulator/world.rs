@@ -190,7 +190,8 @@ impl World {
         let (Some(Plant::SurgeOffByOne), Controller::Roll(id)) = (self.plant, controller) else {
             return None;
         };
-        let (mut view, mut roll) = (view.clone(), Roll::clone(&view.rolls[id]));
+        let mut view = view.clone();
+        let mut roll = Roll::clone(&view.rolls[id]);
         let Amount::Count(surge @ 1..) = &mut roll.rollout.max_surge else { return None };
         *surge += 1;
         view.apply(&Record::Roll(Arc::new(roll)), false);
@@ -244,7 +245,8 @@ impl World {
     }
 
     fn tell(&mut self, index: usize) {
-        let (lag, fleet) = (self.lag(), &self.database.fleet);
+        let lag = self.lag();
+        let fleet = &self.database.fleet;
         let intent = fleet.pod(&self.agents[index].name, &self.app).and_then(|pod| pod.intent.clone());
         let wanted =
             intent.map(|intent| (self.natures[&intent.sha], intent)).map(|(nature, intent)| (intent, nature));
@@ -252,7 +254,8 @@ impl World {
     }
 
     pub fn tick(&mut self, index: usize) {
-        let (lag, agent) = (self.lag(), &mut self.agents[index]);
+        let lag = self.lag();
+        let agent = &mut self.agents[index];
         agent.advance(self.now.at, &mut self.rng, self.is_calm);
         let mut report = agent.report(&self.app, self.plant == Some(Plant::EarlyGoodbye));
         report.confirms_health = self.habits.agents_confirm;
@@ -263,7 +266,8 @@ impl World {
     }
 
     fn deliver(&mut self, index: usize, report: &Report) {
-        let (agent, fleet) = (&mut self.agents[index], &self.database.fleet);
+        let agent = &mut self.agents[index];
+        let fleet = &self.database.fleet;
         let Some(node) = fleet.nodes.get(&agent.name) else { return };
         if report.sequence <= Some(agent.heard) {
             return self.tally.note("a late report");

@@ -1,6 +1,6 @@
 //! The planners, one behaviour at a time, on a fleet whose time and reports are moved by hand.
 
-pub(super) mod database;
+pub(crate) mod database;
 mod liveness;
 mod releases;
 mod replicas;
@@ -12,15 +12,17 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use self::database::Database;
+use super::release::{self, ApplyRequest};
 use super::{Context, Controller, Plan};
 use crate::model::{
-    Fleet, Health, Labels, Manifest, NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId,
-    RcSpec, ReasonCode, Record, Report, Roll, RollAction, RollId, RollRequest, Selector, Span, Stored, Time,
-    Txn,
+    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Fleet, Health, Labels, Manifest,
+    NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId, RcSpec, Reason, ReasonCode, Record,
+    ReleaseStatus, Releasing, Report, Roll, RollAction, RollId, RollRequest, Rollout, Selector, Span, Stored,
+    Time, Txn,
 };
 
 pub(crate) struct Bench {
-    database: Database,
+    pub database: Database,
     now: Now,
     ids: u128,
     agents_confirm: bool,
@@ -31,7 +33,32 @@ pub(crate) fn spec(version: &str) -> RcSpec {
     RcSpec::new(manifest.unwrap(), Selector::all())
 }
 
-fn name(text: &str) -> NodeName {
+pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
+    let RcSpec { manifest, node_selector, replicas, pod_labels, spread_by, reschedule_after, labels, .. } =
+        rc;
+    DeploymentSpec {
+        manifest,
+        node_selector,
+        pod_labels,
+        replicas,
+        spread_by,
+        reschedule_after,
+        rollout,
+        labels,
+    }
+}
+
+pub(crate) fn daemon_set_spec(rc: RcSpec, rollout: Rollout) -> DaemonSetSpec {
+    let RcSpec { manifest, node_selector, pod_labels, disabled, labels, .. } = rc;
+    DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels }
+}
+
+/// For `Bench::roll`.
+pub(crate) fn floor(count: u32) -> impl FnOnce(&mut RollRequest) {
+    move |request| request.rollout.minimum_replicas = Amount::Count(count)
+}
+
+pub(crate) fn name(text: &str) -> NodeName {
     text.parse().unwrap()
 }
 
@@ -67,14 +94,15 @@ impl Bench {
         Uuid::from_u128(self.ids << 96)
     }
 
-    fn create<K: Stored>(&mut self, object: K) {
+    pub fn create<K: Stored>(&mut self, object: K) {
         let mut txn = Txn::default();
         txn.put(None, object);
         assert!(self.database.commit(txn));
     }
 
-    fn edit<K: Stored>(&mut self, key: &K::Key, change: impl FnOnce(&mut K)) {
-        let (before, mut txn) = (self.fleet().get::<K>(key).unwrap(), Txn::default());
+    pub fn edit<K: Stored>(&mut self, key: &K::Key, change: impl FnOnce(&mut K)) {
+        let before = self.fleet().get::<K>(key).unwrap();
+        let mut txn = Txn::default();
         let mut after = K::clone(before);
         change(&mut after);
         txn.put(Some(before), after);
@@ -95,47 +123,76 @@ impl Bench {
         rc
     }
 
-    fn roll(&mut self, old: RcId, change: impl FnOnce(&mut RollRequest)) -> RollId {
+    pub fn roll(&mut self, old: RcId, change: impl FnOnce(&mut RollRequest)) -> RollId {
         let mut request = RollRequest::new(old, NewRc::Create(spec("v2")));
         change(&mut request);
-        let (id, rc) = (self.id().into(), self.id().into());
+        let id = self.id().into();
+        let rc = self.id().into();
         assert!(
             self.database.commit(super::roll::start(self.fleet(), &request, id, rc, self.now.at).unwrap())
         );
         id
     }
 
-    fn act(&mut self, roll: RollId, action: RollAction) {
+    pub fn act(&mut self, roll: RollId, action: RollAction) {
         assert!(
-            self.database
-                .commit(super::roll::act(self.fleet(), self.the(roll), action, None, self.now).unwrap())
+            self.database.commit(
+                super::roll::act(self.fleet(), self.stored_roll(roll), action, None, self.now).unwrap()
+            )
         );
     }
 
-    fn the(&self, roll: RollId) -> &Arc<Roll> {
+    fn stored_roll(&self, roll: RollId) -> &Arc<Roll> {
         &self.fleet().rolls[&roll]
+    }
+
+    pub fn roll_reason(&self, roll: RollId) -> Reason {
+        self.stored_roll(roll).status.reason.clone().unwrap()
+    }
+
+    /// With a floor of half.
+    pub fn apply_deployment(&mut self, rc: RcSpec) {
+        let rollout = Rollout { minimum_replicas: Amount::Percent(50), ..Rollout::default() };
+        self.apply::<Deployment>(deployment_spec(rc, rollout));
+    }
+
+    pub fn apply_daemon_set(&mut self, rc: RcSpec) {
+        self.apply::<DaemonSet>(daemon_set_spec(rc, Rollout::default()));
+    }
+
+    fn apply<M: Releasing>(&mut self, spec: M::Spec) {
+        let name = "web".parse().unwrap();
+        let ids = (self.id().into(), self.id().into());
+        let request =
+            ApplyRequest::<M> { name: &name, spec, cause: Cause::Apply, actor: "test", ids, now: self.now };
+        assert!(self.database.commit(release::apply(self.fleet(), request).unwrap()));
+    }
+
+    /// Of the one deployment or daemon set.
+    pub fn status<M: Releasing>(&self) -> ReleaseStatus {
+        M::table(self.fleet()).values().next().unwrap().status().clone()
     }
 
     fn reason(&self, rc: RcId) -> Option<ReasonCode> {
         self.fleet().rcs[&rc].status.reason.as_ref().map(|reason| reason.code)
     }
 
-    fn plan(&self, controller: &Controller) -> Plan {
+    pub fn plan(&self, controller: &Controller) -> Plan {
         super::plan(self.context(), controller)
     }
 
     /// Runs every planner until none writes, and returns the moves: `+n1 v2` places, `-n1` stops.
-    fn step(&mut self) -> Vec<String> {
+    pub fn step(&mut self) -> Vec<String> {
         let mut moves = Vec::new();
-        loop {
-            assert!(moves.len() < 100, "the planners never rest: {moves:?}");
+        for _ in 0..100 {
             let plans = self.fleet().rcs.values().map(|rc| self.plan(&Controller::of(rc)).txn);
-            let Some(txn) = { plans }.find(|txn| !txn.is_empty()) else { return moves };
+            let Some(txn) = plans.into_iter().find(|txn| !txn.is_empty()) else { return moves };
             moves.extend(
                 txn.writes.iter().filter_map(|write| self.describe(write.before.as_ref(), &write.after)),
             );
             assert!(self.database.commit(txn));
         }
+        panic!("the planners never rest: {moves:?}");
     }
 
     fn describe(&self, before: Option<&Record>, after: &Record) -> Option<String> {
@@ -151,7 +208,7 @@ impl Bench {
         })
     }
 
-    fn wait(&mut self, seconds: u32) {
+    pub fn wait(&mut self, seconds: u32) {
         self.now.at = self.now.at + Span::from_secs(seconds);
     }
 
@@ -167,20 +224,20 @@ impl Bench {
         assert!(self.database.commit(txn));
     }
 
-    fn pass(&mut self, node: &str) {
+    pub fn pass(&mut self, node: &str) {
         self.report(node, PodState::Running, Health::Passing);
     }
 
-    fn sicken(&mut self, node: &str) {
+    pub fn sicken(&mut self, node: &str) {
         self.report(node, PodState::Running, Health::Critical);
     }
 
-    fn fail(&mut self, node: &str) {
+    pub fn fail(&mut self, node: &str) {
         self.report(node, PodState::Failed, Health::Critical);
     }
 
     /// Every ready node passes, and a minute goes by.
-    fn all_pass(&mut self) {
+    pub fn all_pass(&mut self) {
         let ready: Vec<_> = self
             .fleet()
             .nodes
@@ -206,9 +263,10 @@ impl Bench {
         }
     }
 
-    fn lose(&mut self, nodes: &[&str]) {
+    pub fn lose(&mut self, nodes: &[&str]) {
         self.check_liveness(&nodes.iter().map(|&node| (node, 60)).collect::<Vec<_>>(), 60);
     }
 }
 
-const NOTHING: [&str; 0] = [];
+/// What `Bench::step` returns when no pod moves.
+pub(crate) const NOTHING: [&str; 0] = [];

@@ -1,45 +1,12 @@
 use super::*;
-use crate::model::{
-    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Phase, ReleaseStatus, Releasing,
-    Rollout,
-};
-use crate::plan::release::{self, ApplyRequest};
-
-fn apply<M: Releasing>(bench: &mut Bench, spec: M::Spec) {
-    let (name, ids) = ("web".parse().unwrap(), (bench.id().into(), bench.id().into()));
-    let request =
-        ApplyRequest::<M> { name: &name, spec, cause: Cause::Apply, actor: "test", ids, now: bench.now };
-    assert!(bench.database.commit(release::apply(bench.fleet(), request).unwrap()));
-}
-
-fn status<M: Releasing>(bench: &Bench) -> ReleaseStatus {
-    M::table(bench.fleet()).values().next().unwrap().status().clone()
-}
+use crate::model::Phase;
 
 fn deploy(bench: &mut Bench, version: &str, replicas: u32) {
-    let RcSpec { manifest, node_selector, pod_labels, spread_by, reschedule_after, labels, .. } =
-        spec(version);
-    let rollout = Rollout { minimum_replicas: Amount::Percent(50), ..Rollout::default() };
-    let spec = DeploymentSpec {
-        manifest,
-        node_selector,
-        pod_labels,
-        replicas,
-        spread_by,
-        reschedule_after,
-        rollout,
-        labels,
-    };
-    apply::<Deployment>(bench, spec);
+    bench.apply_deployment(RcSpec { replicas, ..spec(version) });
 }
 
-fn spread(bench: &mut Bench, version: &str, selector: &str) {
-    let RcSpec { manifest, pod_labels, disabled, labels, .. } = spec(version);
-    let (node_selector, rollout) = (selector.parse().unwrap(), Rollout::default());
-    apply::<DaemonSet>(
-        bench,
-        DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels },
-    );
+fn run_everywhere(bench: &mut Bench, version: &str, selector: &str) {
+    bench.apply_daemon_set(RcSpec { node_selector: selector.parse().unwrap(), ..spec(version) });
 }
 
 /// Four pods of v1, of which those on n1 and n2 have been replaced by healthy ones of v2.
@@ -51,7 +18,7 @@ fn halfway(then: RollAction) -> Bench {
     bench.step();
     deploy(&mut bench, "v2", 4);
     assert_eq!(bench.step(), ["+n1 v2", "+n2 v2"]);
-    bench.act(status::<Deployment>(&bench).roll, then);
+    bench.act(bench.status::<Deployment>().roll, then);
     bench.all_pass();
     bench.step();
     bench
@@ -87,20 +54,20 @@ fn a_paused_release_can_be_scaled_down() {
 #[test]
 fn a_daemon_set_that_matches_no_node_has_not_succeeded() {
     let mut bench = Bench::with_nodes(1);
-    spread(&mut bench, "v1", "zone=typo");
+    run_everywhere(&mut bench, "v1", "zone=typo");
     bench.step();
-    let status = status::<DaemonSet>(&bench);
+    let status = bench.status::<DaemonSet>();
     assert_eq!((status.phase, status.reason.unwrap().code), (Phase::Running, ReasonCode::NoNodes));
 }
 
 #[test]
 fn stripping_the_label_in_the_middle_of_a_daemon_sets_roll_removes_nothing() {
     let mut bench = Bench::with_nodes(2);
-    spread(&mut bench, "v1", "zone");
+    run_everywhere(&mut bench, "v1", "zone");
     bench.step();
     bench.all_pass();
     bench.step();
-    spread(&mut bench, "v2", "zone");
+    run_everywhere(&mut bench, "v2", "zone");
     assert_eq!(bench.step(), ["+n1 v2"]);
     for node in ["n1", "n2"] {
         bench.edit::<Node>(&name(node), |node| node.spec.labels = Labels::default());
@@ -110,5 +77,5 @@ fn stripping_the_label_in_the_middle_of_a_daemon_sets_roll_removes_nothing() {
         assert_eq!(bench.step(), NOTHING);
         bench.wait(600);
     }
-    assert_eq!(status::<DaemonSet>(&bench).phase, Phase::Failed);
+    assert_eq!(bench.status::<DaemonSet>().phase, Phase::Failed);
 }

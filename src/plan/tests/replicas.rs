@@ -59,7 +59,9 @@ fn an_unreadable_row_halts_its_own_app_alone() {
     let halted = bench.rc(RcSpec { replicas: 1, ..spec("v1") });
     let other = Manifest::parse(b"{id: db, config: {version: db1}}").unwrap();
     bench.rc(RcSpec { replicas: 1, ..RcSpec::new(other, Selector::all()) });
-    let (kind, key, cause) = ("pod".to_owned(), "n9/web".to_owned(), "cannot be read".to_owned());
+    let kind = "pod".to_owned();
+    let key = "n9/web".to_owned();
+    let cause = "cannot be read".to_owned();
     let damage =
         Damage { kind, key, node: Some(name("n9")), app: "web".parse().ok(), readable: false, cause };
     bench.database.fleet.set_damage("pod", "n9/web", Some(damage));

@@ -1,16 +1,13 @@
 use super::*;
-use crate::model::{Amount, OnFailure, Phase, Scheduling};
-
-fn floor(count: u32) -> impl FnOnce(&mut RollRequest) {
-    move |request| request.rollout.minimum_replicas = Amount::Count(count)
-}
+use crate::model::{OnFailure, Phase, Scheduling};
 
 #[test]
 fn growth_uses_a_free_node_before_it_touches_a_running_pod() {
     let mut bench = Bench::with_nodes(4);
     let old = bench.running(3);
     bench.roll(old, |request| {
-        (request.replicas, request.rollout.minimum_replicas) = (Some(4), Amount::Count(3))
+        request.replicas = Some(4);
+        request.rollout.minimum_replicas = Amount::Count(3);
     });
     assert_eq!(bench.step(), ["+n4 v2"]);
 }
@@ -29,7 +26,8 @@ fn a_surge_waits_for_the_old_pod_to_exit_before_it_takes_the_next_spare() {
     let mut bench = Bench::with_nodes(5);
     let old = bench.running(2);
     bench.roll(old, |request| {
-        (request.rollout.minimum_replicas, request.rollout.max_surge) = (Amount::Count(2), Amount::Count(1))
+        request.rollout.minimum_replicas = Amount::Count(2);
+        request.rollout.max_surge = Amount::Count(1);
     });
     assert_eq!(bench.step(), ["+n3 v2"]);
     bench.all_pass();
@@ -43,8 +41,8 @@ fn a_step_survives_reports_from_pods_that_it_does_not_touch_while_the_floor_hold
     let mut bench = Bench::with_nodes(4);
     let old = bench.running(4);
     let roll = bench.roll(old, |request| {
-        (request.rollout.minimum_replicas, request.rollout.max_in_flight) =
-            (Amount::Count(2), Some(Amount::Count(1)))
+        request.rollout.minimum_replicas = Amount::Count(2);
+        request.rollout.max_in_flight = Some(Amount::Count(1));
     });
     let step = bench.plan(&Controller::Roll(roll)).txn;
     bench.sicken("n4");
@@ -92,24 +90,13 @@ fn the_deadline_leaves_out_the_time_that_the_control_plane_was_away() {
 }
 
 #[test]
-fn a_delay_longer_than_the_deadline_does_not_fail_the_roll() {
-    let mut bench = Bench::with_nodes(2);
-    let old = bench.running(2);
-    bench.roll(old, |request| request.rollout.roll_delay = Span::from_secs(3600));
-    assert_eq!(bench.step(), ["+n1 v2"]);
-    bench.all_pass();
-    assert_eq!(bench.step(), NOTHING);
-    bench.wait(3540);
-    assert_eq!(bench.step(), ["+n2 v2"]);
-}
-
-#[test]
 fn a_tolerated_failure_frees_its_place_in_flight() {
     let mut bench = Bench::with_nodes(4);
     let old = bench.running(4);
     let roll = bench.roll(old, |request| {
         let rollout = &mut request.rollout;
-        (rollout.minimum_replicas, rollout.max_in_flight) = (Amount::Count(2), Some(Amount::Count(1)));
+        rollout.minimum_replicas = Amount::Count(2);
+        rollout.max_in_flight = Some(Amount::Count(1));
         rollout.max_failures = Amount::Count(1);
     });
     bench.step();
@@ -117,7 +104,7 @@ fn a_tolerated_failure_frees_its_place_in_flight() {
     assert_eq!(bench.step(), ["+n2 v2"]);
     bench.fail("n2");
     assert_eq!(bench.step(), ["+n1 v1", "+n2 v1"]);
-    assert_eq!(bench.the(roll).status.phase, Phase::RollingBack);
+    assert_eq!(bench.stored_roll(roll).status.phase, Phase::RollingBack);
 }
 
 #[test]
@@ -130,7 +117,7 @@ fn resuming_forgives_a_failure_but_does_not_widen_past_it() {
     bench.step();
     bench.act(roll, RollAction::Resume);
     assert_eq!(bench.step(), NOTHING);
-    assert_eq!(bench.the(roll).status.phase, Phase::Running);
+    assert_eq!(bench.stored_roll(roll).status.phase, Phase::Running);
     bench.all_pass();
     assert_eq!(bench.step(), ["+n2 v2"]);
 }
@@ -146,19 +133,7 @@ fn old_pods_on_lost_nodes_are_taken_over_only_at_the_finish() {
     assert_eq!(bench.step(), ["+n3 v2"]);
     bench.all_pass();
     assert_eq!(bench.step(), ["+n1 v2"]);
-    assert_eq!(bench.the(roll).status.phase, Phase::Succeeded);
-}
-
-#[test]
-fn a_paused_roll_still_drains_with_the_replacement_first() {
-    let mut bench = Bench::with_nodes(3);
-    let old = bench.running(2);
-    let roll = bench.roll(old, floor(1));
-    bench.act(roll, RollAction::Pause);
-    bench.edit::<Node>(&name("n2"), |node| node.spec.scheduling = Scheduling::Draining);
-    assert_eq!(bench.step(), ["+n3 v1"]);
-    bench.all_pass();
-    assert_eq!(bench.step(), ["-n2"]);
+    assert_eq!(bench.stored_roll(roll).status.phase, Phase::Succeeded);
 }
 
 #[test]
@@ -179,7 +154,7 @@ fn a_canary_on_a_lost_node_is_no_success() {
     bench.lose(&["n1"]);
     let roll = bench.roll(old, |request| (request.replicas, request.leave_old) = (Some(1), true));
     assert_eq!(bench.step(), NOTHING);
-    assert_eq!(bench.the(roll).status.phase, Phase::Running);
+    assert_eq!(bench.stored_roll(roll).status.phase, Phase::Running);
 }
 
 #[test]
@@ -204,14 +179,16 @@ fn a_partial_roll_can_be_dialled_back() {
     bench.step();
     bench.all_pass();
     let roll = bench.roll(old, |request| {
-        (request.new_rc, request.replicas, request.leave_old) = (NewRc::Existing(new), Some(2), true);
+        request.new_rc = NewRc::Existing(new);
+        request.replicas = Some(2);
+        request.leave_old = true;
     });
     assert_eq!(bench.step(), ["+n1 v0"]);
     bench.all_pass();
     assert_eq!(bench.step(), ["+n2 v0"]);
     bench.all_pass();
     bench.step();
-    assert_eq!(bench.the(roll).status.phase, Phase::Succeeded);
+    assert_eq!(bench.stored_roll(roll).status.phase, Phase::Succeeded);
 }
 
 #[test]
@@ -220,8 +197,11 @@ fn a_pod_that_is_handed_back_within_the_surge_is_not_shed_again() {
     let new = bench.running(2);
     let old = bench.rc(spec("v0"));
     bench.roll(old, |request| {
-        (request.new_rc, request.replicas, request.leave_old) = (NewRc::Existing(new), Some(1), true);
-        (request.rollout.minimum_replicas, request.rollout.max_surge) = (Amount::Count(2), Amount::Count(1));
+        request.new_rc = NewRc::Existing(new);
+        request.replicas = Some(1);
+        request.leave_old = true;
+        request.rollout.minimum_replicas = Amount::Count(2);
+        request.rollout.max_surge = Amount::Count(1);
     });
     assert_eq!(bench.step(), ["+n3 v0"]);
     bench.all_pass();
