@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use crate::model::{Loads, NodeName, Record, Txn};
 
 /// Enough to keep the committer busy. More would only wait, and each plan has to step over them all.
-const ENOUGH: usize = 1600;
+const MOST_UNCOMMITTED: usize = 1600;
 
 #[derive(Default)]
 pub(super) struct Arrivals {
@@ -18,29 +18,31 @@ pub(super) struct Arrivals {
 }
 
 /// Its pods count until it is dropped.
-pub(super) struct Expected<'a> {
+pub(super) struct Announced<'a> {
     arrivals: &'a Arrivals,
     nodes: Vec<NodeName>,
 }
 
 impl Arrivals {
-    pub async fn room(&self) {
-        self.total.subscribe().wait_for(|&total| total < ENOUGH).await.ok();
+    pub async fn wait_for_room(&self) {
+        self.total.subscribe().wait_for(|&total| total < MOST_UNCOMMITTED).await.ok();
     }
 
     pub fn loads(&self) -> Loads {
         self.loads.lock().clone()
     }
 
-    pub fn expect(&self, txn: &Txn) -> Expected<'_> {
-        let wanted_on = |record: Option<&Record>| match record {
-            Some(Record::Pod(pod)) if pod.intent.is_some() => Some(pod.node.clone()),
-            _ => None,
-        };
-        let new = txn.writes.iter().filter(|write| wanted_on(write.before.as_ref()).is_none());
-        let nodes: Vec<_> = new.filter_map(|write| wanted_on(Some(&write.after))).collect();
+    pub fn announce(&self, txn: &Txn) -> Announced<'_> {
+        let mut nodes = Vec::new();
+        for write in &txn.writes {
+            let Record::Pod(pod) = &write.after else { continue };
+            let had_intent = matches!(&write.before, Some(Record::Pod(before)) if before.intent.is_some());
+            if pod.intent.is_some() && !had_intent {
+                nodes.push(pod.node.clone());
+            }
+        }
         self.shift(&nodes, 1);
-        Expected { arrivals: self, nodes }
+        Announced { arrivals: self, nodes }
     }
 
     fn shift(&self, nodes: &[NodeName], by: i32) {
@@ -48,13 +50,15 @@ impl Arrivals {
             return;
         }
         let mut loads = self.loads.lock();
-        nodes.iter().for_each(|node| loads.shift(node, by));
-        self.total
-            .send_modify(|total| *total = total.saturating_add_signed(by as isize * nodes.len() as isize));
+        for node in nodes {
+            loads.shift(node, by);
+        }
+        let change = by as isize * nodes.len() as isize;
+        self.total.send_modify(|total| *total = total.saturating_add_signed(change));
     }
 }
 
-impl Drop for Expected<'_> {
+impl Drop for Announced<'_> {
     fn drop(&mut self) {
         self.arrivals.shift(&self.nodes, -1);
     }
@@ -69,15 +73,16 @@ mod tests {
 
     #[test]
     fn steps_planned_from_one_view_take_different_nodes() {
-        let (mut bench, arrivals) = (Bench::with_nodes(4), Arrivals::default());
+        let mut bench = Bench::with_nodes(4);
+        let arrivals = Arrivals::default();
         let rcs = [(); 2].map(|()| Controller::Rc(bench.rc(RcSpec { replicas: 2, ..spec("v1") })));
         let step = |rc: &Controller| {
             let mut fleet = bench.fleet().clone();
             fleet.arriving = arrivals.loads();
-            arrivals.expect(&plan::plan(Context { fleet: &fleet, ..bench.context() }, rc).txn)
+            arrivals.announce(&plan::plan(Context { fleet: &fleet, ..bench.context() }, rc).txn)
         };
         let nodes =
-            |step: &Expected<'_>| step.nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+            |step: &Announced<'_>| step.nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let first = step(&rcs[0]);
         assert_eq!([nodes(&first), nodes(&step(&rcs[1]))], ["n1 n2", "n3 n4"]);
         drop(first);

@@ -1,25 +1,22 @@
 //! The workers that run the planners.
 //!
-//! Apps hash into shards, and a server plans only the apps of the shards that it holds. A change in
+//! Apps hash into shards, and a server plans only the apps of the shards that it owns. A change in
 //! the view puts the controllers that it concerns on a queue; a worker takes one, plans it from the
 //! view and commits the step under the shard's epoch. Nothing is kept here that matters after a
-//! crash, so any server can take over at any moment.
+//! crash, so any server can take over at any moment. What belongs to no app is in [`duties`].
 
 mod arrivals;
-mod liveness;
+mod duties;
 mod pass;
 mod progress;
 mod queue;
 mod shards;
 mod waiting_rcs;
 mod waker;
-mod webhooks;
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -34,10 +31,9 @@ use crate::store::{Committer, Database};
 
 /// A worker spends most of a pass waiting for its commit, and those that wait together share a batch.
 const WORKERS: usize = 64;
-/// The safety net under the wake-ups.
+/// Every controller gets a pass this often, in case a wake-up is missing.
 const FULL_PASS: Duration = Duration::from_secs(60);
 const MEASURE_EVERY: Duration = Duration::from_millis(500);
-const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(1);
 
 pub(crate) struct Settings {
     pub name: String,
@@ -63,7 +59,8 @@ impl Farm {
     pub fn new(settings: Settings, database: Database, feed: Feed, committer: Committer) -> Arc<Self> {
         let queue = Arc::new(Queue::default());
         feed.observe(waker::Waker::new(queue.clone()));
-        let (shards, arrivals) = Default::default();
+        let shards = OwnedShards::default();
+        let arrivals = Arrivals::default();
         Arc::new(Self { settings, database, feed, committer, queue, shards, arrivals })
     }
 
@@ -73,14 +70,7 @@ impl Farm {
         for _ in 0..WORKERS {
             tasks.spawn(self.clone().work());
         }
-        for duty in [
-            |farm: Arc<Self>| farm.watch_liveness().boxed(),
-            |farm: Arc<Self>| farm.explain_drains().boxed(),
-            |farm: Arc<Self>| farm.deliver_alerts().boxed(),
-        ] {
-            let farm = self.clone();
-            tasks.spawn(despite_panics(move || duty(farm.clone())));
-        }
+        duties::spawn(&self, &mut tasks);
         tasks.spawn(self.clone().measure());
         let farm = self.clone();
         tasks.spawn(async move { farm.queue.run_timers().await });
@@ -111,32 +101,5 @@ impl Farm {
     fn wake_where(&self, chosen: impl Fn(&App) -> bool) {
         let fleet = self.feed.view();
         self.queue.wake_all(fleet.rcs.values().filter(|rc| chosen(rc.app())).map(|rc| Controller::of(rc)));
-    }
-}
-
-/// Starts `duty` again after a panic. This server keeps the lock for it, so no other would take it up.
-async fn despite_panics<F: Future<Output = ()>>(duty: impl Fn() -> F) {
-    while AssertUnwindSafe(duty()).catch_unwind().await.is_err() {
-        tracing::error!("a task of the farm panicked, and starts again");
-        METRICS.pass_errors.inc();
-        tokio::time::sleep(PAUSE_AFTER_PANIC).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_duty_that_panics_starts_again() {
-        let starts = Cell::new(0);
-        despite_panics(|| async {
-            starts.set(starts.get() + 1);
-            assert!(starts.get() > 2, "boom");
-        })
-        .await;
-        assert_eq!(starts.get(), 3);
     }
 }

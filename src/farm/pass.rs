@@ -11,7 +11,7 @@ use super::queue::Setbacks;
 use super::shards::Ownership;
 use super::{Farm, progress};
 use crate::metrics::METRICS;
-use crate::model::{Fleet, Guard, Lease, Phase, Reason, ReasonCode, Txn};
+use crate::model::{Fleet, Guard, Lease, Reason, ReasonCode, Write};
 use crate::plan::{self, Context, Controller, Plan};
 use crate::store::{Lane, Outcome, StoreError};
 
@@ -21,14 +21,44 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
 /// How a pass ended.
+#[derive(Clone, Copy)]
 enum End {
     /// Nothing more is needed until a change, or until this much time has passed.
     Settled(Option<Duration>),
+    /// A guard did not pass, so the step must be planned again.
     Refused,
     /// Its step only reports progress, and can wait this long.
     Deferred(Duration),
     /// Try again after a pause.
-    Hindered,
+    Failed,
+}
+
+impl End {
+    /// Notes the end in the controller's setbacks, and returns the longest wait for its next pass.
+    fn note_in(self, setbacks: &mut Setbacks) -> Option<Duration> {
+        match self {
+            Self::Settled(wait) => {
+                // The budget grows back as it shrank, by halves.
+                *setbacks = Setbacks { refusals: setbacks.refusals.saturating_sub(1), ..Setbacks::default() };
+                wait
+            }
+            Self::Refused => {
+                // No further than to a budget of one pod.
+                setbacks.refusals = (setbacks.refusals + 1).min(STEP_BUDGET.ilog2());
+                setbacks.errors = 0;
+                Some(Duration::ZERO)
+            }
+            Self::Deferred(wait) => {
+                setbacks.deferred_since.get_or_insert_with(Instant::now);
+                setbacks.errors = 0;
+                Some(wait)
+            }
+            Self::Failed => {
+                setbacks.errors = setbacks.errors.saturating_add(1);
+                Some((FIRST_RETRY * (1 << (setbacks.errors - 1).min(8))).min(LONGEST_RETRY))
+            }
+        }
+    }
 }
 
 impl Farm {
@@ -36,52 +66,20 @@ impl Farm {
         loop {
             let (controller, mut setbacks) = self.queue.take().await;
             // A panic outside the planner must still hand the key back, or its app would never be planned again.
-            let passed = AssertUnwindSafe(self.pass(&controller, setbacks)).catch_unwind().await;
-            let passed = passed.unwrap_or_else(|_| {
-                tracing::error!(%controller, "a pass panicked");
-                METRICS.pass_errors.inc();
-                Ok(End::Hindered)
-            });
-            let end = passed.unwrap_or_else(|error| {
-                METRICS.pass_errors.inc();
-                match error {
-                    // The feed reports an outage, once for everyone.
-                    StoreError::Away(_) | StoreError::Standby => {
-                        tracing::debug!(%controller, %error, "a pass failed")
-                    }
-                    StoreError::Refused(_) | StoreError::Pooled | StoreError::TooNew(_) => {
-                        tracing::error!(%controller, %error, "a pass failed")
-                    }
+            let end = match AssertUnwindSafe(self.pass(&controller, setbacks)).catch_unwind().await {
+                Ok(Ok(end)) => end,
+                Ok(Err(error)) => {
+                    log_error(&controller, &error);
+                    METRICS.pass_errors.inc();
+                    End::Failed
                 }
-                End::Hindered
-            });
-            let again = match end {
-                End::Settled(wait) => {
-                    setbacks =
-                        Setbacks { refusals: setbacks.refusals.saturating_sub(1), ..Setbacks::default() };
-                    wait
-                }
-                End::Refused => {
-                    setbacks = Setbacks {
-                        refusals: (setbacks.refusals + 1).min(STEP_BUDGET.ilog2()),
-                        errors: 0,
-                        ..setbacks
-                    };
-                    Some(Duration::ZERO)
-                }
-                End::Deferred(wait) => {
-                    setbacks = Setbacks {
-                        deferred_since: setbacks.deferred_since.or(Some(Instant::now())),
-                        errors: 0,
-                        ..setbacks
-                    };
-                    Some(wait)
-                }
-                End::Hindered => {
-                    setbacks.errors = setbacks.errors.saturating_add(1);
-                    Some((FIRST_RETRY * (1 << (setbacks.errors - 1).min(8))).min(LONGEST_RETRY))
+                Err(_) => {
+                    tracing::error!(%controller, "a pass panicked");
+                    METRICS.pass_errors.inc();
+                    End::Failed
                 }
             };
+            let again = end.note_in(&mut setbacks);
             self.queue.finish(controller, again, setbacks);
             // A pass that writes nothing never waits, and a full pass is thousands of them.
             tokio::task::coop::consume_budget().await;
@@ -89,18 +87,19 @@ impl Farm {
     }
 
     async fn pass(&self, controller: &Controller, setbacks: Setbacks) -> Result<End, StoreError> {
-        // Asked first, since most wake-ups on a cluster of several servers are another's.
+        // Most wake-ups on a cluster of several servers are another's, and need not wait for room.
         if matches!(self.ownership(controller, &self.feed.view()), Ownership::NotOurs) {
             return Ok(End::Settled(None));
         }
-        self.arrivals.room().await;
-        let mut fleet = Fleet::clone(&self.feed.view());
-        fleet.arriving = self.arrivals.loads();
-        let lease = match self.ownership(controller, &fleet) {
+        self.arrivals.wait_for_room().await;
+        let view = self.feed.view();
+        let lease = match self.ownership(controller, &view) {
             Ownership::Ours(lease) => lease,
             Ownership::NotOurs => return Ok(End::Settled(None)),
-            Ownership::Unsure => return Ok(End::Hindered),
+            Ownership::Unsure => return Ok(End::Failed),
         };
+        let mut fleet = Arc::unwrap_or_clone(view);
+        fleet.arriving = self.arrivals.loads();
         let began = Instant::now();
         let end = self.step(controller, fleet, lease, setbacks).await;
         METRICS.pass_seconds.observe(began.elapsed().as_secs_f64());
@@ -108,8 +107,10 @@ impl Farm {
     }
 
     fn ownership(&self, controller: &Controller, fleet: &Fleet) -> Ownership {
-        let ownership = |app| self.shards.ownership(app, &controller.labels(fleet), fleet.revision);
-        controller.app(fleet).map_or(Ownership::NotOurs, ownership)
+        match controller.app(fleet) {
+            Some(app) => self.shards.ownership(app, &controller.labels(fleet), fleet.revision),
+            None => Ownership::NotOurs,
+        }
     }
 
     async fn step(
@@ -129,7 +130,7 @@ impl Farm {
             budget,
             node_timeout: self.settings.node_timeout,
         };
-        let (Plan { mut txn, wake_at }, has_panicked) = contain(plan::plan, context, controller);
+        let (Plan { mut txn, wake_at }, has_panicked) = plan_despite_panic(plan::plan, context, controller);
         plan::alerts::add_roll_alerts(&fleet, &mut txn, context.now.at);
         txn.tell(plan::audit::events(&fleet, &txn, context.now.at));
         drop(fleet);
@@ -142,37 +143,48 @@ impl Farm {
                 return Ok(End::Deferred(until_wake().map_or(pause, |wait| wait.min(pause))));
             }
             txn.guards.push(Guard::Lease(lease));
-            let (writes, _expected) = (txn.writes.len(), self.arrivals.expect(&txn));
-            let phase_change = phase_change(&txn);
+            let writes = txn.writes.len();
+            // Until this is dropped, other steps count the pods of this one as placed.
+            let _arriving = self.arrivals.announce(&txn);
+            let roll_in_new_phase = txn.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned();
             match self.committer.commit(txn, Lane::Farms).await? {
                 Outcome::Done { revision, .. } => {
                     tracing::debug!(%controller, writes, %revision, "stepped");
-                    if let Some((phase, reason)) = phase_change {
-                        tracing::info!(%controller, %phase, reason, "a roll changed phase");
+                    if let Some(roll) = roll_in_new_phase {
+                        let reason = roll.status.reason.as_ref().map(|reason| &reason.message);
+                        tracing::info!(%controller, phase = %roll.status.phase, reason, "a roll changed phase");
                     }
                     self.feed.reach(revision).await?;
                 }
-                Outcome::Refused | Outcome::Late => return self.feed.sync().await.map(|()| End::Refused),
+                Outcome::Refused | Outcome::Late => {
+                    self.feed.sync().await?;
+                    return Ok(End::Refused);
+                }
                 Outcome::Fenced => {
                     tracing::warn!(%controller, "a step was fenced: another server has taken its shard");
-                    return Ok(End::Hindered);
+                    return Ok(End::Failed);
                 }
             }
         }
         if has_panicked {
-            return Ok(End::Hindered);
+            return Ok(End::Failed);
         }
         Ok(End::Settled(until_wake()))
     }
 }
 
-fn phase_change(txn: &Txn) -> Option<(Phase, Option<String>)> {
-    let status = &txn.writes.last()?.roll_in_new_phase()?.status;
-    Some((status.phase, status.reason.as_ref().map(|reason| reason.message.clone())))
+fn log_error(controller: &Controller, error: &StoreError) {
+    match error {
+        // The feed reports an outage, once for everyone.
+        StoreError::Away(_) | StoreError::Standby => tracing::debug!(%controller, %error, "a pass failed"),
+        StoreError::Refused(_) | StoreError::Pooled | StoreError::TooNew(_) => {
+            tracing::error!(%controller, %error, "a pass failed")
+        }
+    }
 }
 
 /// Runs a planner. If it panics, the plan is to say so on the object, and the flag is set.
-fn contain(
+fn plan_despite_panic(
     planner: fn(Context<'_>, &Controller) -> Plan,
     context: Context<'_>,
     controller: &Controller,
@@ -203,7 +215,7 @@ mod tests {
     fn a_panic_in_a_planner_becomes_the_reason_of_its_object_and_nothing_else() {
         let mut bench = Bench::with_nodes(2);
         let controller = Controller::Rc(bench.running(2));
-        let (plan, has_panicked) = contain(|_, _| panic!("boom"), bench.context(), &controller);
+        let (plan, has_panicked) = plan_despite_panic(|_, _| panic!("boom"), bench.context(), &controller);
 
         assert!(has_panicked);
         let [write] = plan.txn.writes.as_slice() else { panic!("expected one write") };

@@ -1,4 +1,4 @@
-//! Holding back steps that only report progress.
+//! Deferring steps that only report progress.
 //!
 //! Every report from a new pod changes some counts. Writing those each time would rewrite the roll,
 //! its RCs and their owner once for every pod, which is far more than the pods themselves cost.
@@ -57,9 +57,11 @@ mod tests {
     fn new_counts_can_wait_but_a_new_cause_an_answer_to_a_change_and_a_move_cannot() {
         let mut bench = Bench::with_nodes(2);
         let id = bench.running(3);
-        let (short, pod) = (&bench.fleet().rcs[&id], bench.fleet().pods_of(id).next().unwrap());
+        let short = &bench.fleet().rcs[&id];
+        let pod = bench.fleet().pods_of(id).next().unwrap();
         let step = |before: &Rc, change: fn(&mut Rc)| {
-            let (mut after, mut txn) = (before.clone(), Txn::default());
+            let mut after = before.clone();
+            let mut txn = Txn::default();
             change(&mut after);
             txn.put(Some(&before.clone().into()), after);
             txn

@@ -24,9 +24,17 @@ struct State {
     /// A key is here only while it is queued, running or timed.
     slots: HashMap<Controller, Slot>,
     urgent: VecDeque<Controller>,
-    /// Full passes, which must not hold up a reaction to a change.
+
     routine: VecDeque<Controller>,
     timers: BTreeSet<(Instant, Controller)>,
+}
+
+#[derive(Clone, Copy)]
+enum Priority {
+    /// A reaction to a change or a timer.
+    Urgent,
+    /// Part of a full pass, which must not delay those.
+    Routine,
 }
 
 #[derive(Default)]
@@ -45,20 +53,20 @@ struct Slot {
 pub(super) struct Setbacks {
     pub refusals: u32,
     pub errors: u32,
-    /// Since when a step that only reports progress has been held back.
+    /// Since when a step that only reports progress has been deferred.
     pub deferred_since: Option<Instant>,
 }
 
 impl Queue {
     pub fn wake(&self, key: Controller) {
-        if self.state.lock().wake(key, true) {
+        if self.state.lock().wake(key, Priority::Urgent) {
             self.has_work.notify_one();
         }
     }
 
     pub fn wake_all(&self, keys: impl Iterator<Item = Controller>) {
         for key in keys {
-            if self.state.lock().wake(key, false) {
+            if self.state.lock().wake(key, Priority::Routine) {
                 self.has_work.notify_one();
             }
         }
@@ -80,7 +88,7 @@ impl Queue {
         loop {
             let notified = self.has_work.notified();
             if let Some(work) = self.state.lock().take() {
-                // Notifications do not add up, so each worker passes one on.
+                // Several notifications may have merged into one, so each worker wakes the next.
                 self.has_work.notify_one();
                 return work;
             }
@@ -92,10 +100,11 @@ impl Queue {
     pub fn finish(&self, key: Controller, again: Option<Duration>, setbacks: Setbacks) {
         let mut state = self.state.lock();
         let Some(slot) = state.slots.get_mut(&key) else { return };
-        (slot.is_running, slot.setbacks) = (false, setbacks);
-        // After an error the pause is the point, so a wake-up does not cut it short.
+        slot.is_running = false;
+        slot.setbacks = setbacks;
+        // A wake-up does not cut short the pause after an error, or a busy app would retry without one.
         if (slot.is_due && setbacks.errors == 0) || again == Some(Duration::ZERO) {
-            state.wake(key, true);
+            state.wake(key, Priority::Urgent);
             self.has_work.notify_one();
         } else if let Some(at) = again.map(|wait| Instant::now() + wait) {
             slot.timer = Some(at);
@@ -116,11 +125,13 @@ impl Queue {
                     let mut state = self.state.lock();
                     if state.timers.remove(&(at, key.clone())) {
                         state.slots.entry(key.clone()).or_default().timer = None;
-                        state.wake(key, true);
+                        state.wake(key, Priority::Urgent);
                         self.has_work.notify_one();
                     }
                 }
-                Some((at, _)) => drop(tokio::time::timeout_at(at, self.timers_changed.notified()).await),
+                Some((at, _)) => {
+                    tokio::time::timeout_at(at, self.timers_changed.notified()).await.ok();
+                }
                 None => self.timers_changed.notified().await,
             }
         }
@@ -129,14 +140,13 @@ impl Queue {
 
 impl State {
     /// Whether it was put on a queue.
-    fn wake(&mut self, key: Controller, is_urgent: bool) -> bool {
+    fn wake(&mut self, key: Controller, priority: Priority) -> bool {
         let slot = self.slots.entry(key.clone()).or_default();
         slot.is_due = true;
         let is_backing_off = slot.setbacks.errors > 0 && slot.timer.is_some();
-        let (is_queued, queue) = if is_urgent {
-            (&mut slot.in_urgent, &mut self.urgent)
-        } else {
-            (&mut slot.in_routine, &mut self.routine)
+        let (is_queued, queue) = match priority {
+            Priority::Urgent => (&mut slot.in_urgent, &mut self.urgent),
+            Priority::Routine => (&mut slot.in_routine, &mut self.routine),
         };
         let enqueue = !slot.is_running && !is_backing_off && !*is_queued;
         if enqueue {
@@ -148,12 +158,19 @@ impl State {
 
     fn take(&mut self) -> Option<(Controller, Setbacks)> {
         loop {
-            let is_urgent = !self.urgent.is_empty();
-            let key = if is_urgent { self.urgent.pop_front() } else { self.routine.pop_front() }?;
+            let (key, priority) = match self.urgent.pop_front() {
+                Some(key) => (key, Priority::Urgent),
+                None => (self.routine.pop_front()?, Priority::Routine),
+            };
             let slot = self.slots.entry(key.clone()).or_default();
-            *(if is_urgent { &mut slot.in_urgent } else { &mut slot.in_routine }) = false;
+            match priority {
+                Priority::Urgent => slot.in_urgent = false,
+                Priority::Routine => slot.in_routine = false,
+            }
+            // A key can be on both queues, and then the other may have served it already.
             if slot.is_due && !slot.is_running {
-                (slot.is_due, slot.is_running) = (false, true);
+                slot.is_due = false;
+                slot.is_running = true;
                 if let Some(at) = slot.timer.take() {
                     self.timers.remove(&(at, key.clone()));
                 }
@@ -211,7 +228,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn after_an_error_a_key_waits_out_its_pause_even_if_woken() {
-        let (queue, began) = (Queue::default(), Instant::now());
+        let queue = Queue::default();
+        let began = Instant::now();
         queue.wake(key(1));
         take(&queue);
         queue.finish(key(1), Some(Duration::from_secs(5)), Setbacks { errors: 1, ..Setbacks::default() });

@@ -1,4 +1,4 @@
-//! Holding an even share of the shards as servers come and go.
+//! Owning an even share of the shards as servers come and go.
 //!
 //! There is no leader. Each server works out its share from the same list of live servers, gives up
 //! what is over and takes what is free.
@@ -31,7 +31,7 @@ struct State {
     liveness: Option<Taken>,
     /// When the last ping that succeeded was sent.
     confirmed_at: Option<Instant>,
-    /// The selectors of live servers that go before ours where both match, and then ours.
+    /// The selectors of the live servers that go before ours where both match. Ours is the last.
     selectors: Vec<Selector>,
 }
 
@@ -64,7 +64,8 @@ impl OwnedShards {
         self.state.read().shards.len()
     }
 
-    pub fn liveness(&self, revision: Revision) -> Ownership {
+    /// Of the one lock whose owner has the cluster's [duties](super::duties).
+    pub fn liveness_ownership(&self, revision: Revision) -> Ownership {
         let state = self.state.read();
         state.ownership(state.liveness.as_ref(), revision)
     }
@@ -87,6 +88,8 @@ fn fair_share(peers: usize, rank: usize) -> usize {
     shards / peers + usize::from(rank < shards % peers)
 }
 
+/// The selectors that go before `ours`, and then that one.
+///
 /// Where selectors overlap, one must yield or two servers would rewrite `status.farm` in turn for
 /// ever. They go in the order of their text, with `*` last.
 fn precedence(live: &[String], ours: &Selector) -> Vec<Selector> {
@@ -121,7 +124,9 @@ impl Farm {
                 return error;
             }
             // An outage moves every deadline.
-            if std::mem::replace(&mut awake_since, self.database.clock().now().awake_since) != awake_since {
+            let last_return = self.database.clock().now().awake_since;
+            if last_return != awake_since {
+                awake_since = last_return;
                 self.wake_where(|_| true);
             }
             self.shards.has_joined.send_replace(true);
@@ -137,7 +142,7 @@ impl Farm {
     ) -> Result<(), StoreError> {
         let share = fair_share(census.peers, census.rank);
         let selectors = precedence(&census.selectors, &self.settings.selector);
-        let (surplus, held, selectors_changed) = {
+        let (surplus, owned, selectors_changed) = {
             let mut state = self.shards.state.write();
             state.confirmed_at = Some(asked);
             let surplus: Vec<i32> = state.shards.keys().skip(share).copied().collect();
@@ -150,13 +155,13 @@ impl Farm {
         }
         if !surplus.is_empty() {
             session.release(&surplus).await?;
-            tracing::info!(released = surplus.len(), held, "gave up shards");
+            tracing::info!(released = surplus.len(), held = owned, "gave up shards");
         }
-        if held < share && !census.free_shards.is_empty() {
-            let taken = session.take_shards(&census.free_shards, share - held).await?;
+        if owned < share && !census.free_shards.is_empty() {
+            let taken = session.take_shards(&census.free_shards, share - owned).await?;
             if let Some(head) = taken.first().map(|taken| taken.head) {
-                tracing::info!(taken = taken.len(), held = held + taken.len(), "took shards");
-                // Only a head start: a pass checks for itself that the view is far enough.
+                tracing::info!(taken = taken.len(), held = owned + taken.len(), "took shards");
+                // A pass checks that the view has all that the last owner wrote. This wait only spares it a retry.
                 tokio::time::timeout(PING, self.feed.reach(head)).await.ok();
                 let shards: Vec<i32> = taken.iter().map(|taken| taken.lease.shard).collect();
                 self.shards.state.write().shards.extend(shards.iter().copied().zip(taken));

@@ -20,16 +20,16 @@ pub(super) struct WaitingRcs {
 
 impl WaitingRcs {
     pub fn replace(&mut self, before: Option<&Rc>, after: Option<&Rc>) {
-        for (rc, is_in) in [(before, false), (after, true)] {
-            let Some(rc) = rc.filter(|rc| rc.status.reason.is_some() || rc.is_daemon()) else { continue };
-            note(&mut self.by_app, rc.app().clone(), rc.id, is_in);
-            match rc.spec.node_selector.demanded_label() {
-                None => note(&mut self.by_demand, None, rc.id, is_in),
-                Some((key, values)) => {
-                    values
-                        .iter()
-                        .for_each(|value| note(&mut self.by_demand, demand(key, value), rc.id, is_in));
-                }
+        if let Some(rc) = before.filter(|rc| is_waiting(rc)) {
+            remove(&mut self.by_app, rc.app(), rc.id);
+            for demand in demands(rc) {
+                remove(&mut self.by_demand, &demand, rc.id);
+            }
+        }
+        if let Some(rc) = after.filter(|rc| is_waiting(rc)) {
+            self.by_app.entry(rc.app().clone()).or_default().insert(rc.id);
+            for demand in demands(rc) {
+                self.by_demand.entry(demand).or_default().insert(rc.id);
             }
         }
     }
@@ -53,13 +53,22 @@ fn demand(key: &str, value: &str) -> Demand {
     Some((key.to_owned(), value.to_ascii_lowercase()))
 }
 
-fn note<K: Hash + Eq>(index: &mut HashMap<K, HashSet<RcId>>, key: K, id: RcId, is_in: bool) {
-    if is_in {
-        index.entry(key).or_default().insert(id);
-    } else if let Some(ids) = index.get_mut(&key)
-        && ids.remove(&id)
-        && ids.is_empty()
-    {
-        index.remove(&key);
+fn is_waiting(rc: &Rc) -> bool {
+    rc.status.reason.is_some() || rc.is_daemon()
+}
+
+/// A node must offer one of these to match the RC's selector.
+fn demands(rc: &Rc) -> Vec<Demand> {
+    match rc.spec.node_selector.demanded_label() {
+        Some((key, values)) => values.iter().map(|value| demand(key, value)).collect(),
+        None => vec![None],
+    }
+}
+
+fn remove<K: Hash + Eq>(index: &mut HashMap<K, HashSet<RcId>>, key: &K, id: RcId) {
+    let Some(ids) = index.get_mut(key) else { return };
+    ids.remove(&id);
+    if ids.is_empty() {
+        index.remove(key);
     }
 }

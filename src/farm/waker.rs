@@ -1,4 +1,7 @@
 //! Which controllers a change concerns.
+//!
+//! A controller is woken by a change of its own rows or its pods. One that waits for something is
+//! also woken by what it may be waiting for. A needless pass writes nothing, so this errs toward waking.
 
 use std::sync::Arc;
 
@@ -17,7 +20,8 @@ pub(super) struct Waker {
 
 #[derive(Default)]
 struct State {
-    /// An RC that gets its reason just too late for a change is woken by that very write.
+    /// An RC may begin to wait just after the change that it needs. It misses nothing, since the
+    /// write that gives it its reason wakes it too.
     waiting: WaitingRcs,
     brake_is_on: bool,
 }
@@ -46,22 +50,25 @@ impl Waker {
         ids: impl Iterator<Item = &'a RcId>,
         concerns: impl Fn(&Rc) -> bool,
     ) {
-        ids.filter_map(|id| fleet.rcs.get(id))
-            .filter(|rc| concerns(rc))
-            .for_each(|rc| self.queue.wake(Controller::of(rc)));
+        for rc in ids.filter_map(|id| fleet.rcs.get(id)).filter(|rc| concerns(rc)) {
+            self.queue.wake(Controller::of(rc));
+        }
     }
 
+    /// Any write of a node counts, whether of its labels, its state or its agent's version.
     fn node_changed(&self, fleet: &Fleet, node: &Node) {
         let mut state = self.state.lock();
         let brake_is_on = plan::brake_is_on(fleet);
-        let brake_moved = std::mem::replace(&mut state.brake_is_on, brake_is_on) != brake_is_on;
-        match brake_moved {
-            true => self.wake_among(fleet, state.waiting.all(), |_| true),
-            false => self
-                .wake_among(fleet, state.waiting.for_node(node), |rc| node.matches(&rc.spec.node_selector)),
+        if brake_is_on == state.brake_is_on {
+            self.wake_among(fleet, state.waiting.for_node(node), |rc| node.matches(&rc.spec.node_selector));
+        } else {
+            state.brake_is_on = brake_is_on;
+            self.wake_among(fleet, state.waiting.all(), |_| true);
         }
         drop(state);
-        fleet.pods_on(&node.name).for_each(|pod| self.pod_changed(fleet, pod));
+        for pod in fleet.pods_on(&node.name) {
+            self.pod_changed(fleet, pod);
+        }
     }
 }
 
@@ -95,12 +102,12 @@ impl Observer for Waker {
             }
         }
         // A slot that is freed or changes hands matters to the other controllers of the app.
-        let holder = |record: Option<&Record>| match record {
+        let occupant = |record: Option<&Record>| match record {
             Some(Record::Pod(pod)) if pod.intent.is_some() => pod.rc(),
             _ => None,
         };
         if let Some(Record::Pod(pod)) = before.or(after)
-            && holder(before) != holder(after)
+            && occupant(before) != occupant(after)
             && let Some(node) = fleet.nodes.get(&pod.node)
         {
             let state = self.state.lock();
@@ -112,7 +119,9 @@ impl Observer for Waker {
     fn reset(&self, fleet: &Fleet) {
         let mut state = self.state.lock();
         *state = State { brake_is_on: plan::brake_is_on(fleet), ..State::default() };
-        fleet.rcs.values().for_each(|rc| state.waiting.replace(None, Some(rc)));
+        for rc in fleet.rcs.values() {
+            state.waiting.replace(None, Some(rc));
+        }
         self.queue.wake_all(fleet.rcs.values().map(|rc| Controller::of(rc)));
     }
 }
@@ -126,14 +135,17 @@ mod tests {
 
     #[tokio::test]
     async fn a_node_that_joins_wakes_only_the_rcs_that_could_use_it() {
-        let (queue, mut fleet) = (Arc::new(Queue::default()), Fleet::default());
+        let queue = Arc::new(Queue::default());
+        let mut fleet = Fleet::default();
         let waker = Waker::new(queue.clone());
         let mut put = |record: Record| {
             let before = fleet.apply(&record, false);
             waker.changed(&fleet, before.as_ref(), Some(&record));
             let woken: Vec<_> =
                 std::iter::from_fn(|| queue.take().now_or_never()).map(|(key, _)| key).collect();
-            woken.iter().for_each(|key| queue.finish(key.clone(), None, Default::default()));
+            for key in &woken {
+                queue.finish(key.clone(), None, Default::default());
+            }
             std::collections::BTreeSet::from_iter(woken)
         };
         let id = |number: usize| RcId::from(uuid::Uuid::from_u128(number as u128));

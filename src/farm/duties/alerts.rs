@@ -1,0 +1,19 @@
+//! Raising and clearing the alerts of conditions that last.
+
+use std::sync::Arc;
+
+use super::Farm;
+use crate::plan::alerts::{self, Shortages};
+
+pub(super) async fn run(farm: Arc<Farm>) {
+    let mut shortages = Shortages::default();
+    loop {
+        let Some(lease) = farm.next_round(farm.round_interval()).await else {
+            // It will not see what happens while another server has the duty.
+            shortages = Shortages::default();
+            continue;
+        };
+        let patience = farm.settings.alert_after;
+        farm.plan_and_commit(lease, |fleet, now| alerts::plan(fleet, &mut shortages, patience, now)).await;
+    }
+}
