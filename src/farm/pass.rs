@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::queue::Setbacks;
 use super::shards::Ownership;
 use super::{Farm, progress};
+use crate::backoff::Backoff;
 use crate::metrics::METRICS;
 use crate::model::{Fleet, Guard, Lease, Reason, ReasonCode, Write};
 use crate::plan::{self, Context, Controller, Plan};
@@ -17,8 +18,7 @@ use crate::store::{Lane, Outcome, StoreError};
 
 /// The pods that one step may write. It bounds how long one app holds the counter.
 const STEP_BUDGET: usize = 2000;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(2);
+const RETRIES: Backoff = Backoff::exact(Duration::from_millis(100), Duration::from_secs(2));
 
 /// How a pass ended.
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ impl End {
             }
             Self::Failed => {
                 setbacks.errors = setbacks.errors.saturating_add(1);
-                Some((FIRST_RETRY * (1 << (setbacks.errors - 1).min(8))).min(LONGEST_RETRY))
+                Some(RETRIES.pause_after(setbacks.errors))
             }
         }
     }

@@ -5,6 +5,7 @@ use crate::model::{FieldError, Parent, Rc, RcId, RollId};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Refusal {
     Invalid(FieldError),
+    /// An unfinished roll has claimed the RC.
     Claimed {
         rc: RcId,
         roll: RollId,

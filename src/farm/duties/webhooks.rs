@@ -14,6 +14,8 @@ use uuid::Uuid;
 
 use super::Farm;
 
+use crate::backoff::Backoff;
+use crate::http_client;
 use crate::metrics::METRICS;
 use crate::model::{
     Alert, App, AuditEvent, Guard, Kind, Lease, Name, Reason, ReasonCode, Time, Txn, Webhook, WebhookSpec,
@@ -23,7 +25,7 @@ use crate::store::{Lane, StoreError};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const TIME_TO_ACCEPT: Duration = Duration::from_secs(10);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRIES: Backoff = Backoff::exact(Duration::from_secs(1), Duration::from_secs(30));
 
 /// The body of a webhook's `POST`.
 #[derive(Serialize)]
@@ -66,14 +68,16 @@ pub(super) async fn run(farm: Arc<Farm>) {
 }
 
 async fn keep_delivering(farm: Arc<Farm>, name: Name, lease: Lease) {
-    let mut pause = LOOK_EVERY;
+    let mut retries = RETRIES;
     loop {
         let Some(webhook) = farm.feed.view().webhooks.get(&name).cloned() else { return };
-        pause = match deliver(&farm, &webhook, lease).await {
-            Ok(true) => LOOK_EVERY,
-            Ok(false) | Err(_) => (pause * 2).min(LONGEST_RETRY),
-        };
-        tokio::time::sleep(pause).await;
+        match deliver(&farm, &webhook, lease).await {
+            Ok(true) => {
+                retries.reset();
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+            Ok(false) | Err(_) => retries.wait().await,
+        }
     }
 }
 
@@ -134,17 +138,8 @@ impl<'a> Notice<'a> {
 
 /// The error completes a sentence about the receiver. It never has the URL in it, which may be a credential.
 async fn send(spec: &WebhookSpec, notice: &Notice<'_>) -> Result<(), String> {
-    let mut client = reqwest::Client::builder()
-        .user_agent(concat!("rollfarm/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(TIME_TO_ACCEPT);
     let url = reqwest::Url::parse(&spec.url).map_err(|_| "is no URL".to_owned())?;
-    if url.scheme() == "http" {
-        client = client.tls_certs_only([]);
-    }
-    if crate::model::is_loopback(&url) {
-        client = client.no_proxy();
-    }
+    let client = http_client::for_url(&url, None).timeout(TIME_TO_ACCEPT);
     let cause = |error: reqwest::Error| {
         if error.is_timeout() {
             format!("did not answer in {}s", TIME_TO_ACCEPT.as_secs())

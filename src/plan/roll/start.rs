@@ -1,7 +1,5 @@
 //! Creating a roll, which claims its RCs.
 
-use std::sync::Arc;
-
 use super::actions;
 use super::limits::Limits;
 use super::rules::freeze;
