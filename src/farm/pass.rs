@@ -132,7 +132,7 @@ impl Farm {
         };
         let (Plan { mut txn, wake_at }, has_panicked) = plan_despite_panic(plan::plan, context, controller);
         plan::alerts::add_roll_alerts(&fleet, &mut txn, context.now.at);
-        txn.tell(plan::audit::events(&fleet, &txn, context.now.at));
+        txn.add_events(plan::audit::events(&fleet, &txn, context.now.at));
         drop(fleet);
 
         let until_wake = || wake_at.map(|time| (time - self.database.clock().now().at).duration());

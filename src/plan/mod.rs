@@ -159,7 +159,7 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
 pub(crate) fn halt(fleet: &Fleet, controller: &Controller, reason: Reason) -> Plan {
     let mut txn = give_reason(fleet, controller, reason);
     release::update_owner_status(fleet, &mut txn, controller.parent(fleet));
-    fleet.spare_damaged(&mut txn);
+    fleet.drop_writes_to_damaged_rows(&mut txn);
     Plan { txn, wake_at: None }
 }
 

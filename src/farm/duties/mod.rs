@@ -78,7 +78,7 @@ impl Farm {
         let mut txns = plan(&fleet, now);
         for txn in &mut txns {
             txn.guards.push(Guard::Lease(lease));
-            txn.tell(audit::events(&fleet, txn, now));
+            txn.add_events(audit::events(&fleet, txn, now));
         }
         // While a view is kept, the feed has to copy whatever it changes.
         drop(fleet);
