@@ -30,7 +30,8 @@ pub(super) fn is_root() -> bool {
 }
 
 impl Account {
-    /// For root: whoever owns the data, if there is any yet; otherwise `postgres`, or else `nobody`.
+    /// The server's own user, unless that is root. Then it is the owner of the data, and for new data
+    /// `postgres`, or else `nobody`.
     pub fn for_data(data: &Path) -> Result<Self, Error> {
         if !is_root() {
             return Ok(Self::Same);
@@ -83,10 +84,12 @@ impl Account {
         let Self::Other { uid, gid } = self else { return true };
         dir.ancestors().all(|step| {
             fs::metadata(step).is_ok_and(|found| {
-                let search = match (found.uid() == uid, found.gid() == gid) {
-                    (true, _) => 0o100,
-                    (false, true) => 0o010,
-                    (false, false) => 0o001,
+                let search = if found.uid() == uid {
+                    0o100
+                } else if found.gid() == gid {
+                    0o010
+                } else {
+                    0o001
                 };
                 found.mode() & search != 0
             })

@@ -22,7 +22,7 @@ const REPLACED: &str = "rollfarm_replaced";
 pub(crate) struct Dumper {
     programs: Programs,
     url: String,
-    /// The user's `PG*` variables are meant for another database than the private one.
+    /// If so, the programs do not get the user's `PG*` variables, which are meant for another database.
     is_private: bool,
 }
 
@@ -60,7 +60,7 @@ impl Dumper {
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(cannot("sync", folder))
     }
 
-    /// Into an empty database, whole or not at all.
+    /// Restores the file into an empty database, whole or not at all.
     pub async fn load(&self, file: &Path) -> Result<(), Error> {
         let mut restore = self.command("pg_restore");
         restore.args(["--single-transaction", "--no-owner", "--no-privileges"]);
@@ -81,7 +81,7 @@ impl Dumper {
     }
 }
 
-/// A command line is visible to every user of the host.
+/// Splits the password from a URL, since a command line is visible to every user of the host.
 fn without_password(text: &str) -> (String, Option<String>) {
     let Ok(mut url) = Url::parse(text) else { return (text.to_owned(), None) };
     let decoded =

@@ -21,10 +21,14 @@ const USER: &str = "rollfarm";
 const PORT: u16 = 5432;
 const STAGING_START: &str = "postgres.new-";
 
+/// Lines of `postmaster.pid`, counted from 0.
+const PID_LINE: usize = 0;
+const STATUS_LINE: usize = 7;
+
 const POLL: Duration = Duration::from_millis(25);
 /// Recovery after a crash replays the write-ahead log, which can take minutes on a slow disk.
 const START_PATIENCE: Duration = Duration::from_secs(300);
-/// For the closing checkpoint. After that Postgres is told to quit, and recovers at its next start.
+/// For the closing checkpoint. After that Postgres gets QUIT, and recovers at its next start.
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
 /// Written once to postgresql.conf, where an operator can change them. They suit a shared machine.
@@ -36,7 +40,7 @@ const TUNING: [&str; 5] = [
     "log_checkpoints = off",
 ];
 
-/// sqlx offers no way to drop what it read from PGOPTIONS, but a later setting wins.
+/// These override the user's PGOPTIONS, which sqlx reads and offers no way to drop.
 const SESSION_DEFAULTS: [(&str, &str); 8] = [
     ("search_path", "public"),
     ("role", "none"),
@@ -65,10 +69,11 @@ impl Cluster {
         if self.folder.major_version()?.is_some() {
             return Ok(());
         }
-        let (home, data) = (self.folder.path(), self.folder.data());
+        let home = self.folder.path();
+        let data = self.folder.data();
         tracing::info!("creating a private PostgreSQL in {}", data.display());
         for abandoned in entries_starting_with(home, STAGING_START) {
-            // A killed server's initdb may still be writing there; it is in nobody's way.
+            // This can fail while a killed server's initdb is still writing there, which does no harm.
             let _ = fs::remove_dir_all(abandoned);
         }
         let staging = tempfile::Builder::new()
@@ -110,7 +115,7 @@ impl Cluster {
             }
             match tokio::time::timeout_at(deadline.into(), self.create_database_if_absent()).await {
                 Ok(Ok(())) => break,
-                Ok(Err(error)) if !may_pass(&error) => {
+                Ok(Err(error)) if !is_transient(&error) => {
                     return Err(self.failure(format!("refused the server ({error})")));
                 }
                 Ok(Err(_)) if Instant::now() < deadline => {}
@@ -135,7 +140,7 @@ impl Cluster {
         postgres.args(["-c", "listen_addresses=", "-c", "fsync=on"]);
         if let Some(stale) = self.recorded_pid() {
             // The lock was free, so that process is gone, but its id may be another's by now, as is
-            // usual in a container. This is how pg_ctl tells Postgres that an id is no rival.
+            // usual in a container. Postgres would then refuse to start, unless this variable names the id.
             postgres.env("PG_GRANDPARENT_PID", stale.as_raw_nonzero().to_string());
         }
         let log = self.folder.open_log()?;
@@ -165,7 +170,7 @@ impl Cluster {
 
     /// A cleaner of /tmp can leave a survivor that nobody can reach.
     fn has_lost_its_socket(&self) -> bool {
-        self.pid_file_line(7).is_some_and(|status| status == "ready")
+        self.pid_file_line(STATUS_LINE).is_some_and(|status| status == "ready")
             && !self.socket_dir.join(format!(".s.PGSQL.{PORT}")).exists()
     }
 
@@ -192,7 +197,8 @@ impl Cluster {
     }
 
     fn signal(&self, signal: Signal) {
-        // The file can be a crashed Postgres' own, so the id must be that of a group leader, as ours is.
+        // The pid file may be left from a crash, and its id be another program's by now. Ours always leads
+        // a process group, so any other is passed over.
         let leads_a_group = |pid: &Pid| rustix::process::getpgid(Some(*pid)) == Ok(*pid);
         if let Some(pid) = self.recorded_pid().filter(leads_a_group).filter(|_| self.is_alive()) {
             // It fails only when the process has just gone.
@@ -201,7 +207,7 @@ impl Cluster {
     }
 
     fn recorded_pid(&self) -> Option<Pid> {
-        self.pid_file_line(0)?.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw)
+        self.pid_file_line(PID_LINE)?.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw)
     }
 
     fn pid_file_line(&self, index: usize) -> Option<String> {
@@ -236,6 +242,6 @@ impl Cluster {
 }
 
 /// Whether an error is one of a Postgres that is starting or stopping (class 57), or not listening yet.
-fn may_pass(error: &sqlx::Error) -> bool {
+fn is_transient(error: &sqlx::Error) -> bool {
     error.as_database_error().is_none_or(|error| error.code().is_some_and(|code| code.starts_with("57")))
 }

@@ -63,7 +63,7 @@ pub(super) async fn run(command: std::process::Command) -> Result<(), Error> {
     Err(Error::Failed { program: program.display().to_string(), output: last_lines(printed) })
 }
 
-/// Enough to hold a fatal error with its detail and hint.
+/// Enough for a fatal error with its detail and hint.
 pub(super) fn last_lines(bytes: &[u8]) -> String {
     const QUOTED_LINES: usize = 12;
     let text = String::from_utf8_lossy(bytes);

@@ -1,11 +1,11 @@
-//! The data folder, held by one server at a time.
+//! The data folder, owned by one server at a time.
 //!
 //! ```text
 //! server.lock    locked by the server that uses the folder
 //! postgres.lock  locked for as long as any process of its Postgres lives
 //! postgres/      the data
 //! postgres.log
-//! socket/        unless that path will not do
+//! socket/        or a folder in /tmp, if this path is too long, needs quoting or is closed to Postgres' user
 //! ```
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
@@ -22,7 +22,7 @@ use super::error::{Error, cannot, last_lines};
 
 /// A socket's whole path has at most 103 bytes on macOS, and its name takes 14 of them.
 const MAX_SOCKET_DIR_BYTES: usize = 88;
-/// Past this, a start sets the log aside, in place of the one set aside before.
+/// A log that is larger than this at a start becomes `postgres.log.old`.
 const MAX_LOG_BYTES: u64 = 10 << 20;
 const LOG_TAIL_BYTES: u64 = 8 << 10;
 
@@ -43,7 +43,7 @@ impl Folder {
         }
     }
 
-    /// For reading through the Postgres of a server that holds the folder.
+    /// For reading through the Postgres of a server that owns the folder.
     pub fn unclaimed(path: PathBuf) -> Self {
         Self { path, _claim: None }
     }
@@ -71,7 +71,7 @@ impl Folder {
         }
     }
 
-    /// The lock that a Postgres inherits, or `None` while any process of one still holds it.
+    /// The lock that a Postgres inherits, or `None` while any process of one still owns it.
     /// Unlike a process id, it cannot be left stale by a crash or come to mean another program.
     pub fn try_lock_for_postgres(&self) -> Result<Option<File>, Error> {
         try_lock(&self.path.join("postgres.lock"))
@@ -112,7 +112,8 @@ impl Folder {
     }
 }
 
-/// Whoever can enter this folder is the database's superuser, and anyone can create a name in /tmp.
+/// Whoever can enter this folder is the database's superuser. Anyone can create a name in /tmp, so a
+/// folder that exists already is used only if it belongs to Postgres' user.
 pub(super) fn make_socket_dir(dir: &Path, account: Account) -> Result<(), Error> {
     match DirBuilder::new().mode(0o700).create(dir) {
         Ok(()) => account.take_over(dir)?,

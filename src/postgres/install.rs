@@ -102,7 +102,7 @@ async fn agrees(question: &str) -> bool {
         return false;
     }
     eprint!("{question} [y/N] ");
-    // Not one of the runtime's threads, which it would wait for after a Ctrl-C.
+    // This is a plain thread: after a Ctrl-C the runtime would wait for one of its own to finish reading.
     let (sender, answer) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
     matches!(answer.await, Ok(Some(Ok(line))) if matches!(line.trim(), "y" | "Y" | "yes"))

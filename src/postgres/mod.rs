@@ -31,7 +31,7 @@ pub(crate) use programs::Programs;
 
 /// How soon a death of Postgres is noticed. A survivor is not our child, so this has to be a poll.
 const CHECK_EVERY: Duration = Duration::from_millis(250);
-/// What stops a restart, such as a full disk, takes a person to mend.
+/// A restart fails for causes that a person must mend, such as a full disk, so quick retries would not help.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// Where the data goes when no folder is given. Root's home is closed to the user that Postgres runs as.
@@ -63,7 +63,7 @@ impl PrivatePostgres {
         // Built before the launch, so that a caller who gives up waiting leaves nothing running.
         let stopping = CancellationToken::new();
         let (started, outcome) = tokio::sync::oneshot::channel();
-        let keeper = tokio::spawn(keep(Arc::clone(&cluster), started, stopping.clone()));
+        let keeper = tokio::spawn(keep_running(Arc::clone(&cluster), started, stopping.clone()));
         let postgres = Self { cluster, stopping, keeper };
         match outcome.await.unwrap_or(Err(Error::Interrupted)) {
             Ok(()) => Ok(postgres),
@@ -86,7 +86,7 @@ impl PrivatePostgres {
     /// Shuts Postgres down cleanly, and returns once all its processes have gone.
     pub async fn stop(mut self) {
         self.stopping.cancel();
-        // The keeper must not start what is about to be stopped.
+        // The keeper ends first, or it would start Postgres again.
         let _ = (&mut self.keeper).await;
         if let Err(error) = self.cluster.stop().await {
             tracing::error!(%error, "the private PostgreSQL did not stop");
@@ -101,7 +101,8 @@ impl Drop for PrivatePostgres {
     }
 }
 
-async fn keep(
+/// Starts Postgres, reports how that went, and then restarts it whenever it dies.
+async fn keep_running(
     cluster: Arc<Cluster>,
     started: tokio::sync::oneshot::Sender<Result<(), Error>>,
     stopping: CancellationToken,
@@ -109,7 +110,8 @@ async fn keep(
     let work = async {
         let outcome = cluster.ensure_running().await;
         let is_up = outcome.is_ok();
-        if started.send(outcome).is_ok() && is_up {
+        let caller_is_waiting = started.send(outcome).is_ok();
+        if is_up && caller_is_waiting {
             restart_whenever_dead(&cluster).await;
         }
     };

@@ -9,7 +9,7 @@ use super::{Error, install};
 
 const OLDEST_MAJOR: u32 = 14;
 
-/// Each is a folder, how the names in it start, and the way from one of those to the programs.
+/// Each is `(parent, prefix, bin)`, for programs in `parent/prefix*/bin`.
 const USUAL_PLACES: [(&str, &str, &str); 7] = [
     ("/usr/lib/postgresql", "", "bin"), // Debian and Ubuntu
     ("/usr", "pgsql-", "bin"),          // Red Hat
@@ -104,7 +104,8 @@ fn usual_dirs() -> impl Iterator<Item = PathBuf> {
 
 pub(super) fn entries_starting_with(dir: &Path, start: &str) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start)).map(|e| e.path()).collect()
+    let matching = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
+    matching.map(|entry| entry.path()).collect()
 }
 
 fn major_in(version_line: &str) -> Option<u32> {
