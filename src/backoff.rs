@@ -20,7 +20,6 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     /// Pauses of exactly `first`, twice that, and so on up to `longest`.
-    #[allow(dead_code)]
     pub const fn exact(first: Duration, longest: Duration) -> Self {
         let schedule =
             ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times();
@@ -36,7 +35,6 @@ impl Backoff {
     }
 
     /// Makes each pause `factor` times the one before, and not twice it.
-    #[allow(dead_code)]
     pub fn growing_by(self, factor: u8) -> Self {
         Self { schedule: self.schedule.with_factor(factor.into()), ..self }
     }

@@ -33,7 +33,6 @@ pub(crate) fn for_this_host() -> ClientBuilder {
 }
 
 /// For files from anywhere. Redirects are followed, and `configure` adds the caller's own settings.
-#[allow(dead_code)]
 pub(crate) fn for_downloads(configure: impl Fn(ClientBuilder) -> ClientBuilder) -> reqwest::Result<Client> {
     let configured = || {
         // A `Referer` would give a signed URL away to the target of a redirect.

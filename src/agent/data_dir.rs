@@ -8,30 +8,29 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::pod::try_lock;
-use super::pod_dir::{PASS_THROUGH, PodDir, create_folder};
+use super::pod_dir::{PASS_THROUGH, PodDir, create_folder, try_lock};
 use super::state_file::{self, Outlives};
 use crate::model::{App, NodeName, Revision, Span};
 
 /// An agent that was killed a moment ago may still be on its way out.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
-/// After a pod has left, in case a rollback brings it back.
+/// How long a pod's artifacts stay after it has left, in case a rollback brings it back.
 const INSTALLS_KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
-/// Held by one process at a time.
+/// Owned by one process at a time.
 pub struct DataDir {
     path: PathBuf,
     _lock: File,
 }
 
-/// Whom this agent takes orders from. Written when it first joins a cluster.
+/// The cluster that this agent belongs to, and as which node. Written when it first joins.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Membership {
+pub struct Enrollment {
     pub cluster_id: Uuid,
     pub node: NodeName,
-    /// Of the newest intent acted on.
+    /// The revision of the newest intent that it has acted on.
     pub revision: Revision,
-    /// As last heard, so that the first request after a restart has the right patience.
+    /// As last heard from a server. It sets the timeout of the first request after a restart.
     pub node_timeout: Span,
     /// Raised by each agent that starts here. Its reports are numbered from it.
     pub generation: u64,
@@ -96,26 +95,27 @@ impl DataDir {
         tokio::task::spawn_blocking(move || std::fs::remove_dir_all(trash).ok());
     }
 
-    pub fn membership_file(&self) -> PathBuf {
+    pub fn enrollment_file(&self) -> PathBuf {
         self.path.join("agent.json")
     }
 
-    /// Under another name the agent would be told to stop every pod, so that is refused.
-    pub fn membership(&self, node: &NodeName) -> Result<Option<Membership>> {
-        let path = self.membership_file();
-        match state_file::read::<Membership>(&path, Outlives::PowerCut)? {
-            Some(Membership { node: owner, .. }) if owner != *node => bail!(
+    /// Refuses a folder of another node: no pod in it would be wanted, so the agent would stop them all.
+    pub fn enrollment(&self, node: &NodeName) -> Result<Option<Enrollment>> {
+        let path = self.enrollment_file();
+        match state_file::read::<Enrollment>(&path, Outlives::PowerCut)? {
+            Some(Enrollment { node: owner, .. }) if owner != *node => bail!(
                 "{} belongs to the node {owner}, not {node}: give --node {owner} or another --data-dir, \
                  or remove {} to start over as {node}",
                 self.path.display(),
                 path.display()
             ),
-            membership => Ok(membership),
+            enrollment => Ok(enrollment),
         }
     }
 
-    pub async fn save(&self, membership: &Membership) -> Result<()> {
-        let (path, membership) = (self.membership_file(), membership.clone());
-        super::blocking(move || state_file::write(&path, &membership, Outlives::PowerCut)).await
+    pub async fn save(&self, enrollment: &Enrollment) -> Result<()> {
+        let path = self.enrollment_file();
+        let enrollment = enrollment.clone();
+        super::blocking(move || state_file::write(&path, &enrollment, Outlives::PowerCut)).await
     }
 }

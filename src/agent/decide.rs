@@ -31,7 +31,7 @@ pub enum Step {
     Rest,
     /// Put the prepared run on disk.
     Install,
-    /// Let the run that is there answer the wanted intent.
+    /// Record the wanted intent on the run that is there, and leave its processes alone.
     Adopt,
     Supervise,
     Stop,
@@ -44,14 +44,14 @@ pub enum Step {
 /// The intent to get ready, which happens while whatever runs goes on running.
 pub fn to_prepare<'a>(wanted: &'a Wanted, found: Option<Found>) -> Option<&'a Intent> {
     let Wanted::Run(intent) = wanted else { return None };
-    // A stop is never taken back, so the same intent after one starts afresh.
+    // A stop is always carried through, so a run that is stopping must be prepared again even if it is wanted.
     let is_there = found
         .is_some_and(|found| (found.intent == Some(intent) && !found.stopping) || can_adopt(intent, found));
     (!is_there).then_some(intent)
 }
 
 /// The rollback of a release that could not be installed must not restart what never stopped serving.
-/// Without a release in between, the same manifest under a new serial is an order to restart.
+/// Without a release in between, the same manifest under a new serial asks for a restart.
 fn can_adopt(intent: &Intent, found: Found) -> bool {
     let is_same_manifest = found.intent.is_some_and(|running| running.sha == intent.sha && running != intent);
     is_same_manifest && found.outlived_successor && found.supervised && !found.stopping
@@ -69,7 +69,7 @@ pub fn next_step(wanted: &Wanted, found: Option<Found>, prepared: Option<&Intent
     match found.intent {
         _ if found.stopping && !found.supervised && !found.may_have_processes => Step::Clear,
         _ if found.stopping || *wanted == Wanted::Nothing => Step::Stop,
-        // It may be the very run that is wanted.
+        // Its record cannot be read, so it may be the run that is wanted.
         None => Step::Rest,
         Some(_) if matches!(wanted, Wanted::Run(intent) if can_adopt(intent, found)) => Step::Adopt,
         Some(_) if successor_is_ready => Step::Stop,
@@ -84,7 +84,7 @@ mod tests {
     use crate::agent::run::samples;
     use crate::model::Serial;
 
-    /// All of one sha, since a new serial alone must be enough.
+    /// These all have one sha, since a new serial alone must be enough to replace a run.
     fn intent(serial: u64) -> Intent {
         let mut intent = samples::run().intent;
         intent.serial = Serial(serial);
@@ -153,6 +153,21 @@ mod tests {
         let unreadable = Some(Found { intent: None, ..running(&new) });
         assert_eq!(next_step(&Wanted::Run(new.clone()), unreadable, Some(&new)), Step::Rest);
         assert_eq!(next_step(&Wanted::Nothing, unreadable, None), Step::Stop);
+    }
+
+    #[test]
+    fn the_same_manifest_is_adopted_only_if_its_run_outlived_a_successor_and_still_runs() {
+        let (old, new) = (intent(1), intent(3));
+        let step = |found| next_step(&Wanted::Run(new.clone()), Some(found), Some(&new));
+        let survivor = Found { outlived_successor: true, ..running(&old) };
+        assert_eq!(step(survivor), Step::Adopt);
+        assert_eq!(step(running(&old)), Step::Stop);
+        assert_eq!(step(Found { supervised: false, ..survivor }), Step::Stop);
+
+        // Another manifest may have settings that the running supervisor never read.
+        let mut other = intent(1);
+        other.sha = "0".repeat(64).parse().unwrap();
+        assert_eq!(step(Found { intent: Some(&other), ..survivor }), Step::Stop);
     }
 
     #[test]

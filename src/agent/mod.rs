@@ -1,22 +1,27 @@
-//! The agent: makes one host run what the cluster wants of it, and says what it does run.
+//! The agent: makes one host run what the cluster wants of it, and reports what does run.
 //!
 //! ```text
 //! servers ─▶ link ─▶ wishes ─▶ a slot per app ─▶ run.json ─▶ supervisor ─▶ programs
 //! servers ◀─ link ◀─ board  ◀─ a slot per app ◀─ status.json ◀─┘
 //! ```
 //!
+//! A slot is the place of one app on this node: it has at most one pod. The board collects each
+//! slot's latest report.
+//!
 //! The agent owns no workload. Each pod has a detached supervisor, and all that the two share is
-//! in the pod's folder, so the agent can be killed at any point and its successor finds the same
+//! in the pod's folder, so the agent can be killed at any point and the next one finds the same
 //! facts. What to do about them is decided in `decide`, and what to report in `reality`; both are pure.
+//! All that depends on the type of a launchable is in `launchable`.
 
 mod artifact;
-mod command;
 mod data_dir;
 mod decide;
 mod health;
+mod launchable;
 mod link;
 mod logs;
 mod pod;
+mod pod_context;
 mod pod_dir;
 mod prepare;
 mod process;
@@ -46,8 +51,8 @@ use self::slots::Board;
 pub(crate) use self::stop_pods::StopPodsArgs;
 use crate::model::{Labels, NodeName, Revision};
 
-/// Idle threads take work in turn, so with a longer wait the slots' regular looks would keep alive
-/// every thread that a burst of installs had started, each with a heap of its own.
+/// How long a blocking thread may be idle. Tokio gives work to idle threads in turn, so with a longer
+/// time the slots' polling would keep alive every thread of a burst of installs, each with its own heap.
 const IDLE_THREAD: Duration = Duration::from_millis(20);
 
 #[derive(Debug, clap::Args)]
@@ -71,7 +76,7 @@ pub(crate) struct AgentArgs {
     #[arg(long, env = "ROLLFARM_LABEL", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = Labels::pair)]
     label: Vec<(String, String)>,
     #[command(flatten)]
-    rules: prepare::Rules,
+    rules: prepare::HostRules,
 }
 
 #[derive(Debug, clap::Args)]
@@ -104,7 +109,8 @@ impl AgentArgs {
         let runtime = builder.thread_keep_alive(IDLE_THREAD).enable_all().build();
         let runtime = runtime.context("cannot start the async runtime")?;
         let outcome = runtime.block_on(serve(&settings, &data_dir));
-        // A step that hangs must not hold up the exit, and must not outlive the lock either.
+        // A step that hangs must not delay the exit. It may still be writing, so the folder stays locked
+        // until the process ends.
         runtime.shutdown_background();
         std::mem::forget(data_dir);
         outcome
@@ -118,14 +124,15 @@ fn give_back_freed_memory_at_once() {
 }
 
 async fn serve(settings: &link::Settings, data_dir: &DataDir) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let membership = data_dir.membership(&settings.node)?;
-    let revision = membership.as_ref().map_or(Revision(0), |membership| membership.revision);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let enrollment = data_dir.enrollment(&settings.node)?;
+    let revision = enrollment.as_ref().map_or(Revision(0), |enrollment| enrollment.revision);
     let board = Board::new(&data_dir.apps()?, revision);
     let wishes = watch::Sender::new(None);
     tokio::select! {
-        Err(error) = slots::keep(data_dir, &board, wishes.subscribe()) => return Err(error),
-        Err(error) = link::keep(settings, data_dir, membership, &board, &wishes) => return Err(error),
+        Err(error) = slots::run(data_dir, &board, wishes.subscribe()) => return Err(error),
+        Err(error) = link::run(settings, data_dir, enrollment, &board, &wishes) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

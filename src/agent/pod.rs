@@ -1,7 +1,11 @@
-//! Looking at one pod on this host, and taking steps on it. Everything here blocks, briefly.
+//! Observing one pod on this host, and taking steps on it. Everything here blocks, briefly.
+//!
+//! A supervisor reads its run once, as it starts, and is always started from the agent's own program.
+//! So a new run gets a supervisor that knows all its settings, whatever version the last one was and
+//! whatever binary is on disk by now.
 
-use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::{OpenOptionsExt, lchown};
+use std::fs::File;
+use std::os::unix::fs::lchown;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -12,16 +16,16 @@ use rustix::process::Signal;
 use super::artifact::Installs;
 use super::decide::Found;
 use super::logs;
-use super::pod_dir::PodDir;
+use super::pod_dir::{PodDir, try_lock};
 use super::prepare::Prepared;
 use super::run::{Run, Status};
 use super::state_file::{self, Outlives};
 
 /// The least time between two supervisors, in case they cannot get going.
 const SUPERVISOR_RETRY: Duration = Duration::from_secs(1);
-/// This very program, even after its file has been replaced or removed.
+/// The running program, even after its file has been replaced or removed.
 pub const OWN_BINARY: &str = "/proc/self/exe";
-/// All that a supervisor gets of the agent's environment, which holds the token.
+/// All that a supervisor gets of the agent's environment, which contains the token.
 const INHERITED: [&str; 2] = ["HOME", "LD_LIBRARY_PATH"];
 
 pub struct LocalPod {
@@ -33,9 +37,9 @@ pub struct LocalPod {
     supervisor_error: Option<String>,
 }
 
-/// A run on disk at one moment.
+/// What a pod's folder and its supervisor showed at one moment.
 #[derive(Debug, Clone)]
-pub struct Sight {
+pub struct Observation {
     pub run: Result<Run, String>,
     /// The status of the supervisor that is alive, or of the last one.
     pub status: Option<Status>,
@@ -46,7 +50,7 @@ pub struct Sight {
     pub supervisor_error: Option<String>,
 }
 
-impl Sight {
+impl Observation {
     pub fn found(&self) -> Found<'_> {
         Found {
             intent: self.run.as_ref().ok().map(|run| &run.intent),
@@ -64,7 +68,7 @@ impl LocalPod {
     }
 
     /// `None` if the slot is empty.
-    pub fn look(&mut self) -> Result<Option<Sight>> {
+    pub fn observe(&mut self) -> Result<Option<Observation>> {
         let Some(run) = self.dir.read_run().map_err(|error| format!("{error:#}")).transpose() else {
             return Ok(None);
         };
@@ -72,12 +76,14 @@ impl LocalPod {
         // The lock comes first: once it is free, nobody changes the status.
         let locked = self.is_locked()?;
         let mut status = self.dir.read_status()?;
-        status.iter_mut().for_each(Status::verify);
+        if let Some(status) = &mut status {
+            status.mark_unrecorded_exits();
+        }
         let status_is_live = status.as_ref().is_some_and(|status| status.supervisor.is_alive());
         if status_is_live {
             self.supervisor_error = None;
         }
-        Ok(Some(Sight {
+        Ok(Some(Observation {
             run,
             status,
             status_is_live,
@@ -101,9 +107,10 @@ impl LocalPod {
         state_file::write(&self.dir.run_file(), &prepared.run, Outlives::PowerCut)
     }
 
-    /// Its supervisor never looks at the intent, so the processes go on as they are.
+    /// Records a new intent for the same manifest. The supervisor never reads the intent, so the
+    /// processes go on as they are.
     pub fn adopt(&mut self, run: &Run) -> Result<()> {
-        // First, so that no pass from before can be taken for the new intent's.
+        // This comes first, so that a check that passed under the old intent never counts for the new one.
         state_file::remove(&self.dir.health_file())?;
         state_file::write(&self.dir.run_file(), run, Outlives::PowerCut)
     }
@@ -117,8 +124,8 @@ impl LocalPod {
         self.last_spawn = Some(Instant::now());
         let errors = self.dir.supervisor_errors();
         let errors = File::create(&errors).with_context(|| format!("cannot write {}", errors.display()))?;
-        // The lock passes to the child as it is made, so an agent that dies here leaves no
-        // moment in which its successor would start a second one.
+        // The child inherits the lock as its standard input. So even if this agent dies here, the lock
+        // is never free, and the next agent does not start a second supervisor.
         let child = Command::new(OWN_BINARY)
             .arg0("rollfarm")
             .arg("supervise")
@@ -135,16 +142,16 @@ impl LocalPod {
     }
 
     /// Asks for the run's end, and does not wait for it.
-    pub fn stop(&mut self, sight: &Sight) -> Result<()> {
-        if !sight.stopping {
+    pub fn stop(&mut self, observed: &Observation) -> Result<()> {
+        if !observed.stopping {
             let path = self.dir.stop_file();
             File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
             self.last_spawn = None;
         }
-        match &sight.status {
-            Some(status) if sight.status_is_live => status.supervisor.signal(Signal::TERM),
+        match &observed.status {
+            Some(status) if observed.status_is_live => status.supervisor.signal(Signal::TERM),
             // A new supervisor ends what the last one left.
-            Some(_) if !sight.supervised => self.supervise()?,
+            Some(_) if !observed.supervised => self.supervise()?,
             Some(_) | None => {}
         }
         Ok(())
@@ -152,7 +159,8 @@ impl LocalPod {
 
     /// The pod's home, logs and installs stay.
     pub fn clear(&mut self) -> Result<()> {
-        (self.last_spawn, self.supervisor_error) = (None, None);
+        self.last_spawn = None;
+        self.supervisor_error = None;
         let dir = &self.dir;
         [
             dir.run_file(),
@@ -188,15 +196,5 @@ impl LocalPod {
     fn try_lock(&self) -> Result<Option<File>> {
         let path = self.dir.lock_file();
         try_lock(&path).with_context(|| format!("cannot lock {}", path.display()))
-    }
-}
-
-/// `None` if another process holds the lock.
-pub fn try_lock(path: &std::path::Path) -> std::io::Result<Option<File>> {
-    let file = fs::OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
     }
 }

@@ -1,8 +1,8 @@
 //! The folder of one pod, through which the agent and the pod's supervisor meet.
 
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -114,12 +114,22 @@ impl PodDir {
         self.stop_file().exists()
     }
 
-    /// Never blocks or fails: with no agent listening there is nobody to wake.
+    /// Wakes the agent through the bell. It never blocks, and does nothing if no agent is listening.
     pub fn ring(&self) {
         let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         if let Ok(bell) = rustix::fs::open(self.bell(), flags, Mode::empty()) {
             let _ = File::from(bell).write(b"!");
         }
+    }
+}
+
+/// `None` if another process owns the lock.
+pub fn try_lock(path: &Path) -> io::Result<Option<File>> {
+    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }
 

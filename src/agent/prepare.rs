@@ -10,20 +10,20 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
 use super::artifact::{Artifact, Downloader, Installs};
-use super::blocking;
 use super::pod_dir::PodDir;
 use super::resolve::Resolver;
 use super::run::Run;
 use super::user::User;
+use super::{blocking, launchable};
 use crate::client::Client;
-use crate::model::{Intent, Manifest, NodeName, Size, Span};
+use crate::model::{Intent, Manifest, NodeName, Sha, Size, Span};
 
-/// Besides its config, for a run's state files and first log lines.
+/// The room on disk that a run needs for its state files and first log lines, besides its config.
 const ROOM_BYTES: usize = 64 * 1024;
 
 /// What the host's operator allows pods.
 #[derive(Debug, Clone, clap::Args)]
-pub struct Rules {
+pub struct HostRules {
     /// A user that pods may run as; repeat it, or join several by commas [default: any]
     #[arg(long, env = "ROLLFARM_ALLOW_USER", value_name = "USER", value_delimiter = ',')]
     pub allow_user: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Rules {
     pub download_timeout: Span,
 }
 
-/// A supervisor has another working folder.
+/// A relative path would mean something else to a supervisor, which has another working folder.
 fn absolute(text: &str) -> io::Result<PathBuf> {
     std::path::absolute(text)
 }
@@ -49,7 +49,7 @@ pub struct Host {
     pub client: Client,
     pub node: NodeName,
     pub address: IpAddr,
-    pub rules: Rules,
+    pub rules: HostRules,
     pub downloader: Downloader,
 }
 
@@ -74,7 +74,7 @@ pub struct Prepared {
 /// Why an intent is not ready. Both kinds are tried again.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Setback {
-    /// No fault of the pod's.
+    /// It is waiting for something that is no fault of the pod's, so no roll fails over it.
     Delayed(String),
     Failed(String),
 }
@@ -85,20 +85,23 @@ impl From<anyhow::Error> for Setback {
     }
 }
 
-/// A full disk has one message, wherever in the work it struck, so that the report holds still.
+/// A full disk has one message, wherever in the work it struck, so that the report does not change at each try.
 pub fn explain(error: &anyhow::Error) -> String {
     let mut kinds = error.chain().filter_map(|cause| cause.downcast_ref().map(io::Error::kind));
-    match kinds.any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded)) {
-        true => "the disk of its agent's data folder is full: free some room, and it will go on".to_owned(),
-        false => format!("{error:#}"),
+    if kinds.any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded)) {
+        return "the disk of its agent's data folder is full: free some room, and it will go on".to_owned();
     }
+    format!("{error:#}")
 }
 
 impl Preparation {
     pub async fn attempt(self) -> Result<Prepared, Setback> {
         let manifest = Arc::new(self.fetch_manifest().await?);
-        let (this, of) = (self.clone(), Arc::clone(&manifest));
-        let (user, artifacts) = blocking(move || this.survey(&of)).await?;
+        let (user, artifacts) = {
+            let this = self.clone();
+            let manifest = Arc::clone(&manifest);
+            blocking(move || this.find_user_and_artifacts(&manifest)).await?
+        };
 
         self.installs
             .prune_except(artifacts.values().map(|artifact| artifact.install.clone()).collect())
@@ -124,16 +127,17 @@ impl Preparation {
         })
     }
 
-    /// All that can be refused before anything is downloaded.
-    fn survey(&self, manifest: &Manifest) -> Result<(User, BTreeMap<String, Artifact>)> {
-        check_is_whole(manifest, &self.intent)?;
+    /// This refuses all that can be refused before anything is downloaded.
+    fn find_user_and_artifacts(&self, manifest: &Manifest) -> Result<(User, BTreeMap<String, Artifact>)> {
+        check_is_understood(manifest, &self.intent.sha)?;
         let user = User::for_pod(manifest.run_as.as_deref(), &self.host.rules.allow_user)?;
         self.dir.create()?;
         user.check_can_reach(self.dir.path()).context("its agent needs another --data-dir")?;
         let mut artifacts = BTreeMap::new();
         for (name, launchable) in &manifest.launchables {
-            artifacts
-                .extend(Artifact::of(name, launchable, &user, &self.installs)?.map(|it| (name.clone(), it)));
+            if let Some(artifact) = Artifact::of(name, launchable, &user, &self.installs)? {
+                artifacts.insert(name.clone(), artifact);
+            }
         }
         Ok((user, artifacts))
     }
@@ -156,10 +160,14 @@ impl Preparation {
     }
 }
 
-/// Fields that this release does not know were dropped in reading, which changes the sha.
-fn check_is_whole(manifest: &Manifest, intent: &Intent) -> Result<()> {
+/// Refuses a manifest that this version would not run as its writer meant it.
+fn check_is_understood(manifest: &Manifest, sha: &Sha) -> Result<()> {
+    for (name, launchable) in &manifest.launchables {
+        launchable::check_is_supported(name, launchable)?;
+    }
+    // A field or a value that this version does not know was lost in reading, which changes the sha.
     ensure!(
-        manifest.sha() == intent.sha,
+        manifest.sha() == *sha,
         "its agent (rollfarm {}) is older than the manifest and cannot read all of it: upgrade the agent",
         env!("CARGO_PKG_VERSION")
     );
@@ -168,16 +176,48 @@ fn check_is_whole(manifest: &Manifest, intent: &Intent) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+    use sha2::{Digest, Sha256};
+
     use super::*;
-    use crate::agent::run::samples;
+
+    /// As if a server had sent a manifest whose launchable has these fields, under the sha of all that it sent.
+    fn check_as_sent(fields: Value) -> Result<(), String> {
+        let mut sent =
+            json!({"id": "web", "launchables": {"main": {"launchable_type": "exec", "command": ["run"]}}});
+        for (field, value) in fields.as_object().unwrap() {
+            sent["launchables"]["main"][field] = value.clone();
+        }
+        sent.sort_all_objects();
+        let sha = hex::encode(Sha256::digest(sent.to_string())).parse().unwrap();
+        check_is_understood(&serde_json::from_value(sent).unwrap(), &sha).map_err(|error| error.to_string())
+    }
 
     #[test]
-    fn a_manifest_with_a_field_from_a_later_release_is_refused() {
-        let as_read: Manifest = serde_json::from_str(r#"{"id": "web", "from_the_future": 1}"#).unwrap();
-        let mut intent = samples::run().intent;
-        let error = check_is_whole(&as_read, &intent).unwrap_err();
-        assert!(error.to_string().contains("upgrade the agent"), "{error}");
-        intent.sha = as_read.sha();
-        assert!(check_is_whole(&as_read, &intent).is_ok());
+    fn a_manifest_with_a_field_or_a_value_from_a_later_version_is_refused() {
+        assert_eq!(check_as_sent(json!({"restart_policy": "never", "stop_signal": "INT"})), Ok(()));
+        for later in [
+            json!({"from_the_future": 1}),
+            json!({"cgroup": {"cpus": 1, "pids": 100}}),
+            json!({"restart_policy": "on_failure"}),
+            json!({"stop_signal": "RTMIN"}),
+            // This version knows the name only to refuse it.
+            json!({"image": "shop:1"}),
+        ] {
+            let said = check_as_sent(later.clone()).expect_err(&later.to_string());
+            assert!(said.ends_with("cannot read all of it: upgrade the agent"), "{later}: {said}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_type_is_refused_by_name_even_if_the_sha_matches() {
+        // The second is how an unknown type is written back, so nothing is lost in reading it.
+        for later in ["microvm", "unrecognized"] {
+            let said = check_as_sent(json!({"launchable_type": later})).unwrap_err();
+            assert!(
+                said.starts_with("its agent cannot run the launchable main (launchable_type: "),
+                "{said}"
+            );
+        }
     }
 }

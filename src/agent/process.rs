@@ -1,4 +1,4 @@
-//! Telling processes apart through `/proc`. Pids are reused; a pid with its start time is not.
+//! Identifying processes through `/proc`. Pids are reused; a pid with its start time is not.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -22,7 +22,7 @@ pub struct Process {
     pub parent: i32,
     pub group: i32,
     pub session: i32,
-    /// It holds nothing any more, and only waits to be reaped.
+    /// It has closed its files and sockets, and only waits to be reaped.
     exited: bool,
 }
 
@@ -34,7 +34,7 @@ pub fn boot_id() -> &'static str {
 }
 
 impl ProcessId {
-    /// Also of a process that has exited and is not yet reaped.
+    /// It also works for a process that has exited and is not yet reaped.
     pub fn of(pid: u32) -> Result<Self> {
         let process = i32::try_from(pid).ok().and_then(Process::read);
         Ok(process.with_context(|| format!("cannot read /proc/{pid}/stat: pods need Linux, with /proc"))?.id)
@@ -68,7 +68,7 @@ impl Process {
     }
 
     fn parse(pid: i32, stat: &str) -> Option<Self> {
-        // The program's name comes second and may hold anything, so count from its end.
+        // The program's name comes second and may contain anything, so the fields are counted from its end.
         let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_ascii_whitespace().collect();
         let field = |number_in_manual: usize| fields.get(number_in_manual - 3).copied();
         Some(Self {
@@ -76,9 +76,13 @@ impl Process {
             parent: field(4)?.parse().ok()?,
             group: field(5)?.parse().ok()?,
             session: field(6)?.parse().ok()?,
-            // The first thread can be a zombie while others still hold the port.
+            // The first thread can be a zombie while others still have the port open.
             exited: matches!(field(3)?, "Z" | "X") && field(20)?.parse::<u32>().ok()? <= 1,
         })
+    }
+
+    pub fn is_among(&self, processes: &[Self]) -> bool {
+        processes.iter().any(|other| other.id == self.id)
     }
 
     /// Whether it was started with this variable. False if it has overwritten its environment since.
@@ -89,7 +93,7 @@ impl Process {
     }
 }
 
-/// The processes for which `is_root` holds, and everything below them.
+/// The processes for which `is_root` is true, and everything below them.
 pub fn with_descendants(all: &[Process], is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
     let mut found = Vec::new();
     let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
@@ -123,6 +127,18 @@ pub fn signal_groups(processes: &[Process], signal: Signal) {
             }
             _ => process.id.signal(signal),
         }
+    }
+}
+
+/// How a process ended, as a clause that follows its name.
+pub fn describe_exit(code: Option<i32>, signal: Option<i32>) -> String {
+    match (code, signal) {
+        (Some(code), _) => format!("exited with code {code}"),
+        (None, Some(signal)) => match signal_hook::low_level::signal_name(signal) {
+            Some(name) => format!("was killed by {name}"),
+            None => format!("was killed by signal {signal}"),
+        },
+        (None, None) => "exited".to_owned(),
     }
 }
 

@@ -1,15 +1,17 @@
 //! What to report of a slot. Pure, and steady: the same situation gives the same words.
 
-use super::health::{Checked, Subject, Verdict};
+use super::health::{CheckHistory, Subject, Verdict};
 use super::logs;
-use super::pod::Sight;
+use super::pod::Observation;
 use super::prepare::Setback;
 use super::run::{Condition, Hindrance, Hook, Probe, Run, Status};
 use crate::model::{App, Health, Intent, PodReport, PodState};
 
-/// A program that takes a while to crash is in a crash loop too.
+/// A program that crashes too slowly for the supervisor to call it a loop is in one after this many runs
+/// in which its check never passed.
 const RUNS_WITHOUT_A_PASS_IN_A_LOOP: u32 = 3;
 
+/// A report's state, health and message.
 type Summary = (PodState, Health, Option<String>);
 
 /// An intent that has not been started.
@@ -22,10 +24,10 @@ pub fn of_pending(app: &App, intent: &Intent, setback: Option<&Setback>) -> PodR
     report(app, intent, summary)
 }
 
-pub fn of_run(app: &App, run: &Run, sight: &Sight, checked: &Checked) -> PodReport {
-    let summary = match (&sight.status, &sight.supervisor_error) {
-        _ if sight.stopping => (PodState::Stopping, Health::Unknown, None),
-        (Some(status), _) if sight.status_is_live => summarise(run, status, checked),
+pub fn of_run(app: &App, run: &Run, observed: &Observation, history: &CheckHistory) -> PodReport {
+    let summary = match (&observed.status, &observed.supervisor_error) {
+        _ if observed.stopping => (PodState::Stopping, Health::Unknown, None),
+        (Some(status), _) if observed.status_is_live => summarise(run, status, history),
         (_, Some(error)) => {
             (PodState::Failed, Health::Critical, Some(format!("its supervisor failed: {error}")))
         }
@@ -35,17 +37,18 @@ pub fn of_run(app: &App, run: &Run, sight: &Sight, checked: &Checked) -> PodRepo
         (None, None) => (PodState::Installing, Health::Unknown, None),
     };
     let mut report = report(app, &run.intent, summary);
-    // A port with nothing started on it would only cost the server one more write.
-    if let Some(status) = sight.status.as_ref().filter(|_| report.state != PodState::Installing) {
-        (report.port, report.restarts) = (status.port, status.restarts);
+    // The port is left out until something has started, which saves the server one write.
+    if let Some(status) = observed.status.as_ref().filter(|_| report.state != PodState::Installing) {
+        report.port = status.port;
+        report.restarts = status.restarts;
         let no_limits = status.no_limits.as_ref().map(|why| format!("its limits are not enforced: {why}"));
         report.message = report.message.or(no_limits);
     }
     report
 }
 
-/// The logs that may explain a pod's trouble.
-pub fn suspects(status: &Status) -> Vec<&str> {
+/// The log of the scripts if one has failed, and otherwise those of the programs in the worst condition.
+pub fn logs_that_may_explain(status: &Status) -> Vec<&str> {
     if let Some(Hindrance::ScriptFailed { .. }) = status.hindrance {
         return vec![logs::SCRIPTS];
     }
@@ -60,8 +63,9 @@ fn report(app: &App, intent: &Intent, (state, health, message): Summary) -> PodR
     report
 }
 
-fn summarise(run: &Run, status: &Status, checked: &Checked) -> Summary {
-    let of_programs = of_programs(run, status, checked);
+fn summarise(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
+    let of_programs = of_programs(run, status, history);
+    let (_, health_of_programs, _) = of_programs;
     let running = |hook: &Hook| Some(format!("its {} is running", hook.path()));
     match &status.hindrance {
         None => of_programs,
@@ -70,7 +74,7 @@ fn summarise(run: &Run, status: &Status, checked: &Checked) -> Summary {
         }
         // A program that crashes is the likelier cause of an `enable` that does not get through.
         Some(Hindrance::Script(Hook::Enable) | Hindrance::ScriptFailed { hook: Hook::Enable, .. })
-            if of_programs.1 == Health::Critical =>
+            if health_of_programs == Health::Critical =>
         {
             of_programs
         }
@@ -79,13 +83,13 @@ fn summarise(run: &Run, status: &Status, checked: &Checked) -> Summary {
     }
 }
 
-fn of_programs(run: &Run, status: &Status, checked: &Checked) -> Summary {
+fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
     let worst =
         status.programs.iter().max_by_key(|(_, program)| (program.condition, program.last_end.is_some()));
     let condition = worst.map_or(Condition::Running, |(_, program)| program.condition);
     let last_end = worst.and_then(|(name, program)| Some(format!("{name} {}", program.last_end.as_ref()?)));
     let never_comes_up =
-        run.check.is_some() && checked.runs_without_a_pass(status.restarts) >= RUNS_WITHOUT_A_PASS_IN_A_LOOP;
+        run.check.is_some() && history.runs_without_a_pass(status.restarts) >= RUNS_WITHOUT_A_PASS_IN_A_LOOP;
     let in_a_loop = || {
         let next_try = worst.and_then(|(_, program)| program.next_try);
         let next_try = next_try.map(|at| format!(" (next try at {})", at.brief())).unwrap_or_default();
@@ -100,13 +104,13 @@ fn of_programs(run: &Run, status: &Status, checked: &Checked) -> Summary {
         Condition::Restarting | Condition::Running if never_comes_up => in_a_loop(),
         Condition::Restarting => (PodState::Restarting, Health::Critical, last_end),
         Condition::Starting => (PodState::Installing, Health::Unknown, None),
-        Condition::Running => of_check(run, status, checked),
+        Condition::Running => of_check(run, status, history),
     }
 }
 
-fn of_check(run: &Run, status: &Status, checked: &Checked) -> Summary {
+fn of_check(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
     let Some(check) = &run.check else { return (PodState::Running, Health::Passing, None) };
-    let (health, clause) = match Subject::of(status).and_then(|subject| checked.verdict_on(subject)) {
+    let (health, clause) = match Subject::of(status).and_then(|subject| history.verdict_on(subject)) {
         Some(Verdict::Passed) => (Health::Passing, None),
         Some(Verdict::NotListening) => (Health::Critical, Some("found nothing listening")),
         Some(Verdict::Failed(why)) => (Health::Critical, Some(why.as_str())),
@@ -126,22 +130,22 @@ mod tests {
     use super::*;
     use crate::agent::run::samples;
 
-    fn summarise(status: &Status, checked: &Checked) -> Summary {
+    fn summarise(status: &Status, history: &CheckHistory) -> Summary {
         let mut run = samples::run();
         run.check.take_if(|_| status.port.is_none());
-        super::summarise(&run, status, checked)
+        super::summarise(&run, status, history)
     }
 
-    fn checked(status: &Status, verdict: Verdict, age_in_seconds: u64) -> Checked {
-        let mut checked = Checked::default();
-        checked.record(Subject::of(status).unwrap(), verdict, Duration::from_secs(age_in_seconds));
-        checked
+    fn history(status: &Status, verdict: Verdict, age_in_seconds: u64) -> CheckHistory {
+        let mut history = CheckHistory::default();
+        history.record(Subject::of(status).unwrap(), verdict, Duration::from_secs(age_in_seconds));
+        history
     }
 
     #[test]
     fn a_pass_counts_only_for_the_processes_that_gave_it() {
         let status = samples::status();
-        let passed = checked(&status, Verdict::Passed, 0);
+        let passed = history(&status, Verdict::Passed, 0);
         assert_eq!(summarise(&status, &passed), (PodState::Running, Health::Passing, None));
 
         let restarted = Status { restarts: 1, ..status.clone() };
@@ -154,8 +158,8 @@ mod tests {
     #[test]
     fn not_listening_is_critical_once_there_has_been_time_to_start() {
         let status = samples::status();
-        assert_eq!(summarise(&status, &checked(&status, Verdict::NotListening, 1)).1, Health::Unknown);
-        let (_, health, message) = summarise(&status, &checked(&status, Verdict::NotListening, 11));
+        assert_eq!(summarise(&status, &history(&status, Verdict::NotListening, 1)).1, Health::Unknown);
+        let (_, health, message) = summarise(&status, &history(&status, Verdict::NotListening, 11));
         assert_eq!(health, Health::Critical);
         assert_eq!(message.unwrap(), "the check on port 8080 found nothing listening");
     }
@@ -163,20 +167,21 @@ mod tests {
     #[test]
     fn restarting_without_ever_passing_is_a_failure_until_a_pass() {
         let status = Status { restarts: 3, ..samples::status() };
-        assert_eq!(summarise(&status, &Checked::default()).0, PodState::Failed);
-        assert_eq!(summarise(&status, &checked(&status, Verdict::Passed, 0)).0, PodState::Running);
+        assert_eq!(summarise(&status, &CheckHistory::default()).0, PodState::Failed);
+        assert_eq!(summarise(&status, &history(&status, Verdict::Passed, 0)).0, PodState::Running);
     }
 
     #[test]
     fn a_finished_task_fails_the_pod_only_when_nothing_else_runs() {
         let mut status = Status { port: None, ..samples::status() };
         let mut task = status.programs["server"].clone();
-        (task.condition, task.last_end) = (Condition::Done, Some("exited with code 0".to_owned()));
+        task.condition = Condition::Done;
+        task.last_end = Some("exited with code 0".to_owned());
         status.programs.insert("task".to_owned(), task);
-        assert_eq!(summarise(&status, &Checked::default()), (PodState::Running, Health::Passing, None));
+        assert_eq!(summarise(&status, &CheckHistory::default()), (PodState::Running, Health::Passing, None));
 
         status.programs.remove("server");
-        let (state, _, message) = summarise(&status, &Checked::default());
+        let (state, _, message) = summarise(&status, &CheckHistory::default());
         assert_eq!(state, PodState::Failed);
         assert_eq!(message.unwrap(), "task exited with code 0, and its restart_policy is never");
     }

@@ -1,24 +1,27 @@
 //! Turning a manifest into a [`Run`] for this host.
+//!
+//! Every default is settled here, so a supervisor needs to know nothing about manifests.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::artifact::{self, Artifact};
+use super::artifact::Artifact;
+use super::launchable::{self, Runnable, Runtime};
 use super::pod_dir::PodDir;
 use super::prepare::Host;
 use super::run::{Cgroup, Check, Hook, Limits, Probe, Program, Run, Script};
 use super::user::User;
-use crate::model::{
-    self, Intent, Launchable, LaunchableType, Manifest, RestartPolicy, Size, Span, StatusCheck,
-};
+use crate::model::{self, Intent, Launchable, Manifest, RestartPolicy, Size, Span, StatusCheck};
 
 const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SCRIPT_TIMEOUT: Span = Span::from_secs(60);
-/// It may build or migrate something.
+/// `bin/post-activate` may build or migrate something, so it gets longer.
 const POST_ACTIVATE_TIMEOUT: Span = Span::from_secs(600);
+
+const LONGEST_GRACE_PERIOD_SECONDS: u32 = 86_400;
 
 pub struct Resolver<'a> {
     pub host: &'a Host,
@@ -40,7 +43,7 @@ impl Resolver<'_> {
             intent,
             user,
             port: self.manifest.status.port,
-            check: self.check(),
+            check: None,
             variables: variables.map(|(name, value)| (name.to_owned(), value)).into(),
             search_path: std::env::var("PATH").unwrap_or_else(|_| DEFAULT_SEARCH_PATH.to_owned()),
             shutdown_delay: self.manifest.shutdown_delay,
@@ -48,68 +51,76 @@ impl Resolver<'_> {
             scripts: Vec::new(),
             cgroup: self.cgroup(),
         };
+        // A check's command runs as the first launchable does.
+        let mut template_for_checks = None;
         for (name, launchable) in &self.manifest.launchables {
-            self.add(&mut run, name, launchable).with_context(|| format!("the artifact of {name}"))?;
+            let about = || format!("the artifact of {name}");
+            let runnable = launchable::prepare(name, launchable, self.install(name)).with_context(about)?;
+            let template = self.template(name, launchable, &runnable.runtime);
+            self.add(&mut run, launchable, runnable, &template).with_context(about)?;
+            template_for_checks.get_or_insert(template);
         }
+        run.check = self.check(template_for_checks.unwrap_or_default());
         Ok(run)
     }
 
-    fn add(&self, run: &mut Run, name: &str, launchable: &Launchable) -> Result<()> {
-        let mut add_program = |title: String, command| {
-            let clash = run.programs.insert(title.clone(), self.program(name, launchable, command));
-            ensure!(clash.is_none(), "two programs would be called {title}: rename one");
-            Ok(())
-        };
-        let Some(tree) = self.install(name).filter(|_| launchable.launchable_type == LaunchableType::Hoist)
-        else {
-            return add_program(name.to_owned(), launchable.command.clone());
-        };
-        let command = |path: &str| vec![tree.join(path).display().to_string()];
-        let entry_points = artifact::entry_points(&tree, launchable)?;
-        for path in &entry_points {
-            let short = path.strip_prefix("bin/launch/").or(path.strip_prefix("bin/")).unwrap_or(path);
-            let short = short.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
-            add_program(
-                if entry_points.len() == 1 { name.to_owned() } else { format!("{name}.{short}") },
-                command(path),
-            )?;
+    fn add(
+        &self,
+        run: &mut Run,
+        launchable: &Launchable,
+        runnable: Runnable,
+        template: &Program,
+    ) -> Result<()> {
+        for entry_point in runnable.entry_points {
+            let program = Program {
+                command: entry_point.command,
+                stop_signal: launchable.stop_signal,
+                stop_main_only: launchable.stop_main_only,
+                ..template.clone()
+            };
+            let clash = run.programs.insert(entry_point.name.clone(), program);
+            ensure!(clash.is_none(), "two programs would be called {}: rename one", entry_point.name);
         }
-        run.scripts.extend(artifact::scripts(&tree)?.into_iter().map(|hook| Script {
-            hook,
-            program: self.program(name, launchable, command(hook.path())),
-            timeout: match (hook, self.manifest.termination_grace_period) {
-                (Hook::PostActivate, _) => POST_ACTIVATE_TIMEOUT,
-                (Hook::Enable, _) | (Hook::Disable, 0) => SCRIPT_TIMEOUT,
-                (Hook::Disable, seconds) => Span::from_secs(seconds.min(86_400)),
-            },
-        }));
+        for (hook, command) in runnable.scripts {
+            let program = Program { command, ..template.clone() };
+            run.scripts.push(Script { hook, program, timeout: self.timeout_of(hook) });
+        }
         Ok(())
     }
 
-    fn install(&self, launchable: &str) -> Option<PathBuf> {
-        self.artifacts.get(launchable).map(|artifact| artifact.install.clone())
+    fn install(&self, launchable: &str) -> Option<&Path> {
+        self.artifacts.get(launchable).map(|artifact| artifact.install.as_path())
     }
 
-    fn program(&self, name: &str, launchable: &Launchable, command: Vec<String>) -> Program {
+    /// What a launchable's programs, scripts and check have in common. It has no command.
+    fn template(&self, name: &str, launchable: &Launchable, runtime: &Runtime) -> Program {
         Program {
             launchable: name.to_owned(),
-            install: self.install(name),
-            command,
+            runtime: runtime.clone(),
+            install: self.install(name).map(Path::to_owned),
             env: launchable.env.clone(),
             restart: launchable.restart_policy != RestartPolicy::Never,
             stop_timeout: launchable.restart_timeout_or_default(),
+            ..Program::default()
         }
     }
 
-    fn check(&self) -> Option<Check> {
-        let status = Some(&self.manifest.status).filter(|status| status.checks_anything())?;
+    fn timeout_of(&self, hook: Hook) -> Span {
+        match (hook, self.manifest.termination_grace_period) {
+            (Hook::PostActivate, _) => POST_ACTIVATE_TIMEOUT,
+            (Hook::Enable, _) | (Hook::Disable, 0) => SCRIPT_TIMEOUT,
+            (Hook::Disable, seconds) => Span::from_secs(seconds.min(LONGEST_GRACE_PERIOD_SECONDS)),
+        }
+    }
+
+    fn check(&self, template: Program) -> Option<Check> {
+        let status = &self.manifest.status;
+        if !status.checks_anything() {
+            return None;
+        }
         let host = if status.localhost_only { Ipv4Addr::LOCALHOST.into() } else { self.host.address };
         let probe = if !status.command.is_empty() {
-            let command = status.command.clone();
-            Probe::Command(match self.manifest.launchables.first_key_value() {
-                Some((name, first)) => self.program(name, first, command),
-                None => Program { command, ..Program::default() },
-            })
+            Probe::Command(Program { command: status.command.clone(), ..template })
         } else if status.tcp {
             Probe::Tcp { host }
         } else {
@@ -128,7 +139,7 @@ impl Resolver<'_> {
     fn cgroup(&self) -> Option<Cgroup> {
         let launchables = self.manifest.launchables.iter();
         let cgroup = Cgroup {
-            // Several agents can share a machine.
+            // It has the node's name in it, because several agents can share a machine.
             path: self.host.rules.cgroup.join(format!("{}@{}", self.manifest.id, self.host.node)),
             pod: limits(&self.manifest.resource_limits.cgroup),
             launchables: launchables

@@ -1,16 +1,21 @@
-//! What the agent and a supervisor tell each other: a [`Run`] one way, its [`Status`] the other.
+//! What passes between the agent and a supervisor: a [`Run`] one way, its [`Status`] the other.
+//!
+//! The two may be of different versions, and a host may be put back to an earlier one. So a new field
+//! has a default, which is never written: a pod that uses nothing new has the files of 0.1.0.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
+use super::launchable::{Handle, Runtime};
 use super::process::ProcessId;
 use super::user::User;
-use crate::model::{Intent, Port, Span, Time};
+use crate::model::{Intent, Port, Span, StopSignal, Time};
 
-/// One intent, resolved for this host. It needs no server, and no release's idea of a manifest.
+/// One intent, resolved for this host. A supervisor needs neither a server nor the manifest to run it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub intent: Intent,
@@ -45,16 +50,23 @@ pub enum Probe {
     Command(Program),
 }
 
+/// Something to run as a part of a launchable: one of its long-running programs, a script or a check.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     pub launchable: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runtime: Runtime,
     /// Where its artifact is unpacked, if it has one.
     pub install: Option<PathBuf>,
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub restart: bool,
-    /// The time between TERM and KILL.
+    /// The time between the stop signal and KILL.
     pub stop_timeout: Span,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_signal: StopSignal,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_main_only: bool,
 }
 
 /// One of a hoist artifact's lifecycle scripts.
@@ -137,13 +149,38 @@ pub enum Condition {
     Failed,
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 impl Run {
+    /// `mark` is the name of one of its programs, or the mark of a script.
+    pub fn handle_of(&self, mark: &str, program: &Program, main: Option<ProcessId>) -> Handle {
+        let is_alone = self.programs.len() == 1 && self.scripts.is_empty();
+        Handle { runtime: program.runtime.clone(), mark: mark.to_owned(), main, is_alone }
+    }
+
     /// The unpacked artifacts that it runs from, by launchable.
     pub fn installs(&self) -> BTreeMap<&str, &PathBuf> {
         let programs = self.programs.values();
         programs
             .filter_map(|program| Some((program.launchable.as_str(), program.install.as_ref()?)))
             .collect()
+    }
+}
+
+impl Program {
+    pub fn signal_to_stop(&self) -> Signal {
+        match self.stop_signal {
+            // An agent prepares no run with a signal that it does not know, but a later one may have left it.
+            StopSignal::Term | StopSignal::Unrecognized => Signal::TERM,
+            StopSignal::Int => Signal::INT,
+            StopSignal::Quit => Signal::QUIT,
+            StopSignal::Hup => Signal::HUP,
+            StopSignal::Usr1 => Signal::USR1,
+            StopSignal::Usr2 => Signal::USR2,
+            StopSignal::Winch => Signal::WINCH,
+        }
     }
 }
 
@@ -166,7 +203,7 @@ impl Status {
     }
 
     /// Takes note of deaths that the supervisor has not written down, as on a full disk.
-    pub fn verify(&mut self) {
+    pub fn mark_unrecorded_exits(&mut self) {
         for program in self.programs.values_mut() {
             if program.condition == Condition::Running && !program.process.is_some_and(ProcessId::is_alive) {
                 program.condition = Condition::Restarting;
@@ -180,7 +217,7 @@ impl Status {
 pub mod samples {
     use super::*;
 
-    /// As format 1 wrote them. Hosts hold such files across upgrades: add samples, never edit these.
+    /// As format 1 wrote them. Hosts keep such files across upgrades: add samples, never edit these.
     const RUN: &str = r#"{
         "format": 1,
         "intent": {"sha": "0e1fe112ce2828a85d400f21603ff6dab4e5db6a399c45d85e911f8d775593a1", "serial": 41},
@@ -221,5 +258,14 @@ pub mod samples {
     fn files_of_the_first_format_still_open() {
         assert_eq!(run().port, Some(Port::Auto));
         assert_eq!(status().programs["server"].condition, Condition::Running);
+    }
+
+    #[test]
+    fn a_program_that_uses_nothing_new_is_written_as_version_0_1_0_wrote_it() {
+        let written = serde_json::json!({
+            "launchable": "server", "install": null, "command": ["serve", "${PORT}"], "env": {},
+            "restart": true, "stop_timeout": "1m",
+        });
+        assert_eq!(serde_json::json!(run().programs["server"]), written);
     }
 }

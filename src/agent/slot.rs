@@ -1,6 +1,6 @@
-//! The task that tends one app's slot: look, decide, act, report, wait.
+//! The task that tends one app's slot: observe, decide, act, report, wait.
 //!
-//! Each slot has a task of its own, so that one that hangs holds up no other.
+//! Each slot has a task of its own, so that one that hangs delays no other.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::artifact::Installs;
 use super::decide::{Step, Wanted, next_step, to_prepare};
 use super::health::{Checker, Prober};
-use super::pod::{LocalPod, Sight};
+use super::pod::{LocalPod, Observation};
 use super::pod_dir::PodDir;
 use super::prepare::{Host, Preparation, Setback, explain};
 use super::slots::{Board, Wishes};
@@ -23,8 +23,9 @@ use super::successor::Successor;
 use super::{blocking, logs, reality};
 use crate::model::{App, Health, Intent, PodReport, Serial};
 
-/// A supervisor rings at every change but its own death.
+/// A supervisor wakes the slot at every change. This poll is for its own death, which it cannot announce.
 const LOOK_AT_REST: Duration = Duration::from_millis(500);
+/// While a supervisor is starting or stopping.
 const LOOK_IN_MOTION: Duration = Duration::from_millis(25);
 /// How long a new agent waits for a check of its own before it repeats its predecessor's.
 const FIRST_CHECK: Duration = Duration::from_millis(200);
@@ -38,15 +39,15 @@ pub struct Slot {
     checker: Checker,
     installs: Installs,
     /// The last run whose installs were noted as good.
-    approved: Option<Serial>,
+    marked_good: Option<Serial>,
     successor: Option<Successor>,
     /// The last run for which a successor with another manifest was being prepared.
-    challenged: Option<Serial>,
+    successor_tried_for: Option<Serial>,
     bell: Option<pipe::Receiver>,
-    /// As last posted, without its log tail.
+    /// The last posting, without its log tail. `Some(None)` is a posting that the slot has no pod.
     posted: Option<Option<PodReport>>,
     /// Why the last look or step failed.
-    trouble: Option<String>,
+    last_error: Option<String>,
 }
 
 impl Slot {
@@ -63,15 +64,15 @@ impl Slot {
             pod: Arc::new(Mutex::new(LocalPod::new(dir.clone()))),
             checker: Checker::resume(prober, dir.clone()).await,
             installs: Installs::new(dir.clone()),
-            approved: None,
+            marked_good: None,
             dir,
             wishes,
             board,
             successor: None,
-            challenged: None,
+            successor_tried_for: None,
             bell: None,
             posted: None,
-            trouble: None,
+            last_error: None,
         };
         slot.check_first().await;
         loop {
@@ -79,7 +80,7 @@ impl Slot {
             let pause = match slot.take_step(&wanted, host.as_ref()).await {
                 Ok(Step::Retire) => return,
                 Ok(step) => {
-                    slot.trouble = None;
+                    slot.last_error = None;
                     match step {
                         Step::Install | Step::Adopt | Step::Clear => continue,
                         Step::Stop | Step::Supervise => LOOK_IN_MOTION,
@@ -87,7 +88,7 @@ impl Slot {
                     }
                 }
                 Err(error) => {
-                    slot.report_trouble(&wanted, explain(&error)).await;
+                    slot.report_error(&wanted, explain(&error)).await;
                     LOOK_AT_REST
                 }
             };
@@ -95,9 +96,10 @@ impl Slot {
         }
     }
 
+    /// Gives a running pod's check a moment to answer, so that the first report is not a stale one.
     async fn check_first(&mut self) {
-        if let Ok(sight) = self.on_pod(LocalPod::look).await {
-            self.checker.aim(sight.as_ref());
+        if let Ok(observed) = self.on_pod(LocalPod::observe).await {
+            self.checker.set_target(observed.as_ref());
         }
         if !self.checker.is_idle() {
             let _ = timeout(FIRST_CHECK, self.checker.next()).await;
@@ -116,49 +118,49 @@ impl Slot {
 
     async fn take_step(&mut self, wanted: &Wanted, host: Option<&Arc<Host>>) -> Result<Step> {
         if self.bell.is_none() {
-            // Also as a writer, or the pipe would read as closed between two rings.
+            // It is opened for writing too, or it would read as closed whenever no supervisor has it open.
             self.bell = pipe::OpenOptions::new().read_write(true).open_receiver(self.dir.bell()).ok();
         }
-        let mut sight = self.on_pod(LocalPod::look).await?;
-        let mut found = sight.as_ref().map(Sight::found);
+        let mut observed = self.on_pod(LocalPod::observe).await?;
+        let mut found = observed.as_ref().map(Observation::found);
         if let Some(found) = &mut found
             && let Some(running) = found.intent
         {
             if matches!(wanted, Wanted::Run(intent) if intent.sha != running.sha) {
-                self.challenged = Some(running.serial);
+                self.successor_tried_for = Some(running.serial);
             }
-            found.outlived_successor = self.challenged == Some(running.serial);
+            found.outlived_successor = self.successor_tried_for == Some(running.serial);
         }
-        self.follow(to_prepare(wanted, found).zip(host));
+        self.set_successor(to_prepare(wanted, found).zip(host));
         let prepared = self.successor.as_ref().and_then(|successor| successor.prepared.clone());
         let step = next_step(wanted, found, prepared.as_ref().map(|prepared| &prepared.run.intent));
 
-        match (step, &mut sight, prepared) {
+        match (step, &mut observed, prepared) {
             (Step::Install, _, Some(prepared)) => self.on_pod(move |pod| pod.install(&prepared)).await?,
-            (Step::Adopt, Some(Sight { run: Ok(run), .. }), _) if let Wanted::Run(intent) = wanted => {
+            (Step::Adopt, Some(Observation { run: Ok(run), .. }), _) if let Wanted::Run(intent) = wanted => {
                 run.intent = intent.clone();
                 let run = run.clone();
                 self.on_pod(move |pod| pod.adopt(&run)).await?;
-                self.checker.aim(None);
+                self.checker.set_target(None);
             }
             (Step::Supervise, ..) => self.on_pod(LocalPod::supervise).await?,
-            (Step::Stop, Some(sight), _) => {
-                let seen = sight.clone();
+            (Step::Stop, Some(observed), _) => {
+                let seen = observed.clone();
                 self.on_pod(move |pod| pod.stop(&seen)).await?;
-                sight.stopping = true;
+                observed.stopping = true;
             }
             (Step::Clear, ..) => self.on_pod(LocalPod::clear).await?,
             (Step::Rest | Step::Retire | Step::Install | Step::Adopt | Step::Stop, ..) => {}
         }
-        self.checker.aim(sight.as_ref());
-        self.post(self.describe(sight.as_ref()), sight.as_ref()).await;
-        self.approve(sight.as_ref());
+        self.checker.set_target(observed.as_ref());
+        self.post(self.describe(observed.as_ref()), observed.as_ref()).await;
+        self.mark_good(observed.as_ref());
         self.checker.save().await;
         Ok(step)
     }
 
-    /// A new intent drops the last one's attempt, and with it the wait for its next try.
-    fn follow(&mut self, next: Option<(&Intent, &Arc<Host>)>) {
+    /// A new intent cancels the preparation of the last one, and starts with no back-off.
+    fn set_successor(&mut self, next: Option<(&Intent, &Arc<Host>)>) {
         if next.map(|(intent, _)| intent) != self.successor.as_ref().map(Successor::intent) {
             self.successor = next.map(|(intent, host)| {
                 Successor::new(Preparation {
@@ -172,31 +174,35 @@ impl Slot {
         }
     }
 
-    fn approve(&mut self, sight: Option<&Sight>) {
-        let passing = self.posted.iter().flatten().find(|report| report.health == Health::Passing);
-        if let Some(run) = passing.and(sight).and_then(|sight| sight.run.as_ref().ok())
-            && self.approved != Some(run.intent.serial)
-            && self.installs.approve(run, self.successor.is_none())
-        {
-            self.approved = Some(run.intent.serial);
+    /// Once a run has passed its check, its installs are kept for a rollback.
+    fn mark_good(&mut self, observed: Option<&Observation>) {
+        let Some(Observation { run: Ok(run), .. }) = observed else { return };
+        let is_passing = matches!(&self.posted, Some(Some(report)) if report.health == Health::Passing);
+        if !is_passing || self.marked_good == Some(run.intent.serial) {
+            return;
+        }
+        let may_prune = self.successor.is_none();
+        let is_marked = self.installs.mark_good(run, may_prune);
+        if is_marked {
+            self.marked_good = Some(run.intent.serial);
         }
     }
 
-    fn describe(&self, sight: Option<&Sight>) -> Option<PodReport> {
+    fn describe(&self, observed: Option<&Observation>) -> Option<PodReport> {
         let pending = |setback: Option<Setback>| {
             Some(reality::of_pending(&self.app, self.successor.as_ref()?.intent(), setback.as_ref()))
         };
         let setback = self.successor.as_ref().and_then(Successor::setback);
-        let Some(sight) = sight else { return pending(setback) };
-        match &sight.run {
+        let Some(observed) = observed else { return pending(setback) };
+        match &observed.run {
             Err(why) => pending(Some(Setback::Failed(why.clone()))),
-            Ok(_) if setback.is_some() && !sight.stopping => pending(setback),
-            Ok(run) => Some(reality::of_run(&self.app, run, sight, self.checker.checked())),
+            Ok(_) if setback.is_some() && !observed.stopping => pending(setback),
+            Ok(run) => Some(reality::of_run(&self.app, run, observed, self.checker.history())),
         }
     }
 
-    async fn report_trouble(&mut self, wanted: &Wanted, why: String) {
-        if self.trouble.as_ref() != Some(&why) {
+    async fn report_error(&mut self, wanted: &Wanted, why: String) {
+        if self.last_error.as_ref() != Some(&why) {
             tracing::error!("{why}");
         }
         let report = match wanted {
@@ -206,30 +212,31 @@ impl Slot {
             // Its processes may still be there, so it stays in the report.
             Wanted::Unknown | Wanted::Nothing => self.posted.clone().flatten(),
         };
-        self.trouble = Some(why);
+        self.last_error = Some(why);
         self.post(report, None).await;
     }
 
-    async fn post(&mut self, mut report: Option<PodReport>, sight: Option<&Sight>) {
+    async fn post(&mut self, mut report: Option<PodReport>, observed: Option<&Observation>) {
         if self.posted.as_ref() == Some(&report) {
             return;
         }
         self.posted = Some(report.clone());
         if let Some(report) = &mut report {
             let PodReport { serial, state, health, message, .. } = &*report;
-            tracing::info!(%serial, "{state}, health {health}{}", message.as_ref().map_or(String::new(), |why| format!(": {why}")));
+            let cause = message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            tracing::info!(%serial, "{state}, health {health}{cause}");
             if report.health == Health::Critical {
-                report.log_tail = self.log_tail(report, sight).await;
+                report.log_tail = self.log_tail(report, observed).await;
             }
         }
         self.board.post(&self.app, report);
     }
 
     /// Only the output of the run that the report is about.
-    async fn log_tail(&mut self, report: &PodReport, sight: Option<&Sight>) -> Option<String> {
-        let sight =
-            sight.filter(|sight| sight.run.as_ref().is_ok_and(|run| run.intent.serial == report.serial))?;
-        let files: Vec<_> = reality::suspects(sight.status.as_ref()?)
+    async fn log_tail(&mut self, report: &PodReport, observed: Option<&Observation>) -> Option<String> {
+        let observed = observed
+            .filter(|observed| observed.run.as_ref().is_ok_and(|run| run.intent.serial == report.serial))?;
+        let files: Vec<_> = reality::logs_that_may_explain(observed.status.as_ref()?)
             .into_iter()
             .map(|name| self.dir.log_file(name))
             .collect();

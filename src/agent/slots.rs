@@ -31,6 +31,7 @@ pub struct Wishes {
     pub host: Arc<Host>,
 }
 
+/// Where each slot posts its latest report, for the reporter to send.
 #[derive(Clone)]
 pub struct Board(watch::Sender<Postings>);
 
@@ -42,6 +43,7 @@ pub struct Postings {
 enum Posting {
     /// Taken over from an earlier agent, and not looked at yet.
     Awaited,
+    /// `None` if the slot has no pod to report.
     Made(Option<PodReport>),
 }
 
@@ -61,7 +63,7 @@ impl Board {
 }
 
 impl Postings {
-    /// `None` until every slot has spoken: half a report would show healthy pods as gone.
+    /// `None` until every slot has posted: half a report would show healthy pods as gone.
     pub fn report(&self) -> Option<Report> {
         let mut report = Report::new(Vec::new());
         report.revision = Some(self.revision);
@@ -75,14 +77,15 @@ impl Postings {
     }
 }
 
-/// Keeps a task running for each slot that holds something or should.
-pub async fn keep(
+/// Keeps a task running for each slot that has a pod or should have one.
+pub async fn run(
     data_dir: &DataDir,
     board: &Board,
     mut wishes: watch::Receiver<Option<Wishes>>,
 ) -> Result<Infallible> {
     let prober = Prober::new()?;
-    let (mut tasks, mut sweeps) = (JoinSet::new(), tokio::time::interval(SWEEP_EVERY));
+    let mut tasks = JoinSet::new();
+    let mut sweeps = tokio::time::interval(SWEEP_EVERY);
     let mut to_start: Vec<App> = board.0.borrow().slots.keys().cloned().collect();
     loop {
         for app in to_start.drain(..) {

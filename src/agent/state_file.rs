@@ -1,8 +1,8 @@
 //! The JSON files in which the agent and its supervisors keep their state.
 //!
 //! A supervisor outlives the binary that started it, so these files are an interface between
-//! releases. Add fields with a default, and raise [`FORMAT`] only for what an older reader would
-//! get wrong; a release must go on reading every earlier format.
+//! versions. Add fields with a default, and write a later [`FORMAT`] only for what an older reader
+//! would get dangerously wrong; a version must go on reading every earlier format.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,9 +15,10 @@ use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
 
+/// What a file must survive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outlives {
-    /// It describes processes, which a power cut ends anyway.
+    /// Only its writer's death, so it is not synced. It describes processes, which a power cut ends anyway.
     Process,
     PowerCut,
 }
@@ -98,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn a_field_from_a_later_release_is_passed_over_but_a_later_format_is_refused() {
+    fn a_field_from_a_later_version_is_passed_over_but_a_later_format_is_refused() {
         let added = read_text(r#"{"format": 1, "count": 3, "added": true}"#, Outlives::PowerCut);
         assert_eq!(added.unwrap(), Some(Sample { count: 3 }));
         let later = read_text(r#"{"format": 2, "count": 3}"#, Outlives::Process).unwrap_err();

@@ -19,14 +19,14 @@ pub(crate) struct StopPodsArgs {
 }
 
 impl StopPodsArgs {
-    /// All pods stop at the same time, and one that cannot be stopped does not spare the others.
+    /// All pods stop at the same time, and a failure to stop one does not keep the others running.
     pub fn run(&self) -> Result<()> {
         let data_dir = DataDir::open(&self.data_dir)?;
         let mut pods: Vec<_> =
             data_dir.apps()?.into_iter().map(|app| (LocalPod::new(data_dir.pod(&app)), app)).collect();
         let mut outcome = Ok(());
         while !pods.is_empty() {
-            pods.retain_mut(|(pod, app)| match is_gone(pod) {
+            pods.retain_mut(|(pod, app)| match advance_stop(pod) {
                 Ok(false) => true,
                 Ok(true) => {
                     eprintln!("stopped {app}");
@@ -43,11 +43,12 @@ impl StopPodsArgs {
     }
 }
 
-fn is_gone(pod: &mut LocalPod) -> Result<bool> {
-    let Some(sight) = pod.look()? else { return Ok(true) };
-    match (next_step(&Wanted::Nothing, Some(sight.found()), None), &sight.supervisor_error) {
+/// Takes the next step of a stop, and returns whether the pod is gone.
+fn advance_stop(pod: &mut LocalPod) -> Result<bool> {
+    let Some(observed) = pod.observe()? else { return Ok(true) };
+    match (next_step(&Wanted::Nothing, Some(observed.found()), None), &observed.supervisor_error) {
         (Step::Clear, _) => pod.clear().map(|()| true),
         (_, Some(error)) => bail!("its supervisor failed: {error}"),
-        (_, None) => pod.stop(&sight).map(|()| false),
+        (_, None) => pod.stop(&observed).map(|()| false),
     }
 }

@@ -8,11 +8,12 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
 
 use super::prepare::{Preparation, Prepared, Setback};
+use crate::backoff::Backoff;
 use crate::model::Intent;
 
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
-/// A fleet that fetches a large, wrong artifact must not keep its file server busy for good.
+const RETRIES: Backoff = Backoff::exact(Duration::from_millis(250), Duration::from_secs(10));
+/// After a try that fetched an artifact, the pause is at least this many times as long as the try took.
+/// Otherwise a fleet that fetches a large, wrong artifact would keep its file server busy for good.
 const REST_PER_EFFORT: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_secs(300);
 
@@ -22,7 +23,7 @@ pub struct Successor {
     setback: Option<Setback>,
     attempt: BoxFuture<'static, Result<Prepared, Setback>>,
     attempt_began: Instant,
-    retry_after: Duration,
+    backoff: Backoff,
 }
 
 impl Successor {
@@ -34,7 +35,7 @@ impl Successor {
             setback: None,
             attempt,
             attempt_began: Instant::now(),
-            retry_after: FIRST_RETRY,
+            backoff: RETRIES,
         }
     }
 
@@ -42,7 +43,7 @@ impl Successor {
         &self.preparation.intent
     }
 
-    /// Why it is not ready yet, if there is something to tell. A failure stands until a try succeeds.
+    /// Why it is not ready yet, if that is known. A failure is reported until a try succeeds.
     pub fn setback(&self) -> Option<Setback> {
         let activity = || self.preparation.activity.lock().clone().map(Setback::Delayed);
         match &self.setback {
@@ -62,11 +63,12 @@ impl Successor {
             Err(setback) => {
                 let downloaded = self.preparation.activity.lock().take().is_some();
                 let effort = if downloaded { self.attempt_began.elapsed() } else { Duration::ZERO };
-                let due = Instant::now() + self.retry_after.max((effort * REST_PER_EFFORT).min(LONGEST_REST));
+                let rest = (effort * REST_PER_EFFORT).min(LONGEST_REST);
+                let due = Instant::now() + self.backoff.next_pause().max(rest);
                 let again = self.preparation.clone();
                 self.attempt = sleep_until(due).then(|()| again.attempt()).boxed();
-                (self.setback, self.attempt_began) = (Some(setback), due);
-                self.retry_after = (self.retry_after * 2).min(LONGEST_RETRY);
+                self.attempt_began = due;
+                self.setback = Some(setback);
             }
         }
     }

@@ -47,6 +47,7 @@ impl User {
         Ok(user)
     }
 
+    /// Whether this is the user that the agent runs as.
     pub fn is_own(&self) -> bool {
         self.uid == geteuid().as_raw()
     }
@@ -62,7 +63,7 @@ impl User {
     }
 
     /// Opens a regular file, if this user could have.
-    pub fn open_as_if_own(&self, path: &Path) -> Result<File> {
+    pub fn open_if_permitted(&self, path: &Path) -> Result<File> {
         let unreadable = || format!("cannot read {}", path.display());
         // Opening a named pipe would otherwise wait for a writer.
         let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
@@ -72,17 +73,19 @@ impl User {
         // Where the open file really is, whatever links led to it.
         let real =
             std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).with_context(unreadable)?;
-        real.parent()
-            .into_iter()
-            .try_for_each(|folder| self.check_can_reach(folder))
-            .with_context(unreadable)?;
+        if let Some(folder) = real.parent() {
+            self.check_can_reach(folder).with_context(unreadable)?;
+        }
         ensure!(self.may(READ, &found), "{} may not read {}", self.name, path.display());
         Ok(file)
     }
 
     /// Makes this user the owner of a tree that nobody else can reach yet.
     pub fn take_over(&self, tree: &Path) -> Result<()> {
-        let mut left = Vec::from_iter((!self.is_own()).then(|| tree.to_owned()));
+        if self.is_own() {
+            return Ok(());
+        }
+        let mut left = vec![tree.to_owned()];
         while let Some(path) = left.pop() {
             lchown(&path, Some(self.uid), Some(self.gid))
                 .with_context(|| format!("cannot give files to {}", self.name))?;
@@ -95,10 +98,12 @@ impl User {
 
     /// Goes by the mode alone, and knows nothing of access control lists.
     fn may(&self, access: u32, found: &Metadata) -> bool {
-        let shift = match found.uid() == self.uid {
-            true => 6,
-            false if self.groups.contains(&found.gid()) => 3,
-            false => 0,
+        let shift = if found.uid() == self.uid {
+            6
+        } else if self.groups.contains(&found.gid()) {
+            3
+        } else {
+            0
         };
         self.is_own() || found.mode() & (access << shift) != 0
     }
@@ -111,12 +116,12 @@ impl User {
     }
 
     fn look_up(name: &str) -> Result<Option<Self>> {
-        let Some(entry) = answer_of("getent", &["passwd", name])? else { return Ok(None) };
+        let Some(entry) = output_of("getent", &["passwd", name])? else { return Ok(None) };
         let unreadable = || format!("cannot make sense of the host's entry for the user {name}");
         let [name, _, uid, gid, _, home, ..] = entry.split(':').collect::<Vec<_>>()[..] else {
             bail!(unreadable());
         };
-        let groups = answer_of("id", &["-G", name])?.with_context(unreadable)?;
+        let groups = output_of("id", &["-G", name])?.with_context(unreadable)?;
         let number = |text: &str| text.parse::<u32>().with_context(unreadable);
         Ok(Some(Self {
             name: name.to_owned(),
@@ -128,8 +133,8 @@ impl User {
     }
 }
 
-/// What a program prints, or `None` if it says no.
-fn answer_of(program: &str, args: &[&str]) -> Result<Option<String>> {
+/// What a program prints, or `None` if it exits with an error.
+fn output_of(program: &str, args: &[&str]) -> Result<Option<String>> {
     let output = Command::new(program)
         .args(args)
         .env_remove("ROLLFARM_TOKEN")

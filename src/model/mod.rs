@@ -41,7 +41,7 @@ pub use values::sha::Sha;
 pub use values::text::ParseError;
 pub use values::time::{Span, Time};
 
-pub(crate) use manifest::{Cgroup, Location, is_loopback};
+pub(crate) use manifest::{Cgroup, Location, TypedLaunchable, is_loopback};
 pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{
     Damage, Facets, Filter, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record, Stored, Txn, Write,

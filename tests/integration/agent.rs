@@ -3,10 +3,12 @@
 mod artifacts;
 mod checks;
 mod joining;
+mod later_versions;
 mod launching;
 mod lifecycle;
 mod limits;
 mod logs;
+mod stop_signals;
 mod stopping;
 mod surviving;
 

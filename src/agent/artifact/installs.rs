@@ -18,13 +18,13 @@ use crate::agent::state_file::{self, Outlives};
 /// A version can pass for a while and still be rolled back, so the one before it stays too.
 const GOOD_VERSIONS_KEPT: usize = 2;
 const CURRENT: &str = "current";
-/// No launchable's name starts so.
+/// No launchable's name starts with an underscore.
 const GOOD_FILE: &str = "_good.json";
 
 #[derive(Clone)]
 pub struct Installs {
     dir: PodDir,
-    /// Prunings keep their order, also one whose intent has been dropped.
+    /// Prunings run one at a time and in order, even one whose preparation has been cancelled since.
     turn: Arc<Mutex<()>>,
 }
 
@@ -50,14 +50,15 @@ impl Installs {
             .prefix("_staging-")
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(self.dir.installs());
-        // Its own message has the folder's name, which differs at each try.
+        // The error's text has the folder's random name, which would change the pod's message at each try.
         let made = made.map_err(|error| std::io::Error::from(error.kind()));
         made.with_context(|| format!("cannot write in {}", self.dir.installs().display()))
     }
 
     /// Makes room before a download.
     pub async fn prune_except(&self, wanted: Vec<PathBuf>) {
-        let (turn, this) = (Arc::clone(&self.turn).lock_owned().await, self.clone());
+        let turn = Arc::clone(&self.turn).lock_owned().await;
+        let this = self.clone();
         blocking(move || {
             this.prune(&wanted);
             drop(turn);
@@ -67,9 +68,10 @@ impl Installs {
 
     /// Notes that the run has passed its check. `may_prune` is false while another is being prepared.
     /// Returns false if it must be called again.
-    pub fn approve(&self, run: &Run, may_prune: bool) -> bool {
+    pub fn mark_good(&self, run: &Run, may_prune: bool) -> bool {
         let Ok(turn) = Arc::clone(&self.turn).try_lock_owned() else { return false };
-        let (this, version): (_, Vec<_>) = (self.clone(), run.installs().into_values().cloned().collect());
+        let this = self.clone();
+        let version: Vec<_> = run.installs().into_values().cloned().collect();
         // Removing a large tree takes a while, and the pod's checks must go on.
         tokio::task::spawn_blocking(move || {
             let mut good = this.good();
@@ -79,7 +81,9 @@ impl Installs {
                 good.versions.truncate(GOOD_VERSIONS_KEPT);
                 let written =
                     state_file::write(&this.dir.installs().join(GOOD_FILE), &good, Outlives::PowerCut);
-                written.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+                if let Err(error) = written {
+                    tracing::warn!("{error:#}");
+                }
             }
             if may_prune {
                 this.prune(&[]);

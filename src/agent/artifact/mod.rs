@@ -4,7 +4,7 @@
 
 mod download;
 mod installs;
-mod layout;
+
 mod unpack;
 
 use std::path::{Path, PathBuf};
@@ -16,16 +16,16 @@ use sha2::{Digest, Sha256};
 
 pub use self::download::Downloader;
 pub use self::installs::Installs;
-pub use self::layout::{entry_points, scripts};
-use super::blocking;
 use super::pod_dir::{PASS_THROUGH, create_folder};
 use super::user::User;
+use super::{blocking, launchable};
 use crate::model::{Launchable, Location, Size};
 
 /// What one launchable needs unpacked.
 #[derive(Clone)]
 pub struct Artifact {
     pub location: Location,
+    name: String,
     launchable: Launchable,
     owner: User,
     /// Where it is, once it is whole.
@@ -54,11 +54,13 @@ impl Artifact {
             "{name} names a version in a registry, which agents cannot look up: give it a location"
         );
         let Some(location) = &launchable.location else { return Ok(None) };
-        // Not the checksum alone: a new location with the last version's checksum would then pass for a release.
+        // The location is part of it. Otherwise a manifest with a new location and, by mistake, the last
+        // version's checksum would run the old install, and its release would succeed.
         let identity =
             format!("{} {} {location}", owner.uid, launchable.sha256.as_deref().unwrap_or_default());
         Ok(Some(Self {
             location: location.parse()?,
+            name: name.to_owned(),
             launchable: launchable.clone(),
             owner: owner.clone(),
             install: installs.folder_of(name).join(&hex::encode(Sha256::digest(identity))[..32]),
@@ -66,7 +68,8 @@ impl Artifact {
     }
 
     pub async fn install(&self, downloader: &Downloader, installs: &Installs, max_size: Size) -> Result<()> {
-        let (this, installs) = (self.clone(), installs.clone());
+        let this = self.clone();
+        let installs = installs.clone();
         let staging = blocking(move || installs.staging_folder()).await?;
         let archive = match &self.location {
             Location::File(path) => path.clone(),
@@ -92,8 +95,8 @@ impl Artifact {
         cancelled: &AtomicBool,
     ) -> Result<()> {
         let mut file = match &self.location {
-            // Or a manifest could have a root agent unpack what its own user may not read.
-            Location::File(_) => self.owner.open_as_if_own(archive)?,
+            // Without this check, a manifest could have a root agent unpack what its own user may not read.
+            Location::File(_) => self.owner.open_if_permitted(archive)?,
             Location::Http(_) => std::fs::File::open(archive)?,
         };
         if let Some(wanted) = &self.launchable.sha256 {
@@ -109,13 +112,17 @@ impl Artifact {
         unpack::unpack(file, &tree, max_size, cancelled)
             .with_context(|| format!("cannot unpack {}", self.location))?;
         // One that cannot run is not kept, so that a mended file at the same place is fetched.
-        layout::check(&tree, &self.launchable).with_context(|| self.location.to_string())?;
+        launchable::prepare(&self.name, &self.launchable, Some(&tree))
+            .with_context(|| self.location.to_string())?;
         self.owner.take_over(&tree)?;
         rustix::fs::syncfs(std::fs::File::open(&tree)?).context("cannot flush the unpacked files")?;
-        self.install.parent().into_iter().try_for_each(|folder| create_folder(folder, PASS_THROUGH))?;
-        // An attempt that was cancelled a moment ago may have got there first.
-        let placed = std::fs::rename(&tree, &self.install)
-            .or_else(|error| self.install.is_dir().then_some(()).ok_or(error));
-        placed.with_context(|| format!("cannot create {}", self.install.display()))
+        if let Some(folder) = self.install.parent() {
+            create_folder(folder, PASS_THROUGH)?;
+        }
+        match std::fs::rename(&tree, &self.install) {
+            // An attempt that was cancelled a moment ago got there first.
+            Err(_) if self.install.is_dir() => Ok(()),
+            placed => placed.with_context(|| format!("cannot create {}", self.install.display())),
+        }
     }
 }

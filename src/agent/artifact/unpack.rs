@@ -1,4 +1,4 @@
-//! Unpacking a `.tar.gz` that nobody has vouched for.
+//! Unpacking a `.tar.gz`, which may be hostile.
 
 use std::cell::Cell;
 use std::fs::{self, File, Permissions};
@@ -16,7 +16,7 @@ use crate::model::Size;
 
 /// Several times a large `node_modules`, and well below the inodes of a disk.
 const MAX_ENTRIES: usize = 500_000;
-/// The reader holds an entry's long names and extensions in memory.
+/// The reader keeps an entry's long names and extensions in memory.
 const MAX_HEADER_BYTES: u64 = 1024 * 1024;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -43,7 +43,8 @@ fn check_wanted(cancelled: &AtomicBool) -> io::Result<()> {
 
 /// Leaves the file at its start.
 pub fn sha256_of(file: &mut File, cancelled: &AtomicBool) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 * 1024]);
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 64 * 1024];
     loop {
         check_wanted(cancelled)?;
         match file.read(&mut buffer)? {
@@ -95,23 +96,25 @@ fn unpack_entry(entry: &mut Entry<impl Read>, path: &Path, tree: &Path) -> Resul
         EntryType::Char | EntryType::Block | EntryType::Fifo => bail!("it is a device or a pipe"),
         _ => {}
     }
-    // The library follows no link out of the folder. Its messages name the staging folder, which differs at each try.
-    entry.unpack_in(tree).map_err(|error| {
-        let (kind, error) = (error.kind(), anyhow::Error::new(error));
-        match format!("{error:#}").contains("outside of destination") {
-            true => anyhow!("it would leave the folder through a link"),
-            false => {
-                io::Error::new(kind, error.root_cause().to_string().replace(&*tree.to_string_lossy(), ""))
-                    .into()
-            }
-        }
-    })?;
+    // The library refuses to write through a link that leads out of the folder.
+    entry.unpack_in(tree).map_err(|error| explain_failed_entry(error, tree))?;
     // An agent that is not root could neither fill nor remove a read-only folder.
     let made = tree.join(path);
     if let Some(found) = made.symlink_metadata().ok().filter(|found| kind.is_dir() && found.is_dir()) {
         fs::set_permissions(made, Permissions::from_mode(found.permissions().mode() | 0o700))?;
     }
     Ok(())
+}
+
+/// The library's messages name the staging folder, which would change the pod's message at each try.
+fn explain_failed_entry(error: io::Error, tree: &Path) -> anyhow::Error {
+    let kind = error.kind();
+    let error = anyhow::Error::new(error);
+    if format!("{error:#}").contains("outside of destination") {
+        return anyhow!("it would leave the folder through a link");
+    }
+    let cause = error.root_cause().to_string().replace(&*tree.to_string_lossy(), "");
+    io::Error::new(kind, cause).into()
 }
 
 #[cfg(test)]

@@ -7,10 +7,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Checked, Prober, Streak, Subject, Verdict, command};
+use super::{CheckHistory, Prober, Streak, Subject, Verdict, command};
 use crate::agent::blocking;
-use crate::agent::command::Setting;
-use crate::agent::pod::Sight;
+use crate::agent::pod::Observation;
+use crate::agent::pod_context::PodContext;
 use crate::agent::pod_dir::PodDir;
 use crate::agent::run::{Check, Probe, Run, Status};
 use crate::agent::state_file::{self, Outlives};
@@ -21,14 +21,14 @@ const SWEEP_EVERY: Duration = Duration::from_secs(10);
 pub struct Checker {
     prober: Prober,
     dir: PodDir,
-    checked: Checked,
-    saved: Checked,
+    history: CheckHistory,
+    saved: CheckHistory,
     target: Option<Target>,
 }
 
 struct Target {
     subject: Subject,
-    aim: Arc<Aim>,
+    inputs: Arc<ProbeInputs>,
     since: Instant,
     streak: Streak,
     /// When the probe under way was due.
@@ -38,7 +38,7 @@ struct Target {
 }
 
 /// All that a probe needs.
-struct Aim {
+struct ProbeInputs {
     prober: Prober,
     check: Check,
     dir: PodDir,
@@ -46,7 +46,7 @@ struct Aim {
     status: Status,
 }
 
-impl Aim {
+impl ProbeInputs {
     fn probe_at(self: Arc<Self>, due: Instant, sweeps_first: bool) -> BoxFuture<'static, Verdict> {
         let probe = async move {
             sleep_until(due).await;
@@ -54,7 +54,7 @@ impl Aim {
                 command::sweep(self.status.instance()).await;
             }
             self.prober
-                .probe(&self.check, Setting { dir: &self.dir, run: &self.run, status: &self.status })
+                .probe(&self.check, PodContext { dir: &self.dir, run: &self.run, status: &self.status })
                 .await
         };
         probe.boxed()
@@ -62,43 +62,53 @@ impl Aim {
 }
 
 impl Checker {
-    /// Takes up what an earlier agent knew.
+    /// Starts from the results that an earlier agent saved.
     pub async fn resume(prober: Prober, dir: PodDir) -> Self {
         let path = dir.health_file();
-        let read = blocking(move || state_file::read::<Checked>(&path, Outlives::Process)).await;
-        let checked = read.ok().flatten().unwrap_or_default();
-        Self { prober, dir, saved: checked.clone(), checked, target: None }
+        let read = blocking(move || state_file::read::<CheckHistory>(&path, Outlives::Process)).await;
+        let history = read.ok().flatten().unwrap_or_default();
+        Self { prober, dir, saved: history.clone(), history, target: None }
     }
 
-    pub fn checked(&self) -> &Checked {
-        &self.checked
+    pub fn history(&self) -> &CheckHistory {
+        &self.history
     }
 
     pub fn is_idle(&self) -> bool {
         self.target.is_none()
     }
 
-    /// Drops a probe under way if it went to other processes than those in sight.
-    pub fn aim(&mut self, sight: Option<&Sight>) {
-        if sight.is_none() {
-            (self.checked, self.saved) = Default::default();
+    /// Points the check at the observed processes. A probe of other processes that is under way is dropped.
+    pub fn set_target(&mut self, observed: Option<&Observation>) {
+        if observed.is_none() {
+            self.history = CheckHistory::default();
+            self.saved = CheckHistory::default();
         }
-        let wanted = sight.filter(|sight| sight.status_is_live && !sight.stopping).and_then(|sight| {
-            let (run, status) = (sight.run.as_ref().ok()?, sight.status.as_ref()?);
-            Some((Subject::of(status)?, run.check.as_ref()?, run, status))
-        });
+        let wanted =
+            observed.filter(|observed| observed.status_is_live && !observed.stopping).and_then(|observed| {
+                let (run, status) = (observed.run.as_ref().ok()?, observed.status.as_ref()?);
+                Some((Subject::of(status)?, run.check.as_ref()?, run, status))
+            });
         if wanted.map(|(subject, ..)| subject) != self.target.as_ref().map(|target| target.subject) {
             self.target = wanted.map(|(subject, check, run, status)| {
-                let (prober, dir, now) = (self.prober.clone(), self.dir.clone(), Instant::now());
-                let aim = Arc::new(Aim {
-                    prober,
+                let now = Instant::now();
+                let inputs = Arc::new(ProbeInputs {
+                    prober: self.prober.clone(),
                     check: check.clone(),
-                    dir,
+                    dir: self.dir.clone(),
                     run: run.clone(),
                     status: status.clone(),
                 });
-                let probe = Arc::clone(&aim).probe_at(now, true);
-                Target { subject, aim, since: now, streak: Streak::default(), due: now, swept_at: now, probe }
+                let probe = Arc::clone(&inputs).probe_at(now, true);
+                Target {
+                    subject,
+                    inputs,
+                    since: now,
+                    streak: Streak::default(),
+                    due: now,
+                    swept_at: now,
+                    probe,
+                }
             });
         }
     }
@@ -107,25 +117,29 @@ impl Checker {
     pub async fn next(&mut self) {
         let Some(target) = &mut self.target else { return std::future::pending().await };
         let verdict = (&mut target.probe).await;
-        let (age, check) = (target.since.elapsed(), &target.aim.check);
+        let age = target.since.elapsed();
+        let check = &target.inputs.check;
         if target.streak.confirms(&verdict, check) {
-            self.checked.record(target.subject, verdict, age);
+            self.history.record(target.subject, verdict, age);
         }
-        let pause = self.checked.pause_before_next(target.subject, target.streak, age, check);
+        let pause = self.history.pause_before_next(target.subject, target.streak, age, check);
         let was_cut_short = target.due.elapsed() >= check.timeout.duration();
         let sweeps = was_cut_short || target.swept_at.elapsed() >= SWEEP_EVERY;
-        target.swept_at = if sweeps { Instant::now() } else { target.swept_at };
+        if sweeps {
+            target.swept_at = Instant::now();
+        }
         target.due = Instant::now().max(target.due + pause);
-        target.probe = Arc::clone(&target.aim).probe_at(target.due, sweeps);
+        target.probe = Arc::clone(&target.inputs).probe_at(target.due, sweeps);
     }
 
     pub async fn save(&mut self) {
-        if self.saved == self.checked {
+        if self.saved == self.history {
             return;
         }
-        self.saved = self.checked.clone();
-        let (path, checked) = (self.dir.health_file(), self.checked.clone());
-        if let Err(error) = blocking(move || state_file::write(&path, &checked, Outlives::Process)).await {
+        self.saved = self.history.clone();
+        let path = self.dir.health_file();
+        let history = self.history.clone();
+        if let Err(error) = blocking(move || state_file::write(&path, &history, Outlives::Process)).await {
             tracing::warn!("{error:#}");
         }
     }

@@ -1,4 +1,5 @@
-//! A check that is a command. Its process group ends with the try, and what has left that in a sweep.
+//! A check that is a command. Each try ends by killing its process group. A process that has left the
+//! group is killed later, by a sweep.
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -10,15 +11,17 @@ use rustix::process::{self as os, Pid, Signal, WaitId, WaitIdOptions};
 
 use super::Verdict;
 use crate::agent::blocking;
-use crate::agent::command::{INSTANCE, PROGRAM, Setting, describe_exit};
-use crate::agent::process::{Process, with_descendants};
+use crate::agent::pod_context::{INSTANCE, PROGRAM, PodContext};
+use crate::agent::process::{Process, describe_exit, with_descendants};
 use crate::agent::run::Program;
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 const MARK: &str = "_check";
 
-pub async fn run(setting: Setting<'_>, program: &Program) -> Verdict {
-    let command = setting.command(MARK, program, |_| {});
+pub async fn run(context: PodContext<'_>, program: &Program) -> Verdict {
+    // A check is not under the pod's limits, so it enters no cgroup.
+    let command = program.runtime.exec(context, MARK, program, |_| {});
+    // If this future is dropped, as at a timeout, the channel closes and the thread kills the command.
     let (_still_wanted, cancellation) = mpsc::channel();
     match blocking(move || run_to_its_end(command, &cancellation)).await {
         Ok(exit) if exit.success() => Verdict::Passed,

@@ -1,4 +1,7 @@
 //! The health check, and what is known from it about one set of processes.
+//!
+//! Each result names the processes that gave it, so that a pass from before a restart never counts for
+//! what runs after it.
 
 mod checker;
 mod command;
@@ -35,7 +38,7 @@ pub enum Verdict {
 
 /// Kept on disk, so that a new agent reports what the last one did until it knows better.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checked {
+pub struct CheckHistory {
     last: Option<(Subject, Verdict)>,
     /// The pod's count of restarts when its check last passed.
     passed_at: Option<u32>,
@@ -49,7 +52,7 @@ struct Streak {
 }
 
 impl Subject {
-    /// `None` unless all that should run does.
+    /// `None` unless every program that should be running is, and no script is under way.
     pub fn of(status: &Status) -> Option<Self> {
         let runs = status.programs.values().all(|program| program.condition <= Condition::Running);
         (runs && status.hindrance.is_none())
@@ -61,13 +64,16 @@ impl Streak {
     /// Whether the verdict has now come often enough to count.
     fn confirms(&mut self, verdict: &Verdict, check: &Check) -> bool {
         let passed = *verdict == Verdict::Passed;
-        *self =
-            Self { passed, length: if passed == self.passed { self.length.saturating_add(1) } else { 1 } };
-        self.length >= if passed { check.success_threshold } else { check.failure_threshold }
+        if passed != self.passed {
+            *self = Self { passed, length: 0 };
+        }
+        self.length = self.length.saturating_add(1);
+        let threshold = if passed { check.success_threshold } else { check.failure_threshold };
+        self.length >= threshold
     }
 }
 
-impl Checked {
+impl CheckHistory {
     pub fn verdict_on(&self, subject: Subject) -> Option<&Verdict> {
         self.last.as_ref().filter(|(about, _)| *about == subject).map(|(_, verdict)| verdict)
     }
@@ -77,7 +83,7 @@ impl Checked {
         self.passed_at.map_or(restarts, |passed_at| restarts.saturating_sub(passed_at).saturating_sub(1))
     }
 
-    /// `age` is how long the subject has been under watch.
+    /// `age` is how long the subject has been checked for.
     pub fn record(&mut self, subject: Subject, verdict: Verdict, age: Duration) {
         match verdict {
             Verdict::Passed => self.passed_at = Some(subject.restarts),

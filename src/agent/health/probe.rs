@@ -8,19 +8,17 @@ use anyhow::{Context, Result};
 use tokio::net::TcpStream;
 
 use super::{Verdict, command};
-use crate::agent::command::Setting;
+use crate::agent::pod_context::PodContext;
 use crate::agent::run::{Check, Probe};
+use crate::http_client;
 
 #[derive(Clone)]
 pub struct Prober(reqwest::Client);
 
 impl Prober {
-    /// The TLS provider must be installed, which making a `Client` does.
     pub fn new() -> Result<Self> {
-        let client = reqwest::Client::builder()
+        let client = http_client::for_this_host()
             .user_agent(concat!("rollfarm-check/", env!("CARGO_PKG_VERSION")))
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
             // A kept connection would pass for a server that no longer accepts new ones.
             .pool_max_idle_per_host(0)
             // The check goes to an address of this host, which a service's certificate does not name.
@@ -29,15 +27,15 @@ impl Prober {
         client.map(Self).context("cannot set up health checks")
     }
 
-    pub async fn probe(&self, check: &Check, setting: Setting<'_>) -> Verdict {
-        let address = |host| SocketAddr::new(host, setting.status.port.unwrap_or_default());
+    pub async fn probe(&self, check: &Check, context: PodContext<'_>) -> Verdict {
+        let address = |host| SocketAddr::new(host, context.status.port.unwrap_or_default());
         let attempt = async {
             match &check.probe {
                 Probe::Http { https, host, path } => self.get(*https, address(*host), path).await,
                 Probe::Tcp { host } => TcpStream::connect(address(*host))
                     .await
                     .map_or_else(|error| failure(&error), |_| Verdict::Passed),
-                Probe::Command(program) => command::run(setting, program).await,
+                Probe::Command(program) => command::run(context, program).await,
             }
         };
         let late = |_| Verdict::Failed(format!("got no answer within {}", check.timeout));
@@ -62,8 +60,8 @@ impl Prober {
 fn failure(error: &(dyn Error + 'static)) -> Verdict {
     let causes = || std::iter::successors(Some(error), |&error| error.source());
     let mut kinds = causes().filter_map(|cause| cause.downcast_ref().map(std::io::Error::kind));
-    match kinds.any(|kind| kind == ErrorKind::ConnectionRefused) {
-        true => Verdict::NotListening,
-        false => Verdict::Failed(format!("failed: {}", causes().last().unwrap_or(error))),
+    if kinds.any(|kind| kind == ErrorKind::ConnectionRefused) {
+        return Verdict::NotListening;
     }
+    Verdict::Failed(format!("failed: {}", causes().last().unwrap_or(error)))
 }

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -39,7 +39,8 @@ impl Credentials {
         }
         let admin_token = token_file().and_then(|path| std::fs::read_to_string(path).ok());
         let given = Client::from_options(servers, &admin_token.context(NO_TOKEN)?, ca_file)?;
-        given.is_local().then_some(Self { given, file }).context(NO_TOKEN)
+        ensure!(given.is_local(), NO_TOKEN);
+        Ok(Self { given, file })
     }
 
     /// A client that may act as `node`. `cluster` is the one that the agent has joined before, if any.
@@ -54,19 +55,28 @@ impl Credentials {
             Ok(info) if info.caller.role == Role::Join && cluster.is_none_or(|id| id == info.cluster_id) => {
                 None
             }
-            // Also another cluster's join token, which the caller then finds to be that.
+            // Any other token is used as it is. So is a join token of another cluster: it must not be traded,
+            // and the caller goes on to find that the cluster is the wrong one.
             Ok(_) => return Ok(given),
             Err(error) if error.status() == Some(401) => Some(error),
             Err(error) => return Err(error.into()),
         };
         let saved = read(&self.file)?;
-        if let Some(own) = saved.secret.as_ref().map(|secret| given.with_token(secret)).transpose()? {
+        if let Some(secret) = &saved.secret {
+            let own = given.with_token(secret)?;
             match own.info().await {
+                Ok(_) => return Ok(own),
                 Err(error) if error.status() == Some(401) => {}
-                answer => return Ok(answer.map(|_| own)?),
+                Err(error) => return Err(error.into()),
             }
         }
-        refusal.map_or(Ok(()), Err)?;
+        match refusal {
+            Some(error) => Err(error.into()),
+            None => self.trade_join_token(&given, node, saved).await,
+        }
+    }
+
+    async fn trade_join_token(&self, given: &Client, node: &NodeName, saved: Saved) -> Result<Client> {
         let key = saved.pending_request.unwrap_or_else(Uuid::new_v4);
         self.save(Saved { pending_request: Some(key), ..saved }).await?;
         let spec = TokenSpec { node: Some(node.clone()), ..TokenSpec::new("", Role::Node) };

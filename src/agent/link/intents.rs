@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::model::{AgentWork, App, Event, Intent, Revision};
 
 pub struct Intents {
-    held: BTreeMap<App, Intent>,
+    by_app: BTreeMap<App, Intent>,
     phase: Phase,
     /// The newest revision at which a complete set has been seen.
     newest: Revision,
@@ -13,6 +13,7 @@ pub struct Intents {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
+    /// The first list is still arriving.
     Opening,
     /// Complete, but from a server that has yet to reach `newest`.
     Behind,
@@ -20,7 +21,7 @@ enum Phase {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum News {
+pub enum Update {
     None,
     Behind {
         seen: Revision,
@@ -31,27 +32,29 @@ pub enum News {
 
 impl Intents {
     pub fn no_older_than(newest: Revision) -> Self {
-        Self { held: BTreeMap::new(), phase: Phase::Opening, newest }
+        Self { by_app: BTreeMap::new(), phase: Phase::Opening, newest }
     }
 
-    pub fn held(&self) -> &BTreeMap<App, Intent> {
-        &self.held
+    pub fn by_app(&self) -> &BTreeMap<App, Intent> {
+        &self.by_app
     }
 
-    pub fn take_in(&mut self, event: Event<AgentWork>) -> News {
-        let (revision, matters) = match event {
+    pub fn take_in(&mut self, event: Event<AgentWork>) -> Update {
+        let (revision, needs_action) = match event {
             Event::Put { revision, object: AgentWork::Pod(ref pod) } if let Some(intent) = &pod.intent => {
-                (revision, self.held.insert(pod.app.clone(), intent.clone()).as_ref() != Some(intent))
+                let previous = self.by_app.insert(pod.app.clone(), intent.clone());
+                (revision, previous.as_ref() != Some(intent))
             }
-            // Even if nothing ran: the row stays until a report from after this leaves the pod out.
+            // A removal needs action even if the pod never ran here: the server keeps its row until a
+            // report at this revision or later leaves the pod out.
             Event::Put { revision, object: AgentWork::Pod(ref pod) }
             | Event::Delete { revision, object: AgentWork::Pod(ref pod) } => {
-                self.held.remove(&pod.app);
+                self.by_app.remove(&pod.app);
                 (revision, true)
             }
             Event::Put { object: AgentWork::LogRequest(_) | AgentWork::Unrecognized, .. }
             | Event::Delete { object: AgentWork::LogRequest(_) | AgentWork::Unrecognized, .. } => {
-                return News::None;
+                return Update::None;
             }
             Event::Synced { revision } => {
                 if self.phase == Phase::Opening {
@@ -61,20 +64,21 @@ impl Intents {
             }
             Event::Expired => {
                 *self = Self::no_older_than(self.newest);
-                return News::None;
+                return Update::None;
             }
-            Event::Unrecognized => return News::None,
+            Event::Unrecognized => return Update::None,
         };
         if self.phase == Phase::Opening {
-            return News::None;
+            return Update::None;
         }
         if revision < self.newest {
             self.phase = Phase::Behind;
-            return News::Behind { seen: self.newest };
+            return Update::Behind { seen: self.newest };
         }
         self.newest = revision;
-        let caught_up = std::mem::replace(&mut self.phase, Phase::Current) == Phase::Behind;
-        if matters || caught_up { News::Act(revision) } else { News::None }
+        let caught_up = self.phase == Phase::Behind;
+        self.phase = Phase::Current;
+        if needs_action || caught_up { Update::Act(revision) } else { Update::None }
     }
 }
 
@@ -97,29 +101,29 @@ mod tests {
     #[test]
     fn half_a_list_is_never_acted_on() {
         let mut intents = Intents::no_older_than(Revision(0));
-        assert_eq!(intents.take_in(put(5, "web", true)), News::None);
-        assert_eq!(intents.take_in(synced(5)), News::Act(Revision(5)));
-        assert_eq!(intents.take_in(Event::Expired), News::None);
-        assert_eq!(intents.take_in(put(9, "db", true)), News::None);
-        assert_eq!(intents.take_in(synced(9)), News::Act(Revision(9)));
-        assert_eq!(intents.held().keys().map(App::as_str).collect::<Vec<_>>(), ["db"]);
+        assert_eq!(intents.take_in(put(5, "web", true)), Update::None);
+        assert_eq!(intents.take_in(synced(5)), Update::Act(Revision(5)));
+        assert_eq!(intents.take_in(Event::Expired), Update::None);
+        assert_eq!(intents.take_in(put(9, "db", true)), Update::None);
+        assert_eq!(intents.take_in(synced(9)), Update::Act(Revision(9)));
+        assert_eq!(intents.by_app().keys().map(App::as_str).collect::<Vec<_>>(), ["db"]);
     }
 
     #[test]
     fn a_server_that_is_behind_is_waited_for() {
         let mut intents = Intents::no_older_than(Revision(10));
-        assert_eq!(intents.take_in(synced(7)), News::Behind { seen: Revision(10) });
-        assert!(matches!(intents.take_in(put(8, "web", true)), News::Behind { .. }));
-        assert_eq!(intents.take_in(synced(10)), News::Act(Revision(10)));
+        assert_eq!(intents.take_in(synced(7)), Update::Behind { seen: Revision(10) });
+        assert!(matches!(intents.take_in(put(8, "web", true)), Update::Behind { .. }));
+        assert_eq!(intents.take_in(synced(10)), Update::Act(Revision(10)));
     }
 
     #[test]
     fn the_echo_of_a_report_is_no_news_but_a_removal_always_is() {
         let mut intents = Intents::no_older_than(Revision(0));
         intents.take_in(synced(1));
-        assert_eq!(intents.take_in(put(2, "web", true)), News::Act(Revision(2)));
-        assert_eq!(intents.take_in(put(3, "web", true)), News::None);
-        assert_eq!(intents.take_in(synced(4)), News::None);
-        assert_eq!(intents.take_in(put(5, "never-seen", false)), News::Act(Revision(5)));
+        assert_eq!(intents.take_in(put(2, "web", true)), Update::Act(Revision(2)));
+        assert_eq!(intents.take_in(put(3, "web", true)), Update::None);
+        assert_eq!(intents.take_in(synced(4)), Update::None);
+        assert_eq!(intents.take_in(put(5, "never-seen", false)), Update::Act(Revision(5)));
     }
 }

@@ -1,15 +1,16 @@
-//! The agent's side of its talk with the servers: join, then watch and report.
+//! The agent's link to the servers: join, then watch and report.
 //!
 //! Whatever goes wrong here, the slots keep their last wishes, so an outage stops no pod.
 
 mod credentials;
 mod intents;
+mod lasting_problem;
 mod pace;
 mod register;
 mod reporter;
 
 use std::convert::Infallible;
-use std::fmt::Display;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -20,18 +21,19 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 pub use self::credentials::Credentials;
-use self::intents::{Intents, News};
+use self::intents::{Intents, Update};
+use self::lasting_problem::LastingProblem;
 use self::pace::Pace;
 use self::reporter::{Reporter, next_generation};
 use super::artifact::Downloader;
-use super::data_dir::{DataDir, Membership};
+use super::data_dir::{DataDir, Enrollment};
 use super::logs;
-use super::prepare::{Host, Rules};
+use super::prepare::{Host, HostRules};
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client};
 use crate::model::{AgentWork, Event, Labels, LogRequest, NodeName, Revision};
 
-/// More than a server lets wait for one node.
+/// Of requests for logs. A server lets fewer than this wait for one node.
 const MAX_ANSWERS_UNDER_WAY: usize = 128;
 
 /// What the agent was started with.
@@ -41,7 +43,7 @@ pub struct Settings {
     pub node: NodeName,
     pub address: Option<IpAddr>,
     pub labels: Labels,
-    pub rules: Rules,
+    pub rules: HostRules,
 }
 
 struct Link<'a> {
@@ -51,34 +53,34 @@ struct Link<'a> {
 }
 
 /// Ends only if the very first join is refused, when there is nothing to look after yet.
-pub async fn keep(
+pub async fn run(
     settings: &Settings,
     data_dir: &DataDir,
-    mut membership: Option<Membership>,
+    mut enrollment: Option<Enrollment>,
     board: &Board,
     wishes: &watch::Sender<Option<Wishes>>,
 ) -> Result<Infallible> {
-    let generation = next_generation(membership.as_ref().map(|membership| membership.generation));
+    let generation = next_generation(enrollment.as_ref().map(|enrollment| enrollment.generation));
     let link = Link { settings, data_dir, generation };
     let mut reporter = Reporter::new(board.subscribe(), generation);
     loop {
-        let (joined, host) = link.join(membership.as_ref()).await?;
+        let (joined, host) = link.join(enrollment.as_ref()).await?;
         let pace = Pace { node_timeout: joined.node_timeout };
-        let membership = membership.insert(joined);
+        let enrollment = enrollment.insert(joined);
         tokio::select! {
-            () = link.follow(&host, membership, wishes) => tracing::info!("the node timeout has changed"),
+            () = link.watch_intents(&host, enrollment, wishes) => tracing::info!("the node timeout has changed"),
             () = reporter.run(&host.client, &settings.node, pace) => {
                 tracing::warn!("this node has been deleted; registering it again");
-                sleep(pace.retry_after(0)).await;
+                sleep(pace.retry_after(1)).await;
             }
         }
     }
 }
 
 impl Link<'_> {
-    async fn join(&self, earlier: Option<&Membership>) -> Result<(Membership, Arc<Host>)> {
+    async fn join(&self, earlier: Option<&Enrollment>) -> Result<(Enrollment, Arc<Host>)> {
         let pace = earlier.map_or(Pace::UNKNOWN, |earlier| Pace { node_timeout: earlier.node_timeout });
-        let mut complaint = Complaint::new("cannot join the cluster");
+        let mut problem = LastingProblem::new("cannot join the cluster");
         let mut failures = 0u32;
         loop {
             match self.try_join(earlier, pace).await {
@@ -86,14 +88,14 @@ impl Link<'_> {
                 Err(error) if earlier.is_none() && !is_transient(&error) => {
                     return Err(error.context("cannot join the cluster"));
                 }
-                Err(error) => complaint.make(format_args!("{error:#}")),
+                Err(error) => problem.warn(format_args!("{error:#}")),
             }
-            sleep(pace.retry_after(failures)).await;
             failures = failures.saturating_add(1);
+            sleep(pace.retry_after(failures)).await;
         }
     }
 
-    async fn try_join(&self, earlier: Option<&Membership>, pace: Pace) -> Result<(Membership, Arc<Host>)> {
+    async fn try_join(&self, earlier: Option<&Enrollment>, pace: Pace) -> Result<(Enrollment, Arc<Host>)> {
         let Settings { credentials, servers, node, address, labels, rules } = self.settings;
         let client =
             credentials.client_for(node, earlier.map(|earlier| earlier.cluster_id), pace.patience()).await?;
@@ -112,7 +114,7 @@ impl Link<'_> {
         };
         register::register(&client, node, address, labels).await?;
 
-        let membership = Membership {
+        let enrollment = Enrollment {
             cluster_id: info.cluster_id,
             node: node.clone(),
             revision: earlier.map_or(Revision(0), |earlier| earlier.revision),
@@ -120,76 +122,78 @@ impl Link<'_> {
             generation: self.generation,
         };
         match earlier {
-            Some(_) => self.save_if_possible(&membership).await,
-            None => self.data_dir.save(&membership).await?,
+            Some(_) => self.save_if_possible(&enrollment).await,
+            None => self.data_dir.save(&enrollment).await?,
         }
         tracing::info!(%node, %address, cluster = %info.cluster_id, "joined");
         let downloader = Downloader::new(rules.download_timeout);
         let host = Host { client, node: node.clone(), address, rules: rules.clone(), downloader };
-        Ok((membership, Arc::new(host)))
+        Ok((enrollment, Arc::new(host)))
     }
 
     /// Passes intents on to the slots. Returns when the cluster's node timeout has changed.
-    async fn follow(
+    async fn watch_intents(
         &self,
         host: &Arc<Host>,
-        membership: &mut Membership,
+        enrollment: &mut Enrollment,
         wishes: &watch::Sender<Option<Wishes>>,
     ) {
-        let mut watch = host.client.watch_orders(&membership.node);
+        let mut watch = host.client.watch_orders(&enrollment.node);
         let mut answers = JoinSet::new();
-        let mut intents = Intents::no_older_than(membership.revision);
-        let mut broken = Complaint::new("cannot watch this node's pods");
-        let mut behind = Complaint::new("taking no orders");
+        let mut intents = Intents::no_older_than(enrollment.revision);
+        let mut broken = LastingProblem::new("cannot watch this node's pods");
+        let mut behind = LastingProblem::new("taking no orders");
         loop {
             let event = match watch.next().await {
                 Ok(event) => event,
                 Err(error) if error.problem().is_some_and(|problem| problem.code == "wrong_cluster") => {
-                    broken.make(self.wrong_cluster(membership.cluster_id));
+                    broken.warn(self.wrong_cluster(enrollment.cluster_id));
                     continue;
                 }
                 Err(error) => {
-                    broken.make(&error);
+                    broken.warn(&error);
                     continue;
                 }
             };
-            // The setting can change only with a server, which breaks the watch. `Expired` comes before the new one.
-            if !matches!(event, Event::Expired)
-                && broken.withdraw()
-                && host.client.info().await.is_ok_and(|info| info.node_timeout != membership.node_timeout)
-            {
-                return;
+            // The node timeout changes only when a server restarts, which breaks the watch, so it is read
+            // again after each break. `Expired` comes before the client has reconnected, and proves nothing.
+            if !matches!(event, Event::Expired) {
+                let was_broken = broken.resolve();
+                if was_broken && has_node_timeout_changed(&host.client, enrollment).await {
+                    return;
+                }
             }
             if let Event::Put { object: AgentWork::LogRequest(request), .. } = &event {
-                self.answer(&host.client, LogRequest::clone(request), &mut answers);
+                self.answer_log_request(&host.client, LogRequest::clone(request), &mut answers);
             }
             match intents.take_in(event) {
-                News::None => {}
-                News::Behind { seen } => behind.make(format_args!(
+                Update::None => {}
+                Update::Behind { seen } => behind.warn(format_args!(
                     "the server has not reached revision {seen}, which this agent has seen. The pods keep \
                      running until it has. To follow a database that was put back to an earlier state, stop \
                      the agent, remove {} and start it again",
-                    self.data_dir.membership_file().display()
+                    self.data_dir.enrollment_file().display()
                 )),
-                News::Act(revision) => {
-                    behind.withdraw();
-                    membership.revision = revision;
-                    if wishes.borrow().as_ref().is_none_or(|wishes| wishes.intents != *intents.held()) {
-                        self.save_if_possible(membership).await;
+                Update::Act(revision) => {
+                    behind.resolve();
+                    enrollment.revision = revision;
+                    if wishes.borrow().as_ref().is_none_or(|wishes| wishes.intents != *intents.by_app()) {
+                        self.save_if_possible(enrollment).await;
                     }
-                    let (intents, host) = (intents.held().clone(), Arc::clone(host));
-                    wishes.send_replace(Some(Wishes { intents, revision, host }));
+                    let intents = intents.by_app().clone();
+                    wishes.send_replace(Some(Wishes { intents, revision, host: Arc::clone(host) }));
                 }
             }
         }
     }
 
-    fn answer(&self, client: &Client, request: LogRequest, under_way: &mut JoinSet<()>) {
+    fn answer_log_request(&self, client: &Client, request: LogRequest, under_way: &mut JoinSet<()>) {
         while under_way.try_join_next().is_some() {}
         if under_way.len() >= MAX_ANSWERS_UNDER_WAY {
             return;
         }
-        let (client, dir) = (client.clone(), self.data_dir.pod(&request.app));
+        let client = client.clone();
+        let dir = self.data_dir.pod(&request.app);
         under_way.spawn(async move {
             let logs = logs::answer(dir, &request).await;
             if let Err(error) = client.answer_log_request(request.id, &logs).await {
@@ -199,8 +203,8 @@ impl Link<'_> {
     }
 
     /// A full disk must not stop the agent from removing the pod that filled it.
-    async fn save_if_possible(&self, membership: &Membership) {
-        if let Err(error) = self.data_dir.save(membership).await {
+    async fn save_if_possible(&self, enrollment: &Enrollment) {
+        if let Err(error) = self.data_dir.save(enrollment).await {
             tracing::warn!("{error:#}");
         }
     }
@@ -211,7 +215,7 @@ impl Link<'_> {
              database. The pods keep running. Point the agent or the server at the right place; or, to join \
              the other cluster, which stops the pods that it does not want, stop the agent, remove {} and \
              start it again",
-            self.data_dir.membership_file().display()
+            self.data_dir.enrollment_file().display()
         )
     }
 }
@@ -220,35 +224,6 @@ fn is_transient(error: &anyhow::Error) -> bool {
     error.downcast_ref::<client::Error>().is_some_and(client::Error::is_transient)
 }
 
-/// Logs a lasting problem once for each cause, and not at every try.
-struct Complaint {
-    about: &'static str,
-    causes: Vec<String>,
-}
-
-impl Complaint {
-    /// Enough for each of a few servers to fail in a way of its own.
-    const REMEMBERED_CAUSES: usize = 8;
-
-    fn new(about: &'static str) -> Self {
-        Self { about, causes: Vec::new() }
-    }
-
-    fn make(&mut self, cause: impl Display) {
-        let cause = cause.to_string();
-        if !self.causes.contains(&cause) {
-            tracing::warn!("{}: {cause}", self.about);
-            self.causes.insert(0, cause);
-            self.causes.truncate(Self::REMEMBERED_CAUSES);
-        }
-    }
-
-    /// Whether there was one.
-    fn withdraw(&mut self) -> bool {
-        let stood = !std::mem::take(&mut self.causes).is_empty();
-        if stood {
-            tracing::info!("resolved: {}", self.about);
-        }
-        stood
-    }
+async fn has_node_timeout_changed(client: &Client, enrollment: &Enrollment) -> bool {
+    client.info().await.is_ok_and(|info| info.node_timeout != enrollment.node_timeout)
 }

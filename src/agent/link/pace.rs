@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::backoff::Backoff;
 use crate::model::Span;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -27,8 +28,9 @@ impl Pace {
         (self.node_timeout.duration() * 2 / 5).clamp(Duration::from_millis(500), Duration::from_secs(15))
     }
 
+    /// The pause after this many failures in a row. It is never longer than a heartbeat, so that a node
+    /// is not taken for lost by a server that has come back.
     pub fn retry_after(self, failures: u32) -> Duration {
-        let doubled = FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures));
-        doubled.min(LONGEST_RETRY).mul_f64(0.5 + fastrand::f64() / 2.0).min(self.heartbeat())
+        Backoff::jittered(FIRST_RETRY, LONGEST_RETRY).pause_after(failures).min(self.heartbeat())
     }
 }

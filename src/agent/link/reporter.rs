@@ -5,25 +5,30 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Complaint;
+use super::lasting_problem::LastingProblem;
 use super::pace::Pace;
 use crate::agent::slots::Postings;
 use crate::client::Client;
 use crate::model::NodeName;
 
-/// Leaves a generation room for two million reports, and keeps the sum below 2^53.
+/// A report's sequence number is the agent's generation, shifted by this, plus a count. That leaves room
+/// for two million reports in a generation, and stays below 2^53, which any reader of JSON keeps exact.
 const SEQUENCE_BITS: u32 = 21;
 
-/// After a change, reports follow this closely and then thin out, because a roll waits to hear
+/// After a change, reports come this often and then thin out, because a roll waits to hear
 /// that a new pod still passes.
 const QUICKEST_BEAT: Duration = Duration::from_millis(250);
+
+const ADVICE_ON_A_REFUSED_TOKEN: &str =
+    " The pods keep running. If the database is the right one, restart the agent with a new token.";
 
 pub struct Reporter {
     board: watch::Receiver<Postings>,
     sequence: u64,
 }
 
-/// The clock carries on where a data folder was wiped; the saved number where the clock stepped back.
+/// Higher than any before it on this node. The clock ensures that if the data folder was wiped, and the
+/// saved number does if the clock has stepped back.
 pub fn next_generation(last: Option<u64>) -> u64 {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     now.max(last.map_or(0, |last| last.saturating_add(1)))
@@ -36,7 +41,7 @@ impl Reporter {
 
     /// Returns when the server no longer knows the node.
     pub async fn run(&mut self, client: &Client, node: &NodeName, pace: Pace) {
-        let mut complaint = Complaint::new("cannot report");
+        let mut problem = LastingProblem::new("cannot report");
         let mut failures = 0;
         let mut changed_at = Instant::now();
         loop {
@@ -47,20 +52,18 @@ impl Reporter {
                 self.sequence += 1;
                 report.sequence = Some(self.sequence);
                 report.confirms_health = true;
+                report.agent_version = Some(env!("CARGO_PKG_VERSION").to_owned());
                 match client.report(node, &report).await {
                     Ok(()) => {
-                        complaint.withdraw();
+                        problem.resolve();
                         failures = 0;
                     }
                     Err(error) if error.status() == Some(404) => return,
                     Err(error) => {
-                        let way_out = " The pods keep running. If the database is the right one, restart the agent with a new token.";
-                        complaint.make(format_args!(
-                            "{error}{}",
-                            if error.status() == Some(401) { way_out } else { "" }
-                        ));
-                        sleep(pace.retry_after(failures)).await;
+                        let advice = if error.status() == Some(401) { ADVICE_ON_A_REFUSED_TOKEN } else { "" };
+                        problem.warn(format_args!("{error}{advice}"));
                         failures += 1;
+                        sleep(pace.retry_after(failures)).await;
                         continue;
                     }
                 }

@@ -1,16 +1,16 @@
 //! Answering a request for a pod's output.
 //!
-//! A cursor holds an inode and an offset for each program, so it keeps its place when files are rotated.
+//! A cursor has an inode and an offset for each program, so it keeps its place when files are rotated.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{OLDER_FILES, SCRIPTS, numbered};
+use super::{OLDER_FILES, SCRIPTS, first_line_to_show, numbered};
 use crate::agent::blocking;
 use crate::agent::pod_dir::PodDir;
 use crate::model::{LogRequest, Logs, ProgramLog};
@@ -35,9 +35,11 @@ struct Part {
 }
 
 pub async fn answer(dir: PodDir, request: &LogRequest) -> Logs {
-    let (deadline, lines) = (Instant::now() + request.wait.duration(), request.lines as usize);
+    let deadline = Instant::now() + request.wait.duration();
+    let lines = request.lines as usize;
     loop {
-        let (dir, cursor) = (dir.clone(), request.after.as_deref().map(parse_cursor));
+        let dir = dir.clone();
+        let cursor = request.after.as_deref().map(parse_cursor);
         let logs = blocking(move || read(&dir, lines, cursor.as_ref())).await;
         let is_empty = logs.programs.iter().all(|program| program.lines.is_empty());
         if !is_empty || request.after.is_none() || Instant::now() >= deadline {
@@ -47,24 +49,29 @@ pub async fn answer(dir: PodDir, request: &LogRequest) -> Logs {
     }
 }
 
-fn read(dir: &PodDir, lines: usize, cursor: Option<&Cursor>) -> Logs {
-    let names = match dir.read_run() {
-        Ok(Some(run)) => {
-            let own: Vec<_> =
-                run.programs.into_keys().chain(run.scripts.first().map(|_| SCRIPTS.to_owned())).collect();
-            // A release that was rolled back may have called its programs otherwise.
-            let is_recent = |name: &String| {
-                let written = dir.log_file(name).metadata().and_then(|found| found.modified());
-                !own.contains(name)
-                    && written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < OTHER_PROGRAMS_FOR))
-            };
-            let others: Vec<_> = dir.log_names().into_iter().filter(is_recent).collect();
-            [others, own].concat()
-        }
-        Ok(None) | Err(_) => dir.log_names(),
+/// The logs of the present run, after those that other runs wrote lately: a release that was rolled back
+/// may have had programs of other names.
+fn logs_to_show(dir: &PodDir) -> Vec<String> {
+    let Ok(Some(run)) = dir.read_run() else { return dir.log_names() };
+    let mut own: Vec<_> = run.programs.into_keys().collect();
+    if !run.scripts.is_empty() {
+        own.push(SCRIPTS.to_owned());
+    }
+    let is_recent = |name: &str| {
+        let written = dir.log_file(name).metadata().and_then(|found| found.modified());
+        written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < OTHER_PROGRAMS_FOR))
     };
+    let mut names = dir.log_names();
+    names.retain(|name| !own.contains(name) && is_recent(name));
+    names.extend(own);
+    names
+}
+
+fn read(dir: &PodDir, lines: usize, cursor: Option<&Cursor>) -> Logs {
+    let names = logs_to_show(dir);
     let budget = (MAX_BYTES / names.len().max(1)) as u64;
-    let (mut programs, mut places) = (Vec::new(), Vec::new());
+    let mut programs = Vec::new();
+    let mut places = Vec::new();
     for name in names {
         let stream = Stream::open(&dir.log_file(&name));
         let (lines, reached) = match cursor {
@@ -74,7 +81,7 @@ fn read(dir: &PodDir, lines: usize, cursor: Option<&Cursor>) -> Logs {
         places.extend(stream.place_of(reached));
         programs.push(ProgramLog { name, lines });
     }
-    // Never blank, since it travels as a parameter.
+    // The leading 0 keeps it from being blank, since it travels as a query parameter.
     let cursor =
         places.iter().fold("0".to_owned(), |text, (inode, offset)| format!("{text}.{inode:x}-{offset:x}"));
     Logs { programs, cursor }
@@ -88,27 +95,28 @@ fn parse_cursor(text: &str) -> Cursor {
 
 impl Stream {
     fn open(path: &Path) -> Self {
-        let mut files: Vec<(File, u64, u64)> = Vec::new();
-        // Newest first, so that a rotation in between shows a file twice and hides none.
-        for file in (0..=OLDER_FILES).filter_map(|age| File::open(numbered(path, age)).ok()) {
-            if let Some(found) =
-                file.metadata().ok().filter(|found| files.iter().all(|seen| seen.1 != found.ino()))
-            {
-                files.push((file, found.ino(), found.len()));
+        let mut newest_first: Vec<(File, Metadata)> = Vec::new();
+        // A rotation moves files to older names. Going the same way may meet a file twice, but misses none.
+        for age in 0..=OLDER_FILES {
+            let Ok(file) = File::open(numbered(path, age)) else { continue };
+            let Ok(found) = file.metadata() else { continue };
+            if newest_first.iter().all(|(_, seen)| seen.ino() != found.ino()) {
+                newest_first.push((file, found));
             }
         }
-        let mut end = 0;
-        let part = |(file, inode, len): (File, u64, u64)| {
-            end += len;
-            Part { file, inode, start: end - len, end }
-        };
-        Self(files.into_iter().rev().map(part).collect())
+        let mut stream = Self(Vec::new());
+        for (file, found) in newest_first.into_iter().rev() {
+            let start = stream.len();
+            stream.0.push(Part { file, inode: found.ino(), start, end: start + found.len() });
+        }
+        stream
     }
 
     fn len(&self) -> u64 {
         self.0.last().map_or(0, |part| part.end)
     }
 
+    /// The inode and the offset in it of a position in the stream.
     fn place_of(&self, position: u64) -> Option<(u64, u64)> {
         let part = self.0.iter().rfind(|part| part.start <= position)?;
         Some((part.inode, position - part.start))
@@ -129,8 +137,7 @@ impl Stream {
     fn last_lines(&self, count: usize, budget: u64) -> Vec<String> {
         let start = self.len().saturating_sub(budget);
         let mut lines = split(&self.bytes(start, self.len()));
-        let cut_line = usize::from(start > 0 && lines.len() > 1);
-        lines.split_off(lines.len().saturating_sub(count).max(cut_line))
+        lines.split_off(first_line_to_show(lines.len(), count, start > 0))
     }
 
     /// Whole lines, and the position after them. A log that the cursor does not know is read from its oldest file.
@@ -140,6 +147,7 @@ impl Stream {
         let mut bytes = self.bytes(start, self.len().min(start + budget));
         match bytes.iter().rposition(|byte| *byte == b'\n') {
             Some(last) => bytes.truncate(last + 1),
+            // A line that is longer than the budget is given in pieces.
             None if bytes.len() as u64 >= budget => {}
             None => bytes.clear(),
         }

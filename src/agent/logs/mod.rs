@@ -1,4 +1,4 @@
-//! A program's output, in a bounded set of files.
+//! A program's output, in a bounded set of files: no program can fill the disk by printing.
 
 mod excerpt;
 
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 pub use self::excerpt::answer;
 
-/// The log of the lifecycle scripts. No launchable's name starts so.
+/// The log of the lifecycle scripts. No launchable's name starts with an underscore.
 pub const SCRIPTS: &str = "_scripts";
 
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -31,7 +31,7 @@ impl Log {
         Self { path, current: None }
     }
 
-    /// A new intent starts a new file, so that another version's output is never shown as its last words.
+    /// A new intent starts a new file, so that another version's output is never quoted in its report.
     pub fn of_run(path: PathBuf, is_new_intent: bool) -> Arc<Mutex<Self>> {
         let mut log = Self::new(path);
         if is_new_intent {
@@ -60,7 +60,8 @@ impl Log {
 
     fn try_append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let added = bytes.len() as u64;
-        if self.open()?.1 + added > MAX_FILE_BYTES {
+        let (_, size_before) = *self.open()?;
+        if size_before + added > MAX_FILE_BYTES {
             self.rotate();
         }
         let (file, size) = self.open()?;
@@ -100,9 +101,14 @@ pub fn tail(path: &Path) -> Option<String> {
     file.take(TAIL_BYTES).read_to_end(&mut bytes).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let lines: Vec<&str> = text.trim_end().lines().collect();
-    let cut_line = usize::from(start > 0 && lines.len() > 1);
-    let first = lines.len().saturating_sub(TAIL_LINES).max(cut_line);
+    let first = first_line_to_show(lines.len(), TAIL_LINES, start > 0);
     Some(lines[first..].join("\n")).filter(|tail| !tail.is_empty())
+}
+
+/// Text from the middle of a file begins with part of a line, which is shown only if it is all there is.
+fn first_line_to_show(lines_read: usize, lines_wanted: usize, began_mid_file: bool) -> usize {
+    let partial_lines = usize::from(began_mid_file && lines_read > 1);
+    lines_read.saturating_sub(lines_wanted).max(partial_lines)
 }
 
 #[cfg(test)]

@@ -36,17 +36,17 @@ impl Groups {
         let controllers: Vec<_> = controllers.into_iter().flatten().collect();
         let root = wanted.path.parent().context("--cgroup names no folder")?;
         if let Some(parent) = root.parent().filter(|_| !root.exists()) {
-            hand_down(parent, &controllers)?;
+            delegate_controllers(parent, &controllers)?;
             make(root)?;
         }
-        hand_down(root, &controllers)?;
+        delegate_controllers(root, &controllers)?;
 
         let mut groups = Self { pod: Some(wanted.path.clone()), leaves: BTreeMap::new() };
         make(&wanted.path)?;
         limit(&wanted.path, wanted.pod)?;
         enable(&wanted.path, &controllers)?;
         for (name, limits) in &wanted.launchables {
-            // The mark keeps it apart from the kernel's own files.
+            // The @ keeps a launchable's name from clashing with the kernel's own files.
             let leaf = wanted.path.join(format!("@{name}"));
             make(&leaf)?;
             limit(&leaf, *limits)?;
@@ -68,9 +68,8 @@ impl Groups {
 
     /// How many of the launchable's processes the kernel has killed for lack of memory.
     pub fn memory_kills(&self, launchable: &str) -> u64 {
-        let events =
-            self.leaves.get(launchable).map(|(leaf, _)| fs::read_to_string(leaf.join("memory.events")));
-        let events = events.and_then(Result::ok).unwrap_or_default();
+        let Some((leaf, _)) = self.leaves.get(launchable) else { return 0 };
+        let events = fs::read_to_string(leaf.join("memory.events")).unwrap_or_default();
         events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(0)
     }
 
@@ -85,18 +84,22 @@ impl Groups {
 
 impl Drop for Groups {
     fn drop(&mut self) {
-        self.pod.iter().for_each(|pod| remove(pod));
+        if let Some(pod) = &self.pod {
+            remove(pod);
+        }
     }
 }
 
 /// Removes a pod's groups. The kernel refuses while one has a process.
 pub fn remove(pod: &Path) {
     let leaves = fs::read_dir(pod).into_iter().flatten().flatten().map(|entry| entry.path());
-    leaves.chain([pod.to_owned()]).for_each(|group| drop(fs::remove_dir(group)));
+    for group in leaves.chain([pod.to_owned()]) {
+        let _ = fs::remove_dir(group);
+    }
 }
 
 /// Makes the controllers available to the groups below `group`.
-fn hand_down(group: &Path, controllers: &[&str]) -> Result<()> {
+fn delegate_controllers(group: &Path, controllers: &[&str]) -> Result<()> {
     let present = fs::read_to_string(group.join("cgroup.controllers")).ok();
     let present =
         present.with_context(|| format!("{} is not part of a cgroup v2 hierarchy", group.display()))?;

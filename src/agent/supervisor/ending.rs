@@ -1,32 +1,39 @@
-//! Ending a set of processes: TERM, then KILL, until none is left.
+//! Ending a set of processes: a signal that asks them to exit, then KILL, until none is left.
 
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::agent::command::{INSTANCE, PROGRAM};
+use crate::agent::launchable::{Handle, Recipients};
+use crate::agent::pod_context::INSTANCE;
 use crate::agent::process::{Process, ProcessId, signal_groups, with_descendants};
-use crate::agent::run::{Run, Status};
+use crate::agent::run::{Program, Run, Status};
 
 /// The exit of a grandchild raises no signal here, so an ending has to look.
 pub const LOOK_EVERY: Duration = Duration::from_millis(20);
 
-pub enum Whom {
-    /// All that is below this supervisor.
-    Everything,
-    /// One program's process group, and whatever left the group but still carries its name.
-    Program { name: String, group: i32 },
+/// Where a pod's processes are.
+pub enum Scope {
+    BelowThisSupervisor,
     /// What a supervisor that died has left behind.
-    Orphans { session: i32, recorded: Vec<ProcessId>, instance: String },
+    Orphans {
+        session: i32,
+        recorded: Vec<ProcessId>,
+        instance: String,
+    },
 }
 
 pub struct Ending {
-    whom: Whom,
+    scope: Scope,
+    /// The one program or script that is ending. `None` for all that is in the scope.
+    program: Option<Handle>,
     known: Vec<Process>,
     kill_at: Option<Instant>,
+    /// A signal that the main process alone has had so far. The others get it once that has exited.
+    postponed: Option<Signal>,
 }
 
-impl Whom {
+impl Scope {
     pub fn orphans_of(status: &Status) -> Self {
         Self::Orphans {
             session: status.supervisor.pid,
@@ -37,22 +44,19 @@ impl Whom {
 
     fn find(&self, known: &[Process]) -> Vec<Process> {
         let all = Process::all();
-        let is_known = |process: &Process| known.iter().any(|known| known.id == process.id);
-        let own_pid = rustix::process::getpid().as_raw_nonzero().get();
-        let below = || with_descendants(&all, |process| process.parent == own_pid);
         match self {
-            Self::Everything => below(),
-            Self::Program { name, group } => with_descendants(&below(), |process| {
-                process.group == *group || is_known(process) || process.has_variable(PROGRAM, name)
-            }),
+            Self::BelowThisSupervisor => {
+                let own_pid = rustix::process::getpid().as_raw_nonzero().get();
+                with_descendants(&all, |process| process.parent == own_pid)
+            }
             Self::Orphans { session, recorded, instance } => {
                 let is_proven = |process: &Process| {
                     recorded.contains(&process.id)
-                        || is_known(process)
+                        || process.is_among(known)
                         || process.has_variable(INSTANCE, instance)
                 };
-                // A session's number is a pid, and is reused like one. One member that is
-                // certainly ours vouches for the rest.
+                // A session's number is a pid, and is reused like one. So the session counts as the
+                // pod's only if one of its processes is certainly the pod's.
                 let is_ours = all.iter().any(|process| process.session == *session && is_proven(process));
                 with_descendants(&all, |process| {
                     (is_ours && process.session == *session) || is_proven(process)
@@ -63,28 +67,43 @@ impl Whom {
 }
 
 impl Ending {
-    pub fn begin(whom: Whom, timeout: Duration) -> Self {
-        let known = whom.find(&[]);
-        signal_groups(&known, Signal::TERM);
-        // A stopped process acts on TERM only once it runs again.
-        signal_groups(&known, Signal::CONT);
-        Self { whom, known, kill_at: Instant::now().checked_add(timeout) }
+    /// Sends TERM to all that is in the scope.
+    pub fn of_everything(scope: Scope, timeout: Duration) -> Self {
+        let ending = Self::unsignalled(scope, None, timeout);
+        ending.ask_to_exit(Recipients::All(&ending.known), Signal::TERM);
+        ending
     }
 
-    /// Call until true. A process forked after the TERM, as by a shutdown script, gets the time
+    /// Sends one program its stop signal.
+    pub fn of_program(scope: Scope, handle: Handle, program: &Program, timeout: Duration) -> Self {
+        let mut ending = Self::unsignalled(scope, Some(handle), timeout);
+        let signal = program.signal_to_stop();
+        if program.stop_main_only && ending.is_main_alive() {
+            ending.ask_to_exit(Recipients::MainProcess, signal);
+            ending.postponed = Some(signal);
+        } else {
+            ending.ask_to_exit(Recipients::All(&ending.known), signal);
+        }
+        ending
+    }
+
+    /// Call until true. A process forked after the signal, as by a shutdown script, gets the time
     /// that is left.
     pub fn is_over(&mut self) -> bool {
+        if let Some(signal) = self.postponed
+            && !self.is_main_alive()
+        {
+            self.postponed = None;
+            self.scan();
+            self.ask_to_exit(Recipients::All(&self.known), signal);
+        }
         let overdue = self.kill_at.is_some_and(|kill_at| Instant::now() >= kill_at);
         if !overdue && self.known.iter().any(|process| process.id.is_alive()) {
             return false;
         }
-        // A scan misses a process whose parent exits in the middle of it, so none takes two.
-        self.known = match self.whom.find(&self.known) {
-            none if none.is_empty() => self.whom.find(&self.known),
-            found => found,
-        };
+        self.scan();
         if overdue {
-            signal_groups(&self.known, Signal::KILL);
+            self.signal(Recipients::All(&self.known), Signal::KILL);
         }
         self.known.is_empty()
     }
@@ -94,25 +113,72 @@ impl Ending {
             std::thread::sleep(LOOK_EVERY);
         }
     }
+
+    fn unsignalled(scope: Scope, program: Option<Handle>, timeout: Duration) -> Self {
+        let kill_at = Instant::now().checked_add(timeout);
+        let mut ending = Self { scope, program, known: Vec::new(), kill_at, postponed: None };
+        ending.known = ending.find();
+        ending
+    }
+
+    fn scan(&mut self) {
+        let found = self.find();
+        // A scan misses a process whose parent exits in the middle of it, so an empty one is repeated.
+        self.known = if found.is_empty() { self.find() } else { found };
+    }
+
+    fn find(&self) -> Vec<Process> {
+        let in_pod = self.scope.find(&self.known);
+        match &self.program {
+            Some(program) => program.find_again(&in_pod, &self.known),
+            None => in_pod,
+        }
+    }
+
+    fn is_main_alive(&self) -> bool {
+        self.program.as_ref().and_then(|program| program.main).is_some_and(ProcessId::is_alive)
+    }
+
+    fn ask_to_exit(&self, recipients: Recipients, signal: Signal) {
+        self.signal(recipients, signal);
+        // A stopped process acts on a signal only once it runs again.
+        self.signal(recipients, Signal::CONT);
+    }
+
+    fn signal(&self, recipients: Recipients, signal: Signal) {
+        match (&self.program, recipients) {
+            (Some(program), _) => program.signal(recipients, signal),
+            (None, Recipients::All(processes)) => signal_groups(processes, signal),
+            (None, Recipients::MainProcess) => {}
+        }
+    }
 }
 
-/// Each program's group gets its own time to exit, and what belongs to none gets `longest`.
+/// Ends what the supervisor that wrote `earlier` has left. Each program gets its own signal and time to
+/// exit. What belongs to none gets TERM, and `longest`.
 pub fn end_orphans(earlier: &Status, run: Option<&Run>, longest: Duration) {
-    let timeout_of = |group: i32| {
-        let mut programs = earlier.programs.iter();
-        let (name, _) =
-            programs.find(|(_, program)| program.process.is_some_and(|leader| leader.pid == group))?;
-        Some(run?.programs.get(name)?.stop_timeout.duration())
-    };
-    let mut ending = Ending::begin(Whom::orphans_of(earlier), longest);
-    let began = Instant::now();
-    while !ending.is_over() {
-        let mut overdue = ending.known.clone();
-        overdue.retain(|process| {
-            timeout_of(process.group).is_some_and(|timeout| began.elapsed() >= timeout)
-                && process.id.is_alive()
-        });
-        signal_groups(&overdue, Signal::KILL);
+    let everything = Ending::unsignalled(Scope::orphans_of(earlier), None, longest);
+    let mut endings = Vec::new();
+    if let Some(run) = run {
+        for (name, program) in &run.programs {
+            let main = earlier.programs.get(name).and_then(|status| status.process);
+            let handle = run.handle_of(name, program, main);
+            let timeout = program.stop_timeout.duration();
+            endings.push(Ending::of_program(Scope::orphans_of(earlier), handle, program, timeout));
+        }
+    }
+    // TERM goes to whole groups, so it must spare each group that has a process of a program.
+    let of_programs = || endings.iter().flat_map(|ending| &ending.known);
+    let mut strays = everything.known.clone();
+    strays.retain(|stray| of_programs().all(|process| process.group != stray.group));
+    everything.ask_to_exit(Recipients::All(&strays), Signal::TERM);
+
+    endings.push(everything);
+    loop {
+        endings.retain_mut(|ending| !ending.is_over());
+        if endings.is_empty() {
+            return;
+        }
         std::thread::sleep(LOOK_EVERY);
     }
 }
@@ -129,7 +195,7 @@ mod tests {
         let id = ProcessId::of(child.id()).unwrap();
         let session = Process::all().iter().find(|process| process.id == id).unwrap().session;
         let found = |recorded: ProcessId| {
-            let orphans = Whom::Orphans { session, recorded: vec![recorded], instance: "0-0".to_owned() };
+            let orphans = Scope::Orphans { session, recorded: vec![recorded], instance: "0-0".to_owned() };
             orphans.find(&[]).iter().any(|process| process.id == id)
         };
         let (as_stranger, as_itself) = (found(ProcessId { started: id.started - 1, ..id }), found(id));

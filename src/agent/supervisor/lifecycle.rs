@@ -1,6 +1,6 @@
 //! The order in which a pod comes up and goes down.
 //!
-//! `bin/post-activate`, the programs, `bin/enable`; then `shutdown_delay`, `bin/disable`, TERM.
+//! `bin/post-activate`, the programs, `bin/enable`; then `shutdown_delay`, `bin/disable`, the stop signal.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -42,9 +42,10 @@ impl<'a> Lifecycle<'a> {
     /// `earlier` is the status that a supervisor before this one left for the same intent.
     pub fn new(dir: &'a PodDir, run: &'a Run, earlier: Option<&Status>) -> Self {
         let script_log = Log::of_run(dir.log_file(logs::SCRIPTS), earlier.is_none());
-        let stage = match dir.activated_file().exists() {
-            true => Stage::Enabling(Scripts::of(run, Hook::Enable, &script_log)),
-            false => Stage::Activating(Scripts::of(run, Hook::PostActivate, &script_log)),
+        let stage = if dir.activated_file().exists() {
+            Stage::Enabling(Scripts::of(run, Hook::Enable, &script_log))
+        } else {
+            Stage::Activating(Scripts::of(run, Hook::PostActivate, &script_log))
         };
         let programs =
             run.programs.iter().map(|(name, program)| Supervised::new(dir, name, program, earlier));
@@ -95,9 +96,13 @@ impl<'a> Lifecycle<'a> {
     }
 
     pub fn leave(&mut self) {
-        if !std::mem::replace(&mut self.is_leaving, true) {
-            self.programs.iter_mut().for_each(Supervised::restart_no_more);
-            self.scripts().into_iter().for_each(Scripts::abandon);
+        if self.is_leaving {
+            return;
+        }
+        self.is_leaving = true;
+        self.programs.iter_mut().for_each(Supervised::forbid_restarts);
+        if let Some(scripts) = self.scripts() {
+            scripts.abandon();
         }
     }
 
@@ -107,10 +112,12 @@ impl<'a> Lifecycle<'a> {
             if !matches!(self.stage, Stage::Activating(_)) {
                 self.programs.iter_mut().for_each(|program| program.advance(spawner));
             }
-            self.scripts().into_iter().for_each(|scripts| scripts.advance(spawner));
+            if let Some(scripts) = self.scripts() {
+                scripts.advance(spawner);
+            }
             let Some(next) = self.next_stage() else { return };
             match next {
-                // If the mark cannot be written, the script only runs again after a reboot.
+                // If the file cannot be written, the only harm is that `bin/post-activate` runs again after a reboot.
                 Stage::Enabling(_) => drop(std::fs::File::create(self.dir.activated_file())),
                 Stage::Ending => self.programs.iter_mut().for_each(|program| program.stop(self.run)),
                 Stage::Activating(_) | Stage::Serving | Stage::Lingering { .. } | Stage::Disabling(_) => {}
@@ -122,7 +129,11 @@ impl<'a> Lifecycle<'a> {
     fn next_stage(&self) -> Option<Stage<'a>> {
         let scripts = |hook| Scripts::of(self.run, hook, &self.script_log);
         match &self.stage {
-            Stage::Activating(its) | Stage::Enabling(its) | Stage::Disabling(its) if !its.are_done() => None,
+            Stage::Activating(current) | Stage::Enabling(current) | Stage::Disabling(current)
+                if !current.are_done() =>
+            {
+                None
+            }
             Stage::Activating(_) if self.is_leaving => Some(Stage::Ending),
             Stage::Activating(_) => Some(Stage::Enabling(scripts(Hook::Enable))),
             Stage::Enabling(_) => Some(Stage::Serving),

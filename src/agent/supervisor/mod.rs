@@ -4,30 +4,27 @@
 //! It has a session of its own and knows no server, so the agent can die or be replaced without a
 //! workload noticing. It is a subreaper, so whatever a program forks stays below it and can be found.
 
-mod backoff;
 mod cgroup;
 mod ending;
 mod lifecycle;
 mod port;
 mod program;
+mod restarts;
 mod scripts;
+mod signals;
 mod spawn;
 
-use std::io::Read;
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::{self as os, WaitOptions};
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 
 use self::cgroup::Groups;
-use self::ending::{Ending, Whom, end_orphans};
+use self::ending::{Ending, Scope, end_orphans};
 use self::lifecycle::Lifecycle;
+use self::signals::{Signals, keep_stop_signals_from_being_ignored};
 use self::spawn::Spawner;
-use super::command::Setting;
+use super::pod_context::PodContext;
 use super::pod_dir::PodDir;
 use super::process::{ProcessId, boot_id};
 use super::run::{Probe, Run, Status};
@@ -50,40 +47,23 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     let timeout = longest_stop_timeout(known_run);
     let earlier = dir.read_status()?;
     if let Some(earlier) = &earlier {
-        // They write to pipes that died with their supervisor, and their exit codes would be lost.
-        known_run.into_iter().for_each(|run| linger(earlier, run));
+        // The last supervisor's programs cannot be taken over: they write to pipes that died with it, and
+        // their exit codes would be lost.
+        if let Some(run) = known_run {
+            wait_out_shutdown_delay(earlier, run);
+        }
         end_orphans(earlier, known_run, timeout);
     }
     // A supervisor that was killed has left its groups behind, perhaps with other limits.
-    known_run.and_then(|run| run.cgroup.as_ref()).inspect(|wanted| cgroup::remove(&wanted.path));
+    if let Some(wanted) = known_run.and_then(|run| run.cgroup.as_ref()) {
+        cgroup::remove(&wanted.path);
+    }
     if !dir.is_stopping() {
         let run = run?.context("there is nothing to run")?;
-        let (groups, no_limits) = match run.cgroup.as_ref().map(Groups::create).transpose() {
-            Ok(groups) => (groups.unwrap_or_default(), None),
-            Err(error) => (Groups::default(), Some(format!("{error:#}"))),
-        };
-        let port = run
-            .port
-            .map(|port| port::claim(port, earlier.as_ref().and_then(|status| status.port)))
-            .transpose()?;
-        let mut status = Status {
-            boot_id: boot_id().to_owned(),
-            supervisor: ProcessId::of(std::process::id())?,
-            port: port.as_ref().map(|claim| claim.port),
-            restarts: 0,
-            programs: Default::default(),
-            hindrance: None,
-            no_limits,
-        };
-        keep_running(dir, &run, &groups, Lifecycle::new(dir, &run, earlier.as_ref()), &mut status, &signals)?;
-        Ending::begin(Whom::Everything, timeout).wait();
-        if run.check.as_ref().is_some_and(|check| matches!(check.probe, Probe::Command(_))) {
-            // A check is the agent's child, so what one has left behind is not below this process.
-            Ending::begin(Whom::orphans_of(&status), Duration::ZERO).wait();
-        }
-        while reap().is_some() {}
+        run_to_its_end(dir, &run, earlier.as_ref(), &signals)?;
     }
-    // After a TERM from anyone else the status stays, for the next supervisor to count on from.
+    // If it was not the agent that asked for the stop, the status stays, so that the next supervisor
+    // goes on counting restarts.
     if dir.is_stopping() {
         state_file::remove(&dir.status_file())?;
     }
@@ -91,8 +71,36 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     Ok(())
 }
 
+/// Starts the pod, and returns once it has been asked to stop and none of its processes is left.
+fn run_to_its_end(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &Signals) -> Result<()> {
+    keep_stop_signals_from_being_ignored(run).context("cannot catch signals")?;
+    let (groups, no_limits) = match run.cgroup.as_ref().map(Groups::create).transpose() {
+        Ok(groups) => (groups.unwrap_or_default(), None),
+        Err(error) => (Groups::default(), Some(format!("{error:#}"))),
+    };
+    let earlier_port = earlier.and_then(|status| status.port);
+    let port = run.port.map(|port| port::claim(port, earlier_port)).transpose()?;
+    let mut status = Status {
+        boot_id: boot_id().to_owned(),
+        supervisor: ProcessId::of(std::process::id())?,
+        port: port.as_ref().map(|claim| claim.port),
+        restarts: 0,
+        programs: Default::default(),
+        hindrance: None,
+        no_limits,
+    };
+    keep_running(dir, run, &groups, Lifecycle::new(dir, run, earlier), &mut status, signals)?;
+    Ending::of_everything(Scope::BelowThisSupervisor, longest_stop_timeout(Some(run))).wait();
+    if run.check.as_ref().is_some_and(|check| matches!(check.probe, Probe::Command(_))) {
+        // A check is the agent's child, so what one has left behind is not below this process.
+        Ending::of_everything(Scope::orphans_of(&status), Duration::ZERO).wait();
+    }
+    while reap().is_some() {}
+    Ok(())
+}
+
 /// A dead supervisor's programs may still be serving, and the agent has only just reported them down.
-fn linger(earlier: &Status, run: &Run) {
+fn wait_out_shutdown_delay(earlier: &Status, run: &Run) {
     let until = Instant::now() + run.shutdown_delay.duration();
     let is_serving =
         || earlier.programs.values().any(|program| program.process.is_some_and(ProcessId::is_alive));
@@ -101,7 +109,7 @@ fn linger(earlier: &Status, run: &Run) {
     }
 }
 
-/// Returns once it has been told to stop and every program has ended.
+/// Returns once it has been asked to stop and every program has ended.
 fn keep_running(
     dir: &PodDir,
     run: &Run,
@@ -111,17 +119,17 @@ fn keep_running(
     signals: &Signals,
 ) -> Result<()> {
     lifecycle.describe(status);
-    // Nothing starts until a successor could find it.
+    // The status is written before anything starts: by it, the next supervisor finds what this one leaves.
     publish(dir, status)?;
     let mut published = status.clone();
     loop {
-        if signals.stop.load(Ordering::Relaxed) || dir.is_stopping() {
+        if signals.is_asked_to_stop() || dir.is_stopping() {
             lifecycle.leave();
         }
         while let Some((pid, exit)) = reap() {
             lifecycle.notice_exit(pid, exit, groups);
         }
-        lifecycle.advance(Spawner { setting: Setting { dir, run, status }, groups });
+        lifecycle.advance(Spawner { context: PodContext { dir, run, status }, groups });
         lifecycle.describe(status);
         if *status != published && publish(dir, status).is_ok() {
             published = status.clone();
@@ -147,32 +155,4 @@ fn reap() -> Option<(os::Pid, os::WaitStatus)> {
 fn longest_stop_timeout(run: Option<&Run>) -> Duration {
     let timeouts = run.into_iter().flat_map(|run| run.programs.values());
     timeouts.map(|program| program.stop_timeout.duration()).max().unwrap_or(FALLBACK_STOP_TIMEOUT)
-}
-
-struct Signals {
-    arrivals: UnixStream,
-    stop: Arc<AtomicBool>,
-}
-
-impl Signals {
-    fn catch() -> std::io::Result<Self> {
-        let (arrivals, sender) = UnixStream::pair()?;
-        let stop = Arc::new(AtomicBool::new(false));
-        for signal in [SIGTERM, SIGINT] {
-            signal_hook::flag::register(signal, Arc::clone(&stop))?;
-        }
-        for signal in [SIGTERM, SIGINT, SIGCHLD] {
-            signal_hook::low_level::pipe::register(signal, sender.try_clone()?)?;
-        }
-        Ok(Self { arrivals, stop })
-    }
-
-    /// Returns at a signal or at the deadline; the caller looks at everything either way.
-    fn wait_until(&self, deadline: Option<Instant>) {
-        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        // A timeout of zero is refused, and then there is no need to wait.
-        if self.arrivals.set_read_timeout(timeout).is_ok() {
-            let _ = (&self.arrivals).read(&mut [0; 64]);
-        }
-    }
 }

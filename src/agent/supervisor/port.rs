@@ -1,9 +1,9 @@
 //! Picking a port for `port: auto`.
 //!
-//! That a port is free now says little: its pod may be starting, or waiting to restart. So a
-//! supervisor also holds an abstract Unix socket named for its port. Such a name is shared by
+//! A port that is free now may still belong to a pod that is starting, or waiting to restart. So a
+//! supervisor also binds an abstract Unix socket named for its port. Such a name is shared by
 //! exactly the processes that share the ports, whichever agent they belong to, and the kernel
-//! frees it with its holder.
+//! frees it when its owner dies.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;

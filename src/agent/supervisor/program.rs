@@ -7,14 +7,14 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, WaitStatus};
 use signal_hook::consts::SIGKILL;
 
-use super::backoff::{Backoff, RECOVERY};
 use super::cgroup::Groups;
-use super::ending::{Ending, LOOK_EVERY, Whom};
+use super::ending::{Ending, LOOK_EVERY, Scope};
+use super::restarts::{RECOVERY, RecentExits};
 use super::spawn::{Spawned, Spawner};
-use crate::agent::command::describe_exit;
+
 use crate::agent::logs::Log;
 use crate::agent::pod_dir::PodDir;
-use crate::agent::process::ProcessId;
+use crate::agent::process::{ProcessId, describe_exit};
 use crate::agent::run::{Condition, Program, ProgramStatus, Run, Status};
 
 pub struct Supervised<'a> {
@@ -22,10 +22,10 @@ pub struct Supervised<'a> {
     program: &'a Program,
     phase: Phase,
     status: ProgramStatus,
-    /// Under this supervisor.
+    /// How often this supervisor has started it.
     starts: u32,
     may_restart: bool,
-    backoff: Backoff,
+    exits: RecentExits,
     log: Arc<Mutex<Log>>,
 }
 
@@ -38,7 +38,7 @@ enum Phase {
         since: Instant,
         memory_kills: u64,
     },
-    /// Nothing starts while a process of the last run might still hold the port.
+    /// Nothing starts while a process of the last run might still have the port open.
     Ending {
         ending: Ending,
         then_start_at: Option<Instant>,
@@ -79,7 +79,7 @@ impl<'a> Supervised<'a> {
             status,
             starts: 0,
             may_restart: program.restart,
-            backoff: Backoff::default(),
+            exits: RecentExits::default(),
             log,
         }
     }
@@ -116,9 +116,9 @@ impl<'a> Supervised<'a> {
         if spawned.process.pid != pid.as_raw_nonzero().get() {
             return;
         }
-        let delay = self.backoff.after_run_of(since.elapsed());
+        let delay = self.exits.after_run_of(since.elapsed());
         let ending = self.begin_ending(spawned.process, run);
-        spawned.wait_for_last_words();
+        spawned.wait_for_final_output();
 
         let ran_out = groups.memory_kills(&self.program.launchable) > *memory_kills;
         // A shell passes on its child's death by KILL as 137.
@@ -131,19 +131,21 @@ impl<'a> Supervised<'a> {
             (true, false) => format!("{end} after one of its processes ran out of memory"),
             (false, _) => end,
         });
-        self.status.condition = match self.program.restart {
-            true if self.backoff.is_crash_loop() => Condition::Failed,
-            true => Condition::Restarting,
-            false if exit.exit_status() == Some(0) => Condition::Done,
-            false => Condition::Failed,
+        self.status.condition = if self.program.restart && !self.exits.is_crash_loop() {
+            Condition::Restarting
+        } else if !self.program.restart && exit.exit_status() == Some(0) {
+            Condition::Done
+        } else {
+            Condition::Failed
         };
         let then_start_at = self.may_restart.then(|| self.try_again_after(delay));
         self.phase = Phase::Ending { ending, then_start_at };
     }
 
-    /// What runs goes on running.
-    pub fn restart_no_more(&mut self) {
-        (self.may_restart, self.status.next_try) = (false, None);
+    /// A process that is running is left alone.
+    pub fn forbid_restarts(&mut self) {
+        self.may_restart = false;
+        self.status.next_try = None;
         match &mut self.phase {
             Phase::Ending { then_start_at, .. } => *then_start_at = None,
             Phase::Waiting { .. } => self.phase = Phase::Over,
@@ -152,7 +154,7 @@ impl<'a> Supervised<'a> {
     }
 
     pub fn stop(&mut self, run: &Run) {
-        self.restart_no_more();
+        self.forbid_restarts();
         if let Phase::Running { spawned, .. } = &self.phase {
             self.phase =
                 Phase::Ending { ending: self.begin_ending(spawned.process, run), then_start_at: None };
@@ -179,19 +181,20 @@ impl<'a> Supervised<'a> {
 
     fn start(&mut self, spawner: Spawner) {
         let memory_kills = spawner.groups.memory_kills(&self.program.launchable);
-        match spawner.spawn(self.name, self.program, &self.log) {
+        match spawner.start_program(self.name, self.program, &self.log) {
             Ok(spawned) => {
-                let looping = self.starts > 0 && self.backoff.is_crash_loop();
+                let looping = self.starts > 0 && self.exits.is_crash_loop();
                 self.status.condition = if looping { Condition::Failed } else { Condition::Running };
-                (self.status.process, self.status.has_run, self.status.next_try) =
-                    (Some(spawned.process), true, None);
+                self.status.process = Some(spawned.process);
+                self.status.has_run = true;
+                self.status.next_try = None;
                 self.starts = self.starts.saturating_add(1);
                 self.phase = Phase::Running { spawned, since: Instant::now(), memory_kills };
             }
             Err(error) => {
                 self.status.condition = Condition::Failed;
                 self.status.last_end = Some(format!("cannot start: {error:#}"));
-                let delay = self.backoff.after_run_of(Duration::ZERO);
+                let delay = self.exits.after_run_of(Duration::ZERO);
                 self.phase = Phase::Waiting { until: self.try_again_after(delay) };
             }
         }
@@ -202,11 +205,13 @@ impl<'a> Supervised<'a> {
         Instant::now() + delay
     }
 
-    fn begin_ending(&self, leader: ProcessId, run: &Run) -> Ending {
-        let whom = match run.programs.len() + run.scripts.len() {
-            1 => Whom::Everything,
-            _ => Whom::Program { name: self.name.to_owned(), group: leader.pid },
-        };
-        Ending::begin(whom, self.program.stop_timeout.duration())
+    fn begin_ending(&self, main: ProcessId, run: &Run) -> Ending {
+        let handle = run.handle_of(self.name, self.program, Some(main));
+        Ending::of_program(
+            Scope::BelowThisSupervisor,
+            handle,
+            self.program,
+            self.program.stop_timeout.duration(),
+        )
     }
 }

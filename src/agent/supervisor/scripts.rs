@@ -7,25 +7,26 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, WaitStatus};
 
-use super::backoff::Backoff;
-use super::ending::{Ending, LOOK_EVERY, Whom};
+use super::ending::{Ending, LOOK_EVERY, Scope};
+use super::restarts::DELAYS;
 use super::spawn::{Spawned, Spawner};
-use crate::agent::command::describe_exit;
 use crate::agent::logs::{self, Log};
+use crate::agent::process::describe_exit;
 use crate::agent::run::{Hindrance, Hook, Run, Script};
 
 /// `bin/enable` often talks to a program that has only just been started.
 const TRIES_BEFORE_FAILING: u32 = 3;
 
 pub struct Scripts<'a> {
+    run: &'a Run,
     hook: Hook,
     /// The first is the one under way.
     left: VecDeque<&'a Script>,
     phase: Phase,
-    backoff: Backoff,
+    /// Of the script under way.
     failures: u32,
     last_failure: String,
-    /// A stop goes on whatever its script says.
+    /// False during a stop, which goes on even if its script fails.
     retries: bool,
     log: Arc<Mutex<Log>>,
 }
@@ -48,10 +49,10 @@ enum Phase {
 impl<'a> Scripts<'a> {
     pub fn of(run: &'a Run, hook: Hook, log: &Arc<Mutex<Log>>) -> Self {
         Self {
+            run,
             hook,
             left: run.scripts.iter().filter(|script| script.hook == hook).collect(),
             phase: Phase::Waiting { until: Instant::now() },
-            backoff: Backoff::default(),
             failures: 0,
             last_failure: String::new(),
             retries: hook != Hook::Disable,
@@ -81,7 +82,11 @@ impl<'a> Scripts<'a> {
     pub fn abandon(&mut self) {
         self.retries = false;
         self.fail("was interrupted by a stop".to_owned());
-        self.left.truncate(usize::from(matches!(self.phase, Phase::Ending { .. })));
+        match self.phase {
+            // It stays in the list until its processes are gone.
+            Phase::Ending { .. } => self.left.truncate(1),
+            Phase::Waiting { .. } | Phase::Running { .. } => self.left.clear(),
+        }
     }
 
     pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus) {
@@ -89,7 +94,7 @@ impl<'a> Scripts<'a> {
         if spawned.process.pid != pid.as_raw_nonzero().get() {
             return;
         }
-        spawned.wait_for_last_words();
+        spawned.wait_for_final_output();
         match exit.exit_status() {
             Some(0) => self.go_to_next(),
             code => self.fail(describe_exit(code, exit.terminating_signal())),
@@ -102,7 +107,7 @@ impl<'a> Scripts<'a> {
         match &mut self.phase {
             Phase::Waiting { until } if Instant::now() >= *until => {
                 self.say(&format!("running {}", title(script)));
-                match spawner.spawn(&mark(script), &script.program, &self.log) {
+                match spawner.start_script(&mark(script), &script.program, &self.log) {
                     Ok(spawned) => {
                         self.phase =
                             Phase::Running { spawned, deadline: Instant::now() + script.timeout.duration() };
@@ -125,14 +130,16 @@ impl<'a> Scripts<'a> {
 
     fn go_to_next(&mut self) {
         self.left.pop_front();
-        (self.failures, self.backoff) = Default::default();
+        self.failures = 0;
         self.phase = Phase::Waiting { until: Instant::now() };
     }
 
     fn fail(&mut self, why: String) {
         if let (Phase::Running { spawned, .. }, Some(script)) = (&self.phase, self.left.front()) {
-            let whom = Whom::Program { name: mark(script), group: spawned.process.pid };
-            self.phase = Phase::Ending { ending: Ending::begin(whom, Duration::ZERO), why };
+            let handle = self.run.handle_of(&mark(script), &script.program, Some(spawned.process));
+            let ending =
+                Ending::of_program(Scope::BelowThisSupervisor, handle, &script.program, Duration::ZERO);
+            self.phase = Phase::Ending { ending, why };
         }
     }
 
@@ -143,7 +150,7 @@ impl<'a> Scripts<'a> {
             return self.go_to_next();
         }
         self.failures = self.failures.saturating_add(1);
-        self.phase = Phase::Waiting { until: Instant::now() + self.backoff.after_run_of(Duration::ZERO) };
+        self.phase = Phase::Waiting { until: Instant::now() + DELAYS.pause_after(self.failures) };
     }
 
     fn say(&self, line: &str) {
@@ -155,6 +162,7 @@ fn title(script: &Script) -> String {
     format!("{} of {}", script.hook.path(), script.program.launchable)
 }
 
+/// Its value of `POD_PROGRAM`, which no program's name can equal.
 fn mark(script: &Script) -> String {
     format!("{}/{}/{}", logs::SCRIPTS, script.program.launchable, script.hook.path())
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, PipeReader, Read};
 use std::path::Path;
+use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -9,17 +10,18 @@ use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 
 use super::cgroup::Groups;
-use crate::agent::command::Setting;
 use crate::agent::logs::Log;
+use crate::agent::pod_context::PodContext;
 use crate::agent::process::ProcessId;
 use crate::agent::run::Program;
 
-/// An exit is published after the last words that explain it, unless a child keeps the pipe open.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+/// An exit is published only once the output that explains it is in the log. A child may keep the pipe
+/// open, so the wait for that is limited.
+const FINAL_OUTPUT_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub struct Spawner<'a> {
-    pub setting: Setting<'a>,
+    pub context: PodContext<'a>,
     pub groups: &'a Groups,
 }
 
@@ -30,9 +32,19 @@ pub struct Spawned {
 }
 
 impl Spawner<'_> {
-    pub fn spawn(self, name: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
-        let mut command =
-            self.setting.command(name, program, |command| self.groups.enter(&program.launchable, command));
+    pub fn start_program(self, name: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
+        let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
+        Spawned::spawn(program.runtime.start(self.context, name, program, enter_cgroup), program, log)
+    }
+
+    pub fn start_script(self, mark: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
+        let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
+        Spawned::spawn(program.runtime.exec(self.context, mark, program, enter_cgroup), program, log)
+    }
+}
+
+impl Spawned {
+    fn spawn(mut command: Command, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Self> {
         let (output, writer) = io::pipe()?;
         let (closing, output_closed) = mpsc::channel();
         let log = Arc::clone(log);
@@ -41,22 +53,21 @@ impl Spawner<'_> {
             drop(closing);
         })?;
         let spawned = command.stdout(writer.try_clone()?).stderr(writer).spawn();
-        // As the manifest has it: filled in, it could show a value of `env` to whoever reads the pod.
+        // The error names the program as the manifest does. With its variables filled in, it could show
+        // a value of `env` to whoever reads the pod.
         let mut child = spawned
             .map_err(|error| explain(error, command.get_program().as_ref()))
             .with_context(|| program.command.first().cloned().unwrap_or_default())?;
         let process = ProcessId::of(child.id()).inspect_err(|_| drop(child.kill()))?;
-        Ok(Spawned { process, output_closed })
+        Ok(Self { process, output_closed })
+    }
+
+    pub fn wait_for_final_output(&self) {
+        let _ = self.output_closed.recv_timeout(FINAL_OUTPUT_PATIENCE);
     }
 }
 
-impl Spawned {
-    pub fn wait_for_last_words(&self) {
-        let _ = self.output_closed.recv_timeout(LAST_WORDS);
-    }
-}
-
-/// The kernel's words for a script with a bad first line point elsewhere.
+/// The kernel's errors for a script with a bad first line are misleading, so they are replaced.
 fn explain(error: io::Error, program: &Path) -> anyhow::Error {
     match rustix::io::Errno::from_io_error(&error) {
         Some(rustix::io::Errno::NOENT) if program.is_absolute() && program.is_file() => {

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::{Cgroup, Launchable, LaunchableType, Location, Manifest, Port, is_default};
+use super::{Cgroup, Launchable, Location, Manifest, Port, StopSignal, is_default};
 use crate::model::values::names::check_word;
 use crate::model::values::text::quoted;
 use crate::model::{FieldError, Sha, Size};
@@ -21,6 +21,7 @@ impl Manifest {
         let is_set = |port: &Port| *port != Port::Fixed(0);
         self.status.port = self.status_port.take().filter(is_set).or(self.status.port.filter(is_set));
         self.status.http |= std::mem::take(&mut self.status_http);
+        self.status.make_canonical();
         self.status.check().map_err(|error| error.under("status"))?;
         self.resource_limits.cgroup.check().map_err(|error| error.under("resource_limits.cgroup"))?;
 
@@ -47,7 +48,7 @@ impl Manifest {
 
     /// One sentence for each thing that is accepted but will not do what its writer may expect.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let mut idle: Vec<String> = [
+        let mut ignored: Vec<String> = [
             ("readonly", self.readonly),
             ("artifact_registry", self.artifact_registry.is_some()),
             ("node_requirements", !self.node_requirements.is_empty()),
@@ -59,9 +60,9 @@ impl Manifest {
         .collect();
         let mut warnings = Vec::new();
         for (name, launchable) in &self.launchables {
-            idle.extend(
-                launchable.no_halt_on_update.then(|| format!("launchables.{name}.no_halt_on_update")),
-            );
+            if launchable.no_halt_on_update {
+                ignored.push(format!("launchables.{name}.no_halt_on_update"));
+            }
             if launchable.version.is_some() {
                 warnings.push(format!(
                     "launchable {name} names a version in a registry, which agents cannot look up: its pods \
@@ -72,8 +73,8 @@ impl Manifest {
         if !self.status.checks_anything() && !is_default(&self.status) {
             warnings.push("status has neither a port nor a command, so nothing is checked".to_owned());
         }
-        if !idle.is_empty() {
-            warnings.push(format!("these manifest fields are kept but not acted on: {}", idle.join(", ")));
+        if !ignored.is_empty() {
+            warnings.push(format!("these manifest fields are kept but not acted on: {}", ignored.join(", ")));
         }
         warnings
     }
@@ -102,33 +103,16 @@ impl Launchable {
             ("postStart", self.post_start.is_some(), NO_DOCKER),
             ("preStop", self.pre_stop.is_some(), NO_DOCKER),
         ];
-        if let Some((field, _, why)) = refused.into_iter().find(|(_, set, _)| *set) {
-            return Err(FieldError::new(field, why));
+        refuse_first(refused)?;
+        if self.stop_signal == StopSignal::Unrecognized {
+            let known = StopSignal::KNOWN.map(|signal| signal.to_string()).join(", ");
+            return Err(FieldError::new("stop_signal", format!("must be one of {known}")));
         }
         if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
             return Err(FieldError::new("env", format!("{} cannot be the name of a variable", quoted(name))));
         }
         self.check_artifact()?;
-        match self.launchable_type {
-            LaunchableType::Exec if self.command.first().is_none_or(String::is_empty) => {
-                Err(FieldError::new(
-                    "command",
-                    "an exec launchable needs a program and its arguments, such as [python3, -m, http.server]",
-                ))
-            }
-            LaunchableType::Exec if !self.entry_points.is_empty() => Err(FieldError::new(
-                "entry_points",
-                "an exec launchable runs its command: use type hoist for these",
-            )),
-            LaunchableType::Hoist if !self.command.is_empty() => Err(FieldError::new(
-                "command",
-                "a hoist launchable runs its entry_points: use type exec for a command",
-            )),
-            LaunchableType::Hoist if self.location.is_some() == self.version.is_some() => {
-                Err(FieldError::new("location", "a hoist launchable needs either a location or a version"))
-            }
-            LaunchableType::Exec | LaunchableType::Hoist | LaunchableType::Unrecognized => Ok(()),
-        }
+        self.typed().map(drop)
     }
 
     fn check_artifact(&mut self) -> Result<(), FieldError> {
@@ -137,7 +121,9 @@ impl Launchable {
         // A blank one is refused: it is more likely a pipeline's unset variable than a wish for no check.
         if let Some(sha256) = &mut self.sha256 {
             *sha256 = sha256.parse::<Sha>().map_err(|error| FieldError::new("sha256", error))?.to_string();
-            location.ok_or_else(|| FieldError::new("sha256", "there is no location to hold it against"))?;
+            if location.is_none() {
+                return Err(FieldError::new("sha256", "there is no location to hold it against"));
+            }
         }
         let stays_inside = |path: &String| {
             !path.is_empty()
@@ -155,6 +141,16 @@ impl Launchable {
             )),
             None => Ok(()),
         }
+    }
+}
+
+/// Each fault is a field, whether it is at fault, and the message if so.
+pub(super) fn refuse_first<'a>(
+    faults: impl IntoIterator<Item = (&'a str, bool, &'a str)>,
+) -> Result<(), FieldError> {
+    match faults.into_iter().find(|(_, is_at_fault, _)| *is_at_fault) {
+        Some((field, _, message)) => Err(FieldError::new(field, message)),
+        None => Ok(()),
     }
 }
 

@@ -27,6 +27,9 @@ pub struct Launchable {
     /// The signal that asks it to stop; `TERM` by default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_signal: StopSignal,
+    /// Send `stop_signal` to the main process alone, and to the others only once that has exited.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_main_only: bool,
     /// The time between `stop_signal` and KILL; 60s by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart_timeout: Option<Span>,
@@ -72,7 +75,7 @@ pub struct Launchable {
 pub enum LaunchableType {
     Exec,
     Hoist,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -85,7 +88,7 @@ pub enum RestartPolicy {
     #[default]
     Always,
     Never,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -121,10 +124,10 @@ pub(crate) struct Cgroup {
 display_as_on_the_wire!(LaunchableType);
 
 impl Launchable {
-    pub(crate) const DEFAULT_ENTRY_POINT: &str = "bin/launch";
+    pub(super) const DEFAULT_ENTRY_POINT: &str = "bin/launch";
     pub(super) const DEFAULT_RESTART_TIMEOUT: Span = Span::from_secs(60);
 
-    /// The time between TERM and KILL.
+    /// The time between the stop signal and KILL.
     pub(crate) fn restart_timeout_or_default(&self) -> Span {
         self.restart_timeout.unwrap_or(Self::DEFAULT_RESTART_TIMEOUT)
     }

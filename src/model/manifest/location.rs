@@ -18,7 +18,7 @@ pub(crate) enum Location {
 impl FromStr for Location {
     type Err = ParseError;
 
-    /// The error does not repeat the text, which may hold a password.
+    /// The error does not repeat the text, which may contain a password.
     fn from_str(text: &str) -> Result<Self, ParseError> {
         if text.starts_with('/') {
             return Ok(Self::File(text.into()));

@@ -8,6 +8,7 @@ mod launchable;
 mod location;
 mod signal;
 mod status;
+mod typed;
 
 use std::collections::BTreeMap;
 
@@ -21,6 +22,7 @@ pub use launchable::{Launchable, LaunchableType, RestartPolicy};
 pub(crate) use location::{Location, is_loopback};
 pub use signal::StopSignal;
 pub use status::{Port, StatusCheck};
+pub(crate) use typed::TypedLaunchable;
 
 use super::document::Document;
 use super::{App, FieldError, Sha, Span};
@@ -76,7 +78,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl Manifest {
     /// Reads a manifest from YAML or JSON as the server would, refusing unknown fields.
     pub fn parse(text: &[u8]) -> Result<Self, FieldError> {
-        // JSON may hold characters, such as U+009E, that YAML wants escaped.
+        // JSON is tried first, because it may contain characters, such as U+009E, that YAML wants escaped.
         Document::from_json(text).or_else(|_| Document::from_yaml(text))?.read::<Self>()?.checked()
     }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
+use super::check::refuse_first;
 use super::is_default;
 use crate::model::values::text::{ParseError, number_or_text, number_or_text_schema, quoted};
 use crate::model::{FieldError, Span};
@@ -65,8 +66,8 @@ impl StatusCheck {
     pub(crate) const DEFAULT_INTERVAL: Span = Span::from_secs(1);
     pub(crate) const DEFAULT_TIMEOUT: Span = Span::from_secs(3);
 
-    /// Also takes out whatever spells a default.
-    pub(super) fn check(&mut self) -> Result<(), FieldError> {
+    /// Gives the path its leading slash, and takes out whatever spells a default.
+    pub(super) fn make_canonical(&mut self) {
         let path = self.path.take().filter(|path| !path.is_empty());
         self.path = path
             .map(|path| if path.starts_with('/') { path } else { format!("/{path}") })
@@ -75,7 +76,9 @@ impl StatusCheck {
         self.timeout.take_if(|span| *span == Self::DEFAULT_TIMEOUT);
         self.failure_threshold.take_if(|count| *count == 1);
         self.success_threshold.take_if(|count| *count == 1);
+    }
 
+    pub(super) fn check(&self) -> Result<(), FieldError> {
         if let Some(path) = self.path.as_ref().filter(|path| !path.chars().all(|c| c.is_ascii_graphic())) {
             let message = format!(
                 "{} is not a URL path: percent-encode spaces and other such characters",
@@ -84,7 +87,8 @@ impl StatusCheck {
             return Err(FieldError::new("path", message));
         }
         const ONE_KIND: &str = "a check is one of HTTP (http, path), tcp and command: remove the others";
-        let (is_http, has_command) = (self.http || self.path.is_some(), !self.command.is_empty());
+        let is_http = self.http || self.path.is_some();
+        let has_command = !self.command.is_empty();
         let is_too_short = |span: Option<Span>| span.is_some_and(|span| span < SHORTEST_INTERVAL);
         let faults = [
             ("tcp", self.tcp && is_http, ONE_KIND),
@@ -96,10 +100,7 @@ impl StatusCheck {
             ("failure_threshold", self.failure_threshold == Some(0), "must be at least 1"),
             ("success_threshold", self.success_threshold == Some(0), "must be at least 1"),
         ];
-        faults
-            .into_iter()
-            .find(|(_, is_wrong, _)| *is_wrong)
-            .map_or(Ok(()), |(field, _, why)| Err(FieldError::new(field, why)))
+        refuse_first(faults)
     }
 
     pub(crate) fn checks_anything(&self) -> bool {

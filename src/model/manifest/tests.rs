@@ -60,6 +60,38 @@ launchables:
 }
 
 #[test]
+fn every_spelling_of_a_stop_signal_is_stored_as_one_and_any_other_name_is_refused() {
+    let with = |signal: &str| WEB.replace("    env:", &format!("    stop_signal: {signal}\n    env:"));
+    for name in ["INT", "QUIT", "HUP", "USR1", "USR2", "WINCH"] {
+        let lower = name.to_lowercase();
+        for spelling in [name.to_owned(), format!("SIG{name}"), format!("sig{lower}"), lower] {
+            let stored = serde_json::json!(Manifest::parse(with(&spelling).as_bytes()).unwrap());
+            assert_eq!(stored["launchables"]["server"]["stop_signal"], name);
+        }
+    }
+    assert_eq!(sha(with("SigTerm")), sha(WEB));
+    for refused in ["KILL", "SIGSTOP", "2", "SIG", "''", "unrecognized"] {
+        assert_eq!(
+            refusal(&with(refused)),
+            "launchables.server.stop_signal: must be one of TERM, INT, QUIT, HUP, USR1, USR2, WINCH"
+        );
+    }
+}
+
+#[test]
+fn a_field_of_another_type_of_launchable_or_a_missing_one_is_refused() {
+    for (body, field) in [
+        ("launchable_type: exec", "command"),
+        ("launchable_type: exec, command: [run], entry_points: [bin/a]", "entry_points"),
+        ("launchable_type: hoist, location: /a.tar.gz, command: [run]", "command"),
+        ("launchable_type: hoist", "location"),
+    ] {
+        let said = refusal(&format!("{{id: a, launchables: {{x: {{{body}}}}}}}"));
+        assert!(said.starts_with(&format!("launchables.x.{field}: ")), "{body}: {said}");
+    }
+}
+
+#[test]
 fn a_different_value_is_a_different_sha() {
     assert_ne!(sha(WEB), sha(WEB.replace("hello", "bye")));
     assert_ne!(sha("{id: a, config: {n: 9007199254740992}}"), sha("{id: a, config: {n: 9007199254740993}}"));

@@ -87,6 +87,7 @@ fn hide_in_launchable(launchable: &mut Launchable) {
         command: _,
         restart_policy: _,
         stop_signal: _,
+        stop_main_only: _,
         restart_timeout: _,
         sha256: _,
         version: _,

@@ -15,6 +15,7 @@ pub(super) const ALL: &[Addition] = &[
     AGENT_VERSION,
     since(V0_2, Part::Value("ReasonCode", "agent_too_old")),
     since(V0_2, Part::Field("Launchable", "stop_signal")),
+    since(V0_2, Part::Field("Launchable", "stop_main_only")),
 ];
 
 const fn since(since: SoftwareVersion, part: Part<'static>) -> Addition {

@@ -115,14 +115,21 @@ async fn the_check_is_https_unless_the_manifest_says_otherwise() {
 }
 
 #[tokio::test]
-async fn a_pod_whose_check_hangs_holds_up_no_other() {
+async fn a_check_that_hangs_delays_no_other_pod_and_fails_at_its_timeout() {
     let (server, _agent) = one_node().await;
     let endpoint = Endpoint::start(HANG, None);
-    server.create_rc(rc(&endpoint.checked_pod("web", true), 1)).await;
-    reality(&server, POD, |reality| reality["state"] == "running").await;
+    let with_timeout = |app, timeout: &str| {
+        let mut pod = endpoint.checked_pod(app, true);
+        pod["status"]["timeout"] = json!(timeout);
+        rc(&pod, 1)
+    };
+    server.create_rc(with_timeout("stuck", "1h")).await;
+    reality(&server, "/v1/pods/n1/stuck", |reality| reality["state"] == "running").await;
     server.settled_rc(rc(&http_pod("other", "v1"), 1)).await;
+
+    server.create_rc(with_timeout("web", "300ms")).await;
     let sick = reality(&server, POD, |reality| reality["health"] == "critical").await;
-    assert!(text(&sick["message"]).ends_with("got no answer within 3s"), "{sick}");
+    assert!(text(&sick["message"]).ends_with("got no answer within 300ms"), "{sick}");
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Registering, staying alive, and whom an agent takes orders from.
+//! Registering, staying alive, and which cluster an agent obeys.
 
 use std::fs;
 use std::process::Command;
@@ -120,7 +120,7 @@ async fn an_agent_whose_server_comes_back_on_an_empty_database_keeps_its_pods() 
 }
 
 #[tokio::test]
-async fn an_agent_takes_no_orders_from_a_past_that_it_has_left_behind() {
+async fn an_agent_acts_on_no_intent_from_a_past_that_it_has_left_behind() {
     let (server, mut agent) = one_node().await;
     let web = server.settled_rc(rc(&manifest("web", "v1"), 1)).await;
     let pids = agent.until_pids("web", 1).await;

@@ -1,0 +1,23 @@
+//! `exec`: one command, run as a process of the host.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Capabilities, Driver, EntryPoint, Runtime};
+
+pub struct Exec<'a> {
+    pub command: &'a [String],
+}
+
+impl Driver for Exec<'_> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { lifecycle_scripts: false }
+    }
+
+    /// The program is not looked for here: its name may contain variables, which the supervisor fills in.
+    fn prepare(&self, name: &str, _install: Option<&Path>) -> Result<(Runtime, Vec<EntryPoint>)> {
+        let only = EntryPoint { name: name.to_owned(), command: self.command.to_vec() };
+        Ok((Runtime::HostProcess, vec![only]))
+    }
+}

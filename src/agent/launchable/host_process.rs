@@ -1,0 +1,79 @@
+//! The runtime of `exec` and `hoist`: a plain process of the host, and whatever it forks.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::Signal;
+use rustix::thread::{Gid, Uid, set_thread_gid, set_thread_groups, set_thread_uid};
+
+use super::{Handle, Recipients};
+use crate::agent::pod_context::{INSTANCE, PROGRAM, PodContext, fill_in};
+use crate::agent::process::{Process, signal_groups, with_descendants};
+use crate::agent::run::Program;
+use crate::agent::user::User;
+
+/// The command starts a process group of its own, and inherits no variable.
+pub fn command(
+    context: PodContext,
+    mark: &str,
+    program: &Program,
+    enter_cgroup: impl FnOnce(&mut Command),
+) -> Command {
+    let run = context.run;
+    let folder = program.install.clone().unwrap_or_else(|| context.dir.home());
+    let variables = context.variables(program, &folder);
+    let mut words = program.command.iter().map(|word| fill_in(word, &variables));
+    let first = words.next().unwrap_or_default();
+    let mut command = Command::new(if first.contains('/') { folder.join(first) } else { first.into() });
+    command
+        .args(words)
+        .env_clear()
+        .envs([("PATH", &run.search_path), ("HOME", &run.user.home), ("USER", &run.user.name)])
+        .env("LANG", "C.UTF-8")
+        .envs(&variables)
+        .env(PROGRAM, mark)
+        .env(INSTANCE, context.status.instance())
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .process_group(0);
+    // This needs the agent's rights, so it comes before the change of user.
+    enter_cgroup(&mut command);
+    if !run.user.is_own() {
+        become_user(&mut command, &run.user);
+    }
+    command
+}
+
+pub fn signal(handle: &Handle, recipients: Recipients, signal: Signal) {
+    match (recipients, handle.main) {
+        (Recipients::All(processes), _) => signal_groups(processes, signal),
+        (Recipients::MainProcess, Some(main)) => main.signal(signal),
+        (Recipients::MainProcess, None) => {}
+    }
+}
+
+/// A program is its process group, whatever has left the group but still carries its mark, and all
+/// that is below those.
+pub fn find_again(handle: &Handle, in_pod: &[Process], known: &[Process]) -> Vec<Process> {
+    with_descendants(in_pod, |process| {
+        handle.is_alone
+            || handle.main.is_some_and(|main| process.group == main.pid)
+            || process.is_among(known)
+            || process.has_variable(PROGRAM, &handle.mark)
+    })
+}
+
+/// `Command::uid` would drop the user's supplementary groups.
+fn become_user(command: &mut Command, user: &User) {
+    let groups: Vec<Gid> = user.groups.iter().copied().map(Gid::from_raw).collect();
+    let (gid, uid) = (Gid::from_raw(user.gid), Uid::from_raw(user.uid));
+    let switch = move || -> io::Result<()> {
+        set_thread_groups(&groups)?;
+        set_thread_gid(gid)?;
+        Ok(set_thread_uid(uid)?)
+    };
+    // SAFETY: between fork and exec this makes three plain system calls and allocates nothing.
+    // The child has one thread, so they change the whole process.
+    unsafe { command.pre_exec(switch) };
+}
