@@ -91,4 +91,6 @@ impl Manifest {
 }
 
 #[cfg(test)]
+mod pinned_shas;
+#[cfg(test)]
 mod tests;

@@ -9,7 +9,7 @@
 //! manifests; the write path and the planners act on what it finds.
 
 pub(crate) mod additions;
-mod shape;
+pub(super) mod shape;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -34,7 +34,7 @@ pub(crate) struct Addition {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Part<'a> {
+pub(super) enum Part<'a> {
     /// By its `Kind::NAME`.
     Kind(&'a str),
     /// A type, and one of its fields.

@@ -12,16 +12,16 @@ use super::Part;
 
 /// One step from a JSON value to those inside it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Step {
+pub(in crate::model) enum Step {
     Field(String),
     /// Every item of a list, or every value of a map.
     Each,
 }
 
 /// Is told of each part and of the path to it, and answers whether to look inside.
-pub(super) type Visit<'a> = dyn FnMut(Part<'_>, &[Step]) -> bool + 'a;
+pub(in crate::model) type Visit<'a> = dyn FnMut(Part<'_>, &[Step]) -> bool + 'a;
 
-pub(super) fn walk<T: ToSchema>(visit: &mut Visit<'_>) {
+pub(in crate::model) fn walk<T: ToSchema>(visit: &mut Visit<'_>) {
     let mut schemas = Vec::new();
     T::schemas(&mut schemas);
     let schemas = schemas.into_iter().map(|(name, schema)| (name, json!(schema))).collect();
@@ -77,7 +77,7 @@ impl Walker<'_, '_> {
 }
 
 /// The values in `json` that `path` leads to, each with the keys and indexes on the way to it.
-pub(super) fn values_at<'a>(json: &'a Value, path: &[Step]) -> Vec<(Vec<String>, &'a Value)> {
+pub(in crate::model) fn values_at<'a>(json: &'a Value, path: &[Step]) -> Vec<(Vec<String>, &'a Value)> {
     let mut found = vec![(Vec::new(), json)];
     for step in path {
         let mut next = Vec::new();
