@@ -23,7 +23,7 @@ pub(crate) use roster::{Choice, Roster};
 pub(crate) use watch::{Watch, WatchError, WatchEvent, WatchRequest};
 
 use self::hub::Hub;
-use crate::model::{Fleet, Record, Revision};
+use crate::model::{Fleet, Record, Revision, SoftwareVersion};
 use crate::store::{Change, Database, Head, LogReader, StoreError};
 
 /// Long enough for the reader to give up on a silent connection and try a new one.
@@ -70,7 +70,7 @@ pub(crate) trait Observer: Send + Sync {
 }
 
 impl Feed {
-    /// Loads the view. It moves once [`Feed::follow`] runs.
+    /// Loads the view. It moves once [`Feed::run`] runs.
     pub async fn load(database: Database) -> Result<Self, StoreError> {
         let (fleet, head) = reader::snapshot(&mut LogReader::new(database.clone())).await?;
         Ok(Self(Arc::new(Inner {
@@ -178,6 +178,13 @@ impl Feed {
         true
     }
 
+    fn set_cluster_version(&self, version: SoftwareVersion) {
+        let has_changed = self.0.state.read().fleet.cluster_version != version;
+        if has_changed {
+            Arc::make_mut(&mut self.0.state.write().fleet).cluster_version = version;
+        }
+    }
+
     /// Starts again from a snapshot. Watchers go to the log, which tells them if they missed anything.
     fn replace(&self, fleet: Fleet, head: Head) {
         let mut state = self.0.state.write();
@@ -185,8 +192,11 @@ impl Feed {
         state.hub.detach_all(is_same_cluster);
         state.cluster_id = head.cluster_id;
         let old = std::mem::replace(&mut state.fleet, Arc::new(fleet));
-        self.0.observer.get().inspect(|observer| observer.reset(&state.fleet));
+        if let Some(observer) = self.0.observer.get() {
+            observer.reset(&state.fleet);
+        }
         self.0.revision.send_replace(state.fleet.revision);
+        // Freeing a large view takes a while, and nobody need wait for that.
         drop(state);
         drop(old);
     }

@@ -12,49 +12,57 @@ const POLL: Duration = Duration::from_secs(1);
 /// While the database is away, so that a crowd of requests does not become a crowd of connections.
 const RETRY: Duration = Duration::from_millis(100);
 
-/// A gap of this length between two rounds is no ordinary delay.
-const SLEEP: Duration = Duration::from_secs(3);
+/// A gap of this length between two rounds means that this server was frozen or cut off.
+const STALL: Duration = Duration::from_secs(3);
 
 pub(super) async fn snapshot(log: &mut LogReader) -> Result<(Fleet, Head), StoreError> {
     let mut fleet = Fleet::default();
     let head = log.snapshot(|row| drop(absorb(&mut fleet, &row))).await?;
     fleet.revision = head.revision;
+    fleet.cluster_version = head.cluster_version;
     Ok((fleet, head))
 }
 
 impl Feed {
-    /// Follows the log until it is dropped.
-    pub async fn follow(self) {
+    /// Keeps the view up with the log until it is dropped.
+    pub async fn run(self) {
         tokio::join!(self.read_on_demand(), self.listen());
     }
 
     async fn read_on_demand(&self) {
         let mut log = LogReader::new(self.0.database.clone());
-        let (mut read_at, mut woke_at, mut current_at) = (Instant::now(), None, Some(Instant::now()));
+        let mut read_at = Instant::now();
+        let mut round = Round { current_at: Some(read_at), ..Round::default() };
         loop {
             tokio::time::timeout(POLL, self.0.demand.notified()).await.ok();
-            let (number, began) = (self.0.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1, Instant::now());
-            let failing_since = self.0.last_round.borrow().failure.as_ref().map(|(since, _)| *since);
+            round.number = self.0.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1;
+            let began = Instant::now();
+            let failing_since = round.failure.take().map(|(since, _)| since);
             let mut result = self.catch_up(&mut log).await;
             if result.is_err() && failing_since.is_none() {
                 // Most often just this connection has died, and a new one will do.
                 result = self.catch_up(&mut log).await;
             }
-            match (&result, failing_since) {
-                (Err(error), None) => {
-                    tracing::error!(%error, "cannot read the log; requests get 503 until it is back")
+            match result {
+                Ok(()) => {
+                    if failing_since.is_some() {
+                        tracing::info!("the database is back");
+                    }
+                    if read_at.elapsed() > STALL {
+                        round.woke_at = Some(Instant::now());
+                    }
+                    read_at = Instant::now();
+                    round.current_at = Some(began);
                 }
-                (Ok(()), Some(_)) => tracing::info!("the database is back"),
-                (Err(_), Some(_)) | (Ok(()), None) => {}
+                Err(error) => {
+                    if failing_since.is_none() {
+                        tracing::error!(%error, "cannot read the log; requests get 503 until it is back");
+                    }
+                    round.failure = Some((failing_since.unwrap_or(began), error.into_outage()));
+                }
             }
-            let failure = result.err().map(|error| (failing_since.unwrap_or(began), error.into_outage()));
-            let has_failed = failure.is_some();
-            if !has_failed && std::mem::replace(&mut read_at, Instant::now()).elapsed() > SLEEP {
-                woke_at = Some(read_at);
-            }
-            current_at = if has_failed { current_at } else { Some(began) };
-            self.0.last_round.send_replace(Round { number, failure, woke_at, current_at });
-            if has_failed {
+            self.0.last_round.send_replace(round.clone());
+            if round.failure.is_some() {
                 tokio::time::sleep(RETRY).await;
             }
         }
@@ -62,7 +70,8 @@ impl Feed {
 
     /// Reads until the view holds all that was committed when this began.
     async fn catch_up(&self, log: &mut LogReader) -> Result<(), StoreError> {
-        let (mut after, mut goal) = (*self.0.revision.borrow(), None);
+        let mut after = *self.0.revision.borrow();
+        let mut goal = None;
         let mut unfinished: Vec<Change> = Vec::new();
         loop {
             let (head, page) = log.read(after).await?;
@@ -77,11 +86,12 @@ impl Feed {
             if !is_same_cluster || head.history_start > after || has_gap {
                 return self.reload(log).await;
             }
+            self.set_cluster_version(head.cluster_version);
             after = page.last().map_or(after, |last| last.revision);
             unfinished.extend(page);
+            // A page can end inside a transaction, whose changes then wait for the next page.
             let whole = unfinished.iter().rposition(|change| change.ends_txn).map_or(0, |last| last + 1);
-            let rest = unfinished.split_off(whole);
-            let finished = std::mem::replace(&mut unfinished, rest);
+            let finished: Vec<_> = unfinished.drain(..whole).collect();
             if !finished.is_empty() && !self.apply(finished) {
                 return self.reload(log).await;
             }

@@ -47,7 +47,7 @@ pub(crate) use state::{
     Damage, Facets, Filter, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record, Stored, Txn, Write,
 };
 #[allow(unused_imports)]
-pub(crate) use upgrade::{SoftwareVersion, additions};
+pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
 pub(crate) use values::names::LogRequestId;
 pub(crate) use values::size::Size;
 pub(crate) use values::time::Now;

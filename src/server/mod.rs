@@ -6,6 +6,7 @@ mod database;
 mod exposure;
 mod http;
 mod tls;
+mod upgrade;
 
 use std::net::SocketAddr;
 
@@ -16,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::backup::{BackupArgs, RestoreArgs, RestoredArgs};
-use self::database::DatabaseArgs;
+use self::database::{DatabaseArgs, Place};
 use self::exposure::ExposureArgs;
 use crate::api::{self, Api};
 use crate::farm::{self, Farm};
@@ -50,7 +51,7 @@ pub(crate) struct ServeArgs {
     /// Serve the API, and leave the controllers to other servers
     #[arg(long, env = "ROLLFARM_NO_FARMS", value_parser = clap::builder::BoolishValueParser::new())]
     no_farms: bool,
-    /// This server's name in `status.farm` [default: HOST:PORT]
+    /// This server's name in `status.farm` and `rollfarm version` [default: HOST:PORT]
     #[arg(long, env = "ROLLFARM_NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     #[command(flatten)]
@@ -69,9 +70,14 @@ impl ServeArgs {
             let stop = stop_on_signal()?;
             // First, so that a port in use is found before any database is started.
             let (listener, http) = self.exposure.open().await?;
-            let served =
-                self.database.with(async |database| self.serve(database, listener, http, stop).await).await;
-            served.map_err(advise_second_server)
+            let serve = async |database| {
+                if let Place::Private(data_dir) = self.database.place()? {
+                    upgrade::upgrade_private(&database, &data_dir, self.database.postgres_bin.as_deref())
+                        .await?;
+                }
+                self.serve(database, listener, http, stop).await
+            };
+            self.database.with(serve).await.map_err(advise_second_server)
         })
     }
 
@@ -83,6 +89,8 @@ impl ServeArgs {
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let address = listener.local_addr()?;
+        let name = self.name(address);
+        database.set_server_name(&name);
         let prepare = async {
             database::when_up(|| database.migrate()).await.context("cannot prepare the database")?;
             let tokens = admin_token::establish(&database).await?;
@@ -102,15 +110,15 @@ impl ServeArgs {
             move |changes| feed.committed(changes)
         });
         let mut background = JoinSet::new();
-        background.spawn(feed.clone().follow());
+        background.spawn(feed.clone().run());
         background.spawn(store::keep_up(database.clone(), self.history, self.event_history));
+        background.spawn(store::raise_version_when_alone(database.clone()));
         if let Some(certificate) = &http.certificate {
             background.spawn(certificate.clone().keep_current());
         }
 
-        let farm = (!self.no_farms).then(|| {
-            Farm::new(self.farm_settings(address), database.clone(), feed.clone(), committer.clone())
-        });
+        let farm = (!self.no_farms)
+            .then(|| Farm::new(self.farm_settings(name), database.clone(), feed.clone(), committer.clone()));
         let farming = farm.clone().map(|farm| tokio::spawn(farm.run(stop.clone())));
         if let Some(farm) = farm {
             // So that the first reads do not say `no_farm`. The API is worth serving without one, too.
@@ -137,11 +145,15 @@ impl ServeArgs {
         Ok(())
     }
 
-    fn farm_settings(&self, address: SocketAddr) -> farm::Settings {
-        let default_name =
+    fn name(&self, address: SocketAddr) -> String {
+        let default =
             || format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), address.port());
+        self.name.clone().unwrap_or_else(default)
+    }
+
+    fn farm_settings(&self, name: String) -> farm::Settings {
         farm::Settings {
-            name: self.name.clone().unwrap_or_else(default_name),
+            name,
             selector: self.farm_selector.clone().unwrap_or_else(Selector::all),
             node_timeout: self.node_timeout,
             roll_history: self.roll_history,

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::batch::{self, Encoded, Verdicts};
-use super::connection::{Open, SLOW};
+use super::connection::{Job, KeptConnection, SLOW};
 use super::lanes::{self, Lane};
 use super::{Change, Database, StoreError};
 use crate::metrics::METRICS;
@@ -23,6 +23,7 @@ const MAX_WAITING: usize = 512;
 pub(crate) struct Committer {
     queues: [mpsc::Sender<Waiting>; Lane::ALL.len()],
     report_turns: Arc<Semaphore>,
+    database: Database,
 }
 
 #[derive(Debug)]
@@ -49,7 +50,7 @@ struct Waiting {
 
 struct Worker {
     database: Database,
-    open: Option<Open>,
+    kept: Option<KeptConnection>,
     on_commit: Arc<OnCommit>,
     /// The last batch, if it is being settled while the next is sent.
     settling: Option<JoinHandle<()>>,
@@ -61,10 +62,12 @@ impl Committer {
     /// `on_commit` gets each batch's changes before their writers hear of them. The task ends
     /// when the last handle is dropped.
     pub fn start(database: Database, on_commit: impl Fn(Vec<Change>) + Send + Sync + 'static) -> Self {
-        let [users, farms, agents] = Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
-        let worker = Worker { database, open: None, on_commit: Arc::new(on_commit), settling: None };
-        tokio::spawn(worker.run([users.1, farms.1, agents.1]));
-        Self { queues: [users.0, farms.0, agents.0], report_turns: Arc::new(Semaphore::new(MAX_WAITING)) }
+        let [(users, from_users), (farms, from_farms), (agents, from_agents)] =
+            Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
+        let worker =
+            Worker { database: database.clone(), kept: None, on_commit: Arc::new(on_commit), settling: None };
+        tokio::spawn(worker.run([from_users, from_farms, from_agents]));
+        Self { queues: [users, farms, agents], report_turns: Arc::new(Semaphore::new(MAX_WAITING)), database }
     }
 
     /// Reports wait for this before they are even parsed, which bounds the memory of a burst.
@@ -73,8 +76,15 @@ impl Committer {
     }
 
     pub async fn commit(&self, txn: Txn, lane: Lane) -> Result<Outcome, StoreError> {
+        // Requests are refused before this, and planners ask first. So only a bug gets here, and it damages no row.
+        if let Some(addition) = txn.first_addition_after(self.database.cluster_version()) {
+            return Err(StoreError::Refused(format!(
+                "{addition} cannot be stored while an older server may be live"
+            )));
+        }
         let stopped = || StoreError::Away("the server is stopping".to_owned());
-        let ((reply, outcome), encoded) = (oneshot::channel(), Box::new(Encoded::new(txn)));
+        let encoded = Box::new(Encoded::new(txn));
+        let (reply, outcome) = oneshot::channel();
         self.queues[lane as usize].send(Waiting { lane, encoded, reply }).await.map_err(|_| stopped())?;
         outcome.await.map_err(|_| stopped())?
     }
@@ -130,24 +140,25 @@ impl Worker {
     }
 
     async fn send(&mut self, batch: &[Waiting]) -> Result<Verdicts, StoreError> {
-        let mut open = self.database.resume(&mut self.open, "committer").await?;
+        let mut session = self.database.reuse_or_connect(&mut self.kept, Job::Committer).await?;
         let batch: Vec<_> = batch.iter().map(|one| &*one.encoded).collect();
         let sending =
-            self.database.attempt(SLOW, batch::send(&mut open.connection, self.database.sender(), &batch));
+            self.database.attempt(SLOW, batch::send(&mut session.connection, self.database.sender(), &batch));
         let began = std::time::Instant::now();
         let verdicts = self.database.unless_cut_off(sending).await.inspect_err(|_| {
             METRICS.commit_errors.inc();
         })?;
         METRICS.commit_seconds.observe(began.elapsed().as_secs_f64());
         METRICS.commit_transactions.observe(batch.len() as f64);
-        self.open = open.keep();
+        self.kept = session.keep();
         OptionFuture::from(self.settling.take()).await;
         Ok(verdicts)
     }
 }
 
 fn settle(batch: Vec<Waiting>, verdicts: &Verdicts, on_commit: &OnCommit) {
-    let (mut revision, mut changes, mut replies) = (verdicts.head, Vec::new(), Vec::new());
+    let mut revision = verdicts.head;
+    let (mut changes, mut replies) = (Vec::new(), Vec::new());
     for (number, Waiting { encoded, reply, .. }) in (0..).zip(batch) {
         let outcome = if verdicts.fenced.contains(&number) {
             Outcome::Fenced
@@ -156,15 +167,23 @@ fn settle(batch: Vec<Waiting>, verdicts: &Verdicts, on_commit: &OnCommit) {
         } else if verdicts.refused.contains(&number) {
             Outcome::Refused
         } else {
-            let (count, mut last) = (encoded.writes.len(), None);
+            let count = encoded.writes.len();
+            let mut last = None;
+            // The receipt refers to the last row too, and stamping a shared row would copy it.
             drop(encoded.txn.receipt);
             for (index, (mut write, row)) in encoded.txn.writes.into_iter().zip(encoded.writes).enumerate() {
                 revision.0 += 1;
                 write.after.stamp(revision);
                 let ends_txn = index + 1 == count;
                 last = ends_txn.then(|| write.after.clone());
-                let (deleted, record) = (write.delete, Some(write.after));
-                changes.push(Change { revision, ends_txn, deleted, record, damage: None, was: row.was });
+                changes.push(Change {
+                    revision,
+                    ends_txn,
+                    deleted: write.delete,
+                    record: Some(write.after),
+                    damage: None,
+                    was: row.was,
+                });
             }
             Outcome::Done { revision, last }
         };

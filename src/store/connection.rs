@@ -1,29 +1,30 @@
 //! Connections that are opened on demand and thrown away at the first fault.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sqlx::postgres::{PgArguments, PgConnectOptions, PgRow};
-use sqlx::query::Query;
-use sqlx::{Connection, PgConnection, Postgres, Row};
-use tokio::sync::Semaphore;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, Row};
 
-use super::{Clock, StoreError};
+use super::{Clock, StoreError, read_pool};
+use crate::model::SoftwareVersion;
 
 /// For connecting, and for any statement that does little work.
 pub(super) const QUICK: Duration = Duration::from_secs(3);
 /// For a statement that may read or write thousands of rows on a busy machine.
 pub(super) const SLOW: Duration = Duration::from_secs(15);
 /// A connection that has been idle for longer is pinged first, so that a write is not lost in a dead one.
-const TRUSTED_IDLE: Duration = Duration::from_secs(1);
-/// Only watches that catch up, and a few rare routes, read from the database.
-const READ_CONNECTIONS: usize = 4;
+pub(super) const TRUSTED_IDLE: Duration = Duration::from_secs(1);
 
 /// Whatever the database's defaults are, commits are durable and each statement sees the latest
 /// one. The wait for a lock ends before ours does, so a write that we gave up on does not linger.
+///
+/// Postgres guesses thousands of rows for a table that it has not analysed, and never analyses one
+/// that has a single row and few writes. A join of those then looks costly enough to compile, which
+/// takes 200 ms for a query that runs in a tenth of one. So JIT is off.
 const SESSION_SETTINGS: &str = "
+    SET jit = off;
     SET default_transaction_isolation = 'read committed';
     SET lock_timeout = '10s';
     SET statement_timeout = 0;
@@ -31,106 +32,170 @@ const SESSION_SETTINGS: &str = "
     SET idle_in_transaction_session_timeout = '30s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
+/// What a session is for. Its name is in `pg_stat_activity`, where servers of every version look for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Job {
+    Committer,
+    Farm,
+    Feed,
+    Listener,
+    Liveness,
+    Migrations,
+    Reads,
+    Restore,
+    Setup,
+    Snapshot,
+    Upkeep,
+}
+
 /// The way to one database.
 #[derive(Clone)]
 pub(crate) struct Database(Arc<Inner>);
 
 struct Inner {
-    /// May lead through a pooler in transaction mode.
-    pooled: PgConnectOptions,
     direct: PgConnectOptions,
-    /// Grows with each lost connection. The others are then likely dead too, so they are replaced.
-    faults: AtomicU64,
-    idle_readers: Mutex<Vec<Open>>,
-    readers: Semaphore,
+    /// May lead through a pooler in transaction mode.
+    read_pool: PgPool,
+    last_fault: LastFault,
     clock: Clock,
     /// Marks this server's own notifications.
     sender: String,
+    /// Unset in a program that only backs up or restores.
+    server_name: OnceLock<String>,
+    cluster_version: Mutex<SoftwareVersion>,
 }
 
-/// A connection between two uses.
-pub(super) struct Open {
+/// When a connection was last lost. Those from before then are likely dead too, so they are replaced.
+#[derive(Clone, Default)]
+pub(super) struct LastFault(Arc<Mutex<Option<Instant>>>);
+
+/// The one connection of a job, between two uses.
+pub(super) struct KeptConnection {
     pub connection: PgConnection,
-    faults_at_opening: u64,
+    opened_at: Instant,
     used_at: Instant,
+}
+
+impl Job {
+    pub fn application_name(self) -> String {
+        format!("rollfarm {self:?}").to_lowercase()
+    }
+}
+
+impl LastFault {
+    pub fn is_within(&self, age: Duration) -> bool {
+        self.0.lock().is_some_and(|at| at.elapsed() <= age)
+    }
 }
 
 impl Database {
     pub fn new(pooled: PgConnectOptions, direct: Option<PgConnectOptions>) -> Self {
         // A pooler refuses start-up parameters that it does not know.
         let pooled = pooled.extra_float_digits(None);
+        let last_fault = LastFault::default();
         Self(Arc::new(Inner {
             direct: direct.unwrap_or_else(|| pooled.clone()),
-            pooled,
-            faults: AtomicU64::new(0),
-            idle_readers: Mutex::default(),
-            readers: Semaphore::new(READ_CONNECTIONS),
+            read_pool: read_pool::new(pooled, last_fault.clone()),
+            last_fault,
             clock: Clock::default(),
             sender: uuid::Uuid::new_v4().simple().to_string(),
+            server_name: OnceLock::new(),
+            cluster_version: Mutex::default(),
         }))
+    }
+
+    /// The name under which other servers will know this one.
+    pub fn set_server_name(&self, name: &str) {
+        self.0.server_name.get_or_init(|| name.to_owned());
+    }
+
+    pub(super) fn server_name(&self) -> &str {
+        self.0.server_name.get().map_or("", String::as_str)
     }
 
     pub fn clock(&self) -> &Clock {
         &self.0.clock
     }
 
+    /// As the log was last read.
+    pub(super) fn cluster_version(&self) -> SoftwareVersion {
+        *self.0.cluster_version.lock()
+    }
+
+    pub(super) fn note_cluster_version(&self, version: SoftwareVersion) {
+        *self.0.cluster_version.lock() = version;
+    }
+
     pub(super) fn sender(&self) -> &str {
         &self.0.sender
     }
 
-    pub(super) fn direct_options(&self, job: &str) -> PgConnectOptions {
-        self.0.direct.clone().application_name(&format!("rollfarm {job}"))
+    pub(super) fn read_pool(&self) -> &PgPool {
+        &self.0.read_pool
     }
 
-    /// A new session of our own, named for its `job` in `pg_stat_activity`.
-    pub(super) async fn connect(&self, job: &str) -> Result<PgConnection, StoreError> {
-        let mut connection = connect_to_primary(&self.direct_options(job)).await?;
-        within(QUICK, sqlx::raw_sql(SESSION_SETTINGS).execute(&mut connection)).await?;
+    pub(super) fn direct_options(&self, job: Job) -> PgConnectOptions {
+        self.0.direct.clone().application_name(&job.application_name())
+    }
+
+    /// A new session of our own.
+    pub(super) async fn connect(&self, job: Job) -> Result<PgConnection, StoreError> {
+        let mut connection = self.connect_to_primary(job).await?;
+        let SoftwareVersion { major, minor } = SoftwareVersion::CURRENT;
+        let settings = format!("{SESSION_SETTINGS}; SET rollfarm.version = '{{{major},{minor}}}'");
+        within(QUICK, sqlx::raw_sql(AssertSqlSafe(settings)).execute(&mut connection)).await?;
+        if matches!(job, Job::Feed | Job::Farm) {
+            within(QUICK, self.register_session(&mut connection)).await?;
+        }
         Ok(connection)
+    }
+
+    async fn connect_to_primary(&self, job: Job) -> Result<PgConnection, StoreError> {
+        let mut connection = within(QUICK, PgConnection::connect_with(&self.direct_options(job))).await?;
+        if within(QUICK, is_standby(&mut connection)).await? {
+            Err(StoreError::Standby)
+        } else {
+            Ok(connection)
+        }
     }
 
     /// Two idle clients of a pooler in transaction mode are served by one backend. Real sessions never are.
     pub(super) async fn refuse_pooler(&self) -> Result<(), StoreError> {
-        let options = self.direct_options("setup");
-        let mut sessions = [connect_to_primary(&options).await?, connect_to_primary(&options).await?];
-        let mut pids: Vec<i32> = Vec::new();
-        for turn in [0, 1, 0] {
-            let row = within(QUICK, sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut sessions[turn]))
-                .await?;
-            pids.push(row.try_get(0)?);
-        }
-        for session in sessions {
-            within(QUICK, session.close()).await?;
-        }
-        if pids[0] == pids[1] || pids[0] != pids[2] { Err(StoreError::Pooled) } else { Ok(()) }
+        let backend_of = async |session: &mut PgConnection| {
+            let row = within(QUICK, sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(session)).await?;
+            Ok::<i32, StoreError>(row.try_get(0)?)
+        };
+        let mut one = self.connect_to_primary(Job::Setup).await?;
+        let mut other = self.connect_to_primary(Job::Setup).await?;
+        let first = backend_of(&mut one).await?;
+        let is_shared = backend_of(&mut other).await? == first;
+        let has_moved = backend_of(&mut one).await? != first;
+        within(QUICK, one.close()).await?;
+        within(QUICK, other.close()).await?;
+        if is_shared || has_moved { Err(StoreError::Pooled) } else { Ok(()) }
     }
 
-    /// The connection in `kept` if it is still good, or else a new one. Put it back with [`Open::keep`].
-    pub(super) async fn resume(&self, kept: &mut Option<Open>, job: &str) -> Result<Open, StoreError> {
-        match self.still_good(kept.take()).await {
-            Some(open) => Ok(open),
-            None => self.opened(self.connect(job)).await,
-        }
-    }
-
-    async fn opened(
+    /// The connection in `kept` if it is still good, or else a new one. Put it back with [`KeptConnection::keep`].
+    pub(super) async fn reuse_or_connect(
         &self,
-        connecting: impl Future<Output = Result<PgConnection, StoreError>>,
-    ) -> Result<Open, StoreError> {
-        let faults_at_opening = self.0.faults.load(Ordering::Relaxed);
-        Ok(Open {
-            connection: connecting.await.map_err(StoreError::into_outage)?,
-            faults_at_opening,
-            used_at: Instant::now(),
-        })
+        kept: &mut Option<KeptConnection>,
+        job: Job,
+    ) -> Result<KeptConnection, StoreError> {
+        if let Some(mut kept) = kept.take()
+            && self.is_still_good(&mut kept).await
+        {
+            return Ok(kept);
+        }
+        let opened_at = Instant::now();
+        let connection = self.connect(job).await.map_err(StoreError::into_outage)?;
+        Ok(KeptConnection { connection, opened_at, used_at: Instant::now() })
     }
 
-    async fn still_good(&self, open: Option<Open>) -> Option<Open> {
-        let mut open = open.filter(|open| open.faults_at_opening == self.0.faults.load(Ordering::Relaxed))?;
-        if open.used_at.elapsed() > TRUSTED_IDLE {
-            self.attempt(QUICK, open.connection.ping()).await.ok()?;
+    async fn is_still_good(&self, kept: &mut KeptConnection) -> bool {
+        if self.0.last_fault.is_within(kept.opened_at.elapsed()) {
+            return false;
         }
-        Some(open)
+        kept.used_at.elapsed() <= TRUSTED_IDLE || self.attempt(QUICK, kept.connection.ping()).await.is_ok()
     }
 
     /// Runs one call under a time limit, and takes note if the connection is lost.
@@ -152,10 +217,10 @@ impl Database {
         &self,
         call: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
-        let faults_before = self.0.faults.load(Ordering::Relaxed);
+        let began = Instant::now();
         let cut_off = async {
             tokio::time::sleep(QUICK).await;
-            while self.0.faults.load(Ordering::Relaxed) == faults_before {
+            while !self.0.last_fault.is_within(began.elapsed()) {
                 tokio::time::sleep(TRUSTED_IDLE / 4).await;
             }
         };
@@ -167,58 +232,19 @@ impl Database {
     }
 
     pub(super) fn note_fault(&self) {
-        self.0.faults.fetch_add(1, Ordering::Relaxed);
-    }
-
-    /// Runs a query that needs no session of its own.
-    pub(super) async fn read(
-        &self,
-        query: Query<'_, Postgres, PgArguments>,
-    ) -> Result<Vec<PgRow>, StoreError> {
-        // Its state is tens of KiB, which every watch and request that might read would otherwise carry.
-        Box::pin(self.read_on_any_connection(query)).await
-    }
-
-    async fn read_on_any_connection(
-        &self,
-        query: Query<'_, Postgres, PgArguments>,
-    ) -> Result<Vec<PgRow>, StoreError> {
-        let turn = tokio::time::timeout(SLOW, self.0.readers.acquire()).await;
-        let _turn = turn.map_err(|_| StoreError::Away("all its connections are busy".to_owned()))?;
-        let kept = self.0.idle_readers.lock().pop();
-        let mut open = match self.still_good(kept).await {
-            Some(open) => open,
-            None => {
-                self.opened(connect_to_primary(&self.0.pooled.clone().application_name("rollfarm reads")))
-                    .await?
-            }
-        };
-        // An unnamed statement inside a transaction is the one form that every pooler keeps on one backend.
-        let rows = self.attempt(QUICK * 2, async {
-            sqlx::raw_sql("BEGIN READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '10s'")
-                .execute(&mut open.connection)
-                .await?;
-            let rows = query.persistent(false).fetch_all(&mut open.connection).await?;
-            sqlx::raw_sql("COMMIT").execute(&mut open.connection).await?;
-            Ok(rows)
-        });
-        let rows = rows.await?;
-        self.0.idle_readers.lock().extend(open.keep());
-        Ok(rows)
+        *self.0.last_fault.0.lock() = Some(Instant::now());
     }
 }
 
-impl Open {
+impl KeptConnection {
     pub fn keep(self) -> Option<Self> {
         Some(Self { used_at: Instant::now(), ..self })
     }
 }
 
 /// A standby grants advisory locks and answers reads, so it would look like a working database.
-async fn connect_to_primary(options: &PgConnectOptions) -> Result<PgConnection, StoreError> {
-    let mut connection = within(QUICK, PgConnection::connect_with(options)).await?;
-    let row = within(QUICK, sqlx::raw_sql("SELECT pg_is_in_recovery()").fetch_one(&mut connection)).await?;
-    if row.try_get(0)? { Err(StoreError::Standby) } else { Ok(connection) }
+pub(super) async fn is_standby(connection: &mut PgConnection) -> sqlx::Result<bool> {
+    sqlx::raw_sql("SELECT pg_is_in_recovery()").fetch_one(connection).await?.try_get(0)
 }
 
 pub(super) async fn within<T>(

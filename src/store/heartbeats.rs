@@ -2,35 +2,37 @@
 
 use sqlx::Row;
 
-use super::connection::{Open, QUICK};
+use super::connection::{Job, KeptConnection, QUICK};
 use super::{Database, StoreError};
 use crate::model::{NodeName, Span, Time};
 
 /// It has a direct connection, so that a fault in a pooler cannot keep dead nodes looking ready.
 pub(crate) struct HeartbeatReader {
     database: Database,
-    open: Option<Open>,
+    kept: Option<KeptConnection>,
 }
 
 impl HeartbeatReader {
     pub fn new(database: Database) -> Self {
-        Self { database, open: None }
+        Self { database, kept: None }
     }
 
     /// The nodes not heard from for `least` or longer, and when they last were.
     pub async fn quiet_nodes(&mut self, least: Span) -> Result<Vec<(NodeName, Time)>, StoreError> {
-        let mut open = self.database.resume(&mut self.open, "liveness").await?;
+        let mut session = self.database.reuse_or_connect(&mut self.kept, Job::Liveness).await?;
         let query = sqlx::query(
             "SELECT node, rollfarm_micros(seen_at) FROM heartbeats WHERE seen_at <= now() - $1 * interval '1 microsecond'",
         );
         let mut quiet = Vec::new();
-        for row in
-            self.database.attempt(QUICK, query.bind(least.micros()).fetch_all(&mut open.connection)).await?
+        for row in self
+            .database
+            .attempt(QUICK, query.bind(least.micros()).fetch_all(&mut session.connection))
+            .await?
         {
             let seen = Time::from_unix_micros(row.try_get(1)?);
             quiet.extend(row.try_get::<&str, _>(0)?.parse().ok().map(|node| (node, seen)));
         }
-        self.open = open.keep();
+        self.kept = session.keep();
         Ok(quiet)
     }
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use sha2::{Digest, Sha256};
 use sqlx::{Connection, PgConnection, Row};
 
-use super::connection::{QUICK, within};
+use super::connection::{Job, QUICK, within};
 use super::{Database, StoreError, clock, rows};
 use crate::model::{App, Lease, Revision, Selector};
 
@@ -57,7 +57,7 @@ pub(crate) struct Taken {
 
 impl LeaseSession {
     pub async fn join(database: &Database, name: &str, selector: &Selector) -> Result<Self, StoreError> {
-        let (mut connection, lock_set) = (database.connect("farm").await?, lock_set(selector));
+        let (mut connection, lock_set) = (database.connect(Job::Farm).await?, lock_set(selector));
         let prepare = sqlx::raw_sql(
             "SET idle_session_timeout = '4s'; SET lock_timeout = '2s';
              SELECT pg_advisory_lock(1, pg_backend_pid());

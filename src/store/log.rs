@@ -7,20 +7,20 @@ use sqlx::postgres::{PgListener, PgPoolOptions, PgRow};
 use sqlx::{Connection, Row};
 use uuid::Uuid;
 
-use super::connection::{Open, QUICK, SLOW, within};
-use super::{Change, Database, StoreError, clock, rows};
-use crate::model::Revision;
+use super::connection::{Job, KeptConnection, QUICK, SLOW, within};
+use super::{Change, Database, StoreError, clock, rows, versions};
+use crate::model::{Revision, SoftwareVersion};
 
 /// Small enough to be read well within the time limit of a quick call.
 const PAGE: i64 = 2000;
 
 /// The head, and a page of the log, from one snapshot. With no changes there is one row all the same.
 const READ: &str = "
-    SELECT c.revision AS head, k.history_start, k.id AS cluster_id,
-           (k.postmaster_started_at, k.counter_oid) = (pg_postmaster_start_time(), c.tableoid) AS is_checked,
+    SELECT c.revision AS head, k.history_start, k.id AS cluster_id, v.version AS cluster_version,
+           rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid) AS is_checked,
            rollfarm_micros(clock_timestamp()) AS now, p.away_micros, rollfarm_micros(p.awake_since) AS awake_since,
            l.revision, l.ends_txn, l.deleted, l.kind, l.key, l.node, l.app, l.body, l.memo, l.was
-    FROM counter c CROSS JOIN cluster k CROSS JOIN presence p
+    FROM counter c CROSS JOIN cluster k CROSS JOIN cluster_version v CROSS JOIN presence p
     LEFT JOIN (SELECT * FROM changes WHERE revision > $1 AND revision <= $1 + $2) l ON true";
 
 const SNAPSHOT: &str = "
@@ -33,43 +33,48 @@ pub(crate) struct Head {
     pub revision: Revision,
     pub history_start: Revision,
     pub cluster_id: Uuid,
+    pub cluster_version: SoftwareVersion,
 }
 
 /// The feed's own connection.
 pub(crate) struct LogReader {
     database: Database,
-    open: Option<Open>,
+    kept: Option<KeptConnection>,
 }
 
 impl LogReader {
     pub fn new(database: Database) -> Self {
-        Self { database, open: None }
+        Self { database, kept: None }
     }
 
     /// The next page of changes, in order. It may end inside a transaction.
     pub async fn read(&mut self, after: Revision) -> Result<(Head, Vec<Change>), StoreError> {
-        let mut open = self.database.resume(&mut self.open, "feed").await?;
+        let mut session = self.database.reuse_or_connect(&mut self.kept, Job::Feed).await?;
         loop {
             let asked = Instant::now();
             let query =
-                sqlx::query(READ).bind(rows::signed(after)).bind(PAGE).fetch_all(&mut open.connection);
+                sqlx::query(READ).bind(rows::signed(after)).bind(PAGE).fetch_all(&mut session.connection);
             let page = self.database.attempt(QUICK, query).await?;
             let first = page.first().ok_or_else(no_head)?;
-            if first.try_get::<Option<bool>, _>("is_checked")? != Some(true) {
-                self.database.check_lineage_on(&mut open.connection, false).await?;
+            let head = head(first)?;
+            let is_shut_out = head.cluster_version > SoftwareVersion::CURRENT;
+            if is_shut_out || first.try_get::<Option<bool>, _>("is_checked")? != Some(true) {
+                // This also refuses a server that is shut out, and says why.
+                self.database.check_lineage_on(&mut session.connection, false).await?;
                 continue;
             }
             self.database.clock().observe(asked, clock::reading(first)?);
+            self.database.note_cluster_version(head.cluster_version);
             let mut changes = rows::changes(&page)?;
             changes.sort_unstable_by_key(|change| change.revision);
-            self.open = open.keep();
-            return Ok((head(first)?, changes));
+            self.kept = session.keep();
+            return Ok((head, changes));
         }
     }
 
     /// Hands every stored row to `take`, all as of the head that it returns.
     pub async fn snapshot(&mut self, mut take: impl FnMut(Change)) -> Result<Head, StoreError> {
-        let mut connection = self.database.connect("snapshot").await?;
+        let mut connection = self.database.connect(Job::Snapshot).await?;
         within(
             QUICK,
             sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").execute(&mut connection),
@@ -85,7 +90,9 @@ impl LogReader {
         }
         drop(stored);
         within(QUICK, connection.close()).await.ok();
-        Ok(head(&first)?)
+        let head = head(&first)?;
+        self.database.note_cluster_version(head.cluster_version);
+        Ok(head)
     }
 }
 
@@ -98,6 +105,7 @@ fn head(row: &PgRow) -> sqlx::Result<Head> {
         revision: rows::revision(row, "head")?,
         history_start: rows::revision(row, "history_start")?,
         cluster_id: row.try_get("cluster_id")?,
+        cluster_version: versions::cluster_version(row)?,
     })
 }
 
@@ -111,7 +119,7 @@ impl Notifications {
     pub async fn open(database: &Database) -> Result<Self, StoreError> {
         // The listener wants a pool. One of its own means that dropping it drops the connection.
         let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
-        let pool = pool.connect_lazy_with(database.direct_options("listener"));
+        let pool = pool.connect_lazy_with(database.direct_options(Job::Listener));
         let mut listener = within(QUICK, PgListener::connect_with(&pool)).await?;
         listener.eager_reconnect(false);
         within(QUICK, listener.listen("rollfarm")).await?;

@@ -1,7 +1,7 @@
 //! Everything that speaks SQL.
 //!
 //! A server keeps a few long-lived connections, each with one job: committing, reading the log,
-//! listening, and holding shards. Every call has a time limit, because a link can go silent without
+//! listening, and owning shards. Every call has a time limit, because a link can go silent without
 //! closing, and a connection that has failed once is never used again.
 
 mod batch;
@@ -13,10 +13,12 @@ mod heartbeats;
 mod lanes;
 mod leases;
 mod log;
+mod read_pool;
 mod reads;
 mod rows;
 mod setup;
 mod upkeep;
+mod versions;
 
 pub(crate) use clock::Clock;
 pub(crate) use committer::{Committer, Outcome};
@@ -27,6 +29,7 @@ pub(crate) use leases::{Census, LeaseSession, SHARDS, Taken, shard_of};
 pub(crate) use log::{Head, LogReader, Notifications};
 pub(crate) use rows::Change;
 pub(crate) use upkeep::keep_up;
+pub(crate) use versions::raise_version_when_alone;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -68,11 +71,12 @@ impl From<sqlx::Error> for StoreError {
         match &error {
             sqlx::Error::Database(refusal) => {
                 let code = refusal.code().unwrap_or_default();
-                match PASSING_CLASSES.iter().chain(&MID_RESTORE).any(|class| code.starts_with(class)) {
-                    true => Self::Away(refusal.message().to_owned()),
-                    false => Self::Refused(refusal.message().to_owned()),
-                }
+                let may_pass =
+                    PASSING_CLASSES.iter().chain(&MID_RESTORE).any(|class| code.starts_with(class));
+                let message = refusal.message().to_owned();
+                if may_pass { Self::Away(message) } else { Self::Refused(message) }
             }
+            sqlx::Error::PoolTimedOut => Self::Away("it takes no new connection, or all are busy".to_owned()),
             sqlx::Error::Configuration(_) | sqlx::Error::Tls(_) => Self::Refused(error.to_string()),
             _ => Self::Away(error.to_string()),
         }

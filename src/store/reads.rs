@@ -61,14 +61,16 @@ impl Database {
 
     pub async fn farms(&self) -> Result<Vec<Farm>, StoreError> {
         let query = sqlx::query(
-            "SELECT name, selector, shards, liveness, rollfarm_micros(joined_at) AS joined_at FROM live_farms
-             ORDER BY name COLLATE \"C\", joined_at",
+            "SELECT f.name, coalesce(s.version, '0.1.0') AS version, selector, shards, liveness,
+                    rollfarm_micros(joined_at) AS joined_at
+             FROM live_farms f LEFT JOIN live_sessions s USING (pid)
+             ORDER BY f.name COLLATE \"C\", joined_at",
         );
         let farm = |row: &sqlx::postgres::PgRow| {
             let selector = row.try_get::<&str, _>("selector")?.parse::<Selector>();
             Ok(Farm {
                 name: row.try_get("name")?,
-                version: env!("CARGO_PKG_VERSION").to_owned(),
+                version: row.try_get("version")?,
                 selector: selector.map_err(|error| StoreError::Refused(error.to_string()))?,
                 shards: row.try_get::<Vec<i32>, _>("shards")?.into_iter().flat_map(u16::try_from).collect(),
                 liveness: row.try_get("liveness")?,

@@ -1,8 +1,10 @@
 //! Housekeeping that any server may do: trimming, and clearing a stuck writer out of the way.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::connection::{Open, SLOW};
+use sqlx::PgConnection;
+
+use super::connection::{Job, KeptConnection, SLOW, within};
 use super::{Database, StoreError};
 use crate::model::Span;
 
@@ -68,37 +70,41 @@ pub(crate) async fn keep_up(database: Database, history: Span, event_history: Sp
 
 async fn once(
     database: &Database,
-    kept: &mut Option<Open>,
+    kept: &mut Option<KeptConnection>,
     history: Span,
     event_history: Span,
 ) -> Result<(), StoreError> {
-    let mut open = database.resume(kept, "upkeep").await?;
+    let mut session = database.reuse_or_connect(kept, Job::Upkeep).await?;
     let work = async {
-        let connection = &mut open.connection;
+        let connection = &mut session.connection;
         if sqlx::query(END_STUCK_WRITERS).execute(&mut *connection).await?.rows_affected() > 0 {
             tracing::warn!("ended the database session of a server that stalled in the middle of a write");
         }
         sqlx::query(END_STUCK_READERS).execute(&mut *connection).await?;
         sqlx::query(TRIM_RECEIPTS).bind(PIECE).execute(&mut *connection).await?;
         sqlx::query(TRIM_EVENTS).bind(event_history.micros()).bind(PIECE).execute(&mut *connection).await?;
-        let started = std::time::Instant::now();
-        while started.elapsed() < INTERVAL
-            && !sqlx::query(HAS_OLD_CHANGES)
-                .bind(history.micros())
-                .fetch_all(&mut *connection)
-                .await?
-                .is_empty()
-            && sqlx::query(TRIM_LOG)
-                .bind(history.micros())
-                .bind(PIECE)
-                .execute(&mut *connection)
-                .await?
-                .rows_affected()
-                > 0
-        {}
-        Ok(())
+        trim_log(connection, history).await
     };
-    database.unless_cut_off(super::connection::within(SLOW, work)).await?;
-    *kept = open.keep();
+    database.unless_cut_off(within(SLOW, work)).await?;
+    *kept = session.keep();
+    Ok(())
+}
+
+/// Stops after a while, so that a long backlog does not keep the other work waiting.
+async fn trim_log(connection: &mut PgConnection, history: Span) -> sqlx::Result<()> {
+    let started = Instant::now();
+    while started.elapsed() < INTERVAL {
+        let old_changes =
+            sqlx::query(HAS_OLD_CHANGES).bind(history.micros()).fetch_all(&mut *connection).await?;
+        if old_changes.is_empty() {
+            break;
+        }
+        let trimmed =
+            sqlx::query(TRIM_LOG).bind(history.micros()).bind(PIECE).execute(&mut *connection).await?;
+        // Another server is at it.
+        if trimmed.rows_affected() == 0 {
+            break;
+        }
+    }
     Ok(())
 }

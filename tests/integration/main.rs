@@ -31,6 +31,7 @@ mod private_postgres;
 mod python_client;
 mod rcs;
 mod readme;
+mod released_rust_api;
 mod releases;
 mod repair;
 mod roles;
@@ -47,5 +48,8 @@ mod stored;
 mod template;
 mod tokens;
 mod trimming;
+#[cfg(feature = "interop-tests")]
+mod upgrade;
+mod versions;
 mod watching;
 mod writes;

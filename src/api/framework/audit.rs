@@ -12,13 +12,13 @@ use crate::plan::{self, diff};
 const FIELDS_NAMED: usize = 12;
 const LONGEST_VALUE: usize = 100;
 
-/// The last write is the object that the request is about. One before it may end a roll.
-pub(crate) fn events(call: &Call, writes: &[Write], now: Time) -> Vec<AuditEvent> {
-    let Some((subject, others)) = writes.split_last() else { return Vec::new() };
+/// `subject` is the write to the object that the request is about. One of the `others` may end a roll.
+pub(super) fn events(call: &Call, subject: &Write, others: &[Write], now: Time) -> Vec<AuditEvent> {
     let mut events = vec![event(call, subject, now)];
     events.extend(plan::audit::changes_of_state(&call.api.feed.view(), others, now));
     for event in &mut events {
-        (event.actor, event.token) = (call.caller.spec().name.clone(), call.caller.id());
+        event.actor.clone_from(&call.caller.spec().name);
+        event.token = call.caller.id();
     }
     events
 }

@@ -13,7 +13,6 @@ use crate::store::StoreError;
 /// The stable name of an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[allow(dead_code)]
 pub(crate) enum Code {
     Unreadable,
     Unauthorized,

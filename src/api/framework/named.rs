@@ -6,11 +6,12 @@ use utoipa::openapi::HttpMethod;
 
 use super::auth::Caller;
 use super::call::Call;
+use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::resource::{self, Deletable, Patchable};
 use super::route::{Param, Route, Shape};
-use super::verbs;
-use super::write::{self, DRY_RUN, Decision, IF_MATCH};
+use super::write::{self, DRY_RUN, IF_MATCH};
+use super::{older_clients, verbs};
 use crate::model::document::Document;
 use crate::model::{Fleet, Now};
 
@@ -20,7 +21,7 @@ const IF_NONE_MATCH: Param =
 pub(crate) trait Named: Patchable + Deletable {
     type Body: ToSchema;
 
-    /// Creates it. The object is the transaction's last write.
+    /// Creates it.
     fn creation(
         name: &Self::Key,
         body: Document,
@@ -40,15 +41,15 @@ pub(crate) fn routes<K: Named>(patchable: &str, about_put: &str) -> Vec<Route> {
         .body::<K::Body>()
         .reply::<K>(200, "The object as it is now.")
         .reply::<K>(201, "The new object.")
-        .errors(&[Code::VersionMismatch, Code::AlreadyExists])
+        .errors(&[Code::VersionMismatch, Code::AlreadyExists, Code::UpgradePending, Code::ClientTooOld])
         .errors(K::CONFLICTS);
     verbs::routes::<K>(patchable).into_iter().chain([verbs::delete_route::<K>(), put]).collect()
 }
 
 /// The name in the path, and the body without the server's own fields.
 pub(crate) fn read<K: Named>(call: &Call) -> Result<(K::Key, Document), ApiError> {
-    let (name, mut body): (K::Key, _) =
-        (call.key.parse().map_err(|error| ApiError::invalid("name", error))?, call.wish()?);
+    let name = call.key.parse().map_err(|error| ApiError::invalid("name", error))?;
+    let mut body = call.wish()?;
     resource::strip::<K>(&mut body)?;
     Ok((name, body))
 }
@@ -57,10 +58,15 @@ async fn put<K: Named>(call: Call) -> Result<Response, ApiError> {
     let (name, body) = read::<K>(&call)?;
     write::write(&call, |fleet, now| {
         let present = resource::lookup::<K>(fleet, &name)?;
-        present.iter().try_for_each(|&object| call.caller.check_may_change(&K::record(object.clone())))?;
+        if let Some(object) = present {
+            call.caller.check_may_change(&K::record(object.clone()))?;
+        }
         call.check_preconditions(present.map(|object| object.meta().version))?;
         match present {
-            Some(before) => K::update(before, body.clone(), fleet, now, &call.caller),
+            Some(before) => {
+                let body = older_clients::keep_newer_fields(&call, before.as_ref(), body.clone())?;
+                K::update(before, body, fleet, now, &call.caller)
+            }
             None => K::creation(&name, body.clone(), fleet, now, &call.caller),
         }
     })

@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 
 use super::auth::Caller;
 use super::call::Call;
+use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::route::{Param, Route};
-use super::write::Decision;
 use crate::model::document::{Document, SERVER_FIELDS, fields_of};
 use crate::model::{Access, FieldError, Fleet, Now, Role, Selector, Stored, Txn};
 
@@ -55,7 +55,7 @@ pub(crate) trait Deletable: Resource {
     /// When a deletion is refused, and what else it removes.
     const DELETION: &'static str;
 
-    /// The transaction that deletes it, with the object itself as its last write.
+    /// The transaction that deletes it.
     fn deletion(this: &Arc<Self>, fleet: &Fleet, force: bool, now: Now) -> Result<Txn, ApiError>;
 }
 

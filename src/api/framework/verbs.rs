@@ -7,10 +7,11 @@ use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::{HttpMethod, ObjectBuilder};
 
 use super::call::Call;
+use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::resource::{self, Deletable, Patchable, Resource};
 use super::route::{Param, Route, Shape};
-use super::write::{self, DRY_RUN, Decision, IF_MATCH};
+use super::write::{self, DRY_RUN, IF_MATCH};
 use super::{reply, watch};
 use crate::model::{Filter, Fleet, List, Role};
 
@@ -97,7 +98,7 @@ pub(crate) fn routes<K: Patchable>(patchable: &str) -> Vec<Route> {
         .params(&[IF_MATCH, DRY_RUN])
         .body_of(schema.into(), &["application/json", "application/yaml"])
         .reply::<K>(200, "The object as it is now.")
-        .errors(&[Code::NotFound, Code::VersionMismatch])
+        .errors(&[Code::NotFound, Code::VersionMismatch, Code::UpgradePending])
         .errors(K::CONFLICTS);
     read_routes::<K>().into_iter().chain([patch]).collect()
 }

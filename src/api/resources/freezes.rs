@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::api::framework::auth::Caller;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::ApiError;
 use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{Deletable, Patchable, Resource};
 use crate::api::framework::route::Route;
-use crate::api::framework::write::Decision;
 use crate::model::document::Document;
 use crate::model::{Fleet, Freeze, FreezeSpec, Meta, Name, Now, Time, Txn};
 
@@ -43,8 +43,7 @@ impl Patchable for Freeze {
         _: &Caller,
     ) -> Result<Decision, ApiError> {
         let (spec, warning) = read(&body, now.at)?;
-        Ok(Decision::revise(before, Self { spec, ..Self::clone(before) }, |freeze| freeze.meta.touch(now.at))
-            .warn(warning))
+        Ok(Decision::replace(before, Self { spec, ..Self::clone(before) }, now.at).warn(warning))
     }
 }
 

@@ -163,7 +163,7 @@ async fn answer_to(id: LogRequestId, mut watch: Watch) -> Result<Option<Logs>, W
 }
 
 async fn answer(call: Call) -> Result<Response, ApiError> {
-    let (id, logs) = (call.key::<LogRequest>()?, call.document()?.read::<Logs>()?);
+    let (id, logs) = (call.key::<LogRequest>()?, call.document()?.read_ignoring_unknown_fields::<Logs>()?);
     call.sync().await?;
     let before = resource::find::<LogRequest>(&call.api.feed.view(), &id)?.clone();
     call.caller.check_node(Some(&before.node))?;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::api::framework::auth::Caller;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::verbs;
-use crate::api::framework::write::Decision;
 use crate::model::document::Document;
 use crate::model::{Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, Now, Pod, Role, Txn};
 use crate::plan;
@@ -44,7 +44,7 @@ impl Patchable for Node {
         if node.is_ready() && node.spec.scheduling != before.spec.scheduling {
             node.status.reason = plan::drain::reason(fleet, &node);
         }
-        Ok(Decision::revise(before, node, |node| node.meta.touch(now.at)))
+        Ok(Decision::replace(before, node, now.at))
     }
 }
 
@@ -84,7 +84,7 @@ impl Named for Node {
     ) -> Result<Decision, ApiError> {
         let mut txn = Txn { heartbeat: Some(Heartbeat::first(name.clone())), ..Txn::default() };
         txn.put(None, Node::new(name.clone(), read_spec(name, &body)?, now.at));
-        Ok(Decision::create(txn))
+        Ok(Decision::create::<Self>(name, txn))
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::api::framework::auth::Caller;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::ApiError;
 use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::verbs;
-use crate::api::framework::write::Decision;
 use crate::model::document::Document;
 use crate::model::{Fleet, Meta, Name, Now, PodCluster, PodClusterSpec, Role, Txn};
 
@@ -50,7 +50,7 @@ impl Patchable for PodCluster {
             return Err(ApiError::invalid("app", message));
         }
         let after = Self { spec, ..Self::clone(before) };
-        Ok(Decision::revise(before, after, |cluster| cluster.meta.touch(now.at)).warn(warning))
+        Ok(Decision::replace(before, after, now.at).warn(warning))
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::framework::auth::Caller;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::ApiError;
 use crate::api::framework::resource::{Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::verbs;
-use crate::api::framework::write::Decision;
 use crate::model::document::Document;
 use crate::model::{Fleet, Labels, Now, Pod, Role};
 
@@ -46,6 +46,6 @@ impl Patchable for Pod {
     ) -> Result<Decision, ApiError> {
         let Writable { labels } = body.read()?;
         labels.replacing(&before.memo.owner_labels, &Labels::default()).check_count("labels")?;
-        Ok(Decision::revise(before, Self { labels, ..Self::clone(before) }, |pod| pod.meta.touch(now.at)))
+        Ok(Decision::replace(before, Self { labels, ..Self::clone(before) }, now.at))
     }
 }

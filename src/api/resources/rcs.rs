@@ -8,10 +8,12 @@ use uuid::Uuid;
 
 use crate::api::framework::auth::Caller;
 use crate::api::framework::call::Call;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
-use crate::api::framework::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
+use crate::api::framework::write::{self, DRY_RUN};
 use crate::api::framework::{no_farm, verbs};
 use crate::model::document::Document;
 use crate::model::{FieldError, Fleet, Now, Overlap, Owner, Rc, RcId, RcSpec, Role, Selector, Txn};
@@ -38,7 +40,7 @@ impl Resource for Rc {
             .params(&[IDEMPOTENCY_KEY, DRY_RUN])
             .body::<RcSpec>()
             .reply::<Rc>(201, "The new RC.")
-            .errors(&[Code::IdempotencyKeyReused]),
+            .errors(&[Code::IdempotencyKeyReused, Code::UpgradePending]),
         Route::new(HttpMethod::Get, verbs::object_path::<Rc>() + "/overlaps", overlaps)
             .named("rcs", "list_rc_overlaps", "List the controllers that compete with an RC")
             .about("The other controllers of its app that want pods, and whose selectors match some of the same nodes.")
@@ -86,7 +88,7 @@ impl Patchable for Rc {
         }
         let warning = warnings::of_rc(fleet, &spec, spec.replicas);
         let rc = Self { spec: RcSpec { manifest: was.manifest.clone(), ..spec }, ..Self::clone(before) };
-        Ok(Decision::revise(before, rc, |rc| rc.meta.touch(now.at)).warn(warning))
+        Ok(Decision::replace(before, rc, now.at).warn(warning))
     }
 }
 

@@ -9,19 +9,21 @@ use uuid::Uuid;
 use super::wait;
 use crate::api::framework::auth::Caller;
 use crate::api::framework::call::Call;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
-use crate::api::framework::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY, IF_MATCH};
-use crate::api::framework::{no_farm, reply, verbs};
+use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
+use crate::api::framework::{no_farm, older_clients, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
     Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FieldError, Fleet, Name, Now, Preview,
-    Release, Releasing, Role, RollbackRequest, Selector, Txn,
+    Release, Releasing, Role, RollbackRequest, Selector, SoftwareVersion, Txn,
 };
-use crate::plan::Controller;
 use crate::plan::release::{self, ApplyRequest};
+use crate::plan::{Controller, warnings};
 
 /// What tells a deployment's routes from a daemon set's.
 pub(super) trait Releasable: Releasing {
@@ -91,7 +93,7 @@ fn routes<M: Releasable>() -> Vec<Route> {
             .open_to(resource::readers::<M>())
             .body::<M::Spec>()
             .reply::<Preview>(200, "What would happen if every new pod came up.")
-            .errors(&[Code::NotFound]),
+            .errors(&[Code::NotFound, Code::UpgradePending, Code::ClientTooOld]),
         wait::release_route::<M>(),
     ]);
     routes
@@ -131,11 +133,11 @@ fn decide<M: Releasable>(
     now: Now,
 ) -> Result<Decision, ApiError> {
     caller.check_owns(&M::wish(&spec).rc.manifest.id)?;
-    let warnings = crate::plan::warnings::of_wish::<M>(fleet, name, &spec);
+    let warnings = warnings::of_wish::<M>(fleet, name, &spec);
     let txn = release::apply(fleet, apply_request::<M>(caller, name, spec, cause, now))?;
     let decision = match fleet.get::<M>(name) {
         Some(present) => Decision::change(present, txn),
-        None => Decision::create(txn),
+        None => Decision::create::<M>(name, txn),
     };
     Ok(decision.warn(warnings))
 }
@@ -212,11 +214,10 @@ impl<M: Releasable> Named for M {
 
 async fn start<M: Releasable>(call: Call, cause: Cause) -> Result<Response, ApiError> {
     let name = call.key::<M>()?;
-    let request: RollbackRequest = if cause == Cause::Rollback {
-        call.optional_body()?
-    } else {
-        call.no_body().map(|()| Default::default())?
-    };
+    if cause != Cause::Rollback {
+        call.no_body()?;
+    }
+    let request: RollbackRequest = call.optional_body()?;
     write::write(&call, |fleet, now| {
         let object = resource::find_to_change::<M>(&call, fleet, &name)?;
         let spec = if cause == Cause::Rollback {
@@ -238,23 +239,31 @@ async fn releases<M: Releasable>(call: Call) -> Result<Response, ApiError> {
 }
 
 async fn plan<M: Releasable>(call: Call) -> Result<Response, ApiError> {
-    let (name, body) = named::read::<M>(&call)?;
+    let (name, mut body) = named::read::<M>(&call)?;
     call.sync().await?;
-    let (fleet, now, node_timeout) =
-        (call.api.feed.view(), call.api.database.clock().now(), call.api.node_timeout);
-    let spec = checked_spec(body, resource::lookup::<M>(&fleet, &name)?)?;
-    let (caller, turn) = (call.caller.clone(), call.api.admission.turn_to_plan().await?);
+    let fleet = call.api.feed.view();
+    let now = call.api.database.clock().now();
+    let present = resource::lookup::<M>(&fleet, &name)?;
+    if let Some(present) = present {
+        body = older_clients::keep_newer_fields(&call, present.as_ref(), body)?;
+    }
+    let spec = checked_spec(body, present)?;
+    // A plan refuses what the `PUT` would.
+    if fleet.cluster_version < SoftwareVersion::CURRENT
+        && let Ok(txn) =
+            release::apply(&fleet, apply_request::<M>(&call.caller, &name, spec.clone(), Cause::Apply, now))
+        && let Some(addition) = txn.first_addition_after(fleet.cluster_version)
+    {
+        call.api.refuse_if_older_server_is_live(addition).await?;
+    }
     // A wish for another app than the present one is refused below, so the one app decides.
-    let hides_secrets = !caller.spec().owns(&M::wish(&spec).rc.manifest.id);
+    let hides_secrets = !call.caller.spec().owns(&M::wish(&spec).rc.manifest.id);
+    let turn = call.api.admission.turn_to_plan().await?;
     // Hundreds of passes over a large app would hold up other requests on this thread.
     let looking_ahead = move || {
         let _turn = turn;
-        release::preview(
-            &fleet,
-            apply_request::<M>(&caller, &name, spec, Cause::Apply, now),
-            node_timeout,
-            hides_secrets,
-        )
+        let request = apply_request::<M>(&call.caller, &name, spec, Cause::Apply, now);
+        release::preview(&fleet, request, call.api.node_timeout, hides_secrets)
     };
     reply::json(&tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)??)
 }

@@ -9,10 +9,10 @@ use utoipa::openapi::HttpMethod;
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::Load;
-use crate::api::framework::route::Route;
+use crate::api::framework::route::{Param, Route, Shape};
 use crate::api::framework::write::DRY_RUN;
 use crate::api::framework::{resource, verbs};
-use crate::model::{Heartbeat, Node, Report, Role};
+use crate::model::{Heartbeat, Node, Report, Role, SoftwareVersion};
 use crate::plan;
 use crate::store::{Lane, Outcome};
 
@@ -23,16 +23,22 @@ const HEARTBEAT_BEAT: Duration = Duration::from_millis(20);
 /// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
 const REPORT_TRIES: usize = 100;
 
+const AGENT_VERSION: Param = Param {
+    name: Report::AGENT_VERSION_HEADER,
+    shape: Shape::Header,
+    about: "The version of Rollfarm whose manifests this agent can run, such as `0.2.0`. Without it, that is 0.1.0.",
+};
+
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Post, verbs::object_path::<Node>() + "/report", report)
         .named("nodes", "report_node", "Report what runs on a node")
         .about(
             "The node's whole reality, and its heartbeat. Send one at each change, and several times in each \
-             `node_timeout`.",
+             `node_timeout`. Unknown fields are passed over, since the agent may be newer than the server.",
         )
         .open_to(&[Role::Node])
         .load(Load::Vital)
-        .params(&[DRY_RUN])
+        .params(&[AGENT_VERSION, DRY_RUN])
         .body::<Report>()
         .body_limit(REPORT_LIMIT)
         .reply_of(204, "It was taken in, or dropped as late.", None)
@@ -40,14 +46,21 @@ pub(super) fn routes() -> Vec<Route> {
     vec![route]
 }
 
+fn agent_version(call: &Call) -> Result<Option<String>, ApiError> {
+    if let Some(stated) = call.header(AGENT_VERSION.name)? {
+        stated.parse::<SoftwareVersion>().map_err(|error| ApiError::invalid(AGENT_VERSION.name, error))?;
+        return Ok(Some(stated.to_owned()));
+    }
+    // The 0.1.0 agent has no such header. A later client's version says nothing of the agent that is built on it.
+    Ok(call.client_version().filter(|client| client.parse() == Ok(SoftwareVersion::FIRST)).map(str::to_owned))
+}
+
 async fn report(call: Call) -> Result<Response, ApiError> {
     let (api, name, is_dry_run) = (&call.api, call.key::<Node>()?, call.flag(DRY_RUN.name)?);
     let read_at = Instant::now();
     let _turn = api.committer.report_turn().await;
-    let report = match Report::read_if_flawless(&call.body) {
-        Some(report) => report,
-        None => call.document()?.read()?,
-    };
+    let report =
+        Report { agent_version: agent_version(&call)?, ..call.document()?.read_ignoring_unknown_fields()? };
     report.check()?;
     if is_dry_run || !api.feed.view().nodes.contains_key(&name) {
         call.sync().await?;

@@ -10,15 +10,17 @@ use uuid::Uuid;
 use super::{rcs, wait};
 use crate::api::framework::auth::Caller;
 use crate::api::framework::call::Call;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
-use crate::api::framework::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY, IF_MATCH};
+use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
 use crate::api::framework::{no_farm, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, RcId, Record, Role, Roll, RollAction, RollRequest,
-    Rollout, Selector, Timeline, Txn,
+    FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, Rc, RcId, Role, Roll, RollAction, RollId,
+    RollRequest, Rollout, Selector, Timeline, Txn,
 };
 use crate::plan::roll::WrongPhase;
 use crate::plan::{self, Controller, Refusal};
@@ -76,7 +78,7 @@ impl Resource for Roll {
             .params(&[IDEMPOTENCY_KEY, DRY_RUN])
             .body::<RollRequest>()
             .reply::<Roll>(201, "The new roll.")
-            .errors(&[Code::HeldByRoll, Code::Owned, Code::Frozen, Code::IdempotencyKeyReused]),
+            .errors(&[Code::HeldByRoll, Code::Owned, Code::Frozen, Code::IdempotencyKeyReused, Code::UpgradePending]),
         Route::new(HttpMethod::Get, verbs::object_path::<Roll>() + "/timeline", timeline)
             .named("rolls", "get_roll_timeline", "See a roll's available pods over time")
             .about("Its available pods, its floor and its new healthy pods, from its start until now or its end.")
@@ -162,7 +164,7 @@ impl Patchable for Roll {
             Some(_) => roll.labels.check_count("labels")?,
             None => roll.check()?,
         }
-        Ok(Decision::revise(before, roll, |roll| roll.meta.touch(now.at)))
+        Ok(Decision::replace(before, roll, now.at))
     }
 }
 
@@ -174,7 +176,9 @@ impl Deletable for Roll {
             return Ok(Txn::deleting(roll));
         }
         let mut txn = plan::roll::act(fleet, roll, RollAction::Cancel, None, now)?;
-        txn.writes.last_mut().into_iter().for_each(|cancelled| cancelled.delete = true);
+        for cancelled in txn.writes.iter_mut().filter(|write| write.is_to::<Roll>(&roll.id)) {
+            cancelled.delete = true;
+        }
         Ok(txn)
     }
 }
@@ -219,9 +223,11 @@ async fn create(call: Call) -> Result<Response, ApiError> {
     // How healthy the pods are now limits a rollback's floor, and no guard covers that.
     call.sync().await?;
     write::write(&call, |fleet, now| {
-        fleet.rcs.get(&request.old_rc).iter().try_for_each(|old| call.caller.check_owns(old.app()))?;
+        if let Some(old) = fleet.rcs.get(&request.old_rc) {
+            call.caller.check_owns(old.app())?;
+        }
         let txn = plan::roll::start(fleet, &request, id, rc_id, now.at)?;
-        let mut warnings = warnings(fleet, &txn);
+        let mut warnings = warnings(fleet, &txn, id).unwrap_or_default();
         if let NewRc::Create(spec) = &request.new_rc {
             warnings.extend(spec.manifest.warnings());
             if spec.replicas > 0 {
@@ -231,14 +237,15 @@ async fn create(call: Call) -> Result<Response, ApiError> {
                 );
             }
         }
-        Ok(Decision::create(txn).warn(warnings))
+        Ok(Decision::create::<Roll>(&id, txn).warn(warnings))
     })
     .await
 }
 
-fn warnings(fleet: &Fleet, start: &Txn) -> Vec<String> {
-    let written: Vec<_> = start.writes.iter().map(|write| &write.after).collect();
-    let [Record::Rc(old), Record::Rc(new), Record::Roll(roll)] = written[..] else { return Vec::new() };
+fn warnings(fleet: &Fleet, start: &Txn, id: RollId) -> Option<Vec<String>> {
+    let (roll, _) = start.written::<Roll>(&id)?;
+    let (old, _) = start.written::<Rc>(&roll.old_rc?)?;
+    let (new, _) = start.written::<Rc>(&roll.new_rc?)?;
     let goes_down = roll.status.floor == 0 && roll.memo.start.healthy > 0;
     let advice = [
         goes_down.then(|| {
@@ -248,10 +255,8 @@ fn warnings(fleet: &Fleet, start: &Txn) -> Vec<String> {
         (old.status.manifest_sha == new.status.manifest_sha)
             .then(|| "both RCs have the same manifest, so the roll only restarts its pods".to_owned()),
     ];
-    plan::warnings::of_rc(fleet, &new.spec, roll.replicas)
-        .into_iter()
-        .chain(advice.into_iter().flatten())
-        .collect()
+    let of_new_rc = plan::warnings::of_rc(fleet, &new.spec, roll.replicas);
+    Some(of_new_rc.into_iter().chain(advice.into_iter().flatten()).collect())
 }
 
 async fn timeline(call: Call) -> Result<Response, ApiError> {

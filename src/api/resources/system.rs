@@ -1,23 +1,30 @@
 //! Routes about the server itself.
 
+use std::collections::BTreeMap;
+
 use axum::response::{IntoResponse, Response};
 use utoipa::openapi::HttpMethod;
 
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::Load;
-use crate::api::framework::reply;
 use crate::api::framework::route::Route;
-use crate::model::{Info, Role};
+use crate::api::framework::{reply, rights};
+use crate::model::{AgentCount, Info, Role, SoftwareVersion, Versions};
 
 pub(super) fn routes() -> Vec<Route> {
     let text = || Some(("text/plain", <String as utoipa::PartialSchema>::schema()));
     vec![
         Route::new(HttpMethod::Get, "/v1/info", info)
             .named("server", "get_info", "Describe the cluster")
-            .about("Its id and revision, this server's release and node timeout, and what the caller's token allows.")
+            .about("Its id and revision, this server's version and node timeout, and what the caller's token allows.")
             .open_to(&[Role::Deployer, Role::Viewer, Role::Node, Role::Join])
             .reply::<Info>(200, "The facts."),
+        Route::new(HttpMethod::Get, "/v1/versions", versions)
+            .named("server", "get_versions", "List the versions of the servers and the agents")
+            .about("It shows how far an upgrade of Rollfarm has come.")
+            .open_to(rights::READERS)
+            .reply::<Versions>(200, "The versions."),
         Route::new(HttpMethod::Get, "/healthz", |_| async { Ok("ok\n".into_response()) })
             .named("server", "check_health", "Check that the process is alive")
             .about("It does not depend on the database, so a supervisor will not restart a server for an outage of Postgres.")
@@ -41,6 +48,24 @@ async fn info(call: Call) -> Result<Response, ApiError> {
         revision: api.feed.view().revision,
         node_timeout: api.node_timeout,
         caller: call.caller.spec().clone(),
+    })
+}
+
+async fn versions(call: Call) -> Result<Response, ApiError> {
+    call.sync().await?;
+    let servers = call.api.database.live_servers().await?;
+    let fleet = call.api.feed.view();
+    let mut nodes_by_version: BTreeMap<(SoftwareVersion, Option<&String>), u32> = BTreeMap::new();
+    for node in fleet.nodes.values() {
+        *nodes_by_version.entry((node.agent_version(), node.status.agent_version.as_ref())).or_default() += 1;
+    }
+    let agents = nodes_by_version
+        .into_iter()
+        .map(|((_, version), nodes)| AgentCount { version: version.cloned(), nodes });
+    reply::json(&Versions {
+        cluster_version: fleet.cluster_version.to_string(),
+        servers,
+        agents: agents.collect(),
     })
 }
 

@@ -8,11 +8,13 @@ use utoipa::openapi::HttpMethod;
 use uuid::Uuid;
 
 use crate::api::framework::call::Call;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::resource::{self, Deletable, Resource};
 use crate::api::framework::rights::forbidden;
 use crate::api::framework::route::Route;
-use crate::api::framework::write::{self, DRY_RUN, Decision, IDEMPOTENCY_KEY};
+use crate::api::framework::write::{self, DRY_RUN};
 use crate::api::framework::{auth, verbs};
 use crate::model::{Fleet, NodeName, Now, Record, Role, Stored, Token, TokenId, TokenSpec, Txn};
 
@@ -67,7 +69,7 @@ async fn create(call: Call) -> Result<Response, ApiError> {
         token.memo.salt.clone_from(&salt);
         token.memo.hash = hex::encode(auth::token_hash(&secret(&token, &seed)));
         txn.put(fleet.tokens.get(&id), token);
-        Ok(Decision::create(txn))
+        Ok(Decision::create::<Token>(&id, txn))
     })
     .await?;
 

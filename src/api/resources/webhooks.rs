@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::api::framework::auth::Caller;
+use crate::api::framework::decision::Decision;
 use crate::api::framework::error::ApiError;
 use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{Deletable, Patchable, Resource};
 use crate::api::framework::route::Route;
-use crate::api::framework::write::Decision;
 use crate::model::document::Document;
 use crate::model::{Fleet, Meta, Name, Now, Txn, Webhook, WebhookSpec, WebhookStatus};
 
@@ -42,7 +42,7 @@ impl Patchable for Webhook {
         _: &Caller,
     ) -> Result<Decision, ApiError> {
         let after = Self { spec: read(&body)?, ..Self::clone(before) };
-        Ok(Decision::revise(before, after, |webhook| webhook.meta.touch(now.at)))
+        Ok(Decision::replace(before, after, now.at))
     }
 }
 

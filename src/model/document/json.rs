@@ -39,7 +39,7 @@ impl Lines<'_> {
         if depth == 0 {
             self.values = 0;
         }
-        Unreadable::unless_too_many(&mut self.values)?;
+        Unreadable::count_value(&mut self.values)?;
         let text = raw.get();
         match text.as_bytes().first() {
             Some(b'{' | b'[') if depth == MAX_DEPTH => Err(Unreadable::too_deep()),

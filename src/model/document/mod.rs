@@ -9,10 +9,12 @@ mod json;
 mod read;
 mod yaml;
 
+use foldhash::HashSetExt;
 use serde::de::DeserializeOwned;
 
 pub(crate) use read::{fields_of, nearest};
 
+use self::read::UnknownFields;
 use super::FieldError;
 use crate::model::values::text::quoted;
 
@@ -69,7 +71,7 @@ impl Unreadable {
     }
 
     /// Counts one more value of a document.
-    fn unless_too_many(values: &mut usize) -> Result<(), Self> {
+    fn count_value(values: &mut usize) -> Result<(), Self> {
         *values += 1;
         if *values > MAX_VALUES {
             Err(Self::Syntax(format!("it has more than {MAX_VALUES} values")))
@@ -161,13 +163,57 @@ impl Document {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
-        read::strictly(self)
+        read::read(self, UnknownFields::Refused)
+    }
+
+    /// For what a program sends that may be newer than this one. An unknown enum value is still refused.
+    pub fn read_ignoring_unknown_fields<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
+        read::read(self, UnknownFields::Ignored)
     }
 
     pub fn get(&self, key: &str) -> Option<&Document> {
         match self {
             Self::Map(entries) => entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value),
             _ => None,
+        }
+    }
+
+    /// Whether these keys and list indexes lead to a value.
+    pub fn has_path(&self, path: &[String]) -> bool {
+        let Some((step, rest)) = path.split_first() else { return true };
+        let inner = match self {
+            Self::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
+            _ => self.get(step),
+        };
+        inner.is_some_and(|inner| inner.has_path(rest))
+    }
+
+    /// Sets a field. It makes the maps on the way to it, but no list or item of one.
+    pub fn insert_at(&mut self, path: &[String], value: Document) {
+        let Some((step, rest)) = path.split_first() else {
+            *self = value;
+            return;
+        };
+        let needs_list = path.iter().any(|step| step.parse::<usize>().is_ok());
+        match self {
+            Self::List(items) => {
+                if let Some(item) = step.parse().ok().and_then(|index: usize| items.get_mut(index)) {
+                    item.insert_at(rest, value);
+                }
+            }
+            Self::Map(entries) => match entries.iter_mut().find(|entry| entry.key == *step) {
+                Some(entry) => entry.value.insert_at(rest, value),
+                None if needs_list => {}
+                None => {
+                    entries.push(Entry { key: step.clone(), line: None, value: Self::Null });
+                    self.insert_at(path, value);
+                }
+            },
+            Self::Null if !needs_list => {
+                *self = Self::Map(Vec::new());
+                self.insert_at(path, value);
+            }
+            Self::Null | Self::Plain(_) | Self::Text(_) => {}
         }
     }
 
@@ -225,9 +271,12 @@ impl Document {
 
     /// Refuses NUL, which Postgres cannot store and a process cannot be given.
     pub fn refuse_nul(&self) -> Result<(), FieldError> {
-        let check = |text: &str| match text.contains('\0') {
-            true => Err(FieldError::new("", "text cannot contain a NUL character")),
-            false => Ok(()),
+        let check = |text: &str| {
+            if text.contains('\0') {
+                Err(FieldError::new("", "text cannot contain a NUL character"))
+            } else {
+                Ok(())
+            }
         };
         match self {
             Self::Null => Ok(()),
@@ -243,7 +292,7 @@ impl Document {
     }
 
     fn map(entries: Vec<Entry>) -> Result<Self, Unreadable> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = foldhash::HashSet::with_capacity(entries.len());
         match entries.iter().find(|entry| !seen.insert(entry.key.as_str())) {
             Some(entry) => {
                 let message = format!("the key {} is given twice", quoted(&entry.key));

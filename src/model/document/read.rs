@@ -14,8 +14,22 @@ use crate::model::values::text::quoted;
 /// The variant that stands for values from later releases. It is never valid input.
 const CATCH_ALL: &str = "unrecognized";
 
-pub(super) fn strictly<T: DeserializeOwned>(document: &Document) -> Result<T, FieldError> {
-    T::deserialize(document).map_err(Fault::into_field_error)
+#[derive(Clone, Copy)]
+pub(super) enum UnknownFields {
+    Refused,
+    Ignored,
+}
+
+struct Reader<'a> {
+    document: &'a Document,
+    unknown: UnknownFields,
+}
+
+pub(super) fn read<T: DeserializeOwned>(
+    document: &Document,
+    unknown: UnknownFields,
+) -> Result<T, FieldError> {
+    T::deserialize(Reader { document, unknown }).map_err(Fault::into_field_error)
 }
 
 pub(super) fn check_fields(document: &Document, known: &[&str]) -> Result<(), FieldError> {
@@ -109,8 +123,16 @@ impl de::Error for Fault {
     }
 }
 
+fn entries_of(document: &Document) -> Result<&[Entry], Fault> {
+    if let Document::Map(entries) = document {
+        Ok(entries)
+    } else {
+        Err(Fault::expected("an object", document))
+    }
+}
+
 fn entries_among<'a>(document: &'a Document, known: &[&str]) -> Result<&'a [Entry], Fault> {
-    let Document::Map(entries) = document else { return Err(Fault::expected("an object", document)) };
+    let entries = entries_of(document)?;
     let Some(unknown) = entries.iter().find(|entry| !known.contains(&entry.key.as_str())) else {
         return Ok(entries);
     };
@@ -142,13 +164,13 @@ impl Document {
     }
 }
 
-impl<'de> Deserializer<'de> for &Document {
+impl<'de> Deserializer<'de> for Reader<'_> {
     type Error = Fault;
 
     /// With no type to go by, a plain scalar is a number only if JSON would spell it so. `0755`
     /// and `yes` stay text, and so does a whole number too large to keep exactly.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match self {
+        match self.document {
             Document::Null => visitor.visit_unit(),
             Document::Text(text) => visitor.visit_str(text),
             Document::Plain(text) => match (as_bool(text), text.parse::<serde_json::Number>()) {
@@ -164,33 +186,33 @@ impl<'de> Deserializer<'de> for &Document {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let truth = if let Document::Plain(text) = self { as_bool(text) } else { None };
-        visitor.visit_bool(truth.ok_or_else(|| Fault::expected("true or false", self))?)
+        let truth = if let Document::Plain(text) = self.document { as_bool(text) } else { None };
+        visitor.visit_bool(truth.ok_or_else(|| Fault::expected("true or false", self.document))?)
     }
 
     fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_u8(self.whole_number(u8::MAX)?)
+        visitor.visit_u8(self.document.whole_number(u8::MAX)?)
     }
 
     fn deserialize_u16<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_u16(self.whole_number(u16::MAX)?)
+        visitor.visit_u16(self.document.whole_number(u16::MAX)?)
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_u32(self.whole_number(u32::MAX)?)
+        visitor.visit_u32(self.document.whole_number(u32::MAX)?)
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_u64(self.whole_number(u64::MAX)?)
+        visitor.visit_u64(self.document.whole_number(u64::MAX)?)
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match self {
+        match self.document {
             Document::Plain(text) | Document::Text(text) => visitor.visit_str(text),
             Document::Null => {
                 Err(de::Error::custom("expected text, but found null: write \"\" for empty text"))
             }
-            Document::List(_) | Document::Map(_) => Err(Fault::expected("text", self)),
+            Document::List(_) | Document::Map(_) => Err(Fault::expected("text", self.document)),
         }
     }
 
@@ -199,7 +221,7 @@ impl<'de> Deserializer<'de> for &Document {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if *self == Document::Null { visitor.visit_none() } else { visitor.visit_some(self) }
+        if *self.document == Document::Null { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Fault> {
@@ -207,16 +229,20 @@ impl<'de> Deserializer<'de> for &Document {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match self {
-            Document::List(items) => visitor.visit_seq(Items(items.iter().enumerate())),
-            _ => Err(Fault::expected("a list", self)),
+        match self.document {
+            Document::List(items) => {
+                visitor.visit_seq(Items { rest: items.iter().enumerate(), unknown: self.unknown })
+            }
+            _ => Err(Fault::expected("a list", self.document)),
         }
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match self {
-            Document::Map(entries) => visitor.visit_map(Entries { rest: entries.iter(), current: None }),
-            _ => Err(Fault::expected("an object", self)),
+        match self.document {
+            Document::Map(entries) => {
+                visitor.visit_map(Entries { rest: entries.iter(), current: None, unknown: self.unknown })
+            }
+            _ => Err(Fault::expected("an object", self.document)),
         }
     }
 
@@ -227,8 +253,13 @@ impl<'de> Deserializer<'de> for &Document {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Fault> {
-        let given = entries_among(self, fields)?.iter().filter(|entry| entry.value != Document::Null);
-        visitor.visit_map(Entries { rest: given, current: None })
+        let entries = match self.unknown {
+            UnknownFields::Refused => entries_among(self.document, fields)?,
+            // The derived visitor passes over them by itself.
+            UnknownFields::Ignored => entries_of(self.document)?,
+        };
+        let given = entries.iter().filter(|entry| entry.value != Document::Null);
+        visitor.visit_map(Entries { rest: given, current: None, unknown: self.unknown })
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -239,7 +270,7 @@ impl<'de> Deserializer<'de> for &Document {
     ) -> Result<V::Value, Fault> {
         let choices =
             || variants.iter().filter(|name| **name != CATCH_ALL).copied().collect::<Vec<_>>().join(", ");
-        match self {
+        match self.document {
             Document::Plain(text) | Document::Text(text)
                 if text != CATCH_ALL && variants.contains(&text.as_str()) =>
             {
@@ -248,29 +279,39 @@ impl<'de> Deserializer<'de> for &Document {
             Document::Plain(text) | Document::Text(text) => {
                 Err(de::Error::custom(format!("{} is not one of {}", quoted(text), choices())))
             }
-            _ => Err(Fault::expected(format_args!("one of {}", choices()), self)),
+            _ => Err(Fault::expected(format_args!("one of {}", choices()), self.document)),
         }
     }
 
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_unit()
+    }
+
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+        i8 i16 i32 i64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
 }
 
-struct Items<'a>(std::iter::Enumerate<std::slice::Iter<'a, Document>>);
+struct Items<'a> {
+    rest: std::iter::Enumerate<std::slice::Iter<'a, Document>>,
+    unknown: UnknownFields,
+}
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Fault;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
-        let Some((index, item)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(item).map(Some).map_err(|fault| fault.under(&format!("[{index}]"), None))
+        let Some((index, item)) = self.rest.next() else { return Ok(None) };
+        seed.deserialize(Reader { document: item, unknown: self.unknown })
+            .map(Some)
+            .map_err(|fault| fault.under(&format!("[{index}]"), None))
     }
 }
 
 struct Entries<'a, I> {
     rest: I,
     current: Option<&'a Entry>,
+    unknown: UnknownFields,
 }
 
 impl<'de, 'a, I: Iterator<Item = &'a Entry>> de::MapAccess<'de> for Entries<'a, I> {
@@ -283,6 +324,7 @@ impl<'de, 'a, I: Iterator<Item = &'a Entry>> de::MapAccess<'de> for Entries<'a, 
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
         let entry = self.current.take().ok_or_else(|| <Fault as de::Error>::custom("a value has no key"))?;
-        seed.deserialize(&entry.value).map_err(|fault| fault.under(&entry.key, entry.line))
+        seed.deserialize(Reader { document: &entry.value, unknown: self.unknown })
+            .map_err(|fault| fault.under(&entry.key, entry.line))
     }
 }

@@ -73,7 +73,7 @@ impl<'a> Builder<'a> {
     }
 
     fn build(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Document, Unreadable> {
-        Unreadable::unless_too_many(&mut self.values)?;
+        Unreadable::count_value(&mut self.values)?;
         // The tag is not repeated: it is most likely a password that starts with `!`.
         if event.tag().is_some_and(Tag::is_custom) {
             return Err(at_line("! starts a tag, which has no meaning here: quote the value", line));

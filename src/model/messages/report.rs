@@ -1,11 +1,7 @@
 //! What an agent tells the server.
 
-use std::marker::PhantomData;
-
 use foldhash::{HashSet, HashSetExt};
-use serde::de::value::{MapAccessDeserializer, StrDeserializer};
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{App, FieldError, Health, PodState, Reality, Revision, Serial, Sha};
@@ -63,87 +59,11 @@ pub struct PodReport {
     pub log_tail: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ExactReport {
-    pods: Vec<Braced<ExactPod>>,
-    revision: Option<Revision>,
-    sequence: Option<u64>,
-    #[serde(default)]
-    confirms_health: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct ExactPod(#[serde(with = "ExactPodFields")] PodReport);
-
-#[derive(Deserialize)]
-#[serde(remote = "PodReport", deny_unknown_fields)]
-struct ExactPodFields {
-    app: App,
-    sha: Sha,
-    serial: Serial,
-    #[serde(deserialize_with = "by_name")]
-    state: PodState,
-    #[serde(deserialize_with = "by_name")]
-    health: Health,
-    port: Option<u16>,
-    #[serde(default)]
-    restarts: u32,
-    message: Option<String>,
-    log_tail: Option<String>,
-}
-
-/// A struct that is written as an object. Serde would also take a list of its values.
-struct Braced<T>(T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Braced<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
-            type Value = T;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(fields))
-            }
-        }
-
-        deserializer.deserialize_map(Fields(PhantomData)).map(Self)
-    }
-}
-
-/// An enum that is written as text. Serde would also take `{"running": null}`.
-fn by_name<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
-    T::deserialize(StrDeserializer::new(<&str>::deserialize(deserializer)?))
-}
-
 impl Report {
     pub(crate) const AGENT_VERSION_HEADER: &str = "Rollfarm-Agent-Version";
 
     pub fn new(pods: Vec<PodReport>) -> Self {
         Self { pods, ..Self::default() }
-    }
-
-    /// Reads plain, correct JSON several times faster than a `Document` can. Whatever else it meets, it
-    /// leaves to one, which can say what is wrong.
-    pub(crate) fn read_if_flawless(json: &[u8]) -> Option<Self> {
-        let Braced(ExactReport { pods, revision, sequence, confirms_health }) =
-            serde_json::from_slice(json).ok()?;
-        let pods: Vec<_> = pods.into_iter().map(|Braced(ExactPod(pod))| pod).collect();
-        let is_known =
-            |pod: &PodReport| pod.state != PodState::Unrecognized && pod.health != Health::Unrecognized;
-        pods.iter().all(is_known).then_some(Self {
-            pods,
-            revision,
-            sequence,
-            confirms_health,
-            agent_version: None,
-        })
     }
 
     pub(crate) fn check(&self) -> Result<(), FieldError> {
@@ -205,26 +125,4 @@ impl PodReport {
 /// Postgres cannot hold NUL. What stands in for it is longer, so text is cut afterwards.
 fn scrub(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::document::Document;
-
-    #[test]
-    fn the_quick_reader_agrees_with_the_strict_one_or_leaves_the_report_to_it() {
-        let pod = format!(r#""app":"web","sha":"{}","serial":4,"state":"running""#, "A".repeat(64));
-        let report = |rest: &str| format!(r#"{{"pods":[{{{pod},{rest}}}],"sequence":7}}"#);
-        let flawless = report(r#""health":"warning","port":80,"restarts":2,"message":"{m}","log_tail":"t""#);
-        let strict: Report = Document::from_json(flawless.as_bytes()).unwrap().read().unwrap();
-        assert_eq!(Report::read_if_flawless(flawless.as_bytes()), Some(strict));
-
-        let flaws =
-            [r#""health":"fine""#, r#""health":"passing","prot":1"#, r#""health":"passing","serial":5"#];
-        for flawed in flaws.map(report).into_iter().chain(["[[],null,null,false]".to_owned(), flawless + "x"])
-        {
-            assert_eq!(Report::read_if_flawless(flawed.as_bytes()), None, "{flawed}");
-        }
-    }
 }

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::SoftwareVersion;
+
 /// The versions of Rollfarm in a cluster, and so how far an upgrade has come.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -36,4 +38,10 @@ pub struct AgentCount {
     #[schema(example = "0.2.0")]
     pub version: Option<String>,
     pub nodes: u32,
+}
+
+impl ServerVersion {
+    pub(crate) fn is_older_than(&self, version: SoftwareVersion) -> bool {
+        self.version.parse::<SoftwareVersion>().unwrap_or_default() < version
+    }
 }

@@ -71,11 +71,10 @@ pub fn manifest(bytes: &[u8]) {
 }
 
 pub fn report(bytes: &[u8]) {
-    let read = |document: Result<Document, _>| document.map_err(FieldError::from)?.read::<Report>();
+    let read = |document: Result<Document, _>| {
+        document.map_err(FieldError::from)?.read_ignoring_unknown_fields::<Report>()
+    };
     let (as_json, as_yaml) = (read(Document::from_json(bytes)), read(Document::from_yaml(bytes)));
-    if let Some(quick) = Report::read_if_flawless(bytes) {
-        assert_eq!(Ok(&quick), as_json.as_ref(), "the quick reader differs from the strict one");
-    }
     if let (Ok(as_json), Ok(as_yaml)) = (&as_json, &as_yaml) {
         assert_eq!(as_json, as_yaml, "JSON means something else as YAML");
     }
@@ -89,7 +88,8 @@ pub fn report(bytes: &[u8]) {
 
 fn accepted_report(report: &Report) {
     let json = serde_json::to_vec(report).expect("it can be written");
-    assert_eq!(Report::read_if_flawless(&json).as_ref(), Some(report), "an agent's report is read quickly");
+    let again = Document::from_json(&json).ok().and_then(|sent| sent.read::<Report>().ok());
+    assert_eq!(again.as_ref(), Some(report), "it changes when it is sent again");
     for pod in &report.pods {
         let reality = pod.to_reality();
         assert!(pod.agrees_with(&reality), "the same report again would be a change");

@@ -77,10 +77,11 @@ proptest! {
     }
 
     #[test]
-    fn a_valid_report_is_read_quickly_and_whole(report in inputs::report()) {
+    fn a_valid_report_is_read_whole(report in inputs::report()) {
         let json = report.to_string();
         invariants::report(json.as_bytes());
-        prop_assert_eq!(Report::read_if_flawless(json.as_bytes()), Some(serde_json::from_value(report)?));
+        let read: Report = Document::from_json(json.as_bytes())?.read_ignoring_unknown_fields()?;
+        prop_assert_eq!(read, serde_json::from_value(report)?);
     }
 
     #[test]

@@ -66,11 +66,15 @@ pub(crate) struct Receipt {
     pub key: String,
     /// A hash of the request, so that a key cannot be used again for another.
     pub fingerprint: String,
-    /// The object in the reply. If the transaction writes it, that must be its last write.
+    /// The object in the reply. It is stored with the revision of the transaction's last write.
     pub reply: Record,
 }
 
 impl Write {
+    pub fn is_to<K: Stored>(&self, key: &K::Key) -> bool {
+        K::from_record(&self.after).is_some_and(|object| object.key() == *key)
+    }
+
     /// The roll as it is written, if this changes its phase.
     pub fn roll_in_new_phase(&self) -> Option<&Arc<Roll>> {
         let (before, after) = (Roll::from_record(self.before.as_ref()?)?, Roll::from_record(&self.after)?);
@@ -114,10 +118,9 @@ impl Txn {
 
     /// The object as this transaction leaves it, or last had it if it deletes it, and whether it does.
     pub fn written<K: Stored>(&self, key: &K::Key) -> Option<(&Arc<K>, bool)> {
-        // Controllers are written after their pods.
-        let mut objects =
-            self.writes.iter().rev().filter_map(|write| Some((K::from_record(&write.after)?, write.delete)));
-        objects.find(|(object, _)| object.key() == *key)
+        // Controllers are mostly written after their pods, so they are found sooner from the end.
+        let write = self.writes.iter().rev().find(|write| write.is_to::<K>(key))?;
+        Some((K::from_record(&write.after)?, write.delete))
     }
 
     /// Adds entries to the audit log, ahead of the writes that they are about.

@@ -103,7 +103,11 @@ fn first_used(places: &[Place], version: SoftwareVersion, json: &str) -> Option<
 }
 
 impl Record {
-    fn first_addition_after(&self, version: SoftwareVersion) -> Option<Addition> {
+    /// Something in it that a server of this version does not know.
+    pub(crate) fn first_addition_after(&self, version: SoftwareVersion) -> Option<Addition> {
+        if version >= SoftwareVersion::CURRENT {
+            return None;
+        }
         let row = self.row();
         let new_kind = additions::ALL.iter().find(|addition| addition.part == Part::Kind(row.kind()));
         let places = &PLACES_BY_KIND[row.kind()];
@@ -114,11 +118,7 @@ impl Record {
 }
 
 impl Txn {
-    /// Something that it would store and that a server of this version does not know.
     pub(crate) fn first_addition_after(&self, version: SoftwareVersion) -> Option<Addition> {
-        if version >= SoftwareVersion::CURRENT {
-            return None;
-        }
         self.writes.iter().find_map(|write| write.after.first_addition_after(version))
     }
 }

@@ -1,1 +1,163 @@
+use std::collections::BTreeSet;
+use std::fs;
 
+use super::*;
+use crate::model::{Node, NodeSpec, Rc, RcSpec, Reason, ReasonCode, Time};
+
+/// The newest released version, and everything that it could store.
+const RELEASED: SoftwareVersion = SoftwareVersion::FIRST;
+const RELEASED_SHAPE: &str = include_str!("../../../tests/stored/0.1.0/shape.txt");
+
+fn line_of(part: Part<'_>) -> String {
+    match part {
+        Part::Kind(kind) => format!("kind {kind}"),
+        Part::Field(owner, field) => format!("field {owner} {field}"),
+        Part::Value(owner, value) => format!("value {owner} {value}"),
+    }
+}
+
+/// Every kind, field and enum value that can be stored, a line each. It does not look inside those of `closed`.
+fn stored_shape(closed: &[Addition]) -> BTreeSet<String> {
+    let mut lines = BTreeSet::new();
+    let mut visit = |part: Part<'_>, _: &[Step]| {
+        lines.insert(line_of(part));
+        !closed.iter().any(|addition| addition.part == part)
+    };
+    macro_rules! walk_all {
+        ($($module:ident::$kind:ident => $table:ident,)*) => {$(
+            if visit(Part::Kind(model::$kind::NAME), &[]) {
+                shape::walk::<model::$kind>(&mut visit);
+                shape::walk::<<model::$kind as Declared>::Memo>(&mut visit);
+            }
+        )*};
+    }
+    for_each_stored_kind!(walk_all);
+    shape::walk::<AuditEvent>(&mut visit);
+    lines
+}
+
+/// What can be stored now, could not be in the last release, and is not among `additions`.
+fn undeclared(additions: &[Addition]) -> Vec<String> {
+    let unreleased: Vec<_> = additions.iter().copied().filter(|addition| addition.since > RELEASED).collect();
+    let mut lines = stored_shape(&unreleased);
+    for known in
+        unreleased.iter().map(|addition| line_of(addition.part)).chain(RELEASED_SHAPE.lines().map(Into::into))
+    {
+        lines.remove(&known);
+    }
+    lines.into_iter().collect()
+}
+
+#[test]
+fn whatever_is_stored_and_new_is_declared() {
+    if let Some(file) = std::env::var_os("RECORD_SHAPE") {
+        fs::write(file, stored_shape(&[]).into_iter().map(|line| line + "\n").collect::<String>()).unwrap();
+    }
+    assert_eq!(undeclared(additions::ALL), [""; 0], "give these a line in src/model/upgrade/additions.rs");
+}
+
+#[test]
+fn leaving_out_any_declaration_is_noticed() {
+    for forgotten in additions::ALL.iter().filter(|addition| addition.since > RELEASED) {
+        let others: Vec<_> =
+            additions::ALL.iter().copied().filter(|addition| addition != forgotten).collect();
+        assert!(undeclared(&others).contains(&line_of(forgotten.part)), "{forgotten} is misspelt or not new");
+    }
+}
+
+#[test]
+fn whatever_the_last_release_stored_is_still_known() {
+    let known = stored_shape(&[]);
+    assert_eq!(RELEASED_SHAPE.lines().filter(|line| !known.contains(*line)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn no_addition_is_from_a_version_that_is_yet_to_come() {
+    assert!(additions::ALL.iter().all(|addition| addition.since <= SoftwareVersion::CURRENT));
+}
+
+/// A default that was written would keep every row of its kind out of a cluster that has an older server.
+#[test]
+fn rows_of_the_last_release_are_written_back_with_nothing_new() {
+    let dump = include_str!("../../../tests/stored/0.1.0/database.sql");
+    let mut kinds = BTreeSet::new();
+    for line in dump.lines() {
+        // The columns of `objects`, as COPY writes them.
+        let [kind, _, _, _, _, _, _, body, memo] = line.split('\t').collect::<Vec<_>>()[..] else { continue };
+        let [body, memo] = [body, memo].map(|text| text.replace("\\\\", "\\"));
+        let Some(record) = Record::decode(kind, &body, Some(memo.as_str()).filter(|memo| *memo != "\\N"))
+        else {
+            continue;
+        };
+        assert_eq!(record.unwrap().first_addition_after(RELEASED), None, "{kind}");
+        kinds.insert(kind);
+    }
+    assert!(
+        ["node", "pod", "rc", "roll", "deployment", "daemon_set"].iter().all(|kind| kinds.contains(kind)),
+        "{kinds:?}"
+    );
+}
+
+fn manifest(launchable: Value) -> Manifest {
+    let mut main = json!({"launchable_type": "exec", "command": ["true"]});
+    main.as_object_mut().unwrap().extend(launchable.as_object().unwrap().clone());
+    let manifest = json!({"id": "web", "launchables": {"a": {"launchable_type": "exec", "command": ["true"]}, "b": main}});
+    Manifest::parse(manifest.to_string().as_bytes()).unwrap()
+}
+
+fn rc_of(manifest: Manifest) -> Rc {
+    Rc::new(uuid::Uuid::nil().into(), RcSpec::new(manifest, "*".parse().unwrap()), Time::default())
+}
+
+fn too_new<K: model::Stored>(object: K) -> Option<String> {
+    let mut txn = Txn::default();
+    txn.put(None, object);
+    assert_eq!(txn.first_addition_after(SoftwareVersion::CURRENT), None);
+    txn.first_addition_after(SoftwareVersion::FIRST).map(|addition| addition.to_string())
+}
+
+#[test]
+fn a_new_field_needs_a_new_server_and_agent_only_where_it_is_set() {
+    let set = manifest(json!({"stop_signal": "INT"}));
+    assert_eq!(set.oldest_agent(), SoftwareVersion::new(0, 2));
+    assert_eq!(too_new(rc_of(set)).as_deref(), Some("the field stop_signal"));
+
+    for unset in [json!({}), json!({"stop_signal": "TERM"}), json!({"env": {"stop_signal": "INT"}})] {
+        assert_eq!(manifest(unset.clone()).oldest_agent(), SoftwareVersion::FIRST);
+        assert_eq!(too_new(rc_of(manifest(unset))), None);
+    }
+}
+
+#[test]
+fn what_the_server_writes_unasked_is_found_too() {
+    let mut node = Node::new("n1".parse().unwrap(), NodeSpec::default(), Time::default());
+    node.status.reason = Some(Reason::new(ReasonCode::Draining, "agent_too_old"));
+    assert_eq!(too_new(node.clone()), None);
+    node.status.agent_version = Some("0.1.0".to_owned());
+    assert_eq!(too_new(node).as_deref(), Some("the field agent_version"));
+
+    let mut rc = rc_of(manifest(json!({})));
+    rc.status.reason = Some(Reason::new(ReasonCode::AgentTooOld, ""));
+    assert_eq!(too_new(rc).as_deref(), Some("the value agent_too_old"));
+}
+
+#[test]
+fn an_addition_is_found_in_a_memo_and_inside_a_list() {
+    let addition = Addition { since: SoftwareVersion::CURRENT, part: Part::Value("Cause", "restart") };
+    let places = places_in::<model::History>(&[addition]);
+    let history = |cause: &str| {
+        json!({"releases": [{"cause": "apply", "actor": "restart"}, {"cause": cause}]}).to_string()
+    };
+    assert_eq!(first_used(&places, SoftwareVersion::FIRST, &history("restart")), Some(addition));
+    assert_eq!(first_used(&places, SoftwareVersion::FIRST, &history("retry")), None);
+}
+
+#[test]
+fn a_version_is_compared_by_its_major_and_minor_numbers() {
+    let version = |text: &str| text.parse::<SoftwareVersion>();
+    assert_eq!(version("0.2.7-rc.1"), version("0.2"));
+    assert!(version("0.10.0").unwrap() > version("0.9.9").unwrap());
+    for bad in ["", "2", "v0.2.0", "0.2.0 \u{1b}[31m", "0.-1", &format!("0.2.{}", "0".repeat(64))] {
+        assert!(version(bad).is_err(), "{bad}");
+    }
+}

@@ -7,6 +7,7 @@ mod migrations;
 #[cfg(feature = "interop-tests")]
 mod pgbouncer;
 mod restore;
+mod stock_settings;
 mod tls;
 
 use std::process::Command;

@@ -27,7 +27,7 @@ const RIGHTS: [(&str, &str); 9] = [
         "list_deployments get_deployment list_deployment_releases plan_deployment wait_for_deployment \
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
-         list_rolls get_roll get_roll_timeline wait_for_roll list_farms list_events list_alerts get_alert get_metrics",
+         list_rolls get_roll get_roll_timeline wait_for_roll list_farms get_versions list_events list_alerts get_alert get_metrics",
     ),
     (
         "ad",

@@ -37,7 +37,12 @@ impl PodHistory {
     }
 
     pub fn fewest_healthy(&self) -> usize {
-        self.counts(|pod| pod["healthy"] == true).min().unwrap()
+        self.fewest(|pod| pod["healthy"] == true)
+    }
+
+    /// The fewest pods at any one time that `counts`.
+    pub fn fewest(&self, counts: impl Fn(&Value) -> bool) -> usize {
+        self.counts(counts).min().unwrap()
     }
 
     /// Stopping pods included.

@@ -15,16 +15,10 @@ use super::{Process, Sandbox, Signal, eventually};
 const USER: &str = "tester";
 const PORT: u16 = 5432;
 
-/// Without fsync, data still survives the crash of any process, which is all that a test can cause.
-const SETTINGS: [&str; 7] = [
-    "listen_addresses=",
-    "fsync=off",
-    "max_connections=1000",
-    "shared_buffers=32MB",
-    "max_wal_size=128MB",
-    "jit=off",
-    "dynamic_shared_memory_type=mmap",
-];
+/// All else is stock, as users have it. Without fsync, data still survives the crash of any process, which is all
+/// that a test can cause. The last two let many tests share one Postgres, and a killed one leave nothing behind.
+const SETTINGS: [&str; 4] =
+    ["listen_addresses=", "fsync=off", "max_connections=1000", "dynamic_shared_memory_type=mmap"];
 
 /// PostgreSQL's programs, found as the server finds them.
 pub async fn programs() -> &'static Programs {

@@ -1,0 +1,236 @@
+-- Lets servers of two versions share a database, and then shuts the older one out.
+-- It runs while 0.1.0 servers are at work, so it alters no table that they read.
+
+-- The major and minor number of the oldest server that may read or write. It only rises.
+CREATE TABLE cluster_version (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    version integer[] NOT NULL
+);
+INSERT INTO cluster_version (version) VALUES ('{0,1}');
+
+-- Whose the sessions of feeds and farms are. A row counts only while its backend has lock 4: see `live_sessions`.
+-- A session of either job that is not listed is a 0.1.0 server's.
+CREATE UNLOGGED TABLE server_sessions (
+    pid integer NOT NULL,
+    name text NOT NULL,
+    version text NOT NULL
+);
+
+CREATE VIEW live_sessions AS
+SELECT s.pid, s.name, s.version FROM server_sessions s JOIN held_locks l USING (pid) WHERE l.lock_set = 4;
+
+-- A server gives its version in the setting `rollfarm.version`, which 0.1.0 does not set.
+CREATE FUNCTION rollfarm_refuse_older_server() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    oldest integer[] := (SELECT version FROM cluster_version);
+BEGIN
+    IF oldest > coalesce(nullif(current_setting('rollfarm.version', true), ''), '{0,1}')::integer[] THEN
+        RAISE USING
+            MESSAGE = format('this cluster has moved on to Rollfarm %s, and shuts older servers out: upgrade this binary',
+                array_to_string(oldest, '.')),
+            -- A server that is starting exits on the first code. A running one answers 503 on the second.
+            ERRCODE = CASE current_setting('application_name') WHEN 'rollfarm migrations' THEN 'P0001' ELSE '55000' END;
+    END IF;
+END $$;
+
+-- A server that is shut out must not take a share of the shards, since it could commit no step for them.
+CREATE FUNCTION rollfarm_refuse_older_farm() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- This waits for a rise of the version that is under way, which would miss the new row.
+    PERFORM FROM cluster_version FOR SHARE;
+    PERFORM rollfarm_refuse_older_server();
+    RETURN NEW;
+END $$;
+CREATE TRIGGER refuse_older_farm BEFORE INSERT ON farms FOR EACH ROW EXECUTE FUNCTION rollfarm_refuse_older_farm();
+
+-- It waits for the counter, so every commit of an older server is either before this or refused.
+CREATE FUNCTION rollfarm_raise_cluster_version(wanted integer[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM counter FOR UPDATE;
+    UPDATE cluster_version SET version = wanted WHERE version < wanted;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    -- 0.1.0 reads the log without asking for the version. With this column null it calls
+    -- `rollfarm_check_lineage` before every read, and is refused there.
+    UPDATE cluster SET counter_oid = NULL;
+    DELETE FROM farms WHERE pid NOT IN (
+        SELECT pid FROM live_sessions WHERE (regexp_match(version, '^(\d+)\.(\d+)'))::integer[] >= wanted);
+    PERFORM pg_notify('rollfarm', '');
+    RETURN true;
+END $$;
+
+-- The lineage cannot have changed while the postmaster and the counter table are those of its last check.
+CREATE FUNCTION rollfarm_is_checked(checked_start timestamptz, lineage text, counter_oid oid) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT checked_start = pg_postmaster_start_time() AND split_part(lineage, '/', 3) = counter_oid::text
+$$;
+
+-- As in 0002, but it refuses older servers, and keeps `counter_oid` only while 0.1.0 may read.
+CREATE OR REPLACE FUNCTION rollfarm_check_lineage(restored boolean) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    present text;
+    jumped boolean;
+    head bigint;
+BEGIN
+    -- A dump brings its keys back after its data. Serving half of one would tell agents that their pods are gone.
+    IF EXISTS (
+        SELECT FROM unnest('{counter,cluster,presence,objects,changes,events,heartbeats,receipts,farms,shards}'::regclass[]) t (id)
+        WHERE NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = t.id AND i.indisprimary AND i.indisvalid)
+    ) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'a restore has not finished: primary keys are missing';
+    END IF;
+    SELECT revision INTO head FROM counter FOR UPDATE;
+    PERFORM rollfarm_refuse_older_server();
+    present := concat_ws('/', (SELECT system_identifier FROM pg_control_system()),
+        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), 'counter'::regclass::oid);
+    SELECT restored OR coalesce(lineage <> present, false) INTO jumped FROM cluster;
+    IF jumped THEN
+        head := greatest(head + 1, rollfarm_micros(clock_timestamp()));
+        UPDATE counter SET revision = head;
+        UPDATE cluster SET history_start = head;
+        DELETE FROM shards;
+        DELETE FROM farms;
+        -- Agents count on from where they were, and must not be taken for late.
+        UPDATE heartbeats SET sequence = NULL WHERE sequence IS NOT NULL;
+        PERFORM pg_notify('rollfarm', '');
+    END IF;
+    UPDATE cluster
+    SET lineage = present, postmaster_started_at = pg_postmaster_start_time(),
+        counter_oid = (SELECT 'counter'::regclass FROM cluster_version WHERE version = '{0,1}');
+    RETURN jumped;
+END $$;
+
+-- As in 0002, but it refuses older servers, and does not need `counter_oid`.
+CREATE OR REPLACE FUNCTION rollfarm_commit(
+    sender text,
+    row_txn integer[], row_kind text[], row_key text[], row_revision bigint[],
+    write_txn integer[], write_kind text[], write_key text[], write_version bigint[], write_node text[],
+    write_app text[], write_healthy_for text[], write_body text[], write_memo text[], write_was text[],
+    write_deleted boolean[], write_ends_txn boolean[],
+    leases jsonb, floors jsonb, ranges jsonb, silences jsonb, beats jsonb, new_receipts jsonb,
+    -- The revision before the batch. The writes of accepted transactions follow it, in order.
+    OUT head bigint, OUT refused integer[], OUT fenced integer[], OUT late integer[]
+)
+LANGUAGE plpgsql
+-- A plan made while the tables were empty must not scan them once they are large.
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+DECLARE
+    failed integer[];
+    written bigint := 0;
+    is_checked boolean;
+BEGIN
+    SELECT c.revision, rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid)
+    INTO head, is_checked FROM counter c, cluster k FOR UPDATE OF c;
+    PERFORM rollfarm_refuse_older_server();
+    IF is_checked IS NOT TRUE THEN
+        PERFORM rollfarm_check_lineage(false);
+        SELECT revision INTO head FROM counter;
+    END IF;
+    fenced := '{}';
+    late := '{}';
+
+    refused := ARRAY(
+        SELECT DISTINCT g.txn FROM unnest(row_txn, row_kind, row_key, row_revision) g (txn, kind, key, revision)
+        WHERE g.revision IS DISTINCT FROM
+            (SELECT o.revision FROM objects o WHERE o.kind = g.kind COLLATE "C" AND o.key = g.key COLLATE "C"));
+    IF leases IS NOT NULL THEN
+        fenced := ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(leases) g (txn integer, lock_set integer, shard integer, epoch bigint)
+            WHERE g.epoch IS DISTINCT FROM
+                (SELECT s.epoch FROM shards s WHERE s.lock_set = g.lock_set AND s.shard = g.shard));
+    END IF;
+    IF floors IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(floors) g (txn integer, app text, owners text[], at_least bigint)
+            WHERE g.at_least > (SELECT count(*) FROM (
+                SELECT FROM pods p WHERE p.app = g.app COLLATE "C" AND p.healthy_for = ANY (g.owners) LIMIT g.at_least
+            ) healthy));
+    END IF;
+    IF ranges IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(ranges) g (txn integer, kind text, prefix text, revision bigint)
+            WHERE EXISTS (
+                SELECT FROM objects o
+                WHERE o.kind = g.kind COLLATE "C" AND o.revision > g.revision
+                  AND o.key >= g.prefix COLLATE "C" AND o.key < (g.prefix || '~') COLLATE "C"));
+    END IF;
+    IF silences IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(silences) g (txn integer, node text, since timestamptz)
+            JOIN heartbeats h ON h.node = g.node COLLATE "C" WHERE h.seen_at > g.since);
+    END IF;
+    IF new_receipts IS NOT NULL THEN
+        refused := refused || ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(new_receipts) g (txn integer, key text)
+            JOIN receipts r ON r.key = g.key COLLATE "C");
+    END IF;
+    IF beats IS NOT NULL THEN
+        late := ARRAY(
+            SELECT g.txn FROM jsonb_to_recordset(beats) g (txn integer, node text, late_from bigint, window_micros bigint)
+            JOIN heartbeats h ON h.node = g.node COLLATE "C"
+            WHERE h.sequence >= g.late_from AND h.seen_at > now() - g.window_micros * interval '1 microsecond');
+    END IF;
+    failed := refused || fenced || late;
+
+    IF cardinality(write_txn) > 0 THEN
+        WITH accepted AS MATERIALIZED (
+            SELECT head + row_number() OVER (ORDER BY w.position) AS revision, w.*
+            FROM unnest(write_txn, write_kind, write_key, write_version, write_node, write_app, write_healthy_for,
+                        write_body, write_memo, write_was, write_deleted, write_ends_txn) WITH ORDINALITY
+                w (txn, kind, key, version, node, app, healthy_for, body, memo, was, deleted, ends_txn, position)
+            WHERE w.txn <> ALL (failed)
+        ), stored AS (
+            INSERT INTO objects (kind, key, revision, version, node, app, healthy_for, body, memo)
+            SELECT kind, key, revision, coalesce(nullif(version, 0), revision), node, app, healthy_for,
+                   body::json, memo::json
+            FROM accepted WHERE NOT deleted AND kind <> 'event'
+            ON CONFLICT (kind, key) DO UPDATE
+            SET revision = excluded.revision, version = excluded.version, healthy_for = excluded.healthy_for,
+                body = excluded.body, memo = excluded.memo
+        ), told AS (
+            -- An event has no key, so that column brings the kind that it is about.
+            INSERT INTO events (revision, kind, app, body)
+            SELECT revision, key, app, body::json FROM accepted WHERE kind = 'event'
+        )
+        INSERT INTO changes (revision, ends_txn, deleted, kind, key, node, app, body, memo, was)
+        SELECT revision, ends_txn, deleted, kind, key, node, app, body, memo, was FROM accepted;
+        GET DIAGNOSTICS written = ROW_COUNT;
+    END IF;
+    IF true = ANY (write_deleted) THEN
+        WITH gone AS (
+            DELETE FROM objects o USING unnest(write_txn, write_kind, write_key, write_deleted) w (txn, kind, key, deleted)
+            WHERE w.deleted AND w.txn <> ALL (failed) AND o.kind = w.kind COLLATE "C" AND o.key = w.key COLLATE "C"
+            RETURNING o.kind, o.key
+        )
+        DELETE FROM heartbeats h USING gone WHERE gone.kind = 'node' AND h.node = gone.key;
+    END IF;
+    IF beats IS NOT NULL THEN
+        INSERT INTO heartbeats (node, seen_at, sequence)
+        SELECT g.node, clock_timestamp(), g.sequence
+        FROM jsonb_to_recordset(beats) g (txn integer, node text, sequence bigint) WHERE g.txn <> ALL (failed)
+        ON CONFLICT (node) DO UPDATE
+        SET seen_at = excluded.seen_at, sequence = coalesce(excluded.sequence, heartbeats.sequence);
+    END IF;
+    IF new_receipts IS NOT NULL THEN
+        INSERT INTO receipts (key, fingerprint, kind, body, revision)
+        SELECT g.key, g.fingerprint, g.kind, g.body,
+               head + (SELECT count(*) FROM unnest(write_txn) w (txn) WHERE w.txn <= g.txn AND w.txn <> ALL (failed))
+        FROM jsonb_to_recordset(new_receipts) g (txn integer, key text, fingerprint text, kind text, body text)
+        WHERE g.txn <> ALL (failed);
+    END IF;
+
+    IF written > 0 THEN
+        UPDATE counter SET revision = head + written;
+        PERFORM pg_notify('rollfarm', sender);
+    ELSIF new_receipts IS NULL AND is_checked THEN
+        -- Only heartbeats. Losing them in a crash costs nothing, since nodes then get a fresh timeout.
+        PERFORM set_config('synchronous_commit', 'off', true);
+    END IF;
+END $$;

@@ -1,0 +1,113 @@
+//! What a handler has decided to do about a write request.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+
+use super::audit;
+use super::call::Call;
+use super::error::ApiError;
+use crate::model::{Addition, Fleet, Record, Stored, Time, Txn, Write};
+
+pub(crate) struct Decision {
+    /// The write to the object that the request is about, if that changes.
+    subject: Option<Write>,
+    /// The other writes, and the guards.
+    rest: Txn,
+    /// That object as it is now, if it exists.
+    pub(super) present: Option<Record>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Decision {
+    /// `txn` creates the object with this key.
+    pub fn create<K: Stored>(key: &K::Key, mut txn: Txn) -> Self {
+        let index = txn.writes.iter().rposition(|write| write.is_to::<K>(key));
+        let subject = index.map(|index| txn.writes.remove(index));
+        Self { subject, rest: txn, present: None, warnings: Vec::new() }
+    }
+
+    /// Creates one object, and writes nothing else.
+    pub fn insert<K: Stored>(object: K) -> Self {
+        let key = object.key();
+        let mut txn = Txn::default();
+        txn.put(None, object);
+        Self::create::<K>(&key, txn)
+    }
+
+    pub fn change<K: Stored>(present: &Arc<K>, txn: Txn) -> Self {
+        Self { present: Some(K::record(present.clone())), ..Self::create::<K>(&present.key(), txn) }
+    }
+
+    /// Replaces an object, and raises its version if that changes anything.
+    pub fn replace<K: Stored>(before: &Arc<K>, mut after: K, now: Time) -> Self {
+        if after != **before {
+            after.meta_mut().touch(now);
+        }
+        let mut txn = Txn::default();
+        txn.update(before, after);
+        Self::change(before, txn)
+    }
+
+    pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+        self.warnings.extend(warnings);
+        self
+    }
+
+    fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.rest.writes.iter().chain(&self.subject)
+    }
+
+    pub(super) fn changes_nothing(&self) -> bool {
+        self.subject.is_none() && self.rest.is_empty()
+    }
+
+    pub(super) fn writes_its_subject(&self) -> bool {
+        self.subject.is_some()
+    }
+
+    /// Refuses what the caller has no right to, and what would overwrite a row that this version cannot keep whole.
+    pub(super) fn check(&self, call: &Call, fleet: &Fleet) -> Result<(), ApiError> {
+        if let Some(present) = &self.present {
+            call.caller.check_may_change(present)?;
+        }
+        self.writes().try_for_each(|write| call.caller.check_write(write))?;
+        match self.writes().find_map(|write| fleet.damage_at(&write.after)) {
+            Some(damage) => Err(damage.into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Something that it would store and that the cluster's version does not allow yet.
+    pub(super) fn too_new_for(&self, fleet: &Fleet) -> Option<Addition> {
+        self.writes().find_map(|write| write.after.first_addition_after(fleet.cluster_version))
+    }
+
+    /// The object as the reply will show it, before it has a revision.
+    pub(super) fn object(&self) -> Result<Record, ApiError> {
+        let written = self.subject.as_ref().map(|write| &write.after);
+        written
+            .or(self.present.as_ref())
+            .cloned()
+            .ok_or_else(|| ApiError::internal("a decision has no subject"))
+    }
+
+    pub(super) fn status(&self) -> StatusCode {
+        match (&self.subject, &self.present) {
+            (Some(write), _) if write.delete => StatusCode::NO_CONTENT,
+            (_, Some(_)) => StatusCode::OK,
+            (_, None) => StatusCode::CREATED,
+        }
+    }
+
+    /// With its audit events. The subject goes last, since that is the row which a commit hands back.
+    pub(super) fn into_txn(self, call: &Call, now: Time) -> Txn {
+        let mut txn = self.rest;
+        if let Some(subject) = self.subject {
+            txn.add_events(audit::events(call, &subject, &txn.writes, now));
+            txn.writes.push(subject);
+        }
+        call.caller.guard_against_revocation(&mut txn);
+        txn
+    }
+}

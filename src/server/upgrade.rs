@@ -1,0 +1,29 @@
+//! Upgrading a private database, which has one server and so no older one to wait for.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::model::SoftwareVersion;
+use crate::postgres;
+use crate::store::Database;
+
+/// Backs the database up first, since nothing else can take it back to the version before.
+pub(super) async fn upgrade_private(
+    database: &Database,
+    data_dir: &Path,
+    bin_dir: Option<&Path>,
+) -> Result<()> {
+    let Some(earlier) = database.earlier_cluster_version().await? else { return Ok(()) };
+    let file = data_dir.join(format!("backup-of-{earlier}.dump"));
+    postgres::read_private(data_dir, bin_dir, async |dumper, _| dumper.dump(&file).await)
+        .await
+        .flatten()
+        .context("cannot back the database up before upgrading it, so it is left as it was")?;
+    tracing::warn!(
+        "upgrading the database from {earlier}; to go back, restore {} with that version",
+        file.display()
+    );
+    database.migrate().await.context("cannot prepare the database")?;
+    Ok(database.raise_cluster_version(SoftwareVersion::CURRENT).await?)
+}

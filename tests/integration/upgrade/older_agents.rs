@@ -1,0 +1,42 @@
+//! A new field, on a fleet where half the agents are 0.1.0.
+
+use super::*;
+
+#[tokio::test]
+async fn a_release_stops_nothing_that_it_cannot_replace_and_goes_on_as_agents_are_upgraded() {
+    let server = Server::start().await;
+    let mut agents = Vec::new();
+    for (binary, node) in [(OLD, "old-1"), (NEW, "new-1"), (OLD, "old-2"), (NEW, "new-2")] {
+        agents.push(agent(binary, &[&server], node, &[]).await);
+    }
+    let script = "trap 'echo INT >signal; exit' INT; while :; do sleep 0.1; done";
+    server.release_web(&script_pod("web", "exec sleep 600"), json!({"replicas": 4})).await.expect(200);
+    let old_pids = [agents[0].pids("web"), agents[2].pids("web")];
+    let newer = with_stop_signal(script_pod("web", script));
+
+    let plan = server.post(&format!("{WEB}/plan"), deployment(&newer, 4)).await.expect(200);
+    assert_eq!(plan["blocked"]["code"], "agent_too_old", "{plan}");
+    server.put(WEB, deployment(&newer, 4)).await.expect(200);
+    let web = server
+        .until(WEB, |web| web["status"]["reason"]["code"] == "agent_too_old" && web["status"]["healthy"] == 4)
+        .await;
+    let message = text(&web["status"]["reason"]["message"]);
+    assert!(message.contains("old-1") && message.contains("old-2"), "{message}");
+    server
+        .until("/v1/pods?app=web", |pods| {
+            let pods = pods["items"].as_array().unwrap();
+            pods.iter().filter(|pod| pod["healthy"] == true && pod["intent"]["sha"] == sha_of(&newer)).count()
+                == 2
+        })
+        .await;
+    assert_eq!(server.nodes_wanting(&newer).await, ["new-1", "new-2"]);
+    assert_eq!([agents[0].pids("web"), agents[2].pids("web")], old_pids);
+
+    upgrade_agent(&mut agents[0]).await;
+    upgrade_agent(&mut agents[2]).await;
+    server.get(&format!("{WEB}/wait")).await.expect(200);
+    server.patch(WEB, json!({"manifest": {"config": {"release": 3}}})).await.expect(200);
+    for agent in &agents {
+        assert_eq!(agent.written("web", "signal").await, "INT");
+    }
+}

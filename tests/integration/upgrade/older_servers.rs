@@ -1,0 +1,135 @@
+//! A new field, while a 0.1.0 server is live, frozen or gone.
+
+use super::*;
+
+fn newer() -> Value {
+    deployment(&with_stop_signal(v2()), 1)
+}
+
+async fn detail_of_refusal(call: Call) -> String {
+    text(&call.await.problem(409, "upgrade_pending")["detail"]).to_owned()
+}
+
+async fn assert_old_server_cannot_start(database: &Database) {
+    let sandbox = Sandbox::new();
+    let mut command =
+        serve(OLD, &sandbox, "a-token-that-is-long-enough-to-pass", &["--database-url", &database.url()]);
+    let mut process = Process::spawn("the old server", &mut command, &sandbox);
+    assert_eq!(process.wait().await.code(), Some(1));
+    let said = process.stderr();
+    assert!(said.contains("moved on to Rollfarm 0.2") && !said.contains("waiting"), "{said}");
+}
+
+#[tokio::test]
+async fn a_live_old_server_is_named_in_the_refusal_and_all_else_works_on_both() {
+    let database = Database::new().await;
+    let mut old = server(OLD, &database, &["--name", "elder"]).await;
+    let new = server(NEW, &database, &["--name", "younger"]).await;
+    let _agent = agent(NEW, &[&new], "n1", &[]).await;
+    new.release_web(&v1(), json!({})).await.expect(200);
+
+    let plain_rc = new.create_rc(rc(&manifest("other", "v1"), 0)).await;
+    let revision = new.after_next_pass(&plain_rc).await["version"].take();
+    for call in [
+        new.put(WEB, newer()),
+        new.put(WEB, newer()).query("dry_run", true),
+        new.post(&format!("{WEB}/plan"), newer()),
+        new.patch(WEB, newer()),
+        new.put(
+            "/v1/daemon-sets/logs",
+            json!({"manifest": with_stop_signal(manifest("logs", "v1")), "node_selector": "*"}),
+        ),
+        new.post("/v1/rcs", rc(&with_stop_signal(v2()), 0)),
+        new.post("/v1/rolls", roll(&plain_rc, &with_stop_signal(manifest("other", "v2")))),
+    ] {
+        let detail = detail_of_refusal(call).await;
+        assert!(detail.contains("stop_signal") && detail.contains("elder has 0.1.0"), "{detail}");
+    }
+    assert_eq!(old.read(&path_of(&plain_rc)).await["version"], revision);
+    assert_eq!(old.read(WEB).await["status"]["release"], 1);
+    let farms = new.list("/v1/farms").await;
+    assert_eq!(texts(&farms, "version"), ["0.1.0", NEW_VERSION]);
+    assert_eq!(new.read("/v1/nodes/n1").await["status"].get("agent_version"), None);
+
+    old.restart().await;
+    old.release_web(&v2(), json!({})).await.expect(200);
+    let mut spelt_out = manifest("web", "v3");
+    spelt_out["launchables"]["main"]["stop_signal"] = json!("TERM");
+    new.release_web(&spelt_out, json!({})).await.expect(200);
+    assert_reads_every_row(&old).await;
+
+    old.stop().await;
+    new.until("/v1/versions", |versions| versions["servers"].as_array().unwrap().len() == 1).await;
+    new.release_web(&with_stop_signal(v2()), json!({})).await.expect(200);
+    assert_old_server_cannot_start(&database).await;
+}
+
+#[tokio::test]
+async fn an_old_server_without_farms_is_found_too() {
+    let database = Database::new().await;
+    let old = server(OLD, &database, &["--no-farms"]).await;
+    old.read("/v1/info").await;
+    let new = server(NEW, &database, &[]).await;
+
+    let detail = detail_of_refusal(new.put(WEB, newer())).await;
+    assert!(detail.contains("without farms") && detail.contains("0.1.0"), "{detail}");
+    old.create_node("n1", json!({})).await;
+}
+
+#[tokio::test]
+async fn an_old_server_that_was_frozen_is_shut_out() {
+    let database = Database::new().await;
+    let mut old = server(OLD, &database, &["--node-timeout", "10s"]).await;
+    let new = server(NEW, &database, &["--name", "younger", "--node-timeout", "10s"]).await;
+    let _agent = agent(NEW, &[&new], "n1", &[]).await;
+    let mut watch = old.watch("/v1/watch?kinds=deployment").await;
+    watch.until_synced().await;
+
+    old.freeze();
+    detail_of_refusal(new.put(WEB, newer())).await;
+    eventually("the frozen server no longer counts", async || {
+        let reply = new.put(WEB, newer()).await;
+        (reply.status != 409).then(|| reply.expect(201))
+    })
+    .await;
+    old.thaw();
+
+    for call in [
+        old.get(WEB),
+        old.put("/v1/nodes/n2", json!({})),
+        old.post("/v1/nodes/n1/report", json!({"pods": []})),
+    ] {
+        let problem = call.await.problem(503, "database_away");
+        assert!(text(&problem["detail"]).contains("upgrade this binary"), "{problem}");
+    }
+    old.get("/readyz").await.expect(503);
+    while let Some(event) = watch.next_or_end().await {
+        assert!(event.is("synced"), "{event:?}");
+    }
+    new.get("/v1/nodes/n2").await.expect(404);
+    new.get(&format!("{WEB}/wait")).await.expect(200);
+    let farms = new.list("/v1/farms").await;
+    assert_eq!(texts(&farms, "name"), ["younger"]);
+    assert_eq!(farms[0]["shards"].as_array().unwrap().len(), 64);
+    assert_reads_every_row(&old).await;
+}
+
+#[tokio::test]
+async fn a_dry_run_shuts_nobody_out() {
+    let database = Database::new().await;
+    let mut old = server(OLD, &database, &[]).await;
+    let new = server(NEW, &database, &[]).await;
+    old.stop().await;
+    new.until("/v1/versions", |versions| versions["servers"].as_array().unwrap().len() == 1).await;
+
+    new.put(WEB, newer()).query("dry_run", true).await.expect(201);
+    new.post(&format!("{WEB}/plan"), newer()).await.expect(200);
+    old.start_again().await;
+    old.create_node("n1", json!({})).await;
+}
+
+#[tokio::test]
+async fn an_old_server_cannot_join_a_cluster_that_began_with_this_version() {
+    let new = Server::start().await;
+    assert_old_server_cannot_start(new.database()).await;
+}
