@@ -17,12 +17,10 @@ pub(crate) mod document;
 #[allow(dead_code)]
 mod kinds;
 mod manifest;
-#[allow(dead_code)]
 mod messages;
 mod policy;
 #[cfg(test)]
 mod properties;
-#[allow(dead_code)]
 mod state;
 #[allow(dead_code)]
 pub(crate) mod upgrade;
