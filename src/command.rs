@@ -62,24 +62,25 @@ impl Command {
     /// Each program builds the runtime that it needs, if it needs one.
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Client(command) => return on_one_thread(command.run()),
             Self::Serve { args, log } => {
                 log.init();
-                args.run().map(|()| ExitCode::SUCCESS)
+                args.run()?;
             }
-            Self::Backup(args) => on_one_thread(args.run()).map(|()| ExitCode::SUCCESS),
-            Self::Restore(args) => on_one_thread(args.run()).map(|()| ExitCode::SUCCESS),
-            Self::Restored(args) => on_one_thread(args.run()).map(|()| ExitCode::SUCCESS),
+            Self::Backup(args) => on_one_thread(args.run())?,
+            Self::Restore(args) => on_one_thread(args.run())?,
+            Self::Restored(args) => on_one_thread(args.run())?,
             Self::Agent { args, log } => {
                 log.init();
-                args.run().map(|()| ExitCode::SUCCESS)
+                args.run()?;
             }
-            Self::StopPods(args) => args.run().map(|()| ExitCode::SUCCESS),
-            Self::Supervise(args) => args.run().map(|()| ExitCode::SUCCESS),
-            Self::Demo(demo) => on_one_thread(demo.run()),
-            Self::DemoService(service) => on_one_thread(service.run()),
-            Self::Client(command) => on_one_thread(command.run()),
-            Self::Completions(args) => args.run(Rollfarm::command()).map(|()| ExitCode::SUCCESS),
+            Self::StopPods(args) => args.run()?,
+            Self::Supervise(args) => args.run()?,
+            Self::Demo(demo) => on_one_thread(demo.run())?,
+            Self::DemoService(service) => on_one_thread(service.run())?,
+            Self::Completions(args) => args.run(Rollfarm::command())?,
         }
+        Ok(ExitCode::SUCCESS)
     }
 }
 

@@ -19,20 +19,30 @@ pub(super) struct Call {
     /// Below `/v1/`.
     path: String,
     query: Query,
-    /// With its content type.
-    body: Option<(&'static str, Bytes)>,
-    header: Option<(&'static str, String)>,
+    body: Option<Body>,
+    headers: Vec<(&'static str, String)>,
     /// Whether sending it twice does no more than sending it once.
     repeatable: bool,
-    /// How long the server is asked to hold the request, on top of the client's patience.
-    held_for: Duration,
+    /// How long the server may wait before it answers, on top of the client's patience.
+    long_poll: Duration,
+}
+
+struct Body {
+    content_type: &'static str,
+    bytes: Bytes,
 }
 
 impl Call {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        let repeatable = method == Method::GET;
-        let (path, query) = (path.into(), Query::default());
-        Self { method, path, query, body: None, header: None, repeatable, held_for: Duration::ZERO }
+        Self {
+            repeatable: method == Method::GET,
+            method,
+            path: path.into(),
+            query: Query::default(),
+            body: None,
+            headers: Vec::new(),
+            long_poll: Duration::ZERO,
+        }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -41,13 +51,12 @@ impl Call {
 
     /// A `POST` that takes effect once, however often it is sent.
     pub fn post_once(path: impl Into<String>) -> Self {
-        Self::post_under(path, Uuid::new_v4())
+        Self::post_with_key(path, Uuid::new_v4())
     }
 
     /// A `POST` that takes effect once for this key.
-    pub fn post_under(path: impl Into<String>, key: Uuid) -> Self {
-        let header = Some(("idempotency-key", key.to_string()));
-        Self { header, ..Self::new(Method::POST, path) }.repeatable()
+    pub fn post_with_key(path: impl Into<String>, key: Uuid) -> Self {
+        Self::new(Method::POST, path).header("idempotency-key", key).repeatable()
     }
 
     pub fn repeatable(self) -> Self {
@@ -55,24 +64,29 @@ impl Call {
     }
 
     pub fn only_if_absent(self) -> Self {
-        Self { header: Some(("if-none-match", "*".to_owned())), ..self }
+        self.header("if-none-match", "*")
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.headers.push((name, value.to_string()));
+        self
     }
 
     pub fn query(self, query: Query) -> Self {
         Self { query, ..self }
     }
 
-    pub fn held_for(self, held_for: Duration) -> Self {
-        Self { held_for, ..self }
+    pub fn long_poll(self, long_poll: Duration) -> Self {
+        Self { long_poll, ..self }
     }
 
     pub fn body(self, body: &impl Serialize) -> Result<Self, Error> {
         let json = serde_json::to_vec(body).map_err(|error| Error::setting(error.to_string()))?;
-        Ok(Self { body: Some(("application/json", json.into())), ..self })
+        Ok(Self { body: Some(Body { content_type: "application/json", bytes: json.into() }), ..self })
     }
 
     pub fn yaml(self, yaml: String) -> Self {
-        Self { body: Some(("application/yaml", yaml.into())), ..self }
+        Self { body: Some(Body { content_type: "application/yaml", bytes: yaml.into() }), ..self }
     }
 }
 
@@ -81,38 +95,39 @@ impl Client {
     pub(super) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
         // A call that cannot be sent twice would never get past a silent server, so find a live one first.
         if !call.repeatable && self.servers.all().len() > 1 {
-            self.call_any::<serde::de::IgnoredAny>(Call::get("info")).await?;
+            self.call_with_failover::<serde::de::IgnoredAny>(Call::get("info")).await?;
         }
-        self.call_any(call).await
+        self.call_with_failover(call).await
     }
 
-    async fn call_any<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
-        let count = self.servers.all().len();
+    async fn call_with_failover<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
+        let server_count = self.servers.all().len();
         let mut backoff = self.backoff();
         let mut tries = 0;
         loop {
             let server = self.servers.current();
-            let error = match self.call_one(server, &call).await {
+            let error = match self.call_server(server, &call).await {
                 Err(error) if error.is_transient() => error,
                 outcome => return outcome,
             };
             self.servers.leave(server);
             tries += 1;
             // A lone server gets a second try, since a pooled connection may have gone stale.
-            let worth_another = tries < count || (tries == 1 && !error.is_silence());
-            if !(worth_another && (call.repeatable || error.was_never_sent())) {
+            let is_worth_another_try = tries < server_count || (tries == 1 && !error.is_silence());
+            let is_safe_to_repeat = call.repeatable || error.was_never_sent();
+            if !(is_worth_another_try && is_safe_to_repeat) {
                 return Err(error);
             }
             backoff.wait().await;
         }
     }
 
-    async fn call_one<T: DeserializeOwned>(&self, server: &Server, call: &Call) -> Result<T, Error> {
+    async fn call_server<T: DeserializeOwned>(&self, server: &Server, call: &Call) -> Result<T, Error> {
         let exchange = async {
             let response = self.send(server, call).await?;
             response.bytes().await.map_err(|error| Error::transport(&server.name, &error))
         };
-        let body = within(self.patience.saturating_add(call.held_for), server, exchange).await??;
+        let body = within(self.patience.saturating_add(call.long_poll), server, exchange).await??;
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
             .map_err(|error| Error::unreadable(&server.name, error))
     }
@@ -127,11 +142,11 @@ impl Client {
         if let Some(cluster_id) = self.cluster_id {
             request = request.header(CLUSTER_HEADER, cluster_id.to_string());
         }
-        if let Some((name, value)) = &call.header {
+        for (name, value) in &call.headers {
             request = request.header(*name, value);
         }
-        if let Some((content_type, body)) = &call.body {
-            request = request.header(CONTENT_TYPE, *content_type).body(body.clone());
+        if let Some(body) = &call.body {
+            request = request.header(CONTENT_TYPE, body.content_type).body(body.bytes.clone());
         }
         if call.method != Method::GET {
             if let Some(version) = self.if_match {
@@ -157,6 +172,7 @@ impl Client {
     }
 }
 
+/// Counts the server as silent if `work` takes longer than `limit`.
 pub(super) async fn within<T>(
     limit: Duration,
     server: &Server,

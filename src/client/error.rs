@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rustls::CertificateError;
+
 use crate::model::Problem;
 
 type Source = Box<dyn std::error::Error + Send + Sync>;
@@ -17,6 +19,8 @@ enum Cause {
     Setting(String),
     #[error("cannot reach {server}: {why}")]
     NotConnected { server: String, why: String },
+    #[error("cannot reach {server}: {why}")]
+    CertificateRefused { server: String, why: String },
     #[error("lost the connection to {server}: {why}")]
     Cut { server: String, why: String },
     #[error("{server} was silent for {}", humantime::format_duration(*waited))]
@@ -44,7 +48,10 @@ impl Error {
     /// Whether the server, the way to it or its database is at fault, so that the same call may work later.
     pub fn is_transient(&self) -> bool {
         match &self.0 {
-            Cause::NotConnected { .. } | Cause::Cut { .. } | Cause::Silent { .. } => true,
+            Cause::NotConnected { .. }
+            | Cause::CertificateRefused { .. }
+            | Cause::Cut { .. }
+            | Cause::Silent { .. } => true,
             Cause::Refused(problem) => matches!(problem.status, 429 | 502..=504),
             Cause::Setting(_) | Cause::Unreadable { .. } => false,
         }
@@ -52,12 +59,11 @@ impl Error {
 
     /// Whether the request is known not to have left this host.
     pub(crate) fn was_never_sent(&self) -> bool {
-        matches!(self.0, Cause::NotConnected { .. })
+        matches!(self.0, Cause::NotConnected { .. } | Cause::CertificateRefused { .. })
     }
 
-    /// A server whose certificate was refused did answer.
     pub(crate) fn found_no_server(&self) -> bool {
-        matches!(&self.0, Cause::NotConnected { why, .. } if !why.contains("certificate"))
+        matches!(self.0, Cause::NotConnected { .. })
     }
 
     pub(super) fn is_silence(&self) -> bool {
@@ -69,16 +75,15 @@ impl Error {
     }
 
     pub(super) fn transport(server: &str, error: &reqwest::Error) -> Self {
-        let mut why = root_cause(error);
-        if why.contains("UnknownIssuer") {
-            why += "; if its certificate is from an authority of your own, give that one's with --ca-cert";
-        } else if why.contains("CaUsedAsEndEntity") {
-            why = "its certificate is an authority's, and not a server's: make one with basicConstraints=CA:FALSE".to_owned();
+        let why = root_cause(error);
+        if !error.is_connect() {
+            return Self::cut(server, why);
         }
-        match error.is_connect() {
-            true => Self(Cause::NotConnected { server: server.to_owned(), why }),
-            false => Self::cut(server, why),
-        }
+        let server = server.to_owned();
+        Self(match certificate_fault(error) {
+            Some(fault) => Cause::CertificateRefused { server, why: with_advice(fault, why) },
+            None => Cause::NotConnected { server, why },
+        })
     }
 
     pub(super) fn cut(server: &str, why: impl Into<String>) -> Self {
@@ -102,6 +107,33 @@ impl Error {
             ..Problem::default()
         });
         Self(Cause::Refused(Box::new(problem)))
+    }
+}
+
+fn certificate_fault<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a CertificateError> {
+    if let Some(rustls::Error::InvalidCertificate(fault)) = error.downcast_ref() {
+        return Some(fault);
+    }
+    // The `source` of an I/O error skips the error that it wraps.
+    match error.downcast_ref::<std::io::Error>() {
+        Some(io_error) => certificate_fault(io_error.get_ref()?),
+        None => certificate_fault(error.source()?),
+    }
+}
+
+fn with_advice(fault: &CertificateError, why: String) -> String {
+    match fault {
+        CertificateError::UnknownIssuer => {
+            format!(
+                "{why}; if its certificate is from an authority of your own, give that one's with --ca-cert"
+            )
+        }
+        // rustls has no variant for this fault, and passes on its verifier's name for it.
+        CertificateError::Other(_) if why.contains("CaUsedAsEndEntity") => {
+            "its certificate is an authority's, and not a server's: make one with basicConstraints=CA:FALSE"
+                .to_owned()
+        }
+        _ => why,
     }
 }
 

@@ -59,17 +59,17 @@ pub struct Client {
 impl Client {
     /// `servers` is one URL, or several of one cluster joined by commas. Nothing is sent yet.
     pub fn new(servers: &str, token: &str) -> Result<Self, Error> {
-        Self::on(Servers::parse(servers, None)?, token)
+        Self::with_servers(Servers::parse(servers, None)?, token)
     }
 
     /// As [`Client::new`], for servers whose certificates come from the authorities in `pem`, and from no other.
     pub fn with_ca(servers: &str, token: &str, pem: &[u8]) -> Result<Self, Error> {
         let roots = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
         let roots = roots.ok_or_else(|| Error::setting("it holds no certificate in PEM"))?;
-        Self::on(Servers::parse(servers, Some(&roots))?, token)
+        Self::with_servers(Servers::parse(servers, Some(&roots))?, token)
     }
 
-    /// What `--server` and `--ca-cert` say.
+    /// A client for the options `--server`, `--token` and `--ca-cert`, which the CLI and the agent share.
     pub(crate) fn from_options(servers: &str, token: &str, ca_file: Option<&Path>) -> anyhow::Result<Self> {
         let Some(file) = ca_file else { return Ok(Self::new(servers, token)?) };
         let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
@@ -77,7 +77,7 @@ impl Client {
             .with_context(|| format!("cannot connect with --ca-cert {}", file.display()))
     }
 
-    fn on(servers: Servers, token: &str) -> Result<Self, Error> {
+    fn with_servers(servers: Servers, token: &str) -> Result<Self, Error> {
         Ok(Self {
             servers: Arc::new(servers),
             authorization: authorization(token)?,
@@ -138,12 +138,13 @@ impl Client {
 
 fn authorization(token: &str) -> Result<HeaderValue, Error> {
     let token = token.trim();
-    let mut header = HeaderValue::from_str(&format!("Bearer {token}"))
-        .ok()
-        .filter(|_| !token.is_empty() && token.is_ascii())
-        .ok_or_else(|| Error::setting("the token is empty, or holds a character that no token has"))?;
-    header.set_sensitive(true);
-    Ok(header)
+    match HeaderValue::from_str(&format!("Bearer {token}")) {
+        Ok(mut header) if !token.is_empty() && token.is_ascii() => {
+            header.set_sensitive(true);
+            Ok(header)
+        }
+        _ => Err(Error::setting("the token is empty, or holds a character that no token has")),
+    }
 }
 
 impl std::fmt::Debug for Client {

@@ -50,6 +50,14 @@ impl Query {
         self.with("actor", actor)
     }
 
+    /// Applies `filter`, such as [`Query::app`], if there is a value for it.
+    pub(crate) fn if_given<T>(self, value: Option<T>, filter: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => filter(self, value),
+            None => self,
+        }
+    }
+
     pub(crate) fn with(mut self, name: &'static str, value: impl Display) -> Self {
         self.0.insert(name, value.to_string());
         self

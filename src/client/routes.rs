@@ -13,7 +13,7 @@ use super::{Client, Error, Query, Watch};
 use crate::model::{
     AgentWork, AuditEvent, Farm, Info, Kind, List, LogRequest, LogRequestId, Logs, Manifest, Member, Name,
     Node, NodeName, NodeSpec, Object, Overlap, Pod, PodCluster, PodKey, PromoteRequest, Rc, RcId, RcSpec,
-    Report, Roll, RollAction, RollId, RollRequest, Sha, Span, Token, TokenSpec,
+    Report, Roll, RollAction, RollId, RollRequest, Sha, Span, Token, TokenSpec, Versions,
 };
 
 /// Short enough for the idle timeout of common proxies.
@@ -60,8 +60,10 @@ impl Client {
         Watch::new(self.clone(), K::COLLECTION, query.clone().with("watch", true), Recovery::Resume)
     }
 
-    /// A node's pods, and the requests for their logs. A list comes from a server's memory, and a
-    /// resumed watch from a scan of the log, which thousands of agents must not ask for at once.
+    /// A node's pods, and the requests for their logs.
+    ///
+    /// After a break it lists them again, which a server answers from memory. To resume a watch it would
+    /// scan the log, and thousands of agents must not ask for that at once.
     pub(crate) fn watch_orders(&self, node: &NodeName) -> Watch<AgentWork> {
         let query = Query::default().node(node).with("kinds", [Pod::NAME, LogRequest::NAME].join(","));
         Watch::new(self.clone(), "watch", query, Recovery::ListAgain)
@@ -90,7 +92,7 @@ impl Client {
 
     async fn ask_for_logs(&self, pod: &PodKey, query: Query) -> Result<Logs, Error> {
         let call = Call::get(format!("{}/logs", path_of::<Pod>(pod)));
-        self.call(call.query(query).held_for(LOG_WAIT.duration())).await
+        self.call(call.query(query).long_poll(LOG_WAIT.duration())).await
     }
 
     pub(crate) async fn answer_log_request(&self, id: LogRequestId, logs: &Logs) -> Result<(), Error> {
@@ -111,7 +113,11 @@ impl Client {
     /// Sends a node's whole reality, which is also its heartbeat.
     pub async fn report(&self, node: &NodeName, report: &Report) -> Result<(), Error> {
         let path = format!("{}/report", path_of::<Node>(node));
-        self.call(Call::new(Method::POST, path).repeatable().body(report)?).await
+        let mut call = Call::new(Method::POST, path).repeatable().body(report)?;
+        if let Some(version) = &report.agent_version {
+            call = call.header(Report::AGENT_VERSION_HEADER, version);
+        }
+        self.call(call).await
     }
 
     pub async fn manifest(&self, sha: &Sha) -> Result<Manifest, Error> {
@@ -157,13 +163,17 @@ impl Client {
         let started = Instant::now();
         let mut backoff = self.backoff();
         loop {
-            // A held request is silent, so its length adds to the time in which a dead server is noticed.
+            // A long poll is silent, so a dead server is noticed that much later. Hence it is kept short.
             let poll = timeout.saturating_sub(started.elapsed()).min(self.patience).min(LONGEST_POLL);
+            // Rounded up, so that the last poll does not end just short of `timeout`.
             let query = query.clone().with("timeout", format!("{}ms", poll.as_millis() + 1));
-            let call = Call::get(format!("{}/wait", path_of::<K>(key))).query(query).held_for(poll);
-            match self.call(call).await {
-                Err(error) if started.elapsed() < timeout && error.status() == Some(408) => backoff.reset(),
-                Err(error) if started.elapsed() < timeout && error.is_transient() => {}
+            let call = Call::get(format!("{}/wait", path_of::<K>(key))).query(query).long_poll(poll);
+            let outcome = self.call(call).await;
+            let has_time_left = started.elapsed() < timeout;
+            match outcome {
+                // Only this poll has timed out, and the server is well.
+                Err(error) if has_time_left && error.status() == Some(408) => backoff.reset(),
+                Err(error) if has_time_left && error.is_transient() => {}
                 outcome => return outcome,
             }
             backoff.wait().await;
@@ -177,7 +187,7 @@ impl Client {
 
     /// A repeat with the same key gets the same token, also from a later process.
     pub(crate) async fn create_token_under(&self, key: uuid::Uuid, spec: &TokenSpec) -> Result<Token, Error> {
-        self.call(Call::post_under(Token::COLLECTION, key).body(spec)?).await
+        self.call(Call::post_with_key(Token::COLLECTION, key).body(spec)?).await
     }
 
     /// The newest `limit` entries of the audit log, newest first. At most 5,000.
@@ -193,6 +203,11 @@ impl Client {
     /// The live servers that run controllers.
     pub async fn farms(&self) -> Result<List<Farm>, Error> {
         self.pages("farms", &Query::default()).await
+    }
+
+    /// The versions of Rollfarm that the servers and the agents run. A 0.1.0 server answers 404.
+    pub async fn versions(&self) -> Result<Versions, Error> {
+        self.read("versions").await
     }
 }
 

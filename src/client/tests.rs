@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Client, Query, Watch};
-use crate::model::{Event, Node, RollAction};
+use crate::model::{Event, Node, Report, RollAction};
 
 struct Script {
     client: Client,
@@ -136,4 +136,20 @@ async fn a_patch_that_may_have_been_applied_is_not_sent_again() {
     let error = script.client.patch::<Node>(&"n1".parse().unwrap(), &json!({})).await.unwrap_err();
     assert!(error.is_transient() && error.to_string().contains("502 Bad Gateway"), "{error}");
     assert_eq!(script.requests.lock().len(), 1);
+}
+
+#[tokio::test]
+async fn a_report_gives_the_agents_version_in_a_header_only_if_it_has_one() {
+    let script = Script::play(&[(204, ""), (204, "")]).await;
+    let node = "n1".parse().unwrap();
+    let versioned = Report { agent_version: Some("0.9.1".to_owned()), ..Report::default() };
+    script.client.report(&node, &versioned).await.unwrap();
+    script.client.report(&node, &Report::default()).await.unwrap();
+
+    let [(_, with), (_, without)] = &script.requests.lock()[..] else {
+        panic!("there were not two requests")
+    };
+    assert_eq!(with["rollfarm-agent-version"], "0.9.1");
+    assert!(!without.contains_key("rollfarm-agent-version"));
+    assert_eq!(with["content-length"], without["content-length"], "the version is in the body");
 }

@@ -4,10 +4,15 @@
 pub(super) fn texts(header: &str) -> Vec<String> {
     let mut texts = Vec::new();
     let mut chars = header.chars();
+    // Each turn skips to an opening quote, and reads up to the closing one.
     while chars.any(|c| c == '"') {
         let mut text = String::new();
-        while let Some(c) = chars.next().filter(|&c| c != '"') {
-            text.extend(if c == '\\' { chars.next() } else { Some(c) });
+        while let Some(c) = chars.next() {
+            match c {
+                '"' => break,
+                '\\' => text.extend(chars.next()),
+                _ => text.push(c),
+            }
         }
         texts.push(text);
     }

@@ -20,13 +20,16 @@ use crate::model::{Event, Revision};
 
 /// A `Put` for each present object, then `Synced`, then every change in order, once.
 ///
-/// `Expired` means: forget what you hold. `Put`s and a `Synced` follow, as at the start.
+/// `Expired` means: forget the objects that you have. `Put`s and a `Synced` follow, as at the start.
 pub struct Watch<T> {
     events: BoxStream<'static, Result<FromCluster<T>, Error>>,
     cluster_id: Option<Uuid>,
 }
 
-type FromCluster<T> = (Event<T>, Option<Uuid>);
+struct FromCluster<T> {
+    event: Event<T>,
+    cluster_id: Option<Uuid>,
+}
 
 /// What a watch does after its connection has broken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,19 +49,20 @@ impl<T: DeserializeOwned + Send + 'static> Watch<T> {
             recovery,
             backoff,
             link: Link::New,
-            held: Held::Nothing,
+            delivered: Delivered::Nothing,
             cluster_id: None,
         };
         let events = futures_util::stream::unfold(reader, |mut reader| async move {
-            let event = reader.next().await.map(|event| (event, reader.cluster_id));
+            let event = reader.next().await.map(|event| FromCluster { event, cluster_id: reader.cluster_id });
             Some((event, reader))
         });
         Self { events: events.boxed(), cluster_id: None }
     }
 
-    /// The next event. After an error, the next call reconnects, following a short pause. Cancel-safe.
+    /// The next event. After an error, the next call reconnects, after a short pause. Cancel-safe.
     pub async fn next(&mut self) -> Result<Event<T>, Error> {
-        let (event, cluster_id) = self.events.next().await.expect("the reader's stream has no end")?;
+        let FromCluster { event, cluster_id } =
+            self.events.next().await.expect("the reader's stream has no end")?;
         self.cluster_id = cluster_id;
         Ok(event)
     }
@@ -82,7 +86,7 @@ struct Reader {
     recovery: Recovery,
     backoff: Backoff,
     link: Link,
-    held: Held,
+    delivered: Delivered,
     cluster_id: Option<Uuid>,
 }
 
@@ -97,11 +101,12 @@ struct Connection {
     blocks: BoxStream<'static, Result<Sse, sse_stream::Error>>,
 }
 
-/// What the caller has been given.
-enum Held {
+/// What the caller has been given so far.
+enum Delivered {
     Nothing,
-    /// Something that no later stream can continue.
+    /// Events that no later stream can continue, so the caller must be told to forget them.
     Fragment,
+    /// Everything up to the event with this id, from which a stream can resume.
     UpTo(String),
 }
 
@@ -111,7 +116,7 @@ impl Reader {
             match std::mem::replace(&mut self.link, Link::Lost) {
                 Link::Open(connection) => return self.read(connection).await,
                 Link::Lost if self.must_begin_again() => {
-                    self.held = Held::Nothing;
+                    self.delivered = Delivered::Nothing;
                     return Ok(Event::Expired);
                 }
                 Link::Lost => {
@@ -124,63 +129,63 @@ impl Reader {
     }
 
     fn must_begin_again(&self) -> bool {
-        match self.held {
-            Held::Nothing => false,
-            Held::Fragment => true,
-            Held::UpTo(_) => self.recovery == Recovery::ListAgain,
+        match self.delivered {
+            Delivered::Nothing => false,
+            Delivered::Fragment => true,
+            Delivered::UpTo(_) => self.recovery == Recovery::ListAgain,
         }
     }
 
     async fn connect(&mut self) -> Result<(), Error> {
-        let query = match &self.held {
-            Held::UpTo(cursor) => self.query.clone().with("since", cursor),
-            Held::Nothing | Held::Fragment => self.query.clone(),
+        let query = match &self.delivered {
+            Delivered::UpTo(cursor) => self.query.clone().with("since", cursor),
+            Delivered::Nothing | Delivered::Fragment => self.query.clone(),
         };
-        let resuming = matches!(self.held, Held::UpTo(_));
+        let resuming = matches!(self.delivered, Delivered::UpTo(_));
         let call = Call::get(&self.path).query(query);
         let server = self.client.servers.current().clone();
-        let response =
-            match within(self.client.patience, &server, self.client.send(&server, &call)).await.flatten() {
-                Ok(response) => response,
-                Err(error) if resuming && error.status() == Some(410) => {
-                    self.held = Held::Fragment;
-                    return Ok(());
-                }
-                Err(error) => return Err(self.blame(&server, error)),
-            };
+        let sent = within(self.client.patience, &server, self.client.send(&server, &call)).await.flatten();
+        let response = match sent {
+            Ok(response) => response,
+            Err(error) if resuming && error.status() == Some(410) => {
+                self.delivered = Delivered::Fragment;
+                return Ok(());
+            }
+            Err(error) => return Err(self.leave_if_at_fault(&server, error)),
+        };
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         if !header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream")) {
             return Err(Error::unreadable(&server.name, "it is not an event stream"));
         }
         let cluster_id = header(CLUSTER_HEADER).and_then(|id| id.parse().ok());
         if resuming && cluster_id != self.cluster_id {
-            // The same number is another moment in another cluster's history.
-            self.held = Held::Fragment;
+            // Another cluster has answered, in whose history our cursor means something else.
+            self.delivered = Delivered::Fragment;
             return Ok(());
         }
         self.cluster_id = cluster_id;
         self.link =
             Link::Open(Connection { server, blocks: SseByteStream::new(response.bytes_stream()).boxed() });
         if !resuming {
-            self.held = Held::Fragment;
+            self.delivered = Delivered::Fragment;
         }
         Ok(())
     }
 
-    /// Puts the connection back only if it is still good.
+    /// Reads one event. The link stays lost unless the connection is still good afterwards.
     async fn read<T: DeserializeOwned>(&mut self, mut connection: Connection) -> Result<Event<T>, Error> {
         let (data, id) = match connection.next_block(&self.client).await {
             Ok(block) => block,
-            Err(error) => return Err(self.blame(&connection.server, error)),
+            Err(error) => return Err(self.leave_if_at_fault(&connection.server, error)),
         };
         match decode(&data) {
             Ok(Event::Expired) => {
-                self.held = Held::Nothing;
+                self.delivered = Delivered::Nothing;
                 Ok(Event::Expired)
             }
             Ok(event) => {
                 if let Some(id) = id {
-                    self.held = Held::UpTo(id);
+                    self.delivered = Delivered::UpTo(id);
                     self.backoff.reset();
                 }
                 self.link = Link::Open(connection);
@@ -188,13 +193,13 @@ impl Reader {
             }
             Err(error) => {
                 // Skipping it would leave a gap, and resuming would meet it again.
-                self.held = Held::Fragment;
+                self.delivered = Delivered::Fragment;
                 Err(Error::unreadable(&connection.server.name, error))
             }
         }
     }
 
-    fn blame(&self, server: &Server, error: Error) -> Error {
+    fn leave_if_at_fault(&self, server: &Server, error: Error) -> Error {
         if error.is_transient() {
             self.client.servers.leave(server);
         }

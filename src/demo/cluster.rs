@@ -62,7 +62,7 @@ impl Cluster {
     }
 
     async fn start_server_where_free(&mut self) -> anyhow::Result<String> {
-        let [usual, any] = [USUAL_PORT, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        let usual = SocketAddr::from((Ipv4Addr::LOCALHOST, USUAL_PORT));
         let is_free = || TcpListener::bind(usual).is_ok();
         if is_free() {
             match self.start_server(usual).await {
@@ -71,14 +71,16 @@ impl Cluster {
                 outcome => return outcome,
             }
         }
-        self.start_server(any).await
+        self.start_server(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).await
     }
 
     async fn start_server(&mut self, address: SocketAddr) -> anyhow::Result<String> {
         let mut command = rollfarm("serve")?;
         command.args(["--listen", &address.to_string(), "--data-dir"]).arg(self.dir().join("server"));
         command.env("ROLLFARM_ADMIN_TOKEN", &self.token).stdout(Stdio::piped());
-        command.envs(self.postgres_bin.iter().map(|dir| ("ROLLFARM_POSTGRES_BIN", dir)));
+        if let Some(dir) = &self.postgres_bin {
+            command.env("ROLLFARM_POSTGRES_BIN", dir);
+        }
         let server = self.server.insert(Program::start("server", &mut command, self.dir.path())?);
         let Some(line) = server.first_line().await else { return Err(server.death().await) };
         let url = line.strip_prefix("listening on ");
@@ -88,7 +90,9 @@ impl Cluster {
     /// Waits until the server or an agent exits.
     pub async fn first_death(&mut self) -> anyhow::Error {
         let agents = self.agents.iter_mut().map(|(_, agent)| agent);
-        select_all(self.server.iter_mut().chain(agents).map(|program| Box::pin(program.death()))).await.0
+        let deaths = self.server.iter_mut().chain(agents).map(|program| Box::pin(program.death()));
+        let (death, ..) = select_all(deaths).await;
+        death
     }
 
     pub async fn server_death(&mut self) -> anyhow::Error {
@@ -101,7 +105,7 @@ impl Cluster {
     /// Ends every process, and removes the folder.
     pub async fn stop(self) -> anyhow::Result<()> {
         let dir = self.dir.path();
-        let nodes = join_all(self.agents.into_iter().map(async |(node, agent)| {
+        let stopped_nodes = join_all(self.agents.into_iter().map(async |(node, agent)| {
             // The agent goes first, or it would start its pods again.
             agent.stop().await;
             stop_pods(node, dir).await
@@ -112,7 +116,7 @@ impl Cluster {
         }
         let path = dir.to_owned();
         let removed = self.dir.close().with_context(|| format!("cannot remove {}", path.display()));
-        nodes.into_iter().chain([removed]).collect()
+        stopped_nodes.into_iter().chain([removed]).collect()
     }
 }
 
@@ -123,7 +127,6 @@ async fn stop_pods(node: &str, dir: &Path) -> anyhow::Result<()> {
         return Ok(());
     }
     let mut command = rollfarm("stop-pods")?;
-    Program::start(&format!("clean-up of {node}"), command.arg("--data-dir").arg(data_dir), dir)?
-        .finish()
-        .await
+    command.arg("--data-dir").arg(data_dir);
+    Program::start(&format!("clean-up of {node}"), &mut command, dir)?.finish().await
 }

@@ -10,7 +10,6 @@ mod story;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
@@ -39,16 +38,17 @@ pub(crate) struct Demo {
 }
 
 impl Demo {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    pub async fn run(self) -> anyhow::Result<()> {
         self.log.init();
         // The server would do this too, but it has no terminal on which to ask or to show progress.
         Programs::find_or_install(self.postgres_bin.as_deref(), None).await?;
 
-        let told_to_stop = told_to_stop().context("cannot listen for signals")?;
+        let stop_signal = stop_signal().context("cannot listen for signals")?;
         let mut cluster = Cluster::new(self.postgres_bin.clone())?;
+        // `None` if a signal ended it.
         let outcome = tokio::select! {
-            outcome = self.play(&mut cluster) => Some(outcome),
-            () = told_to_stop => None,
+            outcome = self.start_and_play(&mut cluster) => Some(outcome),
+            () = stop_signal => None,
         };
         note("\nStopping the pods, the agents, the server and PostgreSQL.");
         let stopped = cluster.stop().await;
@@ -57,29 +57,29 @@ impl Demo {
             None if self.exit && stopped.is_ok() => bail!("the demo was interrupted"),
             None => stopped?,
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
-    async fn play(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
+    async fn start_and_play(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
         say("Starting a private PostgreSQL, a server and five agents.")?;
         let url = cluster.start(self.listen).await?;
         let client = Client::new(&url, cluster.token())?;
         let dir = cluster.dir().to_owned();
         tokio::select! {
-            told = story::tell(&client, &dir) => told?,
+            played = story::play(&client, &dir) => played?,
             error = cluster.first_death() => return Err(error),
         }
         if self.exit {
             return Ok(());
         }
         say(invitation(&url, cluster))?;
-        // From here on, killing an agent to see what happens is a fair experiment.
+        // Only the server's death ends it from here on, since the user may kill an agent to see what happens.
         Err(cluster.server_death().await)
     }
 }
 
 /// The handlers stay in place, so a second Ctrl-C cannot cut the clean-up short.
-fn told_to_stop() -> std::io::Result<impl Future<Output = ()>> {
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
     let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
     Ok(async move {
@@ -88,8 +88,9 @@ fn told_to_stop() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 fn invitation(url: &str, cluster: &Cluster) -> String {
-    let (token, dir) = (cluster.token(), cluster.dir().display());
-    // As it was typed, since after `cargo run` it is not on the PATH.
+    let token = cluster.token();
+    let dir = cluster.dir().display();
+    // The program is named as the user started it, since after `cargo run` it is not on the PATH.
     let rollfarm = std::env::args_os().next().unwrap_or_else(|| "rollfarm".into());
     let rollfarm = rollfarm.display();
     format!(

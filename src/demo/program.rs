@@ -33,7 +33,8 @@ pub(super) fn rollfarm(subcommand: &str) -> anyhow::Result<Command> {
     Ok(command)
 }
 
-/// Looked up once: after a rebuild the system names the old, deleted file, and the clean-up could not run.
+/// Looked up only once. If the binary is rebuilt while the demo runs, the system gives the name of the
+/// deleted file from then on, and the clean-up could not be started.
 pub(super) fn own_path() -> anyhow::Result<&'static Path> {
     static PATH: std::sync::OnceLock<Option<PathBuf>> = std::sync::OnceLock::new();
     PATH.get_or_init(|| std::env::current_exe().ok())

@@ -1,7 +1,7 @@
 //! What the demo shows: one deployment, applied three times. The third is broken, and is rolled back.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -9,38 +9,39 @@ use serde_json::json;
 
 use super::cluster::NODES;
 use super::program::own_path;
-use crate::cli::{Apply, say, table_of};
+use crate::cli::{Apply, Outcome, say, table_of};
 use crate::client::{Client, Query};
 use crate::http_client;
-use crate::model::{Event, Kind, Node, Pod, Span};
+use crate::model::{Event, Node, Pod, Span};
 
 /// Each part takes seconds. This only keeps a demo that is stuck from being stuck for ever.
 const TIME_FOR_EACH_PART: Span = Span::from_secs(120);
-const ROLLED_BACK: u8 = 3;
 
 /// The files are left in `dir`, for the user to try.
-pub(super) async fn tell(client: &Client, dir: &Path) -> anyhow::Result<()> {
-    let nodes = until(client, |nodes: &[Node]| nodes.len() == NODES.len()).await;
+pub(super) async fn play(client: &Client, dir: &Path) -> anyhow::Result<()> {
+    let nodes = registered_nodes(client).await;
     say(format_args!("\n{}", table_of(&nodes.context("the agents did not register")?)))?;
 
     say(format_args!("\n1. Deploying v1 of the app hello on {} nodes, from this file:\n", NODES.len()))?;
     let v1 = deployment("v1", "GREETING: Hello")?;
     v1.lines().try_for_each(|line| say(format_args!("    {line}")))?;
-    apply(client, dir.join("v1.yaml"), &v1, ExitCode::SUCCESS).await?;
+    apply(client, dir.join("v1.yaml"), &v1, Outcome::Succeeded).await?;
 
     say("\n2. Rolling to v2, one pod at a time, while the others go on serving:\n")?;
     let v2 = deployment("v2", "GREETING: Bonjour")?;
     show_edit(&v1, &v2)?;
-    apply(client, dir.join("v2.yaml"), &v2, ExitCode::SUCCESS).await?;
+    apply(client, dir.join("v2.yaml"), &v2, Outcome::Succeeded).await?;
 
     say("\n3. Rolling to v3, which is broken: its file misspells GREETING.\n")?;
     let v3 = deployment("v3", "GRETING: Hola")?;
     show_edit(&v2, &v3)?;
-    apply(client, dir.join("v3.yaml"), &v3, ROLLED_BACK.into()).await
+    apply(client, dir.join("v3.yaml"), &v3, Outcome::NotRolledOut).await
 }
 
 fn deployment(release: &str, setting: &str) -> anyhow::Result<String> {
-    let (program, replicas) = (json!(own_path()?.to_string_lossy()), NODES.len());
+    // Quoted as JSON, which is YAML too, since a path may hold anything.
+    let program = json!(own_path()?.to_string_lossy());
+    let replicas = NODES.len();
     Ok(format!(
         "\
 kind: deployment
@@ -67,11 +68,11 @@ fn show_edit(before: &str, after: &str) -> anyhow::Result<()> {
     changed.try_for_each(|(old, new)| say(format_args!("    {}  ->  {}", old.trim(), new.trim())))
 }
 
-async fn apply(client: &Client, file: PathBuf, yaml: &str, expected: ExitCode) -> anyhow::Result<()> {
+async fn apply(client: &Client, file: PathBuf, yaml: &str, expected: Outcome) -> anyhow::Result<()> {
     std::fs::write(&file, yaml).with_context(|| format!("cannot write {}", file.display()))?;
     say(format_args!("\n$ rollfarm apply -f {}", file.display()))?;
-    let code = Apply::of_file(&file, TIME_FOR_EACH_PART).run(client).await?;
-    ensure!(code == expected, "the release did not end as it should");
+    let outcome = Apply::of_file(&file, TIME_FOR_EACH_PART).run(client).await?;
+    ensure!(outcome == expected, "the release did not end as it should");
     say("")?;
     show_answers(client).await
 }
@@ -89,19 +90,18 @@ async fn show_answers(client: &Client) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The objects of one kind, as soon as they are as wanted.
-async fn until<K: Kind>(client: &Client, are_as_wanted: impl Fn(&[K]) -> bool) -> anyhow::Result<Vec<K>> {
-    let mut watch = client.watch::<K>(&Query::default());
+/// Waits until every agent has registered its node.
+async fn registered_nodes(client: &Client) -> anyhow::Result<Vec<Node>> {
+    let mut watch = client.watch::<Node>(&Query::default());
+    let mut nodes = BTreeMap::new();
     let deadline = tokio::time::Instant::now() + TIME_FOR_EACH_PART.duration();
-    loop {
+    while nodes.len() < NODES.len() {
         let Ok(event) = tokio::time::timeout_at(deadline, watch.next()).await else {
             bail!("gave up after {TIME_FOR_EACH_PART}");
         };
-        if let Event::Put { .. } = event? {
-            let objects = client.list::<K>(&Query::default()).await?.items;
-            if are_as_wanted(&objects) {
-                return Ok(objects);
-            }
+        if let Event::Put { object: node, .. } = event? {
+            nodes.insert(node.name.clone(), node);
         }
     }
+    Ok(nodes.into_values().collect())
 }

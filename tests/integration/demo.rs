@@ -46,6 +46,8 @@ async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
     assert!(curl.starts_with(&format!("{link_token}'")), "{link_token}");
 
     let output = demo.stdout();
+    // `assert_nothing_is_left` looks for this path, and would find nothing if the demo worked elsewhere.
+    assert!(output.contains(&sandbox.join("rollfarm-demo-")), "{output}");
     let (before_v3, after_v3) = output.split_once("3. Rolling").unwrap();
     assert!(before_v3.contains("kind: deployment") && before_v3.contains("$ rollfarm apply -f"), "{output}");
     assert!(before_v3.contains("Hello from v1") && before_v3.contains("succeeded"), "{output}");

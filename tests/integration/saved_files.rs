@@ -45,6 +45,12 @@ async fn apply(server: &Server, file: &[u8]) -> (Option<i32>, String) {
     (apply.wait().await.code(), apply.stdout() + &apply.stderr())
 }
 
+/// Each number that follows "line " or the file's name.
+fn lines_named_in(text: &str) -> Vec<u32> {
+    let rests = ["line ", "web.yaml:"].into_iter().flat_map(|marker| text.split(marker).skip(1));
+    rests.filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()).collect()
+}
+
 #[tokio::test]
 async fn every_way_of_saving_a_file_is_the_same_wish() {
     let server = Server::with(&["--no-farms"]).await;
@@ -99,8 +105,7 @@ async fn a_faulty_file_is_refused_with_its_name_its_line_and_the_cause() {
             "{reply:?} {said}"
         );
         for text in [&reply.text, &said] {
-            let has_line =
-                |line| text.contains(&format!("line {line}")) || text.contains(&format!("web.yaml:{line}"));
+            let has_line = |line| lines_named_in(text).contains(&line);
             assert!(text.contains(cause) && line.is_none_or(has_line), "{text}");
         }
     }

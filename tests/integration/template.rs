@@ -83,12 +83,15 @@ async fn the_last_file_stays_with_the_server_away_no_member_or_no_cluster() {
 
     site.fleet.set(&v1(), Conduct::Sick).await;
     template.until_said("web has no members").await;
-    assert_eq!((site.template(&["--once"]).wait().await.code(), site.read("out")), (Some(1), last));
+    assert_eq!((site.template(&["--once"]).wait().await.code(), site.read("out")), (Some(1), last.clone()));
     assert!(site.template(&["--once", "--allow-empty"]).wait().await.success());
     assert_eq!(site.read("out"), "<a>:");
 
+    site.fleet.set(&v1(), Conduct::Healthy).await;
+    site.until("out", &last).await;
     site.server.delete("/v1/pod-clusters/web").await.expect(204);
     template.until_said("There is no pod_cluster web").await;
+    assert_eq!(site.read("out"), last);
     assert!(template.exit_status().is_none());
 }
 

@@ -1,13 +1,20 @@
-//! Alerts, and the webhooks that they are sent to.
+//! Alerts.
 
-use super::{Shown, coded, message};
-use crate::cli::table::{Sheet, age, moment, or_blank};
+use super::{CliKind, FileRules};
+use crate::cli::output::table::{Sheet, or_blank};
+use crate::cli::output::time::{age, time_and_age};
 use crate::client::Client;
-use crate::model::{Alert, Webhook};
+use crate::model::Alert;
 
-impl Shown for Alert {
+impl CliKind for Alert {
+    const SPELLINGS: &[&str] = &["alert", "alerts"];
+    const PLACE_IN_HELP: u8 = 9;
     const TITLE: &str = "alert";
     const COLUMNS: &[&str] = &["NAME", "APP", "AGE", "MESSAGE"];
+    const IN_FILES: Option<FileRules> = None;
+    const HAS_LABELS: bool = false;
+    const WHY_NOT_DELETED: Option<&str> =
+        Some("an alert clears with its cause; to dismiss a roll's, delete the roll");
 
     fn row(&self) -> Vec<String> {
         vec![
@@ -23,31 +30,7 @@ impl Shown for Alert {
             .field("Alert", self.code)
             .field("App", or_blank(self.app.as_ref()))
             .field("Roll", or_blank(self.roll))
-            .field("Since", moment(self.meta.created_at))
+            .field("Since", time_and_age(self.meta.created_at))
             .field("Message", &self.message))
-    }
-}
-
-/// Only a URL's origin is shown, since the rest is often a credential. `-o yaml` has it all.
-impl Shown for Webhook {
-    const TITLE: &str = "webhook";
-    const COLUMNS: &[&str] = &["NAME", "TO", "AGE", "REASON"];
-
-    fn row(&self) -> Vec<String> {
-        vec![
-            self.name.to_string(),
-            self.spec.origin(),
-            age(self.meta.created_at),
-            message(self.status.reason.as_ref()),
-        ]
-    }
-
-    async fn describe(&self, _: &Client) -> anyhow::Result<Sheet> {
-        Ok(Sheet::default()
-            .field("Webhook", &self.name)
-            .field("To", self.spec.origin())
-            .field("Delivered", format!("through event {}", self.status.delivered_through))
-            .field("Reason", coded(self.status.reason.as_ref()))
-            .field("Labels", &self.spec.labels))
     }
 }

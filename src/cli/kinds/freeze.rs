@@ -1,13 +1,19 @@
 //! Freezes.
 
-use super::Shown;
-use crate::cli::table::{Sheet, age, now, or_blank};
+use super::{CliKind, FileRules, Turn};
+use crate::cli::output::table::{Sheet, or_blank};
+use crate::cli::output::time::{age, now};
 use crate::client::Client;
-use crate::model::{Freeze, Time};
+use crate::model::{Freeze, FreezeSpec, Time};
 
-impl Shown for Freeze {
+impl CliKind for Freeze {
+    const SPELLINGS: &[&str] = &["freeze", "freezes"];
+    const PLACE_IN_HELP: u8 = 3;
     const TITLE: &str = "freeze";
     const COLUMNS: &[&str] = &["NAME", "STATE", "APPS", "UNTIL", "AGE", "MESSAGE"];
+    /// It goes last, or it would stop the very releases that came with it.
+    const IN_FILES: Option<FileRules> =
+        Some(FileRules { turn: Turn::AfterWait, ..FileRules::for_spec::<FreezeSpec>() });
 
     fn row(&self) -> Vec<String> {
         vec![
@@ -32,7 +38,7 @@ impl Shown for Freeze {
 }
 
 /// An expired freeze stays until it is deleted.
-pub(in crate::cli) fn is_active(freeze: &Freeze) -> bool {
+pub fn is_active(freeze: &Freeze) -> bool {
     freeze.spec.until.is_none_or(|until| now() < until)
 }
 

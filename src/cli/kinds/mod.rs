@@ -1,37 +1,50 @@
-//! How each kind is named and shown. `get`, `describe`, `watch` and `label` are written once over this.
+//! What the CLI knows of each kind.
+//!
+//! A kind's file implements [`CliKind`], and `get`, `describe`, `watch`, `label`, `delete`, `apply`,
+//! `plan` and `export` are written once over that trait. [`KindName`] is made from the model's list of
+//! kinds, so a kind that has no file here does not compile.
 
 mod alert;
-mod find;
+mod daemon_set;
+mod deployment;
 mod freeze;
 mod node;
 mod pod;
 mod pod_cluster;
 mod rc;
 mod roll;
-mod standing;
 mod token;
-mod workload;
+mod webhook;
 
-pub(super) use find::manifest_sha;
-pub(super) use freeze::is_active;
-pub(super) use roll::failing_pods;
-use roll::{stage_in_words, with_rollout};
-pub(super) use standing::standing;
-pub(super) use workload::Workload;
+mod list;
+mod shared;
 
-use super::table::{Sheet, table};
-use crate::client::{self, Client, Query};
-use crate::model::{
-    Alert, App, Counts, DaemonSet, Deployment, Freeze, Kind, Name, Node, NodeName, Pod, PodCluster, Rc,
-    Reason, Roll, Token, Webhook,
-};
+use serde::de::DeserializeOwned;
 
-/// A kind as the CLI shows it.
-pub(crate) trait Shown: Kind {
+pub use freeze::is_active;
+pub use list::{FileKind, KindName, Summary};
+pub use shared::{RolloutOptions, Workload, if_found, manifest_sha, release_sheet};
+
+use super::output::table::{Sheet, table};
+use crate::client::Client;
+use crate::model::document::Document;
+use crate::model::{FieldError, Kind};
+
+/// A kind as the CLI names it, shows it and takes it from files.
+pub trait CliKind: Kind {
+    /// What a user may type for it. `--help` shows the first.
+    const SPELLINGS: &[&str];
+    /// Kinds are listed by this in `--help`. Those that give none come last.
+    const PLACE_IN_HELP: u8 = u8::MAX;
     /// The word for it in a sentence.
     const TITLE: &str;
-    /// The first is its name.
+    /// The headings for [`CliKind::row`]. The first is over the object's name.
     const COLUMNS: &[&str];
+    /// How `apply`, `plan` and `export` take it, if they do.
+    const IN_FILES: Option<FileRules>;
+    const HAS_LABELS: bool = true;
+    /// What `delete` says, if it cannot delete one.
+    const WHY_NOT_DELETED: Option<&str> = None;
 
     fn row(&self) -> Vec<String>;
 
@@ -52,148 +65,53 @@ pub(crate) trait Shown: Kind {
         self.key().to_string()
     }
 
-    /// The order of a table's rows. The server's is by key, which for an id says nothing.
+    /// Puts a table's rows in order. The server sorts by key, which says nothing if that is an id.
     fn sort(_objects: &mut [&Self]) {}
 }
 
+/// How `apply`, `plan` and `export` treat a kind.
+#[derive(Clone, Copy)]
+pub struct FileRules {
+    /// Finds the faults of a document's body that show without a server.
+    pub check_body: fn(Document) -> Result<(), FieldError>,
+    pub turn: Turn,
+    /// Whether the API has a `plan` route for it. Without one, `plan` makes a dry run.
+    pub has_plan_route: bool,
+    /// If so, `export` prints it only when asked for this kind, since an export is often committed.
+    pub is_secret: bool,
+    /// What `export` takes for it besides [`CliKind::SPELLINGS`].
+    pub export_spellings: &'static [&'static str],
+}
+
+/// When `apply` sends a kind's documents.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    First,
+    WithReleases,
+    /// Once the wait for the releases is over.
+    AfterWait,
+}
+
+impl FileRules {
+    /// The usual rules, for a kind whose documents hold a `Spec`.
+    pub const fn for_spec<Spec: DeserializeOwned>() -> Self {
+        Self {
+            check_body: |body| body.read::<Spec>().map(drop),
+            turn: Turn::WithReleases,
+            has_plan_route: false,
+            is_secret: false,
+            export_spellings: &[],
+        }
+    }
+}
+
 /// A command that works on any kind.
-pub(super) trait Verb {
-    async fn run_on<K: Shown>(&self, client: &Client) -> anyhow::Result<()>;
+pub trait OnKind {
+    async fn run_on<K: CliKind>(&self, client: &Client) -> anyhow::Result<()>;
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum KindName {
-    #[value(alias = "deployments")]
-    Deployment,
-    #[value(aliases = ["daemon-sets", "daemon_set", "daemon_sets"])]
-    DaemonSet,
-    #[value(alias = "freezes")]
-    Freeze,
-    #[value(alias = "nodes")]
-    Node,
-    #[value(alias = "pods")]
-    Pod,
-    #[value(aliases = ["pod-clusters", "pod_cluster", "pod_clusters"])]
-    PodCluster,
-    #[value(alias = "rcs")]
-    Rc,
-    #[value(alias = "rolls")]
-    Roll,
-    #[value(alias = "alerts")]
-    Alert,
-    #[value(alias = "tokens")]
-    Token,
-    #[value(alias = "webhooks")]
-    Webhook,
-}
-
-impl KindName {
-    pub async fn dispatch(self, verb: &impl Verb, client: &Client) -> anyhow::Result<()> {
-        match self {
-            Self::Deployment => verb.run_on::<Deployment>(client).await,
-            Self::DaemonSet => verb.run_on::<DaemonSet>(client).await,
-            Self::Freeze => verb.run_on::<Freeze>(client).await,
-            Self::Node => verb.run_on::<Node>(client).await,
-            Self::Pod => verb.run_on::<Pod>(client).await,
-            Self::PodCluster => verb.run_on::<PodCluster>(client).await,
-            Self::Rc => verb.run_on::<Rc>(client).await,
-            Self::Roll => verb.run_on::<Roll>(client).await,
-            Self::Alert => verb.run_on::<Alert>(client).await,
-            Self::Token => verb.run_on::<Token>(client).await,
-            Self::Webhook => verb.run_on::<Webhook>(client).await,
-        }
-    }
-
-    pub fn on_the_wire(self) -> &'static str {
-        match self {
-            Self::Deployment => Deployment::NAME,
-            Self::DaemonSet => DaemonSet::NAME,
-            Self::Freeze => Freeze::NAME,
-            Self::Node => Node::NAME,
-            Self::Pod => Pod::NAME,
-            Self::PodCluster => PodCluster::NAME,
-            Self::Rc => Rc::NAME,
-            Self::Roll => Roll::NAME,
-            Self::Alert => Alert::NAME,
-            Self::Token => Token::NAME,
-            Self::Webhook => Webhook::NAME,
-        }
-    }
-}
-
-// The variables say `FILTER`, or an agent's `ROLLFARM_NODE` would narrow every list on its host.
-#[derive(clap::Args)]
-pub(super) struct Filters {
-    /// Only those whose labels match, as in 'role=web,zone in (a,b)'
-    #[arg(short = 'l', long, env = "ROLLFARM_FILTER_SELECTOR")]
-    selector: Option<String>,
-    /// Only those of this app
-    #[arg(long, env = "ROLLFARM_FILTER_APP")]
-    app: Option<App>,
-    /// Only this node, or its pods
-    #[arg(long, env = "ROLLFARM_FILTER_NODE")]
-    node: Option<NodeName>,
-    /// Only the pods of this deployment, daemon set or RC
-    #[arg(long, env = "ROLLFARM_FILTER_OWNER", value_name = "NAME")]
-    owner: Option<String>,
-}
-
-impl Filters {
-    pub async fn query(&self, client: &Client) -> anyhow::Result<Query> {
-        let mut query = Query::default();
-        query = self.selector.iter().fold(query, Query::selector);
-        query = self.app.iter().fold(query, Query::app);
-        query = self.node.iter().fold(query, Query::node);
-        if let Some(owner) = &self.owner {
-            query = query.owner(owner_filter(client, owner).await?);
-        }
-        Ok(query)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.selector.is_none() && self.app.is_none() && self.node.is_none() && self.owner.is_none()
-    }
-}
-
-/// A deployment's or a daemon set's name goes before an RC's app, since it covers the pods of every release.
-async fn owner_filter(client: &Client, owner: &str) -> anyhow::Result<String> {
-    if let Ok(name) = owner.parse::<Name>()
-        && (if_found(client.get::<Deployment>(&name).await)?.is_some()
-            || if_found(client.get::<DaemonSet>(&name).await)?.is_some())
-    {
-        return Ok(name.to_string());
-    }
-    Ok(Rc::find(client, owner).await?.to_string())
-}
-
-pub(super) fn if_found<T>(read: Result<T, client::Error>) -> Result<Option<T>, client::Error> {
-    match read {
-        Err(error) if error.status() == Some(404) => Ok(None),
-        read => read.map(Some),
-    }
-}
-
-pub(crate) fn table_of<'a, K: Shown>(objects: impl IntoIterator<Item = &'a K>) -> String {
+pub fn table_of<'a, K: CliKind>(objects: impl IntoIterator<Item = &'a K>) -> String {
     let mut objects: Vec<&K> = objects.into_iter().collect();
     K::sort(&mut objects);
     table(K::COLUMNS, objects.into_iter().map(K::row))
-}
-
-/// The table of the pods that match, or nothing if there are none.
-async fn pods_block(client: &Client, query: Query) -> anyhow::Result<String> {
-    let pods = client.list::<Pod>(&query).await?.items;
-    Ok(if pods.is_empty() { String::new() } else { table_of(&pods) })
-}
-
-pub(super) fn message(reason: Option<&Reason>) -> String {
-    reason.map(|reason| reason.message.clone()).unwrap_or_default()
-}
-
-fn coded(reason: Option<&Reason>) -> String {
-    reason.map(|reason| format!("{} ({})", reason.message, reason.code)).unwrap_or_default()
-}
-
-fn spelt_out(counts: &Counts) -> String {
-    let Counts { desired, current, healthy, unhealthy, unknown, .. } = counts;
-    format!("{desired} wanted, {current} placed, {healthy} healthy, {unhealthy} unhealthy, {unknown} unknown")
 }

@@ -1,16 +1,23 @@
 //! Pods.
 
-use super::{Shown, coded};
-use crate::cli::table::{Sheet, moment, or_blank};
+use super::{CliKind, FileRules};
+use crate::cli::output::table::{Sheet, or_blank};
+use crate::cli::output::time::time_and_age;
+use crate::cli::output::words::message_and_code;
 use crate::client::Client;
 use crate::model::{Kind, Name, Pod, Reality, ReasonCode};
 
-impl Shown for Pod {
+impl CliKind for Pod {
+    const SPELLINGS: &[&str] = &["pod", "pods"];
+    const PLACE_IN_HELP: u8 = 5;
     const TITLE: &str = "pod";
     const COLUMNS: &[&str] = &["NAME", "OWNER", "SHA", "STATE", "HEALTH", "PORT", "RESTARTS", "REASON"];
+    const IN_FILES: Option<FileRules> = None;
+    const WHY_NOT_DELETED: Option<&str> =
+        Some("a pod cannot be deleted: scale or restart its owner, or drain its node");
 
     fn row(&self) -> Vec<String> {
-        // What runs for an earlier intent says nothing of the sha in this row.
+        // The row shows the wanted sha, so it leaves out the state of an earlier one that still runs.
         let reality = if self.intent.is_some() { self.answer() } else { self.reality.as_ref() };
         let sha = self.intent.as_ref().map(|intent| &intent.sha).or(reality.map(|reality| &reality.sha));
         let is_lost = self.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::NodeLost);
@@ -20,13 +27,11 @@ impl Shown for Pod {
             (None, Some(_)) => ("pending".to_owned(), String::new()),
             (Some(reality), Some(_)) => (reality.state.to_string(), reality.health.to_string()),
         };
+        let owner =
+            self.owner.as_ref().map(|owner| owner.name.as_ref().map_or(owner.id.short(), Name::to_string));
         vec![
             self.key().to_string(),
-            or_blank(
-                self.owner
-                    .as_ref()
-                    .map(|owner| owner.name.as_ref().map_or(owner.id.short(), Name::to_string)),
-            ),
+            or_blank(owner),
             or_blank(sha.map(|sha| sha.short())),
             state,
             health,
@@ -49,9 +54,9 @@ impl Shown for Pod {
             .field("RC", or_blank(self.owner.as_ref().map(|owner| owner.id)))
             .field(
                 "Healthy",
-                self.healthy_since.map_or("no".to_owned(), |at| format!("since {}", moment(at))),
+                self.healthy_since.map_or("no".to_owned(), |at| format!("since {}", time_and_age(at))),
             )
-            .field("Reason", coded(self.status.reason.as_ref()))
+            .field("Reason", message_and_code(self.status.reason.as_ref()))
             .field("Intent", intent.as_deref().unwrap_or("none: it is to stop"))
             .field("Reality", reported(|reality| format!("{}, serial {}", reality.sha, reality.serial)))
             .field("State", reported(|reality| reality.state.to_string()))

@@ -1,14 +1,18 @@
 //! Pod clusters.
 
-use super::Shown;
+use super::{CliKind, FileRules};
+use crate::cli::output::table::{Sheet, or_blank, table};
+use crate::cli::output::time::age;
 use crate::cli::output::yaml;
-use crate::cli::table::{Sheet, age, or_blank, table};
 use crate::client::{Client, Query};
-use crate::model::{Member, Pod, PodCluster};
+use crate::model::{Member, Pod, PodCluster, PodClusterSpec};
 
-impl Shown for PodCluster {
+impl CliKind for PodCluster {
+    const SPELLINGS: &[&str] = &["pod-cluster", "pod-clusters", "pod_cluster", "pod_clusters"];
+    const PLACE_IN_HELP: u8 = 6;
     const TITLE: &str = "pod cluster";
     const COLUMNS: &[&str] = &["NAME", "APP", "SELECTOR", "ZONE", "AGE"];
+    const IN_FILES: Option<FileRules> = Some(FileRules::for_spec::<PodClusterSpec>());
 
     fn row(&self) -> Vec<String> {
         vec![
@@ -21,29 +25,32 @@ impl Shown for PodCluster {
     }
 
     async fn describe(&self, client: &Client) -> anyhow::Result<Sheet> {
-        let members = client.members(&self.name).await?.items;
-        let row = |member: &Member| {
-            vec![
-                member.node.to_string(),
-                member.endpoint(),
-                or_blank(member.sha.as_ref().map(|sha| sha.short())),
-            ]
-        };
-        let members = match members.is_empty() {
-            true if client.list::<Pod>(&Query::default().app(&self.spec.app)).await?.items.is_empty() => {
-                format!("None: the app {} has no pods.", self.spec.app)
-            }
-            true => "None: no pod that it chooses is healthy.".to_owned(),
-            false => table(&["NODE", "ENDPOINT", "SHA"], members.iter().map(row)),
-        };
-        let annotations = Some(&self.spec.annotations).filter(|annotations| !annotations.is_empty());
+        let annotations = &self.spec.annotations;
+        let annotations = if annotations.is_empty() { String::new() } else { yaml(annotations)? };
         Ok(Sheet::default()
             .field("Pod cluster", &self.name)
             .field("App", &self.spec.app)
             .field("Selector", &self.spec.pod_selector)
             .field("Zone", or_blank(self.spec.availability_zone.as_ref()))
             .field("Labels", &self.spec.labels)
-            .block("Annotations", or_blank(annotations.map(yaml).transpose()?))
-            .block("Members", members))
+            .block("Annotations", annotations)
+            .block("Members", members_block(client, self).await?))
     }
+}
+
+/// The table of its members, or why there are none.
+async fn members_block(client: &Client, cluster: &PodCluster) -> anyhow::Result<String> {
+    let members = client.members(&cluster.name).await?.items;
+    if !members.is_empty() {
+        return Ok(table(&["NODE", "ENDPOINT", "SHA"], members.iter().map(member_row)));
+    }
+    let app = &cluster.spec.app;
+    if client.list::<Pod>(&Query::default().app(app)).await?.items.is_empty() {
+        return Ok(format!("None: the app {app} has no pods."));
+    }
+    Ok("None: no pod that it chooses is healthy.".to_owned())
+}
+
+fn member_row(member: &Member) -> Vec<String> {
+    vec![member.node.to_string(), member.endpoint(), or_blank(member.sha.as_ref().map(|sha| sha.short()))]
 }

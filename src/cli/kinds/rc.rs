@@ -1,14 +1,20 @@
 //! Replication controllers.
 
-use super::{Shown, coded, find, message, pods_block, spelt_out};
+use super::shared::{find, pods_block};
+use super::{CliKind, FileRules};
+use crate::cli::output::table::{Sheet, or_blank};
+use crate::cli::output::time::age;
+use crate::cli::output::words::{counts_in_words, message_and_code, message_of, yes_or_blank};
 use crate::cli::output::yaml;
-use crate::cli::table::{Sheet, age, or_blank};
 use crate::client::{Client, Query};
 use crate::model::{Overlap, Rc, RcId};
 
-impl Shown for Rc {
+impl CliKind for Rc {
+    const SPELLINGS: &[&str] = &["rc", "rcs"];
+    const PLACE_IN_HELP: u8 = 7;
     const TITLE: &str = "RC";
     const COLUMNS: &[&str] = &["ID", "APP", "OWNER", "SHA", "HEALTHY", "STATE", "AGE", "NODES", "REASON"];
+    const IN_FILES: Option<FileRules> = None;
 
     fn row(&self) -> Vec<String> {
         let state = match self.status.roll {
@@ -25,7 +31,7 @@ impl Shown for Rc {
             state.to_owned(),
             age(self.meta.created_at),
             self.spec.node_selector.to_string(),
-            message(self.status.reason.as_ref()),
+            message_of(self.status.reason.as_ref()),
         ]
     }
 
@@ -36,9 +42,9 @@ impl Shown for Rc {
             .field("App", self.app())
             .field("Owner", or_blank(self.owner.as_ref()))
             .field("Sha", &self.status.manifest_sha)
-            .field("Counts", spelt_out(&self.status.counts))
-            .field("Reason", coded(self.status.reason.as_ref()))
-            .field("Disabled", if self.spec.disabled { "yes" } else { "" })
+            .field("Counts", counts_in_words(&self.status.counts))
+            .field("Reason", message_and_code(self.status.reason.as_ref()))
+            .field("Disabled", yes_or_blank(self.spec.disabled))
             .field("Held by roll", or_blank(self.status.roll))
             .field("Node selector", &self.spec.node_selector)
             .field("Spread by", or_blank(self.spec.spread_by.as_ref()))

@@ -1,20 +1,27 @@
 //! Tokens.
 
-use super::{Shown, find, table_of};
-use crate::cli::table::{Sheet, age, moment, now, or_blank};
+use anyhow::ensure;
+
+use super::shared::find;
+use super::{CliKind, FileRules, table_of};
+use crate::cli::output::table::{Sheet, or_blank};
+use crate::cli::output::time::{age, now, time_and_age};
 use crate::client::{Client, Query};
 use crate::model::{Time, Token, TokenId};
 
-impl Shown for Token {
+impl CliKind for Token {
+    const SPELLINGS: &[&str] = &["token", "tokens"];
+    const PLACE_IN_HELP: u8 = 10;
     const TITLE: &str = "token";
     const COLUMNS: &[&str] = &["ID", "NAME", "ROLE", "FOR", "EXPIRES", "AGE", "MADE BY"];
+    const IN_FILES: Option<FileRules> = None;
+    const HAS_LABELS: bool = false;
 
     fn row(&self) -> Vec<String> {
-        let (name, role) = (self.spec.name.clone(), self.spec.role.to_string());
         vec![
             self.id.short(),
-            name,
-            role,
+            self.spec.name.clone(),
+            self.spec.role.to_string(),
             scope(self),
             expiry(self),
             age(self.meta.created_at),
@@ -29,32 +36,33 @@ impl Shown for Token {
             .field("Role", self.spec.role)
             .field("For", scope(self))
             .field("Expires", expiry(self))
-            .field("Made", format!("{} by {}", moment(self.meta.created_at), self.created_by)))
+            .field("Made", format!("{} by {}", time_and_age(self.meta.created_at), self.created_by)))
     }
 
+    /// By its secret, its id or the start of that, its name or its node.
     async fn find(client: &Client, name: &str) -> anyhow::Result<TokenId> {
         if let Some(id) = Token::id_in(name).or(name.parse().ok()) {
             return Ok(id);
         }
-        anyhow::ensure!(
+        ensure!(
             !Token::is_secret_in(name),
             "that is the server's own admin token: replace it by restarting every server with ROLLFARM_ADMIN_TOKEN"
         );
         let fits = |token: &Token| {
             token.spec.name == name
                 || token.spec.node.as_ref().is_some_and(|node| node.as_str().eq_ignore_ascii_case(name))
-                || find::starts_with(&token.id.to_string(), name)
+                || find::is_abbreviated_by(&token.id.to_string(), name)
         };
         let mut tokens = client.list::<Self>(&Query::default()).await?.items;
         tokens.retain(fits);
-        anyhow::ensure!(
+        ensure!(
             tokens.len() <= 1,
             "{name:?} fits {} tokens; name one of them by its id:\n{}",
             tokens.len(),
             table_of(&tokens)
         );
         let ids = tokens.iter().map(|token| token.id).collect();
-        find::only(ids, Self::TITLE, name, "give a name or an id from `rollfarm token list`")
+        find::exactly_one(ids, Self::TITLE, name, "give a name or an id from `rollfarm token list`")
     }
 
     fn short_name(&self) -> String {

@@ -59,3 +59,18 @@ async fn bad_usage_exits_with_2_and_names_the_fault() {
         shell.run(line).await.fails_with(2, fault);
     }
 }
+
+#[tokio::test]
+async fn help_lists_the_kinds_that_a_command_takes_in_their_order() {
+    let shell = Shell::with(&[]);
+    for (command, kinds) in [
+        (
+            "describe",
+            "deployment, daemon-set, freeze, node, pod, pod-cluster, rc, roll, alert, token, webhook",
+        ),
+        ("export", "node, deployment, daemon-set, pod-cluster, freeze, webhook"),
+    ] {
+        let help = squeezed(&shell.ok(&format!("{command} --help")).await).replace('\n', " ");
+        assert_has(&help, &[&format!("[possible values: {kinds}")]);
+    }
+}

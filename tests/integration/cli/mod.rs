@@ -5,6 +5,7 @@ mod connecting;
 mod failover;
 mod objects;
 mod operate;
+mod other_versions;
 mod rolls;
 
 use std::process::{Command, Stdio};
@@ -93,6 +94,12 @@ impl Ran {
         assert!(self.stderr.starts_with("error: ") && self.stdout.is_empty(), "{self:#?}");
         assert_has(&self.exits(code).stderr, &[words]);
     }
+}
+
+/// With each run of spaces as one, so that column widths do not matter.
+fn squeezed(output: &str) -> String {
+    let lines = output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 #[track_caller]

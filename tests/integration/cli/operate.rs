@@ -33,12 +33,6 @@ async fn until_release(server: &Server, path: &str, phase: &str) {
     server.until(path, |object| object["status"]["phase"] == phase).await;
 }
 
-/// With each run of spaces as one, so that column widths do not matter.
-fn squeezed(output: &str) -> String {
-    let lines = output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
-    lines.collect::<Vec<_>>().join("\n")
-}
-
 #[tokio::test]
 async fn a_failed_release_is_listed_first_explained_and_retried() {
     let (server, fleet, shell) = serving(2).await;
@@ -199,11 +193,14 @@ async fn deployments_and_daemon_sets_are_shown_labelled_and_watched() {
     add_daemon_set(&server, "shipper").await;
     assert_has(&squeezed(&shell.ok("get deployments").await), &["web 1 succeeded", "2/2"]);
     assert_has(&shell.ok("describe daemon-set shipper").await, &["n2/logs", "Manifest:"]);
-    assert_has(&squeezed(&shell.ok("get pods --owner shipper").await), &["n1/logs shipper"]);
+    assert_has(&squeezed(&shell.ok("get pods").await), &["n1/logs shipper"]);
+    assert_eq!(shell.ok("get pods --owner shipper -o name").await, "n1/logs\nn2/logs");
+    assert_eq!(shell.ok("get pods --app web -o name").await, "n1/web\nn2/web");
     assert_has(&squeezed(&shell.ok("get rcs").await), &["logs shipper"]);
     assert_has(&shell.ok("describe roll logs").await, &["daemon set shipper"]);
 
     let watch = shell.spawn("watch deployments,daemon-sets,freezes");
+    assert_eq!(shell.ok("get deployments -l team=shop -o name").await, "");
     shell.ok("label deployment web team=shop").await;
     assert_eq!(shell.ok("get deployments -l team=shop -o name").await, "web");
     shell.ok("freeze").await;
@@ -218,6 +215,7 @@ async fn delete_checks_every_name_first_and_needs_force_to_stop_pods() {
     server.put("/v1/deployments/idle", wish("idle").with(json!({"replicas": 0}))).await.expect(201);
     shell.run("delete deployment idle wbe").await.fails_with(1, "wbe");
     shell.run("delete pod n1/web").await.fails_with(1, "cannot be deleted");
+    shell.run("delete alert any").await.fails_with(1, "clears with its cause");
 
     let ran = shell.run("delete deployments idle web").await.exits(1);
     assert_eq!(ran.stdout, "Deleted deployment idle.\n");

@@ -1,0 +1,131 @@
+//! `rollfarm rollback`, `retry`, `restart` and `scale`: changes that need no file. Each waits for its outcome.
+
+use anyhow::ensure;
+use serde_json::json;
+
+use crate::cli::kinds::Workload;
+use crate::cli::options::{Change, OnTarget, Target, Wait};
+use crate::cli::output::exit::Outcome;
+use crate::cli::output::terminal::{ignore_closed_pipe, note};
+use crate::cli::output::{Format, Verbatim};
+use crate::cli::progress::release::wait_for_release;
+use crate::client::Client;
+use crate::model::ParentKind;
+
+#[derive(clap::Args)]
+pub struct Amend {
+    /// A deployment or a daemon set
+    name: Target,
+    #[command(flatten)]
+    wait: Wait,
+    #[command(flatten)]
+    change: Change,
+}
+
+#[derive(clap::Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    amend: Amend,
+    /// Its number in `history` [default: the last good one before the newest]
+    #[arg(long, env = "ROLLFARM_ROLLBACK_RELEASE", value_name = "N")]
+    release: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct Scale {
+    #[command(flatten)]
+    amend: Amend,
+    /// How many pods to keep
+    replicas: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Amendment {
+    RollBack(Option<u32>),
+    Retry,
+    Restart,
+    Scale(u32),
+}
+
+impl Rollback {
+    pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        self.amend.run(client, Amendment::RollBack(self.release)).await
+    }
+}
+
+impl Scale {
+    pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        self.amend.run(client, Amendment::Scale(self.replicas)).await
+    }
+}
+
+impl Amend {
+    pub async fn retry(self, client: &Client) -> anyhow::Result<Outcome> {
+        self.run(client, Amendment::Retry).await
+    }
+
+    pub async fn restart(self, client: &Client) -> anyhow::Result<Outcome> {
+        self.run(client, Amendment::Restart).await
+    }
+
+    async fn run(self, client: &Client, amendment: Amendment) -> anyhow::Result<Outcome> {
+        self.name.dispatch(&Request { amendment, wait: self.wait, change: self.change }, client).await
+    }
+}
+
+/// All of the command but its target.
+struct Request {
+    amendment: Amendment,
+    wait: Wait,
+    change: Change,
+}
+
+impl OnTarget for Request {
+    type Output = Outcome;
+
+    async fn run_on<K: Workload>(&self, client: &Client, before: &Verbatim<K>) -> anyhow::Result<Outcome> {
+        let name = K::key(before);
+        let writer = self.change.client(client);
+        let after: Verbatim<K> = match self.amendment {
+            Amendment::RollBack(release) => writer.roll_back(&name, release).await?,
+            Amendment::Retry => writer.retry(&name).await?,
+            Amendment::Restart => writer.restart(&name).await?,
+            Amendment::Scale(replicas) => {
+                ensure!(
+                    K::PARENT == ParentKind::Deployment,
+                    "{name} is a daemon set, with a pod on every matching node: change its node_selector instead"
+                );
+                writer.patch(&name, &json!({"replicas": replicas})).await?
+            }
+        };
+        let sentence = self.amendment.in_words(after.value());
+        let write = &self.change.write;
+        if self.wait.no_wait || write.dry_run {
+            write.confirm(&after, sentence)?;
+            return Ok(Outcome::Succeeded);
+        }
+        note(format_args!("{sentence} It goes on even if this command is stopped."));
+        let ending = wait_for_release(client, after.value(), self.wait.timeout()).await?;
+        note(ending.in_words);
+        if write.output.format != Format::Table {
+            let settled = client.get::<Verbatim<K>>(&name).await?;
+            ignore_closed_pipe(write.confirm(&settled, sentence))?;
+        }
+        Ok(ending.outcome)
+    }
+}
+
+impl Amendment {
+    fn in_words<K: Workload>(self, after: &K) -> String {
+        let subject = after.title_and_name();
+        let what = match self {
+            Self::Scale(replicas) => return format!("Scaling {subject} to {replicas}."),
+            Self::RollBack(_) => "a rollback to",
+            Self::Retry => "a retry of",
+            Self::Restart => "a restart of",
+        };
+        // The sha is the server's. One worked out here would leave out the fields of a later version.
+        let status = after.status();
+        format!("Started release {} of {subject}, {what} {}.", status.release, status.manifest_sha.short())
+    }
+}

@@ -1,0 +1,27 @@
+//! All that is wrong with a set of files, so that one run shows it all.
+
+use anyhow::bail;
+
+use crate::cli::output::terminal::one_line;
+
+#[derive(Default)]
+pub struct Faults(Vec<String>);
+
+impl Faults {
+    pub fn add(&mut self, fault: anyhow::Error) {
+        self.0.push(one_line(&format!("{fault:#}")));
+    }
+
+    /// The value, or else `None` with the error added.
+    pub fn take_error<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
+        result.map_err(|fault| self.add(fault)).ok()
+    }
+
+    /// One error that prints as a line for each fault.
+    pub fn fail_if_any(self) -> anyhow::Result<()> {
+        if !self.0.is_empty() {
+            bail!("{}\nNothing was changed.", self.0.join("\nerror: "));
+        }
+        Ok(())
+    }
+}

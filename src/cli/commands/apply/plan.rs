@@ -1,0 +1,139 @@
+//! `rollfarm plan`: what `apply` would do, as the server's own planners see it.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::definition::{Definition, Effect};
+use super::faults::Faults;
+use super::files::Files;
+use super::{print, would_do};
+use crate::cli::output::terminal::one_line;
+use crate::cli::output::{Output, Verbatim};
+use crate::client::{self, Client};
+use crate::model::{Difference, Hold, NodeName, Preview, Wave};
+
+/// More names than this make a line unreadable. `-o json` has them all.
+const NODES_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Plan {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// What applying one definition would do.
+struct Forecast {
+    effect: Effect,
+    /// The reply of the kind's `plan` route, if it has one.
+    preview: Option<Verbatim<Preview>>,
+}
+
+/// A forecast as `-o json` and `-o yaml` print it.
+#[derive(Serialize)]
+struct ForPrograms<'a> {
+    kind: &'static str,
+    name: &'a str,
+    effect: Effect,
+    #[serde(flatten)]
+    preview: Option<Value>,
+}
+
+impl Plan {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let definitions = self.files.read()?;
+        let mut forecasts = Vec::new();
+        let mut faults = Faults::default();
+        for definition in &definitions {
+            match forecast(client, definition).await {
+                Ok(forecast) => forecasts.push((definition, forecast)),
+                Err(error) => faults.add(definition.fault_in(error)?),
+            }
+        }
+        faults.fail_if_any()?;
+        for (definition, Forecast { effect, preview }) in forecasts {
+            let mut lines = vec![would_do(effect, definition)];
+            if let Some(preview) = &preview {
+                lines.extend(preview_in_words(preview).iter().map(|line| one_line(line)));
+            }
+            let for_programs = ForPrograms {
+                kind: definition.kind.wire_name(),
+                name: &definition.name,
+                effect,
+                preview: preview.map(serde_json::to_value).transpose()?,
+            };
+            print(self.output, definition, &for_programs, lines.join("\n"))?;
+        }
+        Ok(())
+    }
+}
+
+async fn forecast(client: &Client, definition: &Definition) -> Result<Forecast, client::Error> {
+    if !definition.kind.rules.has_plan_route {
+        let written = definition.put(&definition.naming_warnings(client).dry_run()).await?;
+        return Ok(Forecast { effect: written.effect, preview: None });
+    }
+    // The preview repeats the warnings of its headers.
+    let quiet = client.on_warning(|_| {});
+    let preview: Verbatim<Preview> =
+        quiet.preview_yaml(&definition.path(), definition.body().to_flow_yaml()).await?;
+    let effect = match definition.present_meta(client).await? {
+        None => Effect::Create,
+        Some(_) if preview.diff.is_empty() && preview.release.is_none() => Effect::None,
+        Some(_) => Effect::Change,
+    };
+    Ok(Forecast { effect, preview: Some(preview) })
+}
+
+fn preview_in_words(preview: &Preview) -> Vec<String> {
+    let mut lines: Vec<String> = preview.diff.iter().map(difference).collect();
+    match preview.release {
+        Some(number) => lines.push(format!("  It starts release {number}.")),
+        None if !preview.diff.is_empty() => lines.push("  It applies in place, with no release.".to_owned()),
+        None => {}
+    }
+    for (number, wave) in (1..).zip(&preview.waves) {
+        lines.push(format!("  Wave {number}: {}", moves(wave)));
+        match wave.hold {
+            Some(Hold::Manual) => lines.push("    then hold until promoted".to_owned()),
+            Some(Hold::For(span)) => lines.push(format!("    then hold for {span}")),
+            None => {}
+        }
+    }
+    if preview.truncated {
+        lines.push("  More waves follow.".to_owned());
+    }
+    lines.extend(preview.blocked.iter().map(|reason| format!("  Blocked: {}", reason.message)));
+    for excluded in &preview.excluded {
+        let nodes = some_names(&excluded.nodes, excluded.count as usize);
+        lines.push(format!("  Left out: {} ({nodes})", excluded.why));
+    }
+    lines.extend(preview.warnings.iter().map(|warning| format!("  Warning: {warning}")));
+    lines
+}
+
+fn difference(Difference { path, from, to }: &Difference) -> String {
+    match (from, to) {
+        (Value::Null, _) => format!("  + {path}: {to}"),
+        (_, Value::Null) => format!("  - {path}: {from}"),
+        _ => format!("  ~ {path}: {from} -> {to}"),
+    }
+}
+
+fn moves(wave: &Wave) -> String {
+    let moves = [("add", &wave.add), ("replace", &wave.replace), ("remove", &wave.remove)];
+    let moves = moves.into_iter().filter(|(_, nodes)| !nodes.is_empty());
+    let moves: Vec<_> =
+        moves.map(|(verb, nodes)| format!("{verb} {}", some_names(nodes, nodes.len()))).collect();
+    if moves.is_empty() { "no pod moves".to_owned() } else { moves.join("; ") }
+}
+
+/// The first few of `total` nodes, of which `nodes` may be only a part.
+fn some_names(nodes: &[NodeName], total: usize) -> String {
+    let shown: Vec<_> = nodes.iter().take(NODES_SHOWN).map(NodeName::to_string).collect();
+    match total.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

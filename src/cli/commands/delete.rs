@@ -1,0 +1,64 @@
+//! `rollfarm delete`.
+
+use std::collections::BTreeSet;
+
+use anyhow::bail;
+use clap::builder::BoolishValueParser;
+
+use crate::cli::kinds::{CliKind, KindName, OnKind};
+use crate::cli::options::Write;
+use crate::cli::output::Verbatim;
+use crate::client::Client;
+
+#[derive(clap::Args)]
+pub struct Delete {
+    kind: KindName,
+    /// Their names; for RCs and rolls, ids or apps
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+    /// Delete them even if they have pods, and stop those
+    #[arg(long, env = "ROLLFARM_FORCE", value_parser = BoolishValueParser::new())]
+    force: bool,
+    #[command(flatten)]
+    write: Write,
+}
+
+impl Delete {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        self.kind.dispatch(&self, client).await
+    }
+}
+
+impl OnKind for Delete {
+    async fn run_on<K: CliKind>(&self, client: &Client) -> anyhow::Result<()> {
+        if let Some(why) = K::WHY_NOT_DELETED {
+            bail!(why);
+        }
+        // Read first, so that one mistyped name deletes nothing.
+        let mut keys = BTreeSet::new();
+        let mut objects = Vec::new();
+        for name in &self.names {
+            let key = K::find_to_delete(client, name).await?;
+            if keys.insert(key.clone()) {
+                objects.push(client.get::<Verbatim<K>>(&key).await?);
+            }
+        }
+        let writer = self.write.client(client);
+        let mut deleted = Vec::new();
+        let mut refusal = None;
+        for object in objects {
+            if let Err(error) = writer.delete::<K>(&K::key(&object), self.force).await {
+                refusal = Some(error);
+                break;
+            }
+            deleted.push(object);
+        }
+        // Those that went before a refusal are gone, so they are reported all the same.
+        let sentence = |object: &K| format!("Deleted {} {}.", K::TITLE, object.short_name());
+        let printed = self.write.confirm_each(&deleted, sentence);
+        match refusal {
+            Some(error) => Err(error.into()),
+            None => printed,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! `rollfarm cordon`, `drain` and `uncordon`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+
+use crate::cli::options::{Wait, Write};
+use crate::cli::output::Verbatim;
+use crate::cli::output::exit::Outcome;
+use crate::cli::output::terminal::{note, one_line, warn};
+use crate::cli::progress::outage::next_unless_away_too_long;
+use crate::client::{Client, Query};
+use crate::model::{Event, Node, NodeName, ReasonCode, Scheduling};
+
+#[derive(clap::Args)]
+pub struct Nodes {
+    /// The nodes' names
+    #[arg(required = true, value_name = "NODE")]
+    names: Vec<NodeName>,
+    #[command(flatten)]
+    write: Write,
+}
+
+#[derive(clap::Args)]
+pub struct Drain {
+    #[command(flatten)]
+    nodes: Nodes,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Nodes {
+    pub async fn cordon(self, client: &Client) -> anyhow::Result<()> {
+        self.set(client, Scheduling::Cordoned).await
+    }
+
+    pub async fn uncordon(self, client: &Client) -> anyhow::Result<()> {
+        self.set(client, Scheduling::Open).await
+    }
+
+    async fn set(self, client: &Client, scheduling: Scheduling) -> anyhow::Result<()> {
+        let nodes = self.patch(client, scheduling).await?;
+        self.confirm(&nodes, scheduling)
+    }
+
+    async fn patch(&self, client: &Client, scheduling: Scheduling) -> anyhow::Result<Vec<Verbatim<Node>>> {
+        // Read first, so that one mistyped name changes no node.
+        let mut before = Vec::new();
+        for name in BTreeSet::from_iter(&self.names) {
+            before.push(client.get::<Node>(name).await?);
+        }
+        let client = self.write.client(client);
+        // The others are cordoned before the first is drained, or its pods could move to one of them.
+        if scheduling == Scheduling::Draining {
+            for node in before.iter().skip(1).filter(|node| node.spec.scheduling == Scheduling::Open) {
+                client.patch::<Node>(&node.name, &json!({"scheduling": Scheduling::Cordoned})).await?;
+            }
+        }
+        let mut after = Vec::new();
+        for Node { name, .. } in &before {
+            let patched = client.patch(name, &json!({"scheduling": scheduling})).await;
+            after.push(patched.with_context(|| format!("stopped at node {name}"))?);
+        }
+        Ok(after)
+    }
+
+    fn confirm(&self, nodes: &[Verbatim<Node>], state: impl std::fmt::Display) -> anyhow::Result<()> {
+        self.write.confirm_each(nodes, |node| format!("Node {} is {state}.", node.name))
+    }
+}
+
+impl Drain {
+    pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        let nodes = self.nodes.patch(client, Scheduling::Draining).await?;
+        if self.wait.no_wait || self.nodes.write.dry_run {
+            self.nodes.confirm(&nodes, Scheduling::Draining)?;
+            return Ok(Outcome::Succeeded);
+        }
+        let mut nodes = nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
+        if let Ok(watched) = tokio::time::timeout(self.wait.timeout(), until_empty(client, &mut nodes)).await
+        {
+            watched?;
+        }
+
+        let nodes: Vec<_> = nodes.into_values().collect();
+        let blockers: Vec<String> = nodes.iter().filter_map(|node| blocker(node)).collect();
+        if !blockers.is_empty() {
+            note(format_args!("The time to wait is up, and the drain goes on.\n{}", blockers.join("\n")));
+            return Ok(Outcome::TimedOut);
+        }
+        self.nodes.confirm(&nodes, "drained")?;
+        Ok(Outcome::Succeeded)
+    }
+}
+
+/// What keeps a draining node from being empty.
+fn blocker(node: &Node) -> Option<String> {
+    let reason = node.status.reason.as_ref().filter(|reason| reason.code == ReasonCode::Draining)?;
+    Some(format!("{}: {}", node.name, one_line(&reason.message)))
+}
+
+/// Keeps `nodes` up to date, and prints each new blocker. A node that is deleted has no pods, and drops out.
+async fn until_empty(client: &Client, nodes: &mut BTreeMap<NodeName, Verbatim<Node>>) -> anyhow::Result<()> {
+    nodes.values().filter_map(|node| blocker(node)).for_each(note);
+    let mut watch = client.watch::<Verbatim<Node>>(&Query::default());
+    // Those that were among the present objects with which the watch opened.
+    let mut listed = BTreeSet::new();
+    while nodes.values().any(|node| blocker(node).is_some()) {
+        let announce = |error: &_| warn(format_args!("{error}; still waiting for the drain"));
+        match next_unless_away_too_long(&mut watch, announce).await.context("lost sight of the drain")? {
+            Event::Put { object: newer, .. } => {
+                let Some(node) = nodes.get_mut(&newer.name) else { continue };
+                ensure!(
+                    newer.spec.scheduling == Scheduling::Draining,
+                    "the drain of {} was called off: the node is now {}",
+                    newer.name,
+                    newer.spec.scheduling
+                );
+                if let Some(line) = blocker(&newer)
+                    && Some(&line) != blocker(node).as_ref()
+                {
+                    note(line);
+                }
+                listed.insert(newer.name.clone());
+                *node = newer;
+            }
+            Event::Delete { object, .. } => {
+                nodes.remove(&object.name);
+            }
+            Event::Synced { .. } => nodes.retain(|name, _| listed.contains(name)),
+            Event::Expired => listed.clear(),
+            Event::Unrecognized => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! `rollfarm get`.
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::cli::kinds::{CliKind, KindName, OnKind, manifest_sha, table_of};
+use crate::cli::options::Filters;
+use crate::cli::output::table::table;
+use crate::cli::output::time::age;
+use crate::cli::output::{Output, Verbatim, yaml};
+use crate::client::{Client, Query};
+use crate::model::{Farm, Kind, Manifest};
+
+const FARM_COLUMNS: &[&str] = &["NAME", "SHARDS", "LIVENESS", "VERSION", "AGE", "SELECTOR"];
+
+#[derive(clap::Args)]
+pub struct Get {
+    /// What to get, in the singular or the plural
+    #[arg(value_parser = Subject::parser())]
+    kind: Subject,
+    /// Its name, a pod's NODE/APP, an RC's or a roll's id or app, or a manifest's sha
+    name: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Farms and manifests can be read, but not watched or labelled.
+#[derive(Clone, Copy)]
+enum Subject {
+    Objects(KindName),
+    Farms,
+    Manifest,
+}
+
+impl Subject {
+    fn parser() -> impl TypedValueParser<Value = Self> {
+        let kinds = KindName::value_variants().iter().filter_map(KindName::to_possible_value);
+        let others =
+            [PossibleValue::new("farm").alias("farms"), PossibleValue::new("manifest").alias("manifests")];
+        PossibleValuesParser::new(kinds.chain(others)).try_map(|name| match name.as_str() {
+            "farm" | "farms" => Ok(Self::Farms),
+            "manifest" | "manifests" => Ok(Self::Manifest),
+            _ => KindName::from_str(&name, false).map(Self::Objects),
+        })
+    }
+}
+
+impl Get {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        ensure!(self.name.is_none() || self.filters.is_empty(), "give a name or filters, but not both");
+        match self.kind {
+            Subject::Objects(kind) => kind.dispatch(&self, client).await,
+            Subject::Farms => self.farms(client).await,
+            Subject::Manifest => self.manifest(client).await,
+        }
+    }
+
+    async fn farms(&self, client: &Client) -> anyhow::Result<()> {
+        ensure!(
+            self.name.is_none() && self.filters.is_empty(),
+            "farms are listed whole: give no name or filter"
+        );
+        let farms = client.pages::<Verbatim<Farm>>("farms", &Query::default()).await?;
+        let rows = farms.items.iter().map(|farm| {
+            vec![
+                farm.name.clone(),
+                farm.shards.len().to_string(),
+                if farm.liveness { "yes" } else { "no" }.to_owned(),
+                farm.version.clone(),
+                age(farm.joined_at),
+                farm.selector.to_string(),
+            ]
+        });
+        let names = farms.items.iter().map(|farm| &farm.name);
+        self.output.print(&farms, names, || Ok(table(FARM_COLUMNS, rows)))
+    }
+
+    async fn manifest(&self, client: &Client) -> anyhow::Result<()> {
+        let name =
+            self.name.as_deref().context("name the manifest by a sha, as `rollfarm get rcs` shows it")?;
+        let sha = manifest_sha(client, name).await?;
+        let manifest: Verbatim<Manifest> = client.read(&format!("manifests/{sha}")).await?;
+        self.output.print(&manifest, [sha], || yaml(&manifest))
+    }
+}
+
+impl OnKind for Get {
+    async fn run_on<K: CliKind>(&self, client: &Client) -> anyhow::Result<()> {
+        if let Some(name) = &self.name {
+            let object = client.get::<Verbatim<K>>(&K::find(client, name).await?).await?;
+            return self.output.print(&object, [object.key()], || Ok(table_of([object.value()])));
+        }
+        let list = client.list::<Verbatim<K>>(&self.filters.query(client).await?).await?;
+        let objects = || list.items.iter().map(Verbatim::value);
+        self.output.print(&list, objects().map(K::key), || Ok(table_of(objects())))
+    }
+}

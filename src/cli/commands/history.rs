@@ -1,0 +1,49 @@
+//! `rollfarm history`.
+
+use crate::cli::kinds::Workload;
+use crate::cli::options::{OnTarget, Target};
+use crate::cli::output::table::table;
+use crate::cli::output::time::age;
+use crate::cli::output::words::message_of;
+use crate::cli::output::{Output, Verbatim};
+use crate::client::{Client, Query};
+use crate::model::Release;
+
+const COLUMNS: &[&str] = &["RELEASE", "OUTCOME", "SHA", "CAUSE", "BY", "AGE", "NODES", "REASON"];
+
+#[derive(clap::Args)]
+pub struct History {
+    /// A deployment or a daemon set
+    name: Target,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl History {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        self.name.dispatch(&self, client).await
+    }
+}
+
+impl OnTarget for History {
+    type Output = ();
+
+    async fn run_on<K: Workload>(&self, client: &Client, object: &Verbatim<K>) -> anyhow::Result<()> {
+        let path = format!("{}/{}/releases", K::COLLECTION, K::key(object));
+        let releases = client.pages::<Verbatim<Release>>(&path, &Query::default()).await?;
+        let rows = releases.items.iter().map(|release| {
+            vec![
+                release.number.to_string(),
+                release.outcome.to_string(),
+                release.sha.short().to_owned(),
+                release.cause.to_string(),
+                release.actor.clone(),
+                age(release.at),
+                release.node_selector.to_string(),
+                message_of(release.reason.as_ref()),
+            ]
+        });
+        let numbers = releases.items.iter().map(|release| release.number);
+        self.output.print(&releases, numbers, || Ok(table(COLUMNS, rows)))
+    }
+}

@@ -1,0 +1,150 @@
+//! The list of commands. The doc comment of each is its line in `--help`.
+
+mod amend;
+mod apply;
+mod completions;
+mod delete;
+mod describe;
+mod drain;
+mod events;
+mod freeze;
+mod get;
+mod history;
+mod label;
+mod logs;
+mod rc;
+mod roll;
+mod status;
+mod steer;
+mod template;
+mod token;
+mod version;
+mod watch;
+
+use std::process::{ExitCode, Termination};
+
+pub use apply::Apply;
+pub use completions::Completions;
+
+use super::options::Connection;
+use crate::client::Client;
+use crate::model::RollAction;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make the cluster match some files, and wait for the releases that this starts
+    Apply(Connected<Apply>),
+    /// Show what apply would do, and change nothing
+    Plan(Connected<apply::Plan>),
+    /// Print deployments, daemon sets, pod clusters, nodes and freezes as a file for apply
+    Export(Connected<apply::Export>),
+    /// Show what needs attention, or where one deployment or daemon set stands
+    Status(Connected<status::Status>),
+    /// List the releases of a deployment or a daemon set
+    History(Connected<history::History>),
+    /// Go back to an earlier release, and wait for the outcome
+    Rollback(Connected<amend::Rollback>),
+    /// Release the same manifest again after a failure, and wait for the outcome
+    Retry(Connected<amend::Amend>),
+    /// Restart every pod as a release does, and wait for the outcome
+    Restart(Connected<amend::Amend>),
+    /// Change a deployment's number of pods, and wait until they are healthy
+    Scale(Connected<amend::Scale>),
+    /// Let a release pass the hold that it is at
+    Promote(Connected<steer::Steer>),
+    /// Have a release take no further step
+    Pause(Connected<steer::Steer>),
+    /// Let a paused release go on, forgiving past failures
+    Resume(Connected<steer::Steer>),
+    /// Keep new pods off nodes
+    Cordon(Connected<drain::Nodes>),
+    /// Move the pods off nodes, and wait until they are empty
+    Drain(Connected<drain::Drain>),
+    /// Let cordoned or draining nodes take pods again
+    Uncordon(Connected<drain::Nodes>),
+    /// Stop releases, while repair and rollback go on
+    Freeze(Connected<freeze::FreezeArgs>),
+    /// Lift a freeze
+    Unfreeze(Connected<freeze::Unfreeze>),
+    /// Delete objects
+    Delete(Connected<delete::Delete>),
+    /// List objects, or show one
+    Get(Connected<get::Get>),
+    /// Show one object in full, with its pods and what holds it up
+    Describe(Connected<describe::Describe>),
+    /// Print the present objects, then each change as it happens
+    Watch(Connected<watch::Watch>),
+    /// Show who changed what, and what the farms did and why
+    Events(Connected<events::Events>),
+    /// Print the output of an app's pods
+    Logs(Connected<logs::LogsArgs>),
+    /// Keep a file, such as a load balancer's, in step with a pod cluster's members
+    Template(Connected<template::Template>),
+    /// Set or remove an object's labels
+    Label(Connected<label::Label>),
+    /// Create and change replication controllers, which keep pods running
+    Rc(Connected<rc::RcArgs>),
+    /// Move an app's pods to a new version without an outage
+    Roll(Connected<roll::RollArgs>),
+    /// Make, list and revoke tokens; by itself, print the token that the other commands would use
+    Token(Connected<token::TokenArgs>),
+    /// Show the versions of this CLI, the servers and the agents, and what is left of an upgrade
+    Version(Connected<version::VersionArgs>),
+}
+
+#[derive(clap::Args)]
+pub struct Connected<Args: clap::Args> {
+    #[command(flatten)]
+    args: Args,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        use RollAction::{Pause, Promote, Resume};
+        match self {
+            Self::Apply(command) => command.run(Apply::run).await,
+            Self::Plan(command) => command.run(apply::Plan::run).await,
+            Self::Export(command) => command.run(apply::Export::run).await,
+            Self::Status(command) => command.run(status::Status::run).await,
+            Self::History(command) => command.run(history::History::run).await,
+            Self::Rollback(command) => command.run(amend::Rollback::run).await,
+            Self::Retry(command) => command.run(amend::Amend::retry).await,
+            Self::Restart(command) => command.run(amend::Amend::restart).await,
+            Self::Scale(command) => command.run(amend::Scale::run).await,
+            Self::Promote(command) => command.run(async |args, client| args.run(client, Promote).await).await,
+            Self::Pause(command) => command.run(async |args, client| args.run(client, Pause).await).await,
+            Self::Resume(command) => command.run(async |args, client| args.run(client, Resume).await).await,
+            Self::Cordon(command) => command.run(drain::Nodes::cordon).await,
+            Self::Drain(command) => command.run(drain::Drain::run).await,
+            Self::Uncordon(command) => command.run(drain::Nodes::uncordon).await,
+            Self::Freeze(command) => command.run(freeze::FreezeArgs::run).await,
+            Self::Unfreeze(command) => command.run(freeze::Unfreeze::run).await,
+            Self::Delete(command) => command.run(delete::Delete::run).await,
+            Self::Get(command) => command.run(get::Get::run).await,
+            Self::Describe(command) => command.run(describe::Describe::run).await,
+            Self::Watch(command) => command.run(watch::Watch::run).await,
+            Self::Events(command) => command.run(events::Events::run).await,
+            Self::Logs(command) => command.run(logs::LogsArgs::run).await,
+            Self::Template(command) => command.run(template::Template::run).await,
+            Self::Label(command) => command.run(label::Label::run).await,
+            Self::Rc(command) => command.run(rc::RcArgs::run).await,
+            Self::Roll(command) => command.run(roll::RollArgs::run).await,
+            // These two have something to print even if no client can be made.
+            Self::Token(command) => command.args.run(&command.connection).await.map(Termination::report),
+            Self::Version(command) => command.args.run(&command.connection).await.map(Termination::report),
+        }
+    }
+}
+
+impl<Args: clap::Args> Connected<Args> {
+    /// A command returns `()` if it has no exit code of its own.
+    async fn run<Exit: Termination>(
+        self,
+        run: impl AsyncFnOnce(Args, &Client) -> anyhow::Result<Exit>,
+    ) -> anyhow::Result<ExitCode> {
+        let client = self.connection.client()?;
+        Ok(run(self.args, &client).await?.report())
+    }
+}

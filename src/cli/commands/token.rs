@@ -1,0 +1,139 @@
+//! `rollfarm token`.
+
+use crate::cli::kinds::{CliKind, table_of};
+use crate::cli::options::{Connection, Write};
+use crate::cli::output::terminal::{note, say};
+use crate::cli::output::time::now;
+use crate::cli::output::{Format, Output, Verbatim};
+use crate::client::{Client, Query};
+use crate::model::{Labels, NodeName, Role, Span, Time, Token, TokenSpec};
+
+#[derive(clap::Args)]
+pub struct TokenArgs {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make a token and print its secret, which cannot be shown again
+    Create(Create),
+    /// List the tokens
+    List(Output),
+    /// End a token on every server
+    Revoke {
+        /// Its name, its node, its id or its secret
+        #[arg(value_name = "TOKEN")]
+        which: String,
+        #[command(flatten)]
+        write: Write,
+    },
+}
+
+#[derive(clap::Args)]
+struct Create {
+    /// What events and releases call its holder [default for a node: node/NAME]
+    name: Option<String>,
+    /// One of admin, deployer, viewer, node and join
+    #[arg(long, env = "ROLLFARM_TOKEN_ROLE", value_parser = parse_role)]
+    role: Role,
+    /// For a deployer: an app, in which * is any text and ? one character
+    #[arg(long = "app", env = "ROLLFARM_TOKEN_APP", value_name = "PATTERN", value_delimiter = ',')]
+    apps: Vec<String>,
+    /// For a node: its name
+    #[arg(long, env = "ROLLFARM_TOKEN_NODE", value_name = "NAME")]
+    node: Option<NodeName>,
+    /// For a node or a join token: a label that the node may claim [default: any]
+    #[arg(
+        long = "node-label",
+        env = "ROLLFARM_TOKEN_NODE_LABEL",
+        value_name = "KEY=VALUE",
+        value_delimiter = ',',
+        value_parser = Labels::pair
+    )]
+    node_labels: Vec<(String, String)>,
+    /// End it after this long [default: it lasts until it is revoked]
+    #[arg(long = "for", env = "ROLLFARM_TOKEN_FOR", value_name = "DURATION", conflicts_with = "until")]
+    span: Option<Span>,
+    /// End it at this time, as in 2027-01-02T09:00:00Z
+    #[arg(long, env = "ROLLFARM_TOKEN_UNTIL", value_name = "TIME")]
+    until: Option<Time>,
+    #[command(flatten)]
+    write: Write,
+}
+
+fn parse_role(text: &str) -> Result<Role, &'static str> {
+    let role = serde_json::from_value(text.into()).ok().filter(|role| *role != Role::Unrecognized);
+    role.ok_or("the roles are admin, deployer, viewer, node and join")
+}
+
+impl TokenArgs {
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
+        let Some(command) = self.command else { return say(connection.token()?) };
+        let client = connection.client()?;
+        match command {
+            Command::Create(create) => create.run(&client, connection).await,
+            Command::List(output) => {
+                let list = client.list::<Verbatim<Token>>(&Query::default()).await?;
+                let tokens = || list.items.iter().map(Verbatim::value);
+                output.print(&list, tokens().map(|token| token.id), || Ok(table_of(tokens())))
+            }
+            Command::Revoke { which, write } => {
+                let id = Token::find(&client, &which).await?;
+                let token = client.get::<Verbatim<Token>>(&id).await?;
+                write.client(&client).delete::<Token>(&token.id, false).await?;
+                write.confirm(&token, format!("Revoked the token {}.", token.short_name()))
+            }
+        }
+    }
+}
+
+impl Create {
+    async fn run(self, client: &Client, connection: &Connection) -> anyhow::Result<()> {
+        let labels = Labels::from_pairs(self.node_labels)?;
+        let spec = TokenSpec {
+            name: self.name.unwrap_or_default(),
+            role: self.role,
+            apps: self.apps,
+            node: self.node,
+            node_labels: Some(labels).filter(|labels| !labels.is_empty()),
+            expires_at: self.until.or(self.span.map(|span| now() + span)),
+        };
+        let token = self.write.client(client).create::<Verbatim<Token>>(&spec).await?;
+        let made = format!("Made the {} token {}.", token.spec.role, token.short_name());
+        let Some(secret) = token.secret.as_ref().filter(|_| self.write.output.format == Format::Table) else {
+            return self.write.confirm(&token, made);
+        };
+        // The secret alone is on standard output, so that `$(rollfarm token create …)` works.
+        note(format_args!("{made} Its secret cannot be shown again:"));
+        say(secret)?;
+        if matches!(token.spec.role, Role::Join | Role::Node) {
+            note(format_args!(
+                "\nOn a host, with the secret in ROLLFARM_TOKEN:\n  {}",
+                agent_command(&token.spec, connection)
+            ));
+            if client.is_local() {
+                note("On another host, give a --server that it can reach.");
+            }
+            if let Some(file) = &connection.ca_cert {
+                note(format_args!("Copy {} there first.", file.display()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn agent_command(spec: &TokenSpec, connection: &Connection) -> String {
+    let node = spec.node.as_ref().map_or("\"$(hostname)\"".to_owned(), NodeName::to_string);
+    let mut command = format!(
+        "rollfarm agent --server {} --node {node} --data-dir /var/lib/rollfarm-agent",
+        connection.server
+    );
+    if let Some(file) = &connection.ca_cert {
+        command += &format!(" --ca-cert {}", file.display());
+    }
+    for (key, value) in spec.node_labels.iter().flat_map(Labels::iter) {
+        command += &format!(" --label {key}={value}");
+    }
+    command
+}

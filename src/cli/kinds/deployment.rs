@@ -1,0 +1,50 @@
+//! Deployments.
+
+use serde_json::json;
+
+use super::shared::{Workload, release_sheet, workload};
+use super::{CliKind, FileRules};
+use crate::cli::output::table::{Sheet, or_blank};
+use crate::client::Client;
+use crate::model::document::Document;
+use crate::model::{App, Deployment, DeploymentSpec, FieldError};
+
+impl CliKind for Deployment {
+    const SPELLINGS: &[&str] = &["deployment", "deployments"];
+    const PLACE_IN_HELP: u8 = 1;
+    const TITLE: &str = "deployment";
+    const COLUMNS: &[&str] = workload::COLUMNS;
+    const IN_FILES: Option<FileRules> = Some(FileRules {
+        check_body,
+        has_plan_route: true,
+        export_spellings: &["deploy"],
+        ..FileRules::for_spec::<DeploymentSpec>()
+    });
+
+    fn row(&self) -> Vec<String> {
+        workload::row(self)
+    }
+
+    async fn describe(&self, client: &Client) -> anyhow::Result<Sheet> {
+        let sheet = release_sheet(client, self)
+            .await?
+            .field("Replicas", self.spec.replicas)
+            .field("Spread by", or_blank(self.spec.spread_by.as_ref()))
+            .field("Reschedule after", self.spec.reschedule_after);
+        workload::with_settings_and_pods(sheet, client, self).await
+    }
+}
+
+impl Workload for Deployment {
+    fn app(&self) -> &App {
+        &self.spec.manifest.id
+    }
+}
+
+/// A file may leave `replicas` out to keep the present count. Only the server knows whether there is one.
+fn check_body(mut body: Document) -> Result<(), FieldError> {
+    if body.get("replicas").is_none_or(|replicas| *replicas == Document::Null) {
+        body.merge(&Document::from(json!({"replicas": 0})));
+    }
+    body.read::<DeploymentSpec>().map(drop)
+}

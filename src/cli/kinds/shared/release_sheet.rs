@@ -1,0 +1,72 @@
+//! How the newest release of a deployment or a daemon set is going: all of `status NAME`, and the top of `describe`.
+
+use std::cmp::Reverse;
+
+use super::rollout::stage_in_words;
+use super::{Workload, if_found};
+use crate::cli::output::table::{Sheet, or_blank, table};
+use crate::cli::output::time::{age, now};
+use crate::cli::output::words::{counts_in_words, failing_pods, message_and_code};
+use crate::client::{Client, Query};
+use crate::model::{Freeze, NodeName, ParentKind, Rc, Release, Roll, Time};
+
+pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::Result<Sheet> {
+    let name = object.key();
+    let status = object.status();
+    let app = object.app();
+    let releases = client.releases::<K>(&name).await?.items;
+    let mut rcs = client.list::<Rc>(&Query::default().app(app)).await?.items;
+    rcs.retain(|rc| rc.owner == Some(K::parent(&name)));
+    let freezes = client.list::<Freeze>(&Query::default()).await?.items;
+    let freezes =
+        freezes.iter().filter(|freeze| freeze.applies_to(app, now())).map(|freeze| freeze.name.as_str());
+    // The server deletes a finished roll after a while.
+    let roll = if_found(client.get::<Roll>(&status.roll).await)?;
+    let unfinished = roll.as_ref().filter(|roll| !roll.status.phase.is_finished());
+
+    let origin = releases.iter().find(|release| release.number == status.release).map(|release| {
+        format!(
+            ": {} of {} by {}, {} ago",
+            release.cause,
+            release.sha.short(),
+            release.actor,
+            age(release.at)
+        )
+    });
+    let skipped: Vec<&str> = status.skipped_nodes.iter().map(NodeName::as_str).collect();
+    Ok(Sheet::default()
+        .field(if K::PARENT == ParentKind::DaemonSet { "Daemon set" } else { "Deployment" }, &name)
+        .field("Release", format_args!("{}{}", status.release, or_blank(origin)))
+        .field("Phase", status.phase)
+        .field("Stage", or_blank(unfinished.and_then(stage_in_words)))
+        .field("Working on", or_blank(unfinished.and_then(|roll| roll.status.domain.as_ref())))
+        .field("Deadline", or_blank(unfinished.and_then(|roll| roll.status.deadline).map(Time::brief)))
+        .field("Counts", counts_in_words(&status.counts))
+        .field("Reason", message_and_code(status.reason.as_ref()))
+        .field("Skipped nodes", skipped.join(", "))
+        .field("Frozen by", freezes.collect::<Vec<_>>().join(", "))
+        .block("Versions", table_of_rcs(&rcs, &releases))
+        .block("Failing pods", or_blank(roll.map(|roll| failing_pods(&roll.status.failing_pods)))))
+}
+
+/// A row for each RC that has or wants pods, newest first.
+fn table_of_rcs(rcs: &[Rc], releases: &[Release]) -> String {
+    let number = |rc: &Rc| releases.iter().find(|release| release.rc == rc.id).map(|release| release.number);
+    let mut rcs: Vec<&Rc> =
+        rcs.iter().filter(|rc| rc.spec.replicas > 0 || rc.status.counts.current > 0).collect();
+    if rcs.is_empty() {
+        return String::new();
+    }
+    rcs.sort_by_key(|rc| Reverse(number(rc)));
+    let rows = rcs.into_iter().map(|rc| {
+        let counts = rc.status.counts;
+        vec![
+            or_blank(number(rc)),
+            rc.status.manifest_sha.short().to_owned(),
+            counts.desired.to_string(),
+            counts.current.to_string(),
+            counts.healthy.to_string(),
+        ]
+    });
+    table(&["RELEASE", "SHA", "WANTED", "PLACED", "HEALTHY"], rows)
+}

@@ -1,0 +1,14 @@
+//! The options that several commands take, each with the code that acts on it.
+//!
+//! Clap prints a doc comment on a struct of options as the help of the command that includes it.
+//! So those structs have plain comments.
+
+mod connection;
+mod filters;
+mod target;
+mod write;
+
+pub use connection::Connection;
+pub use filters::Filters;
+pub use target::{OnTarget, Target};
+pub use write::{Change, Wait, Write};

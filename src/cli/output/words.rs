@@ -1,0 +1,44 @@
+//! The words for the model's values that turn up in many commands.
+
+use super::terminal::{indented, one_line};
+use crate::model::{Counts, FailingPod, Phase, Reason};
+
+pub fn message_of(reason: Option<&Reason>) -> String {
+    reason.map(|reason| reason.message.clone()).unwrap_or_default()
+}
+
+pub fn message_and_code(reason: Option<&Reason>) -> String {
+    reason.map(|reason| format!("{} ({})", reason.message, reason.code)).unwrap_or_default()
+}
+
+pub fn counts_in_words(counts: &Counts) -> String {
+    let Counts { desired, current, healthy, unhealthy, unknown, .. } = counts;
+    format!("{desired} wanted, {current} placed, {healthy} healthy, {unhealthy} unhealthy, {unknown} unknown")
+}
+
+pub fn phase_in_words(phase: Phase) -> String {
+    phase.to_string().replace('_', " ")
+}
+
+/// For a flag on a sheet, which is left out unless it is set.
+pub fn yes_or_blank(is_set: bool) -> &'static str {
+    if is_set { "yes" } else { "" }
+}
+
+/// Such as "1 pod" or "2 pods".
+pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    if count == "1" { format!("1 {noun}") } else { format!("{count} {noun}s") }
+}
+
+/// Each pod's fault, followed by its last lines of output.
+pub fn failing_pods(pods: &[FailingPod]) -> String {
+    let mut lines = Vec::new();
+    for pod in pods {
+        lines.push(format!("{}: {}", pod.node, one_line(&pod.message)));
+        if let Some(output) = &pod.log_tail {
+            lines.push(indented(output, "  | "));
+        }
+    }
+    lines.join("\n")
+}

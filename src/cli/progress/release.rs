@@ -1,0 +1,75 @@
+//! Waiting for the outcome of a change to a deployment or a daemon set.
+//!
+//! The server's `wait` alone decides the outcome, so the CLI and `curl` always agree. A watch runs
+//! beside it only to show progress.
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::release_bars::show_progress;
+use super::with_causes;
+use crate::cli::kinds::Workload;
+use crate::cli::output::exit::Outcome;
+use crate::cli::output::terminal::one_line;
+use crate::client::Client;
+use crate::model::{Phase, Problem, ReleaseStatus};
+
+pub struct Ending {
+    pub outcome: Outcome,
+    pub in_words: String,
+}
+
+/// Waits for the change that made this version of `object`, and shows its progress meanwhile.
+pub async fn wait_for_release<K: Workload>(
+    client: &Client,
+    object: &K,
+    timeout: Duration,
+) -> anyhow::Result<Ending> {
+    let name = object.key();
+    let title = object.title_and_name();
+    let answer = tokio::select! {
+        answer = client.wait_for_release::<K>(&name, object.meta().version, timeout) => answer,
+        error = show_progress(client, object) => return Err(error).context(format!("lost sight of {title}")),
+    };
+    let subject = format!("Release {} of {title}", object.status().release);
+    let error = match answer {
+        Ok(settled) => return Ok(Ending::success(&subject, settled.status())),
+        Err(error) => error,
+    };
+    match error.problem().and_then(|problem| Ending::of_problem(&subject, problem)) {
+        Some(ending) => Ok(ending),
+        None => Err(error).context(format!("cannot wait for {title}")),
+    }
+}
+
+impl Ending {
+    fn success(subject: &str, status: &ReleaseStatus) -> Self {
+        let counts = status.counts;
+        let mut in_words =
+            format!("{subject} succeeded: {} of {} pods are healthy.", counts.healthy, counts.desired);
+        if let Some(reason) = &status.reason {
+            in_words += &format!("\n{}", one_line(&reason.message));
+        }
+        Self { outcome: Outcome::Succeeded, in_words }
+    }
+
+    /// Why it did not succeed, with the failing pods' last lines of output. `None` for a real error.
+    fn of_problem(subject: &str, problem: &Problem) -> Option<Self> {
+        let outcome = Outcome::of_problem(problem)?;
+        let what_happened = match problem.phase {
+            _ if outcome == Outcome::TimedOut => "has not settled, and the time to wait is up",
+            Some(Phase::RolledBack) => "was rolled back",
+            Some(Phase::Failed) => "failed",
+            Some(Phase::Paused) => "failed and is paused",
+            Some(Phase::Cancelled) => "was cancelled",
+            Some(Phase::Superseded) => "was superseded",
+            _ => "did not succeed",
+        };
+        let heading = format!("{subject} {what_happened}.");
+        let reason = problem.reason.as_ref().map_or(&problem.detail, |reason| &reason.message);
+        let failure = problem.roll.as_ref().and_then(|roll| roll.status.failure.as_ref());
+        let failure = failure.map(|failure| failure.message.as_str());
+        Some(Self { outcome, in_words: with_causes(heading, failure, Some(reason), &problem.failing_pods) })
+    }
+}
