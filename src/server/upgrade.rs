@@ -1,4 +1,4 @@
-//! Upgrading a private database, which has one server and so no older one to wait for.
+//! Upgrading a private database, whose one server does not have to wait for an older one to come back.
 
 use std::path::Path;
 
@@ -25,5 +25,9 @@ pub(super) async fn upgrade_private(
         file.display()
     );
     database.migrate().await.context("cannot prepare the database")?;
-    Ok(database.raise_cluster_version(SoftwareVersion::CURRENT).await?)
+    // Someone may have pointed a second server at its socket.
+    if database.servers_older_than(SoftwareVersion::CURRENT).await?.is_empty() {
+        database.raise_cluster_version(SoftwareVersion::CURRENT).await?;
+    }
+    Ok(())
 }
