@@ -21,7 +21,7 @@ pub(crate) use framework::cors::Origin;
 pub(crate) use framework::limits::Limits;
 
 use self::framework::error::{ApiError, Code};
-use self::framework::{cors, gate, limits, no_farm, openapi, write};
+use self::framework::{cors, limits, middleware, no_farm, openapi, write};
 use crate::feed::Feed;
 use crate::model::Span;
 use crate::store::{Committer, Database};
@@ -85,7 +85,7 @@ impl Api {
             )
         };
         let layers = ServiceBuilder::new()
-            .layer(axum::middleware::from_fn_with_state(api.clone(), gate::guard))
+            .layer(axum::middleware::from_fn_with_state(api.clone(), middleware::around_request))
             .layer(CatchPanicLayer::custom(|_| {
                 axum::response::IntoResponse::into_response(ApiError::internal("a panic"))
             }));

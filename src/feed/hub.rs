@@ -80,17 +80,25 @@ impl Entry {
     }
 }
 
-/// Whether a change is a deletion (`true`) or a put to a watcher with this filter, or nothing to it.
-pub(super) fn judge(
+/// What a change is to one watcher.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    Put,
+    /// The object was deleted, or has left the watcher's filter.
+    Delete,
+}
+
+/// `None` if the change does not concern a watcher with this filter.
+pub(super) fn effect_on(
     filter: &Filter,
     kind: &str,
     facets: &Facets,
     was: Option<&Facets>,
     deleted: bool,
-) -> Option<bool> {
+) -> Option<Effect> {
     let matches = filter.matches(kind, facets);
     let matched = was.map_or(matches, |was| filter.matches(kind, was));
-    if matches && !deleted { Some(false) } else { matched.then_some(true) }
+    if matches && !deleted { Some(Effect::Put) } else { matched.then_some(Effect::Delete) }
 }
 
 impl Topic {
@@ -136,7 +144,8 @@ impl Hub {
         }
         let Some(record) = change.record else {
             if let Some(damage) = change.damage {
-                let (node, app) = (damage.node.as_ref(), damage.app.as_ref());
+                let node = damage.node.as_ref();
+                let app = damage.app.as_ref();
                 let affected = self
                     .interested(&damage.kind, node, app)
                     .filter(|watcher| watcher.filter.may_match(&damage.kind, node, app));
@@ -144,12 +153,14 @@ impl Hub {
             }
             return;
         };
-        let (kind, facets) = (record.row().kind(), record.row().row_facets());
+        let kind = record.row().kind();
+        let facets = record.row().row_facets();
         let entry = Entry::new(change.revision, record, change.was);
         for watcher in self.interested(kind, facets.node.as_ref(), facets.app.as_ref()) {
-            if let Some(is_delete) = judge(&watcher.filter, kind, &facets, entry.was.as_ref(), change.deleted)
+            if let Some(effect) =
+                effect_on(&watcher.filter, kind, &facets, entry.was.as_ref(), change.deleted)
             {
-                watcher.deliver(Delivery { entry: entry.clone(), is_delete });
+                watcher.deliver(Delivery { entry: entry.clone(), is_delete: effect == Effect::Delete });
             }
         }
     }

@@ -19,7 +19,7 @@ use parking_lot::RwLock;
 use tokio::sync::{Notify, watch as signal};
 use uuid::Uuid;
 
-pub(crate) use roster::{Choice, Roster};
+pub(crate) use roster::{MemberFilter, Roster};
 pub(crate) use watch::{Watch, WatchError, WatchEvent, WatchRequest};
 
 use self::hub::Hub;
@@ -162,7 +162,7 @@ impl Feed {
         }
         let fleet = Arc::make_mut(fleet);
         let had_damage = fleet.damaged().next().is_some();
-        let befores: Vec<_> = changes.iter().map(|change| absorb(fleet, change)).collect();
+        let befores: Vec<_> = changes.iter().map(|change| apply_to_view(fleet, change)).collect();
         if let Some(observer) = self.0.observer.get() {
             for (change, before) in changes.iter().zip(&befores) {
                 observer.changed(fleet, before.as_ref(), change.record.as_ref().filter(|_| !change.deleted));
@@ -203,7 +203,7 @@ impl Feed {
 }
 
 /// Puts one change into `fleet`, and returns the object that it replaces.
-fn absorb(fleet: &mut Fleet, change: &Change) -> Option<Record> {
+fn apply_to_view(fleet: &mut Fleet, change: &Change) -> Option<Record> {
     fleet.revision = fleet.revision.max(change.revision);
     match (&change.damage, &change.record) {
         (Some(damage), _) if change.deleted => fleet.set_damage(&damage.kind, &damage.key, None),

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::{Feed, Round, absorb};
+use super::{Feed, Round, apply_to_view};
 use crate::model::Fleet;
 use crate::store::{Change, Head, LogReader, Notifications, StoreError};
 
@@ -17,7 +17,7 @@ const STALL: Duration = Duration::from_secs(3);
 
 pub(super) async fn snapshot(log: &mut LogReader) -> Result<(Fleet, Head), StoreError> {
     let mut fleet = Fleet::default();
-    let head = log.snapshot(|row| drop(absorb(&mut fleet, &row))).await?;
+    let head = log.snapshot(|row| drop(apply_to_view(&mut fleet, &row))).await?;
     fleet.revision = head.revision;
     fleet.cluster_version = head.cluster_version;
     Ok((fleet, head))

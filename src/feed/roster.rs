@@ -4,7 +4,7 @@
 //! and to the cluster, so a pod leaves in the very transaction that takes its intent away.
 //!
 //! A watcher that resumes is loaded from a view that is newer than its cursor. Until the changes have
-//! caught up with that view, what the reader holds is told from each change's `was`.
+//! caught up with that view, what the reader has is worked out from each change's `was`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,14 +19,14 @@ use crate::model::{
 
 /// What a reader asks for beyond the cluster's own selector.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Choice {
+pub(crate) struct MemberFilter {
     pub unhealthy_too: bool,
     pub selector: Option<Selector>,
 }
 
 pub(crate) struct Roster {
     cluster: Arc<PodCluster>,
-    choice: Choice,
+    filter: MemberFilter,
     nodes: OrdMap<NodeName, Arc<Node>>,
     pods: BTreeMap<NodeName, Arc<Pod>>,
     members: BTreeMap<NodeName, Member>,
@@ -43,10 +43,10 @@ pub(crate) struct Move {
 }
 
 impl Roster {
-    pub fn load(fleet: &Fleet, cluster: &Arc<PodCluster>, choice: Choice) -> Self {
+    pub fn load(fleet: &Fleet, cluster: &Arc<PodCluster>, filter: MemberFilter) -> Self {
         let mut roster = Self {
             cluster: cluster.clone(),
-            choice,
+            filter,
             nodes: fleet.nodes.clone(),
             pods: fleet.pods_of_app(&cluster.spec.app).map(|pod| (pod.node.clone(), pod.clone())).collect(),
             members: BTreeMap::new(),
@@ -58,7 +58,7 @@ impl Roster {
         roster
     }
 
-    /// The changes that [`Roster::follow`] must be given.
+    /// The changes that [`Roster::apply`] must be given.
     pub fn filter(&self) -> Filter {
         Filter {
             kinds: vec![Pod::NAME, Node::NAME, PodCluster::NAME],
@@ -74,30 +74,38 @@ impl Roster {
     }
 
     /// `None` once the cluster has been deleted.
-    pub fn follow(&mut self, change: &Delivery) -> Option<Vec<Move>> {
-        let (revision, is_replay) = (change.entry.revision, change.entry.revision <= self.loaded_at);
+    pub fn apply(&mut self, change: &Delivery) -> Option<Vec<Move>> {
+        let revision = change.entry.revision;
+        let is_replay = change.entry.revision <= self.loaded_at;
         let moved = match &change.entry.record {
             Record::PodCluster(cluster) if cluster.name == self.cluster.name => {
-                self.cluster = Some(cluster.clone()).filter(|_| !change.is_delete)?;
+                if change.is_delete {
+                    return None;
+                }
+                self.cluster = cluster.clone();
                 return Some(self.review_all());
             }
             Record::Node(node) if is_replay => self.replay_node(node, revision),
             Record::Node(node) => {
-                match change.is_delete {
-                    true => self.nodes.remove(&node.name),
-                    false => self.nodes.insert(node.name.clone(), node.clone()),
+                if change.is_delete {
+                    self.nodes.remove(&node.name)
+                } else {
+                    self.nodes.insert(node.name.clone(), node.clone())
                 };
                 self.review(&node.name)
             }
             Record::Pod(pod) => {
-                match change.is_delete {
-                    true => self.pods.remove(&pod.node),
-                    false => self.pods.insert(pod.node.clone(), pod.clone()),
+                if change.is_delete {
+                    self.pods.remove(&pod.node)
+                } else {
+                    self.pods.insert(pod.node.clone(), pod.clone())
                 };
                 let moved = self.review(&pod.node);
-                match is_replay && self.caught_up.insert(pod.node.clone()) {
-                    true => self.replay_first_of(pod, change.entry.was.as_ref()),
-                    false => moved,
+                let is_first_since_cursor = is_replay && self.caught_up.insert(pod.node.clone());
+                if is_first_since_cursor {
+                    self.replay_first_of(pod, change.entry.was.as_ref())
+                } else {
+                    moved
                 }
             }
             _ => None,
@@ -106,9 +114,9 @@ impl Roster {
     }
 
     fn admits(&self, labels: &Labels, is_serving: bool) -> bool {
-        (is_serving || self.choice.unhealthy_too)
+        (is_serving || self.filter.unhealthy_too)
             && self.cluster.spec.pod_selector.matches(labels)
-            && self.choice.selector.as_ref().is_none_or(|selector| selector.matches(labels))
+            && self.filter.selector.as_ref().is_none_or(|selector| selector.matches(labels))
     }
 
     fn describe(&self, pod: &Pod) -> Member {
@@ -138,7 +146,7 @@ impl Roster {
         };
         // A restart can bring another port.
         let may_differ = before.labels != pod.labels
-            || self.choice.unhealthy_too
+            || self.filter.unhealthy_too
             || self.edited.contains(&pod.node)
             || pod.reality.as_ref().is_some_and(|reality| reality.restarts > 0);
         (!was_member || may_differ).then_some(Move { member, has_left: false })
@@ -146,11 +154,15 @@ impl Roster {
 
     /// The log does not say what the node's address was before, so any edit repeats its member.
     fn replay_node(&mut self, node: &Node, revision: Revision) -> Option<Move> {
-        if node.meta.version.0 != revision.0 || self.caught_up.contains(&node.name) {
+        let is_status_only = node.meta.version.0 != revision.0;
+        if is_status_only || self.caught_up.contains(&node.name) {
             return None;
         }
         self.edited.insert(node.name.clone());
-        self.pods.get(&node.name).filter(|pod| pod.meta.revision < revision)?;
+        // A pod that has changed since is yet to be replayed, and that will repeat its member.
+        if self.pods.get(&node.name).is_none_or(|pod| pod.meta.revision >= revision) {
+            return None;
+        }
         self.caught_up.insert(node.name.clone());
         self.members.get(&node.name).cloned().map(|member| Move { member, has_left: false })
     }

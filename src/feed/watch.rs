@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Feed;
-use super::hub::{self, Delivery, Entry, Inbox, Watcher};
+use super::hub::{self, Delivery, Effect, Entry, Inbox, Watcher};
 use crate::model::{Filter, Fleet, Record, Revision};
 use crate::store::{Change, StoreError};
 
@@ -133,10 +133,12 @@ impl Watch {
     fn delivery(&self, change: Change) -> Result<Option<Delivery>, WatchError> {
         // A change that cannot be read cannot be passed on, and must not be passed over.
         let record = change.record.ok_or(WatchError::Expired)?;
-        let (kind, facets) = (record.row().kind(), record.row().row_facets());
-        let verdict = hub::judge(&self.request.filter, kind, &facets, change.was.as_ref(), change.deleted);
-        Ok(verdict
-            .map(|is_delete| Delivery { entry: Entry::new(change.revision, record, change.was), is_delete }))
+        let kind = record.row().kind();
+        let facets = record.row().row_facets();
+        let effect = hub::effect_on(&self.request.filter, kind, &facets, change.was.as_ref(), change.deleted);
+        let Some(effect) = effect else { return Ok(None) };
+        let entry = Entry::new(change.revision, record, change.was);
+        Ok(Some(Delivery { entry, is_delete: effect == Effect::Delete }))
     }
 
     fn read_inbox(&mut self) -> Result<(), WatchError> {
@@ -151,7 +153,8 @@ impl Watch {
             drop(state);
             self.feed.0.state.write().hub.detach(&self.watcher);
             let (watcher, view) = self.feed.attach(&self.request.filter);
-            (self.watcher, self.backlog) = (watcher, Some(Backlog::new(view, self.request.coalesce)));
+            self.watcher = watcher;
+            self.backlog = Some(Backlog::new(view, self.request.coalesce));
             return Ok(());
         };
         // A view that was loaded again can be a little behind the one that it replaced.

@@ -57,7 +57,8 @@ impl BackupArgs {
 
 impl RestoreArgs {
     pub async fn run(self) -> Result<()> {
-        let (file, bin_dir) = (&self.file, self.database.postgres_bin.as_deref());
+        let file = &self.file;
+        let bin_dir = self.database.postgres_bin.as_deref();
         std::fs::File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
         match self.database.sole_place()? {
             Place::Private(data_dir) => {
@@ -73,7 +74,7 @@ impl RestoreArgs {
             Place::External(url, database) => {
                 ensure!(!database.has_tables().await?, "that database has tables: restore into an empty one");
                 self.load(&Dumper::of_url(&url, bin_dir).await?).await?;
-                take_up(&database).await.with_context(|| {
+                make_ready(&database).await.with_context(|| {
                     format!(
                         "cannot use {}, which is now in the database: drop that and create it again",
                         file.display()
@@ -94,7 +95,7 @@ impl RestoreArgs {
         );
         let (dumper, scratch) = private.scratch_database().await?;
         self.load(&dumper).await?;
-        take_up(&Database::new(scratch, None)).await.with_context(|| self.failure())?;
+        make_ready(&Database::new(scratch, None)).await.with_context(|| self.failure())?;
         Ok(private.switch_to_scratch().await?)
     }
 
@@ -108,7 +109,7 @@ impl RestoreArgs {
 }
 
 /// Makes a freshly loaded dump ready for a server.
-async fn take_up(database: &Database) -> Result<()> {
+async fn make_ready(database: &Database) -> Result<()> {
     ensure!(database.holds_a_cluster().await?, "it is a dump of something other than Rollfarm");
     database.migrate().await?;
     Ok(database.declare_restored().await?)

@@ -88,11 +88,13 @@ fn parse_url(url: &str, option: &str) -> anyhow::Result<PgConnectOptions> {
 pub(super) async fn when_up<T, F: Future<Output = Result<T, StoreError>>>(
     step: impl Fn() -> F,
 ) -> Result<T, StoreError> {
-    let (began, mut has_warned) = (Instant::now(), false);
+    let began = Instant::now();
+    let mut has_warned = false;
     loop {
         match step().await {
             Err(error @ StoreError::Away(_)) if began.elapsed() < WAIT_FOR_DATABASE => {
-                if !std::mem::replace(&mut has_warned, true) {
+                if !has_warned {
+                    has_warned = true;
                     tracing::warn!(%error, "waiting up to {}s for the database", WAIT_FOR_DATABASE.as_secs());
                 }
                 tokio::time::sleep(Duration::from_millis(200)).await;

@@ -50,7 +50,7 @@ pub(super) struct Settings {
 }
 
 /// How one kind of connection is served.
-struct Lane {
+struct Handler {
     http: http1::Builder,
     router: Router,
     settings: Arc<Settings>,
@@ -62,14 +62,16 @@ pub(super) async fn serve(
     settings: Settings,
     stop: CancellationToken,
 ) {
-    let (graceful, settings) = (GracefulShutdown::new(), Arc::new(settings));
+    let graceful = GracefulShutdown::new();
+    let settings = Arc::new(settings);
     let room = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
-    let overflow_lane = Lane::new(router.clone().layer(Extension(Overflow)), settings.clone(), false);
-    let (lane, mut overflowing) = (Lane::new(router, settings, true), VecDeque::<AbortHandle>::new());
+    let overflow_handler = Handler::new(router.clone().layer(Extension(Overflow)), settings.clone(), false);
+    let handler = Handler::new(router, settings, true);
+    let mut overflowing = VecDeque::<AbortHandle>::new();
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match (accepted, room.clone().try_acquire_owned()) {
             (Ok((stream, _)), Ok(place)) => {
-                let serving = lane.clone().serve(stream, graceful.watcher());
+                let serving = handler.clone().serve(stream, graceful.watcher());
                 tokio::spawn(async move {
                     METRICS.connections.inc();
                     serving.await;
@@ -79,11 +81,13 @@ pub(super) async fn serve(
             }
             (Ok((stream, _)), Err(_)) => {
                 overflowing.retain(|task| !task.is_finished());
-                if overflowing.len() >= OVERFLOW {
-                    overflowing.pop_front().inspect(|oldest| oldest.abort());
+                if overflowing.len() >= OVERFLOW
+                    && let Some(oldest) = overflowing.pop_front()
+                {
+                    oldest.abort();
                 }
                 overflowing.push_back(
-                    tokio::spawn(overflow_lane.clone().serve(stream, graceful.watcher())).abort_handle(),
+                    tokio::spawn(overflow_handler.clone().serve(stream, graceful.watcher())).abort_handle(),
                 );
             }
             (Err(error), _) => {
@@ -97,7 +101,7 @@ pub(super) async fn serve(
     tokio::time::timeout(DRAIN_LIMIT, graceful.shutdown()).await.ok();
 }
 
-impl Lane {
+impl Handler {
     fn new(router: Router, settings: Arc<Settings>, keep_alive: bool) -> Arc<Self> {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(settings.client_timeout);

@@ -64,7 +64,8 @@ fn read([chain, key]: &[PathBuf; 2]) -> Result<[Vec<u8>; 2]> {
 }
 
 fn acceptor([chain_file, key_file]: &[PathBuf; 2], [chain, key]: &[Vec<u8>; 2]) -> Result<TlsAcceptor> {
-    let (chain_file, key_file) = (chain_file.display(), key_file.display());
+    let chain_file = chain_file.display();
+    let key_file = key_file.display();
     let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().unwrap_or_default();
     ensure!(!chain.is_empty(), "{chain_file} holds no certificate in PEM");
     // Not the parser's own words, which can quote a line of the key.

@@ -8,7 +8,12 @@ use super::rows;
 use crate::model::{AuditEvent, Facets, Guard, Kind, Pod, Record, Revision, Txn, Write};
 
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
-pub(super) type Subject = (&'static str, String);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Target {
+    kind: &'static str,
+    key: String,
+}
+
 const PODS_OF_APP: &str = "pods of";
 const ANY_OF_KIND: &str = "any of";
 const HEARTBEAT: &str = "heartbeat";
@@ -19,14 +24,14 @@ pub(super) struct Encoded {
     pub txn: Txn,
     pub writes: Vec<EncodedWrite>,
     /// Rows that are relied on and not written.
-    unchanged: Vec<(Subject, i64)>,
+    unchanged: Vec<(Target, i64)>,
     /// Stand-ins that it relies on, and that it writes.
-    also_reads: Vec<Subject>,
-    also_writes: Vec<Subject>,
+    also_reads: Vec<Target>,
+    also_writes: Vec<Target>,
 }
 
 pub(super) struct EncodedWrite {
-    row: Subject,
+    row: Target,
     facets: Facets,
     pub was: Option<Facets>,
     healthy_for: Option<String>,
@@ -37,27 +42,31 @@ pub(super) struct EncodedWrite {
 impl Encoded {
     pub fn new(txn: Txn) -> Self {
         let writes: Vec<_> = txn.writes.iter().map(EncodedWrite::new).collect();
-        let (mut unchanged, mut also_reads) = (Vec::new(), Vec::new());
+        let mut unchanged = Vec::new();
+        let mut also_reads = Vec::new();
         for guard in &txn.guards {
             match guard {
-                Guard::Unchanged(record) => {
-                    unchanged.push((subject(record), rows::signed(record.row().row_meta().revision)))
+                Guard::Unchanged(record) => unchanged.push((Target::of(record), revision_of(record))),
+                Guard::Healthy { app, .. } => also_reads.push(Target::new(PODS_OF_APP, app.to_string())),
+                Guard::Silent { node, .. } => also_reads.push(Target::new(HEARTBEAT, node.to_string())),
+                Guard::NoneAfter { kind, .. } => {
+                    also_reads.push(Target::new(ANY_OF_KIND, (*kind).to_owned()))
                 }
-                Guard::Healthy { app, .. } => also_reads.push((PODS_OF_APP, app.to_string())),
-                Guard::Silent { node, .. } => also_reads.push((HEARTBEAT, node.to_string())),
-                Guard::NoneAfter { kind, .. } => also_reads.push((ANY_OF_KIND, (*kind).to_owned())),
                 Guard::Lease(_) => {}
             }
         }
-        let pods = writes.iter().filter(|write| write.row.0 == Pod::NAME);
+        let pods = writes.iter().filter(|write| write.row.kind == Pod::NAME);
         let apps: HashSet<_> = pods.filter_map(|write| write.facets.app.as_ref()).collect();
-        let mut also_writes: Vec<_> = apps.into_iter().map(|app| (PODS_OF_APP, app.to_string())).collect();
-        let kinds: HashSet<_> = writes.iter().map(|write| write.row.0).collect();
-        also_writes.extend(kinds.into_iter().map(|kind| (ANY_OF_KIND, kind.to_owned())));
-        let heartbeat = txn.heartbeat.iter().map(|beat| (HEARTBEAT, beat.node.to_string()));
-        for subject in heartbeat.chain(txn.receipt.iter().map(|receipt| (RECEIPT, receipt.key.clone()))) {
-            also_reads.push(subject.clone());
-            also_writes.push(subject);
+        let mut also_writes: Vec<_> =
+            apps.into_iter().map(|app| Target::new(PODS_OF_APP, app.to_string())).collect();
+        let kinds: HashSet<_> = writes.iter().map(|write| write.row.kind).collect();
+        also_writes.extend(kinds.into_iter().map(|kind| Target::new(ANY_OF_KIND, kind.to_owned())));
+        let heartbeat = txn.heartbeat.iter().map(|beat| Target::new(HEARTBEAT, beat.node.to_string()));
+        for target in
+            heartbeat.chain(txn.receipt.iter().map(|receipt| Target::new(RECEIPT, receipt.key.clone())))
+        {
+            also_reads.push(target.clone());
+            also_writes.push(target);
         }
         Self { txn, writes, unchanged, also_reads, also_writes }
     }
@@ -66,31 +75,42 @@ impl Encoded {
         self.writes.iter().map(|write| write.body.len()).sum()
     }
 
-    pub fn relied_on(&self) -> impl Iterator<Item = &Subject> {
+    pub fn relied_on(&self) -> impl Iterator<Item = &Target> {
         let rows = self.writes.iter().filter(|write| write.is_guarded()).map(|write| &write.row);
         rows.chain(self.unchanged.iter().map(|(row, _)| row)).chain(&self.also_reads)
     }
 
-    pub fn written(&self) -> impl Iterator<Item = &Subject> {
+    pub fn written(&self) -> impl Iterator<Item = &Target> {
         self.writes.iter().map(|write| &write.row).chain(&self.also_writes)
     }
 }
 
-fn subject(record: &Record) -> Subject {
-    (record.row().kind(), record.row().key_text())
+impl Target {
+    fn new(kind: &'static str, key: String) -> Self {
+        Self { kind, key }
+    }
+
+    fn of(record: &Record) -> Self {
+        Self::new(record.row().kind(), record.row().key_text())
+    }
+}
+
+fn revision_of(record: &Record) -> i64 {
+    rows::signed(record.row().row_meta().revision)
 }
 
 impl EncodedWrite {
     /// An event is only ever added, so nothing can have changed under it.
     fn is_guarded(&self) -> bool {
-        self.row.0 != AuditEvent::KIND
+        self.row.kind != AuditEvent::KIND
     }
 
     fn new(write: &Write) -> Self {
-        let (row, facets) = (write.after.row(), write.after.row().row_facets());
+        let row = write.after.row();
+        let facets = write.after.row().row_facets();
         let is_healthy = matches!(&write.after, Record::Pod(pod) if pod.healthy);
         Self {
-            row: subject(&write.after),
+            row: Target::of(&write.after),
             was: write.before.as_ref().map(|before| before.row().row_facets()).filter(|was| *was != facets),
             healthy_for: facets.owner.as_ref().filter(|_| is_healthy).map(|owner| owner.id.to_string()),
             facets,
@@ -108,29 +128,43 @@ pub(super) struct Verdicts {
     pub late: HashSet<i32>,
 }
 
+/// One write of a batch.
+struct BatchWrite<'a> {
+    txn: i32,
+    write: &'a Write,
+    encoded: &'a EncodedWrite,
+    ends_txn: bool,
+}
+
+/// A row that must still be at this revision, or with `None` must not exist.
+struct RowGuard<'a> {
+    txn: i32,
+    row: &'a Target,
+    revision: Option<i64>,
+}
+
 pub(super) async fn send(
     connection: &mut PgConnection,
     sender: &str,
     batch: &[&Encoded],
 ) -> sqlx::Result<Verdicts> {
     let numbered = || (0..).zip(batch.iter().copied());
-    let writes: Vec<(i32, &Write, &EncodedWrite, bool)> = (numbered())
-        .flat_map(|(number, encoded)| {
-            let pairs = encoded.txn.writes.iter().zip(&encoded.writes).enumerate();
-            pairs.map(move |(index, (write, row))| (number, write, row, index + 1 == encoded.writes.len()))
-        })
-        .collect();
-    let before =
-        |write: &Write| write.before.as_ref().map(|before| rows::signed(before.row().row_meta().revision));
-    let unchanged = numbered().flat_map(|(number, encoded)| {
-        encoded.unchanged.iter().map(move |(row, revision)| (number, row, Some(*revision)))
-    });
-    let guarded: Vec<(i32, &Subject, Option<i64>)> = writes
-        .iter()
-        .filter(|(_, _, row, _)| row.is_guarded())
-        .map(|(number, write, row, _)| (*number, &row.row, before(write)))
-        .chain(unchanged)
-        .collect();
+    let mut writes = Vec::new();
+    let mut guarded = Vec::new();
+    for (txn, one) in numbered() {
+        for (index, (write, encoded)) in one.txn.writes.iter().zip(&one.writes).enumerate() {
+            writes.push(BatchWrite { txn, write, encoded, ends_txn: index + 1 == one.writes.len() });
+            if encoded.is_guarded() {
+                let revision = write.before.as_ref().map(revision_of);
+                guarded.push(RowGuard { txn, row: &encoded.row, revision });
+            }
+        }
+        guarded.extend(one.unchanged.iter().map(|(row, revision)| RowGuard {
+            txn,
+            row,
+            revision: Some(*revision),
+        }));
+    }
 
     let [mut leases, mut floors, mut ranges, mut silences, mut beats, mut receipts] =
         [const { Vec::<Value>::new() }; 6];
@@ -170,22 +204,22 @@ pub(super) async fn send(
                                        $18, $19, $20, $21, $22, $23)",
     )
     .bind(sender)
-    .bind(column(&guarded, |(number, ..)| *number))
-    .bind(column(&guarded, |(_, row, _)| row.0))
-    .bind(column(&guarded, |(_, row, _)| row.1.as_str()))
-    .bind(column(&guarded, |(.., revision)| *revision))
-    .bind(column(&writes, |(number, ..)| *number))
-    .bind(column(&writes, |(_, _, row, _)| row.row.0))
-    .bind(column(&writes, |(_, _, row, _)| row.row.1.as_str()))
-    .bind(column(&writes, |(_, write, ..)| rows::signed(Revision(write.after.row().row_meta().version.0))))
-    .bind(column(&writes, |(_, _, row, _)| row.facets.node.as_ref().map(|node| node.as_str())))
-    .bind(column(&writes, |(_, _, row, _)| row.facets.app.as_ref().map(|app| app.as_str())))
-    .bind(column(&writes, |(_, _, row, _)| row.healthy_for.as_deref()))
-    .bind(column(&writes, |(_, _, row, _)| row.body.as_str()))
-    .bind(column(&writes, |(_, _, row, _)| row.memo.as_deref()))
-    .bind(column(&writes, |(_, _, row, _)| row.was.as_ref().map(|was| json!(was).to_string())))
-    .bind(column(&writes, |(_, write, ..)| write.delete))
-    .bind(column(&writes, |(.., ends_txn)| *ends_txn))
+    .bind(column(&guarded, |guard| guard.txn))
+    .bind(column(&guarded, |guard| guard.row.kind))
+    .bind(column(&guarded, |guard| guard.row.key.as_str()))
+    .bind(column(&guarded, |guard| guard.revision))
+    .bind(column(&writes, |one| one.txn))
+    .bind(column(&writes, |one| one.encoded.row.kind))
+    .bind(column(&writes, |one| one.encoded.row.key.as_str()))
+    .bind(column(&writes, |one| rows::signed(Revision(one.write.after.row().row_meta().version.0))))
+    .bind(column(&writes, |one| one.encoded.facets.node.as_ref().map(|node| node.as_str())))
+    .bind(column(&writes, |one| one.encoded.facets.app.as_ref().map(|app| app.as_str())))
+    .bind(column(&writes, |one| one.encoded.healthy_for.as_deref()))
+    .bind(column(&writes, |one| one.encoded.body.as_str()))
+    .bind(column(&writes, |one| one.encoded.memo.as_deref()))
+    .bind(column(&writes, |one| one.encoded.was.as_ref().map(|was| json!(was).to_string())))
+    .bind(column(&writes, |one| one.write.delete))
+    .bind(column(&writes, |one| one.ends_txn))
     .bind(if_any(leases))
     .bind(if_any(floors))
     .bind(if_any(ranges))

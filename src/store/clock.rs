@@ -39,15 +39,19 @@ impl Clock {
     /// Takes in a reading that the database made at some moment since `asked`. Ours moves only
     /// if it cannot be squared with that, so a slow reply does not jog it.
     pub(super) fn observe(&self, asked: Instant, reading: Now) {
-        let (mut anchor, answered) = (self.0.lock(), Instant::now());
+        let mut anchor = self.0.lock();
+        let answered = Instant::now();
         if reading.at > anchor.time_at(answered) {
-            (anchor.instant, anchor.now.at) = (answered, reading.at);
+            anchor.instant = answered;
+            anchor.now.at = reading.at;
         } else if asked >= anchor.instant && reading.at < anchor.time_at(asked) {
-            (anchor.instant, anchor.now.at) = (asked, reading.at);
+            anchor.instant = asked;
+            anchor.now.at = reading.at;
         }
         // Replies on different connections can overtake each other.
         if reading.awake_since >= anchor.now.awake_since || reading.at < anchor.now.awake_since {
-            (anchor.now.away, anchor.now.awake_since) = (reading.away, reading.awake_since);
+            anchor.now.away = reading.away;
+            anchor.now.awake_since = reading.awake_since;
         }
     }
 }

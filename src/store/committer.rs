@@ -158,7 +158,8 @@ impl Worker {
 
 fn settle(batch: Vec<Waiting>, verdicts: &Verdicts, on_commit: &OnCommit) {
     let mut revision = verdicts.head;
-    let (mut changes, mut replies) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut replies = Vec::new();
     for (number, Waiting { encoded, reply, .. }) in (0..).zip(batch) {
         let outcome = if verdicts.fenced.contains(&number) {
             Outcome::Fenced

@@ -5,7 +5,7 @@
 
 use foldhash::HashSet;
 
-use super::batch::{Encoded, Subject};
+use super::batch::{Encoded, Target};
 
 const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
 /// A step counts for no more writes than this, so that several large ones can share a batch.
@@ -21,7 +21,7 @@ pub(crate) enum Lane {
 
 /// What a lane has put in a batch so far.
 #[derive(Clone, Copy, Default)]
-struct Taken {
+struct Used {
     writes: usize,
     weight: usize,
 }
@@ -34,11 +34,11 @@ impl Lane {
         self == Self::Agents
     }
 
-    fn has_room(self, taken: Taken) -> bool {
+    fn has_room(self, used: Used) -> bool {
         match self {
-            Self::Users => taken.writes < 4000,
-            Self::Farms => taken.writes < 1000 && taken.weight < 4 * HEAVIEST_STEP,
-            Self::Agents => taken.writes < 48,
+            Self::Users => used.writes < 4000,
+            Self::Farms => used.writes < 1000 && used.weight < 4 * HEAVIEST_STEP,
+            Self::Agents => used.writes < 48,
         }
     }
 }
@@ -46,19 +46,20 @@ impl Lane {
 /// Says of each whether it goes in the next batch. One that relies on what an earlier one writes waits
 /// for the batch after, where it is checked against that write. None is ever split.
 pub(super) fn choose<'a>(waiting: impl Iterator<Item = (Lane, &'a Encoded)>) -> Vec<bool> {
-    let mut written: HashSet<&Subject> = HashSet::default();
-    let (mut lanes, mut bytes) = (Lane::ALL.map(|_| Taken::default()), 0);
+    let mut written: HashSet<&Target> = HashSet::default();
+    let mut lanes = Lane::ALL.map(|_| Used::default());
+    let mut bytes = 0;
     let fits = |(lane, txn): (Lane, &'a Encoded)| {
-        let taken = &mut lanes[lane as usize];
-        if !lane.has_room(*taken)
+        let used = &mut lanes[lane as usize];
+        if !lane.has_room(*used)
             || bytes >= MAX_BATCH_BYTES
-            || txn.relied_on().any(|subject| written.contains(subject))
+            || txn.relied_on().any(|target| written.contains(target))
         {
             return false;
         }
         written.extend(txn.written());
-        taken.writes += txn.writes.len();
-        taken.weight += txn.writes.len().min(HEAVIEST_STEP);
+        used.writes += txn.writes.len();
+        used.weight += txn.writes.len().min(HEAVIEST_STEP);
         bytes += txn.bytes();
         true
     };

@@ -12,7 +12,7 @@ use super::connection::{Job, QUICK, within};
 use super::{Database, StoreError, clock, rows};
 use crate::model::{App, Lease, Revision, Selector};
 
-/// Every server of every release must agree on this and on `shard_of`.
+/// Every server of every version must agree on this and on `shard_of`.
 pub(crate) const SHARDS: i32 = 64;
 const LIVENESS_SET: i32 = 2;
 
@@ -57,7 +57,8 @@ pub(crate) struct Taken {
 
 impl LeaseSession {
     pub async fn join(database: &Database, name: &str, selector: &Selector) -> Result<Self, StoreError> {
-        let (mut connection, lock_set) = (database.connect(Job::Farm).await?, lock_set(selector));
+        let mut connection = database.connect(Job::Farm).await?;
+        let lock_set = lock_set(selector);
         let prepare = sqlx::raw_sql(
             "SET idle_session_timeout = '4s'; SET lock_timeout = '2s';
              SELECT pg_advisory_lock(1, pg_backend_pid());
@@ -81,8 +82,11 @@ impl LeaseSession {
              FROM rollfarm_note_presence('3 seconds') p, live_farms f ORDER BY f.joined_at, f.pid",
         );
         let farms = self.database.attempt(QUICK, query.fetch_all(&mut self.connection)).await?;
-        let (mut peers, mut rank, mut liveness_is_free) = (0, None, true);
-        let (mut held, mut selectors) = (Vec::new(), Vec::new());
+        let mut peers = 0;
+        let mut rank = None;
+        let mut liveness_is_free = true;
+        let mut held = Vec::new();
+        let mut selectors = Vec::new();
         for farm in &farms {
             if farm.try_get("is_ours")? {
                 self.database.clock().observe(asked, clock::reading(farm)?);

@@ -1,4 +1,4 @@
-//! Reading stored rows, including those that this release does not fully understand.
+//! Reading stored rows, including those that this version does not fully understand.
 
 use serde_json::Value;
 use sqlx::Row;
@@ -12,7 +12,7 @@ pub(crate) struct Change {
     pub revision: Revision,
     pub ends_txn: bool,
     pub deleted: bool,
-    /// `None` for a row that cannot be read, and for a kind from a later release.
+    /// `None` for a row that cannot be read, and for a kind from a later version.
     pub record: Option<Record>,
     pub damage: Option<Box<Damage>>,
     /// What a filter saw of it before, if that differs.
@@ -40,11 +40,13 @@ pub(super) fn changes(page: &[PgRow]) -> sqlx::Result<Vec<Change>> {
 
 /// Reads a row with the columns of the `changes` table.
 pub(super) fn change(row: &PgRow) -> sqlx::Result<Change> {
-    let (kind, key): (&str, &str) = (row.try_get("kind")?, row.try_get("key")?);
-    let (body, memo): (&str, Option<&str>) = (row.try_get("body")?, row.try_get("memo")?);
+    let kind: &str = row.try_get("kind")?;
+    let key: &str = row.try_get("key")?;
+    let body: &str = row.try_get("body")?;
+    let memo: Option<&str> = row.try_get("memo")?;
     let (mut record, cause) = match Record::decode(kind, body, memo) {
         None => (None, None),
-        Some(Ok(record)) if keeps_all(&record, body, memo) => (Some(record), None),
+        Some(Ok(record)) if is_written_back_whole(&record, body, memo) => (Some(record), None),
         Some(Ok(record)) => {
             (Some(record), Some("holds fields or values that this release does not know".to_owned()))
         }
@@ -52,7 +54,9 @@ pub(super) fn change(row: &PgRow) -> sqlx::Result<Change> {
         Some(Err(error)) => (None, Some(format!("cannot be read (near column {})", error.column()))),
     };
     let revision = revision(row, "revision")?;
-    record.iter_mut().for_each(|record| record.stamp(revision));
+    if let Some(record) = &mut record {
+        record.stamp(revision);
+    }
     let text = |column: &str| row.try_get::<Option<&str>, _>(column).ok().flatten();
     let damage = cause.map(|cause| Damage {
         kind: kind.to_owned(),
@@ -73,7 +77,7 @@ pub(super) fn change(row: &PgRow) -> sqlx::Result<Change> {
 }
 
 /// Whether writing `record` back would lose nothing of what is stored.
-fn keeps_all(record: &Record, body: &str, memo: Option<&str>) -> bool {
+fn is_written_back_whole(record: &Record, body: &str, memo: Option<&str>) -> bool {
     let keeps = |ours: &str, stored: &str| {
         let parse = serde_json::from_str::<Value>;
         ours == stored
@@ -84,7 +88,7 @@ fn keeps_all(record: &Record, body: &str, memo: Option<&str>) -> bool {
         && memo.is_none_or(|memo| keeps(row.memo_json().as_deref().unwrap_or("{}"), memo))
 }
 
-/// Ours may have more: a row from an earlier release lacks the fields added since.
+/// Ours may have more: a row from an earlier version lacks the fields added since.
 fn includes(ours: &Value, stored: &Value) -> bool {
     match (ours, stored) {
         (Value::Object(ours), Value::Object(stored)) => {

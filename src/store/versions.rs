@@ -88,7 +88,9 @@ impl Database {
 
 /// A 0.1.0 server gives its name only on its farm's session, so its feed is matched to that by their address.
 fn servers_of(sessions: Vec<Session>) -> Vec<ServerVersion> {
-    let (mut servers, mut farm_addresses, mut unnamed) = (Vec::new(), Vec::new(), Vec::new());
+    let mut servers = Vec::new();
+    let mut farm_addresses = Vec::new();
+    let mut unnamed = Vec::new();
     let first_version = |name| ServerVersion { name, version: SoftwareVersion::FIRST.to_string() };
     for Session { pid, address, farm, name, version } in sessions {
         match (name.zip(version), farm) {

@@ -73,7 +73,7 @@ fn check(token: &Token, fleet: &Fleet, now: Time) -> Result<(), ApiError> {
     if fleet.tokens.get(&token.id).is_none_or(|present| present.meta.revision != token.meta.revision) {
         return Err(unknown());
     }
-    // A field from a later release may be a restriction.
+    // A field from a later version may be a restriction.
     if let Some(damage) = fleet.damage(Token::NAME, &token.id) {
         return Err(damage.into());
     }

@@ -13,8 +13,8 @@ use futures_util::StreamExt;
 
 use super::auth::Caller;
 use super::error::{ApiError, Code};
-use super::limits::Charge;
-use super::route::Intake;
+use super::limits::BodyMemory;
+use super::route::RequestRules;
 use crate::api::Api;
 use crate::model::document::{Document, nearest};
 use crate::model::{Kind, ParseError, Version};
@@ -27,11 +27,12 @@ pub(crate) struct Call {
     pub key: String,
     query: Vec<(String, String)>,
     pub body: Bytes,
-    memory: Charge,
+    memory: BodyMemory,
 }
 
-async fn read_body(body: Body, limit: usize, memory: &Charge) -> Result<Bytes, ApiError> {
-    let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+async fn read_body(body: Body, limit: usize, memory: &BodyMemory) -> Result<Bytes, ApiError> {
+    let mut chunks = body.into_data_stream();
+    let mut whole = Vec::new();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| ApiError::new(Code::Unreadable, "The body did not arrive whole."))?;
         if whole.len() + chunk.len() > limit {
@@ -48,14 +49,15 @@ impl Call {
     pub async fn read(
         api: Arc<Api>,
         caller: Caller,
-        intake: &Intake,
+        rules: &RequestRules,
         path: Result<RawPathParams, RawPathParamsRejection>,
         request: Request,
     ) -> Result<Self, ApiError> {
-        let ((head, body), memory) = (request.into_parts(), api.admission.charge(intake.load));
+        let (head, body) = request.into_parts();
+        let memory = api.admission.body_memory(rules.load);
         let reading = tokio::time::timeout(
             api.admission.limits.client_timeout,
-            read_body(body, intake.body_limit, &memory),
+            read_body(body, rules.body_limit, &memory),
         );
         let body = reading
             .await
@@ -63,7 +65,7 @@ impl Call {
         let path =
             path.map_err(|_| ApiError::new(Code::NotFound, "The path is not UTF-8, so it names nothing."))?;
         let key = path.iter().map(|(_, part)| part).collect::<Vec<_>>().join("/");
-        if intake.names_a_node {
+        if rules.names_a_node {
             caller.check_node(key.split('/').next().and_then(|node| node.parse().ok()).as_ref())?;
         }
 
@@ -71,8 +73,8 @@ impl Call {
         for (name, value) in
             form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned()
         {
-            if !intake.query.contains(&name.as_str()) {
-                let hint = match (nearest(&name, &intake.query), intake.query.as_slice()) {
+            if !rules.query.contains(&name.as_str()) {
+                let hint = match (nearest(&name, &rules.query), rules.query.as_slice()) {
                     (Some(known), _) => format!("did you mean {known}?"),
                     (None, []) => "this route takes none".to_owned(),
                     (None, known) => format!("this route takes {}", known.join(", ")),
@@ -155,8 +157,8 @@ impl Call {
         })
     }
 
-    /// The body of a request that states a wish, which is stored as it is.
-    pub fn wish(&self) -> Result<Document, ApiError> {
+    /// For a body whose text goes into a row as it is.
+    pub fn document_to_store(&self) -> Result<Document, ApiError> {
         let document = self.document()?;
         document.refuse_nul()?;
         Ok(document)
@@ -171,9 +173,9 @@ impl Call {
         if self.body.trim_ascii().is_empty() { Ok(()) } else { Ok(self.document()?.expect_fields(&[])?) }
     }
 
-    /// Holds `If-Match` and `If-None-Match` against the object's present version, if it exists.
+    /// Checks `If-Match` and `If-None-Match` against the object's present version, if it exists.
     pub fn check_preconditions(&self, present: Option<Version>) -> Result<(), ApiError> {
-        if self.lists("If-Match", present)? == Some(false) {
+        if self.header_covers("If-Match", present)? == Some(false) {
             let detail = match present {
                 Some(version) => {
                     format!("It is at version {version} now. Read it again, then repeat your change.")
@@ -182,7 +184,7 @@ impl Call {
             };
             return Err(ApiError::new(Code::VersionMismatch, detail));
         }
-        match self.lists("If-None-Match", present)? {
+        match self.header_covers("If-None-Match", present)? {
             Some(true) => {
                 Err(ApiError::new(Code::AlreadyExists, "It already exists, which If-None-Match rules out."))
             }
@@ -191,7 +193,7 @@ impl Call {
     }
 
     /// Whether a header of entity tags covers `version`. `None` if the header is absent.
-    fn lists(&self, name: &str, version: Option<Version>) -> Result<Option<bool>, ApiError> {
+    fn header_covers(&self, name: &str, version: Option<Version>) -> Result<Option<bool>, ApiError> {
         let Some(tags) = self.header(name)? else { return Ok(None) };
         let covers = |tag: &str| {
             // Quotes are easily lost in a shell, and proxies that compress mark a tag as weak.

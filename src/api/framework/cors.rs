@@ -8,7 +8,7 @@ use axum::http::{HeaderValue, Method, header};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 use url::Url;
 
-use super::gate;
+use super::middleware;
 
 /// A scheme, a host and a port, as a browser sends them.
 #[derive(Clone)]
@@ -40,8 +40,8 @@ pub(crate) fn allow(origins: &[Origin], router: Router) -> Router {
             header::LOCATION,
             header::WARNING,
             header::RETRY_AFTER,
-            gate::REQUEST_ID,
-            gate::CLUSTER,
+            middleware::REQUEST_ID,
+            middleware::CLUSTER,
         ])
         .max_age(Duration::from_secs(600));
     router.layer(layer)

@@ -5,14 +5,14 @@ use sha2::{Digest, Sha256};
 
 use super::call::Call;
 use super::error::{ApiError, Code};
-use super::route::{Param, Shape};
+use super::route::{Param, ParamType};
 use crate::model::{Receipt, Record};
 
 const MAX_KEY_BYTES: usize = 255;
 
 pub(crate) const IDEMPOTENCY_KEY: Param = Param {
     name: "Idempotency-Key",
-    shape: Shape::Header,
+    of_type: ParamType::Header,
     about: "Any unique text. For 24 hours, the same request with the same key is answered again and not carried out again.",
 };
 

@@ -25,14 +25,14 @@ const WAIT_FOR_TURN: Duration = Duration::from_secs(2);
 /// A plan keeps a core busy.
 const PLANS_AT_ONCE: usize = 2;
 
-type HeldByToken = Arc<Mutex<HashMap<TokenId, usize>>>;
+type WaitsByToken = Arc<Mutex<HashMap<TokenId, usize>>>;
 
 /// What the operator has set.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     /// Requests a second from one token.
     pub rate: NonZeroU32,
-    /// Watches and waits that one token holds open.
+    /// Watches and waits that one token has open.
     pub watches: usize,
     /// Requests being worked on.
     pub requests: usize,
@@ -44,7 +44,7 @@ pub(crate) struct Limits {
 pub(crate) enum Load {
     Brief,
     /// It waits for something to happen.
-    Held,
+    Waiting,
     /// Heartbeats, and what tells an operator how the server is. Neither waits for a turn.
     Vital,
 }
@@ -53,7 +53,7 @@ pub(crate) struct Admission {
     pub limits: Limits,
     /// By token, and whether the requests are vital.
     rates: DefaultKeyedRateLimiter<(TokenId, bool)>,
-    held: HeldByToken,
+    waits: WaitsByToken,
     turns: Arc<Semaphore>,
     plans: Arc<Semaphore>,
     /// For other requests, and for vital ones.
@@ -61,12 +61,12 @@ pub(crate) struct Admission {
 }
 
 /// One watch or wait, counted until it is dropped.
-pub(crate) struct Holding {
-    counted: Option<(TokenId, HeldByToken)>,
+pub(crate) struct OpenWait {
+    counted: Option<(TokenId, WaitsByToken)>,
 }
 
 /// The memory of one request, counted until it is dropped.
-pub(crate) struct Charge {
+pub(crate) struct BodyMemory {
     pool: Arc<Semaphore>,
     /// The bytes so far, and the permits for those past the free ones.
     taken: Mutex<(usize, Option<OwnedSemaphorePermit>)>,
@@ -84,7 +84,7 @@ impl Admission {
         Self {
             limits,
             rates: RateLimiter::keyed(Quota::per_second(limits.rate)),
-            held: Arc::default(),
+            waits: Arc::default(),
             turns: Arc::new(Semaphore::new(limits.requests.min(Semaphore::MAX_PERMITS))),
             plans: Arc::new(Semaphore::new(PLANS_AT_ONCE)),
             memory: [BODY_MEMORY; 2].map(|bytes| Arc::new(Semaphore::new(bytes))),
@@ -114,10 +114,10 @@ impl Admission {
         wait_for(&self.plans).await.ok_or_else(|| overloaded("as many plans under way as it takes"))
     }
 
-    pub fn hold(&self, caller: &Caller) -> Result<Holding, ApiError> {
+    pub fn count_wait(&self, caller: &Caller) -> Result<OpenWait, ApiError> {
         if let Some(id) = caller.id() {
-            let mut held = self.held.lock();
-            let count = held.entry(id).or_default();
+            let mut waits = self.waits.lock();
+            let count = waits.entry(id).or_default();
             if *count >= self.limits.watches {
                 let detail =
                     format!("This token has {count} watches and waits open, which is its limit. Close some.");
@@ -126,11 +126,11 @@ impl Admission {
             *count += 1;
         }
         METRICS.held_requests.inc();
-        Ok(Holding { counted: caller.id().map(|id| (id, self.held.clone())) })
+        Ok(OpenWait { counted: caller.id().map(|id| (id, self.waits.clone())) })
     }
 
-    pub fn charge(&self, load: Load) -> Charge {
-        Charge { pool: self.memory[usize::from(load == Load::Vital)].clone(), taken: Mutex::default() }
+    pub fn body_memory(&self, load: Load) -> BodyMemory {
+        BodyMemory { pool: self.memory[usize::from(load == Load::Vital)].clone(), taken: Mutex::default() }
     }
 }
 
@@ -138,7 +138,7 @@ async fn wait_for(turns: &Arc<Semaphore>) -> Option<OwnedSemaphorePermit> {
     tokio::time::timeout(WAIT_FOR_TURN, turns.clone().acquire_owned()).await.ok()?.ok()
 }
 
-impl Charge {
+impl BodyMemory {
     pub fn add(&self, bytes: usize) -> Result<(), ApiError> {
         let (total, permits) = &mut *self.taken.lock();
         *total += bytes;
@@ -156,14 +156,14 @@ impl Charge {
     }
 }
 
-impl Drop for Holding {
+impl Drop for OpenWait {
     fn drop(&mut self) {
         METRICS.held_requests.dec();
-        let Some((id, held)) = &self.counted else { return };
-        let mut held = held.lock();
-        match held.get_mut(id) {
+        let Some((id, waits)) = &self.counted else { return };
+        let mut waits = waits.lock();
+        match waits.get_mut(id) {
             Some(count) if *count > 1 => *count -= 1,
-            Some(_) | None => drop(held.remove(id)),
+            Some(_) | None => drop(waits.remove(id)),
         }
     }
 }

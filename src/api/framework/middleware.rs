@@ -24,16 +24,20 @@ pub(crate) fn needs_token(path: &str) -> bool {
     path == "/v1" || path.starts_with("/v1/") || path == "/metrics"
 }
 
-pub(crate) async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Response {
-    let (began, id) = (Instant::now(), request_id(request.headers()));
-    let (method, uri) = (request.method().clone(), request.uri().clone());
+pub(crate) async fn around_request(
+    State(api): State<Arc<Api>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let began = Instant::now();
+    let id = request_id(request.headers());
+    let method = request.method().clone();
+    let uri = request.uri().clone();
     let route = request.extensions().get::<MatchedPath>().cloned();
     let span = tracing::info_span!("request", request_id = id);
 
-    let identified = match needs_token(uri.path()) {
-        true => api.identify(request.headers()).await.map(Some),
-        false => Ok(None),
-    };
+    let identified =
+        if needs_token(uri.path()) { api.identify(request.headers()).await.map(Some) } else { Ok(None) };
     let caller = identified.as_ref().ok().cloned().flatten();
     let admitted = identified.and_then(|caller| match caller {
         Some(caller) => check_cluster(request.headers(), api.feed.cluster_id()).map(|()| caller),
@@ -56,18 +60,23 @@ pub(crate) async fn guard(State(api): State<Arc<Api>>, mut request: Request, nex
         headers.extend(HeaderValue::try_from(api.feed.cluster_id().to_string()).ok().map(|id| (CLUSTER, id)));
     }
 
-    let (status, took) = (response.status().as_u16(), began.elapsed());
+    let status = response.status().as_u16();
+    let took = began.elapsed();
     let route = route.as_ref().map_or("other", MatchedPath::as_str);
     count(&method, route, status, took);
     // Someone who means to revoke a token may put its secret where its id belongs.
     let path = if Token::is_secret_in(uri.path()) { route } else { uri.path() };
-    let (actor, micros) = (caller.as_ref().map(|caller| caller.spec().name.as_str()), took.as_micros());
+    let actor = caller.as_ref().map(|caller| caller.spec().name.as_str());
+    let micros = took.as_micros();
     // Reads and heartbeats that went well are most of the traffic and none of the news. Nor is each one of a flood.
     let is_routine = status == 429
         || (status < 400 && (method == Method::GET || method == Method::HEAD || path.ends_with("/report")));
-    span.in_scope(|| match is_routine {
-        true => tracing::debug!(%method, path, status, actor, micros, "answered"),
-        false => tracing::info!(%method, path, status, actor, micros, "answered"),
+    span.in_scope(|| {
+        if is_routine {
+            tracing::debug!(%method, path, status, actor, micros, "answered")
+        } else {
+            tracing::info!(%method, path, status, actor, micros, "answered")
+        }
     });
     response
 }

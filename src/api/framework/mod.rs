@@ -1,6 +1,6 @@
 //! What every route has in common, and the verbs that are written once for all kinds.
 //!
-//! A request passes `gate`, is admitted by `route` and read into a `call`. A read is then answered by
+//! A request passes `middleware`, is admitted by `route` and read into a `call`. A read is then answered by
 //! `verbs` or `watch`. A write is decided by its kind and carried out by `write`.
 
 mod audit;
@@ -9,9 +9,9 @@ pub(super) mod call;
 pub(super) mod cors;
 pub(super) mod decision;
 pub(super) mod error;
-pub(super) mod gate;
 pub(super) mod idempotency;
 pub(super) mod limits;
+pub(super) mod middleware;
 pub(super) mod named;
 pub(super) mod no_farm;
 pub(super) mod older_clients;

@@ -1,4 +1,4 @@
-//! `PUT`, written once for every kind whose name is its caller's choice.
+//! `PUT`, written once for every kind whose name is its caller's member_filter.
 
 use axum::response::Response;
 use utoipa::ToSchema;
@@ -9,14 +9,14 @@ use super::call::Call;
 use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::resource::{self, Deletable, Patchable};
-use super::route::{Param, Route, Shape};
+use super::route::{Param, ParamType, Route};
 use super::write::{self, DRY_RUN, IF_MATCH};
 use super::{older_clients, verbs};
 use crate::model::document::Document;
 use crate::model::{Fleet, Now};
 
 const IF_NONE_MATCH: Param =
-    Param { name: "If-None-Match", shape: Shape::Header, about: "`*` creates, and never replaces." };
+    Param { name: "If-None-Match", of_type: ParamType::Header, about: "`*` creates, and never replaces." };
 
 pub(crate) trait Named: Patchable + Deletable {
     type Body: ToSchema;
@@ -49,7 +49,7 @@ pub(crate) fn routes<K: Named>(patchable: &str, about_put: &str) -> Vec<Route> {
 /// The name in the path, and the body without the server's own fields.
 pub(crate) fn read<K: Named>(call: &Call) -> Result<(K::Key, Document), ApiError> {
     let name = call.key.parse().map_err(|error| ApiError::invalid("name", error))?;
-    let mut body = call.wish()?;
+    let mut body = call.document_to_store()?;
     resource::strip::<K>(&mut body)?;
     Ok((name, body))
 }

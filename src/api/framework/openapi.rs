@@ -122,7 +122,7 @@ fn render(document: &OpenApi) -> String {
         let originals = schemas.clone();
         for (name, schema) in schemas.iter_mut() {
             merge_flattened(schema, &originals);
-            // The variant that stands for values of later releases is never on the wire.
+            // The variant that stands for values of later versions is never on the wire.
             if let Some(Value::Array(values)) = schema.get_mut("enum") {
                 values.retain(|value| value != "unrecognized");
             }
@@ -152,7 +152,8 @@ fn merge_flattened(schema: &mut Value, schemas: &Map<String, Value>) {
     let Some(Value::Array(parts)) = schema.as_object_mut().and_then(|schema| schema.remove("allOf")) else {
         return;
     };
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for part in &parts {
         let named = part["$ref"].as_str().and_then(|path| schemas.get(path.rsplit('/').next()?));
         let mut part = named.unwrap_or(part).clone();
@@ -160,8 +161,9 @@ fn merge_flattened(schema: &mut Value, schemas: &Map<String, Value>) {
         properties.extend(part["properties"].as_object().cloned().unwrap_or_default());
         required.extend(part["required"].as_array().cloned().unwrap_or_default());
     }
-    (schema["type"], schema["properties"], schema["required"]) =
-        ("object".into(), properties.into(), required.into());
+    schema["type"] = "object".into();
+    schema["properties"] = properties.into();
+    schema["required"] = required.into();
 }
 
 #[cfg(test)]

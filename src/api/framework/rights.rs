@@ -1,6 +1,6 @@
 //! What each role may read and write.
 //!
-//! A route names the roles that may call it at all. These rules then hold the caller to its own apps
+//! A route names the roles that may call it at all. These rules then confine the caller to its own apps
 //! or its own node, on whatever the request reads and on every row that it would write.
 
 use std::sync::Arc;
@@ -48,7 +48,7 @@ impl Caller {
         )))
     }
 
-    /// Holds a node's token to its node. Any other token passes.
+    /// Confines a node's token to its node. Any other token passes.
     pub fn check_node(&self, node: Option<&NodeName>) -> Result<(), ApiError> {
         match &self.spec().node {
             Some(own) if Some(own) != node => {
@@ -68,7 +68,7 @@ impl Caller {
     }
 
     /// The filter of a list or a watch, kept to what the caller may read.
-    pub fn narrow(&self, mut filter: Filter) -> Result<Filter, ApiError> {
+    pub fn restrict_filter(&self, mut filter: Filter) -> Result<Filter, ApiError> {
         if let Some(kind) = filter.kinds.iter().find(|kind| !self.may_watch(kind)) {
             return Err(forbidden(format!(
                 "A token with the role {} cannot read the kind {kind}.",
@@ -81,7 +81,7 @@ impl Caller {
     }
 
     /// Whether this record's secrets and log lines are kept from the caller.
-    pub fn must_not_see_into(&self, record: &Record) -> bool {
+    pub fn is_denied_secrets_of(&self, record: &Record) -> bool {
         match self.role() {
             // A node is only ever shown its own pods.
             Role::Admin | Role::Node => false,
@@ -96,7 +96,7 @@ impl Caller {
             return object;
         }
         let record = K::record(object.clone());
-        let redacted = self.must_not_see_into(&record).then(|| record.redacted()).flatten();
+        let redacted = self.is_denied_secrets_of(&record).then(|| record.redacted()).flatten();
         redacted.as_ref().and_then(K::from_record).cloned().unwrap_or(object)
     }
 
@@ -109,7 +109,7 @@ impl Caller {
                 None => self.check_role(&[]),
             },
             (Role::Node, Record::Node(node)) => self.check_node(Some(&node.name)),
-            // `tokens` holds it to what it may ask for.
+            // `tokens` confines it to what it may ask for.
             (Role::Join, Record::Token(token)) if token.spec.role == Role::Node => Ok(()),
             (Role::Viewer | Role::Node | Role::Join | Role::Unrecognized, _) => self.check_role(&[]),
         }
@@ -120,14 +120,14 @@ impl Caller {
         match Node::from_record(&write.after).filter(|_| self.role() == Role::Node) {
             Some(node) => {
                 let before = write.before.as_ref().and_then(Node::from_record);
-                self.check_claim(&before.map(|node| node.spec.clone()).unwrap_or_default(), &node.spec)
+                self.check_node_edit(&before.map(|node| node.spec.clone()).unwrap_or_default(), &node.spec)
             }
             None => Ok(()),
         }
     }
 
     /// A node must not attract pods, and so their secrets, that were not meant for it. Dropping a label can too.
-    fn check_claim(&self, before: &NodeSpec, after: &NodeSpec) -> Result<(), ApiError> {
+    fn check_node_edit(&self, before: &NodeSpec, after: &NodeSpec) -> Result<(), ApiError> {
         if before.scheduling != after.scheduling {
             return Err(forbidden(
                 "A node's token cannot change its scheduling. Send only address and labels.",

@@ -24,7 +24,7 @@ use super::auth::Caller;
 use super::call::Call;
 use super::error::{ApiError, Code};
 use super::limits::{self, Load};
-use super::{gate, rights};
+use super::{middleware, rights};
 use crate::api::Api;
 use crate::api::Overflow;
 use crate::model::{Problem, Role};
@@ -36,12 +36,12 @@ const DEFAULT_BODY_LIMIT: usize = 1024 * 1024;
 #[derive(Clone, Copy)]
 pub(crate) struct Param {
     pub name: &'static str,
-    pub shape: Shape,
+    pub of_type: ParamType,
     pub about: &'static str,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shape {
+pub(crate) enum ParamType {
     Text,
     Flag,
     Number,
@@ -49,7 +49,7 @@ pub(crate) enum Shape {
 }
 
 /// What a route accepts.
-pub(crate) struct Intake {
+pub(crate) struct RequestRules {
     pub query: Vec<&'static str>,
     pub body_limit: usize,
     pub load: Load,
@@ -59,7 +59,7 @@ pub(crate) struct Intake {
     roles: Option<Vec<Role>>,
 }
 
-type Mount = Box<dyn FnOnce(MethodFilter, Arc<Intake>) -> MethodRouter<Arc<Api>>>;
+type Mount = Box<dyn FnOnce(MethodFilter, Arc<RequestRules>) -> MethodRouter<Arc<Api>>>;
 
 pub(crate) struct Route {
     method: HttpMethod,
@@ -67,7 +67,7 @@ pub(crate) struct Route {
     operation: OperationBuilder,
     schemas: Vec<(String, RefOr<Schema>)>,
     errors: Vec<Code>,
-    intake: Intake,
+    rules: RequestRules,
     mount: Mount,
 }
 
@@ -77,32 +77,34 @@ impl Route {
         H: Fn(Call) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Result<Response, ApiError>> + Send,
     {
-        let mount: Mount = Box::new(move |filter, intake| {
+        let mount: Mount = Box::new(move |filter, rules| {
             let serve = move |State(api): State<Arc<Api>>,
                               path: Result<RawPathParams, RawPathParamsRejection>,
                               request: Request| async move {
-                let caller = admit(&api, &intake, &request)?;
-                let call = Call::read(api, caller, &intake, path, request).await?;
+                let caller = admit(&api, &rules, &request)?;
+                let call = Call::read(api, caller, &rules, path, request).await?;
                 let admission = &call.api.admission;
-                let _counted = match intake.load {
-                    Load::Brief => (Some(admission.turn().await?), None),
-                    Load::Held => (None, Some(admission.hold(&call.caller)?)),
-                    Load::Vital => (None, None),
+                // Both are counted until the handler has answered.
+                let _turn = if rules.load == Load::Brief { Some(admission.turn().await?) } else { None };
+                let _wait = if rules.load == Load::Waiting {
+                    Some(admission.count_wait(&call.caller)?)
+                } else {
+                    None
                 };
                 handler(call).await
             };
             axum::routing::on(filter, serve)
         });
         let path = path.into();
-        let intake = Intake {
+        let rules = RequestRules {
             query: Vec::new(),
             body_limit: DEFAULT_BODY_LIMIT,
             load: Load::Brief,
             names_a_node: ["/v1/nodes/{", "/v1/pods/{"].iter().any(|start| path.starts_with(start)),
-            roles: gate::needs_token(&path).then(Vec::new),
+            roles: middleware::needs_token(&path).then(Vec::new),
         };
         let operation = path_parameters(&path).fold(OperationBuilder::new(), OperationBuilder::parameter);
-        Self { method, path, operation, schemas: Vec::new(), errors: Vec::new(), intake, mount }
+        Self { method, path, operation, schemas: Vec::new(), errors: Vec::new(), rules, mount }
     }
 
     /// `id` becomes a function's name in generated clients, so it never changes.
@@ -118,24 +120,24 @@ impl Route {
 
     /// Until this is called, a route that needs a token is for admins alone.
     pub fn open_to(mut self, roles: &[Role]) -> Self {
-        self.intake.roles = Some(roles.to_vec());
+        self.rules.roles = Some(roles.to_vec());
         self
     }
 
     pub fn load(mut self, load: Load) -> Self {
-        self.intake.load = load;
+        self.rules.load = load;
         self
     }
 
     pub fn params(mut self, params: &[Param]) -> Self {
         for param in params {
-            let (place, value_type) = match param.shape {
-                Shape::Text => (ParameterIn::Query, Type::String),
-                Shape::Flag => (ParameterIn::Query, Type::Boolean),
-                Shape::Number => (ParameterIn::Query, Type::Integer),
-                Shape::Header => (ParameterIn::Header, Type::String),
+            let (place, value_type) = match param.of_type {
+                ParamType::Text => (ParameterIn::Query, Type::String),
+                ParamType::Flag => (ParameterIn::Query, Type::Boolean),
+                ParamType::Number => (ParameterIn::Query, Type::Integer),
+                ParamType::Header => (ParameterIn::Header, Type::String),
             };
-            self.intake.query.extend((param.shape != Shape::Header).then_some(param.name));
+            self.rules.query.extend((param.of_type != ParamType::Header).then_some(param.name));
             let parameter = parameter(param.name, place, value_type, param.about).required(Required::False);
             self.operation = self.operation.parameter(parameter);
         }
@@ -165,7 +167,7 @@ impl Route {
     }
 
     pub fn body_limit(mut self, bytes: usize) -> Self {
-        self.intake.body_limit = bytes;
+        self.rules.body_limit = bytes;
         self
     }
 
@@ -176,7 +178,8 @@ impl Route {
 
     /// Answers 200 with a page of `T`, under a schema of its own name.
     pub fn reply_list<T: ToSchema>(mut self, description: &str) -> Self {
-        let (name, list) = (format!("{}List", T::name()), super::openapi::list_of(self.schema::<T>()));
+        let name = format!("{}List", T::name());
+        let list = super::openapi::list_of(self.schema::<T>());
         self.schemas.push((name.clone(), list));
         self.reply_of(200, description, Some(("application/json", Ref::from_schema_name(name).into())))
     }
@@ -208,7 +211,7 @@ impl Route {
     }
 
     pub fn build(mut self) -> UtoipaMethodRouter<Arc<Api>> {
-        let is_guarded = self.intake.roles.is_some();
+        let is_guarded = self.rules.roles.is_some();
         if is_guarded {
             self.errors.extend([
                 Code::Unauthorized,
@@ -223,8 +226,8 @@ impl Route {
         self.errors.push(Code::Invalid);
         let mut by_status: BTreeMap<u16, Vec<String>> = BTreeMap::new();
         for code in std::mem::take(&mut self.errors) {
-            let (codes, name) =
-                (by_status.entry(code.status().as_u16()).or_default(), format!("`{}`", code.name()));
+            let codes = by_status.entry(code.status().as_u16()).or_default();
+            let name = format!("`{}`", code.name());
             if !codes.contains(&name) {
                 codes.push(name);
             }
@@ -235,7 +238,7 @@ impl Route {
         }
         let mut operation: Operation = self.operation.build();
         operation.security = (!is_guarded).then(Vec::new);
-        if let (Some(roles), Some(about)) = (&self.intake.roles, &mut operation.description) {
+        if let (Some(roles), Some(about)) = (&self.rules.roles, &mut operation.description) {
             *about += &format!("\n\nRoles: {}.", rights::in_words(roles));
         }
         let filter = match self.method {
@@ -246,19 +249,21 @@ impl Route {
             _ => MethodFilter::GET,
         };
         let paths = PathsBuilder::new().path(self.path, PathItem::new(self.method, operation)).build();
-        (self.schemas, paths, (self.mount)(filter, Arc::new(self.intake)))
+        (self.schemas, paths, (self.mount)(filter, Arc::new(self.rules)))
     }
 }
 
 /// All that can be refused before the body is read.
-fn admit(api: &Api, intake: &Intake, request: &Request) -> Result<Caller, ApiError> {
-    if intake.load != Load::Vital && request.extensions().get::<Overflow>().is_some() {
+fn admit(api: &Api, rules: &RequestRules, request: &Request) -> Result<Caller, ApiError> {
+    if rules.load != Load::Vital && request.extensions().get::<Overflow>().is_some() {
         return Err(limits::overloaded("as many connections as it takes"));
     }
-    let caller =
-        request.extensions().get::<Caller>().ok_or_else(|| ApiError::internal("a request passed no gate"))?;
-    if let Some(roles) = &intake.roles {
-        api.admission.check_rate(caller, intake.load)?;
+    let caller = request
+        .extensions()
+        .get::<Caller>()
+        .ok_or_else(|| ApiError::internal("a request passed no middleware"))?;
+    if let Some(roles) = &rules.roles {
+        api.admission.check_rate(caller, rules.load)?;
         caller.check_role(roles)?;
     }
     Ok(caller.clone())

@@ -10,7 +10,7 @@ use super::call::Call;
 use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::resource::{self, Deletable, Patchable, Resource};
-use super::route::{Param, Route, Shape};
+use super::route::{Param, ParamType, Route};
 use super::write::{self, DRY_RUN, IF_MATCH};
 use super::{reply, watch};
 use crate::model::{Filter, Fleet, List, Role};
@@ -20,38 +20,40 @@ const LARGEST_PAGE: u64 = 5000;
 
 pub(crate) const SELECTOR: Param = Param {
     name: "selector",
-    shape: Shape::Text,
+    of_type: ParamType::Text,
     about: "Only objects whose labels match. Blank matches all.",
 };
 pub(crate) const NODE: Param =
-    Param { name: "node", shape: Shape::Text, about: "Only this node, or the pods on it." };
-pub(crate) const APP: Param = Param { name: "app", shape: Shape::Text, about: "Only objects of this app." };
+    Param { name: "node", of_type: ParamType::Text, about: "Only this node, or the pods on it." };
+pub(crate) const APP: Param =
+    Param { name: "app", of_type: ParamType::Text, about: "Only objects of this app." };
 pub(crate) const OWNER: Param = Param {
     name: "owner",
-    shape: Shape::Text,
+    of_type: ParamType::Text,
     about: "Only the pods of the RC with this id, or of the deployment or daemon set with this name.",
 };
 pub(crate) const UNFINISHED: Param =
-    Param { name: "unfinished", shape: Shape::Flag, about: "Leave out the rolls that have finished." };
+    Param { name: "unfinished", of_type: ParamType::Flag, about: "Leave out the rolls that have finished." };
 pub(crate) const ALL_NODES: Param = Param {
     name: "all_nodes",
-    shape: Shape::Flag,
+    of_type: ParamType::Flag,
     about: "With `app`: keep the nodes, which belong to no app.",
 };
 pub(crate) const PAGING: [Param; 2] = [
     Param {
         name: "limit",
-        shape: Shape::Number,
+        of_type: ParamType::Number,
         about: "The most items in a page: 1 to 5000, and 500 by default.",
     },
-    Param { name: "after", shape: Shape::Text, about: "The `next` of the page before." },
+    Param { name: "after", of_type: ParamType::Text, about: "The `next` of the page before." },
 ];
 pub(crate) const WATCH: Param = Param {
     name: "watch",
-    shape: Shape::Flag,
+    of_type: ParamType::Flag,
     about: "Answer with the event stream that `GET /v1/watch` describes, and not with a page.",
 };
-const FORCE: Param = Param { name: "force", shape: Shape::Flag, about: "Delete it even though it has pods." };
+const FORCE: Param =
+    Param { name: "force", of_type: ParamType::Flag, about: "Delete it even though it has pods." };
 
 pub(crate) fn collection_path<K: Resource>() -> String {
     format!("/v1/{}", K::COLLECTION)
@@ -63,7 +65,8 @@ pub(crate) fn object_path<K: Resource>() -> String {
 
 /// List and get.
 pub(crate) fn read_routes<K: Resource>() -> Vec<Route> {
-    let ((one, many), tag) = (K::NOUN, K::COLLECTION);
+    let (one, many) = K::NOUN;
+    let tag = K::COLLECTION;
     vec![
         Route::new(HttpMethod::Get, collection_path::<K>(), list::<K>)
             .named(tag, format!("list_{}", tag.replace('-', "_")), format!("List or watch {many}"))
@@ -121,7 +124,7 @@ pub(crate) fn filter(call: &Call, kinds: Vec<&'static str>) -> Result<Filter, Ap
     if call.text(OWNER.name) == Some("") {
         return Err(ApiError::invalid(OWNER.name, "cannot be blank"));
     }
-    call.caller.narrow(Filter {
+    call.caller.restrict_filter(Filter {
         kinds,
         selector: if is_blank { None } else { call.param(SELECTOR.name)? },
         node: call.param(NODE.name)?,
@@ -133,8 +136,8 @@ pub(crate) fn filter(call: &Call, kinds: Vec<&'static str>) -> Result<Filter, Ap
 }
 
 /// Warnings for the unreadable rows that a list must leave out. For one node's pods that is an
-/// error, because its agent would take the silence for an order to stop.
-pub(crate) fn omissions(fleet: &Fleet, filter: &Filter) -> Result<Vec<String>, ApiError> {
+/// error, because its agent would stop the pod that is left out.
+pub(crate) fn unreadable_rows_left_out(fleet: &Fleet, filter: &Filter) -> Result<Vec<String>, ApiError> {
     let unreadable = fleet.damaged().filter(|damage| !damage.readable);
     let mut omitted = unreadable
         .filter(|damage| filter.may_match(&damage.kind, damage.node.as_ref(), damage.app.as_ref()))
@@ -184,7 +187,7 @@ async fn list<K: Resource>(call: Call) -> Result<Response, ApiError> {
     let items: Vec<_> = matching.by_ref().take(limit).map(shown).collect();
     let next = matching.next().and(items.last()).map(|last| last.key().to_string());
     let response = reply::json(&List { items, revision: fleet.revision, next })?;
-    Ok(reply::with_warnings(response, omissions(&fleet, &filter)?))
+    Ok(reply::with_warnings(response, unreadable_rows_left_out(&fleet, &filter)?))
 }
 
 pub(crate) fn page_size(call: &Call) -> Result<usize, ApiError> {
@@ -207,7 +210,8 @@ pub(crate) fn page<T: serde::Serialize>(
 }
 
 async fn patch<K: Patchable>(call: Call) -> Result<Response, ApiError> {
-    let (key, mut patch) = (call.key::<K>()?, call.wish()?);
+    let key = call.key::<K>()?;
+    let mut patch = call.document_to_store()?;
     resource::strip::<K>(&mut patch)?;
     write::write(&call, |fleet, now| {
         let before = resource::find_to_change::<K>(&call, fleet, &key)?;
@@ -219,7 +223,8 @@ async fn patch<K: Patchable>(call: Call) -> Result<Response, ApiError> {
 }
 
 async fn delete<K: Deletable>(call: Call) -> Result<Response, ApiError> {
-    let (key, force) = (call.key::<K>()?, call.flag(FORCE.name)?);
+    let key = call.key::<K>()?;
+    let force = call.flag(FORCE.name)?;
     write::write(&call, |fleet, now| {
         let object = resource::find_to_change::<K>(&call, fleet, &key)?;
         Ok(Decision::change(object, K::deletion(object, fleet, force, now)?))

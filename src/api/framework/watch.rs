@@ -13,8 +13,8 @@ use utoipa::openapi::HttpMethod;
 use super::auth::Caller;
 use super::call::Call;
 use super::error::{ApiError, Code};
-use super::limits::Holding;
-use super::route::{Param, Route, Shape};
+use super::limits::OpenWait;
+use super::route::{Param, ParamType, Route};
 use super::verbs::{self, APP, NODE, OWNER, SELECTOR};
 use super::{openapi, reply, rights};
 use crate::api::Api;
@@ -32,19 +32,23 @@ const EXPIRED: &str = "data: {\"type\":\"expired\"}\n\n";
 pub(crate) const PARAMS: [Param; 3] = [
     Param {
         name: "since",
-        shape: Shape::Number,
+        of_type: ParamType::Number,
         about: "Send every change after this revision, and not the present objects.",
     },
     Param {
         name: "coalesce",
-        shape: Shape::Flag,
+        of_type: ParamType::Flag,
         about: "Let a slow reader skip to each object's newest state.",
     },
-    Param { name: LAST_EVENT_ID, shape: Shape::Header, about: "The same as `since`, which it overrides." },
+    Param {
+        name: LAST_EVENT_ID,
+        of_type: ParamType::Header,
+        about: "The same as `since`, which it overrides.",
+    },
 ];
 const KINDS: Param = Param {
     name: "kinds",
-    shape: Shape::Text,
+    of_type: ParamType::Text,
     about: "Kinds such as `pod` or `daemon_set`, joined by commas. By default, all that the token may read, except that `event` (new ones only) and the kinds that a viewer cannot read come only when named.",
 };
 
@@ -86,7 +90,8 @@ async fn watch_kinds(call: Call) -> Result<Response, ApiError> {
 }
 
 pub(crate) async fn stream(call: &Call, filter: Filter) -> Result<Response, ApiError> {
-    let (request, caller) = (request(call, filter)?, call.caller.clone());
+    let request = request(call, filter)?;
+    let caller = call.caller.clone();
     call.sync().await?;
     respond(call, request, String::new(), move |out, event| {
         write_event(out, event, &caller);
@@ -114,13 +119,13 @@ pub(crate) async fn respond(
     opening: String,
     write: impl FnMut(&mut String, &WatchEvent) -> Result<(), WatchError> + Send + 'static,
 ) -> Result<Response, ApiError> {
-    let holding = call.api.admission.hold(&call.caller)?;
-    let warnings = verbs::omissions(&call.api.feed.view(), &request.filter)?;
+    let open_wait = call.api.admission.count_wait(&call.caller)?;
+    let warnings = verbs::unreadable_rows_left_out(&call.api.feed.view(), &request.filter)?;
     let watch = call.api.feed.watch(request).await?;
     // The second header keeps nginx from holding events back.
     let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
     let body =
-        Body::from_stream(chunks(call.api.clone(), call.caller.clone(), holding, watch, opening, write));
+        Body::from_stream(chunks(call.api.clone(), call.caller.clone(), open_wait, watch, opening, write));
     Ok(reply::with_warnings((headers, body).into_response(), warnings))
 }
 
@@ -129,13 +134,13 @@ pub(crate) async fn respond(
 fn chunks(
     api: Arc<Api>,
     caller: Caller,
-    holding: Holding,
+    open_wait: OpenWait,
     mut watch: Watch,
     mut chunk: String,
     mut write: impl FnMut(&mut String, &WatchEvent) -> Result<(), WatchError>,
 ) -> impl Stream<Item = Result<String, Infallible>> {
     async_stream::stream! {
-        let _counted = holding;
+        let _counted = open_wait;
         'open: while let Some(next) = api.stopping.run_until_cancelled(watch.next()).await {
             let events = match next {
                 Ok(events) if !api.feed.is_cut_off(api.patience()) && api.check_token(&caller).is_ok() => events,
@@ -190,20 +195,22 @@ impl Frame<'_> {
 pub(crate) fn write_event(out: &mut String, event: &WatchEvent, caller: &Caller) {
     match event {
         WatchEvent::Present(record) => {
-            let redacted = caller.must_not_see_into(record).then(|| record.redacted()).flatten();
+            let redacted = caller.is_denied_secrets_of(record).then(|| record.redacted()).flatten();
             let row = redacted.as_ref().unwrap_or(record).row();
-            let (kind, revision) = (row.kind(), row.row_meta().revision);
+            let kind = row.kind();
+            let revision = row.row_meta().revision;
             Frame { is_delete: false, kind, revision, has_id: false, json: &row.json() }.write(out);
         }
         WatchEvent::Change(change) => {
-            let (entry, is_delete) = (&change.entry, change.is_delete);
+            let entry = &change.entry;
+            let is_delete = change.is_delete;
             if let (Record::Event(event), Some(visible)) = (&entry.record, caller.kinds_in_events())
                 && !visible.contains(&event.kind.as_str())
             {
                 return;
             }
             let json =
-                if caller.must_not_see_into(&entry.record) { entry.redacted_json() } else { entry.json() };
+                if caller.is_denied_secrets_of(&entry.record) { entry.redacted_json() } else { entry.json() };
             Frame {
                 is_delete,
                 kind: entry.record.row().kind(),

@@ -17,7 +17,7 @@ use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::idempotency::Idempotency;
 use super::reply;
-use super::route::{Param, Shape};
+use super::route::{Param, ParamType};
 use crate::model::{Fleet, Now, Record, Revision, Txn};
 use crate::store::{Lane, Outcome};
 
@@ -26,12 +26,12 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) const DRY_RUN: Param = Param {
     name: "dry_run",
-    shape: Shape::Flag,
+    of_type: ParamType::Flag,
     about: "Check the request and give its answer, but change nothing.",
 };
 pub(crate) const IF_MATCH: Param = Param {
     name: "If-Match",
-    shape: Shape::Header,
+    of_type: ParamType::Header,
     about: "Write only if the object is at this `ETag`, such as `\"790\"`.",
 };
 

@@ -5,7 +5,7 @@ use utoipa::openapi::HttpMethod;
 
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
-use crate::api::framework::route::{Param, Route, Shape};
+use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::watch::{self, Frame};
 use crate::api::framework::{reply, rights, verbs};
 use crate::feed::WatchEvent;
@@ -15,11 +15,14 @@ use crate::model::{Access, AuditEvent, EventFilter, Filter, List, Record, Revisi
 const OPENING_EVENTS: usize = 500;
 
 const KIND: Param =
-    Param { name: "kind", shape: Shape::Text, about: "Only events about objects of this kind." };
-const NAME: Param =
-    Param { name: "name", shape: Shape::Text, about: "Only events about the object with this name or id." };
+    Param { name: "kind", of_type: ParamType::Text, about: "Only events about objects of this kind." };
+const NAME: Param = Param {
+    name: "name",
+    of_type: ParamType::Text,
+    about: "Only events about the object with this name or id.",
+};
 const ACTOR: Param =
-    Param { name: "actor", shape: Shape::Text, about: "Only what tokens of this name did, or `farm`." };
+    Param { name: "actor", of_type: ParamType::Text, about: "Only what tokens of this name did, or `farm`." };
 
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Get, "/v1/events", list)
@@ -49,7 +52,8 @@ fn filter(call: &Call) -> Result<EventFilter, ApiError> {
     if let Some(access) = Access::WITH_ROUTES.iter().find(|access| Some(access.kind) == kind) {
         call.caller.check_role(access.readers())?;
     }
-    let (app, kind) = (call.param(verbs::APP.name)?, kind.map(str::to_owned));
+    let app = call.param(verbs::APP.name)?;
+    let kind = kind.map(str::to_owned);
     Ok(EventFilter {
         app,
         kind,
@@ -64,7 +68,8 @@ async fn list(call: Call) -> Result<Response, ApiError> {
     if verbs::is_watch(&call)? {
         return stream(&call, filter).await;
     }
-    let (limit, after) = (verbs::page_size(&call)?, call.number("after")?);
+    let limit = verbs::page_size(&call)?;
+    let after = call.number("after")?;
     call.sync().await?;
     let revision = call.api.feed.view().revision;
     let before = Revision(after.unwrap_or(u64::MAX).min(revision.0 + 1));
@@ -76,7 +81,8 @@ async fn list(call: Call) -> Result<Response, ApiError> {
 
 async fn stream(call: &Call, filter: EventFilter) -> Result<Response, ApiError> {
     let changes = Filter { kinds: vec![AuditEvent::KIND], app: filter.app.clone(), ..Filter::default() };
-    let (mut request, mut opening) = (watch::request(call, changes)?, String::new());
+    let mut request = watch::request(call, changes)?;
+    let mut opening = String::new();
     call.sync().await?;
     if request.since.is_none() {
         let revision = call.api.feed.view().revision;

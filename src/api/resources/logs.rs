@@ -15,7 +15,7 @@ use crate::api::Api;
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::Load;
-use crate::api::framework::route::{Param, Route, Shape};
+use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, resource, verbs};
 use crate::feed::{Watch, WatchError, WatchEvent, WatchRequest};
 use crate::model::{
@@ -37,17 +37,17 @@ const ANSWER_LIMIT: usize = 2 * 1024 * 1024;
 const PARAMS: [Param; 3] = [
     Param {
         name: "lines",
-        shape: Shape::Number,
+        of_type: ParamType::Number,
         about: "How many of each program's last lines: 0 to 10000, and 100 by default.",
     },
     Param {
         name: "after",
-        shape: Shape::Text,
+        of_type: ParamType::Text,
         about: "The `cursor` of an earlier reply: send what has been written since.",
     },
     Param {
         name: "wait",
-        shape: Shape::Text,
+        of_type: ParamType::Text,
         about: "With `after`: how long to wait for new output, up to `30s`.",
     },
 ];
@@ -66,7 +66,7 @@ pub(super) fn routes() -> Vec<Route> {
         .named(Pod::COLLECTION, "get_pod_logs", "Read a pod's recent output")
         .about("Its agent is asked, through any server. One reply holds at most 256 KiB of output.")
         .open_to(&[Role::Deployer])
-        .load(Load::Held)
+        .load(Load::Waiting)
         .params(&PARAMS)
         .reply::<Logs>(200, "The output.")
         .errors(&[Code::NotFound, Code::AgentSilent, Code::TooManyRequests]);
@@ -74,7 +74,8 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn ask(call: Call) -> Result<Response, ApiError> {
-    let (api, request) = (&call.api, read_request(&call)?);
+    let api = &call.api;
+    let request = read_request(&call)?;
     call.caller.check_owns(&request.app)?;
     call.sync().await?;
     let revision = check_can_ask(api, &request)?;
@@ -83,7 +84,9 @@ async fn ask(call: Call) -> Result<Response, ApiError> {
     let watch = WatchRequest { filter, since: Some(revision), coalesce: false, pulse: TIME_TO_ANSWER };
     let watch = api.feed.watch(watch).await?;
 
-    let (id, node, patience) = (request.id, request.node.clone(), request.wait.duration() + TIME_TO_ANSWER);
+    let id = request.id;
+    let node = request.node.clone();
+    let patience = request.wait.duration() + TIME_TO_ANSWER;
     let mut txn = Txn::default();
     txn.put(None, request);
     api.committer.commit(txn, Lane::Users).await?;
@@ -106,8 +109,10 @@ async fn ask(call: Call) -> Result<Response, ApiError> {
 }
 
 fn read_request(call: &Call) -> Result<LogRequest, ApiError> {
-    let (pod, lines) = (call.key::<Pod>()?, call.number("lines")?.unwrap_or(DEFAULT_LINES));
-    let (after, wait) = (call.text("after"), call.param::<Span>("wait")?.unwrap_or_default());
+    let pod = call.key::<Pod>()?;
+    let lines = call.number("lines")?.unwrap_or(DEFAULT_LINES);
+    let after = call.text("after");
+    let wait = call.param::<Span>("wait")?.unwrap_or_default();
     if lines > MAX_LINES {
         return Err(ApiError::invalid("lines", format!("must be at most {MAX_LINES}")));
     }
@@ -131,9 +136,10 @@ fn read_request(call: &Call) -> Result<LogRequest, ApiError> {
     })
 }
 
-/// Returns the revision at which that held.
+/// Returns the revision of the view that it checked.
 fn check_can_ask(api: &Api, request: &LogRequest) -> Result<Revision, ApiError> {
-    let (fleet, node) = (api.feed.view(), &request.node);
+    let fleet = api.feed.view();
+    let node = &request.node;
     resource::find::<Pod>(&fleet, &PodKey { node: node.clone(), app: request.app.clone() })?;
     if !fleet.node(node).is_some_and(|node| node.is_ready()) {
         let detail =
@@ -163,13 +169,15 @@ async fn answer_to(id: LogRequestId, mut watch: Watch) -> Result<Option<Logs>, W
 }
 
 async fn answer(call: Call) -> Result<Response, ApiError> {
-    let (id, logs) = (call.key::<LogRequest>()?, call.document()?.read_ignoring_unknown_fields::<Logs>()?);
+    let id = call.key::<LogRequest>()?;
+    let logs = call.document()?.read_ignoring_unknown_fields::<Logs>()?;
     call.sync().await?;
     let before = resource::find::<LogRequest>(&call.api.feed.view(), &id)?.clone();
     call.caller.check_node(Some(&before.node))?;
     let mut answered = LogRequest::clone(&before);
     answered.memo.answer = Some(logs);
-    let (before, after) = (Some(LogRequest::record(before)), LogRequest::record(Arc::new(answered)));
+    let before = Some(LogRequest::record(before));
+    let after = LogRequest::record(Arc::new(answered));
     let txn = Txn { writes: vec![Write { before, after, delete: true }], ..Txn::default() };
     match call.api.committer.commit(txn, Lane::Users).await? {
         Outcome::Done { .. } => Ok(StatusCode::NO_CONTENT.into_response()),

@@ -39,7 +39,7 @@ async fn manifest(call: Call) -> Result<Response, ApiError> {
         None => fleet.damage(StoredManifest::NAME, &sha),
     };
     let manifest = match (damage, rc) {
-        // One with fields that this release drops would no longer be the manifest that the sha names.
+        // One with fields that this version drops would no longer be the manifest that the sha names.
         (Some(damage), _) => return Err(damage.into()),
         (None, Some(rc)) => &rc.spec.manifest,
         (None, None) => &resource::find::<StoredManifest>(&fleet, &sha)?.manifest,

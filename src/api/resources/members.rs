@@ -10,16 +10,17 @@ use utoipa::openapi::{ArrayBuilder, HttpMethod, OneOfBuilder, Ref};
 
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
-use crate::api::framework::route::{Param, Route, Shape};
+use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::watch::{self, Frame};
 use crate::api::framework::{reply, resource, rights, verbs};
-use crate::feed::{Choice, Roster, WatchError, WatchEvent};
+use crate::feed::{MemberFilter, Roster, WatchError, WatchEvent};
 use crate::model::{Kind, Labels, List, Member, NodeName, PodCluster, Revision};
 
-const ALL: Param = Param { name: "all", shape: Shape::Flag, about: "Also the pods that are not healthy." };
+const ALL: Param =
+    Param { name: "all", of_type: ParamType::Flag, about: "Also the pods that are not healthy." };
 const FORMAT: Param = Param {
     name: "format",
-    shape: Shape::Text,
+    of_type: ParamType::Text,
     about: "`prometheus` answers with an array of `TargetGroup`, for `http_sd_configs`, and not with a list.",
 };
 const LIMIT: Param =
@@ -50,9 +51,12 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn members(call: Call) -> Result<Response, ApiError> {
-    let (name, is_watch) = (call.key::<PodCluster>()?, verbs::is_watch(&call)?);
-    let choice =
-        Choice { unhealthy_too: call.flag(ALL.name)?, selector: verbs::filter(&call, Vec::new())?.selector };
+    let name = call.key::<PodCluster>()?;
+    let is_watch = verbs::is_watch(&call)?;
+    let member_filter = MemberFilter {
+        unhealthy_too: call.flag(ALL.name)?,
+        selector: verbs::filter(&call, Vec::new())?.selector,
+    };
     let is_whole = !is_watch && verbs::PAGING.iter().all(|param| call.text(param.name).is_none());
     let is_for_prometheus = match call.text(FORMAT.name) {
         None => false,
@@ -63,15 +67,16 @@ async fn members(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
     let fleet = call.api.feed.view();
     let cluster = resource::find::<PodCluster>(&fleet, &name)?;
-    let roster = Roster::load(&fleet, cluster, choice);
+    let roster = Roster::load(&fleet, cluster, member_filter);
     if is_watch {
         return stream(&call, roster, cluster.meta.revision, fleet.revision).await;
     }
-    let response = match is_for_prometheus {
-        true => reply::json(&roster.members().map(|member| target(cluster, member)).collect::<Vec<_>>()),
-        false => page(&call, &roster, fleet.revision),
+    let response = if is_for_prometheus {
+        reply::json(&roster.members().map(|member| target(cluster, member)).collect::<Vec<_>>())
+    } else {
+        page(&call, &roster, fleet.revision)
     };
-    Ok(reply::with_warnings(response?, verbs::omissions(&fleet, &roster.filter())?))
+    Ok(reply::with_warnings(response?, verbs::unreadable_rows_left_out(&fleet, &roster.filter())?))
 }
 
 fn page(call: &Call, roster: &Roster, revision: Revision) -> Result<Response, ApiError> {
@@ -89,7 +94,8 @@ async fn stream(
     cluster_written_at: Revision,
     loaded_at: Revision,
 ) -> Result<Response, ApiError> {
-    let (mut request, mut opening) = (watch::request(call, roster.filter())?, String::new());
+    let mut request = watch::request(call, roster.filter())?;
+    let mut opening = String::new();
     let frame = |out: &mut String, member: &Member, is_delete, revision, has_id| {
         Frame { is_delete, kind: Member::NAME, revision, has_id, json: &json!(member).to_string() }
             .write(out);
@@ -118,7 +124,7 @@ async fn stream(
             // It always has a cursor, and so no opening but its own.
             WatchEvent::Present(_) => return Ok(()),
         };
-        let moves = roster.follow(change).ok_or(WatchError::Expired)?;
+        let moves = roster.apply(change).ok_or(WatchError::Expired)?;
         for (count, moved) in (1..).zip(&moves) {
             frame(out, &moved.member, moved.has_left, change.entry.revision, count == moves.len());
         }

@@ -37,7 +37,8 @@ async fn scrape(call: Call) -> Result<Response, ApiError> {
     // Only so that a revocation is seen at once. An outage is what metrics are for.
     tokio::time::timeout(Duration::from_secs(1), call.api.feed.sync()).await.ok();
     call.api.check_token(&call.caller)?;
-    let (fleet, lag) = (call.api.feed.view(), call.api.feed.lag());
+    let fleet = call.api.feed.view();
+    let lag = call.api.feed.lag();
     let state = state_of(&fleet, lag);
     let mut body = String::new();
     let encoded = [&METRICS.registry, &state]

@@ -55,7 +55,8 @@ impl Resource for Rc {
     fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
         let reason = no_farm::reason(fleet, &Controller::of(self), farms)?;
         let mut rc = self.clone();
-        (rc.status.reason, rc.status.farm) = (Some(reason), None);
+        rc.status.reason = Some(reason);
+        rc.status.farm = None;
         Some(rc)
     }
 }
@@ -74,7 +75,8 @@ impl Patchable for Rc {
         now: Now,
         _: &Caller,
     ) -> Result<Decision, ApiError> {
-        let (spec, was) = (read_spec(body)?, &before.spec);
+        let spec = read_spec(body)?;
+        let was = &before.spec;
         if spec.manifest != was.manifest {
             return Err(ApiError::invalid(
                 "manifest",
@@ -100,7 +102,9 @@ impl Deletable for Rc {
         Refusal::unless_free(rc)?;
         let pods: Vec<_> = fleet.pods_of(rc.id).filter(|pod| pod.intent.is_some()).collect();
         if !force && (rc.spec.replicas > 0 || !pods.is_empty()) {
-            let (id, wanted, placed) = (rc.id, rc.spec.replicas, pods.len());
+            let id = rc.id;
+            let wanted = rc.spec.replicas;
+            let placed = pods.len();
             let detail = format!(
                 "RC {id} wants {wanted} pod(s) and has {placed}. Scale it to 0 first, or add ?force=true."
             );
@@ -122,7 +126,8 @@ pub(super) fn read_spec(mut body: Document) -> Result<RcSpec, FieldError> {
 }
 
 async fn create(call: Call) -> Result<Response, ApiError> {
-    let (spec, id) = (read_spec(call.wish()?)?, RcId::from(Uuid::new_v4()));
+    let spec = read_spec(call.document_to_store()?)?;
+    let id = RcId::from(Uuid::new_v4());
     write::write(&call, |fleet, now| {
         let rc = Rc::new(id, spec.clone(), now.at);
         let warning = warnings::of_rc(fleet, &spec, spec.replicas);

@@ -59,7 +59,9 @@ impl Releasable for DaemonSet {
 }
 
 fn routes<M: Releasable>() -> Vec<Route> {
-    let (path, tag, (one, _)) = (verbs::object_path::<M>(), M::COLLECTION, M::NAMES);
+    let path = verbs::object_path::<M>();
+    let tag = M::COLLECTION;
+    let (one, _) = M::NAMES;
     let starter = |verb: &str, cause: Cause, summary: String, about: &str| {
         Route::new(HttpMethod::Post, format!("{path}/{verb}"), move |call| start::<M>(call, cause))
             .named(tag, format!("{verb}_{}", M::NAME), summary)
@@ -155,7 +157,8 @@ impl<M: Releasable> Resource for M {
     fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
         let reason = no_farm::reason(fleet, &Controller::of(fleet.rcs.get(&self.status().rc)?), farms)?;
         let mut status = self.status().clone();
-        (status.reason, status.farm) = (Some(reason), None);
+        status.reason = Some(reason);
+        status.farm = None;
         Some(self.with(status, self.history().clone()))
     }
 }

@@ -9,23 +9,23 @@ use utoipa::openapi::HttpMethod;
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::Load;
-use crate::api::framework::route::{Param, Route, Shape};
+use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::write::DRY_RUN;
 use crate::api::framework::{resource, verbs};
-use crate::model::{Heartbeat, Node, Report, Role, SoftwareVersion};
+use crate::model::{Heartbeat, Node, Report, Role, SoftwareVersion, Time};
 use crate::plan;
 use crate::store::{Lane, Outcome};
 
 /// Room for a full node whose every pod sends a log tail.
 const REPORT_LIMIT: usize = 8 * 1024 * 1024;
 /// Reports that change nothing leave together at these intervals, so that thousands share few commits.
-const HEARTBEAT_BEAT: Duration = Duration::from_millis(20);
+const HEARTBEATS_LEAVE_EVERY: Duration = Duration::from_millis(20);
 /// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
 const REPORT_TRIES: usize = 100;
 
 const AGENT_VERSION: Param = Param {
     name: Report::AGENT_VERSION_HEADER,
-    shape: Shape::Header,
+    of_type: ParamType::Header,
     about: "The version of Rollfarm whose manifests this agent can run, such as `0.2.0`. Without it, that is 0.1.0.",
 };
 
@@ -55,8 +55,15 @@ fn agent_version(call: &Call) -> Result<Option<String>, ApiError> {
     Ok(call.client_version().filter(|client| client.parse() == Ok(SoftwareVersion::FIRST)).map(str::to_owned))
 }
 
+fn until_next_departure(now: Time) -> Duration {
+    let since_last = now.unix_micros().unsigned_abs() % HEARTBEATS_LEAVE_EVERY.as_micros() as u64;
+    HEARTBEATS_LEAVE_EVERY - Duration::from_micros(since_last)
+}
+
 async fn report(call: Call) -> Result<Response, ApiError> {
-    let (api, name, is_dry_run) = (&call.api, call.key::<Node>()?, call.flag(DRY_RUN.name)?);
+    let api = &call.api;
+    let name = call.key::<Node>()?;
+    let is_dry_run = call.flag(DRY_RUN.name)?;
     let read_at = Instant::now();
     let _turn = api.committer.report_turn().await;
     let report =
@@ -68,6 +75,8 @@ async fn report(call: Call) -> Result<Response, ApiError> {
     let sequence = report.sequence.and_then(|sequence| i64::try_from(sequence).ok());
     let done = || Ok(StatusCode::NO_CONTENT.into_response());
 
+    // A report guards only the pods that it changes. If the view was stale, a pod that looked unchanged may
+    // not have been, so after a commit the report is compared once more with a view that has caught up.
     let mut is_recorded = false;
     for _ in 0..REPORT_TRIES {
         // A report that lay in a frozen server must not bring back a node that has died since.
@@ -81,7 +90,8 @@ async fn report(call: Call) -> Result<Response, ApiError> {
             }
         }
         let (mut txn, judged_at) = {
-            let (fleet, now) = (api.feed.view(), api.database.clock().now().at);
+            let fleet = api.feed.view();
+            let now = api.database.clock().now().at;
             (
                 plan::report::absorb(&fleet, resource::find::<Node>(&fleet, &name)?, &report, now),
                 fleet.revision,
@@ -91,9 +101,7 @@ async fn report(call: Call) -> Result<Response, ApiError> {
             return done();
         }
         if txn.writes.is_empty() {
-            let micros = api.database.clock().now().at.unix_micros().unsigned_abs()
-                % HEARTBEAT_BEAT.as_micros() as u64;
-            tokio::time::sleep(HEARTBEAT_BEAT - Duration::from_micros(micros)).await;
+            tokio::time::sleep(until_next_departure(api.database.clock().now().at)).await;
         }
         // Once its own sequence is stored, only a higher one makes this report late.
         let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));
@@ -105,7 +113,6 @@ async fn report(call: Call) -> Result<Response, ApiError> {
             Outcome::Done { .. } if is_recorded => return done(),
             // Nobody else has written anything in between.
             Outcome::Done { revision, .. } if revision.0 == judged_at.0 + writes => return done(),
-            // Pods that looked unchanged were not guarded, and the view may have been stale about them.
             Outcome::Done { revision, .. } => {
                 is_recorded = true;
                 api.feed.reach(revision).await?;

@@ -113,7 +113,8 @@ impl Resource for Roll {
         let reason = no_farm::reason(fleet, &Controller::Roll(self.id), farms)
             .filter(|_| !self.status.phase.is_finished())?;
         let mut roll = self.clone();
-        (roll.status.reason, roll.status.farm) = (Some(reason), None);
+        roll.status.reason = Some(reason);
+        roll.status.farm = None;
         Some(roll)
     }
 }
@@ -218,8 +219,9 @@ fn read_request(mut body: Document) -> Result<RollRequest, FieldError> {
 }
 
 async fn create(call: Call) -> Result<Response, ApiError> {
-    let request = read_request(call.wish()?)?;
-    let (id, rc_id) = (Uuid::new_v4().into(), Uuid::new_v4().into());
+    let request = read_request(call.document_to_store()?)?;
+    let id = Uuid::new_v4().into();
+    let rc_id = Uuid::new_v4().into();
     // How healthy the pods are now limits a rollback's floor, and no guard covers that.
     call.sync().await?;
     write::write(&call, |fleet, now| {

@@ -46,26 +46,30 @@ impl Deletable for Token {
 }
 
 async fn create(call: Call) -> Result<Response, ApiError> {
-    let mut body = call.wish()?;
+    let mut body = call.document_to_store()?;
     resource::strip::<Token>(&mut body)?;
-    let (mut spec, is_joining) = (body.read::<TokenSpec>()?, call.caller.role() == Role::Join);
+    let mut spec = body.read::<TokenSpec>()?;
+    let is_joining = call.caller.role() == Role::Join;
     if is_joining {
-        spec = within(call.caller.spec(), spec)?;
+        spec = confine_to_join_token(call.caller.spec(), spec)?;
         // No guard covers the tokens that an admin has made for the name.
         call.sync().await?;
     }
     let spec = spec.checked()?;
     let joiner = spec.node.as_ref().filter(|_| is_joining);
     let id = joiner.map_or_else(|| Uuid::new_v4().into(), id_for);
-    let (salt, seed) = (random()?, seed(&call)?);
+    let salt = random()?;
+    let seed = seed(&call)?;
 
     let mut written = write::carry_out(&call, |fleet, now| {
         if spec.has_expired(now.at) {
             return Err(ApiError::invalid("expires_at", "it is in the past"));
         }
-        joiner.iter().try_for_each(|node| check_is_unclaimed(fleet, node, &spec, now))?;
-        let (mut token, mut txn) =
-            (Token::new(id, spec.clone(), &call.caller.spec().name, now.at), Txn::default());
+        if let Some(node) = joiner {
+            check_is_unclaimed(fleet, node, &spec, now)?;
+        }
+        let mut token = Token::new(id, spec.clone(), &call.caller.spec().name, now.at);
+        let mut txn = Txn::default();
         token.memo.salt.clone_from(&salt);
         token.memo.hash = hex::encode(auth::token_hash(&secret(&token, &seed)));
         txn.put(fleet.tokens.get(&id), token);
@@ -74,38 +78,40 @@ async fn create(call: Call) -> Result<Response, ApiError> {
     .await?;
 
     if let Some(token) = Token::from_record(&written.object).filter(|_| written.is_stored) {
-        // The reply to a repeat comes without the salt, which the view has unless the token has gone since.
-        let stored = if token.memo.salt.is_empty() {
-            call.api.feed.view().tokens.get(&token.id).cloned()
-        } else {
-            Some(token.clone())
-        };
-        let secret = stored.and_then(|stored| {
-            Some(secret(&stored, &seed)).filter(|secret| auth::is_secret_of(&stored, secret))
-        });
-        let gone = || {
-            ApiError::new(
-                Code::IdempotencyKeyReused,
-                "The token that this request made has been revoked. Use a new key.",
-            )
-        };
-        written.object =
-            Record::Token(Arc::new(Token { secret: Some(secret.ok_or_else(gone)?), ..Token::clone(token) }));
+        let secret = secret_of_reply(&call, token, &seed)?;
+        written.object = Record::Token(Arc::new(Token { secret: Some(secret), ..Token::clone(token) }));
     }
     Ok(written.answer(&call))
 }
 
+/// The reply to a repeated request comes without the salt, which the view has unless the token has gone since.
+fn secret_of_reply(call: &Call, token: &Arc<Token>, seed: &str) -> Result<String, ApiError> {
+    let fleet = call.api.feed.view();
+    let with_salt = if token.memo.salt.is_empty() { fleet.tokens.get(&token.id) } else { Some(token) };
+    if let Some(stored) = with_salt {
+        let secret = secret(stored, seed);
+        if auth::is_secret_of(stored, &secret) {
+            return Ok(secret);
+        }
+    }
+    Err(ApiError::new(
+        Code::IdempotencyKeyReused,
+        "The token that this request made has been revoked. Use a new key.",
+    ))
+}
+
 /// What a join token may ask for.
-fn within(join: &TokenSpec, mut wanted: TokenSpec) -> Result<TokenSpec, ApiError> {
+fn confine_to_join_token(join: &TokenSpec, mut wanted: TokenSpec) -> Result<TokenSpec, ApiError> {
     if wanted.role != Role::Node {
         return Err(forbidden("A join token can make only node tokens."));
     }
-    // Or a host could pass for someone else in the audit log.
+    // With a name of its own choice, a host could pass for someone else in the audit log.
     wanted.name.clear();
-    if let Some(allowed) = &join.node_labels
-        && !allowed.includes(wanted.node_labels.get_or_insert_with(|| allowed.clone()))
-    {
-        return Err(forbidden(format!("This join token passes on only the labels {allowed}.")));
+    if let Some(allowed) = &join.node_labels {
+        let labels = wanted.node_labels.get_or_insert_with(|| allowed.clone());
+        if !allowed.includes(labels) {
+            return Err(forbidden(format!("This join token passes on only the labels {allowed}.")));
+        }
     }
     Ok(wanted)
 }

@@ -12,7 +12,7 @@ use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::Load;
 use crate::api::framework::resource::{self, Resource};
-use crate::api::framework::route::{Param, Route, Shape};
+use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, rights, verbs};
 use crate::model::{FailingPod, Fleet, Phase, Reason, ReasonCode, Roll, Span, Version};
 
@@ -21,11 +21,14 @@ const DEFAULT_TIMEOUT: Span = Span::from_secs(50);
 /// How often a wait checks that this server can still see the log.
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 
-const TIMEOUT: Param =
-    Param { name: "timeout", shape: Shape::Text, about: "How long to wait, such as `5m`; `50s` by default." };
+const TIMEOUT: Param = Param {
+    name: "timeout",
+    of_type: ParamType::Text,
+    about: "How long to wait, such as `5m`; `50s` by default.",
+};
 const VERSION: Param = Param {
     name: "version",
-    shape: Shape::Number,
+    of_type: ParamType::Number,
     about: "Wait for the change that made this version; the newest by default.",
 };
 const ANSWERS: &str = "409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, \
@@ -39,7 +42,7 @@ pub(super) fn roll_route() -> Route {
         .params(&[TIMEOUT])
         .reply::<Roll>(200, "It has succeeded.")
         .open_to(rights::READERS)
-        .load(Load::Held)
+        .load(Load::Waiting)
         .errors(&ERRORS)
 }
 
@@ -53,12 +56,12 @@ pub(super) fn release_route<M: Releasable>() -> Route {
         .params(&[VERSION, TIMEOUT])
         .reply::<M>(200, "It has succeeded.")
         .open_to(rights::READERS)
-        .load(Load::Held)
+        .load(Load::Waiting)
         .errors(&ERRORS)
 }
 
 /// Where the thing that is waited for stands.
-struct Standing {
+struct Progress {
     /// `None` while there is more to wait for.
     has_succeeded: Option<bool>,
     phase: Phase,
@@ -68,8 +71,9 @@ struct Standing {
 
 async fn wait_for_roll(call: Call) -> Result<Response, ApiError> {
     wait(&call, |_, roll: &Arc<Roll>| {
-        let (phase, reason) = (roll.status.phase, roll.status.reason.clone());
-        Ok(Standing {
+        let phase = roll.status.phase;
+        let reason = roll.status.reason.clone();
+        Ok(Progress {
             has_succeeded: roll.has_outcome().then_some(phase == Phase::Succeeded),
             phase,
             reason,
@@ -82,40 +86,43 @@ async fn wait_for_roll(call: Call) -> Result<Response, ApiError> {
 async fn wait_for_release<M: Releasable>(call: Call) -> Result<Response, ApiError> {
     let mut version = call.number(VERSION.name)?.map(Version);
     wait(&call, |fleet, object: &Arc<M>| {
-        let (version, newest) = (*version.get_or_insert(object.meta().version), object.meta().version);
+        let version = *version.get_or_insert(object.meta().version);
+        let newest = object.meta().version;
         if version > newest {
             return Err(ApiError::invalid(
                 VERSION.name,
                 format!("it has had no such version; the newest is {newest}"),
             ));
         }
-        Ok(standing(fleet, object.as_ref(), version))
+        Ok(progress(fleet, object.as_ref(), version))
     })
     .await
 }
 
-fn standing<M: Releasable>(fleet: &Fleet, object: &M, version: Version) -> Standing {
+fn progress<M: Releasable>(fleet: &Fleet, object: &M, version: Version) -> Progress {
     let status = object.status();
     let overtaken = || {
         let reason = Reason::new(
             ReasonCode::Superseded,
             format!("Release {} came after this change.", status.release),
         );
-        Standing { has_succeeded: Some(false), phase: Phase::Superseded, reason: Some(reason), roll: None }
+        Progress { has_succeeded: Some(false), phase: Phase::Superseded, reason: Some(reason), roll: None }
     };
     let Some(release) = object.history().releases.iter().find(|release| release.version <= version) else {
         return overtaken();
     };
-    let (phase, roll, is_own) =
-        (release.outcome, fleet.rolls.get(&release.roll).cloned(), release.version == version);
+    let phase = release.outcome;
+    let roll = fleet.rolls.get(&release.roll).cloned();
+    // Otherwise the change applied in place, on top of that release.
+    let started_the_release = release.version == version;
     if release.number != status.release {
-        let ended = Standing {
+        let ended = Progress {
             has_succeeded: Some(phase == Phase::Succeeded),
             phase,
             reason: release.reason.clone(),
             roll,
         };
-        return if is_own { ended } else { overtaken() };
+        return if started_the_release { ended } else { overtaken() };
     }
     let counts = status.counts;
     // Lost nodes are not a daemon set's to wait for.
@@ -126,22 +133,21 @@ fn standing<M: Releasable>(fleet: &Fleet, object: &M, version: Version) -> Stand
         && (counts.healthy > 0 || !is_daemon)
         && (is_settled || (counts.healthy, counts.current) == (counts.desired, counts.desired));
     let has_succeeded = match phase {
-        Phase::Succeeded => (is_own || is_healthy).then_some(true),
-        // With no other release to be on, pods that have come up since are the wished ones.
-        Phase::Failed | Phase::Cancelled if !is_own && object.history().rcs == [release.rc] => {
-            (status.observed_version >= version.0)
-                .then_some(is_healthy)
-                .filter(|&healthy| healthy || counts.unhealthy > 0)
+        Phase::Succeeded => (started_the_release || is_healthy).then_some(true),
+        // It has only this release's RC, so any pod that has come up since runs what was asked for.
+        Phase::Failed | Phase::Cancelled if !started_the_release && object.history().rcs == [release.rc] => {
+            let is_decided = status.observed_version >= version.0 && (is_healthy || counts.unhealthy > 0);
+            is_decided.then_some(is_healthy)
         }
         _ if phase.is_finished() => Some(false),
         _ => roll.as_ref().is_some_and(|roll| roll.has_outcome()).then_some(false),
     };
-    Standing { has_succeeded, phase, reason: status.reason.clone(), roll }
+    Progress { has_succeeded, phase, reason: status.reason.clone(), roll }
 }
 
 async fn wait<K: Resource>(
     call: &Call,
-    judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Standing, ApiError>,
+    judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Progress, ApiError>,
 ) -> Result<Response, ApiError> {
     let mut refusal = match outcome(call, judge).await {
         Ok(object) => {
@@ -162,11 +168,13 @@ async fn wait<K: Resource>(
 
 async fn outcome<K: Resource>(
     call: &Call,
-    mut judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Standing, ApiError>,
+    mut judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Progress, ApiError>,
 ) -> Result<Arc<K>, ApiError> {
-    let (api, key) = (&call.api, call.key::<K>()?);
+    let api = &call.api;
+    let key = call.key::<K>()?;
     let timeout = call.param(TIMEOUT.name)?.unwrap_or(DEFAULT_TIMEOUT);
-    let (deadline, mut revisions) = (Instant::now() + timeout.duration(), api.feed.revisions());
+    let deadline = Instant::now() + timeout.duration();
+    let mut revisions = api.feed.revisions();
     call.sync().await?;
     let created_at = resource::find::<K>(&api.feed.view(), &key)?.meta().created_at;
     let mut is_time_up = false;
@@ -176,31 +184,31 @@ async fn outcome<K: Resource>(
         let Some(object) = fleet.get::<K>(&key).filter(|object| object.meta().created_at == created_at)
         else {
             let deleted =
-                Standing { has_succeeded: Some(false), phase: Phase::Cancelled, reason: None, roll: None };
+                Progress { has_succeeded: Some(false), phase: Phase::Cancelled, reason: None, roll: None };
             return Err(
                 deleted.into_error(Code::RollFailed, "It was deleted before it had succeeded.".to_owned())
             );
         };
-        let standing = judge(&fleet, object)?;
-        match standing.has_succeeded {
+        let progress = judge(&fleet, object)?;
+        match progress.has_succeeded {
             Some(true) => return Ok(object.clone()),
             Some(false) => {
-                let detail = match standing.phase {
+                let detail = match progress.phase {
                     Phase::Paused => "The roll has paused on a failure.".to_owned(),
                     Phase::RolledBack => "The roll was rolled back.".to_owned(),
                     phase => format!("The roll has ended as {phase}."),
                 };
-                return Err(standing.into_error(Code::RollFailed, detail));
+                return Err(progress.into_error(Code::RollFailed, detail));
             }
             None if is_time_up => {
                 let farms = api.farm_selectors().await?;
-                let standing = object
+                let progress = object
                     .without_farm(&fleet, &farms)
-                    .map_or(Ok(standing), |shown| judge(&fleet, &Arc::new(shown)))?;
+                    .map_or(Ok(progress), |shown| judge(&fleet, &Arc::new(shown)))?;
                 let troubled =
-                    standing.roll.as_ref().map(|roll| pods_in_trouble(&fleet, roll)).unwrap_or_default();
+                    progress.roll.as_ref().map(|roll| pods_in_trouble(&fleet, roll)).unwrap_or_default();
                 let mut late =
-                    standing.into_error(Code::WaitTimedOut, format!("It has not finished after {timeout}."));
+                    progress.into_error(Code::WaitTimedOut, format!("It has not finished after {timeout}."));
                 if late.problem.failing_pods.is_empty() {
                     late.problem.failing_pods = troubled;
                 }
@@ -219,11 +227,14 @@ async fn outcome<K: Resource>(
     }
 }
 
-impl Standing {
+impl Progress {
     fn into_error(self, code: Code, mut detail: String) -> ApiError {
-        self.reason.iter().for_each(|reason| detail += &format!(" {}", reason.message));
+        if let Some(reason) = &self.reason {
+            detail += &format!(" {}", reason.message);
+        }
         let mut error = ApiError::new(code, detail);
-        (error.problem.phase, error.problem.reason) = (Some(self.phase), self.reason);
+        error.problem.phase = Some(self.phase);
+        error.problem.reason = self.reason;
         error.problem.failing_pods =
             self.roll.iter().flat_map(|roll| roll.status.failing_pods.clone()).collect();
         error.problem.roll = self.roll.map(|roll| Box::new(Arc::unwrap_or_clone(roll)));
@@ -235,7 +246,8 @@ impl Standing {
 fn pods_in_trouble(fleet: &Fleet, roll: &Roll) -> Vec<FailingPod> {
     let pods = roll.new_rc.into_iter().flat_map(|rc| fleet.pods_of(rc));
     let failing = pods.filter_map(|pod| {
-        let (reality, reason) = (pod.answer()?, pod.status.reason.as_ref()?);
+        let reality = pod.answer()?;
+        let reason = pod.status.reason.as_ref()?;
         let is_failing = reason.code != ReasonCode::PodStarting || reality.log_tail.is_some();
         is_failing.then(|| FailingPod {
             node: pod.node.clone(),

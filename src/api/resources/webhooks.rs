@@ -58,7 +58,8 @@ impl Named for Webhook {
     type Body = WebhookSpec;
 
     fn creation(name: &Name, body: Document, _: &Fleet, now: Now, _: &Caller) -> Result<Decision, ApiError> {
-        let (spec, status) = (read(&body)?, WebhookStatus::default());
+        let spec = read(&body)?;
+        let status = WebhookStatus::default();
         Ok(Decision::insert(Self { name: name.clone(), spec, meta: Meta::new(now.at), status }))
     }
 }

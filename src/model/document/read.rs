@@ -1,7 +1,7 @@
 //! A strict serde deserializer over a [`Document`].
 //!
 //! Strictness lives here, and not in `deny_unknown_fields` on the types, because clients read
-//! replies into the same types and must accept what later releases add. It cannot see through
+//! replies into the same types and must accept what later versions add. It cannot see through
 //! `#[serde(flatten)]`, so input types do not use that.
 
 use serde::de::value::StrDeserializer;
@@ -11,7 +11,7 @@ use super::{Document, Entry};
 use crate::model::FieldError;
 use crate::model::values::text::quoted;
 
-/// The variant that stands for values from later releases. It is never valid input.
+/// The variant that stands for values from later versions. It is never valid input.
 const CATCH_ALL: &str = "unrecognized";
 
 #[derive(Clone, Copy)]

@@ -120,7 +120,8 @@ impl<'a> Builder<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Document, Unreadable> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
         loop {
             let (event, line) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {

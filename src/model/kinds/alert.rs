@@ -21,7 +21,7 @@ pub struct Alert {
     pub meta: Meta,
 }
 
-/// What an alert is about. Later releases may add values.
+/// What an alert is about. Later versions may add values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -30,7 +30,7 @@ pub enum AlertCode {
     RollRolledBack,
     AppShortOfPods,
     BrakeOn,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }

@@ -73,7 +73,9 @@ impl Releasing for DaemonSet {
     fn wish(spec: &Self::Spec) -> Wish {
         let DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels } = spec.clone();
         // The planner keeps `replicas` at the number of nodes that match.
-        let (replicas, spread_by, reschedule_after) = (0, None, RescheduleAfter::Never);
+        let replicas = 0;
+        let spread_by = None;
+        let reschedule_after = RescheduleAfter::Never;
         let rc = RcSpec {
             manifest,
             node_selector,

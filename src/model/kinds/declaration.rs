@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 use crate::model::{Audited, Facets, Filter, Fleet, Meta, ParseError, Revision, Stored, ViewersSee};
 
-/// Other crates cannot name this, so a later release may add to [`Kind`] and break nobody.
+/// Other crates cannot name this, so a later version may add to [`Kind`] and break nobody.
 pub trait Sealed {}
 
 impl<K: Stored> Sealed for K {}

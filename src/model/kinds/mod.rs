@@ -81,7 +81,7 @@ macro_rules! declare_object {
         #[non_exhaustive]
         pub enum Object {
             $($kind(Box<$kind>),)*
-            /// A kind from a later release.
+            /// A kind from a later version.
             #[serde(other)]
             Unrecognized,
         }

@@ -60,7 +60,7 @@ pub enum Scheduling {
     Open,
     Cordoned,
     Draining,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -86,7 +86,7 @@ pub struct NodeStatus {
 pub enum NodeState {
     Ready,
     Lost,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }

@@ -68,7 +68,7 @@ pub struct Owner {
 pub enum OwnerKind {
     Rc,
     DaemonSet,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -109,7 +109,7 @@ pub enum PodState {
     Restarting,
     Stopping,
     Failed,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -123,7 +123,7 @@ pub enum Health {
     Warning,
     Critical,
     Unknown,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }

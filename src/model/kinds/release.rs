@@ -27,7 +27,7 @@ pub struct Parent {
 pub enum ParentKind {
     Deployment,
     DaemonSet,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -90,7 +90,7 @@ pub enum Cause {
     Rollback,
     Retry,
     Restart,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }

@@ -118,7 +118,7 @@ pub enum Phase {
     Failed,
     Cancelled,
     Superseded,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }

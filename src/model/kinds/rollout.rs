@@ -90,7 +90,7 @@ pub enum OnFailure {
     #[default]
     Rollback,
     Pause,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }

@@ -66,7 +66,7 @@ pub enum Role {
     Viewer,
     Node,
     Join,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -92,7 +92,8 @@ impl TokenSpec {
         if let Some(node) = self.node.as_ref().filter(|_| self.name.is_empty()) {
             self.name = format!("node/{node}");
         }
-        let (role, is_node) = (self.role, self.role == Role::Node);
+        let role = self.role;
+        let is_node = self.role == Role::Node;
         let is_plain = self.name.chars().all(|c| c.is_alphanumeric() || c == ' ' || c.is_ascii_graphic());
         let faults = [
             ("node", is_node && self.node.is_none(), "a node token needs the name of its node"),
@@ -125,7 +126,9 @@ impl TokenSpec {
         if role == Role::Deployer {
             app_patterns::check(&self.apps)?;
         }
-        self.node_labels.iter().try_for_each(|labels| labels.check_count("node_labels"))?;
+        if let Some(labels) = &self.node_labels {
+            labels.check_count("node_labels")?;
+        }
         Ok(self)
     }
 

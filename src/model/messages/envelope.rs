@@ -30,7 +30,7 @@ pub enum Event<T> {
     Synced { revision: Revision },
     /// History no longer reaches back to the reader, who must start again from a list.
     Expired,
-    /// An event from a later release.
+    /// An event from a later version.
     #[serde(other)]
     Unrecognized,
 }
@@ -39,8 +39,8 @@ pub enum Event<T> {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Info {
-    /// The release of Rollfarm.
-    #[schema(example = "0.1.0")]
+    /// This server's version of Rollfarm.
+    #[schema(example = "0.2.0")]
     pub version: String,
     /// Made with the database, so an agent can tell its own cluster from any other.
     pub cluster_id: Uuid,

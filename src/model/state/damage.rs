@@ -1,17 +1,17 @@
-//! Stored rows that this release does not fully understand. None counts as absent, and none is rewritten.
+//! Stored rows that this version does not fully understand. None counts as absent, and none is rewritten.
 
 use std::sync::Arc;
 
 use crate::model::{App, Fleet, NodeName, Record, Txn};
 
-/// A row that this release cannot read, or could not write back whole.
+/// A row that this version cannot read, or could not write back whole.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Damage {
     pub kind: String,
     pub key: String,
     pub node: Option<NodeName>,
     pub app: Option<App>,
-    /// True when it was read, and only holds more than this release knows.
+    /// True when it was read, and only holds more than this version knows.
     pub readable: bool,
     pub cause: String,
 }

@@ -77,7 +77,8 @@ impl Write {
 
     /// The roll as it is written, if this changes its phase.
     pub fn roll_in_new_phase(&self) -> Option<&Arc<Roll>> {
-        let (before, after) = (Roll::from_record(self.before.as_ref()?)?, Roll::from_record(&self.after)?);
+        let before = Roll::from_record(self.before.as_ref()?)?;
+        let after = Roll::from_record(&self.after)?;
         (before.status.phase != after.status.phase).then_some(after)
     }
 }

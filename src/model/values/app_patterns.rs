@@ -3,7 +3,7 @@
 use super::text::quoted;
 use crate::model::{App, FieldError};
 
-/// Every step of every roll is held against a freeze's, and every object in a reply against a token's.
+/// A freeze's patterns are tried at every step of every roll, and a token's on every object in a reply.
 const MAX_PATTERNS: usize = 256;
 const MAX_PATTERN_BYTES: usize = 128;
 

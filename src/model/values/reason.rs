@@ -23,7 +23,7 @@ impl Reason {
     }
 }
 
-/// The stable name of a blocker. Later releases may add values.
+/// The stable name of a blocker. Later versions may add values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -56,7 +56,7 @@ pub enum ReasonCode {
     DeliveryFailed,
     UnreadableRow,
     InternalError,
-    /// A value from a later release.
+    /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
