@@ -11,8 +11,8 @@ use super::{Context, Plan, explain, repair};
 use crate::model::{Node, Rc, Reason, ReasonCode, Span};
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
-    let mut rc = Rc::clone(before);
     let mut pods = PodSet::gather(context, vec![before], 0, Span::ZERO);
+    let mut rc = pods.copy_of_rc(TARGET);
     let matching: Vec<&Node> = pods.needs(TARGET).matching_nodes().collect();
     // A release that was cancelled halfway leaves two RCs. Only the main one takes new nodes.
     let set = rc.owner.as_ref().and_then(|parent| context.fleet.daemon_sets.get(&parent.name));
@@ -83,11 +83,11 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) 
         return Some(Reason::new(ReasonCode::NoNodes, message));
     }
     if missing > 0 {
-        let message = format!(
-            "{missing} of {} matching nodes have no pod: {}. Narrow one of the selectors.",
-            wanted.len(),
-            explain::count_obstacles(pods)
-        );
+        let lack = format!("{missing} of {} matching nodes have no pod", wanted.len());
+        if let Some(reason) = explain::agents_too_old(&lack, needs, pods.free_but_for_agent()) {
+            return Some(reason);
+        }
+        let message = format!("{lack}: {}. Narrow one of the selectors.", explain::count_obstacles(pods));
         return Some(Reason::new(ReasonCode::NoNodes, message));
     }
     if let Some(down) = explain::worst(pods.all().filter(|placed| placed.is_down() && placed.node.is_ready()))

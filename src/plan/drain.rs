@@ -39,9 +39,16 @@ fn blocker(fleet: &Fleet, pod: &Pod, rc: &Rc) -> String {
     {
         return format!(". Waiting on {}: {}.", new.node, trouble.message);
     }
-    let has_spare = || Needs::of_rc(fleet, rc).spare_nodes().next().is_some();
-    if roll.is_some() && replacement.is_none() && !has_spare() {
-        return ", and there is no spare node for one. Add or open a node.".to_owned();
+    if roll.is_some() && replacement.is_none() {
+        let needs = Needs::of_rc(fleet, rc);
+        if needs.spare_nodes().next().is_none() {
+            let no_node = ", and there is no spare node for one";
+            let old_agents = needs.spare_but_for_agent().map(|node| &node.name).collect();
+            return match explain::agents_too_old(no_node, needs, old_agents) {
+                Some(reason) => reason.message,
+                None => format!("{no_node}. Add or open a node."),
+            };
+        }
     }
     match roll.and_then(|roll| roll.status.reason.as_ref()).or(rc.status.reason.as_ref()) {
         Some(reason) => format!("; {} says: {}", rc.as_owner(), reason.message),

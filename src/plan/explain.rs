@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::fit::Obstacle;
+use super::fit::{Needs, Obstacle};
 use super::pod_set::{PlacedPod, PodSet, TARGET};
 use crate::model::{NodeName, Reason, ReasonCode};
 
@@ -14,15 +14,38 @@ const MOST_CLAUSES: usize = 8;
 /// A step may concern thousands of nodes.
 const MOST_NODES_NAMED: usize = 5;
 
-/// The target has fewer than `wanted` pods, and no node for the rest.
-pub(super) fn too_few_nodes(pods: &PodSet<'_>, wanted: u32) -> Reason {
+/// The target has fewer than `wanted` pods, and no node for the rest. `old_agents` are the nodes
+/// that would take one after an upgrade.
+pub(super) fn too_few_nodes(pods: &PodSet<'_>, wanted: u32, old_agents: Vec<&NodeName>) -> Reason {
     let short = wanted - pods.size(TARGET);
-    let have = if short == 1 { "has" } else { "have" };
-    let message = format!(
-        "{short} of {wanted} pods {have} no node: {}. Add or open a node, or lower replicas.",
-        count_obstacles(pods)
-    );
-    Reason::new(ReasonCode::NoNodes, message)
+    let lack = format!("{short} of {wanted} pods {} no node", if short == 1 { "has" } else { "have" });
+    agents_too_old(&lack, pods.needs(TARGET), old_agents).unwrap_or_else(|| {
+        let message = format!("{lack}: {}. Add or open a node, or lower replicas.", count_obstacles(pods));
+        Reason::new(ReasonCode::NoNodes, message)
+    })
+}
+
+/// Says that `what` is so because of the agents on `nodes`. `None` if there are no such nodes.
+pub(super) fn agents_too_old(what: &str, needs: Needs<'_>, nodes: Vec<&NodeName>) -> Option<Reason> {
+    let other_way = if needs.is_daemon { "narrow the selector" } else { "add a node that has a newer one" };
+    let message =
+        format!("{what}: {}. Upgrade the agent there, or {other_way}.", old_agents_clause(needs, nodes)?);
+    Some(Reason::new(ReasonCode::AgentTooOld, message))
+}
+
+/// `None` if there are no such nodes.
+pub(super) fn old_agents_clause(needs: Needs<'_>, mut nodes: Vec<&NodeName>) -> Option<String> {
+    let have = match nodes.len() {
+        0 => return None,
+        1 => "has",
+        _ => "have",
+    };
+    nodes.sort_unstable();
+    let version = needs.oldest_agent;
+    Some(format!(
+        "the manifest needs agent {version} or later, and {} {have} an older one",
+        node_list(&nodes)
+    ))
 }
 
 /// Why no node is free for the target, such as "40 do not match, 1 is cordoned".
@@ -54,6 +77,9 @@ pub(super) fn clause(pods: &PodSet<'_>, obstacle: Option<Obstacle>, count: usize
         Some(Obstacle::Cordoned) => format!("{count} {} cordoned", verb("is", "are")),
         Some(Obstacle::TakenBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
         Some(Obstacle::Unreadable) => format!("{count} cannot be read"),
+        Some(Obstacle::AgentTooOld) => {
+            format!("{count} {} an agent older than {}", verb("has", "have"), pods.needs(TARGET).oldest_agent)
+        }
         Some(Obstacle::FailedThere) => format!("{count} {} seen it fail", verb("has", "have")),
         None => format!("{count} {} free", verb("is", "are")),
     }

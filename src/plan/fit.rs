@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{App, Fleet, Kind, Node, Owner, Pod, Rc, RcSpec, Scheduling, Selector};
+use crate::model::{App, Fleet, Kind, Node, Owner, Pod, Rc, RcSpec, Scheduling, Selector, SoftwareVersion};
 
 /// What the pods of one RC ask of a node.
 #[derive(Clone, Copy)]
@@ -14,14 +14,16 @@ pub(super) struct Needs<'a> {
     fleet: &'a Fleet,
     app: &'a App,
     pub selector: &'a Selector,
+    pub oldest_agent: SoftwareVersion,
     /// A daemon set's pods ignore cordons and drains.
-    is_daemon: bool,
+    pub is_daemon: bool,
 }
 
 /// What a node is asked to do. Each asks for all that the one before does.
 #[derive(Clone, Copy)]
 pub(super) enum Ask<'a> {
-    /// Go on running a pod that it has.
+    /// Go on running a pod that it has. That needs nothing of its agent, so one that goes back to
+    /// an older version keeps its pods.
     Keep,
     /// Start a pod in the place of one of the same controller. A cordon keeps pods out and not in,
     /// and a lost node catches up when it returns, so neither is an obstacle.
@@ -42,18 +44,27 @@ pub(super) enum Obstacle {
     Cordoned,
     TakenBy(Owner),
     Unreadable,
+    /// Nothing else is in the way, so upgrading its agent would make it fit.
+    AgentTooOld,
     /// Only a pod that has just failed is kept out by this, so placement adds it and the judge does not.
     FailedThere,
 }
 
 impl<'a> Needs<'a> {
     pub fn of_rc(fleet: &'a Fleet, rc: &'a Rc) -> Self {
-        Self { fleet, app: rc.app(), selector: &rc.spec.node_selector, is_daemon: rc.is_daemon() }
+        Self {
+            fleet,
+            app: rc.app(),
+            selector: &rc.spec.node_selector,
+            oldest_agent: rc.oldest_agent(),
+            is_daemon: rc.is_daemon(),
+        }
     }
 
-    /// For a wish that has no RC yet.
+    /// For a wish that has no RC yet. It costs a serialisation of the manifest.
     pub fn of_spec(fleet: &'a Fleet, spec: &'a RcSpec, is_daemon: bool) -> Self {
-        Self { fleet, app: &spec.manifest.id, selector: &spec.node_selector, is_daemon }
+        let oldest_agent = spec.manifest.oldest_agent();
+        Self { fleet, app: &spec.manifest.id, selector: &spec.node_selector, oldest_agent, is_daemon }
     }
 
     /// The first thing that keeps `node` from doing what is asked.
@@ -81,7 +92,19 @@ impl<'a> Needs<'a> {
                 return Some(Obstacle::Unreadable);
             }
         }
+        if !matches!(ask, Ask::Keep) && self.is_agent_too_old(node) {
+            return Some(Obstacle::AgentTooOld);
+        }
         None
+    }
+
+    /// Whether some agents could be too old. For most manifests none is, and no node need be looked at.
+    pub fn asks_for_newer_agent(&self) -> bool {
+        self.oldest_agent > SoftwareVersion::FIRST
+    }
+
+    pub fn is_agent_too_old(&self, node: &Node) -> bool {
+        self.asks_for_newer_agent() && node.agent_version() < self.oldest_agent
     }
 
     pub fn fits(&self, node: &Node, ask: Ask<'_>) -> bool {
@@ -89,7 +112,7 @@ impl<'a> Needs<'a> {
     }
 
     /// What keeps a pod from being added on `node` as the view has it, with no step under way.
-    pub fn obstacle_to_adding(&self, node: &Node) -> Option<Obstacle> {
+    fn obstacle_to_adding(&self, node: &Node) -> Option<Obstacle> {
         let slot = || self.fleet.pod(&node.name, self.app).map(AsRef::as_ref);
         self.obstacle(node, Ask::Add { slot: &slot, own_rcs: &[] })
     }
@@ -97,6 +120,11 @@ impl<'a> Needs<'a> {
     /// The nodes that a pod could be added on, with no step under way.
     pub fn spare_nodes(self) -> impl Iterator<Item = &'a Node> {
         self.nodes().filter(move |node| self.obstacle_to_adding(node).is_none())
+    }
+
+    /// The nodes that would be spare if their agents were upgraded.
+    pub fn spare_but_for_agent(self) -> impl Iterator<Item = &'a Node> {
+        self.nodes().filter(move |node| self.obstacle_to_adding(node) == Some(Obstacle::AgentTooOld))
     }
 
     /// The nodes that the selector picks, whatever else is in the way. A daemon set wants them all.

@@ -1,6 +1,6 @@
 //! When a pod should be on another node. `repair` moves it, if there is one to move to.
 
-use super::fit::{Ask, Needs, Obstacle};
+use super::fit::Needs;
 use super::{Alarm, Context, brake};
 use crate::model::{Node, Pod, Rc, RescheduleAfter, Time};
 
@@ -16,6 +16,7 @@ pub(super) enum Leaving {
 pub(super) fn cause(
     context: &Context<'_>,
     rc: &Rc,
+    needs: &Needs<'_>,
     node: &Node,
     pod: &Pod,
     alarm: &mut Alarm,
@@ -28,8 +29,7 @@ pub(super) fn cause(
     if node.is_draining() {
         return Some(Leaving::Draining);
     }
-    let is_unmatched = Needs::of_rc(context.fleet, rc).obstacle(node, Ask::Keep) == Some(Obstacle::Unmatched);
-    if is_unmatched && (node.is_ready() || !brake::is_on(context.fleet)) {
+    if !needs.matches(node) && (node.is_ready() || !brake::is_on(context.fleet)) {
         return Some(Leaving::Unmatched);
     }
     if !alarm.is_due(reschedule_time(context, rc, node, pod)?) {

@@ -74,6 +74,8 @@ pub(super) struct PodSet<'a> {
     /// Put on the pods that are placed for the target.
     pub mark: Option<Mark>,
     pub alarm: Alarm,
+    /// Of each RC.
+    needs: Vec<Needs<'a>>,
     placed: Vec<PlacedPod<'a>>,
     /// The number of counted pods of each RC.
     sizes: Vec<u32>,
@@ -95,6 +97,7 @@ impl<'a> PodSet<'a> {
             stopping: BTreeMap::new(),
             mark: None,
             alarm: Alarm::new(context.now.at),
+            needs: rcs.iter().map(|rc| Needs::of_rc(context.fleet, rc)).collect(),
             placed: Vec::with_capacity(rcs.iter().map(|rc| rc.status.counts.current as usize).sum()),
             sizes: vec![0; rcs.len()],
             free_nodes: rcs.iter().map(|_| None).collect(),
@@ -109,7 +112,8 @@ impl<'a> PodSet<'a> {
                 let Some(node) = context.fleet.node(&pod.node) else { continue };
                 if pod.intent.is_some() {
                     let condition = pods.condition_of(pod, min_healthy_time);
-                    let leaving = leaving::cause(&context, rc, node, pod, &mut pods.alarm);
+                    let leaving =
+                        leaving::cause(&context, rc, &pods.needs[rc_index], node, pod, &mut pods.alarm);
                     pods.insert(node, pod.clone(), rc_index, condition, leaving);
                 } else if node.is_ready() {
                     pods.stopping.insert(&node.name, rc_index);
@@ -255,7 +259,7 @@ impl<'a> PodSet<'a> {
     }
 
     pub fn needs(&self, rc_index: RcIndex) -> Needs<'a> {
-        Needs::of_rc(self.context.fleet, self.rcs[rc_index])
+        self.needs[rc_index]
     }
 
     /// What keeps a pod of this RC from being added on `node`, as this step has left it so far.
@@ -276,6 +280,22 @@ impl<'a> PodSet<'a> {
             .nodes
             .values()
             .filter(move |node| self.obstacle_to_adding(node, rc_index).is_none())
+    }
+
+    /// The nodes that would be free for the target if their agents were upgraded.
+    pub fn free_but_for_agent(&self) -> Vec<&'a NodeName> {
+        if !self.needs(TARGET).asks_for_newer_agent() {
+            return Vec::new();
+        }
+        let nodes = self.context.fleet.nodes.values();
+        let blocked =
+            nodes.filter(|node| self.obstacle_to_adding(node, TARGET) == Some(Obstacle::AgentTooOld));
+        blocked.map(|node| &node.name).collect()
+    }
+
+    /// The old pods that the target could replace where they are, if the agents there were upgraded.
+    pub fn replaceable_but_for_agent(&self) -> impl Iterator<Item = &PlacedPod<'a>> {
+        self.old().filter(|placed| self.obstacle_to_replacing(placed) == Some(Obstacle::AgentTooOld))
     }
 
     pub fn has_free_node(&self, rc_index: RcIndex) -> bool {
@@ -380,6 +400,12 @@ impl<'a> PodSet<'a> {
         let placed = &mut self.placed[index];
         change(Arc::make_mut(&mut placed.pod));
         self.writes.insert(&placed.node.name, placed.pod.clone());
+    }
+
+    /// A copy of an RC's row, to become its new one. Taken from here, it keeps what `gather` has
+    /// worked out about its manifest, and the next step need not do that again.
+    pub fn copy_of_rc(&self, rc_index: RcIndex) -> Rc {
+        Rc::clone(self.rcs[rc_index])
     }
 
     /// Brings the status of `rc`, which is the new row of `rc_index`, up to date with its pods.

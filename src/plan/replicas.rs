@@ -8,10 +8,10 @@ use super::{Context, Plan, brake, explain, repair};
 use crate::model::{Fleet, Guard, Pod, Rc, RcId, Reason, ReasonCode, Span, Time, Txn};
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
-    let mut rc = Rc::clone(before);
     let siblings = Siblings::of(context.fleet, before);
-    let floor = rc.spec.replicas + siblings.wanted - siblings.healthy;
+    let floor = before.spec.replicas + siblings.wanted - siblings.healthy;
     let mut pods = PodSet::gather(context, vec![before], floor, Span::ZERO);
+    let mut rc = pods.copy_of_rc(TARGET);
     if !rc.spec.disabled {
         repair::retire_replaced(&mut pods);
         repair::resize(&mut pods, TARGET, rc.spec.replicas);
@@ -83,7 +83,7 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc) -> Option<Reason> {
         return Some(brake::reason(fleet));
     }
     if pods.size(TARGET) < wanted {
-        return Some(explain::too_few_nodes(pods, wanted));
+        return Some(explain::too_few_nodes(pods, wanted, pods.free_but_for_agent()));
     }
     if let Some(stuck) = stuck {
         return Some(cannot_move(pods, &stuck));
@@ -114,11 +114,15 @@ fn cannot_move(pods: &PodSet<'_>, stuck: &explain::Worst<'_>) -> Reason {
         Some(Leaving::Unmatched) => "the node no longer matches".to_owned(),
         Some(Leaving::Lost | Leaving::Failed) | None => explain::trouble(stuck.placed),
     };
-    let message = format!(
-        "The pod on {} ({why}){} cannot move, as no node is free: {}. Add or open a node.",
+    let stays = format!(
+        "The pod on {} ({why}){} cannot move",
         stuck.placed.node.name,
-        explain::and_more(stuck.others),
-        explain::count_obstacles(pods)
+        explain::and_more(stuck.others)
     );
+    if let Some(reason) = explain::agents_too_old(&stays, pods.needs(TARGET), pods.free_but_for_agent()) {
+        return reason;
+    }
+    let message =
+        format!("{stays}, as no node is free: {}. Add or open a node.", explain::count_obstacles(pods));
     Reason::new(ReasonCode::NoSpareNode, message)
 }

@@ -1,50 +1,70 @@
 //! What an agent's report changes.
+//!
+//! A report is a node's whole reality and its heartbeat, so most say nothing new. Those write nothing.
 
 use std::sync::Arc;
 
-use super::brake;
-use crate::model::{Fleet, Node, NodeStatus, Pod, PodKey, PodReport, Report, Time, Txn};
+use super::{brake, drain};
+use crate::model::{Fleet, Node, NodeState, Pod, PodKey, PodReport, Report, Time, Txn, additions};
 
-/// The writes that bring a node and its pods in line with a report. None, if it says nothing new.
+/// The writes that bring a node and its pods in line with a report.
 pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time) -> Txn {
     let mut txn = Txn::default();
-    if node.is_ready() {
-        txn.rely_on(node);
-    } else {
-        let mut returned = Node { status: NodeStatus::ready(now), ..Node::clone(node) };
-        returned.memo.returned_under_brake =
-            brake::is_on(fleet).then_some(now).or(node.memo.returned_under_brake);
-        returned.status.reason = super::drain::reason(fleet, &returned);
-        txn.put(Some(node), returned);
+    match changed_node(fleet, node, report, now) {
+        Some(changed) => txn.put(Some(node), changed),
+        None => txn.rely_on(node),
     }
 
-    let mut reported: foldhash::HashMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod)).collect();
+    let mut unplaced: foldhash::HashMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod)).collect();
     for before in fleet.pods_on(&node.name) {
-        let reality = reported.remove(&before.app);
-        let is_same = match (reality, &before.reality) {
+        let reported = unplaced.remove(&before.app);
+        if reported.is_none() && has_left(before, report) {
+            txn.delete(before);
+            continue;
+        }
+        let is_same = match (reported, &before.reality) {
             (Some(new), Some(old)) => new.agrees_with(old),
             (new, old) => new.is_none() && old.is_none(),
         };
-        if reality.is_none() && has_left(before, report) {
-            txn.delete(before);
-        } else if !is_same
-            || !node.is_ready()
-            || (before.memo.unconfirmed && !is_on_trial(fleet, before, now))
-        {
+        let confirms = before.memo.unconfirmed && !is_on_trial(fleet, before, now);
+        if !is_same || confirms || !node.is_ready() {
             let mut pod = Pod::clone(before);
-            pod.observe(reality.map(PodReport::to_reality), now);
+            pod.observe(reported.map(PodReport::to_reality), now);
             pod.memo.unconfirmed = report.confirms_health && is_on_trial(fleet, &pod, now);
             txn.put(Some(before), pod);
         }
     }
-    for unknown in report.pods.iter().filter(|pod| reported.contains_key(&pod.app)) {
-        let mut pod = Pod::vacant(PodKey { node: node.name.clone(), app: unknown.app.clone() }, now);
-        pod.observe(Some(unknown.to_reality()), now);
+    // In the report's order, since the map's is random.
+    for reported in report.pods.iter().filter(|pod| unplaced.contains_key(&pod.app)) {
+        let mut pod = Pod::vacant(PodKey { node: node.name.clone(), app: reported.app.clone() }, now);
+        pod.observe(Some(reported.to_reality()), now);
         txn.put(None, pod);
     }
-    // One row that this release must not rewrite should not silence the whole node.
+    // One row that this server must not rewrite should not silence the whole node.
     fleet.drop_writes_to_damaged_rows(&mut txn);
     txn
+}
+
+/// The node's new row, if it is back from being lost or has another agent.
+fn changed_node(fleet: &Fleet, before: &Node, report: &Report, now: Time) -> Option<Node> {
+    let has_other_agent =
+        before.status.agent_version != report.agent_version && fleet.may_store(&additions::AGENT_VERSION);
+    if before.is_ready() && !has_other_agent {
+        return None;
+    }
+    let mut node = before.clone();
+    if has_other_agent {
+        node.status.agent_version.clone_from(&report.agent_version);
+    }
+    if !before.is_ready() {
+        node.status.state = NodeState::Ready;
+        node.status.since = now;
+        node.status.reason = drain::reason(fleet, &node);
+        if brake::is_on(fleet) {
+            node.memo.returned_under_brake = Some(now);
+        }
+    }
+    Some(node)
 }
 
 /// A report from before the agent saw the removal proves nothing: it may have started the pod since.

@@ -2,6 +2,7 @@
 //!
 //! Every write of a wish pays for these, so nodes are counted no further than it matters.
 
+use super::explain;
 use super::fit::Needs;
 use super::roll::rules;
 use crate::model::{Fleet, Name, ParentKind, Phase, Pod, RcSpec, ReasonCode, ReleaseStatus, Releasing, Wish};
@@ -17,6 +18,7 @@ pub(crate) fn of_rc(fleet: &Fleet, spec: &RcSpec, replicas: u32) -> Vec<String> 
             needs.selector
         ));
     }
+    warnings.extend(of_old_agents(needs, replicas));
     warnings
 }
 
@@ -38,6 +40,7 @@ pub(crate) fn of_wish<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec) 
     } else if matching < size {
         warnings.push(format!("{size} pods are wanted, but only {matching} node(s) match {selector}"));
     }
+    warnings.extend(of_old_agents(needs, size));
     if let (Some(before), Some(was)) = (before, was) {
         if was.node_selector != *selector && matching > 0 {
             let dropped =
@@ -65,6 +68,15 @@ pub(crate) fn of_wish<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec) 
     warnings.extend(rules::warnings(&wish.rollout, needs));
     warnings.extend(wish.rc.manifest.warnings());
     warnings
+}
+
+fn of_old_agents(needs: Needs<'_>, size: u32) -> Option<String> {
+    if size == 0 || !needs.asks_for_newer_agent() {
+        return None;
+    }
+    let nodes = needs.matching_nodes().filter(|node| needs.is_agent_too_old(node));
+    let clause = explain::old_agents_clause(needs, nodes.map(|node| &node.name).collect())?;
+    Some(format!("{clause}, so none of its pods can start there: upgrade the agent"))
 }
 
 /// The pods are asked, since what runs is not always what was last wished for. A new selector moves pods too.

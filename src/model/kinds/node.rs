@@ -9,8 +9,8 @@ use crate::model::values::names::{MAX_HOST_NAME, is_word};
 use crate::model::values::selector::NODE_KEY;
 use crate::model::values::text::{display_as_on_the_wire, quoted};
 use crate::model::{
-    Audited, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Rc, Reason, Selector,
-    SoftwareVersion, Time, ViewersSee,
+    Audited, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Reason, Selector, SoftwareVersion,
+    Time, ViewersSee,
 };
 
 /// A host, run by an agent.
@@ -113,12 +113,6 @@ impl Node {
     pub(crate) fn agent_version(&self) -> SoftwareVersion {
         let reported = self.status.agent_version.as_deref().and_then(|text| text.parse().ok());
         reported.unwrap_or(SoftwareVersion::FIRST)
-    }
-
-    /// Whether its agent understands everything in the RC's manifest.
-    pub(crate) fn can_run(&self, rc: &Rc) -> bool {
-        let needed = rc.oldest_agent();
-        needed == SoftwareVersion::FIRST || self.agent_version() >= needed
     }
 
     /// Its labels, and its name under the key by which selectors ask for that.

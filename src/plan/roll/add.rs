@@ -7,6 +7,7 @@ use super::limits::Limits;
 use super::rules::{self, Scope};
 use super::waiting::Wait;
 use super::{Step, TARGET};
+use crate::plan::fit::Obstacle;
 use crate::plan::placement::FailedNodes;
 use crate::plan::pod_set::{PodIndex, PodSet};
 
@@ -149,6 +150,8 @@ fn replace_first(pods: &mut PodSet<'_>, old: &mut VecDeque<PodIndex>) -> bool {
         let placed = pods.get(index);
         let node = match pods.obstacle_to_replacing(placed) {
             None if placed.node.is_ready() => Some(placed.node),
+            // A pod on another node cannot stand in for a daemon set's.
+            Some(Obstacle::AgentTooOld) if pods.rcs[TARGET].is_daemon() => None,
             Some(_) | None => pods.take_free_node(TARGET, FailedNodes::LastResort),
         };
         if let Some(node) = node {

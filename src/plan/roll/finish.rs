@@ -26,8 +26,12 @@ pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
             pods.old().filter(|placed| placed.node.is_ready()).count() <= limits.keep as usize;
         let lost_make_up_the_count =
             to_take_over.len() == short && (wait == Wait::NoWay || only_lost_are_left);
-        // A rollback does not wait for pods that the old RC had no nodes for either.
-        let nothing_is_left_to_undo = limits.is_rollback && wait == Wait::NoWay && only_lost_are_left;
+        // A rollback does not wait for pods that the old RC had no nodes for either. But finishing
+        // stops every old pod, so it does wait for an agent without which one cannot be replaced.
+        let nothing_is_left_to_undo = limits.is_rollback
+            && wait == Wait::NoWay
+            && only_lost_are_left
+            && pods.replaceable_but_for_agent().next().is_none();
         let may_finish_short = (lost_make_up_the_count && is_proven) || nothing_is_left_to_undo;
         if !may_finish_short {
             return wait;

@@ -81,11 +81,12 @@ impl<'a> Step<'a> {
         } else {
             Limits::of(before, is_rollback)
         };
-        let copies = rcs.iter().map(|rc| Rc::clone(rc)).collect();
+
         let mut pods = PodSet::gather(context, rcs, limits.floor, roll.rollout.min_healthy_time);
         pods.mark =
             Some(Mark { roll: roll.id, rollback: is_rollback, at: roll.memo.clock.read(context.now) });
-        Some(Self { roll, rcs: copies, pods, limits, guards: Vec::new() })
+        let rcs = (0..pods.rcs.len()).map(|rc_index| pods.copy_of_rc(rc_index)).collect();
+        Some(Self { roll, rcs, pods, limits, guards: Vec::new() })
     }
 
     fn is_daemon(&self) -> bool {

@@ -4,9 +4,9 @@ use super::flight::Flight;
 use super::repairs::Repairs;
 use super::rules::RuleWait;
 use super::{Step, TARGET, finish};
-use crate::model::{OnFailure, Reason, ReasonCode};
+use crate::model::{NodeName, OnFailure, Reason, ReasonCode};
 use crate::plan::explain;
-use crate::plan::pod_set::PlacedPod;
+use crate::plan::pod_set::{PlacedPod, PodSet};
 
 /// How a pass ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -93,7 +93,7 @@ pub(super) fn obstruction(step: &Step<'_>) -> Reason {
         && !could_replace_in_place
         && !(floor_is_reached && pods.has_free_node(TARGET));
     if lacks_nodes {
-        return explain::too_few_nodes(pods, limits.goal);
+        return explain::too_few_nodes(pods, limits.goal, nodes_to_upgrade(pods, |_| true));
     }
 
     let at_floor = format!(
@@ -111,9 +111,24 @@ pub(super) fn obstruction(step: &Step<'_>) -> Reason {
     {
         return exits;
     }
+    let old_agents = nodes_to_upgrade(pods, |placed| pods.may_stop(placed.index));
+    if let Some(reason) =
+        explain::agents_too_old("No more pods can be replaced", pods.needs(TARGET), old_agents)
+    {
+        return reason;
+    }
     let message = format!(
         "{at_floor}, and there is no spare node: {}. Add or open a node, or lower minimum_replicas.",
         explain::count_obstacles(pods)
     );
     Reason::new(ReasonCode::NoSpareNode, message)
+}
+
+/// The nodes on which only the agent keeps the target out: the free ones, and those of the `chosen` old pods.
+fn nodes_to_upgrade<'a>(pods: &PodSet<'a>, chosen: impl Fn(&PlacedPod<'a>) -> bool) -> Vec<&'a NodeName> {
+    let mut nodes = pods.free_but_for_agent();
+    nodes.extend(
+        pods.replaceable_but_for_agent().filter(|placed| chosen(placed)).map(|placed| &placed.node.name),
+    );
+    nodes
 }

@@ -21,6 +21,8 @@ pub(super) struct Agent {
     pub name: NodeName,
     /// Whether it can reach the servers. Its process runs on regardless.
     pub is_connected: bool,
+    /// What it says of itself in its reports.
+    pub version: Option<&'static str>,
     pub process: Option<Process>,
     wanted: Option<(Intent, Nature)>,
     revision: Revision,
@@ -41,10 +43,11 @@ pub(super) struct Process {
 }
 
 impl Agent {
-    pub fn new(name: NodeName) -> Self {
+    pub fn new(name: NodeName, version: Option<&'static str>) -> Self {
         Self {
             name,
             is_connected: true,
+            version,
             process: None,
             wanted: None,
             revision: Revision(0),
@@ -67,7 +70,10 @@ impl Agent {
             Some(now + Span::from_micros(1000 * rng.i64(1..longest)))
         };
         let is_due = |process: &Process| process.changes_at.is_some_and(|at| at <= now);
-        self.process.take_if(|process| process.state == PodState::Stopping && is_due(process));
+        if self.process.as_ref().is_some_and(|process| process.state == PodState::Stopping && is_due(process))
+        {
+            self.process = None;
+        }
         let Some(process) = &mut self.process else {
             self.process = self.wanted.clone().map(|(intent, nature)| {
                 let state = PodState::Installing;
@@ -113,7 +119,7 @@ impl Agent {
             ..PodReport::new(app.clone(), intent.sha.clone(), intent.serial, *state, *health)
         });
         Report {
-            agent_version: None,
+            agent_version: self.version.map(str::to_owned),
             pods: pods.collect(),
             revision: Some(self.revision),
             sequence: Some(self.sequence),

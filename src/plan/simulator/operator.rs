@@ -8,103 +8,156 @@ use uuid::Uuid;
 use super::agent::{Agent, Nature};
 use super::world::{Event, World};
 use crate::model::{
-    Amount, DaemonSet, Deployment, Hold, Labels, NewRc, Node, NodeSpec, OnFailure, Rc, RcSpec,
-    RescheduleAfter, RollAction, RollRequest, Rollout, Scheduling, Selector, Span, Stage, Stored, Txn,
+    Amount, DaemonSet, Deployment, Hold, Labels, NewRc, Node, NodeSpec, Now, OnFailure, Rc, RcSpec,
+    RescheduleAfter, Roll, RollAction, RollRequest, Rollout, Scheduling, Selector, SoftwareVersion, Span,
+    Stage, Stored, Txn,
 };
-use crate::plan::{self, tests::spec};
+use crate::plan;
+use crate::plan::tests::{spec, spec_for_new_agents};
 
 const MOST_NODES: usize = 10;
-const NATURES: [Nature; 8] = {
-    use Nature::*;
-    [Good, Good, Good, Good, Crashes, NeverPasses, Flaps, Picky]
-};
+const MOST_RCS: usize = 4;
 
-static VERSIONS: LazyLock<Vec<RcSpec>> =
-    LazyLock::new(|| (0..NATURES.len()).map(|number| spec(&format!("v{number}"))).collect());
+/// Manifests that every agent can run, and what their programs do.
+static PLAIN_MANIFESTS: LazyLock<Vec<(RcSpec, Nature)>> = LazyLock::new(|| {
+    use Nature::*;
+    let natures = [Good, Good, Good, Good, Crashes, NeverPasses, Flaps, Picky].into_iter().enumerate();
+    natures.map(|(number, nature)| (spec(&format!("v{number}")), nature)).collect()
+});
+/// Manifests with a field that 0.1.0 does not know.
+static NEW_MANIFESTS: LazyLock<Vec<(RcSpec, Nature)>> = LazyLock::new(|| {
+    use Nature::*;
+    let natures = [Good, Good, Good, Crashes].into_iter().enumerate();
+    natures.map(|(number, nature)| (spec_for_new_agents(&format!("v{number}")), nature)).collect()
+});
 static SELECTORS: LazyLock<Vec<Selector>> = LazyLock::new(|| {
     ["*", "*", "*", "*", "pool=x", "zone!=a", "pool=none"].iter().map(|text| text.parse().unwrap()).collect()
 });
 
+/// One thing that the operator does or that goes wrong. `None` if it could not happen just then.
+type Meddling = fn(&mut World) -> Option<()>;
+
+/// Those that are listed twice happen twice as often.
+const OPTIONAL_MEDDLINGS: &[Meddling] = &[
+    World::act_on_roll,
+    World::act_on_roll,
+    World::toggle_freeze,
+    World::steer::<Deployment>,
+    World::steer::<DaemonSet>,
+    World::apply_deployment,
+    World::apply_daemon_set,
+    World::edit_roll,
+    World::edit_rc,
+    World::create_rc,
+    World::schedule_node,
+    World::schedule_node,
+    World::relabel_node,
+    World::add_node,
+    World::delete_node,
+    World::afflict_pod,
+    World::afflict_pod,
+    World::cut_off_node,
+    World::cut_off_many_nodes,
+    World::go_away,
+];
+
 /// Each run has its own mix of meddling. Leaving some kinds out lets the others go deep.
 pub(super) struct Habits {
-    meddlings: Vec<fn(&mut World) -> Option<()>>,
+    meddlings: Vec<Meddling>,
     /// The percentage of messages that are slow.
     pub slowness: u8,
-    /// What the run starts with: an RC, a deployment or a daemon set.
-    first: usize,
+    start: Start,
     pub budget: usize,
     pub agents_confirm: bool,
+    /// The percentage of nodes that join with a new agent.
+    pub new_agents: u8,
+    uses_new_fields: bool,
+    begins_with_old_server: bool,
+}
+
+/// What a run starts with.
+#[derive(Clone, Copy)]
+enum Start {
+    Rc,
+    Deployment,
+    DaemonSet,
 }
 
 impl Habits {
     pub fn draw(rng: &mut Rng) -> Self {
-        let optional: [fn(&mut World) -> Option<()>; 20] = [
-            World::act_on_roll,
-            World::toggle_freeze,
-            World::steer::<Deployment>,
-            World::steer::<DaemonSet>,
-            World::apply_deployment,
-            World::apply_daemon_set,
-            World::act_on_roll,
-            World::edit_roll,
-            World::edit_rc,
-            World::create_rc,
-            World::schedule_node,
-            World::schedule_node,
-            World::relabel_node,
-            World::add_node,
-            World::delete_node,
-            World::afflict_pod,
-            World::afflict_pod,
-            World::cut_off_node,
-            World::cut_off_many_nodes,
-            World::go_away,
-        ];
-        let mut meddlings: Vec<_> = optional.into_iter().filter(|_| rng.bool()).collect();
-        let first = rng.usize(..3);
-        let changes_version: [fn(&mut World) -> Option<()>; 3] =
-            [World::start_roll, World::apply_deployment, World::apply_daemon_set];
-        meddlings.extend([changes_version[first]; 3]);
+        let mut meddlings: Vec<_> = OPTIONAL_MEDDLINGS.iter().copied().filter(|_| rng.bool()).collect();
+        let start = [Start::Rc, Start::Deployment, Start::DaemonSet][rng.usize(..3)];
+        let change_manifest: Meddling = match start {
+            Start::Rc => World::start_roll,
+            Start::Deployment => World::apply_deployment,
+            Start::DaemonSet => World::apply_daemon_set,
+        };
+        meddlings.extend([change_manifest; 3]);
+
+        let uses_new_fields = rng.u8(..3) == 0;
+        if uses_new_fields {
+            meddlings.extend([
+                World::upgrade_agents as Meddling,
+                World::upgrade_agents,
+                World::downgrade_agent,
+            ]);
+        }
+        let begins_with_old_server = uses_new_fields && rng.u8(..3) == 0;
+        if begins_with_old_server {
+            meddlings.extend([World::finish_upgrading_servers as Meddling; 2]);
+        }
         Self {
             meddlings,
-            first,
+            start,
             agents_confirm: rng.bool(),
             slowness: [0, 5, 30][rng.usize(..3)],
             budget: [1, 3, 1000, 1000][rng.usize(..4)],
+            new_agents: [0, 50, 80, 100][rng.usize(..4)],
+            uses_new_fields,
+            begins_with_old_server,
         }
     }
 }
 
 impl World {
     pub fn begin(&mut self) {
-        self.natures = VERSIONS.iter().map(|spec| spec.manifest.sha()).zip(NATURES).collect();
+        let manifests = PLAIN_MANIFESTS.iter().chain(NEW_MANIFESTS.iter());
+        self.natures = manifests.map(|(spec, nature)| (spec.manifest.sha(), *nature)).collect();
+        if !self.habits.begins_with_old_server {
+            self.database.fleet.cluster_version = SoftwareVersion::CURRENT;
+        }
         for _ in 0..self.rng.usize(2..=8) {
             self.add_node();
         }
-        let first = RcSpec {
-            manifest: VERSIONS[0].manifest.clone(),
-            node_selector: Selector::all(),
-            ..self.any_spec()
-        };
-        let first = RcSpec { replicas: first.replicas.max(1), ..first };
-        let rollout =
-            Rollout { minimum_replicas: Amount::Percent(self.pick(&[0, 50, 75])), ..self.any_rollout() };
-        match self.habits.first {
-            0 => {
-                let rc = Rc::new(self.id().into(), first, self.now.at);
-                self.create(rc);
-            }
-            1 => self.deploy(first, rollout).unwrap(),
-            _ => self.run_everywhere(first, rollout).unwrap(),
-        }
+        self.make_first_wish().expect("the first wish is valid");
 
-        let mut at = Span::from_micros(1_000_000 * self.rng.i64(0..12));
+        let mut at = Span::from_secs(self.rng.u32(0..12));
         for _ in 0..self.rng.u32(2..20) {
             self.schedule(at, Event::Meddle);
             let longest = self.pick(&[50, 3000, 3000, 20_000]);
-            at = at + Span::from_micros(1000 * self.rng.i64(0..longest));
+            at = at + Span::from_millis(self.rng.u32(0..longest));
         }
         self.schedule(at, Event::Calm);
+    }
+
+    /// It is for a good version, so that the run has something to lose.
+    fn make_first_wish(&mut self) -> Option<()> {
+        let has_new_field =
+            self.habits.uses_new_fields && !self.habits.begins_with_old_server && self.rng.bool();
+        let (good, _) = if has_new_field { &NEW_MANIFESTS[0] } else { &PLAIN_MANIFESTS[0] };
+        let mut spec =
+            RcSpec { manifest: good.manifest.clone(), node_selector: Selector::all(), ..self.any_spec() };
+        spec.replicas = spec.replicas.max(1);
+        let rollout =
+            Rollout { minimum_replicas: Amount::Percent(self.pick(&[0, 50, 75])), ..self.any_rollout() };
+        match self.habits.start {
+            Start::Rc => {
+                let rc = Rc::new(self.id().into(), spec, self.now.at);
+                self.create(rc)
+            }
+            Start::Deployment => self.deploy(spec, rollout),
+            Start::DaemonSet => self.run_everywhere(spec, rollout),
+        }
     }
 
     pub fn meddle(&mut self) {
@@ -112,7 +165,7 @@ impl World {
         meddling(self);
     }
 
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())].clone()
     }
 
@@ -129,17 +182,16 @@ impl World {
         self.rng.choice(all).cloned()
     }
 
-    fn create<K: Stored>(&mut self, object: K) {
+    fn create<K: Stored>(&mut self, object: K) -> Option<()> {
         let mut txn = Txn::default();
         txn.put(None, object);
-        self.write(txn);
+        self.request(txn)
     }
 
     fn replace<K: Stored>(&mut self, before: &Arc<K>, after: K) -> Option<()> {
         let mut txn = Txn::default();
         txn.update(before, after);
-        self.write(txn);
-        Some(())
+        self.request(txn)
     }
 
     fn any_count(&mut self) -> u32 {
@@ -152,12 +204,15 @@ impl World {
 
     pub fn any_spec(&mut self) -> RcSpec {
         let waits = [0, 5, 30, 300].map(|seconds| RescheduleAfter::Wait(Span::from_secs(seconds)));
+        let manifests =
+            if self.habits.uses_new_fields && self.rng.bool() { &NEW_MANIFESTS } else { &PLAIN_MANIFESTS };
+        let (base, _) = self.pick(manifests);
         RcSpec {
             node_selector: self.pick(&SELECTORS),
             replicas: self.any_count(),
             spread_by: "zone".parse().ok().filter(|_| self.rng.bool()),
             reschedule_after: if self.rng.u8(..5) == 0 { RescheduleAfter::Never } else { self.pick(&waits) },
-            ..self.pick(&VERSIONS)
+            ..base
         }
     }
 
@@ -200,22 +255,19 @@ impl World {
         };
         let id = self.id().into();
         let rc = self.id().into();
-        self.trace(|| format!("{request:?}").split("rollout:").nth(1).unwrap().to_owned());
-        self.write(plan::roll::start(&self.database.fleet, &request, id, rc, self.now.at).ok()?);
-        Some(())
+        self.trace(|| format!("a roll with {:?}", request.rollout));
+        self.request(plan::roll::start(&self.database.fleet, &request, id, rc, self.now.at).ok()?)
     }
 
     fn act_on_roll(&mut self) -> Option<()> {
         use RollAction::*;
-        let roll = self.any::<crate::model::Roll>(|roll| !roll.status.phase.is_finished())?;
+        let roll = self.any::<Roll>(|roll| !roll.status.phase.is_finished())?;
         let action = self.pick(&[Pause, Resume, Resume, Promote, Promote, Rollback, Cancel]);
-        self.write(plan::roll::act(&self.database.fleet, &roll, action, None, self.now).ok()?);
-        Some(())
+        self.request(plan::roll::act(&self.database.fleet, &roll, action, None, self.now).ok()?)
     }
 
     fn edit_roll(&mut self) -> Option<()> {
-        let before =
-            self.any::<crate::model::Roll>(|roll| roll.owner.is_none() && !roll.status.phase.is_finished())?;
+        let before = self.any::<Roll>(|roll| roll.owner.is_none() && !roll.status.phase.is_finished())?;
         let mut roll = Arc::unwrap_or_clone(before.clone());
         if self.rng.bool() {
             roll.replicas = self.any_count();
@@ -229,7 +281,10 @@ impl World {
 
     fn create_rc(&mut self) -> Option<()> {
         let rc = Rc::new(self.id().into(), self.any_spec(), self.now.at);
-        (self.database.fleet.rcs.len() < 4).then(|| self.create(rc))
+        if self.database.fleet.rcs.len() >= MOST_RCS {
+            return None;
+        }
+        self.create(rc)
     }
 
     fn edit_rc(&mut self) -> Option<()> {
@@ -248,12 +303,16 @@ impl World {
     }
 
     fn add_node(&mut self) -> Option<()> {
-        let name =
-            format!("n{}", self.agents.len()).parse().ok().filter(|_| self.agents.len() < MOST_NODES)?;
+        if self.agents.len() >= MOST_NODES {
+            return None;
+        }
+        let name = format!("n{}", self.agents.len()).parse().unwrap();
         let node =
             Node::new(name, NodeSpec { labels: self.any_labels(), ..NodeSpec::default() }, self.now.at);
-        self.agents.push(Agent::new(node.name.clone()));
-        self.create(node);
+        let version = self.any_agent_version();
+        self.agents.push(Agent::new(node.name.clone(), version));
+        self.create(node)?;
+        self.tick(self.agents.len() - 1);
         Some(())
     }
 
@@ -279,10 +338,11 @@ impl World {
     fn delete_node(&mut self) -> Option<()> {
         let node = self.any::<Node>(|_| true)?;
         let mut txn = Txn::default();
-        self.database.fleet.pods_on(&node.name).for_each(|pod| txn.delete(pod));
+        for pod in self.database.fleet.pods_on(&node.name) {
+            txn.delete(pod);
+        }
         txn.delete(&node);
-        self.write(txn);
-        Some(())
+        self.request(txn)
     }
 
     fn afflict_pod(&mut self) -> Option<()> {
@@ -297,7 +357,10 @@ impl World {
         let index = self.rng.usize(..self.agents.len());
         self.disconnect(index);
         let away = self.seconds(&[2, 12, 30, 400]);
-        (self.rng.u8(..5) > 0).then(|| self.schedule(away, Event::Reconnect(index)))
+        if self.rng.u8(..5) > 0 {
+            self.schedule(away, Event::Reconnect(index));
+        }
+        Some(())
     }
 
     fn cut_off_many_nodes(&mut self) -> Option<()> {
@@ -306,7 +369,9 @@ impl World {
             let index = self.rng.usize(..self.agents.len());
             self.disconnect(index);
             let straggle = self.seconds(&[0, 1, 8]);
-            away.into_iter().for_each(|away| self.schedule(away + straggle, Event::Reconnect(index)));
+            if let Some(away) = away {
+                self.schedule(away + straggle, Event::Reconnect(index));
+            }
         }
         Some(())
     }
@@ -314,11 +379,8 @@ impl World {
     /// The whole control plane is away. What was under way lands afterwards, as stale as can be.
     fn go_away(&mut self) -> Option<()> {
         let away = self.seconds(&[5, 100]);
-        self.now = crate::model::Now {
-            at: self.now.at + away,
-            away: self.now.away + away,
-            awake_since: self.now.at + away,
-        };
+        self.now =
+            Now { at: self.now.at + away, away: self.now.away + away, awake_since: self.now.at + away };
         self.trace(|| format!("back after {away}"));
         self.look_at(self.now.at);
         self.expect_silence();

@@ -19,8 +19,7 @@ impl World {
         let ids = (self.id().into(), self.id().into());
         self.trace(|| format!("{cause} {} {}", M::NAME, serde_json::json!(spec)));
         let request = ApplyRequest::<M> { name: &name, spec, cause, actor: "simulator", ids, now: self.now };
-        self.write(release::apply(&self.database.fleet, request).ok()?);
-        Some(())
+        self.request(release::apply(&self.database.fleet, request).ok()?)
     }
 
     /// Changes some of the fields of `present`, or makes up a whole wish.
@@ -82,10 +81,7 @@ impl World {
             ),
             3..5 => self.apply::<M>(object.spec().clone(), Cause::Retry),
             5 => self.apply::<M>(object.spec().clone(), Cause::Restart),
-            _ => {
-                self.write(release::deletion(&self.database.fleet, &object, self.now));
-                Some(())
-            }
+            _ => self.request(release::deletion(&self.database.fleet, &object, self.now)),
         }
     }
 
@@ -104,7 +100,6 @@ impl World {
                 txn.put(None, Freeze { name: name(), spec, meta: Meta::new(self.now.at) });
             }
         }
-        self.write(txn);
-        Some(())
+        self.request(txn)
     }
 }

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::agent::{Agent, Nature};
-use super::checks::{self, Tally};
+use super::checks::{self, Verdict};
 use super::operator::Habits;
+use super::tally::Tally;
+use super::trace;
 use crate::model::{
-    Amount, App, Fleet, Guard, Intent, Now, Record, Report, Revision, Roll, Sha, Span, Time, Txn,
+    Amount, App, Fleet, Guard, Intent, Node, Now, Record, Report, Revision, Roll, Sha, SoftwareVersion, Span,
+    Time, Txn,
 };
 use crate::plan::liveness::{self, Silence};
 use crate::plan::tests::database::Database;
@@ -21,11 +24,15 @@ const MOST_EVENTS: u32 = 20_000;
 
 /// A fault that is put in on purpose, to show that a check can fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Plant {
+pub(super) enum PlantedFault {
     FloorOffByOne,
     SurgeOffByOne,
     NoTimers,
-    EarlyGoodbye,
+    HidesExitingProcess,
+    /// The planners take every agent for a new one.
+    BlindToOldAgents,
+    /// Reports are taken in as if every server were upgraded.
+    BlindToOldServers,
 }
 
 pub(super) enum Event {
@@ -55,7 +62,9 @@ pub(super) struct World {
     pub habits: Habits,
     pub tally: Tally,
     pub is_calm: bool,
-    plant: Option<Plant>,
+    planted: Option<PlantedFault>,
+    /// The verdict on the writes so far. They are made in many places, so the run looks at it after each event.
+    verdict: Verdict,
     is_traced: bool,
     events: BTreeMap<(Time, u32), Event>,
     scheduled: u32,
@@ -63,7 +72,7 @@ pub(super) struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, plant: Option<Plant>, is_traced: bool) -> Self {
+    pub fn new(seed: u64, planted: Option<PlantedFault>, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
             habits: Habits::draw(&mut rng),
@@ -75,7 +84,8 @@ impl World {
             natures: HashMap::new(),
             tally: Tally::default(),
             is_calm: false,
-            plant,
+            planted,
+            verdict: Ok(()),
             is_traced,
             events: BTreeMap::new(),
             scheduled: 0,
@@ -88,6 +98,7 @@ impl World {
         while let Some(((at, _), event)) = self.events.pop_first() {
             self.now.at = self.now.at.max(at);
             self.handle(event)?;
+            self.verdict.clone()?;
             if self.scheduled > MOST_EVENTS {
                 return Err("settling: the writing never stops".to_owned());
             }
@@ -97,11 +108,11 @@ impl World {
         for controller in controllers(&self.database.fleet) {
             let txn = plan::plan(self.context(&self.database.fleet), &controller).txn;
             if !txn.is_empty() {
-                self.trace(|| checks::describe(&txn));
+                self.trace(|| trace::describe(&txn));
                 return Err(format!("settling: {controller} had more to do and nothing woke it"));
             }
         }
-        checks::at_rest(&mut self)?;
+        checks::at_rest::check(&mut self)?;
         Ok(self.tally)
     }
 
@@ -164,7 +175,7 @@ impl World {
             Event::Learn(..) | Event::Deliver(..) => {}
             Event::Reconnect(index) => {
                 self.agents[index].is_connected = true;
-                self.tell(index);
+                self.send_intent(index);
             }
             Event::CheckLiveness => self.check_liveness(),
         }
@@ -175,7 +186,7 @@ impl World {
         for controller in controllers(view) {
             let seen = self.distort(view, &controller);
             let plan = plan::plan(self.context(seen.as_ref().unwrap_or(view)), &controller);
-            if let Some(time) = plan.wake_at.filter(|_| self.plant != Some(Plant::NoTimers)) {
+            if let Some(time) = plan.wake_at.filter(|_| self.planted != Some(PlantedFault::NoTimers)) {
                 self.look_at(time);
             }
             if !plan.txn.is_empty() {
@@ -185,22 +196,36 @@ impl World {
         }
     }
 
-    /// The view with one more surge than the roll allows, when that fault is planted.
+    /// The view that a planted fault shows the planner in place of the true one.
     fn distort(&self, view: &Fleet, controller: &Controller) -> Option<Fleet> {
-        let (Some(Plant::SurgeOffByOne), Controller::Roll(id)) = (self.plant, controller) else {
-            return None;
+        let falsified = match (self.planted?, controller) {
+            (PlantedFault::SurgeOffByOne, Controller::Roll(id)) => {
+                let mut roll = Roll::clone(&view.rolls[id]);
+                let Amount::Count(surge @ 1..) = &mut roll.rollout.max_surge else { return None };
+                *surge += 1;
+                vec![Record::Roll(Arc::new(roll))]
+            }
+            (PlantedFault::BlindToOldAgents, _) => {
+                let upgraded = |node: &Arc<Node>| {
+                    let mut node = Node::clone(node);
+                    node.status.agent_version = Some("0.2.0".to_owned());
+                    Record::Node(Arc::new(node))
+                };
+                view.nodes.values().map(upgraded).collect()
+            }
+            _ => return None,
         };
         let mut view = view.clone();
-        let mut roll = Roll::clone(&view.rolls[id]);
-        let Amount::Count(surge @ 1..) = &mut roll.rollout.max_surge else { return None };
-        *surge += 1;
-        view.apply(&Record::Roll(Arc::new(roll)), false);
+        for record in &falsified {
+            view.apply(record, false);
+        }
         Some(view)
     }
 
     fn commit_step(&mut self, controller: &Controller, mut txn: Txn, view: &Fleet) -> Result<(), String> {
         for guard in &mut txn.guards {
-            if let (Some(Plant::FloorOffByOne), Guard::Healthy { at_least, owners, .. }) = (self.plant, guard)
+            if let (Some(PlantedFault::FloorOffByOne), Guard::Healthy { at_least, owners, .. }) =
+                (self.planted, guard)
             {
                 *at_least -= u32::from(owners.len() > 1);
             }
@@ -212,44 +237,53 @@ impl World {
         }
         let before = self.database.fleet.clone();
         self.write(txn);
-        checks::step(self, controller, view, &before)
+        checks::steps::check(self, controller, view, &before)
     }
 
-    /// Commits a transaction that was made from the database as it is, and tells everyone concerned.
-    pub fn write(&mut self, txn: Txn) {
+    /// An operator's write. As the API does, it refuses what an older server could not read.
+    pub fn request(&mut self, txn: Txn) -> Option<()> {
+        if txn.first_addition_after(self.database.fleet.cluster_version).is_some() {
+            self.tally.note("a request refused until the servers are upgraded");
+            return None;
+        }
+        self.write(txn);
+        Some(())
+    }
+
+    /// Commits a transaction that was made from the database as it is, and wakes everyone concerned.
+    fn write(&mut self, txn: Txn) {
         if txn.writes.is_empty() {
             return;
         }
-        self.trace(|| checks::describe(&txn));
-        let intent = |record: Option<&Record>| match record {
-            Some(Record::Pod(pod)) => Some((pod.intent.clone(), pod.meta.version)),
-            _ => None,
-        };
-        let changed = txn
-            .writes
-            .iter()
-            .filter(|write| write.delete || intent(write.before.as_ref()) != intent(Some(&write.after)));
-        let nodes: Vec<_> = changed
-            .filter_map(
-                |write| if let Record::Pod(pod) = &write.after { Some(pod.node.clone()) } else { None },
-            )
-            .collect();
+        self.trace(|| trace::describe(&txn));
+        if self.verdict.is_ok() {
+            self.verdict = checks::versions::check_write(&self.database.fleet, &txn);
+        }
+        // An agent's watch shows it a pod only when that has a new intent or version, or is gone.
+        let mut nodes = Vec::new();
+        for write in &txn.writes {
+            let Record::Pod(pod) = &write.after else { continue };
+            let is_same = matches!(&write.before, Some(Record::Pod(before))
+                if before.intent == pod.intent && before.meta.version == pod.meta.version);
+            if write.delete || !is_same {
+                nodes.push(pod.node.clone());
+            }
+        }
         self.database.fleet.assume(txn);
         for node in nodes {
             let index = self.agents.iter().position(|agent| agent.name == node).unwrap();
-            self.tell(index);
+            self.send_intent(index);
         }
         // Changes that come close together share a pass, as they do in the farm's queue.
         let beat = Span::from_millis(20).micros();
         self.look_at(Time::from_unix_micros((self.now.at.unix_micros() / beat + 1) * beat));
     }
 
-    fn tell(&mut self, index: usize) {
+    fn send_intent(&mut self, index: usize) {
         let lag = self.lag();
         let fleet = &self.database.fleet;
         let intent = fleet.pod(&self.agents[index].name, &self.app).and_then(|pod| pod.intent.clone());
-        let wanted =
-            intent.map(|intent| (self.natures[&intent.sha], intent)).map(|(nature, intent)| (intent, nature));
+        let wanted = intent.map(|intent| (intent.clone(), self.natures[&intent.sha]));
         self.schedule(lag, Event::Learn(index, wanted, fleet.revision));
     }
 
@@ -257,7 +291,7 @@ impl World {
         let lag = self.lag();
         let agent = &mut self.agents[index];
         agent.advance(self.now.at, &mut self.rng, self.is_calm);
-        let mut report = agent.report(&self.app, self.plant == Some(Plant::EarlyGoodbye));
+        let mut report = agent.report(&self.app, self.planted == Some(PlantedFault::HidesExitingProcess));
         report.confirms_health = self.habits.agents_confirm;
         if let Some(at) = agent.process.as_ref().and_then(|process| process.changes_at) {
             self.schedule(at - self.now.at, Event::Tick(index));
@@ -273,7 +307,14 @@ impl World {
             return self.tally.note("a late report");
         }
         agent.heard = report.sequence.unwrap();
-        self.write(plan::report::absorb(fleet, node, report, self.now.at));
+        let txn = if self.planted == Some(PlantedFault::BlindToOldServers) {
+            let mut upgraded = fleet.clone();
+            upgraded.cluster_version = SoftwareVersion::CURRENT;
+            plan::report::absorb(&upgraded, node, report, self.now.at)
+        } else {
+            plan::report::absorb(fleet, node, report, self.now.at)
+        };
+        self.write(txn);
         // Heartbeats are simulated only where they can change something.
         if self
             .database
@@ -287,7 +328,8 @@ impl World {
 
     pub fn disconnect(&mut self, index: usize) {
         let agent = &mut self.agents[index];
-        if std::mem::take(&mut agent.is_connected) {
+        if agent.is_connected {
+            agent.is_connected = false;
             self.database.last_seen.insert(agent.name.clone(), self.now.at);
             self.expect_silence();
         }

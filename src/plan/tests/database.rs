@@ -13,7 +13,7 @@ pub(crate) struct Database {
 impl Database {
     pub fn accepts(&self, txn: &Txn) -> bool {
         let revision = |record: &Record| record.row().row_meta().revision;
-        let holds = |guard: &Guard| match guard {
+        let passes = |guard: &Guard| match guard {
             Guard::Unchanged(record) => self.fleet.revision_of(record) == Some(revision(record)),
             Guard::Healthy { owners, at_least, .. } => {
                 let pods = owners.iter().flat_map(|&owner| self.fleet.pods_of(owner));
@@ -29,7 +29,7 @@ impl Database {
             }
             Guard::Lease(_) => true,
         };
-        txn.guards.iter().all(holds)
+        txn.guards.iter().all(passes)
             && txn
                 .writes
                 .iter()

@@ -2,11 +2,13 @@
 
 pub(crate) mod database;
 mod liveness;
+mod old_agents;
 mod releases;
 mod replicas;
 mod retention;
 mod rolls;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -17,8 +19,8 @@ use super::{Context, Controller, Plan};
 use crate::model::{
     Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Fleet, Health, Labels, Manifest,
     NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId, RcSpec, Reason, ReasonCode, Record,
-    ReleaseStatus, Releasing, Report, Roll, RollAction, RollId, RollRequest, Rollout, Selector, Span, Stored,
-    Time, Txn,
+    ReleaseStatus, Releasing, Report, Roll, RollAction, RollId, RollRequest, Rollout, Selector,
+    SoftwareVersion, Span, Stored, Time, Txn,
 };
 
 pub(crate) struct Bench {
@@ -26,11 +28,20 @@ pub(crate) struct Bench {
     now: Now,
     ids: u128,
     agents_confirm: bool,
+    /// The nodes whose agents report a version. The others report none, as 0.1.0 did.
+    new_agents: BTreeSet<String>,
 }
 
 pub(crate) fn spec(version: &str) -> RcSpec {
     let manifest = Manifest::parse(format!("{{id: web, config: {{version: {version}}}}}").as_bytes());
     RcSpec::new(manifest.unwrap(), Selector::all())
+}
+
+/// As [`spec`], with a field that 0.1.0 does not know.
+pub(crate) fn spec_for_new_agents(version: &str) -> RcSpec {
+    let launchable = "{launchable_type: exec, command: [/bin/web], stop_signal: INT}";
+    let text = format!("{{id: web, launchables: {{main: {launchable}}}, config: {{version: {version}}}}}");
+    RcSpec::new(Manifest::parse(text.as_bytes()).unwrap(), Selector::all())
 }
 
 pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
@@ -66,7 +77,14 @@ impl Bench {
     /// Nodes `n1` to `nN`, in the zones `a`, `b` and `c` by turns.
     pub fn with_nodes(count: usize) -> Self {
         let now = Now { at: Time::from_unix_micros(1_800_000_000_000_000), ..Now::default() };
-        let mut bench = Self { database: Database::default(), now, ids: 0, agents_confirm: false };
+        let mut bench = Self {
+            database: Database::default(),
+            now,
+            ids: 0,
+            agents_confirm: false,
+            new_agents: BTreeSet::new(),
+        };
+        bench.database.fleet.cluster_version = SoftwareVersion::CURRENT;
         for (number, zone) in (1..=count).zip(["a", "b", "c"].into_iter().cycle()) {
             let spec =
                 NodeSpec { labels: Labels::from_pairs([("zone", zone)]).unwrap(), ..NodeSpec::default() };
@@ -219,7 +237,8 @@ impl Bench {
         let report = Report::new(
             wanted.map(|(app, it)| PodReport::new(app, it.sha, it.serial, state, health)).collect(),
         );
-        let report = Report { confirms_health: self.agents_confirm, ..report };
+        let agent_version = self.new_agents.contains(node).then(|| "0.2.0".to_owned());
+        let report = Report { confirms_health: self.agents_confirm, agent_version, ..report };
         let txn = super::report::absorb(self.fleet(), &self.fleet().nodes[&name(node)], &report, self.now.at);
         assert!(self.database.commit(txn));
     }
@@ -245,7 +264,9 @@ impl Bench {
             .filter(|node| node.is_ready())
             .map(|node| node.name.to_string())
             .collect();
-        ready.iter().for_each(|node| self.pass(node));
+        for node in ready {
+            self.pass(&node);
+        }
         self.wait(60);
     }
 

@@ -1,0 +1,55 @@
+//! The promises, as checks. They share no arithmetic with the planners, so that one slip cannot pass both.
+
+pub(super) mod at_rest;
+mod rules;
+pub(super) mod steps;
+pub(super) mod versions;
+
+use std::sync::Arc;
+
+use crate::model::{Amount, Fleet, Node, Pod, Rc, RcId, Scheduling};
+
+/// A violation begins with the name of what it breaks, such as `floor:`.
+pub(super) type Verdict = Result<(), String>;
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(format!($($message)+));
+        }
+    };
+}
+
+use require;
+
+fn wanted<'a>(fleet: &'a Fleet, rcs: &'a [RcId]) -> impl Iterator<Item = &'a Arc<Pod>> {
+    let is_ours = |pod: &Pod| pod.rc().is_some_and(|rc| rcs.contains(&rc));
+    fleet
+        .pods
+        .values()
+        .filter(move |pod| pod.intent.is_some() && is_ours(pod) && fleet.nodes.contains_key(&pod.node))
+}
+
+fn share(amount: Amount, size: u32) -> f64 {
+    match amount {
+        Amount::Count(count) => count.into(),
+        Amount::Percent(percent) => f64::from(size * u32::from(percent)) / 100.0,
+    }
+}
+
+fn is_standing_in(fleet: &Fleet, pod: &Pod) -> bool {
+    let replaced =
+        pod.memo.replaces.as_ref().and_then(|(node, serial)| Some((fleet.pod(node, &pod.app)?, serial)));
+    replaced.is_some_and(|(old, serial)| old.intent.as_ref().is_some_and(|intent| intent.serial == *serial))
+}
+
+fn is_open(node: &Node) -> bool {
+    node.is_ready() && node.spec.scheduling == Scheduling::Open
+}
+
+/// Whether a daemon set's RC may count this node as one of its own.
+fn is_within_reach(fleet: &Fleet, node: &Node, target: &Rc, rcs: &[RcId]) -> bool {
+    let holder =
+        fleet.pod(&node.name, target.app()).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
+    node.matches(&target.spec.node_selector) && holder.is_none_or(|holder| rcs.contains(&holder))
+}
