@@ -5,7 +5,7 @@ use super::logs;
 use super::pod::Observation;
 use super::prepare::Setback;
 use super::run::{Condition, Hindrance, Hook, Probe, Run, Status};
-use crate::model::{App, Health, Intent, PodReport, PodState};
+use crate::model::{App, Health, Intent, PodMessage, PodReport, PodState};
 
 /// A program that crashes too slowly for the supervisor to call it a loop is in one after this many runs
 /// in which its check never passed.
@@ -92,8 +92,8 @@ fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
         run.check.is_some() && history.runs_without_a_pass(status.restarts) >= RUNS_WITHOUT_A_PASS_IN_A_LOOP;
     let in_a_loop = || {
         let next_try = worst.and_then(|(_, program)| program.next_try);
-        let next_try = next_try.map(|at| format!(" (next try at {})", at.brief())).unwrap_or_default();
-        (PodState::Failed, Health::Critical, last_end.clone().map(|end| end + &next_try))
+        let message = last_end.clone().map(|cause| PodMessage { cause, next_try }.to_string());
+        (PodState::Failed, Health::Critical, message)
     };
     match condition {
         Condition::Done => {

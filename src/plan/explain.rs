@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::fit::{Needs, Obstacle};
 use super::pod_set::{PlacedPod, PodSet, TARGET};
-use crate::model::{NodeName, Reason, ReasonCode};
+use crate::model::{NodeName, PodMessage, Reason, ReasonCode};
 
 /// More clauses than this, one for each RC in the way, would no longer be a sentence.
 const MOST_CLAUSES: usize = 8;
@@ -112,8 +112,17 @@ pub(super) fn worst<'p, 'a: 'p>(pods: impl Iterator<Item = &'p PlacedPod<'a>>) -
 impl Worst<'_> {
     /// "Waiting on web-7 and 2 more: the check answered 500."
     pub fn waiting_reason(&self) -> Reason {
+        self.waiting_because(&trouble(self.placed))
+    }
+
+    /// As [`Worst::waiting_reason`], for a reason that is kept.
+    pub fn lasting_reason(&self) -> Reason {
+        self.waiting_because(&lasting_trouble(self.placed))
+    }
+
+    fn waiting_because(&self, clause: &str) -> Reason {
         let Self { placed, others } = *self;
-        let message = format!("Waiting on {}{}: {}.", placed.node.name, and_more(others), trouble(placed));
+        let message = format!("Waiting on {}{}: {clause}.", placed.node.name, and_more(others));
         Reason::new(code(placed), message)
     }
 }
@@ -138,6 +147,11 @@ pub(super) fn trouble(placed: &PlacedPod<'_>) -> String {
         }
         None => "it is healthy, but not yet for min_healthy_time".to_owned(),
     }
+}
+
+/// As [`trouble`], without the time of the agent's next try: a failure is kept long after that.
+pub(super) fn lasting_trouble(placed: &PlacedPod<'_>) -> String {
+    PodMessage::parse(&trouble(placed)).cause
 }
 
 /// "n1, n2, n3, n4, n5 and 2 more".

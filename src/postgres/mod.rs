@@ -44,7 +44,7 @@ pub(crate) fn default_data_dir() -> Result<PathBuf, Error> {
     Ok(base.ok_or(Error::NoHome)?.join("rollfarm"))
 }
 
-/// A running Postgres, started again whenever it dies. Dropping this tells it to stop, without waiting.
+/// A running Postgres, started again whenever it dies. Dropping this asks it to stop, without waiting.
 pub(crate) struct PrivatePostgres {
     cluster: Arc<Cluster>,
     stopping: CancellationToken,
@@ -78,7 +78,7 @@ impl PrivatePostgres {
         self.cluster.connect_options(DATABASE)
     }
 
-    /// A URL for `psql`, or for another server's `--database-url`. It holds no secret.
+    /// A URL for `psql`, or for another server's `--database-url`. It contains no secret.
     pub fn url(&self) -> String {
         self.cluster.url(DATABASE)
     }

@@ -96,7 +96,8 @@ impl Installs {
     /// Points each launchable's `current` at the run's install.
     pub fn switch_to(run: &Run) -> Result<()> {
         for install in run.installs().into_values() {
-            let (link, draft) = (install.with_file_name(CURRENT), install.with_file_name("next"));
+            let link = install.with_file_name(CURRENT);
+            let draft = install.with_file_name("next");
             state_file::remove(&draft)?;
             let switched =
                 std::os::unix::fs::symlink(install, &draft).and_then(|()| fs::rename(&draft, &link));

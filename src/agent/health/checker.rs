@@ -86,7 +86,8 @@ impl Checker {
         }
         let wanted =
             observed.filter(|observed| observed.status_is_live && !observed.stopping).and_then(|observed| {
-                let (run, status) = (observed.run.as_ref().ok()?, observed.status.as_ref()?);
+                let run = observed.run.as_ref().ok()?;
+                let status = observed.status.as_ref()?;
                 Some((Subject::of(status)?, run.check.as_ref()?, run, status))
             });
         if wanted.map(|(subject, ..)| subject) != self.target.as_ref().map(|target| target.subject) {

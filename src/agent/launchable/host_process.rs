@@ -67,7 +67,8 @@ pub fn find_again(handle: &Handle, in_pod: &[Process], known: &[Process]) -> Vec
 /// `Command::uid` would drop the user's supplementary groups.
 fn become_user(command: &mut Command, user: &User) {
     let groups: Vec<Gid> = user.groups.iter().copied().map(Gid::from_raw).collect();
-    let (gid, uid) = (Gid::from_raw(user.gid), Uid::from_raw(user.uid));
+    let gid = Gid::from_raw(user.gid);
+    let uid = Uid::from_raw(user.uid);
     let switch = move || -> io::Result<()> {
         set_thread_groups(&groups)?;
         set_thread_gid(gid)?;

@@ -2,6 +2,7 @@
 
 mod envelope;
 mod farm;
+mod pod_message;
 mod preview;
 mod problem;
 mod report;
@@ -9,6 +10,7 @@ mod versions;
 
 pub use envelope::{Event, Info, List};
 pub use farm::Farm;
+pub(crate) use pod_message::PodMessage;
 pub use preview::{Difference, Exclusion, Preview, Wave};
 pub use problem::{FieldError, Problem};
 pub use report::{PodReport, Report};

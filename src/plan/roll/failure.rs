@@ -61,7 +61,7 @@ fn judge_pods(step: &mut Step<'_>, clock: Span) -> Option<Failure> {
         "The new version {what} on {}{}: {}.",
         worst.placed.node.name,
         explain::and_more(worst.others),
-        without_next_try(explain::trouble(worst.placed))
+        explain::lasting_trouble(worst.placed)
     );
     Some(Failure { reason: Reason::new(code, message), pods: evidence(failed.into_iter()) })
 }
@@ -73,11 +73,11 @@ fn judge_progress(step: &Step<'_>, clock: Span) -> Option<Failure> {
     }
     let flight = Flight::of(step);
     let blocker = match explain::worst(flight.pods(step)) {
-        Some(worst) => worst.waiting_reason(),
-        None => waiting::obstruction(step),
+        Some(worst) => worst.lasting_reason(),
+        None => waiting::obstruction_worded(step, |worst| worst.lasting_reason()),
     };
     let subject = if step.limits.is_rollback { "The rollback" } else { "The roll" };
-    let message = format!("{subject} made no progress for {limit}. {}", without_next_try(blocker.message));
+    let message = format!("{subject} made no progress for {limit}. {}", blocker.message);
     Some(Failure {
         reason: Reason::new(ReasonCode::DeadlineExceeded, message),
         pods: evidence(flight.pods(step)),
@@ -144,18 +144,8 @@ fn pod_deadline(step: &Step<'_>, placed: &PlacedPod<'_>) -> Option<Span> {
 fn evidence<'p, 'a: 'p>(pods: impl Iterator<Item = &'p PlacedPod<'a>>) -> Vec<FailingPod> {
     let describe = |placed: &PlacedPod<'_>| FailingPod {
         node: placed.node.name.clone(),
-        message: without_next_try(explain::trouble(placed)),
+        message: explain::lasting_trouble(placed),
         log_tail: placed.pod.answer().and_then(|reality| reality.log_tail.clone()),
     };
     pods.take(FailingPod::MOST_SHOWN).map(describe).collect()
-}
-
-/// A failure is kept long after the try that an agent's message speaks of.
-fn without_next_try(mut message: String) -> String {
-    if let Some(start) = message.find(" (next try at ")
-        && let Some(length) = message[start..].find(')')
-    {
-        message.replace_range(start..=start + length, "");
-    }
-    message
 }

@@ -72,7 +72,12 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
 }
 
 /// Why no step can be taken, though nothing is in flight.
-pub(super) fn obstruction(step: &Step<'_>) -> Reason {
+fn obstruction(step: &Step<'_>) -> Reason {
+    obstruction_worded(step, |worst| worst.waiting_reason())
+}
+
+/// `describe` words the pod that is in the way, if one is.
+pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'_>) -> Reason) -> Reason {
     let Step { pods, limits, .. } = step;
     if !pods.has_budget() {
         return explain::more_to_move();
@@ -102,7 +107,7 @@ pub(super) fn obstruction(step: &Step<'_>) -> Reason {
     );
     if let Some(worst) = explain::worst(pods.all().filter(|placed| !placed.is_available())) {
         let way_out = if worst.placed.is_down() { " Mend that, or lower minimum_replicas." } else { "" };
-        let message = format!("{at_floor}. {}{way_out}", worst.waiting_reason().message);
+        let message = format!("{at_floor}. {}{way_out}", describe(&worst).message);
         return Reason::new(ReasonCode::Floor, message);
     }
     // Pods that are still exiting count toward the surge.

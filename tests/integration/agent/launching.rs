@@ -118,6 +118,16 @@ async fn a_crash_loop_fails_with_its_exit_code_and_last_words_and_mends_by_itsel
 }
 
 #[tokio::test]
+async fn a_failed_release_keeps_the_cause_of_a_crash_loop_and_not_the_time_of_its_next_try() {
+    let (server, _agent) = one_node().await;
+    let paused = json!({"rollout": {"on_failure": "pause", "min_healthy_time": "1m"}});
+    server.release_web(&script_pod("web", "exit 3"), paused).await.problem(409, "roll_failed");
+    let status = server.list("/v1/rolls").await[0]["status"].take();
+    assert_eq!(status["failure"]["message"], "The new version failed on n1: main exited with code 3.");
+    assert_eq!(status["failing_pods"][0]["message"], "main exited with code 3");
+}
+
+#[tokio::test]
 async fn a_program_that_passes_and_then_exits_again_and_again_shows_as_restarts() {
     let (server, _agent) = one_node().await;
     let mut history = PodHistory::from_now(&server).await;
