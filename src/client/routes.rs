@@ -64,7 +64,7 @@ impl Client {
     ///
     /// After a break it lists them again, which a server answers from memory. To resume a watch it would
     /// scan the log, and thousands of agents must not ask for that at once.
-    pub(crate) fn watch_orders(&self, node: &NodeName) -> Watch<AgentWork> {
+    pub(crate) fn watch_agent_work(&self, node: &NodeName) -> Watch<AgentWork> {
         let query = Query::default().node(node).with("kinds", [Pod::NAME, LogRequest::NAME].join(","));
         Watch::new(self.clone(), "watch", query, Recovery::ListAgain)
     }

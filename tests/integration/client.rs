@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rollfarm::client::{Client, Error, Query, Watch};
 use rollfarm::model::{
-    Event, Kind, Manifest, NewRc, Node, NodeSpec, Object, Phase, Rc, RcSpec, RollRequest, Selector,
+    Event, Kind, Manifest, NewRc, Node, NodeSpec, Object, Phase, Rc, RcSpec, Report, RollRequest, Selector,
 };
 
 use crate::support::*;
@@ -67,6 +67,18 @@ async fn conditions_on_a_write_reach_the_server() {
     let guarded = client.pinned_to(client.info().await.unwrap().cluster_id).if_match(created.meta.version);
     guarded.patch::<Node>(&name, &cordon).await.unwrap();
     assert_eq!(guarded.delete::<Node>(&name, false).await.unwrap_err().status(), Some(412));
+}
+
+#[tokio::test]
+async fn the_version_in_a_report_is_counted_among_the_clusters() {
+    let server = Server::start().await;
+    let client = client_of(&[&server]);
+    let node = client.create_node(&"n1".parse().unwrap(), &NodeSpec::default()).await.unwrap();
+    let mut report = Report::default();
+    report.agent_version = Some("0.9.1".to_owned());
+    client.report(&node.name, &report).await.unwrap();
+    let versions = client.versions().await.unwrap();
+    assert_eq!(json!(versions.agents), json!([{"version": "0.9.1", "nodes": 1}]));
 }
 
 #[tokio::test]

@@ -138,7 +138,7 @@ impl Link<'_> {
         enrollment: &mut Enrollment,
         wishes: &watch::Sender<Option<Wishes>>,
     ) {
-        let mut watch = host.client.watch_orders(&enrollment.node);
+        let mut watch = host.client.watch_agent_work(&enrollment.node);
         let mut answers = JoinSet::new();
         let mut intents = Intents::no_older_than(enrollment.revision);
         let mut broken = LastingProblem::new("cannot watch this node's pods");

@@ -1,4 +1,4 @@
-//! The kinds as values, for when a user or a reply chooses one. All of it follows from the model's list.
+//! The kinds as values, for when a user or a reply chooses one. All of it is made from the model's list.
 
 use std::sync::LazyLock;
 

@@ -86,7 +86,9 @@ pub struct FileRules {
 /// When `apply` sends a kind's documents.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Turn {
+    /// Before any release starts.
     First,
+    /// In the order of the files, with the deployments and the daemon sets.
     WithReleases,
     /// Once the wait for the releases is over.
     AfterWait,

@@ -1,5 +1,5 @@
-//! The CLI with a server of another version. A scripted server plays that one, mostly with a real
-//! server's objects to which the test has added what a later version might.
+//! The CLI in a cluster that has other versions of Rollfarm. A scripted server plays such a version,
+//! mostly with a real server's objects to which the test has added what a later one might.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -143,6 +143,21 @@ async fn a_node_is_shown_with_its_agents_version() {
     assert_has(&later.shell.ok("get nodes").await, &["AGENT", "0.9.1"]);
     assert_has(&squeezed(&later.shell.ok("describe node n1").await), &["Agent: 0.9.1\n"]);
     assert_has(&squeezed(&later.shell.ok("describe node n2").await), &["Agent: not reported"]);
+}
+
+#[tokio::test]
+async fn version_counts_real_agents_and_has_no_advice_once_none_is_older() {
+    let server = Server::start().await;
+    let _agent = Agent::start(&server, "n1").await;
+    FakeNode::register(&server, "third-party").await;
+    server.until("/v1/nodes/n1", |node| node["status"]["agent_version"] == OWN_VERSION).await;
+    let shell = Shell::at(&server);
+    let counts = format!("not reported 1\n{OWN_VERSION} 1\n");
+    assert_has(&squeezed(&shell.ok("version").await), &[&counts, "it has not reached 1 agent."]);
+
+    server.delete("/v1/nodes/third-party").await.expect(204);
+    let shown = squeezed(&shell.ok("version").await);
+    assert!(shown.ends_with(&format!("VERSION NODES\n{OWN_VERSION} 1")), "{shown}");
 }
 
 #[tokio::test]

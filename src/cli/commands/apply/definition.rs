@@ -12,7 +12,7 @@ use crate::client::{self, Client};
 use crate::model::document::{Document, SERVER_FIELDS, nearest};
 use crate::model::{FieldError, Meta, Object};
 
-/// The fields by which a manifest's health check can be told from the server's `status`.
+/// Fields that a manifest's health check has, and the server's `status` has not.
 const HEALTH_CHECK_FIELDS: [&str; 5] = ["port", "path", "http", "tcp", "command"];
 
 pub struct Definition {
