@@ -16,7 +16,7 @@ use crate::model::{Fleet, Guard, Lease, Reason, ReasonCode, Write};
 use crate::plan::{self, Context, Controller, Plan};
 use crate::store::{Lane, Outcome, StoreError};
 
-/// The pods that one step may write. It bounds how long one app holds the counter.
+/// The pods that one step may write. It bounds how long one app keeps the revision counter locked.
 const STEP_BUDGET: usize = 2000;
 const RETRIES: Backoff = Backoff::exact(Duration::from_millis(100), Duration::from_secs(2));
 

@@ -6,21 +6,20 @@ use std::sync::Arc;
 
 use crate::model::{App, Fleet, LogRequest, Manifest, Meta, Span, StoredManifest, Time, Txn};
 
-/// Every server holds every roll in memory, so a busy pipeline must not pile them up without end.
+/// Every server keeps every roll in memory, so a busy pipeline must not pile them up without end.
 const KEPT_PER_APP: usize = 100;
 
 /// An unused manifest goes when its row is this old. A new user of one renews the row at half that
 /// age, so a sweep that was planned without seeing that user is refused.
 const MANIFEST_GRACE: Span = Span::from_secs(300);
 
-/// Gives a manifest a row of its own, at the front of the transaction, so that it outlives its RCs.
+/// Gives a manifest a row of its own, so that it outlives its RCs.
 pub(crate) fn keep_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) {
     let sha = manifest.sha();
     match fleet.manifests.get(&sha) {
         Some(row) if now - row.meta.updated_at < MANIFEST_GRACE.half() => txn.rely_on(row),
         before => {
             txn.put(before, StoredManifest { sha, manifest: manifest.clone(), meta: Meta::new(now) });
-            txn.writes.rotate_right(1);
         }
     }
 }

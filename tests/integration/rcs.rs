@@ -180,8 +180,9 @@ async fn overlapping_rcs_name_each_other_and_never_take_each_others_pods() {
     let Rolling { server, fleet: _fleet, old } = Rolling::with(2, 1).await;
     let mut history = PodHistory::from_now(&server).await;
     let rival = server.create_rc(rc(&v2(), 2).with(json!({"node_selector": "node!=n1"}))).await;
-    let another_app = server.create_rc(rc(&manifest("other", "v1"), 0)).await;
-    let apart = server.create_rc(rc(&v2(), 0).with(json!({"node_selector": "absent"}))).await;
+    // Only RCs that want pods are listed, so these must want one for their absence to mean anything.
+    let another_app = server.create_rc(rc(&manifest("other", "v1"), 1).with(json!({"disabled": true}))).await;
+    let apart = server.create_rc(rc(&v2(), 1).with(json!({"node_selector": "absent"}))).await;
 
     let blocked = server.until_reason(&rival, "no_nodes").await;
     assert!(text(&blocked["status"]["reason"]["message"]).contains(&id_of(&old)[..8]), "{blocked}");

@@ -159,7 +159,7 @@ async fn a_healthy_pod_counts_only_after_min_healthy_time() {
 }
 
 #[tokio::test]
-async fn roll_delay_holds_back_the_next_step() {
+async fn roll_delay_defers_the_next_step() {
     let rolling = Rolling::with(3, 0).await;
     let (roll, _) = rolling.start(json!({"minimum_replicas": 2, "roll_delay": "1h"})).await;
     rolling.server.until_reason(&roll, "roll_delay").await;

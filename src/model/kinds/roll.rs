@@ -161,6 +161,7 @@ pub(crate) struct RollMemo {
     pub start: RollStart,
     /// The pods at the start of the roll, or of its rollback.
     pub base: u32,
+    /// Times the deadlines.
     pub clock: RollClock,
     /// The most target pods that have been available at one time.
     pub high_mark: u32,
@@ -168,6 +169,7 @@ pub(crate) struct RollMemo {
     pub progress_at: Span,
     /// The time and the clock's reading at the last resume.
     pub resumed: Option<(Time, Span)>,
+    /// When it last added pods, if it has a `roll_delay`.
     pub last_step_at: Option<Time>,
     /// The nodes whose new pods failed within `max_failures`.
     pub tolerated: BTreeSet<NodeName>,
@@ -175,7 +177,8 @@ pub(crate) struct RollMemo {
     pub stage: u32,
     /// Times the present hold, once one has begun.
     pub hold: Option<RollClock>,
-    /// The domain that it is working on. The inner `None` is the nodes without the label.
+    /// The domain that it is working on. The inner `None` is the nodes without the label, and the
+    /// tuple keeps that apart from the outer one in JSON.
     pub domain: Option<(Option<String>,)>,
     /// Of a release: what started it.
     pub cause: Option<Cause>,
@@ -197,12 +200,34 @@ pub(crate) struct RollStart {
 /// A stopwatch that leaves out pauses and the spans in which the control plane was away.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct RollClock {
+    /// Its reading when it was last started or stopped.
     banked: Span,
     /// When it was last started, and `Now::away` at that time.
     started: Option<(Time, Span)>,
 }
 
 display_as_on_the_wire!(Phase, RollAction);
+
+impl RollStatus {
+    /// Of a roll that has counted no pod yet.
+    pub(crate) fn at_start(rollout: &Rollout) -> Self {
+        Self {
+            phase: Phase::Running,
+            old: Counts::default(),
+            new: Counts::default(),
+            stage: (!rollout.stages.is_empty()).then_some(0),
+            domain: None,
+            floor: 0,
+            available: 0,
+            deadline: None,
+            farm: None,
+            reason: None,
+            failure: None,
+            failing_pods: Vec::new(),
+            finished_at: None,
+        }
+    }
+}
 
 impl FailingPod {
     /// Enough to see a pattern, and little enough to keep a roll's row small.
@@ -225,8 +250,8 @@ impl Roll {
             || (self.status.phase == Phase::Paused && self.status.failure.is_some())
     }
 
+    /// Newest first.
     pub(crate) fn rcs(&self) -> impl Iterator<Item = RcId> + use<'_> {
-        // Newest first.
         self.new_rc.into_iter().chain(self.memo.other_rcs.iter().copied()).chain(self.old_rc)
     }
 
@@ -245,7 +270,8 @@ impl Roll {
             ));
         }
         let start = self.memo.start;
-        self.rollout.check(self.size(), start.old_replicas > 0 && start.total() <= self.size())
+        let needs_room = start.old_replicas > 0 && start.total() <= self.size();
+        self.rollout.check(self.size(), needs_room)
     }
 }
 
@@ -270,7 +296,9 @@ impl RollStart {
 
 impl RollClock {
     pub fn read(&self, now: Now) -> Span {
-        self.started.map_or(self.banked, |(at, away)| self.banked + ((now.at - at) - (now.away - away)))
+        let Some((started_at, away_at_start)) = self.started else { return self.banked };
+        let away_since = now.away - away_at_start;
+        self.banked + ((now.at - started_at) - away_since)
     }
 
     pub fn set_running(&mut self, running: bool, now: Now) {
@@ -281,7 +309,9 @@ impl RollClock {
 
     /// When it will show `reading`, if it is running.
     pub fn time_of(&self, reading: Span, now: Now) -> Option<Time> {
-        self.started.map(|(at, away)| at + (now.away - away) + (reading - self.banked))
+        let (started_at, away_at_start) = self.started?;
+        let away_since = now.away - away_at_start;
+        Some(started_at + away_since + (reading - self.banked))
     }
 }
 

@@ -138,10 +138,10 @@ impl Rollout {
         self.max_in_flight.map_or_else(default, |limit| limit.rounded_up(size)).max(1)
     }
 
-    /// Refuses limits under which a roll could never finish. One that shrinks, or has nothing to
-    /// replace, does not `need_room` below its size.
-    pub(crate) fn check(&self, size: u32, need_room: bool) -> Result<(), FieldError> {
-        let highest = if need_room { self.highest_floor(size) } else { size };
+    /// Refuses limits under which a roll could never finish. A roll `needs_room` between its floor and
+    /// its size, unless it shrinks or has nothing to replace.
+    pub(crate) fn check(&self, size: u32, needs_room: bool) -> Result<(), FieldError> {
+        let highest = if needs_room { self.highest_floor(size) } else { size };
         if self.floor(size) > highest {
             let way_out = if self.floor(size) > size { "raise replicas" } else { "set max_surge" };
             return Err(FieldError::new(
@@ -158,7 +158,7 @@ impl Rollout {
         if self.stages.len() > MAX_STAGES {
             return Err(FieldError::new("stages", format!("a roll has at most {MAX_STAGES} stages")));
         }
-        // A count and a percentage can swap places as the size changes, so only like is held against like.
+        // A count and a percentage can swap places as the size changes, so they are not compared with each other.
         let falls = |pair: &[Stage]| match (pair[0].replicas, pair[1].replicas) {
             (Amount::Count(earlier), Amount::Count(later)) => later < earlier,
             (Amount::Percent(earlier), Amount::Percent(later)) => later < earlier,

@@ -23,10 +23,7 @@ pub(crate) fn update_owner_status(fleet: &Fleet, txn: &mut Txn, parent: Option<&
 fn update_status_of<M: Releasing>(fleet: &Fleet, txn: &mut Txn, parent: &Parent) {
     let Some(before) = fleet.get::<M>(&parent.name) else { return };
     let after = with_status_after(fleet, txn, before.as_ref());
-    // The API takes a transaction's last write for its subject.
-    let last = txn.writes.pop();
     txn.update(before, after);
-    txn.writes.extend(last);
 }
 
 /// The object, with the status and the history that it has once `txn` has committed.

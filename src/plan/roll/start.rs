@@ -4,8 +4,8 @@ use super::actions;
 use super::limits::Limits;
 use super::rules::freeze;
 use crate::model::{
-    Counts, FieldError, Fleet, Labels, Meta, NewRc, Phase, Pod, Rc, RcId, Roll, RollId, RollMemo,
-    RollRequest, RollStart, RollStatus, Rollout, Time, Txn,
+    Counts, FieldError, Fleet, Labels, Meta, NewRc, Pod, Rc, RcId, Roll, RollId, RollMemo, RollRequest,
+    RollStart, RollStatus, Rollout, Time, Txn,
 };
 use crate::plan::Refusal;
 
@@ -79,21 +79,14 @@ pub(in crate::plan) fn new_roll(
     let start =
         RollStart { old_replicas, new_replicas: new.spec.replicas, healthy: count(&|pod| pod.healthy) };
     let status = RollStatus {
-        phase: Phase::Running,
         old,
         new: new.status.counts,
-        stage: (!rollout.stages.is_empty()).then_some(0),
-        domain: None,
         floor: rollout.floor(replicas),
         available: count(&|pod| {
             pod.healthy_since.is_some_and(|since| since + rollout.min_healthy_time <= now)
         }),
-        deadline: None,
-        farm: None,
         reason: Some(actions::pending()),
-        failure: None,
-        failing_pods: Vec::new(),
-        finished_at: None,
+        ..RollStatus::at_start(&rollout)
     };
     Roll {
         id,

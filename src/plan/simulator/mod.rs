@@ -11,6 +11,7 @@ mod agent;
 mod checks;
 mod operator;
 
+mod planted;
 mod releaser;
 mod tally;
 mod trace;
@@ -18,7 +19,7 @@ mod upgrades;
 mod world;
 
 use self::tally::Tally;
-use self::world::{PlantedFault, World};
+use self::world::World;
 
 const DEFAULT_RUNS: u64 = 2000;
 
@@ -59,40 +60,4 @@ fn the_floor_and_the_surge_hold_and_everything_settles() {
     for outcome in Tally::EXPECTED {
         assert!(seen.count(outcome) > 0, "no run saw {outcome}");
     }
-}
-
-fn first_violation(planted: PlantedFault) -> String {
-    (0..20_000)
-        .find_map(|seed| World::new(seed, Some(planted), false).run().err())
-        .expect("the planted fault went unnoticed")
-}
-
-#[test]
-fn a_floor_that_is_off_by_one_is_caught() {
-    assert!(first_violation(PlantedFault::FloorOffByOne).starts_with("floor:"));
-}
-
-#[test]
-fn a_surge_that_is_off_by_one_is_caught() {
-    assert!(first_violation(PlantedFault::SurgeOffByOne).starts_with("surge:"));
-}
-
-#[test]
-fn a_timer_that_never_fires_is_caught() {
-    assert!(first_violation(PlantedFault::NoTimers).starts_with("settling:"));
-}
-
-#[test]
-fn success_before_the_old_processes_have_exited_is_caught() {
-    assert!(first_violation(PlantedFault::HidesExitingProcess).starts_with("success:"));
-}
-
-#[test]
-fn a_pod_given_to_an_agent_that_is_too_old_is_caught() {
-    assert!(first_violation(PlantedFault::BlindToOldAgents).starts_with("agent:"));
-}
-
-#[test]
-fn a_field_stored_before_the_servers_are_upgraded_is_caught() {
-    assert!(first_violation(PlantedFault::BlindToOldServers).starts_with("version:"));
 }

@@ -1,18 +1,17 @@
 //! The simulation's clock, its queue of events, and what each event does.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
 use fastrand::Rng;
 
 use super::agent::{Agent, Nature};
 use super::checks::{self, Verdict};
 use super::operator::Habits;
+use super::planted::PlantedFault;
 use super::tally::Tally;
 use super::trace;
 use crate::model::{
-    Amount, App, Fleet, Guard, Intent, Node, Now, Record, Report, Revision, Roll, Sha, SoftwareVersion, Span,
-    Time, Txn,
+    App, Fleet, Intent, Now, Record, Report, Revision, Sha, SoftwareVersion, Span, Time, Txn,
 };
 use crate::plan::liveness::{self, Silence};
 use crate::plan::tests::database::Database;
@@ -21,19 +20,6 @@ use crate::plan::{self, Context, Controller};
 pub(super) const NODE_TIMEOUT: Span = Span::from_secs(10);
 /// A run that is still busy after this many events will never be quiet.
 const MOST_EVENTS: u32 = 20_000;
-
-/// A fault that is put in on purpose, to show that a check can fail.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum PlantedFault {
-    FloorOffByOne,
-    SurgeOffByOne,
-    NoTimers,
-    HidesExitingProcess,
-    /// The planners take every agent for a new one.
-    BlindToOldAgents,
-    /// Reports are taken in as if every server were upgraded.
-    BlindToOldServers,
-}
 
 pub(super) enum Event {
     /// The operator does something, or something breaks.
@@ -184,7 +170,7 @@ impl World {
 
     fn plan(&mut self, view: &Fleet) {
         for controller in controllers(view) {
-            let seen = self.distort(view, &controller);
+            let seen = self.planted.and_then(|fault| fault.falsify_view(view, &controller));
             let plan = plan::plan(self.context(seen.as_ref().unwrap_or(view)), &controller);
             if let Some(time) = plan.wake_at.filter(|_| self.planted != Some(PlantedFault::NoTimers)) {
                 self.look_at(time);
@@ -196,39 +182,9 @@ impl World {
         }
     }
 
-    /// The view that a planted fault shows the planner in place of the true one.
-    fn distort(&self, view: &Fleet, controller: &Controller) -> Option<Fleet> {
-        let falsified = match (self.planted?, controller) {
-            (PlantedFault::SurgeOffByOne, Controller::Roll(id)) => {
-                let mut roll = Roll::clone(&view.rolls[id]);
-                let Amount::Count(surge @ 1..) = &mut roll.rollout.max_surge else { return None };
-                *surge += 1;
-                vec![Record::Roll(Arc::new(roll))]
-            }
-            (PlantedFault::BlindToOldAgents, _) => {
-                let upgraded = |node: &Arc<Node>| {
-                    let mut node = Node::clone(node);
-                    node.status.agent_version = Some("0.2.0".to_owned());
-                    Record::Node(Arc::new(node))
-                };
-                view.nodes.values().map(upgraded).collect()
-            }
-            _ => return None,
-        };
-        let mut view = view.clone();
-        for record in &falsified {
-            view.apply(record, false);
-        }
-        Some(view)
-    }
-
     fn commit_step(&mut self, controller: &Controller, mut txn: Txn, view: &Fleet) -> Result<(), String> {
-        for guard in &mut txn.guards {
-            if let (Some(PlantedFault::FloorOffByOne), Guard::Healthy { at_least, owners, .. }) =
-                (self.planted, guard)
-            {
-                *at_least -= u32::from(owners.len() > 1);
-            }
+        if let Some(fault) = self.planted {
+            fault.falsify_step(&mut txn, view, controller);
         }
         if !self.database.accepts(&txn) {
             self.tally.note("a refused step");

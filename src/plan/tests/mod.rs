@@ -64,6 +64,10 @@ pub(crate) fn daemon_set_spec(rc: RcSpec, rollout: Rollout) -> DaemonSetSpec {
     DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels }
 }
 
+fn writes_pod(txn: &Txn, node: &str) -> bool {
+    txn.writes.iter().any(|write| matches!(&write.after, Record::Pod(pod) if pod.node == name(node)))
+}
+
 /// For `Bench::roll`.
 pub(crate) fn floor(count: u32) -> impl FnOnce(&mut RollRequest) {
     move |request| request.rollout.minimum_replicas = Amount::Count(count)

@@ -48,6 +48,7 @@ fn a_scale_down_is_refused_if_a_pod_that_stays_has_gone_bad_meanwhile() {
     let rc = bench.running(3);
     bench.edit::<Rc>(&rc, |rc| rc.spec.replicas = 2);
     let stale = bench.plan(&Controller::Rc(rc)).txn;
+    assert!(writes_pod(&stale, "n1") && bench.database.accepts(&stale));
     bench.sicken("n3");
     assert!(!bench.database.commit(stale));
     assert_eq!(bench.step(), ["-n3"]);

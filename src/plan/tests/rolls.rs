@@ -58,6 +58,7 @@ fn a_step_is_refused_if_the_pod_that_looked_down_has_recovered() {
     bench.sicken("n2");
     let roll = bench.roll(old, floor(2));
     let step = bench.plan(&Controller::Roll(roll)).txn;
+    assert!(writes_pod(&step, "n2") && bench.database.accepts(&step));
     bench.pass("n2");
     assert!(!bench.database.accepts(&step));
 }
@@ -69,6 +70,7 @@ fn a_step_is_refused_after_a_cancel_or_a_pause() {
         let old = bench.running(3);
         let roll = bench.roll(old, floor(2));
         let step = bench.plan(&Controller::Roll(roll)).txn;
+        assert!(writes_pod(&step, "n1") && bench.database.accepts(&step));
         bench.act(roll, action);
         assert!(!bench.database.accepts(&step));
         assert_eq!(bench.step(), NOTHING);

@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::cluster::Member;
-use super::history::{Creation, Told, number};
+use super::cluster::ProxiedServer;
+use super::history::{Creation, Replies, number};
 use crate::support::*;
 
 /// Shorter than many faults, so that some writes land after their client has moved on.
 const GIVE_UP: Duration = Duration::from_millis(800);
 
 pub struct Clients<'a> {
-    pub members: &'a [Member],
-    pub told: RefCell<Told>,
+    pub servers: &'a [ProxiedServer],
+    pub replies: RefCell<Replies>,
     /// The newest revision that any client has been told of.
     pub known: Cell<u64>,
     /// The shas of the versions that fail on every node.
@@ -27,13 +27,13 @@ pub struct Clients<'a> {
 }
 
 impl<'a> Clients<'a> {
-    pub fn new(members: &'a [Member]) -> Self {
-        let (told, known, broken, winding_down, marks) = Default::default();
-        Self { members, told, known, broken, winding_down, marks }
+    pub fn new(servers: &'a [ProxiedServer]) -> Self {
+        let (replies, known, broken, winding_down, marks) = Default::default();
+        Self { servers, replies, known, broken, winding_down, marks }
     }
 
-    pub fn any(&self, rng: &mut Rng) -> &'a Member {
-        rng.choice(self.members).unwrap()
+    pub fn any(&self, rng: &mut Rng) -> &'a ProxiedServer {
+        rng.choice(self.servers).unwrap()
     }
 
     pub fn new_mark(&self) -> String {
@@ -45,7 +45,7 @@ impl<'a> Clients<'a> {
     }
 
     pub fn surprise(&self, what: String) {
-        self.told.borrow_mut().surprises.push(what);
+        self.replies.borrow_mut().surprises.push(what);
     }
 
     /// `None` if the outcome is unknown.
@@ -66,7 +66,8 @@ impl<'a> Clients<'a> {
 
     /// Tries one server after another. Returns the first answer, and how many tries that took.
     pub async fn insist(&self, rng: &mut Rng, call: impl Fn(&Api) -> Call, expected: &[u16]) -> (Reply, u64) {
-        let (deadline, mut tries) = (Instant::now() + PATIENCE, 0);
+        let deadline = Instant::now() + PATIENCE;
+        let mut tries = 0;
         loop {
             // More patient as it goes on, in case it is the machine that is slow.
             let limit = GIVE_UP * (1 + tries / 4);
@@ -77,7 +78,7 @@ impl<'a> Clients<'a> {
             assert!(
                 Instant::now() < deadline,
                 "no server answers: {:?}",
-                self.told.borrow().surprises.last()
+                self.replies.borrow().surprises.last()
             );
             pause(rng, 20..100).await;
         }
@@ -90,7 +91,7 @@ impl<'a> Clients<'a> {
         let post = |api: &Api| api.post(collection, body.clone()).header("idempotency-key", &mark);
         let (reply, tries) = self.insist(rng, post, &[201]).await;
         self.learn(number(&reply.body["version"]));
-        self.told.borrow_mut().creations.push(Creation { mark, path: path_of(&reply.body), tries });
+        self.replies.borrow_mut().creations.push(Creation { mark, path: path_of(&reply.body), tries });
         reply.body
     }
 }

@@ -8,7 +8,7 @@ use crate::support::*;
 pub const SERVERS: [&str; 3] = ["s1", "s2", "s3"];
 
 pub struct Cluster {
-    pub members: Vec<Member>,
+    pub servers: Vec<ProxiedServer>,
     pub database: Database,
     pub postgres: Mutex<Postgres>,
     /// Read while a server starts, and written to crash Postgres. A server whose database goes in
@@ -16,7 +16,7 @@ pub struct Cluster {
     pub starting: RwLock<()>,
 }
 
-pub struct Member {
+pub struct ProxiedServer {
     pub name: &'static str,
     /// Held for the length of a fault, so that each server has one at a time.
     pub server: Mutex<Server>,
@@ -31,15 +31,15 @@ impl Cluster {
         let postgres = Postgres::start().await;
         let database = postgres.new_database().await;
         witness::install(&database).await;
-        let mut members = Vec::new();
+        let mut servers = Vec::new();
         for name in SERVERS {
-            members.push(Member::start(&database, name, &["--node-timeout", "6s"]).await);
+            servers.push(ProxiedServer::start(&database, name, &["--node-timeout", "6s"]).await);
         }
-        Self { members, database, postgres: Mutex::new(postgres), starting: RwLock::default() }
+        Self { servers, database, postgres: Mutex::new(postgres), starting: RwLock::default() }
     }
 }
 
-impl Member {
+impl ProxiedServer {
     /// It logs in under its own name, which is how the witness and the faults tell servers apart.
     pub async fn start(database: &Database, name: &'static str, args: &[&str]) -> Self {
         witness::execute(database, &format!("CREATE ROLE {name} LOGIN SUPERUSER")).await;

@@ -13,7 +13,7 @@ use crate::support::*;
 
 #[derive(Clone)]
 pub struct History {
-    pub told: Told,
+    pub replies: Replies,
     pub log: Log,
     /// The revision at which writing had stopped, if it did.
     pub at_rest: Option<u64>,
@@ -22,7 +22,7 @@ pub struct History {
 }
 
 #[derive(Clone, Default)]
-pub struct Told {
+pub struct Replies {
     pub increments: Vec<Increment>,
     pub creations: Vec<Creation>,
     pub reads: Vec<Read>,
@@ -121,7 +121,7 @@ impl Seen {
     }
 }
 
-impl Told {
+impl Replies {
     pub fn acknowledged(&self) -> usize {
         self.increments.iter().filter(|one| matches!(one.outcome, Outcome::Acknowledged { .. })).count()
     }
@@ -133,28 +133,28 @@ impl Told {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { told, log, faults, duration, .. } = self;
+        let Self { replies, log, faults, duration, .. } = self;
         writeln!(f, "duration: {} s", duration.as_secs())?;
         writeln!(f, "faults: {} {faults:?}", faults.values().sum::<u64>())?;
         let [refused, unknown] = [Outcome::Refused, Outcome::Unknown]
-            .map(|outcome| told.increments.iter().filter(|one| one.outcome == outcome).count());
+            .map(|outcome| replies.increments.iter().filter(|one| one.outcome == outcome).count());
         writeln!(
             f,
             "increments: {} acknowledged, {refused} refused, {unknown} unknown",
-            told.acknowledged()
+            replies.acknowledged()
         )?;
-        let repeated = told.creations.iter().filter(|creation| creation.tries > 1).count();
-        writeln!(f, "creations: {}, of which {repeated} were repeated", told.creations.len())?;
-        writeln!(f, "reads: {}", told.reads.len())?;
-        let events = told.watches.iter().flat_map(|watch| &watch.events).filter(|seen| seen.is_change());
-        let connections: u64 = told.watches.iter().map(|watch| watch.connections).sum();
+        let repeated = replies.creations.iter().filter(|creation| creation.tries > 1).count();
+        writeln!(f, "creations: {}, of which {repeated} were repeated", replies.creations.len())?;
+        writeln!(f, "reads: {}", replies.reads.len())?;
+        let events = replies.watches.iter().flat_map(|watch| &watch.events).filter(|seen| seen.is_change());
+        let connections: u64 = replies.watches.iter().map(|watch| watch.connections).sum();
         writeln!(
             f,
             "events: {} to {} watchers over {connections} connections",
             events.count(),
-            told.watches.len()
+            replies.watches.len()
         )?;
-        let [succeeded, rolled_back] = ["succeeded", "rolled_back"].map(|phase| told.rolls_that(phase));
+        let [succeeded, rolled_back] = ["succeeded", "rolled_back"].map(|phase| replies.rolls_that(phase));
         writeln!(f, "rolls: {succeeded} succeeded, {rolled_back} rolled back")?;
         let stops = check::floor::stops(log);
         let at_floor = stops.iter().filter(|stop| stop.left == stop.floor).count();

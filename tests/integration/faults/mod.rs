@@ -27,7 +27,8 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn the_promises_hold_under_faults() {
-    let (count, seed) = (setting("FAULTS", nemesis::DECK_SIZE), setting("FAULT_SEED", 1));
+    let count = setting("FAULTS", nemesis::DECK_SIZE);
+    let seed = setting("FAULT_SEED", 1);
     // Kept to the end, so that a failure shows the servers' logs.
     let cluster = cluster::Cluster::start().await;
     let history = run::run(&cluster, seed, count).await;

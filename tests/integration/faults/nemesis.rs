@@ -7,7 +7,7 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::cluster::{Cluster, Member};
+use super::cluster::{Cluster, ProxiedServer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -45,19 +45,22 @@ const PAST_LEASE_MILLIS: std::ops::Range<u64> = 4500..6000;
 
 /// Returns how many of each kind there were, once all are mended.
 pub async fn inflict(cluster: &Cluster, mut rng: Rng, count: u64) -> BTreeMap<Fault, u64> {
-    let (mut deck, mut start, mut schedule) = (Vec::new(), Duration::ZERO, Vec::new());
+    let mut deck = Vec::new();
+    let mut start = Duration::ZERO;
+    let mut schedule = Vec::new();
     for _ in 0..count {
         if deck.is_empty() {
             deck.extend(DECK.into_iter().flat_map(|(fault, copies)| vec![fault; copies]));
             rng.shuffle(&mut deck);
         }
-        let (fault, member) = (deck.pop().unwrap(), rng.choice(&cluster.members).unwrap());
+        let fault = deck.pop().unwrap();
+        let proxied = rng.choice(&cluster.servers).unwrap();
         let is_long = matches!(fault, Fault::FreezePastLease | Fault::SilencePostgresPastLease);
         let length = Duration::from_millis(rng.u64(if is_long { PAST_LEASE_MILLIS } else { SHORT_MILLIS }));
         start += Duration::from_millis(rng.u64(GAP_MILLIS));
         schedule.push(async move {
             sleep(start).await;
-            fault.strike(cluster, member, length).await;
+            fault.strike(cluster, proxied, length).await;
             fault
         });
     }
@@ -69,10 +72,10 @@ pub async fn inflict(cluster: &Cluster, mut rng: Rng, count: u64) -> BTreeMap<Fa
 }
 
 impl Fault {
-    async fn strike(self, cluster: &Cluster, member: &Member, length: Duration) {
+    async fn strike(self, cluster: &Cluster, proxied: &ProxiedServer, length: Duration) {
         let take_server = async || {
-            let mut server = member.server.lock().await;
-            assert_eq!(server.process.exit_status(), None, "{} exited by itself", member.name);
+            let mut server = proxied.server.lock().await;
+            assert_eq!(server.process.exit_status(), None, "{} exited by itself", proxied.name);
             server
         };
         match self {
@@ -81,7 +84,7 @@ impl Fault {
                 if self == Self::Kill {
                     server.kill().await;
                 } else {
-                    assert!(server.stop().await.success(), "{} did not stop cleanly", member.name);
+                    assert!(server.stop().await.success(), "{} did not stop cleanly", proxied.name);
                 }
                 sleep(length).await;
                 let _starting = cluster.starting.read().await;
@@ -94,12 +97,13 @@ impl Fault {
                 server.thaw();
             }
             Self::KillBackends => {
-                let (_server, _postgres) = (take_server().await, cluster.postgres.lock().await);
+                let _server = take_server().await;
+                let _postgres = cluster.postgres.lock().await;
                 let kill = "SELECT FROM pg_stat_activity WHERE CASE WHEN usename = $1 THEN pg_terminate_backend(pid) END";
                 let mut connection = cluster.database.connect().await;
                 // After another fault, it may have none for a moment.
                 let killed = async || {
-                    let rows = sqlx::query(kill).bind(member.name).fetch_all(&mut connection).await;
+                    let rows = sqlx::query(kill).bind(proxied.name).fetch_all(&mut connection).await;
                     rows.unwrap().pop()
                 };
                 crate::support::eventually("the server has backends to kill", killed).await;
@@ -115,7 +119,7 @@ impl Fault {
             Self::SilenceClients | Self::SilencePostgres | Self::SilencePostgresPastLease => {
                 let _server = take_server().await;
                 let proxy =
-                    if self == Self::SilenceClients { &member.to_clients } else { &member.to_postgres };
+                    if self == Self::SilenceClients { &proxied.to_clients } else { &proxied.to_postgres };
                 proxy.go_silent();
                 sleep(length).await;
                 proxy.restore();

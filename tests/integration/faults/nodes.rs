@@ -15,26 +15,29 @@ const SICK_ONE_IN: u32 = 40;
 impl Clients<'_> {
     /// Never returns.
     pub async fn be_node(&self, mut rng: Rng, name: &str) {
-        let mut member = self.any(&mut rng);
-        let (mut sick_until, mut said, mut said_at) = (Instant::now(), Value::Null, Instant::now());
+        let mut proxied = self.any(&mut rng);
+        let mut sick_until = Instant::now();
+        let mut said = Value::Null;
+        let mut said_at = Instant::now();
         for sequence in 1_u64.. {
             pause(&mut rng, 100..250).await;
             if !self.winding_down.get() && rng.u32(..SICK_ONE_IN) == 0 {
                 sick_until = Instant::now() + Duration::from_millis(rng.u64(200..1000));
             }
             let round = async {
-                let list = self.send(member.api.get("/v1/pods").query("node", name), &[200]).await?.body;
+                let list = self.send(proxied.api.get("/v1/pods").query("node", name), &[200]).await?.body;
                 let pods = list["items"].as_array().unwrap().iter().filter(|pod| !pod["intent"].is_null());
                 let pods: Value = pods.map(|pod| self.answer(pod, Instant::now() < sick_until)).collect();
                 if pods != said || said_at.elapsed() > HEARTBEAT {
                     let report = json!({"pods": pods, "revision": list["revision"], "sequence": sequence});
-                    self.send(member.api.post(&format!("/v1/nodes/{name}/report"), report), &[204]).await?;
-                    (said, said_at) = (pods, Instant::now());
+                    self.send(proxied.api.post(&format!("/v1/nodes/{name}/report"), report), &[204]).await?;
+                    said = pods;
+                    said_at = Instant::now();
                 }
                 Some(())
             };
             if round.await.is_none() {
-                member = self.any(&mut rng);
+                proxied = self.any(&mut rng);
             }
         }
     }

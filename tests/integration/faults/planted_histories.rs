@@ -4,7 +4,7 @@ use tokio::sync::OnceCell;
 
 use super::check::{self, progress, reads, watches, writes};
 use super::cluster::Cluster;
-use super::history::{History, Outcome, Seen, Told};
+use super::history::{History, Outcome, Replies, Seen};
 use super::run::run;
 
 /// A run with no faults, which all these tests share.
@@ -32,7 +32,7 @@ fn assert_caught(checker: fn(&History) -> Vec<String>, history: &History, words:
 /// The index of an acknowledged increment, and its version.
 fn last_acknowledged(history: &History) -> (usize, u64) {
     let acknowledged =
-        history.told.increments.iter().enumerate().filter_map(|(index, one)| match one.outcome {
+        history.replies.increments.iter().enumerate().filter_map(|(index, one)| match one.outcome {
             Outcome::Acknowledged { version } => Some((index, version)),
             Outcome::Refused | Outcome::Unknown => None,
         });
@@ -42,7 +42,7 @@ fn last_acknowledged(history: &History) -> (usize, u64) {
 #[tokio::test]
 async fn a_lost_write_is_caught() {
     let mut history = sound_history().await;
-    let mark = history.told.increments[last_acknowledged(&history).0].mark.clone();
+    let mark = history.replies.increments[last_acknowledged(&history).0].mark.clone();
     history.log.changes.retain(|change| change.object["labels"]["mark"] != mark);
     assert_caught(writes::check, &history, "an acknowledged write is lost");
     assert_caught(writes::check, &history, "the log skips");
@@ -53,18 +53,19 @@ async fn a_lost_write_is_caught() {
 async fn a_write_that_ignores_its_condition_or_its_refusal_is_caught() {
     let mut history = sound_history().await;
     let (index, _) = last_acknowledged(&history);
-    history.told.increments[index].if_version -= 1;
+    history.replies.increments[index].if_version -= 1;
     assert_caught(writes::check, &history, "overwrote one that it had not seen");
-    history.told.increments[index].outcome = Outcome::Refused;
+    history.replies.increments[index].outcome = Outcome::Refused;
     assert_caught(writes::check, &history, "a refused write happened");
 }
 
 #[tokio::test]
 async fn a_creation_that_is_carried_out_twice_is_caught() {
     let mut history = sound_history().await;
-    let path = &history.told.creations[0].path;
+    let path = &history.replies.creations[0].path;
     let mut twin = history.log.changes.iter().find(|change| change.path == *path).unwrap().clone();
-    (twin.path, twin.revision) = (format!("{path}-twin"), history.log.changes.len() as u64 + 1);
+    twin.path = format!("{path}-twin");
+    twin.revision = history.log.changes.len() as u64 + 1;
     history.log.changes.push(twin);
     assert_caught(writes::check, &history, "made 2 objects");
 }
@@ -72,7 +73,7 @@ async fn a_creation_that_is_carried_out_twice_is_caught() {
 #[tokio::test]
 async fn a_read_that_is_one_write_behind_is_caught() {
     let mut history = sound_history().await;
-    let all = &history.told.reads;
+    let all = &history.replies.reads;
     // One that began after its version was known gets the answer of the version before.
     let behind = all.iter().filter(|read| read.known >= read.version).find_map(|read| {
         let older = all.iter().filter(|other| other.path == read.path && other.version < read.version);
@@ -80,7 +81,7 @@ async fn a_read_that_is_one_write_behind_is_caught() {
     });
     let (known, mut read) = behind.unwrap();
     read.known = known;
-    history.told.reads.push(read);
+    history.replies.reads.push(read);
     assert_caught(reads::check, &history, "a stale read");
 }
 
@@ -101,17 +102,17 @@ async fn a_dropped_repeated_swapped_or_altered_event_is_caught_in_every_watch() 
         ),
     ];
     let mut history = sound_history().await;
-    for watch in 0..history.told.watches.len() {
-        let mut sound = history.told.watches[watch].events.clone();
+    for watch in 0..history.replies.watches.len() {
+        let mut sound = history.replies.watches[watch].events.clone();
         // Or a watch that lacks its last event would only seem to have ended earlier.
         sound.push(Seen::Synced { revision: sound.last().unwrap().revision() });
         let first = sound.iter().position(|seen| seen.is_change()).unwrap();
         let last = sound.iter().rposition(|seen| seen.is_change()).unwrap();
         for (falsify, words) in flaws {
-            falsify(&mut history.told.watches[watch].events, first, last);
-            history.told.watches[watch].events.push(*sound.last().unwrap());
+            falsify(&mut history.replies.watches[watch].events, first, last);
+            history.replies.watches[watch].events.push(*sound.last().unwrap());
             assert_caught(watches::check, &history, words);
-            history.told.watches[watch].events.clone_from(&sound);
+            history.replies.watches[watch].events.clone_from(&sound);
         }
     }
 }
@@ -132,7 +133,7 @@ async fn a_cluster_that_does_not_settle_is_caught() {
 
 #[tokio::test]
 async fn an_idle_run_does_not_pass() {
-    let history = History { told: Told::default(), ..sound_history().await };
+    let history = History { replies: Replies::default(), ..sound_history().await };
     for what in ["acknowledged increments", "rolls that succeeded", "watches"] {
         assert_caught(progress::check, &history, &format!("too few {what}"));
     }

@@ -5,7 +5,7 @@
 use sqlx::PgConnection;
 
 use super::check::{fence, floor};
-use super::cluster::Member;
+use super::cluster::ProxiedServer;
 use super::witness::{self, Log};
 use crate::support::*;
 
@@ -72,16 +72,16 @@ impl Gate {
 async fn late_step(flaw: Option<Flaw>) -> Log {
     let postgres = Postgres::start().await;
     let database = gated_database(&postgres, "leases IS NOT NULL", flaw).await;
-    let old = Member::start(&database, "s1", &ARGS).await;
-    let (mut old_gate, mut new_gate) =
-        (Gate::close(&database, "s1").await, Gate::close(&database, "s2").await);
+    let old = ProxiedServer::start(&database, "s1", &ARGS).await;
+    let mut old_gate = Gate::close(&database, "s1").await;
+    let mut new_gate = Gate::close(&database, "s2").await;
     old.api.create_node("n1", json!({})).await;
     let rc = old.api.create_rc(rc(&v1(), 1)).await;
     old_gate.until_reached().await;
     old.server.lock().await.freeze();
 
     // Its own first step is held too, or that would change the rows that the late one relies on.
-    let new = Member::start(&database, "s2", &ARGS).await;
+    let new = ProxiedServer::start(&database, "s2", &ARGS).await;
     new_gate.until_reached().await;
     old_gate.let_through("s1").await;
     new_gate.let_through("s2").await;
@@ -93,7 +93,7 @@ async fn late_step(flaw: Option<Flaw>) -> Log {
 async fn stale_step(flaw: Option<Flaw>) -> Log {
     let postgres = Postgres::start().await;
     let database = gated_database(&postgres, "floors IS NOT NULL", flaw).await;
-    let _farm = Member::start(&database, "s1", &ARGS).await;
+    let _farm = ProxiedServer::start(&database, "s1", &ARGS).await;
     let api = Server::on(&database, &["--no-farms", ARGS[0], ARGS[1]]).await;
     let fleet = FakeFleet::start(&api, 4).await;
     let old = api.settled_rc(rc(&v1(), 4)).await;

@@ -17,7 +17,8 @@ impl Clients<'_> {
         let mut release = rng.u32(..3);
         while !self.winding_down.get() {
             release += 1;
-            let (next, is_broken) = (manifest(&app, &format!("r{release}")), release.is_multiple_of(3));
+            let next = manifest(&app, &format!("r{release}"));
+            let is_broken = release.is_multiple_of(3);
             if is_broken {
                 self.broken.borrow_mut().insert(sha_of(&next));
             }
@@ -34,7 +35,7 @@ impl Clients<'_> {
             } else {
                 self.insist(&mut rng, |api| api.delete(&rc_path(&roll["new_rc"])), &[204, 404]).await;
             }
-            self.told.borrow_mut().rolls.push(Rolled { path, is_broken, phase });
+            self.replies.borrow_mut().rolls.push(Rolled { path, is_broken, phase });
         }
     }
 

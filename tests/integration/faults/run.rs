@@ -23,8 +23,10 @@ const READING_CLIENTS: usize = 4;
 const QUIET: Duration = HEARTBEAT.saturating_mul(6);
 
 pub async fn run(cluster: &Cluster, seed: u64, faults: u64) -> History {
-    let (began, mut rng, clients) = (Instant::now(), Rng::with_seed(seed), Clients::new(&cluster.members));
-    let api = &cluster.members[0].api;
+    let began = Instant::now();
+    let mut rng = Rng::with_seed(seed);
+    let clients = Clients::new(&cluster.servers);
+    let api = &cluster.servers[0].api;
     for name in WORKERS {
         api.create_node(name, json!({"role": "worker"})).await;
     }
@@ -51,10 +53,10 @@ pub async fn run(cluster: &Cluster, seed: u64, faults: u64) -> History {
     let (faults, at_rest) = tokio::select! {
         (ending, _) = async { tokio::join!(story, watchers) } => ending,
         _ = nodes => unreachable!("nodes report for ever"),
-        () = watchers_are_stuck => panic!("a watch never caught up: {:?}", clients.told.borrow().surprises.last()),
+        () = watchers_are_stuck => panic!("a watch never caught up: {:?}", clients.replies.borrow().surprises.last()),
     };
     let log = Log::read(&cluster.database).await;
-    History { told: clients.told.take(), log, at_rest, faults, duration: began.elapsed() }
+    History { replies: clients.replies.take(), log, at_rest, faults, duration: began.elapsed() }
 }
 
 async fn work_under_faults(
@@ -64,7 +66,7 @@ async fn work_under_faults(
     count: u64,
 ) -> std::collections::BTreeMap<nemesis::Fault, u64> {
     let first = |app| rc(&manifest(app, "first"), REPLICAS).with(json!({"node_selector": "role=worker"}));
-    let rcs = join_all(APPS.map(|app| cluster.members[0].api.settled_rc(first(app)))).await;
+    let rcs = join_all(APPS.map(|app| cluster.servers[0].api.settled_rc(first(app)))).await;
     let rollers = join_all(rcs.into_iter().map(|rc| clients.keep_rolling(rng.fork(), rc)));
     let counters = join_all((0..COUNTING_CLIENTS).map(|_| clients.keep_counting(rng.fork())));
     let readers = join_all((0..READING_CLIENTS).map(|_| clients.keep_reading(rng.fork())));
@@ -73,7 +75,7 @@ async fn work_under_faults(
         let faults = nemesis::inflict(cluster, rng, count).await;
         // How much gets done in a given time is up to the machine, so a slow one is given longer.
         let has_worked =
-            async || check::progress::work(&clients.told.borrow(), count).is_empty().then_some(());
+            async || check::progress::work(&clients.replies.borrow(), count).is_empty().then_some(());
         eventually("the clients have got enough done", has_worked).await;
         clients.winding_down.set(true);
         faults
@@ -84,14 +86,16 @@ async fn work_under_faults(
 /// The revision after which nothing was written for a while, or `None` if writing never stops.
 async fn until_at_rest(api: &Api) -> Option<u64> {
     let deadline = Instant::now() + PATIENCE;
-    let (mut revision, mut since) = (0, Instant::now());
+    let mut revision = 0;
+    let mut since = Instant::now();
     while Instant::now() < deadline {
         let info = api.until("/v1/info", |_| true).await;
         let pods = api.until("/v1/pods", |_| true).await;
         // A pod that is not healthy is waiting for a report, however slow that is in coming.
         let is_waiting = pods["items"].as_array().unwrap().iter().any(|pod| pod["healthy"] == false);
         if is_waiting || number(&info["revision"]) != revision {
-            (revision, since) = (number(&info["revision"]), Instant::now());
+            revision = number(&info["revision"]);
+            since = Instant::now();
         } else if since.elapsed() > QUIET {
             return Some(revision);
         }
@@ -101,11 +105,12 @@ async fn until_at_rest(api: &Api) -> Option<u64> {
 }
 
 async fn list_everything(clients: &Clients<'_>) {
-    for member in clients.members {
+    for proxied in clients.servers {
         for kind in ["node", "pod", "rc", "roll"] {
-            let list = member.api.until(&format!("/v1/{kind}s?limit=5000"), |_| true).await;
-            let (revision, items) = (number(&list["revision"]), list["items"].as_array().unwrap().clone());
-            clients.told.borrow_mut().lists.push(Listed { server: member.name, kind, revision, items });
+            let list = proxied.api.until(&format!("/v1/{kind}s?limit=5000"), |_| true).await;
+            let revision = number(&list["revision"]);
+            let items = list["items"].as_array().unwrap().clone();
+            clients.replies.borrow_mut().lists.push(Listed { server: proxied.name, kind, revision, items });
         }
     }
 }

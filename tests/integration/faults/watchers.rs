@@ -49,7 +49,7 @@ impl Clients<'_> {
             self.follow(&self.any(&mut rng).api, &mut watched, stay).await;
             pause(&mut rng, 0..300).await;
         }
-        self.told.borrow_mut().watches.push(watched);
+        self.replies.borrow_mut().watches.push(watched);
     }
 
     async fn follow(&self, api: &Api, watched: &mut Watched, stay: impl Fn(&Watched) -> bool) -> Option<()> {
@@ -74,13 +74,10 @@ impl Clients<'_> {
                 }
                 let revision = number(&event.data["revision"]);
                 self.learn(revision);
-                watched.events.push(match event.is("synced") {
-                    true => Seen::Synced { revision },
-                    false => Seen::Change {
-                        revision,
-                        is_delete: event.is("delete"),
-                        digest: digest(event.object()),
-                    },
+                watched.events.push(if event.is("synced") {
+                    Seen::Synced { revision }
+                } else {
+                    Seen::Change { revision, is_delete: event.is("delete"), digest: digest(event.object()) }
                 });
             }
         }

@@ -82,10 +82,11 @@ impl Log {
     pub fn replay(&self, revision: u64) -> std::collections::BTreeMap<&str, &Value> {
         let mut objects = std::collections::BTreeMap::new();
         for change in self.through(revision) {
-            match change.deleted {
-                true => objects.remove(change.path.as_str()),
-                false => objects.insert(change.path.as_str(), &change.object),
-            };
+            if change.deleted {
+                objects.remove(change.path.as_str());
+            } else {
+                objects.insert(change.path.as_str(), &change.object);
+            }
         }
         objects
     }
@@ -106,14 +107,16 @@ impl Change {
         }
         let path = match row.get("kind") {
             kind @ ("manifest" | "alert") => format!("/v1/{kind}s/{}", row.get::<&str, _>("key")),
-            // Its own `kind` is that of what it tells of, which no checker must take it for.
+            // An event's own `kind` is that of its subject, and no checker must take it for that object.
             "event" => {
                 object = json!({"kind": "event"});
                 format!("/v1/events/{revision}")
             }
             _ => path_of(&object),
         };
-        let (ends_txn, deleted, writer) = (row.get("ends_txn"), row.get("deleted"), row.get("writer"));
+        let ends_txn = row.get("ends_txn");
+        let deleted = row.get("deleted");
+        let writer = row.get("writer");
         Self { revision, ends_txn, deleted, writer, path, object }
     }
 

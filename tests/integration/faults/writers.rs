@@ -21,7 +21,8 @@ impl Clients<'_> {
         while !self.winding_down.get() {
             pause(&mut rng, 0..100).await;
             let Some(counter) = self.read_counter(&mut rng).await else { continue };
-            let (mark, count) = (self.new_mark(), count_of(&counter) + 1);
+            let mark = self.new_mark();
+            let count = count_of(&counter) + 1;
             let parity = if count.is_multiple_of(2) { "even" } else { "odd" };
             let change = json!({"labels": {"count": count.to_string(), "parity": parity, "mark": mark}});
             let patch =
@@ -36,7 +37,7 @@ impl Clients<'_> {
                 None => Outcome::Unknown,
             };
             let if_version = number(&counter["version"]);
-            self.told.borrow_mut().increments.push(Increment { mark, if_version, outcome });
+            self.replies.borrow_mut().increments.push(Increment { mark, if_version, outcome });
         }
     }
 
@@ -59,19 +60,22 @@ impl Clients<'_> {
 
     /// By itself or from a list.
     async fn read_counter(&self, rng: &mut Rng) -> Option<Value> {
-        let (member, name, known) = (self.any(rng), rng.choice(COUNTERS).unwrap(), self.known.get());
+        let proxied = self.any(rng);
+        let name = rng.choice(COUNTERS).unwrap();
+        let known = self.known.get();
         let counter = if rng.bool() {
-            self.send(member.api.get(&format!("/v1/nodes/{name}")), &[200]).await?.body
+            self.send(proxied.api.get(&format!("/v1/nodes/{name}")), &[200]).await?.body
         } else {
-            let list = member.api.get("/v1/nodes").query("selector", format!("node={name}"));
+            let list = proxied.api.get("/v1/nodes").query("selector", format!("node={name}"));
             let mut list = self.send(list, &[200]).await?.body;
             self.learn(number(&list["revision"]));
             list["items"][0].take()
         };
-        let (path, version) = (path_of(&counter), number(&counter["version"]));
+        let path = path_of(&counter);
+        let version = number(&counter["version"]);
         self.learn(version);
-        let read = Read { server: member.name, known, path, version, digest: digest(&counter) };
-        self.told.borrow_mut().reads.push(read);
+        let read = Read { server: proxied.name, known, path, version, digest: digest(&counter) };
+        self.replies.borrow_mut().reads.push(read);
         Some(counter)
     }
 }

@@ -175,7 +175,8 @@ async fn deleting_needs_force_while_there_are_pods_and_then_leaves_nothing_runni
             site.server.until(list, |list| list["items"] == json!([])).await;
         }
         let rolls = site.server.list("/v1/rolls").await;
-        assert!(rolls.iter().all(|roll| !roll["status"]["finished_at"].is_null()), "{rolls:#?}");
+        let phases = sorted(texts(rolls.iter().map(|roll| &roll["status"]), "phase"));
+        assert_eq!(phases, ["cancelled", "succeeded"]);
     }
 }
 

@@ -1,13 +1,13 @@
-//! Cordons and drains: the replacement comes first, and the node says what holds it up.
+//! Cordons and drains: the replacement comes first, and the node says what it waits for.
 
 use super::*;
 
 impl Site {
-    async fn drain(&self, node: &str) -> Value {
+    pub async fn drain(&self, node: &str) -> Value {
         self.edit_node(node, json!({"scheduling": "draining"})).await
     }
 
-    async fn until_drain_says(&self, node: &str, words: &str) {
+    pub async fn until_drain_says(&self, node: &str, words: &str) {
         let says = |node: &Value| {
             let reason = &node["status"]["reason"];
             reason["code"] == "draining" && text(&reason["message"]).contains(words)
@@ -15,7 +15,7 @@ impl Site {
         self.server.until(&format!("/v1/nodes/{node}"), says).await;
     }
 
-    async fn until_drained(&self, node: &str) {
+    pub async fn until_drained(&self, node: &str) {
         self.server.until(&format!("/v1/nodes/{node}"), |node| node["status"]["reason"].is_null()).await;
         self.server.get(&format!("/v1/pods/{node}/web")).await.expect(404);
     }
@@ -37,7 +37,7 @@ async fn a_cordoned_node_keeps_its_pod_and_gets_no_new_one() {
 }
 
 #[tokio::test]
-async fn a_draining_node_says_what_holds_it_up_until_its_last_pod_has_exited() {
+async fn a_draining_node_says_what_it_waits_for_until_its_last_pod_has_exited() {
     let site = Site::deployment(1, 0).await;
     site.fleet.set_on("n1", &v1(), Conduct::Healthy).await;
     site.fleet.set(&v1(), Conduct::Installing).await;

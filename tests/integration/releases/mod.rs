@@ -4,6 +4,7 @@ mod daemon_sets;
 mod deployments;
 mod drains;
 mod freezes;
+mod old_agents;
 mod plans;
 mod rollbacks;
 mod stages;

@@ -7,12 +7,12 @@ fn names(list: &Value) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_warns(plan: &Value, words: &str) {
+pub fn assert_warns(plan: &Value, words: &str) {
     assert!(names(&plan["warnings"]).iter().any(|warning| warning.contains(words)), "{words:?} in {plan:#}");
 }
 
 impl Site {
-    async fn plan(&self, body: Value) -> Value {
+    pub async fn plan(&self, body: Value) -> Value {
         self.server.post(&format!("{}/plan", self.path), body).await.expect(200)
     }
 
@@ -25,7 +25,7 @@ impl Site {
 
     /// Plans a release of version 2 and then makes it, with the nodes answering a whole wave at a
     /// time. Asserts that each wave and hold is as planned, and returns the waves' sizes.
-    async fn follow_plan(&self, body: Value) -> Vec<usize> {
+    async fn carry_out_plan(&self, body: Value) -> Vec<usize> {
         let plan = self.plan(body.clone()).await;
         assert_has(&plan, json!({"blocked": null, "truncated": false}));
         self.fleet.set(&v2(), Conduct::Installing).await;
@@ -149,14 +149,14 @@ async fn a_plan_warns_of_a_lower_count_a_selector_that_loses_nodes_and_a_surge_w
 async fn the_planned_waves_happen_in_place() {
     for path in [DEPLOYMENT, DAEMON_SET] {
         let site = Site::running(path, 5, NEVER_LOST).await;
-        assert_eq!(site.follow_plan(wish(&v2(), json!({"minimum_replicas": 3}))).await, [2, 2, 1]);
+        assert_eq!(site.carry_out_plan(wish(&v2(), json!({"minimum_replicas": 3}))).await, [2, 2, 1]);
     }
 }
 
 #[tokio::test]
 async fn the_planned_waves_happen_with_a_surge() {
     let site = Site::deployment(4, 2).await;
-    let sizes = site.follow_plan(wish(&v2(), json!({"minimum_replicas": "100%", "max_surge": 2}))).await;
+    let sizes = site.carry_out_plan(wish(&v2(), json!({"minimum_replicas": "100%", "max_surge": 2}))).await;
     assert_eq!(sizes[0], 2);
 }
 
@@ -165,7 +165,7 @@ async fn the_planned_waves_happen_with_a_new_count_and_selector() {
     for replicas in [2, 5] {
         let site = Site::deployment(4, 2).await;
         let fields = json!({"replicas": replicas, "node_selector": "node!=n1"});
-        site.follow_plan(wish(&v2(), json!({})).with(fields)).await;
+        site.carry_out_plan(wish(&v2(), json!({})).with(fields)).await;
         assert_eq!(site.server.list("/v1/pods").await.len(), replicas);
     }
 }
@@ -177,7 +177,7 @@ async fn the_planned_waves_happen_with_stages_and_domains() {
         site.label_zones(6).await;
         let stages = json!([{"replicas": 1}, {"replicas": "50%", "hold": "1h"}]);
         let rollout = json!({"minimum_replicas": 2, "domain": "zone", "stages": stages});
-        assert_eq!(site.follow_plan(wish(&v2(), rollout)).await, [1, 1, 1, 1, 2]);
+        assert_eq!(site.carry_out_plan(wish(&v2(), rollout)).await, [1, 1, 1, 1, 2]);
     }
 }
 
@@ -187,7 +187,7 @@ async fn the_planned_waves_happen_with_a_surge_stages_and_domains_together() {
     site.label_zones(6).await;
     let rollout =
         json!({"minimum_replicas": 4, "max_surge": 1, "domain": "zone", "stages": [{"replicas": 1}]});
-    assert_eq!(site.follow_plan(wish(&v2(), rollout)).await[0], 1);
+    assert_eq!(site.carry_out_plan(wish(&v2(), rollout)).await[0], 1);
 }
 
 #[tokio::test]

@@ -30,7 +30,7 @@ async fn a_wait_straight_after_a_release_that_gets_rolled_back_never_succeeds() 
 }
 
 #[tokio::test]
-async fn each_wait_follows_its_own_change_after_later_ones() {
+async fn each_wait_is_for_its_own_change_after_later_ones() {
     let (site, bad) = rolled_back().await;
     let first = site.releases().await.pop().unwrap();
     let good = site.release(&v3(), json!({})).await;

@@ -80,6 +80,8 @@ struct State {
 #[derive(Default)]
 struct Node {
     is_silent: bool,
+    /// With none, its agent counts as 0.1.0.
+    agent_version: Option<&'static str>,
     /// By sha, and ahead of the fleet's.
     conduct: BTreeMap<String, Conduct>,
     /// The entries of its report, by app.
@@ -155,6 +157,16 @@ impl FakeFleet {
         self.change(|state| nodes.iter().for_each(|node| state.node(node).is_silent = false)).await;
     }
 
+    /// What these nodes say of their agents from now on. Their pods run on.
+    pub async fn set_agent_version(&self, nodes: &[&str], version: Option<&'static str>) {
+        self.change(|state| {
+            for node in nodes {
+                state.node(node).agent_version = version;
+            }
+        })
+        .await;
+    }
+
     /// Reports to another server from now on.
     pub async fn switch_to(&self, api: &Api) {
         self.change(|state| state.api = api.clone()).await;
@@ -190,7 +202,7 @@ impl State {
         let (api, revision) = (&self.api, &list.body["revision"]);
         let reports = self.nodes.iter_mut().filter(|(_, node)| !node.is_silent).map(|(name, node)| {
             let pods: Vec<&Value> = pods.iter().filter(|pod| pod["node"] == **name).collect();
-            node.follow(&pods, &self.conduct, self.exits_are_held);
+            node.take_intents(&pods, &self.conduct, self.exits_are_held);
             node.report(api, name, pods, revision)
         });
         join_all(reports).await;
@@ -198,7 +210,12 @@ impl State {
 }
 
 impl Node {
-    fn follow(&mut self, pods: &[&Value], fleet_conduct: &BTreeMap<String, Conduct>, exits_are_held: bool) {
+    fn take_intents(
+        &mut self,
+        pods: &[&Value],
+        fleet_conduct: &BTreeMap<String, Conduct>,
+        exits_are_held: bool,
+    ) {
         let mut before = std::mem::take(&mut self.running);
         for pod in pods.iter().filter(|pod| !pod["intent"].is_null()) {
             let (app, sha) = (text(&pod["app"]), text(&pod["intent"]["sha"]));
@@ -215,12 +232,16 @@ impl Node {
 
     async fn report(&mut self, api: &Api, name: &str, pods: Vec<&Value>, revision: &Value) {
         let entries: Vec<&Value> = self.running.values().collect();
-        let news = json!([pods.iter().map(|pod| &pod["version"]).collect::<Vec<_>>(), entries]);
+        let news =
+            json!([pods.iter().map(|pod| &pod["version"]).collect::<Vec<_>>(), entries, self.agent_version]);
         if self.reported.as_ref().is_some_and(|(said, at)| *said == news && at.elapsed() < HEARTBEAT) {
             return;
         }
-        let report =
+        let mut report =
             api.post(&format!("/v1/nodes/{name}/report"), json!({"pods": entries, "revision": revision}));
+        if let Some(version) = self.agent_version {
+            report = report.header("rollfarm-agent-version", version);
+        }
         match report.try_send().await {
             Ok(reply) if reply.status == 204 => {
                 self.reported = Some((news, Instant::now()));

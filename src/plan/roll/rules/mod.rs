@@ -49,7 +49,7 @@ trait Rule {
     /// Forgets what was true only of the way forward.
     fn on_rollback(&self, _roll: &mut Roll) {}
 
-    /// What to tell someone who wishes for these settings, for pods with these needs.
+    /// A warning for someone who wishes for these settings, for pods with these needs.
     fn warning(&self, _rollout: &Rollout, _needs: Needs<'_>) -> Option<String> {
         None
     }

@@ -5,65 +5,89 @@ use std::sync::Arc;
 
 use super::{Verdict, is_standing_in, require, share, wanted};
 use crate::model::{Cause, Fleet, Hold, Phase, Pod, ReasonCode, Roll};
+use crate::plan::simulator::tally::Tally;
 use crate::plan::simulator::world::World;
+
+/// A forward step that replaced healthy pods where they were.
+struct Replacing<'a> {
+    /// As it was before the step.
+    roll: &'a Roll,
+    view: &'a Fleet,
+    after: &'a Fleet,
+    replaced: Vec<&'a Arc<Pod>>,
+    /// Repairs go on under every rule, and one can look like a replacement: a pod leaves a node, and
+    /// a new one moves there. So the checks are laxer while any pod has a cause to move.
+    has_repairs: bool,
+}
 
 /// A step may replace a healthy pod only as far as its freeze, its stage and its domain allow.
 pub(super) fn check(world: &mut World, roll: &Roll, size: u32, view: &Fleet, before: &Fleet) -> Verdict {
+    if !matches!(roll.status.phase, Phase::Running | Phase::Holding) {
+        return Ok(());
+    }
     let after = &world.database.fleet;
-    let new = [roll.new_rc.unwrap()];
-    let stepped = &after.rolls[&roll.id];
+    let is_frozen = roll.memo.cause != Some(Cause::Rollback)
+        && before.freezes.values().any(|freeze| freeze.spec.until.is_none_or(|until| until > world.now.at));
+    let has_succeeded = after.rolls[&roll.id].status.phase == Phase::Succeeded;
+    require!(!(is_frozen && has_succeeded), "freeze: a roll succeeded under it");
+
     let is_replaced = |pod: &&Arc<Pod>| {
-        let now =
-            after.pod(&pod.node, &pod.app).filter(|now| now.intent.is_some() && now.intent != pod.intent);
-        pod.healthy
-            && pod.rc() != roll.new_rc
-            && now.is_some_and(|now| now.rc() == roll.new_rc && !is_standing_in(after, now))
+        let Some(now) = after.pod(&pod.node, &pod.app) else { return false };
+        let is_new = now.intent.is_some() && now.intent != pod.intent && now.rc() == roll.new_rc;
+        pod.healthy && pod.rc() != roll.new_rc && is_new && !is_standing_in(after, now)
     };
     let rcs: Vec<_> = roll.rcs().collect();
     let replaced: Vec<_> = wanted(before, &rcs).filter(is_replaced).collect();
-    let is_forward = matches!(roll.status.phase, Phase::Running | Phase::Holding);
-    let is_urgent = roll.memo.cause == Some(Cause::Rollback);
-    let is_frozen = is_forward
-        && !is_urgent
-        && before.freezes.values().any(|freeze| freeze.spec.until.is_none_or(|until| until > world.now.at));
-    require!(!is_frozen || stepped.status.phase != Phase::Succeeded, "freeze: a roll succeeded under it");
-    // A pod that merely makes way, while another one moves onto its node, is not what is limited here.
-    let has_repairs =
-        view.nodes.values().any(|node| {
-            !node.is_ready() || node.is_draining() || !node.matches(&view.rcs[&new[0]].spec.node_selector)
-        }) || view.pods.values().any(|pod| pod.memo.failed_since.is_some() || pod.memo.replaces.is_some());
-    if replaced.is_empty() || !is_forward {
+    if replaced.is_empty() {
         return Ok(());
     }
-    require!(!is_frozen || has_repairs, "freeze: a pod was replaced under it");
+    let selector = &view.rcs[&roll.new_rc.unwrap()].spec.node_selector;
+    let has_repairs =
+        view.nodes.values().any(|node| !node.is_ready() || node.is_draining() || !node.matches(selector))
+            || view.pods.values().any(|pod| pod.memo.failed_since.is_some() || pod.memo.replaces.is_some());
+    if is_frozen {
+        require!(has_repairs, "freeze: a pod was replaced under it");
+        return Ok(());
+    }
+    let step = Replacing { roll, view, after, replaced, has_repairs };
+    check_stage(&step, size, &mut world.tally)?;
+    check_domain(&step, &mut world.tally)
+}
 
-    if let Some(stage) = roll.rollout.stages.get(stepped.memo.stage as usize).filter(|_| !is_frozen) {
-        let placed = wanted(after, &new).filter(|pod| !is_standing_in(after, pod)).count();
-        let most = share(stage.replicas, size).ceil();
-        require!(
-            placed as f64 <= most || (has_repairs && placed == wanted(view, &new).count()),
-            "stage: {placed} pods are new, past {most}"
-        );
-        world.tally.note("a step within a stage");
+fn check_stage(step: &Replacing<'_>, size: u32, tally: &mut Tally) -> Verdict {
+    let Replacing { roll, view, after, has_repairs, .. } = *step;
+    let Some(stage) = roll.rollout.stages.get(after.rolls[&roll.id].memo.stage as usize) else {
+        return Ok(());
+    };
+    let new = [roll.new_rc.unwrap()];
+    let placed = wanted(after, &new).filter(|pod| !is_standing_in(after, pod)).count();
+    let most = share(stage.replicas, size).ceil();
+    let has_only_moved = has_repairs && placed == wanted(view, &new).count();
+    require!(placed as f64 <= most || has_only_moved, "stage: {placed} pods are new, past {most}");
+    tally.note("a step within a stage");
+    Ok(())
+}
+
+fn check_domain(step: &Replacing<'_>, tally: &mut Tally) -> Verdict {
+    let Replacing { roll, view, after, has_repairs, .. } = *step;
+    let Some(key) = &roll.rollout.domain else { return Ok(()) };
+    if has_repairs {
+        return Ok(());
     }
-    if let Some(key) = roll.rollout.domain.as_ref().filter(|_| !is_frozen) {
-        let domain = |pod: &Pod| {
-            view.nodes.get(&pod.node).and_then(|node| node.spec.labels.get(key.as_str())).map(str::to_owned)
-        };
-        let touched: BTreeSet<_> = replaced.iter().map(|pod| domain(pod)).collect();
-        require!(touched.len() == 1 || has_repairs, "domain: one step replaced pods in {touched:?}");
-        if let Some((left,)) =
-            roll.memo.domain.as_ref().filter(|(left,)| !touched.contains(left) && !has_repairs)
-        {
-            let is_unfinished = wanted(view, &rcs)
-                .any(|pod| domain(pod) == *left && (pod.rc() != roll.new_rc || !pod.healthy));
-            require!(
-                !is_unfinished || !roll.memo.tolerated.is_empty() || !stepped.memo.tolerated.is_empty(),
-                "domain: {left:?} was left unfinished"
-            );
-            world.tally.note("a step into the next domain");
-        }
+    let domain = |pod: &Pod| view.nodes.get(&pod.node).and_then(|node| node.spec.labels.get(key.as_str()));
+    let touched: BTreeSet<_> = step.replaced.iter().map(|pod| domain(pod)).collect();
+    require!(touched.len() == 1, "domain: one step replaced pods in {touched:?}");
+
+    let Some((earlier,)) = &roll.memo.domain else { return Ok(()) };
+    if touched.contains(&earlier.as_deref()) {
+        return Ok(());
     }
+    let rcs: Vec<_> = roll.rcs().collect();
+    let is_unfinished = wanted(view, &rcs)
+        .any(|pod| domain(pod) == earlier.as_deref() && (pod.rc() != roll.new_rc || !pod.healthy));
+    let has_tolerated = !roll.memo.tolerated.is_empty() || !after.rolls[&roll.id].memo.tolerated.is_empty();
+    require!(!is_unfinished || has_tolerated, "domain: {earlier:?} was left unfinished");
+    tally.note("a step into the next domain");
     Ok(())
 }
 

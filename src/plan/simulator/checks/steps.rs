@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Verdict, is_open, is_standing_in, is_within_reach, require, rules, share, versions, wanted};
-use crate::model::{Amount, Fleet, Phase, Pod, RcId, Roll};
+use crate::model::{Amount, Fleet, Parent, Phase, Pod, RcId, Roll};
 use crate::plan::Controller;
 use crate::plan::simulator::world::World;
 
@@ -15,70 +15,39 @@ pub(in crate::plan::simulator) fn check(
     before: &Fleet,
 ) -> Verdict {
     let after = world.database.fleet.clone();
-    let (rcs, floor, roll) = match controller {
-        Controller::Rc(id) => {
-            (vec![*id], if before.rcs[id].is_daemon() { 0 } else { before.rcs[id].spec.replicas }, None)
-        }
-        Controller::Roll(id) => (
-            before.rolls[id].rcs().collect(),
-            floor_of_roll(&before.rolls[id], size_of_roll(&before.rolls[id], view)),
-            Some(&before.rolls[id]),
-        ),
+    let (rcs, roll) = match controller {
+        Controller::Rc(id) => (vec![*id], None),
+        Controller::Roll(id) => (before.rolls[id].rcs().collect(), Some(&before.rolls[id])),
     };
-    let is_daemon = before.rcs[&rcs[0]].is_daemon();
-    for rc in &rcs {
-        require!(
-            Controller::of(&before.rcs[rc]) == *controller,
-            "ownership: {controller} moved an RC that is not its own"
-        );
+    let first_rc = &before.rcs[&rcs[0]];
+    let is_daemon = first_rc.is_daemon();
+    let displaced = check_ownership(controller, &rcs, before, &after)?;
+    if is_daemon && roll.is_none() {
+        for pod in &displaced {
+            let is_wanted_there = view.nodes[&pod.node].matches(&view.rcs[&first_rc.id].spec.node_selector);
+            require!(!is_wanted_there, "floor: a daemon set stopped its pod on {}", pod.node);
+        }
     }
-    let is_displaced =
-        |pod: &&Arc<Pod>| after.pod(&pod.node, &pod.app).is_none_or(|now| now.intent != pod.intent);
-    let displaced: Vec<_> =
-        before.pods.values().filter(|pod| pod.intent.is_some()).filter(is_displaced).collect();
-    for pod in &displaced {
-        require!(rcs.contains(&pod.rc().unwrap()), "ownership: {controller} took the pod on {}", pod.node);
-        let is_rightly_there =
-            view.nodes[&pod.node].matches(&view.rcs[&pod.rc().unwrap()].spec.node_selector);
-        require!(
-            !(is_daemon && roll.is_none() && is_rightly_there),
-            "floor: a daemon set stopped its pod on {}",
-            pod.node
-        );
-    }
-
-    // Outside a roll, the RCs of one deployment have one floor.
-    let owner = &before.rcs[&rcs[0]].owner;
-    let family: Vec<_> = before.rcs.values().filter(|rc| owner.is_some() && rc.owner == *owner).collect();
-    if roll.is_none() && !is_daemon && displaced.iter().any(|pod| pod.healthy) {
-        let (ids, floor): (Vec<_>, u32) =
-            (family.iter().map(|rc| rc.id).collect(), family.iter().map(|rc| rc.spec.replicas).sum());
-        let healthy = wanted(&after, &ids).filter(|pod| pod.healthy).count() as u32;
-        require!(healthy >= floor, "floor: {controller} left its deployment {healthy} of {floor}");
-    }
-    if is_daemon && displaced.iter().any(|pod| pod.healthy) {
-        let is_matched =
-            |rc: &RcId| view.nodes.values().any(|node| node.matches(&view.rcs[rc].spec.node_selector));
-        require!(rcs.iter().any(is_matched), "floor: a daemon set stopped a pod while no node matched");
-    }
-    let healthy = wanted(&after, &rcs).filter(|pod| pod.healthy).count() as u32;
     if displaced.iter().any(|pod| pod.healthy) {
+        let floor = match roll {
+            Some(roll) => floor_of_roll(roll, size_of_roll(roll, view)),
+            None if is_daemon => 0,
+            None => first_rc.spec.replicas,
+        };
+        let healthy = wanted(&after, &rcs).filter(|pod| pod.healthy).count() as u32;
         require!(healthy >= floor, "floor: {controller} stopped a healthy pod and left {healthy} of {floor}");
         if healthy == floor {
             world.tally.note("a stop at the very floor");
         }
+        if is_daemon {
+            let is_matched =
+                |rc: &RcId| view.nodes.values().any(|node| node.matches(&view.rcs[rc].spec.node_selector));
+            require!(rcs.iter().any(is_matched), "floor: a daemon set stopped a pod while no node matched");
+        } else if let (None, Some(deployment)) = (roll, &first_rc.owner) {
+            check_floor_of_deployment(deployment, before, &after)?;
+        }
     }
-    for pod in wanted(&after, &rcs)
-        .filter(|pod| before.pod(&pod.node, &pod.app).is_none_or(|was| was.intent.is_none()))
-    {
-        let node = &before.nodes[&pod.node];
-        let fits = node.matches(&before.rcs[&pod.rc().unwrap()].spec.node_selector);
-        require!(
-            (is_open(node) || (is_daemon && node.is_ready())) && fits,
-            "placement: {controller} added a pod on {}",
-            pod.node
-        );
-    }
+    check_placement(controller, &rcs, before, &after)?;
     versions::check_new_pods(&rcs, view, before, &after)?;
     let Some(roll) = roll else { return Ok(()) };
     versions::check_roll(world, roll, size_of_roll(roll, view), view, before)?;
@@ -96,6 +65,50 @@ pub(in crate::plan::simulator) fn check(
         }
         _ => Ok(()),
     }
+}
+
+/// A step touches only its own RCs and their pods. Returns the pods that it stopped or replaced.
+fn check_ownership<'a>(
+    controller: &Controller,
+    rcs: &[RcId],
+    before: &'a Fleet,
+    after: &Fleet,
+) -> Result<Vec<&'a Arc<Pod>>, String> {
+    for rc in rcs {
+        let is_own = Controller::of(&before.rcs[rc]) == *controller;
+        require!(is_own, "ownership: {controller} moved an RC that is not its own");
+    }
+    let is_displaced = |pod: &&Arc<Pod>| {
+        pod.intent.is_some() && after.pod(&pod.node, &pod.app).is_none_or(|now| now.intent != pod.intent)
+    };
+    let displaced: Vec<_> = before.pods.values().filter(is_displaced).collect();
+    for pod in &displaced {
+        require!(rcs.contains(&pod.rc().unwrap()), "ownership: {controller} took the pod on {}", pod.node);
+    }
+    Ok(displaced)
+}
+
+/// Outside a roll, the RCs of one deployment have one floor.
+fn check_floor_of_deployment(deployment: &Parent, before: &Fleet, after: &Fleet) -> Verdict {
+    let rcs = || before.rcs.values().filter(|rc| rc.owner.as_ref() == Some(deployment));
+    let ids: Vec<_> = rcs().map(|rc| rc.id).collect();
+    let floor: u32 = rcs().map(|rc| rc.spec.replicas).sum();
+    let healthy = wanted(after, &ids).filter(|pod| pod.healthy).count() as u32;
+    require!(healthy >= floor, "floor: a step left {deployment} with {healthy} of {floor}");
+    Ok(())
+}
+
+/// A pod is added only on a node that matches and takes pods.
+fn check_placement(controller: &Controller, rcs: &[RcId], before: &Fleet, after: &Fleet) -> Verdict {
+    let is_added = |pod: &&Arc<Pod>| before.pod(&pod.node, &pod.app).is_none_or(|was| was.intent.is_none());
+    for pod in wanted(after, rcs).filter(is_added) {
+        let node = &before.nodes[&pod.node];
+        let rc = &before.rcs[&pod.rc().unwrap()];
+        let takes_pods = is_open(node) || (rc.is_daemon() && node.is_ready());
+        let fits = takes_pods && node.matches(&rc.spec.node_selector);
+        require!(fits, "placement: {controller} added a pod on {}", pod.node);
+    }
+    Ok(())
 }
 
 /// For a daemon set, the size is what its planner could know from `view`.

@@ -1,6 +1,6 @@
 //! The checks on a cluster whose servers and agents are of several versions.
 
-use super::{Verdict, require, wanted};
+use super::{Verdict, is_standing_in, require, wanted};
 use crate::model::{Fleet, Node, Phase, Rc, RcId, ReasonCode, Roll, SoftwareVersion, Txn};
 use crate::plan::simulator::world::World;
 
@@ -43,15 +43,20 @@ pub(super) fn check_roll(world: &mut World, roll: &Roll, size: u32, view: &Fleet
                 |fleet: &Fleet| fleet.pod(&pod.node, &pod.app).is_some_and(|pod| pod.intent.is_some());
             require!(
                 has_pod(after) || !has_pod(before),
-                "agent: the pod on {} was stopped for none",
+                "replacement: the pod on {} was stopped for none",
                 pod.node
             );
         }
     } else if !is_rollback && view.nodes.values().any(|node| is_closed(node)) {
-        // The step's own stops are counted from the view, since nodes may have been deleted after that.
-        let seen = wanted(view, &rcs).count();
-        let left = (seen + wanted(after, &rcs).count()).saturating_sub(wanted(before, &rcs).count());
-        require!(left >= seen.min(size as usize), "agent: the roll went from {seen} pods down to {left}");
+        // A pod and its replacement count as one. The step's own stops
+        // are counted from the view, since nodes may have been deleted after that.
+        let count = |fleet| wanted(fleet, &rcs).filter(|pod| !is_standing_in(fleet, pod)).count();
+        let seen = count(view);
+        let left = (seen + count(after)).saturating_sub(count(before));
+        require!(
+            left >= seen.min(size as usize),
+            "replacement: the roll went from {seen} pods down to {left}"
+        );
     }
 
     let waits =

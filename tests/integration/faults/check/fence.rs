@@ -23,16 +23,19 @@ pub fn check(log: &Log) -> Vec<String> {
 ///
 /// These tests' clients create RCs and rolls and delete RCs, so any other write of one is a farm's.
 pub fn farm_writes(log: &Log) -> Vec<(&Change, Option<i32>)> {
-    let (mut seen, mut lost, mut writes) = (HashSet::new(), HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut lost = HashSet::new();
+    let mut writes = Vec::new();
     for txn in log.transactions() {
         let last = txn.last().unwrap();
         let controllers: Vec<_> = txn.iter().filter(|change| change.is("rc") || change.is("roll")).collect();
         let created = controllers.iter().filter(|change| seen.insert(&change.path)).count();
         let mut loses_node = false;
         for node in txn.iter().filter(|change| change.is("node")) {
-            match node.object["status"]["state"] == "lost" {
-                true => loses_node |= lost.insert(&node.path),
-                false => _ = lost.remove(&node.path),
+            if node.object["status"]["state"] == "lost" {
+                loses_node |= lost.insert(&node.path);
+            } else {
+                lost.remove(&node.path);
             }
         }
         if loses_node || txn.iter().all(|change| change.deleted && change.is("roll")) {
@@ -44,7 +47,7 @@ pub fn farm_writes(log: &Log) -> Vec<(&Change, Option<i32>)> {
     writes
 }
 
-/// A copy of the server's hash, which no release may change.
+/// A copy of the server's hash, which no version may change.
 fn shard_of(app: &str) -> i32 {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     (app.bytes().fold(0xcbf2_9ce4_8422_2325, step).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as i32 & 63

@@ -34,10 +34,11 @@ pub fn stops(log: &Log) -> Vec<Stop> {
         let apps: BTreeSet<&str> = harmed.map(|change| text(&change.object["app"])).collect();
         let floors: Vec<_> = apps.into_iter().map(|app| (app, floor(of_app(&objects, app)))).collect();
         for change in txn {
-            match change.deleted || (change.is("roll") && !is_unfinished(&change.object)) {
-                true => objects.remove(change.path.as_str()),
-                false => objects.insert(&change.path, &change.object),
-            };
+            if change.deleted || (change.is("roll") && !is_unfinished(&change.object)) {
+                objects.remove(change.path.as_str());
+            } else {
+                objects.insert(&change.path, &change.object);
+            }
         }
         for (app, floor) in floors {
             let left = of_app(&objects, app).iter().filter(|pod| pod["healthy"] == true).count() as u64;

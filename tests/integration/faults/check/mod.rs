@@ -11,7 +11,7 @@ use super::history::History;
 
 pub fn all(history: &History) -> Vec<String> {
     [
-        history.told.surprises.clone(),
+        history.replies.surprises.clone(),
         writes::check(history),
         reads::check(history),
         watches::check(history),

@@ -1,22 +1,22 @@
 //! Real work got done, each roll ended as its version deserved, and then everything came to rest.
 
 use super::{fence, floor};
-use crate::faults::history::{History, Told};
+use crate::faults::history::{History, Replies};
 use crate::faults::rollers::{APPS, REPLICAS};
 use crate::faults::watchers::{SCOPES, cursor};
 use crate::faults::witness::app_of;
 
 pub fn check(history: &History) -> Vec<String> {
-    let History { told, log, .. } = history;
-    let mut violations = work(told, history.faults.values().sum());
-    let with_events = told.watches.iter().filter(|watch| watch.events.iter().any(|seen| seen.is_change()));
+    let History { replies, log, .. } = history;
+    let mut violations = work(replies, history.faults.values().sum());
+    let with_events = replies.watches.iter().filter(|watch| watch.events.iter().any(|seen| seen.is_change()));
     let caught_up = with_events.filter(|watch| Some(cursor(watch)) >= history.at_rest);
     violations.extend(shortfalls([
         ("watches that saw it all", caught_up.count(), SCOPES.len()),
-        ("stops of a healthy pod", floor::stops(log).len(), told.rolls_that("succeeded")),
-        ("farm writes", fence::farm_writes(log).len(), told.rolls.len()),
+        ("stops of a healthy pod", floor::stops(log).len(), replies.rolls_that("succeeded")),
+        ("farm writes", fence::farm_writes(log).len(), replies.rolls.len()),
     ]));
-    for roll in &told.rolls {
+    for roll in &replies.rolls {
         if roll.phase != if roll.is_broken { "rolled_back" } else { "succeeded" } {
             violations.push(format!("{} ended {}: {roll:?}", roll.path, roll.phase));
         }
@@ -26,14 +26,14 @@ pub fn check(history: &History) -> Vec<String> {
 }
 
 /// The least work grows with the faults, so that a long run cannot be idle for most of its length.
-pub fn work(told: &Told, faults: u64) -> Vec<String> {
+pub fn work(replies: &Replies, faults: u64) -> Vec<String> {
     let faults = usize::try_from(faults).unwrap();
     shortfalls([
-        ("acknowledged increments", told.acknowledged(), 20 + faults),
-        ("reads", told.reads.len(), 20 + faults),
-        ("creations", told.creations.len(), 5 + faults / 5),
-        ("rolls that succeeded", told.rolls_that("succeeded"), 2 + faults / 20),
-        ("rolls that rolled back", told.rolls_that("rolled_back"), 1 + faults / 40),
+        ("acknowledged increments", replies.acknowledged(), 20 + faults),
+        ("reads", replies.reads.len(), 20 + faults),
+        ("creations", replies.creations.len(), 5 + faults / 5),
+        ("rolls that succeeded", replies.rolls_that("succeeded"), 2 + faults / 20),
+        ("rolls that rolled back", replies.rolls_that("rolled_back"), 1 + faults / 40),
     ])
 }
 

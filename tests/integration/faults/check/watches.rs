@@ -6,12 +6,12 @@ use crate::faults::history::{History, Seen, Watched, digest};
 use crate::faults::watchers::cursor;
 use crate::faults::witness::Log;
 
-pub fn check(History { told, log, .. }: &History) -> Vec<String> {
+pub fn check(History { replies, log, .. }: &History) -> Vec<String> {
     let violation = |watched: &Watched| {
         let wrong = out_of_order(watched).or_else(|| first_difference(watched, log))?;
         Some(format!("the watch {} {wrong}", watched.scope.path))
     };
-    told.watches.iter().filter_map(violation).collect()
+    replies.watches.iter().filter_map(violation).collect()
 }
 
 /// `synced` may repeat a revision. A change may not, nor come after a `synced` that covers it.

@@ -10,14 +10,14 @@ use crate::support::*;
 /// The change that first put a mark on an object, and the object before it.
 type Landing<'a> = (&'a Change, Option<&'a Value>);
 
-pub fn check(History { told, log, .. }: &History) -> Vec<String> {
+pub fn check(History { replies, log, .. }: &History) -> Vec<String> {
     let mut violations = Vec::new();
     if let Some((missing, _)) = (1..).zip(&log.changes).find(|(next, change)| change.revision != *next) {
         violations.push(format!("the log skips revision {missing}"));
     }
     let landings = landings(log);
     let landed = |mark: &str| landings.get(mark).map_or(&[][..], Vec::as_slice);
-    for increment in &told.increments {
+    for increment in &replies.increments {
         let follows = |(change, before): &Landing<'_>| {
             before.is_some_and(|before| {
                 number(&before["version"]) == increment.if_version
@@ -37,13 +37,13 @@ pub fn check(History { told, log, .. }: &History) -> Vec<String> {
         };
         violations.push(format!("{wrong}: {increment:?}"));
     }
-    for creation in &told.creations {
+    for creation in &replies.creations {
         let paths: Vec<_> = landed(&creation.mark).iter().map(|(change, _)| &change.path).collect();
         if paths != [&creation.path] {
             violations.push(format!("{creation:?} made {} objects: {paths:?}", paths.len()));
         }
     }
-    for list in &told.lists {
+    for list in &replies.lists {
         let mut logged = log.replay(list.revision);
         logged.retain(|_, object| object["kind"] == list.kind);
         let listed: BTreeMap<_, _> = list.items.iter().map(|item| (path_of(item), item)).collect();
@@ -58,7 +58,8 @@ pub fn check(History { told, log, .. }: &History) -> Vec<String> {
 fn landings(log: &Log) -> HashMap<&str, Vec<Landing<'_>>> {
     let (mut landings, mut objects) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
     for change in &log.changes {
-        let (before, mark) = (objects.insert(&change.path, &change.object), &change.object["labels"]["mark"]);
+        let before = objects.insert(&change.path, &change.object);
+        let mark = &change.object["labels"]["mark"];
         if mark.is_string() && before.is_none_or(|before| before["labels"]["mark"] != *mark) {
             landings.entry(text(mark)).or_default().push((change, before));
         }

@@ -1,0 +1,149 @@
+//! Faults that are put in on purpose, to show that the checks can fail.
+
+use std::sync::Arc;
+
+use super::world::World;
+use crate::model::{Amount, Fleet, Guard, Node, Phase, Pod, Record, Roll, SoftwareVersion, Time, Txn};
+use crate::plan::Controller;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum PlantedFault {
+    /// The database lets a roll's step through with one healthy pod too few.
+    FloorOffByOne,
+    SurgeOffByOne,
+    NoTimers,
+    HidesExitingProcess,
+    BlindToFreezes,
+    BlindToStages,
+    BlindToDomains,
+    /// The planners take every agent for a new one.
+    BlindToOldAgents,
+    /// Reports are taken in as if every server were upgraded.
+    BlindToOldServers,
+    /// A roll that has no floor stops the pods that it cannot replace for their agents.
+    StopsPodsOnOldAgents,
+}
+
+impl PlantedFault {
+    /// The view that the planner is shown in place of the true one.
+    pub fn falsify_view(self, view: &Fleet, controller: &Controller) -> Option<Fleet> {
+        let mut falsified = view.clone();
+        match (self, controller) {
+            (Self::SurgeOffByOne | Self::BlindToStages | Self::BlindToDomains, Controller::Roll(id)) => {
+                let mut roll = Roll::clone(&view.rolls[id]);
+                match (self, &mut roll.rollout.max_surge) {
+                    (Self::SurgeOffByOne, Amount::Count(surge @ 1..)) => *surge += 1,
+                    (Self::BlindToStages, _) => roll.rollout.stages.clear(),
+                    (Self::BlindToDomains, _) => roll.rollout.domain = None,
+                    _ => return None,
+                }
+                falsified.apply(&Record::Roll(Arc::new(roll)), false);
+            }
+            (Self::BlindToFreezes, _) => falsified.freezes.clear(),
+            (Self::BlindToOldAgents, _) => {
+                for node in view.nodes.values() {
+                    let mut node = Node::clone(node);
+                    node.status.agent_version = Some(SoftwareVersion::CURRENT.to_string());
+                    falsified.apply(&Record::Node(Arc::new(node)), false);
+                }
+            }
+            _ => return None,
+        }
+        Some(falsified)
+    }
+
+    /// Alters a step on its way to the database.
+    pub fn falsify_step(self, txn: &mut Txn, view: &Fleet, controller: &Controller) {
+        let Controller::Roll(id) = controller else { return };
+        match self {
+            Self::FloorOffByOne => {
+                for guard in &mut txn.guards {
+                    // The guard on a roll's success names the target alone, and is left as it is.
+                    if let Guard::Healthy { at_least, owners, .. } = guard
+                        && owners.len() > 1
+                    {
+                        *at_least -= 1;
+                    }
+                }
+            }
+            Self::StopsPodsOnOldAgents => stop_pods_on_old_agents(txn, view, &view.rolls[id]),
+            _ => {}
+        }
+    }
+}
+
+fn stop_pods_on_old_agents(txn: &mut Txn, view: &Fleet, roll: &Roll) {
+    let (Some(old), Some(new)) = (roll.old_rc, roll.new_rc) else { return };
+    let moves_pods = txn.writes.iter().any(|write| matches!(write.after, Record::Pod(_)));
+    if moves_pods || roll.status.phase != Phase::Running || roll.rollout.floor(roll.size()) > 0 {
+        return;
+    }
+    let target = &view.rcs[&new];
+    for before in view.pods_of(old).filter(|pod| pod.intent.is_some()) {
+        let node = &view.nodes[&before.node];
+        if node.matches(&target.spec.node_selector) && node.agent_version() < target.oldest_agent() {
+            let mut pod = Pod::clone(before);
+            pod.stop(node.is_ready(), Time::default());
+            txn.put(Some(before), pod);
+        }
+    }
+}
+
+/// The first violation of any run with the fault must begin with `expected`.
+#[track_caller]
+fn assert_caught(fault: PlantedFault, expected: &str) {
+    let violation = |seed| Some((seed, World::new(seed, Some(fault), false).run().err()?));
+    let (seed, violation) = (0..20_000).find_map(violation).expect("the planted fault went unnoticed");
+    println!("{fault:?} was caught in run {seed}: {violation}");
+    assert!(violation.starts_with(expected), "{violation}");
+}
+
+#[test]
+fn a_floor_that_is_off_by_one_is_caught() {
+    assert_caught(PlantedFault::FloorOffByOne, "floor:");
+}
+
+#[test]
+fn a_surge_that_is_off_by_one_is_caught() {
+    assert_caught(PlantedFault::SurgeOffByOne, "surge:");
+}
+
+#[test]
+fn a_timer_that_never_fires_is_caught() {
+    assert_caught(PlantedFault::NoTimers, "settling:");
+}
+
+#[test]
+fn success_before_the_old_processes_have_exited_is_caught() {
+    assert_caught(PlantedFault::HidesExitingProcess, "success:");
+}
+
+#[test]
+fn a_step_under_a_freeze_is_caught() {
+    assert_caught(PlantedFault::BlindToFreezes, "freeze:");
+}
+
+#[test]
+fn a_step_past_a_stage_is_caught() {
+    assert_caught(PlantedFault::BlindToStages, "stage:");
+}
+
+#[test]
+fn a_step_across_domains_is_caught() {
+    assert_caught(PlantedFault::BlindToDomains, "domain:");
+}
+
+#[test]
+fn a_pod_given_to_an_agent_that_is_too_old_is_caught() {
+    assert_caught(PlantedFault::BlindToOldAgents, "agent:");
+}
+
+#[test]
+fn a_pod_stopped_with_nothing_to_replace_it_is_caught() {
+    assert_caught(PlantedFault::StopsPodsOnOldAgents, "replacement:");
+}
+
+#[test]
+fn a_field_stored_before_the_servers_are_upgraded_is_caught() {
+    assert_caught(PlantedFault::BlindToOldServers, "version:");
+}
