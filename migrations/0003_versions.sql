@@ -8,8 +8,8 @@ CREATE TABLE cluster_version (
 );
 INSERT INTO cluster_version (version) VALUES ('{0,1}');
 
--- Whose the sessions of feeds and farms are. A row counts only while its backend has lock 4: see `live_sessions`.
--- A session of either job that is not listed is a 0.1.0 server's.
+-- The server's name and version for each session of a feed or a farm. A row counts only while its backend has
+-- lock 4: see `live_sessions`. Such a session without a row is a 0.1.0 server's.
 CREATE UNLOGGED TABLE server_sessions (
     pid integer NOT NULL,
     name text NOT NULL,
@@ -18,6 +18,17 @@ CREATE UNLOGGED TABLE server_sessions (
 
 CREATE VIEW live_sessions AS
 SELECT s.pid, s.name, s.version FROM server_sessions s JOIN held_locks l USING (pid) WHERE l.lock_set = 4;
+
+-- Servers may log in as other users than the owner. Whoever could use the counter can use these too.
+DO $$
+DECLARE
+    granted record;
+BEGIN
+    FOR granted IN SELECT g.* FROM pg_class c, aclexplode(c.relacl) g WHERE c.oid = 'counter'::regclass LOOP
+        EXECUTE format('GRANT %s ON cluster_version, server_sessions, live_sessions, rollfarm_migrations TO %s',
+            granted.privilege_type, CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
+    END LOOP;
+END $$;
 
 -- A server gives its version in the setting `rollfarm.version`, which 0.1.0 does not set.
 CREATE FUNCTION rollfarm_refuse_older_server() RETURNS void
@@ -84,6 +95,8 @@ BEGIN
     ) THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'a restore has not finished: primary keys are missing';
     END IF;
+    -- Before the lock too, because a server that is shut out tries again ten times a second.
+    PERFORM rollfarm_refuse_older_server();
     SELECT revision INTO head FROM counter FOR UPDATE;
     PERFORM rollfarm_refuse_older_server();
     present := concat_ws('/', (SELECT system_identifier FROM pg_control_system()),
@@ -105,14 +118,17 @@ BEGIN
     RETURN jumped;
 END $$;
 
--- As in 0002, but it refuses older servers, and does not need `counter_oid`.
-CREATE OR REPLACE FUNCTION rollfarm_commit(
+-- As in 0002, but it checks versions, and does not need `counter_oid`. 0.1.0 calls it without the last argument.
+DROP FUNCTION rollfarm_commit;
+CREATE FUNCTION rollfarm_commit(
     sender text,
     row_txn integer[], row_kind text[], row_key text[], row_revision bigint[],
     write_txn integer[], write_kind text[], write_key text[], write_version bigint[], write_node text[],
     write_app text[], write_healthy_for text[], write_body text[], write_memo text[], write_was text[],
     write_deleted boolean[], write_ends_txn boolean[],
     leases jsonb, floors jsonb, ranges jsonb, silences jsonb, beats jsonb, new_receipts jsonb,
+    -- The cluster's version as the sender knew it, and so the newest whose additions the writes may hold.
+    assumed_version integer[] DEFAULT NULL,
     -- The revision before the batch. The writes of accepted transactions follow it, in order.
     OUT head bigint, OUT refused integer[], OUT fenced integer[], OUT late integer[]
 )
@@ -125,10 +141,17 @@ DECLARE
     failed integer[];
     written bigint := 0;
     is_checked boolean;
+    present_version integer[];
 BEGIN
     SELECT c.revision, rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid)
     INTO head, is_checked FROM counter c, cluster k FOR UPDATE OF c;
-    PERFORM rollfarm_refuse_older_server();
+    SELECT version INTO present_version FROM cluster_version;
+    IF present_version IS DISTINCT FROM assumed_version THEN
+        PERFORM rollfarm_refuse_older_server();
+    END IF;
+    IF present_version < assumed_version THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'a restore or a failover has taken the cluster''s version back';
+    END IF;
     IF is_checked IS NOT TRUE THEN
         PERFORM rollfarm_check_lineage(false);
         SELECT revision INTO head FROM counter;

@@ -46,7 +46,7 @@ pub(crate) struct Api {
     node_timeout: Span,
     /// Ends watches and waits, which a graceful stop would otherwise wait for without end.
     stopping: CancellationToken,
-    turns: write::Turns,
+    object_locks: write::ObjectLocks,
     live_farms: no_farm::LiveFarms,
 }
 
@@ -67,7 +67,7 @@ impl Api {
             admission: limits::Admission::new(limits),
             node_timeout,
             stopping,
-            turns: write::Turns::default(),
+            object_locks: write::ObjectLocks::default(),
             live_farms: no_farm::LiveFarms::default(),
         }
     }
@@ -100,7 +100,7 @@ impl Api {
     }
 
     /// How long this server may be cut off from the database before it sends its waiting callers elsewhere.
-    fn patience(&self) -> std::time::Duration {
+    fn max_time_cut_off(&self) -> std::time::Duration {
         self.node_timeout.duration() / 2
     }
 }

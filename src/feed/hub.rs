@@ -104,7 +104,7 @@ pub(super) fn effect_on(
 impl Topic {
     fn of(filter: &Filter) -> impl Iterator<Item = Self> + use<> {
         let own = (filter.node.clone().map(Self::Node)).or_else(|| filter.app.clone().map(Self::App));
-        // Any other topic has the nodes that concern it already, and they must not come twice.
+        // Only an app's topic lacks the changes to nodes. With any other, they would be delivered twice.
         let nodes = (filter.all_nodes && matches!(own, Some(Self::App(_)))).then_some(Self::AllNodes);
         std::iter::once(own.unwrap_or(Self::Everything)).chain(nodes)
     }

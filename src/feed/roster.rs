@@ -37,7 +37,7 @@ pub(crate) struct Roster {
     edited: BTreeSet<NodeName>,
 }
 
-pub(crate) struct Move {
+pub(crate) struct MemberChange {
     pub member: Member,
     pub has_left: bool,
 }
@@ -54,7 +54,7 @@ impl Roster {
             caught_up: BTreeSet::new(),
             edited: BTreeSet::new(),
         };
-        roster.review_all();
+        roster.recompute_members();
         roster
     }
 
@@ -74,7 +74,7 @@ impl Roster {
     }
 
     /// `None` once the cluster has been deleted.
-    pub fn apply(&mut self, change: &Delivery) -> Option<Vec<Move>> {
+    pub fn apply(&mut self, change: &Delivery) -> Option<Vec<MemberChange>> {
         let revision = change.entry.revision;
         let is_replay = change.entry.revision <= self.loaded_at;
         let moved = match &change.entry.record {
@@ -83,7 +83,7 @@ impl Roster {
                     return None;
                 }
                 self.cluster = cluster.clone();
-                return Some(self.review_all());
+                return Some(self.recompute_members());
             }
             Record::Node(node) if is_replay => self.replay_node(node, revision),
             Record::Node(node) => {
@@ -92,7 +92,7 @@ impl Roster {
                 } else {
                     self.nodes.insert(node.name.clone(), node.clone())
                 };
-                self.review(&node.name)
+                self.recompute_member(&node.name)
             }
             Record::Pod(pod) => {
                 if change.is_delete {
@@ -100,7 +100,7 @@ impl Roster {
                 } else {
                     self.pods.insert(pod.node.clone(), pod.clone())
                 };
-                let moved = self.review(&pod.node);
+                let moved = self.recompute_member(&pod.node);
                 let is_first_since_cursor = is_replay && self.caught_up.insert(pod.node.clone());
                 if is_first_since_cursor {
                     self.replay_first_of(pod, change.entry.was.as_ref())
@@ -123,37 +123,37 @@ impl Roster {
         Member::of(pod, self.nodes.get(&pod.node).map(Arc::as_ref))
     }
 
-    fn review(&mut self, node: &NodeName) -> Option<Move> {
+    fn recompute_member(&mut self, node: &NodeName) -> Option<MemberChange> {
         let pod = self.pods.get(node).filter(|pod| self.admits(&pod.labels, pod.is_serving()));
         let Some(member) = pod.map(|pod| self.describe(pod)) else {
-            return self.members.remove(node).map(|member| Move { member, has_left: true });
+            return self.members.remove(node).map(|member| MemberChange { member, has_left: true });
         };
         let before = self.members.insert(node.clone(), member.clone());
-        (before.as_ref() != Some(&member)).then_some(Move { member, has_left: false })
+        (before.as_ref() != Some(&member)).then_some(MemberChange { member, has_left: false })
     }
 
-    fn review_all(&mut self) -> Vec<Move> {
+    fn recompute_members(&mut self) -> Vec<MemberChange> {
         let nodes: Vec<_> = self.pods.keys().cloned().collect();
-        nodes.iter().filter_map(|node| self.review(node)).collect()
+        nodes.iter().filter_map(|node| self.recompute_member(node)).collect()
     }
 
     /// The first change to a pod after the reader's cursor.
-    fn replay_first_of(&self, pod: &Pod, was: Option<&Facets>) -> Option<Move> {
+    fn replay_first_of(&self, pod: &Pod, was: Option<&Facets>) -> Option<MemberChange> {
         let before = was.cloned().unwrap_or_else(|| pod.facets());
         let was_member = self.admits(&before.labels, before.serving);
         let Some(member) = self.members.get(&pod.node).cloned() else {
-            return was_member.then(|| Move { member: self.describe(pod), has_left: true });
+            return was_member.then(|| MemberChange { member: self.describe(pod), has_left: true });
         };
         // A restart can bring another port.
         let may_differ = before.labels != pod.labels
             || self.filter.unhealthy_too
             || self.edited.contains(&pod.node)
             || pod.reality.as_ref().is_some_and(|reality| reality.restarts > 0);
-        (!was_member || may_differ).then_some(Move { member, has_left: false })
+        (!was_member || may_differ).then_some(MemberChange { member, has_left: false })
     }
 
     /// The log does not say what the node's address was before, so any edit repeats its member.
-    fn replay_node(&mut self, node: &Node, revision: Revision) -> Option<Move> {
+    fn replay_node(&mut self, node: &Node, revision: Revision) -> Option<MemberChange> {
         let is_status_only = node.meta.version.0 != revision.0;
         if is_status_only || self.caught_up.contains(&node.name) {
             return None;
@@ -164,6 +164,6 @@ impl Roster {
             return None;
         }
         self.caught_up.insert(node.name.clone());
-        self.members.get(&node.name).cloned().map(|member| Move { member, has_left: false })
+        self.members.get(&node.name).cloned().map(|member| MemberChange { member, has_left: false })
     }
 }

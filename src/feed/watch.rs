@@ -25,7 +25,7 @@ pub(crate) struct WatchRequest {
 #[derive(Debug)]
 pub(crate) enum WatchEvent {
     /// An object as it was when the watch opened.
-    Present(Record),
+    Initial(Record),
     Change(Delivery),
     Synced(Revision),
 }
@@ -62,7 +62,7 @@ impl Feed {
         let (watcher, view) = self.attach(&request.filter);
         let cursor = request.since.unwrap_or(view.revision);
         let present =
-            request.since.is_none().then(|| view.select_records(&request.filter).map(WatchEvent::Present));
+            request.since.is_none().then(|| view.select_records(&request.filter).map(WatchEvent::Initial));
         let ready = present.into_iter().flatten().collect();
         let is_from_the_future = cursor > view.revision;
         let backlog = Some(Backlog::new(view, request.coalesce));

@@ -14,7 +14,6 @@
 //! needs. The server reads input through `document`, which refuses them.
 
 pub(crate) mod document;
-#[allow(dead_code)]
 mod kinds;
 mod manifest;
 mod messages;
@@ -22,7 +21,6 @@ mod policy;
 #[cfg(test)]
 mod properties;
 mod state;
-#[allow(dead_code)]
 pub(crate) mod upgrade;
 mod values;
 
@@ -44,7 +42,6 @@ pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{
     Damage, Facets, Filter, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record, Stored, Txn, Write,
 };
-#[allow(unused_imports)]
 pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
 pub(crate) use values::names::LogRequestId;
 pub(crate) use values::size::Size;

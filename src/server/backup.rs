@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::database::{DatabaseArgs, Place};
+use super::database::{DatabaseArgs, DatabaseLocation};
 use crate::cli::say;
 use crate::postgres::{self, Dumper, PrivatePostgres};
 use crate::store::Database;
@@ -44,12 +44,14 @@ impl BackupArgs {
             ensure!(database.holds_a_cluster().await?, NO_CLUSTER);
             Ok(dumper.dump(&self.file).await?)
         };
-        match self.database.sole_place()? {
-            Place::Private(data_dir) => {
+        match self.database.sole_location()? {
+            DatabaseLocation::Private(data_dir) => {
                 let read = async |dumper, options| dump(dumper, Database::new(options, None)).await;
                 postgres::read_private(&data_dir, bin_dir, read).await??;
             }
-            Place::External(url, database) => dump(Dumper::of_url(&url, bin_dir).await?, database).await?,
+            DatabaseLocation::External(url, database) => {
+                dump(Dumper::of_url(&url, bin_dir).await?, database).await?
+            }
         }
         say(format_args!("Wrote {}. It holds every manifest's secrets.", self.file.display()))
     }
@@ -60,8 +62,8 @@ impl RestoreArgs {
         let file = &self.file;
         let bin_dir = self.database.postgres_bin.as_deref();
         std::fs::File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
-        match self.database.sole_place()? {
-            Place::Private(data_dir) => {
+        match self.database.sole_location()? {
+            DatabaseLocation::Private(data_dir) => {
                 if self.replace {
                     // In a mistyped folder it would succeed, and the server would never see it.
                     postgres::expect_data(&data_dir).context("there is nothing for --replace to replace")?;
@@ -71,7 +73,7 @@ impl RestoreArgs {
                 private.stop().await;
                 outcome?;
             }
-            Place::External(url, database) => {
+            DatabaseLocation::External(url, database) => {
                 ensure!(!database.has_tables().await?, "that database has tables: restore into an empty one");
                 self.load(&Dumper::of_url(&url, bin_dir).await?).await?;
                 make_ready(&database).await.with_context(|| {
@@ -117,7 +119,7 @@ async fn make_ready(database: &Database) -> Result<()> {
 
 impl RestoredArgs {
     pub async fn run(self) -> Result<()> {
-        if let Place::Private(data_dir) = self.database.sole_place()? {
+        if let DatabaseLocation::Private(data_dir) = self.database.sole_location()? {
             postgres::expect_data(&data_dir)?;
         }
         let declare = async |database: Database| {

@@ -27,7 +27,7 @@ pub(super) struct DatabaseArgs {
     pub postgres_bin: Option<PathBuf>,
 }
 
-pub(super) enum Place {
+pub(super) enum DatabaseLocation {
     /// With a URL that leads through no pooler.
     External(String, Database),
     /// In this data folder.
@@ -35,7 +35,7 @@ pub(super) enum Place {
 }
 
 impl DatabaseArgs {
-    pub fn place(&self) -> anyhow::Result<Place> {
+    pub fn location(&self) -> anyhow::Result<DatabaseLocation> {
         let url = self.database_url.clone().or_else(|| std::env::var("DATABASE_URL").ok());
         let direct = self
             .direct_database_url
@@ -44,29 +44,29 @@ impl DatabaseArgs {
             .transpose()?;
         if let Some(url) = url {
             let database = Database::new(parse_url(&url, "--database-url")?, direct);
-            return Ok(Place::External(self.direct_database_url.clone().unwrap_or(url), database));
+            return Ok(DatabaseLocation::External(self.direct_database_url.clone().unwrap_or(url), database));
         }
         anyhow::ensure!(direct.is_none(), "--direct-database-url needs --database-url");
-        Ok(Place::Private(self.data_dir.clone().map_or_else(postgres::default_data_dir, Ok)?))
+        Ok(DatabaseLocation::Private(self.data_dir.clone().map_or_else(postgres::default_data_dir, Ok)?))
     }
 
     /// Where a server takes the URL and passes over a folder, a backup or a restore must not guess:
     /// the shell's `DATABASE_URL` may be another program's.
-    pub fn sole_place(&self) -> anyhow::Result<Place> {
-        let place = self.place()?;
+    pub fn sole_location(&self) -> anyhow::Result<DatabaseLocation> {
+        let location = self.location()?;
         let from_environment = std::env::var_os("ROLLFARM_DATA_DIR").map(PathBuf::from);
         anyhow::ensure!(
-            matches!(place, Place::Private(_)) || self.data_dir == from_environment,
+            matches!(location, DatabaseLocation::Private(_)) || self.data_dir == from_environment,
             "--data-dir names one database, and --database-url, ROLLFARM_DATABASE_URL or DATABASE_URL another: leave one out"
         );
-        Ok(place)
+        Ok(location)
     }
 
     /// Runs `work` on the database. A private one is started first and stopped last.
     pub async fn with(&self, work: impl AsyncFnOnce(Database) -> anyhow::Result<()>) -> anyhow::Result<()> {
-        let data_dir = match self.place()? {
-            Place::External(_, database) => return work(database).await,
-            Place::Private(data_dir) => data_dir,
+        let data_dir = match self.location()? {
+            DatabaseLocation::External(_, database) => return work(database).await,
+            DatabaseLocation::Private(data_dir) => data_dir,
         };
         let private = PrivatePostgres::start(&data_dir, self.postgres_bin.as_deref()).await?;
         tracing::info!(data_dir = %data_dir.display(), url = private.url(), "running a private PostgreSQL");

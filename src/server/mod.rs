@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::backup::{BackupArgs, RestoreArgs, RestoredArgs};
-use self::database::{DatabaseArgs, Place};
+use self::database::{DatabaseArgs, DatabaseLocation};
 use self::exposure::ExposureArgs;
 use crate::api::{self, Api};
 use crate::farm::{self, Farm};
@@ -71,7 +71,7 @@ impl ServeArgs {
             // First, so that a port in use is found before any database is started.
             let (listener, http) = self.exposure.open().await?;
             let serve = async |database| {
-                if let Place::Private(data_dir) = self.database.place()? {
+                if let DatabaseLocation::Private(data_dir) = self.database.location()? {
                     upgrade::upgrade_private(&database, &data_dir, self.database.postgres_bin.as_deref())
                         .await?;
                 }
@@ -111,7 +111,7 @@ impl ServeArgs {
         });
         let mut background = JoinSet::new();
         background.spawn(feed.clone().run());
-        background.spawn(store::keep_up(database.clone(), self.history, self.event_history));
+        background.spawn(store::run_upkeep(database.clone(), self.history, self.event_history));
         background.spawn(store::raise_version_when_alone(database.clone()));
         if let Some(certificate) = &http.certificate {
             background.spawn(certificate.clone().keep_current());

@@ -1,6 +1,6 @@
 //! Upgrading a private database, whose one server does not have to wait for an older one to come back.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -15,7 +15,7 @@ pub(super) async fn upgrade_private(
     bin_dir: Option<&Path>,
 ) -> Result<()> {
     let Some(earlier) = database.earlier_cluster_version().await? else { return Ok(()) };
-    let file = data_dir.join(format!("backup-of-{earlier}.dump"));
+    let file = unused_backup_path(data_dir, earlier);
     postgres::read_private(data_dir, bin_dir, async |dumper, _| dumper.dump(&file).await)
         .await
         .flatten()
@@ -30,4 +30,15 @@ pub(super) async fn upgrade_private(
         database.raise_cluster_version(SoftwareVersion::CURRENT).await?;
     }
     Ok(())
+}
+
+/// A folder is upgraded again after a restore, and the first backup may then be the newer one.
+fn unused_backup_path(data_dir: &Path, version: SoftwareVersion) -> PathBuf {
+    let mut path = data_dir.join(format!("backup-of-{version}.dump"));
+    let mut number = 1;
+    while path.is_file() {
+        number += 1;
+        path = data_dir.join(format!("backup-of-{version}-{number}.dump"));
+    }
+    path
 }

@@ -4,12 +4,12 @@ use foldhash::HashSet;
 use serde_json::{Value, json};
 use sqlx::{PgConnection, Row};
 
-use super::rows;
-use crate::model::{AuditEvent, Facets, Guard, Kind, Pod, Record, Revision, Txn, Write};
+use super::{rows, versions};
+use crate::model::{AuditEvent, Facets, Guard, Kind, Pod, Record, Revision, SoftwareVersion, Txn, Write};
 
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Target {
+pub(super) struct ConflictKey {
     kind: &'static str,
     key: String,
 }
@@ -23,15 +23,17 @@ const RECEIPT: &str = "receipt";
 pub(super) struct Encoded {
     pub txn: Txn,
     pub writes: Vec<EncodedWrite>,
+    /// The cluster's version that it was checked against. Postgres refuses it if that has gone back since.
+    cluster_version: SoftwareVersion,
     /// Rows that are relied on and not written.
-    unchanged: Vec<(Target, i64)>,
+    unchanged: Vec<(ConflictKey, i64)>,
     /// Stand-ins that it relies on, and that it writes.
-    also_reads: Vec<Target>,
-    also_writes: Vec<Target>,
+    also_reads: Vec<ConflictKey>,
+    also_writes: Vec<ConflictKey>,
 }
 
 pub(super) struct EncodedWrite {
-    row: Target,
+    row: ConflictKey,
     facets: Facets,
     pub was: Option<Facets>,
     healthy_for: Option<String>,
@@ -40,17 +42,17 @@ pub(super) struct EncodedWrite {
 }
 
 impl Encoded {
-    pub fn new(txn: Txn) -> Self {
+    pub fn new(txn: Txn, cluster_version: SoftwareVersion) -> Self {
         let writes: Vec<_> = txn.writes.iter().map(EncodedWrite::new).collect();
         let mut unchanged = Vec::new();
         let mut also_reads = Vec::new();
         for guard in &txn.guards {
             match guard {
-                Guard::Unchanged(record) => unchanged.push((Target::of(record), revision_of(record))),
-                Guard::Healthy { app, .. } => also_reads.push(Target::new(PODS_OF_APP, app.to_string())),
-                Guard::Silent { node, .. } => also_reads.push(Target::new(HEARTBEAT, node.to_string())),
+                Guard::Unchanged(record) => unchanged.push((ConflictKey::of(record), revision_of(record))),
+                Guard::Healthy { app, .. } => also_reads.push(ConflictKey::new(PODS_OF_APP, app.to_string())),
+                Guard::Silent { node, .. } => also_reads.push(ConflictKey::new(HEARTBEAT, node.to_string())),
                 Guard::NoneAfter { kind, .. } => {
-                    also_reads.push(Target::new(ANY_OF_KIND, (*kind).to_owned()))
+                    also_reads.push(ConflictKey::new(ANY_OF_KIND, (*kind).to_owned()))
                 }
                 Guard::Lease(_) => {}
             }
@@ -58,34 +60,34 @@ impl Encoded {
         let pods = writes.iter().filter(|write| write.row.kind == Pod::NAME);
         let apps: HashSet<_> = pods.filter_map(|write| write.facets.app.as_ref()).collect();
         let mut also_writes: Vec<_> =
-            apps.into_iter().map(|app| Target::new(PODS_OF_APP, app.to_string())).collect();
+            apps.into_iter().map(|app| ConflictKey::new(PODS_OF_APP, app.to_string())).collect();
         let kinds: HashSet<_> = writes.iter().map(|write| write.row.kind).collect();
-        also_writes.extend(kinds.into_iter().map(|kind| Target::new(ANY_OF_KIND, kind.to_owned())));
-        let heartbeat = txn.heartbeat.iter().map(|beat| Target::new(HEARTBEAT, beat.node.to_string()));
-        for target in
-            heartbeat.chain(txn.receipt.iter().map(|receipt| Target::new(RECEIPT, receipt.key.clone())))
+        also_writes.extend(kinds.into_iter().map(|kind| ConflictKey::new(ANY_OF_KIND, kind.to_owned())));
+        let heartbeat = txn.heartbeat.iter().map(|beat| ConflictKey::new(HEARTBEAT, beat.node.to_string()));
+        for key in
+            heartbeat.chain(txn.receipt.iter().map(|receipt| ConflictKey::new(RECEIPT, receipt.key.clone())))
         {
-            also_reads.push(target.clone());
-            also_writes.push(target);
+            also_reads.push(key.clone());
+            also_writes.push(key);
         }
-        Self { txn, writes, unchanged, also_reads, also_writes }
+        Self { txn, writes, cluster_version, unchanged, also_reads, also_writes }
     }
 
     pub fn bytes(&self) -> usize {
         self.writes.iter().map(|write| write.body.len()).sum()
     }
 
-    pub fn relied_on(&self) -> impl Iterator<Item = &Target> {
+    pub fn relied_on(&self) -> impl Iterator<Item = &ConflictKey> {
         let rows = self.writes.iter().filter(|write| write.is_guarded()).map(|write| &write.row);
         rows.chain(self.unchanged.iter().map(|(row, _)| row)).chain(&self.also_reads)
     }
 
-    pub fn written(&self) -> impl Iterator<Item = &Target> {
+    pub fn written(&self) -> impl Iterator<Item = &ConflictKey> {
         self.writes.iter().map(|write| &write.row).chain(&self.also_writes)
     }
 }
 
-impl Target {
+impl ConflictKey {
     fn new(kind: &'static str, key: String) -> Self {
         Self { kind, key }
     }
@@ -110,7 +112,7 @@ impl EncodedWrite {
         let facets = write.after.row().row_facets();
         let is_healthy = matches!(&write.after, Record::Pod(pod) if pod.healthy);
         Self {
-            row: Target::of(&write.after),
+            row: ConflictKey::of(&write.after),
             was: write.before.as_ref().map(|before| before.row().row_facets()).filter(|was| *was != facets),
             healthy_for: facets.owner.as_ref().filter(|_| is_healthy).map(|owner| owner.id.to_string()),
             facets,
@@ -139,7 +141,7 @@ struct BatchWrite<'a> {
 /// A row that must still be at this revision, or with `None` must not exist.
 struct RowGuard<'a> {
     txn: i32,
-    row: &'a Target,
+    row: &'a ConflictKey,
     revision: Option<i64>,
 }
 
@@ -201,7 +203,7 @@ pub(super) async fn send(
 
     let row = sqlx::query(
         "SELECT * FROM rollfarm_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                                       $18, $19, $20, $21, $22, $23)",
+                                       $18, $19, $20, $21, $22, $23, $24)",
     )
     .bind(sender)
     .bind(column(&guarded, |guard| guard.txn))
@@ -226,6 +228,7 @@ pub(super) async fn send(
     .bind(if_any(silences))
     .bind(if_any(beats))
     .bind(if_any(receipts))
+    .bind(batch.iter().map(|one| one.cluster_version).max().map(versions::as_array))
     // The row is sent before the commit. Only reading to the end shows that the commit happened.
     .fetch_all(connection)
     .await?

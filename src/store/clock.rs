@@ -36,8 +36,8 @@ impl Clock {
         Now { at: anchor.time_at(Instant::now()), ..anchor.now }
     }
 
-    /// Takes in a reading that the database made at some moment since `asked`. Ours moves only
-    /// if it cannot be squared with that, so a slow reply does not jog it.
+    /// Takes in a reading that the database made at some moment since `asked`. Our clock is
+    /// corrected only if the reading lies outside the time that the query took, so a slow reply changes nothing.
     pub(super) fn observe(&self, asked: Instant, reading: Now) {
         let mut anchor = self.0.lock();
         let answered = Instant::now();

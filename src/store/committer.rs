@@ -22,7 +22,7 @@ const MAX_WAITING: usize = 512;
 #[derive(Clone)]
 pub(crate) struct Committer {
     queues: [mpsc::Sender<Waiting>; Lane::ALL.len()],
-    report_turns: Arc<Semaphore>,
+    report_permits: Arc<Semaphore>,
     database: Database,
 }
 
@@ -52,8 +52,8 @@ struct Worker {
     database: Database,
     kept: Option<KeptConnection>,
     on_commit: Arc<OnCommit>,
-    /// The last batch, if it is being settled while the next is sent.
-    settling: Option<JoinHandle<()>>,
+    /// The last batch, if it is being applied while the next is sent.
+    applying: Option<JoinHandle<()>>,
 }
 
 type OnCommit = dyn Fn(Vec<Change>) + Send + Sync;
@@ -65,25 +65,30 @@ impl Committer {
         let [(users, from_users), (farms, from_farms), (agents, from_agents)] =
             Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
         let worker =
-            Worker { database: database.clone(), kept: None, on_commit: Arc::new(on_commit), settling: None };
+            Worker { database: database.clone(), kept: None, on_commit: Arc::new(on_commit), applying: None };
         tokio::spawn(worker.run([from_users, from_farms, from_agents]));
-        Self { queues: [users, farms, agents], report_turns: Arc::new(Semaphore::new(MAX_WAITING)), database }
+        Self {
+            queues: [users, farms, agents],
+            report_permits: Arc::new(Semaphore::new(MAX_WAITING)),
+            database,
+        }
     }
 
     /// Reports wait for this before they are even parsed, which bounds the memory of a burst.
-    pub async fn report_turn(&self) -> Option<SemaphorePermit<'_>> {
-        self.report_turns.acquire().await.ok()
+    pub async fn report_permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.report_permits.acquire().await.ok()
     }
 
     pub async fn commit(&self, txn: Txn, lane: Lane) -> Result<Outcome, StoreError> {
+        let cluster_version = self.database.cluster_version();
         // Requests are refused before this, and planners ask first. So only a bug gets here, and it damages no row.
-        if let Some(addition) = txn.first_addition_after(self.database.cluster_version()) {
+        if let Some(addition) = txn.first_addition_after(cluster_version) {
             return Err(StoreError::Refused(format!(
                 "{addition} cannot be stored while an older server may be live"
             )));
         }
         let stopped = || StoreError::Away("the server is stopping".to_owned());
-        let encoded = Box::new(Encoded::new(txn));
+        let encoded = Box::new(Encoded::new(txn, cluster_version));
         let (reply, outcome) = oneshot::channel();
         self.queues[lane as usize].send(Waiting { lane, encoded, reply }).await.map_err(|_| stopped())?;
         outcome.await.map_err(|_| stopped())?
@@ -116,11 +121,12 @@ impl Worker {
                 continue;
             }
             match self.send(&batch).await {
-                Ok(verdicts) if waiting.is_empty() => settle(batch, &verdicts, &*self.on_commit),
+                Ok(verdicts) if waiting.is_empty() => apply_and_reply(batch, &verdicts, &*self.on_commit),
                 // There is a backlog, so Postgres should not stand idle while the view takes this in.
                 Ok(verdicts) => {
                     let on_commit = self.on_commit.clone();
-                    self.settling = Some(tokio::spawn(async move { settle(batch, &verdicts, &*on_commit) }));
+                    self.applying =
+                        Some(tokio::spawn(async move { apply_and_reply(batch, &verdicts, &*on_commit) }));
                 }
                 Err(StoreError::Refused(_)) if batch.len() > 1 => self.send_singly(batch).await,
                 Err(error) => fail(batch, &error),
@@ -133,7 +139,7 @@ impl Worker {
         for one in batch {
             let single = vec![one];
             match self.send(&single).await {
-                Ok(verdicts) => settle(single, &verdicts, &*self.on_commit),
+                Ok(verdicts) => apply_and_reply(single, &verdicts, &*self.on_commit),
                 Err(error) => fail(single, &error),
             }
         }
@@ -151,12 +157,12 @@ impl Worker {
         METRICS.commit_seconds.observe(began.elapsed().as_secs_f64());
         METRICS.commit_transactions.observe(batch.len() as f64);
         self.kept = session.keep();
-        OptionFuture::from(self.settling.take()).await;
+        OptionFuture::from(self.applying.take()).await;
         Ok(verdicts)
     }
 }
 
-fn settle(batch: Vec<Waiting>, verdicts: &Verdicts, on_commit: &OnCommit) {
+fn apply_and_reply(batch: Vec<Waiting>, verdicts: &Verdicts, on_commit: &OnCommit) {
     let mut revision = verdicts.head;
     let mut changes = Vec::new();
     let mut replies = Vec::new();

@@ -77,8 +77,20 @@ pub(super) struct KeptConnection {
 }
 
 impl Job {
-    pub fn application_name(self) -> String {
-        format!("rollfarm {self:?}").to_lowercase()
+    pub fn application_name(self) -> &'static str {
+        match self {
+            Self::Committer => "rollfarm committer",
+            Self::Farm => "rollfarm farm",
+            Self::Feed => "rollfarm feed",
+            Self::Listener => "rollfarm listener",
+            Self::Liveness => "rollfarm liveness",
+            Self::Migrations => "rollfarm migrations",
+            Self::Reads => "rollfarm reads",
+            Self::Restore => "rollfarm restore",
+            Self::Setup => "rollfarm setup",
+            Self::Snapshot => "rollfarm snapshot",
+            Self::Upkeep => "rollfarm upkeep",
+        }
     }
 }
 
@@ -135,7 +147,7 @@ impl Database {
     }
 
     pub(super) fn direct_options(&self, job: Job) -> PgConnectOptions {
-        self.0.direct.clone().application_name(&job.application_name())
+        self.0.direct.clone().application_name(job.application_name())
     }
 
     /// A new session of our own.
@@ -192,7 +204,7 @@ impl Database {
     }
 
     async fn is_still_good(&self, kept: &mut KeptConnection) -> bool {
-        if self.0.last_fault.is_within(kept.opened_at.elapsed()) {
+        if self.has_lost_a_connection_within(kept.opened_at.elapsed()) {
             return false;
         }
         kept.used_at.elapsed() <= TRUSTED_IDLE || self.attempt(QUICK, kept.connection.ping()).await.is_ok()
@@ -220,7 +232,7 @@ impl Database {
         let began = Instant::now();
         let cut_off = async {
             tokio::time::sleep(QUICK).await;
-            while !self.0.last_fault.is_within(began.elapsed()) {
+            while !self.has_lost_a_connection_within(began.elapsed()) {
                 tokio::time::sleep(TRUSTED_IDLE / 4).await;
             }
         };
@@ -229,6 +241,10 @@ impl Database {
             result = call => result,
             () = cut_off => Err(StoreError::Away("the link to it has gone silent".to_owned())),
         }
+    }
+
+    pub(super) fn has_lost_a_connection_within(&self, span: Duration) -> bool {
+        self.0.last_fault.is_within(span)
     }
 
     pub(super) fn note_fault(&self) {

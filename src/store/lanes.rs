@@ -5,7 +5,7 @@
 
 use foldhash::HashSet;
 
-use super::batch::{Encoded, Target};
+use super::batch::{ConflictKey, Encoded};
 
 const MAX_BATCH_BYTES: usize = 8 * 1024 * 1024;
 /// A step counts for no more writes than this, so that several large ones can share a batch.
@@ -46,14 +46,14 @@ impl Lane {
 /// Says of each whether it goes in the next batch. One that relies on what an earlier one writes waits
 /// for the batch after, where it is checked against that write. None is ever split.
 pub(super) fn choose<'a>(waiting: impl Iterator<Item = (Lane, &'a Encoded)>) -> Vec<bool> {
-    let mut written: HashSet<&Target> = HashSet::default();
+    let mut written: HashSet<&ConflictKey> = HashSet::default();
     let mut lanes = Lane::ALL.map(|_| Used::default());
     let mut bytes = 0;
     let fits = |(lane, txn): (Lane, &'a Encoded)| {
         let used = &mut lanes[lane as usize];
         if !lane.has_room(*used)
             || bytes >= MAX_BATCH_BYTES
-            || txn.relied_on().any(|target| written.contains(target))
+            || txn.relied_on().any(|key| written.contains(key))
         {
             return false;
         }
@@ -76,7 +76,7 @@ mod tests {
         for node in 0..count {
             txn.put(None, Pod::vacant(format!("n{node}/app{app}").parse().unwrap(), Time::default()));
         }
-        Encoded::new(txn)
+        Encoded::new(txn, Default::default())
     }
 
     #[test]

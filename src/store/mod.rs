@@ -28,7 +28,7 @@ pub(crate) use lanes::Lane;
 pub(crate) use leases::{Census, LeaseSession, SHARDS, Taken, shard_of};
 pub(crate) use log::{Head, LogReader, Notifications};
 pub(crate) use rows::Change;
-pub(crate) use upkeep::keep_up;
+pub(crate) use upkeep::run_upkeep;
 pub(crate) use versions::raise_version_when_alone;
 
 #[derive(Debug, Clone, thiserror::Error)]

@@ -23,7 +23,6 @@ pub(super) fn new(options: PgConnectOptions, last_fault: LastFault) -> PgPool {
     PgPoolOptions::new()
         .max_connections(CONNECTIONS)
         .acquire_timeout(TIME_LIMIT)
-        .after_connect(|connection, _| Box::pin(refuse_standby(connection)))
         // The pool's own pings have no time limit, so one on a silent link would keep its place for minutes.
         .test_before_acquire(false)
         .before_acquire(move |connection, facts| {
@@ -33,11 +32,7 @@ pub(super) fn new(options: PgConnectOptions, last_fault: LastFault) -> PgPool {
             )
         })
         .after_release(|connection, _| Box::pin(ping(connection)))
-        .connect_lazy_with(options.application_name(&Job::Reads.application_name()))
-}
-
-async fn refuse_standby(connection: &mut PgConnection) -> sqlx::Result<()> {
-    if is_standby(connection).await? { Err(sqlx::Error::config(StoreError::Standby)) } else { Ok(()) }
+        .connect_lazy_with(options.application_name(Job::Reads.application_name()))
 }
 
 async fn ping(connection: &mut PgConnection) -> sqlx::Result<bool> {
@@ -56,10 +51,18 @@ impl Database {
             // An unnamed statement inside a transaction is the one form that every pooler keeps on one backend.
             let reading = async {
                 let mut transaction = connection.begin_with(BEGIN).await?;
+                if is_standby(&mut transaction).await? {
+                    return Ok(None);
+                }
                 let rows = query.persistent(false).fetch_all(&mut *transaction).await?;
-                transaction.commit().await.map(|()| rows)
+                transaction.commit().await.map(|()| Some(rows))
             };
-            self.attempt(TIME_LIMIT, reading).await
+            let rows = self.attempt(TIME_LIMIT, reading).await?;
+            if rows.is_none() {
+                // The name in the URL may lead to the primary by the next try.
+                connection.close_on_drop();
+            }
+            rows.ok_or(StoreError::Standby)
         })
         .await
     }

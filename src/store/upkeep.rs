@@ -58,17 +58,17 @@ const END_STUCK_READERS: &str = "
           WHEN 'rollfarm reads' THEN interval '30 seconds' END";
 
 /// Runs until it is dropped. The spans are how far back the change log and the audit log must reach.
-pub(crate) async fn keep_up(database: Database, history: Span, event_history: Span) {
+pub(crate) async fn run_upkeep(database: Database, history: Span, event_history: Span) {
     let mut kept = None;
     loop {
         tokio::time::sleep(INTERVAL).await;
-        if let Err(error) = once(&database, &mut kept, history, event_history).await {
+        if let Err(error) = upkeep_round(&database, &mut kept, history, event_history).await {
             tracing::debug!(%error, "upkeep failed");
         }
     }
 }
 
-async fn once(
+async fn upkeep_round(
     database: &Database,
     kept: &mut Option<KeptConnection>,
     history: Span,

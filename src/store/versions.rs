@@ -74,12 +74,21 @@ impl Database {
         Ok(servers)
     }
 
+    /// For a request that found no older server, and need not wait for the version to rise by itself.
+    pub async fn raise_cluster_version_early(&self, version: SoftwareVersion) -> Result<(), StoreError> {
+        if self.has_lost_a_connection_within(LOOK_EVERY * LOOKS_BEFORE_RISING) {
+            return Err(StoreError::Away(
+                "it was out of reach just now, and an older server may yet reconnect".to_owned(),
+            ));
+        }
+        self.raise_cluster_version(version).await
+    }
+
     /// Shuts out every server that is older than `version`, for good.
     pub async fn raise_cluster_version(&self, version: SoftwareVersion) -> Result<(), StoreError> {
         let mut connection = self.connect(Job::Upkeep).await?;
         let raise = sqlx::query_scalar::<_, bool>("SELECT rollfarm_raise_cluster_version($1)");
-        let numbers = [version.major, version.minor].map(i32::from);
-        if within(SLOW, raise.bind(numbers).fetch_all(&mut connection)).await? == [true] {
+        if within(SLOW, raise.bind(as_array(version)).fetch_all(&mut connection)).await? == [true] {
             tracing::info!("the cluster is now at version {version}, and shuts out older servers");
         }
         within(QUICK, connection.close()).await
@@ -110,6 +119,10 @@ fn servers_of(sessions: Vec<Session>) -> Vec<ServerVersion> {
         }
     }
     servers
+}
+
+pub(super) fn as_array(version: SoftwareVersion) -> [i32; 2] {
+    [version.major.into(), version.minor.into()]
 }
 
 /// Reads the column `cluster_version`.

@@ -52,7 +52,9 @@ async fn no_request_adds_a_label_value_of_its_own() {
         server.get(path).await;
         server.call("zebra".parse().unwrap(), path).await;
     }
-    assert!(!server.get("/metrics").await.text.contains("zebra"));
+    let metrics = server.get("/metrics").await.text;
+    assert!(metrics.contains(r#"route="/v1/nodes/{name}",status="404""#), "{metrics}");
+    assert!(!metrics.contains("zebra"));
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ fn assert_kept(then: &Value, now: &Value, path: &str) {
     match (then, now) {
         (Value::Object(then), Value::Object(_)) => then
             .iter()
-            .filter(|(name, _)| !["farm", "reason"].contains(&name.as_str()))
+            .filter(|(name, _)| !(path.ends_with(".status") && ["farm", "reason"].contains(&name.as_str())))
             .for_each(|(name, then)| assert_kept(then, &now[name], &format!("{path}.{name}"))),
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
             then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, path));
@@ -92,6 +92,10 @@ async fn a_recorded_agent_starts_its_pods_with_no_server_and_then_keeps_them_in_
         let monitor = agent.until_pids("monitor", 1).await;
 
         server.thaw();
+        // The recording says that the pod is healthy, so only a heartbeat shows that this agent has reported.
+        let heard = "SELECT count(*) FROM heartbeats WHERE seen_at > pg_postmaster_start_time()";
+        eventually("the agent reports", async || (server.database().number(heard).await == 1).then_some(()))
+            .await;
         // The same manifest must have the same sha, or this would be a third release.
         let web = server.until("/v1/deployments/web", |web| web["status"]["healthy"] == 1).await;
         let same = server.put("/v1/deployments/web", web.clone()).await.expect(200);

@@ -66,5 +66,12 @@ async fn a_report_may_carry_fields_from_a_later_version() {
     assert_eq!(server.pod("n1", "web").await["reality"]["state"], "running");
 
     let misspelt = json!({"pods": [pod.with(json!({"health": "fine"}))]});
-    server.post("/v1/nodes/n1/report", misspelt).await.invalid("pods[0].health");
+    server.post("/v1/nodes/n1/report", misspelt.clone()).await.invalid("pods[0].health");
+
+    // From a later agent it is no slip, and must not cost the node its heartbeat.
+    server.post("/v1/nodes/n1/report", misspelt.clone()).header(HEADER, "99.0.0").await.expect(204);
+    assert_eq!(server.pod("n1", "web").await["reality"]["health"], "unknown");
+    let revision = server.revision().await;
+    server.post("/v1/nodes/n1/report", misspelt).header(HEADER, "99.0.0").await.expect(204);
+    assert_eq!(server.revision().await, revision);
 }

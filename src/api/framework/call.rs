@@ -54,7 +54,7 @@ impl Call {
         request: Request,
     ) -> Result<Self, ApiError> {
         let (head, body) = request.into_parts();
-        let memory = api.admission.body_memory(rules.load);
+        let memory = api.admission.body_memory(rules.class);
         let reading = tokio::time::timeout(
             api.admission.limits.client_timeout,
             read_body(body, rules.body_limit, &memory),

@@ -15,7 +15,7 @@ pub(crate) struct Decision {
     /// The other writes, and the guards.
     rest: Txn,
     /// That object as it is now, if it exists.
-    pub(super) present: Option<Record>,
+    pub(super) existing: Option<Record>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -24,7 +24,7 @@ impl Decision {
     pub fn create<K: Stored>(key: &K::Key, mut txn: Txn) -> Self {
         let index = txn.writes.iter().rposition(|write| write.is_to::<K>(key));
         let subject = index.map(|index| txn.writes.remove(index));
-        Self { subject, rest: txn, present: None, warnings: Vec::new() }
+        Self { subject, rest: txn, existing: None, warnings: Vec::new() }
     }
 
     /// Creates one object, and writes nothing else.
@@ -35,8 +35,8 @@ impl Decision {
         Self::create::<K>(&key, txn)
     }
 
-    pub fn change<K: Stored>(present: &Arc<K>, txn: Txn) -> Self {
-        Self { present: Some(K::record(present.clone())), ..Self::create::<K>(&present.key(), txn) }
+    pub fn change<K: Stored>(existing: &Arc<K>, txn: Txn) -> Self {
+        Self { existing: Some(K::record(existing.clone())), ..Self::create::<K>(&existing.key(), txn) }
     }
 
     /// Replaces an object, and raises its version if that changes anything.
@@ -68,8 +68,8 @@ impl Decision {
 
     /// Refuses what the caller has no right to, and what would overwrite a row that this version cannot keep whole.
     pub(super) fn check(&self, call: &Call, fleet: &Fleet) -> Result<(), ApiError> {
-        if let Some(present) = &self.present {
-            call.caller.check_may_change(present)?;
+        if let Some(existing) = &self.existing {
+            call.caller.check_may_change(existing)?;
         }
         self.writes().try_for_each(|write| call.caller.check_write(write))?;
         match self.writes().find_map(|write| fleet.damage_at(&write.after)) {
@@ -87,13 +87,13 @@ impl Decision {
     pub(super) fn object(&self) -> Result<Record, ApiError> {
         let written = self.subject.as_ref().map(|write| &write.after);
         written
-            .or(self.present.as_ref())
+            .or(self.existing.as_ref())
             .cloned()
             .ok_or_else(|| ApiError::internal("a decision has no subject"))
     }
 
     pub(super) fn status(&self) -> StatusCode {
-        match (&self.subject, &self.present) {
+        match (&self.subject, &self.existing) {
             (Some(write), _) if write.delete => StatusCode::NO_CONTENT,
             (_, Some(_)) => StatusCode::OK,
             (_, None) => StatusCode::CREATED,

@@ -41,7 +41,7 @@ pub(crate) struct Limits {
 
 /// How a route uses the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Load {
+pub(crate) enum RequestClass {
     Brief,
     /// It waits for something to happen.
     Waiting,
@@ -93,8 +93,8 @@ impl Admission {
 
     /// The server's own admin token has no rate, so an operator can always act. Nor have reports under any
     /// admin's token, which a whole fleet may share.
-    pub fn check_rate(&self, caller: &Caller, load: Load) -> Result<(), ApiError> {
-        let is_vital = load == Load::Vital;
+    pub fn check_rate(&self, caller: &Caller, class: RequestClass) -> Result<(), ApiError> {
+        let is_vital = class == RequestClass::Vital;
         let limited = caller.id().filter(|_| !(is_vital && caller.role() == Role::Admin));
         if limited.is_none_or(|id| self.rates.check_key(&(id, is_vital)).is_ok()) {
             return Ok(());
@@ -129,8 +129,11 @@ impl Admission {
         Ok(OpenWait { counted: caller.id().map(|id| (id, self.waits.clone())) })
     }
 
-    pub fn body_memory(&self, load: Load) -> BodyMemory {
-        BodyMemory { pool: self.memory[usize::from(load == Load::Vital)].clone(), taken: Mutex::default() }
+    pub fn body_memory(&self, class: RequestClass) -> BodyMemory {
+        BodyMemory {
+            pool: self.memory[usize::from(class == RequestClass::Vital)].clone(),
+            taken: Mutex::default(),
+        }
     }
 }
 

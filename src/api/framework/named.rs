@@ -1,4 +1,4 @@
-//! `PUT`, written once for every kind whose name is its caller's member_filter.
+//! `PUT`, written once for every kind whose name is its caller's choice.
 
 use axum::response::Response;
 use utoipa::ToSchema;

@@ -23,7 +23,7 @@ use utoipa_axum::router::UtoipaMethodRouter;
 use super::auth::Caller;
 use super::call::Call;
 use super::error::{ApiError, Code};
-use super::limits::{self, Load};
+use super::limits::{self, RequestClass};
 use super::{middleware, rights};
 use crate::api::Api;
 use crate::api::Overflow;
@@ -52,7 +52,7 @@ pub(crate) enum ParamType {
 pub(crate) struct RequestRules {
     pub query: Vec<&'static str>,
     pub body_limit: usize,
-    pub load: Load,
+    pub class: RequestClass,
     /// Whether the path's first parameter is a node's name.
     pub names_a_node: bool,
     /// The roles that may call it besides `admin`. `None` if it needs no token.
@@ -85,8 +85,9 @@ impl Route {
                 let call = Call::read(api, caller, &rules, path, request).await?;
                 let admission = &call.api.admission;
                 // Both are counted until the handler has answered.
-                let _turn = if rules.load == Load::Brief { Some(admission.turn().await?) } else { None };
-                let _wait = if rules.load == Load::Waiting {
+                let _turn =
+                    if rules.class == RequestClass::Brief { Some(admission.turn().await?) } else { None };
+                let _wait = if rules.class == RequestClass::Waiting {
                     Some(admission.count_wait(&call.caller)?)
                 } else {
                     None
@@ -99,7 +100,7 @@ impl Route {
         let rules = RequestRules {
             query: Vec::new(),
             body_limit: DEFAULT_BODY_LIMIT,
-            load: Load::Brief,
+            class: RequestClass::Brief,
             names_a_node: ["/v1/nodes/{", "/v1/pods/{"].iter().any(|start| path.starts_with(start)),
             roles: middleware::needs_token(&path).then(Vec::new),
         };
@@ -124,8 +125,8 @@ impl Route {
         self
     }
 
-    pub fn load(mut self, load: Load) -> Self {
-        self.rules.load = load;
+    pub fn class(mut self, class: RequestClass) -> Self {
+        self.rules.class = class;
         self
     }
 
@@ -255,7 +256,7 @@ impl Route {
 
 /// All that can be refused before the body is read.
 fn admit(api: &Api, rules: &RequestRules, request: &Request) -> Result<Caller, ApiError> {
-    if rules.load != Load::Vital && request.extensions().get::<Overflow>().is_some() {
+    if rules.class != RequestClass::Vital && request.extensions().get::<Overflow>().is_some() {
         return Err(limits::overloaded("as many connections as it takes"));
     }
     let caller = request
@@ -263,7 +264,7 @@ fn admit(api: &Api, rules: &RequestRules, request: &Request) -> Result<Caller, A
         .get::<Caller>()
         .ok_or_else(|| ApiError::internal("a request passed no middleware"))?;
     if let Some(roles) = &rules.roles {
-        api.admission.check_rate(caller, rules.load)?;
+        api.admission.check_rate(caller, rules.class)?;
         caller.check_role(roles)?;
     }
     Ok(caller.clone())

@@ -143,7 +143,7 @@ fn chunks(
         let _counted = open_wait;
         'open: while let Some(next) = api.stopping.run_until_cancelled(watch.next()).await {
             let events = match next {
-                Ok(events) if !api.feed.is_cut_off(api.patience()) && api.check_token(&caller).is_ok() => events,
+                Ok(events) if !api.feed.is_cut_off(api.max_time_cut_off()) && api.check_token(&caller).is_ok() => events,
                 Ok(_) | Err(WatchError::Store(_)) => break,
                 Err(WatchError::Expired) => {
                     yield Ok(chunk + EXPIRED);
@@ -194,7 +194,7 @@ impl Frame<'_> {
 /// Writes an event as the caller may see it, or not at all.
 pub(crate) fn write_event(out: &mut String, event: &WatchEvent, caller: &Caller) {
     match event {
-        WatchEvent::Present(record) => {
+        WatchEvent::Initial(record) => {
             let redacted = caller.is_denied_secrets_of(record).then(|| record.redacted()).flatten();
             let row = redacted.as_ref().unwrap_or(record).row();
             let kind = row.kind();

@@ -35,20 +35,20 @@ pub(crate) const IF_MATCH: Param = Param {
     about: "Write only if the object is at this `ETag`, such as `\"790\"`.",
 };
 
-/// Makes this server's writers of one object take turns. Racing would only have all but one refused.
-pub(crate) struct Turns {
+/// Has this server's writers of one object go one at a time. Racing would only have all but one refused.
+pub(crate) struct ObjectLocks {
     hasher: RandomState,
     locks: Vec<Mutex<()>>,
 }
 
-impl Default for Turns {
+impl Default for ObjectLocks {
     fn default() -> Self {
         Self { hasher: RandomState::new(), locks: (0..4096).map(|_| Mutex::new(())).collect() }
     }
 }
 
-impl Turns {
-    async fn take(&self, key: &str) -> MutexGuard<'_, ()> {
+impl ObjectLocks {
+    async fn lock(&self, key: &str) -> MutexGuard<'_, ()> {
         self.locks[self.hasher.hash_one(key) as usize % self.locks.len()].lock().await
     }
 }
@@ -90,9 +90,9 @@ async fn until_decided(
     let api = &call.api;
     let is_dry_run = call.flag(DRY_RUN.name)?;
     let idempotency = Idempotency::of(call)?.filter(|_| !is_dry_run);
-    let _turn = match call.key.as_str() {
+    let _lock = match call.key.as_str() {
         "" => None,
-        key => Some(api.turns.take(key).await),
+        key => Some(api.object_locks.lock(key).await),
     };
     let mut is_synced = false;
     loop {
@@ -112,7 +112,7 @@ async fn until_decided(
                     return Written::without_commit(decision);
                 }
                 // The version would soon rise by itself, and the caller need not wait for that.
-                api.database.raise_cluster_version(addition.since).await?;
+                api.database.raise_cluster_version_early(addition.since).await?;
             }
             Ok((None, decision)) if !is_dry_run && (!decision.changes_nothing() || idempotency.is_some()) => {
                 if let Some(written) = commit(call, decision, idempotency.as_ref(), now).await? {
@@ -159,7 +159,7 @@ impl Written {
     fn without_commit(decision: Decision) -> Result<Self, ApiError> {
         let mut object = decision.object()?;
         // A dry run makes no version, so it shows the present one, or 0 for a new object.
-        let version = decision.present.as_ref().map_or(0, |present| present.row().row_meta().version.0);
+        let version = decision.existing.as_ref().map_or(0, |existing| existing.row().row_meta().version.0);
         object.stamp(Revision(version));
         Ok(Self { status: decision.status(), object, is_stored: false, warnings: decision.warnings })
     }

@@ -14,10 +14,11 @@ use uuid::Uuid;
 use crate::api::Api;
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
-use crate::api::framework::limits::Load;
+use crate::api::framework::limits::RequestClass;
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, resource, verbs};
 use crate::feed::{Watch, WatchError, WatchEvent, WatchRequest};
+use crate::model::document::Tolerance;
 use crate::model::{
     Filter, Kind, LogRequest, LogRequestId, Logs, Meta, Pod, PodKey, Revision, Role, Span, Stored, Txn, Write,
 };
@@ -66,7 +67,7 @@ pub(super) fn routes() -> Vec<Route> {
         .named(Pod::COLLECTION, "get_pod_logs", "Read a pod's recent output")
         .about("Its agent is asked, through any server. One reply holds at most 256 KiB of output.")
         .open_to(&[Role::Deployer])
-        .load(Load::Waiting)
+        .class(RequestClass::Waiting)
         .params(&PARAMS)
         .reply::<Logs>(200, "The output.")
         .errors(&[Code::NotFound, Code::AgentSilent, Code::TooManyRequests]);
@@ -170,7 +171,7 @@ async fn answer_to(id: LogRequestId, mut watch: Watch) -> Result<Option<Logs>, W
 
 async fn answer(call: Call) -> Result<Response, ApiError> {
     let id = call.key::<LogRequest>()?;
-    let logs = call.document()?.read_ignoring_unknown_fields::<Logs>()?;
+    let logs = call.document()?.read_tolerating::<Logs>(Tolerance::Fields)?;
     call.sync().await?;
     let before = resource::find::<LogRequest>(&call.api.feed.view(), &id)?.clone();
     call.caller.check_node(Some(&before.node))?;

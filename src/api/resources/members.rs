@@ -122,7 +122,7 @@ async fn stream(
                 return Ok(());
             }
             // It always has a cursor, and so no opening but its own.
-            WatchEvent::Present(_) => return Ok(()),
+            WatchEvent::Initial(_) => return Ok(()),
         };
         let moves = roster.apply(change).ok_or(WatchError::Expired)?;
         for (count, moved) in (1..).zip(&moves) {

@@ -14,7 +14,7 @@ use utoipa::openapi::HttpMethod;
 
 use crate::api::framework::call::Call;
 use crate::api::framework::error::ApiError;
-use crate::api::framework::limits::Load;
+use crate::api::framework::limits::RequestClass;
 use crate::api::framework::rights;
 use crate::api::framework::route::Route;
 use crate::metrics::{Labelled, METRICS, register, registry};
@@ -28,7 +28,7 @@ pub(super) fn routes() -> Vec<Route> {
         .named("server", "get_metrics", "Read this server's metrics")
         .about("For Prometheus. It answers while the database is away, from what the server last knew.")
         .open_to(rights::READERS)
-        .load(Load::Vital)
+        .class(RequestClass::Vital)
         .reply_of(200, "The metrics.", Some(("text/plain", String::schema())));
     vec![route]
 }

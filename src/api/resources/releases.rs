@@ -26,7 +26,7 @@ use crate::plan::release::{self, ApplyRequest};
 use crate::plan::{Controller, warnings};
 
 /// What tells a deployment's routes from a daemon set's.
-pub(super) trait Releasable: Releasing {
+pub(super) trait ReleaseResource: Releasing {
     const NAMES: (&'static str, &'static str);
     const DESCRIPTION: &'static str;
 
@@ -34,7 +34,7 @@ pub(super) trait Releasable: Releasing {
     fn read_spec(body: Document, present: Option<&Self::Spec>) -> Result<Self::Spec, FieldError>;
 }
 
-impl Releasable for Deployment {
+impl ReleaseResource for Deployment {
     const NAMES: (&str, &str) = ("a deployment", "deployments");
     const DESCRIPTION: &str =
         "Named wishes for a number of pods. Each change of manifest or selector is a release.";
@@ -49,7 +49,7 @@ impl Releasable for Deployment {
     }
 }
 
-impl Releasable for DaemonSet {
+impl ReleaseResource for DaemonSet {
     const NAMES: (&str, &str) = ("a daemon set", "daemon sets");
     const DESCRIPTION: &str = "One pod on every matching node, released in the same way.";
 
@@ -58,7 +58,7 @@ impl Releasable for DaemonSet {
     }
 }
 
-fn routes<M: Releasable>() -> Vec<Route> {
+fn routes<M: ReleaseResource>() -> Vec<Route> {
     let path = verbs::object_path::<M>();
     let tag = M::COLLECTION;
     let (one, _) = M::NAMES;
@@ -101,7 +101,10 @@ fn routes<M: Releasable>() -> Vec<Route> {
     routes
 }
 
-fn checked_spec<M: Releasable>(mut body: Document, present: Option<&Arc<M>>) -> Result<M::Spec, FieldError> {
+fn checked_spec<M: ReleaseResource>(
+    mut body: Document,
+    present: Option<&Arc<M>>,
+) -> Result<M::Spec, FieldError> {
     body.expand_yaml("manifest")?;
     body.refuse_nul()?;
     let spec = M::read_spec(body, present.map(|present| present.spec()))?;
@@ -126,7 +129,7 @@ fn apply_request<'a, M: Releasing>(
     }
 }
 
-fn decide<M: Releasable>(
+fn decide<M: ReleaseResource>(
     caller: &Caller,
     fleet: &Fleet,
     name: &Name,
@@ -144,7 +147,7 @@ fn decide<M: Releasable>(
     Ok(decision.warn(warnings))
 }
 
-impl<M: Releasable> Resource for M {
+impl<M: ReleaseResource> Resource for M {
     const NOUN: (&'static str, &'static str) = M::NAMES;
     const ABOUT: &'static str = M::DESCRIPTION;
     const FILTERS: &'static [Param] = &[verbs::APP];
@@ -163,7 +166,7 @@ impl<M: Releasable> Resource for M {
     }
 }
 
-impl<M: Releasable> Patchable for M {
+impl<M: ReleaseResource> Patchable for M {
     const CONFLICTS: &'static [Code] = &[Code::Frozen];
 
     fn writable(&self) -> Document {
@@ -181,7 +184,7 @@ impl<M: Releasable> Patchable for M {
     }
 }
 
-impl<M: Releasable> Deletable for M {
+impl<M: ReleaseResource> Deletable for M {
     const DELETION: &'static str = "Its RCs and its history go with it. Refused while it has pods, unless `force=true`, which stops them all at once.";
 
     fn deletion(object: &Arc<Self>, fleet: &Fleet, force: bool, now: Now) -> Result<Txn, ApiError> {
@@ -201,7 +204,7 @@ impl<M: Releasable> Deletable for M {
     }
 }
 
-impl<M: Releasable> Named for M {
+impl<M: ReleaseResource> Named for M {
     type Body = M::Spec;
 
     fn creation(
@@ -215,7 +218,7 @@ impl<M: Releasable> Named for M {
     }
 }
 
-async fn start<M: Releasable>(call: Call, cause: Cause) -> Result<Response, ApiError> {
+async fn start<M: ReleaseResource>(call: Call, cause: Cause) -> Result<Response, ApiError> {
     let name = call.key::<M>()?;
     if cause != Cause::Rollback {
         call.no_body()?;
@@ -233,7 +236,7 @@ async fn start<M: Releasable>(call: Call, cause: Cause) -> Result<Response, ApiE
     .await
 }
 
-async fn releases<M: Releasable>(call: Call) -> Result<Response, ApiError> {
+async fn releases<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let name = call.key::<M>()?;
     call.sync().await?;
     let releases = resource::find::<M>(&call.api.feed.view(), &name)?.history().releases.clone();
@@ -241,7 +244,7 @@ async fn releases<M: Releasable>(call: Call) -> Result<Response, ApiError> {
     verbs::page(&call, releases, |release| format!("{:010}", u32::MAX - release.number))
 }
 
-async fn plan<M: Releasable>(call: Call) -> Result<Response, ApiError> {
+async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let (name, mut body) = named::read::<M>(&call)?;
     call.sync().await?;
     let fleet = call.api.feed.view();

@@ -8,18 +8,19 @@ use utoipa::openapi::HttpMethod;
 
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
-use crate::api::framework::limits::Load;
+use crate::api::framework::limits::RequestClass;
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::write::DRY_RUN;
 use crate::api::framework::{resource, verbs};
+use crate::model::document::Tolerance;
 use crate::model::{Heartbeat, Node, Report, Role, SoftwareVersion, Time};
 use crate::plan;
 use crate::store::{Lane, Outcome};
 
 /// Room for a full node whose every pod sends a log tail.
 const REPORT_LIMIT: usize = 8 * 1024 * 1024;
-/// Reports that change nothing leave together at these intervals, so that thousands share few commits.
-const HEARTBEATS_LEAVE_EVERY: Duration = Duration::from_millis(20);
+/// Reports that change nothing are committed together at these intervals, so that thousands share few commits.
+const HEARTBEAT_BATCH_INTERVAL: Duration = Duration::from_millis(20);
 /// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
 const REPORT_TRIES: usize = 100;
 
@@ -37,13 +38,26 @@ pub(super) fn routes() -> Vec<Route> {
              `node_timeout`. Unknown fields are passed over, since the agent may be newer than the server.",
         )
         .open_to(&[Role::Node])
-        .load(Load::Vital)
+        .class(RequestClass::Vital)
         .params(&[AGENT_VERSION, DRY_RUN])
         .body::<Report>()
         .body_limit(REPORT_LIMIT)
         .reply_of(204, "It was taken in, or dropped as late.", None)
         .errors(&[Code::NotFound]);
     vec![route]
+}
+
+fn read_report(call: &Call) -> Result<Report, ApiError> {
+    let agent_version = agent_version(call)?;
+    let is_newer =
+        |text: &str| text.parse().is_ok_and(|version: SoftwareVersion| version > SoftwareVersion::CURRENT);
+    // From any other agent an unknown value is a slip, which its author will want to hear of.
+    let tolerance = if agent_version.as_deref().is_some_and(is_newer) {
+        Tolerance::FieldsAndValues
+    } else {
+        Tolerance::Fields
+    };
+    Ok(Report { agent_version, ..call.document()?.read_tolerating(tolerance)? })
 }
 
 fn agent_version(call: &Call) -> Result<Option<String>, ApiError> {
@@ -55,9 +69,9 @@ fn agent_version(call: &Call) -> Result<Option<String>, ApiError> {
     Ok(call.client_version().filter(|client| client.parse() == Ok(SoftwareVersion::FIRST)).map(str::to_owned))
 }
 
-fn until_next_departure(now: Time) -> Duration {
-    let since_last = now.unix_micros().unsigned_abs() % HEARTBEATS_LEAVE_EVERY.as_micros() as u64;
-    HEARTBEATS_LEAVE_EVERY - Duration::from_micros(since_last)
+fn until_next_batch(now: Time) -> Duration {
+    let since_last = now.unix_micros().unsigned_abs() % HEARTBEAT_BATCH_INTERVAL.as_micros() as u64;
+    HEARTBEAT_BATCH_INTERVAL - Duration::from_micros(since_last)
 }
 
 async fn report(call: Call) -> Result<Response, ApiError> {
@@ -65,9 +79,8 @@ async fn report(call: Call) -> Result<Response, ApiError> {
     let name = call.key::<Node>()?;
     let is_dry_run = call.flag(DRY_RUN.name)?;
     let read_at = Instant::now();
-    let _turn = api.committer.report_turn().await;
-    let report =
-        Report { agent_version: agent_version(&call)?, ..call.document()?.read_ignoring_unknown_fields()? };
+    let _permit = api.committer.report_permit().await;
+    let report = read_report(&call)?;
     report.check()?;
     if is_dry_run || !api.feed.view().nodes.contains_key(&name) {
         call.sync().await?;
@@ -101,7 +114,7 @@ async fn report(call: Call) -> Result<Response, ApiError> {
             return done();
         }
         if txn.writes.is_empty() {
-            tokio::time::sleep(until_next_departure(api.database.clock().now().at)).await;
+            tokio::time::sleep(until_next_batch(api.database.clock().now().at)).await;
         }
         // Once its own sequence is stored, only a higher one makes this report late.
         let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));

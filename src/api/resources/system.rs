@@ -7,7 +7,7 @@ use utoipa::openapi::HttpMethod;
 
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
-use crate::api::framework::limits::Load;
+use crate::api::framework::limits::RequestClass;
 use crate::api::framework::route::Route;
 use crate::api::framework::{reply, rights};
 use crate::model::{AgentCount, Info, Role, SoftwareVersion, Versions};
@@ -28,12 +28,12 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new(HttpMethod::Get, "/healthz", |_| async { Ok("ok\n".into_response()) })
             .named("server", "check_health", "Check that the process is alive")
             .about("It does not depend on the database, so a supervisor will not restart a server for an outage of Postgres.")
-            .load(Load::Vital)
+            .class(RequestClass::Vital)
             .reply_of(200, "It is alive.", text()),
         Route::new(HttpMethod::Get, "/readyz", ready)
             .named("server", "check_readiness", "Check that the server can answer")
             .about("For load balancers: it reads the database, and fails once the server has begun to stop.")
-            .load(Load::Vital)
+            .class(RequestClass::Vital)
             .reply_of(200, "It is ready.", text())
             .errors(&[Code::DatabaseAway, Code::ShuttingDown]),
     ]

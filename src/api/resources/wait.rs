@@ -7,10 +7,10 @@ use axum::response::Response;
 use tokio::time::Instant;
 use utoipa::openapi::HttpMethod;
 
-use super::releases::Releasable;
+use super::releases::ReleaseResource;
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
-use crate::api::framework::limits::Load;
+use crate::api::framework::limits::RequestClass;
 use crate::api::framework::resource::{self, Resource};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, rights, verbs};
@@ -42,11 +42,11 @@ pub(super) fn roll_route() -> Route {
         .params(&[TIMEOUT])
         .reply::<Roll>(200, "It has succeeded.")
         .open_to(rights::READERS)
-        .load(Load::Waiting)
+        .class(RequestClass::Waiting)
         .errors(&ERRORS)
 }
 
-pub(super) fn release_route<M: Releasable>() -> Route {
+pub(super) fn release_route<M: ReleaseResource>() -> Route {
     Route::new(HttpMethod::Get, verbs::object_path::<M>() + "/wait", wait_for_release::<M>)
         .named(M::COLLECTION, format!("wait_for_{}", M::NAME), format!("Wait for a change to {}", M::NAMES.0))
         .about(format!(
@@ -56,7 +56,7 @@ pub(super) fn release_route<M: Releasable>() -> Route {
         .params(&[VERSION, TIMEOUT])
         .reply::<M>(200, "It has succeeded.")
         .open_to(rights::READERS)
-        .load(Load::Waiting)
+        .class(RequestClass::Waiting)
         .errors(&ERRORS)
 }
 
@@ -83,7 +83,7 @@ async fn wait_for_roll(call: Call) -> Result<Response, ApiError> {
     .await
 }
 
-async fn wait_for_release<M: Releasable>(call: Call) -> Result<Response, ApiError> {
+async fn wait_for_release<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let mut version = call.number(VERSION.name)?.map(Version);
     wait(&call, |fleet, object: &Arc<M>| {
         let version = *version.get_or_insert(object.meta().version);
@@ -99,7 +99,7 @@ async fn wait_for_release<M: Releasable>(call: Call) -> Result<Response, ApiErro
     .await
 }
 
-fn progress<M: Releasable>(fleet: &Fleet, object: &M, version: Version) -> Progress {
+fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: Version) -> Progress {
     let status = object.status();
     let overtaken = || {
         let reason = Reason::new(
@@ -134,7 +134,7 @@ fn progress<M: Releasable>(fleet: &Fleet, object: &M, version: Version) -> Progr
         && (is_settled || (counts.healthy, counts.current) == (counts.desired, counts.desired));
     let has_succeeded = match phase {
         Phase::Succeeded => (started_the_release || is_healthy).then_some(true),
-        // It has only this release's RC, so any pod that has come up since runs what was asked for.
+        // The failed release's RC is the only one left, so a healthy pod can only be running the wanted manifest.
         Phase::Failed | Phase::Cancelled if !started_the_release && object.history().rcs == [release.rc] => {
             let is_decided = status.observed_version >= version.0 && (is_healthy || counts.unhealthy > 0);
             is_decided.then_some(is_healthy)
@@ -217,7 +217,7 @@ async fn outcome<K: Resource>(
             None => drop(fleet),
         }
         is_time_up = Instant::now() >= deadline;
-        if is_time_up || api.feed.is_cut_off(api.patience()) {
+        if is_time_up || api.feed.is_cut_off(api.max_time_cut_off()) {
             call.sync().await?;
         } else {
             let change =

@@ -103,7 +103,7 @@ async fn mark_lost_nodes(
 /// Returns whether it committed.
 async fn probe(farm: &Farm, lease: Lease) -> Result<bool, StoreError> {
     let txn = Txn { guards: vec![Guard::Lease(lease)], ..Txn::default() };
-    let turn = farm.committer.report_turn().await;
+    let turn = farm.committer.report_permit().await;
     let Outcome::Done { revision, .. } = farm.committer.commit(txn, Lane::Agents).await? else {
         return Ok(false);
     };

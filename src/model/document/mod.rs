@@ -12,9 +12,8 @@ mod yaml;
 use foldhash::HashSetExt;
 use serde::de::DeserializeOwned;
 
-pub(crate) use read::{fields_of, nearest};
+pub(crate) use read::{Tolerance, fields_of, nearest};
 
-use self::read::UnknownFields;
 use super::FieldError;
 use crate::model::values::text::quoted;
 
@@ -163,12 +162,12 @@ impl Document {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
-        read::read(self, UnknownFields::Refused)
+        read::read(self, Tolerance::Nothing)
     }
 
-    /// For what a program sends that may be newer than this one. An unknown enum value is still refused.
-    pub fn read_ignoring_unknown_fields<T: DeserializeOwned>(&self) -> Result<T, FieldError> {
-        read::read(self, UnknownFields::Ignored)
+    /// For what a program sends that may be newer than this one.
+    pub fn read_tolerating<T: DeserializeOwned>(&self, tolerance: Tolerance) -> Result<T, FieldError> {
+        read::read(self, tolerance)
     }
 
     pub fn get(&self, key: &str) -> Option<&Document> {

@@ -14,22 +14,22 @@ use crate::model::values::text::quoted;
 /// The variant that stands for values from later versions. It is never valid input.
 const CATCH_ALL: &str = "unrecognized";
 
-#[derive(Clone, Copy)]
-pub(super) enum UnknownFields {
-    Refused,
-    Ignored,
+/// Which unknown things a reader lets pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tolerance {
+    Nothing,
+    Fields,
+    /// An enum's unknown value is read as its `Unrecognized`.
+    FieldsAndValues,
 }
 
 struct Reader<'a> {
     document: &'a Document,
-    unknown: UnknownFields,
+    tolerance: Tolerance,
 }
 
-pub(super) fn read<T: DeserializeOwned>(
-    document: &Document,
-    unknown: UnknownFields,
-) -> Result<T, FieldError> {
-    T::deserialize(Reader { document, unknown }).map_err(Fault::into_field_error)
+pub(super) fn read<T: DeserializeOwned>(document: &Document, tolerance: Tolerance) -> Result<T, FieldError> {
+    T::deserialize(Reader { document, tolerance }).map_err(Fault::into_field_error)
 }
 
 pub(super) fn check_fields(document: &Document, known: &[&str]) -> Result<(), FieldError> {
@@ -231,7 +231,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match self.document {
             Document::List(items) => {
-                visitor.visit_seq(Items { rest: items.iter().enumerate(), unknown: self.unknown })
+                visitor.visit_seq(Items { rest: items.iter().enumerate(), tolerance: self.tolerance })
             }
             _ => Err(Fault::expected("a list", self.document)),
         }
@@ -240,7 +240,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match self.document {
             Document::Map(entries) => {
-                visitor.visit_map(Entries { rest: entries.iter(), current: None, unknown: self.unknown })
+                visitor.visit_map(Entries { rest: entries.iter(), current: None, tolerance: self.tolerance })
             }
             _ => Err(Fault::expected("an object", self.document)),
         }
@@ -253,13 +253,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Fault> {
-        let entries = match self.unknown {
-            UnknownFields::Refused => entries_among(self.document, fields)?,
+        let entries = match self.tolerance {
+            Tolerance::Nothing => entries_among(self.document, fields)?,
             // The derived visitor passes over them by itself.
-            UnknownFields::Ignored => entries_of(self.document)?,
+            Tolerance::Fields | Tolerance::FieldsAndValues => entries_of(self.document)?,
         };
         let given = entries.iter().filter(|entry| entry.value != Document::Null);
-        visitor.visit_map(Entries { rest: given, current: None, unknown: self.unknown })
+        visitor.visit_map(Entries { rest: given, current: None, tolerance: self.tolerance })
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -272,7 +272,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             || variants.iter().filter(|name| **name != CATCH_ALL).copied().collect::<Vec<_>>().join(", ");
         match self.document {
             Document::Plain(text) | Document::Text(text)
-                if text != CATCH_ALL && variants.contains(&text.as_str()) =>
+                if self.tolerance == Tolerance::FieldsAndValues
+                    || (text != CATCH_ALL && variants.contains(&text.as_str())) =>
             {
                 visitor.visit_enum(StrDeserializer::new(text))
             }
@@ -294,7 +295,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
 struct Items<'a> {
     rest: std::iter::Enumerate<std::slice::Iter<'a, Document>>,
-    unknown: UnknownFields,
+    tolerance: Tolerance,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
@@ -302,7 +303,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
         let Some((index, item)) = self.rest.next() else { return Ok(None) };
-        seed.deserialize(Reader { document: item, unknown: self.unknown })
+        seed.deserialize(Reader { document: item, tolerance: self.tolerance })
             .map(Some)
             .map_err(|fault| fault.under(&format!("[{index}]"), None))
     }
@@ -311,7 +312,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 struct Entries<'a, I> {
     rest: I,
     current: Option<&'a Entry>,
-    unknown: UnknownFields,
+    tolerance: Tolerance,
 }
 
 impl<'de, 'a, I: Iterator<Item = &'a Entry>> de::MapAccess<'de> for Entries<'a, I> {
@@ -324,7 +325,7 @@ impl<'de, 'a, I: Iterator<Item = &'a Entry>> de::MapAccess<'de> for Entries<'a, 
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
         let entry = self.current.take().ok_or_else(|| <Fault as de::Error>::custom("a value has no key"))?;
-        seed.deserialize(Reader { document: &entry.value, unknown: self.unknown })
+        seed.deserialize(Reader { document: &entry.value, tolerance: self.tolerance })
             .map_err(|fault| fault.under(&entry.key, entry.line))
     }
 }

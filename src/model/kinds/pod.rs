@@ -2,7 +2,7 @@
 //!
 //! `healthy` is stored, not derived on each read, because Postgres counts it when it checks a
 //! step's floor and because watchers must see it change. Every change to a pod goes through a
-//! method here that ends in `assess`, so it cannot go out of date.
+//! method here that ends in `update_health`, so it cannot go out of date.
 
 use std::fmt;
 use std::str::FromStr;
@@ -253,14 +253,14 @@ impl Pod {
         self.relabel(owner_labels, now);
         self.healthy_since = None;
         self.memo = PodMemo { owner_labels: owner_labels.clone(), ..PodMemo::default() };
-        self.assess(node_ready, now);
+        self.update_health(node_ready, now);
     }
 
     /// Takes the intent away. The row stays until a later report leaves the pod out.
     pub(crate) fn stop(&mut self, node_ready: bool, now: Time) {
         self.intent = None;
         self.meta.touch(now);
-        self.assess(node_ready, now);
+        self.update_health(node_ready, now);
     }
 
     pub(crate) fn relabel(&mut self, owner_labels: &Labels, now: Time) {
@@ -279,14 +279,14 @@ impl Pod {
         self.reality = reality;
         self.memo.healthy_at_loss = None;
         self.memo.presumed_healthy = false;
-        self.assess(true, now);
+        self.update_health(true, now);
     }
 
     pub(crate) fn lose_node(&mut self, under_brake: bool, now: Time) {
         self.memo.presumed_healthy = under_brake && self.healthy;
         self.memo.healthy_at_loss =
             self.healthy_since.filter(|_| !self.memo.unconfirmed).map(|since| now - since);
-        self.assess(false, now);
+        self.update_health(false, now);
     }
 
     fn end_healthy_run(&mut self, now: Time) {
@@ -294,7 +294,7 @@ impl Pod {
         self.memo.longest_healthy = self.memo.longest_healthy.max(run);
     }
 
-    fn assess(&mut self, node_ready: bool, now: Time) {
+    fn update_health(&mut self, node_ready: bool, now: Time) {
         let answer = self.answer().map(|reality| (reality.state, reality.health));
         self.healthy = node_ready && answer == Some((PodState::Running, Health::Passing));
         if self.healthy {

@@ -50,7 +50,7 @@ pub struct ReleaseStatus {
     pub manifest_sha: Sha,
     /// The server that runs it.
     pub farm: Option<String>,
-    /// Over all its versions.
+    /// Summed over all its RCs.
     #[serde(flatten)]
     pub counts: Counts,
     /// Of a daemon set: up to 100 matching nodes that are lost. They catch up when they return.

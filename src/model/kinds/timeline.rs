@@ -37,11 +37,13 @@ impl Timeline {
         }
     }
 
-    /// Of the two samples that are closest in time, drops the one further above the floor, so no dip is hidden.
+    /// Finds where samples are densest, and of two neighbours there drops the one further above the floor, so no dip
+    /// is hidden. The first and the last are kept.
     fn thin(&mut self) {
         let samples = &self.samples;
         let margin = |index: &usize| i64::from(samples[*index].available) - i64::from(samples[*index].floor);
-        let closest = (1..samples.len() - 2).min_by_key(|&index| samples[index + 2].at - samples[index].at);
+        let time_covered = |&index: &usize| samples[index + 2].at - samples[index].at;
+        let closest = (1..samples.len() - 2).min_by_key(time_covered);
         if let Some(dropped) = closest.and_then(|index| (index..=index + 1).max_by_key(margin)) {
             self.samples.remove(dropped);
         }

@@ -92,9 +92,18 @@ impl PodReport {
     /// Whether it is no news. The log tail is left out, since that is never a change by itself.
     pub(crate) fn agrees_with(&self, reality: &Reality) -> bool {
         let Reality { sha, serial, state, health, port, restarts, message, log_tail: _ } = reality;
-        (&self.sha, self.serial, self.state, self.health, self.port, self.restarts)
+        (&self.sha, self.serial, self.stored_state(), self.stored_health(), self.port, self.restarts)
             == (sha, *serial, *state, *health, *port, *restarts)
             && self.stored_message() == *message
+    }
+
+    /// A state from a later agent counts as one that is not healthy and may pass.
+    fn stored_state(&self) -> PodState {
+        if self.state == PodState::Unrecognized { PodState::Restarting } else { self.state }
+    }
+
+    fn stored_health(&self) -> Health {
+        if self.health == Health::Unrecognized { Health::Unknown } else { self.health }
     }
 
     fn stored_message(&self) -> Option<String> {
@@ -112,8 +121,8 @@ impl PodReport {
         Reality {
             sha: self.sha.clone(),
             serial: self.serial,
-            state: self.state,
-            health: self.health,
+            state: self.stored_state(),
+            health: self.stored_health(),
             port: self.port,
             restarts: self.restarts,
             message: self.stored_message(),

@@ -2,7 +2,7 @@
 //!
 //! The fuzz targets in `fuzz/` include this file too, so it uses nothing but the model.
 
-use crate::model::document::Document;
+use crate::model::document::{Document, Tolerance};
 use crate::model::{FieldError, Labels, Manifest, Report, Selector};
 
 pub fn selector(bytes: &[u8]) {
@@ -72,7 +72,7 @@ pub fn manifest(bytes: &[u8]) {
 
 pub fn report(bytes: &[u8]) {
     let read = |document: Result<Document, _>| {
-        document.map_err(FieldError::from)?.read_ignoring_unknown_fields::<Report>()
+        document.map_err(FieldError::from)?.read_tolerating::<Report>(Tolerance::Fields)
     };
     let (as_json, as_yaml) = (read(Document::from_json(bytes)), read(Document::from_yaml(bytes)));
     if let (Ok(as_json), Ok(as_yaml)) = (&as_json, &as_yaml) {

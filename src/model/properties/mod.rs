@@ -80,7 +80,7 @@ proptest! {
     fn a_valid_report_is_read_whole(report in inputs::report()) {
         let json = report.to_string();
         invariants::report(json.as_bytes());
-        let read: Report = Document::from_json(json.as_bytes())?.read_ignoring_unknown_fields()?;
+        let read: Report = Document::from_json(json.as_bytes())?.read()?;
         prop_assert_eq!(read, serde_json::from_value(report)?);
     }
 

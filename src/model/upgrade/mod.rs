@@ -39,67 +39,69 @@ pub(super) enum Part<'a> {
     Kind(&'a str),
     /// A type, and one of its fields.
     Field(&'a str, &'a str),
-    /// An enum, and one of its values.
+    /// An enum or a type that is spelt as text, and one of its values.
     Value(&'a str, &'a str),
+    /// A type, and the JSON type and pattern that it has. Only the walk over the schemas makes these.
+    Spelling(&'a str, &'a str),
 }
 
 /// Where in some JSON an addition can stand.
-struct Place {
+struct AdditionPath {
     addition: Addition,
-    path: Vec<Step>,
+    steps: Vec<Step>,
 }
 
-/// The places in the two columns of a kind's rows.
-struct RowPlaces {
-    body: Vec<Place>,
-    memo: Vec<Place>,
+/// The paths in the two columns of a kind's rows.
+struct RowPaths {
+    body: Vec<AdditionPath>,
+    memo: Vec<AdditionPath>,
 }
 
-macro_rules! find_places {
+macro_rules! find_paths {
     ($($module:ident::$kind:ident => $table:ident,)*) => {
-        static PLACES_BY_KIND: LazyLock<HashMap<&str, RowPlaces>> = LazyLock::new(|| HashMap::from([
-            $((model::$kind::NAME, RowPlaces::of::<model::$kind, <model::$kind as Declared>::Memo>(additions::ALL)),)*
-            (AuditEvent::KIND, RowPlaces::of::<AuditEvent, ()>(additions::ALL)),
+        static PATHS_BY_KIND: LazyLock<HashMap<&str, RowPaths>> = LazyLock::new(|| HashMap::from([
+            $((model::$kind::NAME, RowPaths::of::<model::$kind, <model::$kind as Declared>::Memo>(additions::ALL)),)*
+            (AuditEvent::KIND, RowPaths::of::<AuditEvent, ()>(additions::ALL)),
         ]));
     };
 }
-for_each_stored_kind!(find_places);
+for_each_stored_kind!(find_paths);
 
-impl RowPlaces {
+impl RowPaths {
     fn of<Body: ToSchema, Memo: ToSchema>(additions: &[Addition]) -> Self {
-        Self { body: places_in::<Body>(additions), memo: places_in::<Memo>(additions) }
+        Self { body: paths_in::<Body>(additions), memo: paths_in::<Memo>(additions) }
     }
 }
 
-fn places_in<T: ToSchema>(additions: &[Addition]) -> Vec<Place> {
-    let mut places = Vec::new();
-    shape::walk::<T>(&mut |part, path| {
-        let declared = additions.iter().filter(|addition| addition.part == part);
-        places.extend(declared.map(|&addition| Place { addition, path: path.to_vec() }));
+fn paths_in<T: ToSchema>(additions: &[Addition]) -> Vec<AdditionPath> {
+    let mut paths = Vec::new();
+    shape::walk::<T>(&mut |part, steps| {
+        let declared = additions.iter().filter(|addition| addition.covers(part));
+        paths.extend(declared.map(|&addition| AdditionPath { addition, steps: steps.to_vec() }));
         true
     });
-    places
+    paths
 }
 
-impl Place {
+impl AdditionPath {
     fn is_used_in(&self, json: &Value) -> bool {
-        shape::values_at(json, &self.path).into_iter().any(|(_, found)| match self.addition.part {
+        shape::values_at(json, &self.steps).into_iter().any(|(_, found)| match self.addition.part {
             Part::Value(_, value) => found == value,
-            Part::Field(..) | Part::Kind(_) => true,
+            Part::Field(..) | Part::Kind(_) | Part::Spelling(..) => true,
         })
     }
 }
 
-/// The first of the places that is newer than `version` and that the JSON uses.
-fn first_used(places: &[Place], version: SoftwareVersion, json: &str) -> Option<Addition> {
+/// The first of the paths that is newer than `version` and that the JSON uses.
+fn first_used(paths: &[AdditionPath], version: SoftwareVersion, json: &str) -> Option<Addition> {
     // Most rows do not hold the word at all, and are spared the parsing.
-    let mut candidates = places
+    let mut candidates = paths
         .iter()
-        .filter(|place| place.addition.since > version && json.contains(place.addition.part.name()))
+        .filter(|path| path.addition.since > version && json.contains(path.addition.part.name()))
         .peekable();
     candidates.peek()?;
     let parsed: Value = serde_json::from_str(json).ok()?;
-    candidates.find(|place| place.is_used_in(&parsed)).map(|place| place.addition)
+    candidates.find(|path| path.is_used_in(&parsed)).map(|path| path.addition)
 }
 
 impl Record {
@@ -110,10 +112,10 @@ impl Record {
         }
         let row = self.row();
         let new_kind = additions::ALL.iter().find(|addition| addition.part == Part::Kind(row.kind()));
-        let places = &PLACES_BY_KIND[row.kind()];
+        let paths = &PATHS_BY_KIND[row.kind()];
         (new_kind.copied().filter(|addition| addition.since > version))
-            .or_else(|| first_used(&places.body, version, &row.json()))
-            .or_else(|| first_used(&places.memo, version, &row.memo_json()?))
+            .or_else(|| first_used(&paths.body, version, &row.json()))
+            .or_else(|| first_used(&paths.memo, version, &row.memo_json()?))
     }
 }
 
@@ -132,10 +134,10 @@ impl Fleet {
 impl Manifest {
     /// The oldest version of the agent that understands all of it.
     pub(crate) fn oldest_agent(&self) -> SoftwareVersion {
-        static PLACES: LazyLock<Vec<Place>> = LazyLock::new(|| places_in::<Manifest>(additions::ALL));
+        static PATHS: LazyLock<Vec<AdditionPath>> = LazyLock::new(|| paths_in::<Manifest>(additions::ALL));
         let json = json!(self);
-        let used = PLACES.iter().filter(|place| place.is_used_in(&json));
-        used.map(|place| place.addition.since).max().unwrap_or(SoftwareVersion::FIRST)
+        let used = PATHS.iter().filter(|path| path.is_used_in(&json));
+        used.map(|path| path.addition.since).max().unwrap_or(SoftwareVersion::FIRST)
     }
 }
 
@@ -150,24 +152,34 @@ pub(crate) struct NewerField {
 
 /// The fields that are set in `object`, which is of this kind, and that came after the client's version.
 pub(crate) fn fields_newer_than(client: SoftwareVersion, kind: &str, object: &Value) -> Vec<NewerField> {
-    newer_fields(&PLACES_BY_KIND[kind].body, client, object)
+    newer_fields(&PATHS_BY_KIND[kind].body, client, object)
 }
 
-fn newer_fields(places: &[Place], client: SoftwareVersion, object: &Value) -> Vec<NewerField> {
+fn newer_fields(paths: &[AdditionPath], client: SoftwareVersion, object: &Value) -> Vec<NewerField> {
     let mut fields = Vec::new();
-    for Place { addition: Addition { since, part }, path } in places {
+    for AdditionPath { addition: Addition { since, part }, steps } in paths {
         if *since > client && matches!(part, Part::Field(..)) {
-            let set = shape::values_at(object, path).into_iter();
+            let set = shape::values_at(object, steps).into_iter();
             fields.extend(set.map(|(path, value)| NewerField { since: *since, path, value: value.clone() }));
         }
     }
     fields
 }
 
+impl Addition {
+    fn covers(&self, part: Part<'_>) -> bool {
+        match (self.part, part) {
+            // A type that is spelt as text lists no values, so a new one shows only in its pattern.
+            (Part::Value(declared, _), Part::Spelling(owner, _)) => declared == owner,
+            (declared, _) => declared == part,
+        }
+    }
+}
+
 impl<'a> Part<'a> {
     fn name(self) -> &'a str {
         match self {
-            Self::Kind(name) | Self::Field(_, name) | Self::Value(_, name) => name,
+            Self::Kind(name) | Self::Field(_, name) | Self::Value(_, name) | Self::Spelling(_, name) => name,
         }
     }
 }
@@ -177,7 +189,7 @@ impl fmt::Display for Addition {
         match self.part {
             Part::Kind(kind) => write!(f, "the kind {kind}"),
             Part::Field(_, field) => write!(f, "the field {field}"),
-            Part::Value(_, value) => write!(f, "the value {value}"),
+            Part::Value(_, value) | Part::Spelling(_, value) => write!(f, "the value {value}"),
         }
     }
 }

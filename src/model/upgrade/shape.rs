@@ -44,6 +44,10 @@ impl Walker<'_, '_> {
         if let Some(name) = schema["$ref"].as_str().and_then(|reference| reference.rsplit('/').next()) {
             self.walk_named(name);
         }
+        if !schema["type"].is_null() && schema["enum"].is_null() && schema["properties"].is_null() {
+            let spelling = format!("{} {}", schema["type"], schema["pattern"].as_str().unwrap_or_default());
+            (self.visit)(Part::Spelling(owner, spelling.trim_end()), &self.path);
+        }
         for value in list("enum").filter_map(Value::as_str) {
             (self.visit)(Part::Value(owner, value), &self.path);
         }

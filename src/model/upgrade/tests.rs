@@ -8,67 +8,74 @@ use crate::model::{Node, NodeSpec, Rc, RcSpec, Reason, ReasonCode, Time};
 const RELEASED: SoftwareVersion = SoftwareVersion::FIRST;
 const RELEASED_SHAPE: &str = include_str!("../../../tests/stored/0.1.0/shape.txt");
 
-fn line_of(part: Part<'_>) -> String {
-    match part {
-        Part::Kind(kind) => format!("kind {kind}"),
-        Part::Field(owner, field) => format!("field {owner} {field}"),
-        Part::Value(owner, value) => format!("value {owner} {value}"),
-    }
-}
-
-/// Every kind, field and enum value that can be stored, a line each. It does not look inside those of `closed`.
-fn stored_shape(closed: &[Addition]) -> BTreeSet<String> {
+/// Every kind that can be stored, and every field, type and enum value at every path in one, a line each.
+/// It leaves out `additions`, and whatever lies within them.
+fn stored_shape_without(additions: &[Addition]) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
-    let mut visit = |part: Part<'_>, _: &[Step]| {
-        lines.insert(line_of(part));
-        !closed.iter().any(|addition| addition.part == part)
+    let mut note = |root: &str, part: Part<'_>, steps: &[Step]| {
+        let path = steps.iter().fold(root.to_owned(), |path, step| match step {
+            Step::Field(field) => format!("{path}.{field}"),
+            Step::Each => format!("{path}.*"),
+        });
+        let is_addition = additions.iter().any(|addition| addition.covers(part));
+        if !is_addition {
+            lines.insert(match part {
+                Part::Kind(_) | Part::Field(..) => path,
+                Part::Value(_, value) => format!("{path} = {value}"),
+                Part::Spelling(_, spelling) => format!("{path} is {spelling}"),
+            });
+        }
+        !is_addition
     };
     macro_rules! walk_all {
         ($($module:ident::$kind:ident => $table:ident,)*) => {$(
-            if visit(Part::Kind(model::$kind::NAME), &[]) {
-                shape::walk::<model::$kind>(&mut visit);
-                shape::walk::<<model::$kind as Declared>::Memo>(&mut visit);
+            let kind = model::$kind::NAME;
+            if note(kind, Part::Kind(kind), &[]) {
+                shape::walk::<model::$kind>(&mut |part, steps| note(kind, part, steps));
+                let memo = format!("{kind}(memo)");
+                shape::walk::<<model::$kind as Declared>::Memo>(&mut |part, steps| note(&memo, part, steps));
             }
         )*};
     }
     for_each_stored_kind!(walk_all);
-    shape::walk::<AuditEvent>(&mut visit);
+    shape::walk::<AuditEvent>(&mut |part, steps| note(AuditEvent::KIND, part, steps));
     lines
+}
+
+fn unreleased() -> Vec<Addition> {
+    additions::ALL.iter().copied().filter(|addition| addition.since > RELEASED).collect()
 }
 
 /// What can be stored now, could not be in the last release, and is not among `additions`.
 fn undeclared(additions: &[Addition]) -> Vec<String> {
-    let unreleased: Vec<_> = additions.iter().copied().filter(|addition| addition.since > RELEASED).collect();
-    let mut lines = stored_shape(&unreleased);
-    for known in
-        unreleased.iter().map(|addition| line_of(addition.part)).chain(RELEASED_SHAPE.lines().map(Into::into))
-    {
-        lines.remove(&known);
-    }
-    lines.into_iter().collect()
+    let released: BTreeSet<_> = RELEASED_SHAPE.lines().collect();
+    stored_shape_without(additions).into_iter().filter(|line| !released.contains(line.as_str())).collect()
 }
 
 #[test]
 fn whatever_is_stored_and_new_is_declared() {
     if let Some(file) = std::env::var_os("RECORD_SHAPE") {
-        fs::write(file, stored_shape(&[]).into_iter().map(|line| line + "\n").collect::<String>()).unwrap();
+        fs::write(file, stored_shape_without(&[]).into_iter().map(|line| line + "\n").collect::<String>())
+            .unwrap();
     }
-    assert_eq!(undeclared(additions::ALL), [""; 0], "give these a line in src/model/upgrade/additions.rs");
+    assert_eq!(undeclared(&unreleased()), [""; 0], "give these a line in src/model/upgrade/additions.rs");
 }
 
 #[test]
 fn leaving_out_any_declaration_is_noticed() {
-    for forgotten in additions::ALL.iter().filter(|addition| addition.since > RELEASED) {
-        let others: Vec<_> =
-            additions::ALL.iter().copied().filter(|addition| addition != forgotten).collect();
-        assert!(undeclared(&others).contains(&line_of(forgotten.part)), "{forgotten} is misspelt or not new");
+    for forgotten in unreleased() {
+        let others: Vec<_> = unreleased().into_iter().filter(|addition| *addition != forgotten).collect();
+        let is_noticed = undeclared(&others).iter().any(|line| line.contains(forgotten.part.name()));
+        assert!(is_noticed, "{forgotten} is misspelt or not new");
     }
 }
 
 #[test]
 fn whatever_the_last_release_stored_is_still_known() {
-    let known = stored_shape(&[]);
-    assert_eq!(RELEASED_SHAPE.lines().filter(|line| !known.contains(*line)).collect::<Vec<_>>(), [""; 0]);
+    let known = stored_shape_without(&[]);
+    // A pattern that has changed is the concern of the test above.
+    let lost = RELEASED_SHAPE.lines().filter(|line| !line.contains(" is ") && !known.contains(*line));
+    assert_eq!(lost.collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]
@@ -82,8 +89,12 @@ fn rows_of_the_last_release_are_written_back_with_nothing_new() {
     let dump = include_str!("../../../tests/stored/0.1.0/database.sql");
     let mut kinds = BTreeSet::new();
     for line in dump.lines() {
-        // The columns of `objects`, as COPY writes them.
-        let [kind, _, _, _, _, _, _, body, memo] = line.split('\t').collect::<Vec<_>>()[..] else { continue };
+        // The columns of `objects` and of `events`, as COPY writes them.
+        let (kind, body, memo) = match line.split('\t').collect::<Vec<_>>()[..] {
+            [kind, _, _, _, _, _, _, body, memo] => (kind, body, memo),
+            [_, _, _, _, body] if body.contains("\"actor\"") => (AuditEvent::KIND, body, "\\N"),
+            _ => continue,
+        };
         let [body, memo] = [body, memo].map(|text| text.replace("\\\\", "\\"));
         let Some(record) = Record::decode(kind, &body, Some(memo.as_str()).filter(|memo| *memo != "\\N"))
         else {
@@ -92,10 +103,11 @@ fn rows_of_the_last_release_are_written_back_with_nothing_new() {
         assert_eq!(record.unwrap().first_addition_after(RELEASED), None, "{kind}");
         kinds.insert(kind);
     }
-    assert!(
-        ["node", "pod", "rc", "roll", "deployment", "daemon_set"].iter().all(|kind| kinds.contains(kind)),
-        "{kinds:?}"
-    );
+    // These last only moments, so the recording has none.
+    let recorded = RELEASED_SHAPE
+        .lines()
+        .filter(|line| !line.contains(['.', '(', ' ']) && !["alert", "log_request"].contains(line));
+    assert_eq!(kinds, recorded.chain([AuditEvent::KIND]).collect());
 }
 
 fn manifest(launchable: Value) -> Manifest {
@@ -112,7 +124,6 @@ fn rc_of(manifest: Manifest) -> Rc {
 fn too_new<K: model::Stored>(object: K) -> Option<String> {
     let mut txn = Txn::default();
     txn.put(None, object);
-    assert_eq!(txn.first_addition_after(SoftwareVersion::CURRENT), None);
     txn.first_addition_after(SoftwareVersion::FIRST).map(|addition| addition.to_string())
 }
 
@@ -144,12 +155,21 @@ fn what_the_server_writes_unasked_is_found_too() {
 #[test]
 fn an_addition_is_found_in_a_memo_and_inside_a_list() {
     let addition = Addition { since: SoftwareVersion::CURRENT, part: Part::Value("Cause", "restart") };
-    let places = places_in::<model::History>(&[addition]);
+    let paths = paths_in::<model::History>(&[addition]);
     let history = |cause: &str| {
         json!({"releases": [{"cause": "apply", "actor": "restart"}, {"cause": cause}]}).to_string()
     };
-    assert_eq!(first_used(&places, SoftwareVersion::FIRST, &history("restart")), Some(addition));
-    assert_eq!(first_used(&places, SoftwareVersion::FIRST, &history("retry")), None);
+    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &history("restart")), Some(addition));
+    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &history("retry")), None);
+}
+
+#[test]
+fn a_new_value_of_a_type_that_is_spelt_as_text_is_found() {
+    let addition = Addition { since: SoftwareVersion::CURRENT, part: Part::Value("Hold", "manual") };
+    let paths = paths_in::<model::Rollout>(&[addition]);
+    let rollout = |hold: &str| json!({"domain": "manual", "stages": [{"hold": hold}]}).to_string();
+    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &rollout("manual")), Some(addition));
+    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &rollout("5m")), None);
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl FromStr for Sha {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        // With no early exit there are no branches, which random digits would defeat.
+        // It has no early exit, because the CPU would mispredict a branch on each random digit.
         let is_hex =
             |digits: &[u8; 64]| digits.iter().fold(true, |so_far, digit| so_far & digit.is_ascii_hexdigit());
         match text.as_bytes().try_into().ok().filter(is_hex) {

@@ -42,7 +42,10 @@ async fn a_restore_touches_only_the_pods_whose_wish_differs_and_watchers_list_ag
     .await;
     agent.until_pids("later", 0).await;
     server
-        .until("/v1/pods", |list| list["items"].as_array().unwrap().iter().all(|pod| pod["healthy"] == true))
+        .until("/v1/pods", |list| {
+            let pods = list["items"].as_array().unwrap();
+            pods.len() == 2 && pods.iter().all(|pod| pod["healthy"] == true)
+        })
         .await;
     assert_eq!((same.len(), agent.pids("same")), (1, same));
     let next = server.patch("/v1/deployments/web", json!({"replicas": 0})).await.expect(200);

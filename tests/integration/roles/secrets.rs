@@ -76,10 +76,12 @@ async fn secrets_and_log_lines_reach_their_own_deployer_and_no_other_reader() {
     let mut misspelt = with_secrets("v1");
     misspelt["launchables"]["main"]["env"] = json!([SECRET]);
     let refusal = server.post("/v1/rcs", rc(&misspelt, 0)).await.problem(422, "invalid").to_string();
+    let events = text_of(&server, "/v1/events").await;
+    assert!(events.contains("env.PASSWORD changed"), "{events}");
     for text in [
-        server.get("/v1/events").await.text,
-        server.get("/v1/alerts").await.text,
-        server.get("/metrics").await.text,
+        events,
+        text_of(&server, "/v1/alerts").await,
+        text_of(&server, "/metrics").await,
         server.log(),
         refusal,
     ] {
@@ -113,7 +115,7 @@ async fn a_database_password_is_in_no_message() {
     let (database, sandbox) = (Database::new().await, Sandbox::new());
     let with_password = format!("{}&password={SECRET}&pasword={SECRET}", database.url());
     let server = Server::through(&with_password, &database, &["--log", "trace"]).await;
-    assert!(!(server.get("/metrics").await.text + &server.log()).contains(SECRET));
+    assert!(!(text_of(&server, "/metrics").await + &server.log()).contains(SECRET));
 
     for url in [
         with_password.replace(database.name(), "absent"),
@@ -126,4 +128,11 @@ async fn a_database_password_is_in_no_message() {
         assert_eq!(server.wait().await.code(), Some(1));
         assert!(!server.stderr().contains(SECRET), "{}", server.stderr());
     }
+}
+
+/// An error's body holds no secret either, so it must not pass for the answer.
+async fn text_of(server: &Api, path: &str) -> String {
+    let reply = server.get(path).await;
+    reply.expect(200);
+    reply.text
 }

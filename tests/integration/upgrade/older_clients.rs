@@ -35,11 +35,11 @@ async fn it_lists_watches_and_steers_objects_that_hold_newer_fields() {
         &["get", "pods"],
         &["describe", "deployment", "web"],
         &["describe", "node", "n1"],
-        &["history", "web"],
         &["events"],
     ] {
         assert!(output_of(&server, args).await.contains("web"), "{args:?}");
     }
+    assert!(output_of(&server, &["history", "web"]).await.contains("succeeded"));
     watch.until_said("silent").await;
     watch.until_said("web").await;
 

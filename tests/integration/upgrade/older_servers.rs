@@ -133,3 +133,74 @@ async fn an_old_server_cannot_join_a_cluster_that_began_with_this_version() {
     let new = Server::start().await;
     assert_old_server_cannot_start(new.database()).await;
 }
+
+#[tokio::test]
+async fn when_a_failover_takes_the_version_back_nothing_new_is_stored_beside_the_old_server() {
+    let database = Database::new().await;
+    let mut old = server(OLD, &database, &["--no-farms"]).await;
+    let new = server(NEW, &database, &["--no-farms"]).await;
+    old.stop().await;
+    new.until("/v1/versions", |versions| versions["servers"].as_array().unwrap().len() == 1).await;
+    let first =
+        new.put("/v1/deployments/first", deployment(&with_stop_signal(manifest("first", "v1")), 0)).await;
+    first.expect(201);
+    new.delete("/v1/deployments/first").await.expect(204);
+
+    // The write has passed the server's own check, and waits in Postgres while the version goes back.
+    let hold = CommitHold::begin(&database).await;
+    let writing = tokio::spawn(new.put(WEB, newer()).into_future());
+    hold.until_waiting(1).await;
+    database.number("UPDATE cluster_version SET version = '{0,1}' RETURNING 1::bigint").await;
+    hold.release().await;
+    writing.await.unwrap().problem(503, "database_away");
+    assert_eq!(database.number("SELECT count(*) FROM deployments").await, 0);
+}
+
+#[tokio::test]
+async fn a_request_does_not_shut_out_an_old_server_that_has_yet_to_reconnect() {
+    let mut postgres = Postgres::start().await;
+    let database = postgres.new_database().await;
+    let mut old = server(OLD, &database, &[]).await;
+    let new = server(NEW, &database, &[]).await;
+    old.freeze();
+    postgres.stop().await;
+    postgres.start_again().await;
+    new.until("/v1/versions", |versions| versions["servers"].as_array().unwrap().len() == 1).await;
+
+    let refusal = new.put(WEB, newer()).await.problem(503, "database_away");
+    assert!(text(&refusal["detail"]).contains("may yet reconnect"), "{refusal}");
+    old.thaw();
+    old.until("/v1/info", |_| true).await;
+    detail_of_refusal(new.put(WEB, newer())).await;
+}
+
+#[tokio::test]
+async fn servers_that_are_no_superusers_and_log_in_as_different_users_keep_working() {
+    let postgres = Postgres::start().await;
+    let database = postgres.new_database().await;
+    let run = async |sql: &'static str| {
+        drop(sqlx::raw_sql(sql).execute(&mut database.connect().await).await.unwrap())
+    };
+    let server_as = async |binary: &str, user: &str| {
+        let sandbox = Sandbox::new();
+        let url = database.url().replace("user=tester", &format!("user={user}"));
+        let token = format!("the-admin-token-of-{}", postgres.socket_dir().display());
+        Server::run(
+            serve(binary, &sandbox, &token, &["--database-url", &url, "--name", user]),
+            &sandbox,
+            &token,
+        )
+        .await
+    };
+    run("CREATE USER owner; CREATE USER other; GRANT ALL ON SCHEMA public TO owner, other").await;
+    let mut owner = server_as(OLD, "owner").await;
+    run("GRANT ALL ON ALL TABLES IN SCHEMA public TO other").await;
+    let mut other = server_as(OLD, "other").await;
+
+    upgrade_server(&mut owner).await;
+    other.create_node("n1", json!({})).await;
+    other.restart().await;
+    assert!(detail_of_refusal(owner.put(WEB, newer())).await.contains("other has 0.1.0"));
+    upgrade_server(&mut other).await;
+    other.put(WEB, newer()).await.expect(201);
+}
