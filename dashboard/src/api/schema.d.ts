@@ -529,7 +529,7 @@ export interface paths {
         };
         /**
          * List the live farms
-         * @description Each server that runs controllers, with its selector and the shards that it holds.
+         * @description Each server that runs controllers, with its version, its selector and the shards that it holds.
          *
          *     Roles: admin, deployer or viewer.
          */
@@ -613,7 +613,7 @@ export interface paths {
         };
         /**
          * Describe the cluster
-         * @description Its id and revision, this server's release and node timeout, and what the caller's token allows.
+         * @description Its id and revision, this server's version and node timeout, and what the caller's token allows.
          *
          *     Roles: admin, deployer, viewer, node or join.
          */
@@ -743,7 +743,7 @@ export interface paths {
         put?: never;
         /**
          * Report what runs on a node
-         * @description The node's whole reality, and its heartbeat. Send one at each change, and several times in each `node_timeout`.
+         * @description The node's whole reality, and its heartbeat. Send one at each change, and several times in each `node_timeout`. Unknown fields are passed over, since the agent may be newer than the server.
          *
          *     Roles: admin or node.
          */
@@ -1266,6 +1266,28 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/versions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the versions of the servers and the agents
+         * @description It shows how far an upgrade of Rollfarm has come.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["get_versions"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/watch": {
         parameters: {
             query?: never;
@@ -1354,6 +1376,16 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description How many nodes have one version of the agent. */
+        AgentCount: {
+            /** Format: int32 */
+            nodes: number;
+            /**
+             * @description Null for those that have reported none, which count as 0.1.0.
+             * @example 0.2.0
+             */
+            version?: string | null;
+        };
         /** @description A condition that a person should hear of. It exists for as long as it is firing. */
         Alert: {
             app?: components["schemas"]["App"] | null;
@@ -1370,7 +1402,7 @@ export interface components {
             version: components["schemas"]["Version"];
         };
         /**
-         * @description What an alert is about. Later releases may add values.
+         * @description What an alert is about. Later versions may add values.
          * @enum {string}
          */
         AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on";
@@ -1635,8 +1667,8 @@ export interface components {
          */
         Event: {
             /** @enum {string} */
-            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "freeze" | "pod_cluster" | "log_request" | "token" | "webhook" | "alert" | "event" | "member";
-            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["LogRequest"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
+            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "freeze" | "pod_cluster" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
+            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
             revision?: components["schemas"]["Revision"];
             /** @enum {string} */
             type: "put" | "delete" | "synced" | "expired";
@@ -1673,6 +1705,11 @@ export interface components {
             selector: components["schemas"]["Selector"];
             /** @description The shards that it holds, out of 64. */
             shards: number[];
+            /**
+             * @description The server's version of Rollfarm.
+             * @example 0.2.0
+             */
+            version: string;
         };
         /** @description One page of a list. */
         FarmList: {
@@ -1688,6 +1725,8 @@ export interface components {
              * @example manifest.status.port
              */
             field: string;
+            /** @description The line of the body, if it is known. `message` then ends with it too. */
+            line?: number | null;
             message: string;
         };
         /** @description While it holds, new releases of its apps are refused and running rolls wait. Repair and rollback go on. */
@@ -1774,8 +1813,8 @@ export interface components {
             node_timeout: components["schemas"]["Span"];
             revision: components["schemas"]["Revision"];
             /**
-             * @description The release of Rollfarm.
-             * @example 0.1.0
+             * @description This server's version of Rollfarm.
+             * @example 0.2.0
              */
             version: string;
         };
@@ -1822,6 +1861,10 @@ export interface components {
             restart_timeout?: components["schemas"]["Span"] | null;
             /** @description The SHA-256 that the file at `location` must have, as 64 hexadecimal digits. */
             sha256?: string | null;
+            /** @description Send `stop_signal` to the main process alone, and to the others only once that has exited. */
+            stop_main_only?: boolean;
+            /** @description The signal that asks it to stop; `TERM` by default. */
+            stop_signal?: components["schemas"]["StopSignal"];
             version?: components["schemas"]["ArtifactVersion"] | null;
         };
         /**
@@ -1981,6 +2024,11 @@ export interface components {
         NodeState: "ready" | "lost";
         /** @description What the server knows of a node. */
         NodeStatus: {
+            /**
+             * @description The version of Rollfarm that its agent reports. An agent that reports none counts as 0.1.0.
+             * @example 0.2.0
+             */
+            agent_version?: string | null;
             reason?: components["schemas"]["Reason"] | null;
             /** @description When it came into this state. */
             since: components["schemas"]["Time"];
@@ -2352,10 +2400,10 @@ export interface components {
             message: string;
         };
         /**
-         * @description The stable name of a blocker. Later releases may add values.
+         * @description The stable name of a blocker. Later versions may add values.
          * @enum {string}
          */
-        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
         /** @description One change of manifest or selector, and what came of it. */
         Release: {
             /** @description Who started it. */
@@ -2759,6 +2807,16 @@ export interface components {
             event?: "message";
             id?: string;
         };
+        /** @description One live server. */
+        ServerVersion: {
+            /**
+             * @description Its `--name`. A 0.1.0 server on `--no-farms` has none, and is described by its database connection.
+             * @example control-1:7640
+             */
+            name: string;
+            /** @example 0.2.0 */
+            version: string;
+        };
         /**
          * @description The address of a manifest: 64 hexadecimal digits.
          * @example 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
@@ -2804,6 +2862,11 @@ export interface components {
             tcp?: boolean;
             timeout?: components["schemas"]["Span"] | null;
         };
+        /**
+         * @description The signal that asks a program to stop. Input may also be in lower case, or start with `SIG`.
+         * @enum {string}
+         */
+        StopSignal: "TERM" | "INT" | "QUIT" | "HUP" | "USR1" | "USR2" | "WINCH";
         /** @description One member, as Prometheus' HTTP service discovery reads it. */
         TargetGroup: {
             labels: {
@@ -2887,6 +2950,19 @@ export interface components {
          * @example 790
          */
         Version: number;
+        /** @description The versions of Rollfarm in a cluster, and so how far an upgrade has come. */
+        Versions: {
+            /** @description Oldest first. */
+            agents: components["schemas"]["AgentCount"][];
+            /**
+             * @description The version whose features the cluster may use. It rises by itself once no older server is live, and older
+             *     servers are shut out from then on. Until it reaches 0.2.0, agents' versions are not recorded.
+             * @example 0.2.0
+             */
+            cluster_version: string;
+            /** @description Every live server, also those on `--no-farms`. */
+            servers: components["schemas"]["ServerVersion"][];
+        };
         /** @description Moves that happen together. */
         Wave: {
             /** @description Nodes that get a pod. */
@@ -3533,7 +3609,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `frozen`, `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `frozen`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3762,7 +3838,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `frozen`, `wrong_cluster` */
+            /** @description `upgrade_pending`, `frozen`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3880,7 +3956,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4706,7 +4782,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `frozen`, `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `frozen`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -4935,7 +5011,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `frozen`, `wrong_cluster` */
+            /** @description `upgrade_pending`, `frozen`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -5053,7 +5129,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6061,7 +6137,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6290,7 +6366,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6870,7 +6946,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -7099,7 +7175,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -7161,7 +7237,10 @@ export interface operations {
                 /** @description Check the request and give its answer, but change nothing. */
                 dry_run?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description The version of Rollfarm whose manifests this agent can run, such as `0.2.0`. Without it, that is 0.1.0. */
+                "Rollfarm-Agent-Version"?: string;
+            };
             path: {
                 /** @description The object's name. */
                 name: string;
@@ -7522,7 +7601,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -7751,7 +7830,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -8189,7 +8268,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -8497,7 +8576,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -8803,7 +8882,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `held_by_roll`, `owned`, `wrong_cluster` */
+            /** @description `upgrade_pending`, `held_by_roll`, `owned`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -9109,7 +9188,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `held_by_roll`, `owned`, `frozen`, `wrong_cluster` */
+            /** @description `held_by_roll`, `owned`, `frozen`, `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -9415,7 +9494,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_phase`, `owned`, `wrong_cluster` */
+            /** @description `upgrade_pending`, `wrong_phase`, `owned`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -10581,10 +10660,84 @@ export interface operations {
             };
         };
     };
+    get_versions: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The versions. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Versions"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     watch: {
         parameters: {
             query?: {
-                /** @description Any of `node`, `pod`, `rc`, `roll`, `deployment`, `daemon_set`, `pod_cluster`, `freeze` and `alert`, joined by commas. By default, all of those that the token may read. `event` (new ones only), `token`, `webhook` and `log_request` come only when named. */
+                /** @description Kinds such as `pod` or `daemon_set`, joined by commas. By default, all that the token may read, except that `event` (new ones only) and the kinds that a viewer cannot read come only when named. */
                 kinds?: string;
                 /** @description Only objects whose labels match. Blank matches all. */
                 selector?: string;
@@ -10941,7 +11094,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -11170,7 +11323,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
