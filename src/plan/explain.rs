@@ -28,8 +28,13 @@ pub(super) fn too_few_nodes(pods: &PodSet<'_>, wanted: u32, old_agents: Vec<&Nod
 /// Says that `what` is so because of the agents on `nodes`. `None` if there are no such nodes.
 pub(super) fn agents_too_old(what: &str, needs: Needs<'_>, nodes: Vec<&NodeName>) -> Option<Reason> {
     let other_way = if needs.is_daemon { "narrow the selector" } else { "add a node that has a newer one" };
-    let message =
+    let mut lost: Vec<_> = nodes.iter().copied().filter(|node| !needs.fleet.is_ready(node)).collect();
+    lost.sort_unstable();
+    let mut message =
         format!("{what}: {}. Upgrade the agent there, or {other_way}.", old_agents_clause(needs, nodes)?);
+    if !lost.is_empty() {
+        message += &format!(" Of those, delete any that is lost for good: {}.", node_list(&lost));
+    }
     Some(Reason::new(ReasonCode::AgentTooOld, message))
 }
 

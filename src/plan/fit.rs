@@ -11,7 +11,7 @@ use crate::model::{App, Fleet, Kind, Node, Owner, Pod, Rc, RcSpec, Scheduling, S
 /// What the pods of one RC ask of a node.
 #[derive(Clone, Copy)]
 pub(super) struct Needs<'a> {
-    fleet: &'a Fleet,
+    pub fleet: &'a Fleet,
     app: &'a App,
     pub selector: &'a Selector,
     pub oldest_agent: SoftwareVersion,

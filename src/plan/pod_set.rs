@@ -229,7 +229,7 @@ impl<'a> PodSet<'a> {
     }
 
     /// The counted pods that are `chosen`, in the order in which to give them up: down, not yet
-    /// available, on a node that they should leave, of the newest RC, from the fullest domain.
+    /// available, on a node that they should leave, on a node that the target can use, of the newest RC, from the fullest domain.
     pub fn worst_first(&self, chosen: impl Fn(&PlacedPod<'a>) -> bool) -> Vec<PodIndex> {
         let spread_by = self.rcs[TARGET].spec.spread_by.as_ref();
         let domain =
@@ -238,7 +238,12 @@ impl<'a> PodSet<'a> {
         for placed in self.counted() {
             *pods_in_domain.entry(domain(placed)).or_default() += 1;
         }
-        let rank = |placed: &PlacedPod<'a>| (placed.condition, placed.leaving.is_none(), placed.rc_index);
+        // Giving up a pod on an agent that is too old for the target frees no node for the next surge pod.
+        let frees_no_node =
+            |placed: &PlacedPod<'a>| placed.is_old() && self.needs[TARGET].is_agent_too_old(placed.node);
+        let rank = |placed: &PlacedPod<'a>| {
+            (placed.condition, placed.leaving.is_none(), frees_no_node(placed), placed.rc_index)
+        };
         let mut candidates: Vec<_> = self.counted().filter(|placed| chosen(placed)).collect();
         candidates.sort_by_key(|placed| rank(placed));
         // A domain gets emptier as its pods go, so each pod is ranked by the number that it would

@@ -39,6 +39,12 @@ impl Limits {
     /// A daemon set's numbers come from its nodes. `rcs` are the roll's, with the target first.
     pub fn of_daemon(roll: &Roll, is_rollback: bool, fleet: &Fleet, rcs: &[&Arc<Rc>]) -> Self {
         let needs = Needs::of_rc(fleet, rcs[TARGET]);
+        let last_good = rcs.iter().find(|rc| Some(rc.id) == roll.old_rc).map(|rc| Needs::of_rc(fleet, rc));
+        // Such a node is without a pod whichever way the roll ends, so waiting for it would gain it nothing.
+        let can_run_neither = |node| {
+            needs.is_agent_too_old(node)
+                && last_good.is_some_and(|last_good| last_good.is_agent_too_old(node))
+        };
         let mut size = 0;
         let mut goal = 0;
         // The target's pods on nodes that have stopped matching, which its own planner will remove.
@@ -52,7 +58,7 @@ impl Limits {
             let matches = needs.matches(node);
             any_node_matches |= matches;
             has_pods |= is_ours;
-            if matches && (is_ours || occupant.is_none()) {
+            if matches && (is_ours || (occupant.is_none() && !can_run_neither(node))) {
                 // A node that is lost during the roll stays in its size, or each loss would lower the floor.
                 size += u32::from(node.is_ready() || !roll.memo.skipped.contains(&node.name));
                 goal += u32::from(node.is_ready() || is_ours);

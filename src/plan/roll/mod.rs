@@ -30,6 +30,7 @@ pub(crate) use start::start;
 
 use self::flight::Flight;
 use self::limits::Limits;
+use self::repairs::Repairs;
 use self::waiting::Wait;
 use super::pod_set::{PodSet, TARGET};
 use super::{Context, Controller, Plan, repair};
@@ -55,7 +56,8 @@ pub(super) fn plan(context: Context<'_>, before: &Arc<Roll>) -> Plan {
     };
     let wait = step.advance();
     if !matches!(wait, Wait::Done | Wait::JustFailed) {
-        repairs::make(&mut step, wait.repairs());
+        let repairs = step.repairs_during(&wait);
+        repairs::make(&mut step, repairs);
         step.note_wait(&wait);
     }
     step.into_plan(before)
@@ -135,6 +137,13 @@ impl<'a> Step<'a> {
         } else {
             stopped_by.unwrap_or(Wait::Flight)
         }
+    }
+
+    fn repairs_during(&self, wait: &Wait) -> Repairs {
+        // The roll cannot add a missing pod on a node with an old agent, but an old RC can.
+        let waits_for_agents =
+            *wait == Wait::NoWay && !self.limits.is_rollback && !self.pods.free_but_for_agent().is_empty();
+        if waits_for_agents { Repairs::MovesAndCounts } else { wait.repairs() }
     }
 
     fn set_replicas_to_sizes(&mut self) {

@@ -3,7 +3,7 @@
 use super::flight::Flight;
 use super::rules::Scope;
 use super::{Step, TARGET};
-use crate::plan::pod_set::RcIndex;
+use crate::plan::pod_set::{PodSet, RcIndex, indexes};
 use crate::plan::repair;
 
 /// A roll that leaves old pods is no release, so it has just two RCs.
@@ -17,6 +17,9 @@ pub(super) fn shed(step: &mut Step<'_>, scope: &Scope) {
         let room = (limits.base + limits.surge).saturating_sub(step.pods.size(TARGET));
         repair::grow_to(&mut step.pods, OLD_RC, limits.keep.min(room));
     }
+    if limits.is_rollback {
+        stop_broken_pods_on_old_agents(&mut step.pods);
+    }
     // An old pod stays for as long as the surge pod that replaces it is in flight.
     let most = limits.base + Flight::of(step).count();
     repair::stop_while(
@@ -24,4 +27,22 @@ pub(super) fn shed(step: &mut Step<'_>, scope: &Scope) {
         |placed| placed.is_old() && (!placed.pod.healthy || scope.is_in_focus(placed.node)),
         |pods| pods.total() > most.max(pods.size(TARGET) + limits.keep),
     );
+}
+
+/// A rollback cannot replace these. They serve nobody, so it does not wait for their agents to be upgraded.
+fn stop_broken_pods_on_old_agents(pods: &mut PodSet<'_>) {
+    if !pods.needs(TARGET).asks_for_newer_agent() {
+        return;
+    }
+    let broken =
+        indexes(pods.replaceable_but_for_agent().filter(|placed| placed.is_down() && placed.node.is_ready()));
+    // With a free node, a pod that is not a daemon set's moves there.
+    if broken.is_empty() || (!pods.rcs[TARGET].is_daemon() && pods.has_free_node(TARGET)) {
+        return;
+    }
+    for index in broken {
+        if pods.has_budget() {
+            pods.stop(index);
+        }
+    }
 }

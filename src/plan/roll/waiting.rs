@@ -83,6 +83,11 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
         return explain::more_to_move();
     }
     if limits.has_nowhere {
+        if let Some(reason) =
+            explain::agents_too_old("No node can run it", pods.needs(TARGET), pods.free_but_for_agent())
+        {
+            return reason;
+        }
         let message = format!(
             "No node can run it, so nothing is removed: {}. Mend the selector.",
             explain::count_obstacles(pods)
@@ -101,6 +106,16 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
         return explain::too_few_nodes(pods, limits.goal, nodes_to_upgrade(pods, |_| true));
     }
 
+    let for_old_agents = || {
+        let old_agents = nodes_to_upgrade(pods, |placed| pods.may_stop(placed.index));
+        explain::agents_too_old("No more pods can be replaced", pods.needs(TARGET), old_agents)
+    };
+    // The floor would let one of these go, so it is not the floor that is in the way.
+    let only_agent_is_in_the_way = pods.size(TARGET) < limits.goal
+        && pods.replaceable_but_for_agent().any(|placed| pods.may_stop(placed.index));
+    if only_agent_is_in_the_way && let Some(reason) = for_old_agents() {
+        return reason;
+    }
     let at_floor = format!(
         "No more pods can be replaced, with {} available and a floor of {}",
         pods.available, limits.floor
@@ -116,10 +131,7 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
     {
         return exits;
     }
-    let old_agents = nodes_to_upgrade(pods, |placed| pods.may_stop(placed.index));
-    if let Some(reason) =
-        explain::agents_too_old("No more pods can be replaced", pods.needs(TARGET), old_agents)
-    {
+    if let Some(reason) = for_old_agents() {
         return reason;
     }
     let message = format!(

@@ -235,3 +235,83 @@ fn a_drain_names_the_old_agents_under_its_own_code_with_or_without_a_roll() {
         assert!(reason.message.contains("n2 has an older one. Upgrade"), "{}", reason.message);
     }
 }
+
+/// A daemon set that needs new agents and runs on `n1` to `n3`, and `n4`, which has since joined with an old one.
+fn daemon_set_with_an_empty_old_node() -> Bench {
+    let mut bench = Bench::with_nodes(3);
+    bench.upgrade(&["n1", "n2", "n3"]);
+    bench.apply_daemon_set(spec_for_new_agents("v1"));
+    bench.settle();
+    bench.create(Node::new(name("n4"), NodeSpec::default(), bench.now.at));
+    assert_eq!(bench.settle(), NOTHING);
+    bench
+}
+
+#[test]
+fn a_daemon_sets_release_does_not_wait_for_a_node_that_could_not_run_the_last_one_either() {
+    let mut bench = daemon_set_with_an_empty_old_node();
+    bench.apply_daemon_set(new_field(0));
+    assert_eq!(bench.settle(), ["+n1 v2", "+n2 v2", "+n3 v2"]);
+    let status = bench.status::<DaemonSet>();
+    assert_eq!(status.phase, Phase::Succeeded);
+    assert_too_old(status.reason, "n4 has");
+}
+
+#[test]
+fn a_rollback_stops_a_broken_pod_on_an_agent_that_cannot_run_the_last_good_version() {
+    let mut bench = daemon_set_with_an_empty_old_node();
+    bench.apply_daemon_set(spec("v2"));
+    assert_eq!(bench.step(), ["+n4 v2"]);
+    bench.fail("n4");
+    assert_eq!(bench.settle(), ["-n4"]);
+    assert_eq!(bench.status::<DaemonSet>().phase, Phase::RolledBack);
+}
+
+#[test]
+fn a_surge_gives_up_the_pods_on_old_agents_last_so_that_it_always_has_a_node() {
+    let mut bench = Bench::with_nodes(3);
+    bench.upgrade(&["n2", "n3"]);
+    let old = bench.running(2);
+    let roll = bench.roll(old, |request| {
+        request.new_rc = NewRc::Create(new_field(0));
+        request.rollout.max_surge = Amount::Count(1);
+    });
+    assert_eq!(bench.settle(), ["+n3 v2", "-n2", "+n2 v2", "-n1"]);
+    assert_eq!(bench.fleet().rolls[&roll].status.phase, Phase::Succeeded);
+}
+
+#[test]
+fn a_pod_that_is_down_on_an_old_agent_is_not_blamed_on_the_floor() {
+    let mut bench = Bench::with_nodes(3);
+    bench.upgrade(&["n2", "n3"]);
+    let old = bench.running(3);
+    bench.sicken("n1");
+    let roll = bench.roll(old, |request| request.new_rc = NewRc::Create(new_field(0)));
+    assert_eq!(bench.step(), NOTHING);
+    assert_too_old(Some(bench.roll_reason(roll)), "n1 has");
+}
+
+#[test]
+fn a_release_that_waits_for_agents_keeps_the_count_with_the_old_version() {
+    let mut bench = deployment_halfway();
+    bench.create(Node::new(name("n5"), NodeSpec::default(), bench.now.at));
+    let node = bench.fleet().nodes[&name("n4")].clone();
+    let mut deletion = Txn::deleting(&node);
+    bench.fleet().pods_on(&node.name).for_each(|pod| deletion.delete(pod));
+    assert!(bench.database.commit(deletion));
+    assert_eq!(bench.settle(), ["+n5 v1"]);
+    assert_too_old(bench.status::<Deployment>().reason, "n3, n5 have");
+}
+
+#[test]
+fn a_lost_node_with_an_old_agent_is_named_as_lost() {
+    let mut bench = Bench::with_nodes(4);
+    bench.upgrade(&["n1", "n2", "n3"]);
+    bench.apply_daemon_set(spec("v1"));
+    bench.settle();
+    bench.lose(&["n4"]);
+    bench.apply_daemon_set(new_field(0));
+    bench.settle();
+    let reason = bench.status::<DaemonSet>().reason.unwrap();
+    assert!(reason.message.contains("delete any that is lost for good: n4"), "{}", reason.message);
+}

@@ -52,5 +52,10 @@ fn is_open(node: &Node) -> bool {
 fn is_within_reach(fleet: &Fleet, node: &Node, target: &Rc, rcs: &[RcId]) -> bool {
     let holder =
         fleet.pod(&node.name, target.app()).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
-    node.matches(&target.spec.node_selector) && holder.is_none_or(|holder| rcs.contains(&holder))
+    let last_good =
+        target.status.roll.and_then(|roll| fleet.rolls.get(&roll)?.old_rc).and_then(|rc| fleet.rcs.get(&rc));
+    let can_run_neither =
+        versions::is_too_old(node, target) && last_good.is_some_and(|rc| versions::is_too_old(node, rc));
+    node.matches(&target.spec.node_selector)
+        && holder.map_or(!can_run_neither, |holder| rcs.contains(&holder))
 }

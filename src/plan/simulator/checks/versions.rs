@@ -1,7 +1,9 @@
 //! The checks on a cluster whose servers and agents are of several versions.
 
+use std::sync::Arc;
+
 use super::{Verdict, is_standing_in, require, wanted};
-use crate::model::{Fleet, Node, Phase, Rc, RcId, ReasonCode, Roll, SoftwareVersion, Txn};
+use crate::model::{Fleet, Node, Phase, Pod, Rc, RcId, ReasonCode, Roll, SoftwareVersion, Txn};
 use crate::plan::simulator::world::World;
 
 /// Whether the node's agent, as stored, is too old for the RC.
@@ -38,7 +40,9 @@ pub(super) fn check_roll(world: &mut World, roll: &Roll, size: u32, view: &Fleet
     let target = &view.rcs[&if is_rollback { roll.old_rc } else { roll.new_rc }.unwrap()];
     let is_closed = |node: &Node| node.matches(&target.spec.node_selector) && is_too_old(node, target);
     if target.is_daemon() {
-        for pod in wanted(view, &rcs).filter(|pod| is_closed(&view.nodes[&pod.node])) {
+        // A rollback gives up a pod that serves nobody.
+        let must_stay = |pod: &&Arc<Pod>| is_closed(&view.nodes[&pod.node]) && (pod.healthy || !is_rollback);
+        for pod in wanted(view, &rcs).filter(must_stay) {
             let has_pod =
                 |fleet: &Fleet| fleet.pod(&pod.node, &pod.app).is_some_and(|pod| pod.intent.is_some());
             require!(
