@@ -39,6 +39,8 @@ pub(super) fn check_roll(world: &mut World, roll: &Roll, size: u32, view: &Fleet
     let is_rollback = roll.status.phase == Phase::RollingBack;
     let target = &view.rcs[&if is_rollback { roll.old_rc } else { roll.new_rc }.unwrap()];
     let is_closed = |node: &Node| node.matches(&target.spec.node_selector) && is_too_old(node, target);
+    // A partial roll that is dialled back stops pods of its target, and means to replace none with it.
+    let is_dialled_back = roll.leave_old && wanted(view, &[target.id]).count() > roll.replicas as usize;
     if target.is_daemon() {
         // A rollback gives up a pod that serves nobody.
         let must_stay = |pod: &&Arc<Pod>| is_closed(&view.nodes[&pod.node]) && (pod.healthy || !is_rollback);
@@ -51,7 +53,7 @@ pub(super) fn check_roll(world: &mut World, roll: &Roll, size: u32, view: &Fleet
                 pod.node
             );
         }
-    } else if !is_rollback && view.nodes.values().any(|node| is_closed(node)) {
+    } else if !is_rollback && !is_dialled_back && view.nodes.values().any(|node| is_closed(node)) {
         // A pod and its replacement count as one. The step's own stops
         // are counted from the view, since nodes may have been deleted after that.
         let count = |fleet| wanted(fleet, &rcs).filter(|pod| !is_standing_in(fleet, pod)).count();
