@@ -81,7 +81,7 @@ async fn apply(client: &Client, file: PathBuf, yaml: &str, expected: Outcome) ->
 async fn show_answers(client: &Client) -> anyhow::Result<()> {
     let http = http_client::for_this_host().timeout(Duration::from_secs(10)).build()?;
     for pod in client.list::<Pod>(&Query::default()).await?.items {
-        let Some(port) = pod.answer().and_then(|reality| reality.port) else { continue };
+        let Some(port) = pod.current_reality().and_then(|reality| reality.port) else { continue };
         let url = format!("http://127.0.0.1:{port}/");
         let answer = async { http.get(&url).send().await?.text().await }.await;
         let answer = answer.with_context(|| format!("the pod on {} did not answer", pod.node))?;

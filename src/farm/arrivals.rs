@@ -78,7 +78,7 @@ mod tests {
         let rcs = [(); 2].map(|()| Controller::Rc(bench.rc(RcSpec { replicas: 2, ..spec("v1") })));
         let step = |rc: &Controller| {
             let mut fleet = bench.fleet().clone();
-            fleet.arriving = arrivals.loads();
+            fleet.uncommitted_pods = arrivals.loads();
             arrivals.announce(&plan::plan(Context { fleet: &fleet, ..bench.context() }, rc).txn)
         };
         let nodes =

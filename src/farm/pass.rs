@@ -99,7 +99,7 @@ impl Farm {
             Ownership::Unsure => return Ok(End::Failed),
         };
         let mut fleet = Arc::unwrap_or_clone(view);
-        fleet.arriving = self.arrivals.loads();
+        fleet.uncommitted_pods = self.arrivals.loads();
         let began = Instant::now();
         let end = self.step(controller, fleet, lease, setbacks).await;
         METRICS.pass_seconds.observe(began.elapsed().as_secs_f64());

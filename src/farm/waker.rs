@@ -36,7 +36,7 @@ impl Waker {
             self.queue.wake(Controller::of(rc));
         }
         // A roll waits for its old processes to exit, also in a slot that another controller has taken.
-        if let Some(leftover) = pod.reality.as_ref().filter(|_| pod.answer().is_none()) {
+        if let Some(leftover) = pod.reality.as_ref().filter(|_| pod.current_reality().is_none()) {
             let state = self.state.lock();
             self.wake_among(fleet, state.waiting.of_app(&pod.app), |rc| {
                 rc.status.roll.is_some() && rc.status.manifest_sha == leftover.sha

@@ -211,7 +211,7 @@ fn apply_to_view(fleet: &mut Fleet, change: &Change) -> Option<Record> {
             tracing::error!("{damage}; nothing that depends on it will be planned or rewritten");
             fleet.set_damage(&damage.kind, &damage.key, Some(damage.as_ref().clone()));
         }
-        (None, Some(record)) if fleet.damage_at(record).is_some() => {
+        (None, Some(record)) if fleet.damage_of(record).is_some() => {
             fleet.set_damage(record.row().kind(), &record.row().key_text(), None);
         }
         (None, _) => {}

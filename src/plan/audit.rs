@@ -144,7 +144,10 @@ fn trouble(fleet: &Fleet, pod: &Pod) -> Option<&'static str> {
         (!node.is_ready(), "node is lost"),
         (node.is_draining(), "node is draining"),
         (rc.is_some_and(|rc| !node.matches(&rc.spec.node_selector)), "node no longer matches"),
-        (pod.answer().is_some_and(|reality| reality.state == PodState::Failed), "program has failed"),
+        (
+            pod.current_reality().is_some_and(|reality| reality.state == PodState::Failed),
+            "program has failed",
+        ),
     ];
     causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
 }

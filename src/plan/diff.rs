@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::model::{Difference, Releasing};
+use crate::model::{Difference, MakesReleases};
 
 /// A value as it is, and as the caller may see it. Redaction keeps every key, so the two run side by side.
 #[derive(Clone, Copy)]
@@ -21,7 +21,11 @@ pub(crate) fn of_values(from: &Value, to: &Value) -> Vec<Difference> {
 }
 
 /// With `hides_secrets`, a secret that changes is listed without its values.
-pub(super) fn of_wishes<M: Releasing>(from: &M::Spec, to: &M::Spec, hides_secrets: bool) -> Vec<Difference> {
+pub(super) fn of_wishes<M: MakesReleases>(
+    from: &M::Spec,
+    to: &M::Spec,
+    hides_secrets: bool,
+) -> Vec<Difference> {
     let [from, to] = [from, to].map(|spec| {
         let rc = M::wish(spec).rc;
         let manifest = if hides_secrets { Arc::new(rc.manifest.redacted()) } else { rc.manifest };

@@ -11,7 +11,7 @@ use super::fit::{Ask, Needs, Obstacle};
 use super::leaving::{self, Leaving};
 use super::placement::{FailedNodes, FreeNodes};
 use super::{Alarm, Context, retention};
-use crate::model::{App, Counts, Guard, Health, Mark, Node, NodeName, Pod, PodKey, Rc, Span, Txn};
+use crate::model::{App, Counts, Guard, Health, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span, Txn};
 
 /// An index into [`PodSet::rcs`].
 pub(super) type RcIndex = usize;
@@ -72,7 +72,7 @@ pub(super) struct PodSet<'a> {
     /// Unwanted pods that may still be running on ready nodes.
     pub stopping: BTreeMap<&'a NodeName, RcIndex>,
     /// Put on the pods that are placed for the target.
-    pub mark: Option<Mark>,
+    pub mark: Option<PlacedBy>,
     pub alarm: Alarm,
     /// Of each RC.
     needs: Vec<Needs<'a>>,
@@ -425,7 +425,7 @@ impl<'a> PodSet<'a> {
         for PlacedPod { node, pod, .. } in self.all().filter(|placed| placed.rc_index == rc_index) {
             counts.current += 1;
             counts.fully_labeled += u32::from(pod.labels.includes(&self.rcs[rc_index].spec.pod_labels));
-            let Some(reality) = pod.answer() else { continue };
+            let Some(reality) = pod.current_reality() else { continue };
             counts.real += 1;
             if pod.healthy {
                 counts.healthy += 1;

@@ -5,7 +5,9 @@
 use super::explain;
 use super::fit::Needs;
 use super::roll::rules;
-use crate::model::{Fleet, Name, ParentKind, Phase, Pod, RcSpec, ReasonCode, ReleaseStatus, Releasing, Wish};
+use crate::model::{
+    Fleet, MakesReleases, Name, ParentKind, Phase, Pod, RcSpec, ReasonCode, ReleaseStatus, Wish,
+};
 
 /// For an RC of `spec` that is to have `replicas` pods.
 pub(crate) fn of_rc(fleet: &Fleet, spec: &RcSpec, replicas: u32) -> Vec<String> {
@@ -23,7 +25,7 @@ pub(crate) fn of_rc(fleet: &Fleet, spec: &RcSpec, replicas: u32) -> Vec<String> 
 }
 
 /// For a deployment or a daemon set.
-pub(crate) fn of_wish<M: Releasing>(fleet: &Fleet, name: &Name, spec: &M::Spec) -> Vec<String> {
+pub(crate) fn of_wish<M: MakesReleases>(fleet: &Fleet, name: &Name, spec: &M::Spec) -> Vec<String> {
     let wish = M::wish(spec);
     let before = fleet.get::<M>(name);
     let was = before.map(|before| M::wish(before.spec()).rc);

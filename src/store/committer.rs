@@ -82,7 +82,7 @@ impl Committer {
     pub async fn commit(&self, txn: Txn, lane: Lane) -> Result<Outcome, StoreError> {
         let cluster_version = self.database.cluster_version();
         // Requests are refused before this, and planners ask first. So only a bug gets here, and it damages no row.
-        if let Some(addition) = txn.first_addition_after(cluster_version) {
+        if let Some(addition) = txn.too_new_for(cluster_version) {
             return Err(StoreError::Refused(format!(
                 "{addition} cannot be stored while an older server may be live"
             )));

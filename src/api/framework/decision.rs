@@ -72,7 +72,7 @@ impl Decision {
             call.caller.check_may_change(existing)?;
         }
         self.writes().try_for_each(|write| call.caller.check_write(write))?;
-        match self.writes().find_map(|write| fleet.damage_at(&write.after)) {
+        match self.writes().find_map(|write| fleet.damage_of(&write.after)) {
             Some(damage) => Err(damage.into()),
             None => Ok(()),
         }
@@ -80,7 +80,7 @@ impl Decision {
 
     /// Something that it would store and that the cluster's version does not allow yet.
     pub(super) fn too_new_for(&self, fleet: &Fleet) -> Option<Addition> {
-        self.writes().find_map(|write| write.after.first_addition_after(fleet.cluster_version))
+        self.writes().find_map(|write| write.after.too_new_for(fleet.cluster_version))
     }
 
     /// The object as the reply will show it, before it has a revision.

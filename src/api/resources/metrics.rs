@@ -122,7 +122,7 @@ const POD_STATES: [&str; 7] =
     ["healthy", "starting", "unhealthy", "restarting", "failed", "stopping", "lost"];
 
 fn pod_state(fleet: &Fleet, pod: &Pod) -> &'static str {
-    match pod.answer().map(|reality| reality.state) {
+    match pod.current_reality().map(|reality| reality.state) {
         _ if pod.healthy => "healthy",
         _ if fleet.node(&pod.node).is_none_or(|node| !node.is_ready()) => "lost",
         _ if pod.intent.is_none() => "stopping",

@@ -19,14 +19,14 @@ use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
 use crate::api::framework::{no_farm, older_clients, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FieldError, Fleet, Name, Now, Preview,
-    Release, Releasing, Role, RollbackRequest, Selector, SoftwareVersion, Txn,
+    Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FieldError, Fleet, MakesReleases, Name, Now,
+    Preview, Release, Role, RollbackRequest, Selector, SoftwareVersion, Txn,
 };
 use crate::plan::release::{self, ApplyRequest};
 use crate::plan::{Controller, warnings};
 
 /// What tells a deployment's routes from a daemon set's.
-pub(super) trait ReleaseResource: Releasing {
+pub(super) trait ReleaseResource: MakesReleases {
     const NAMES: (&'static str, &'static str);
     const DESCRIPTION: &'static str;
 
@@ -112,7 +112,7 @@ fn checked_spec<M: ReleaseResource>(
     Ok(M::with_release_fields(&spec, rc.manifest, rc.node_selector))
 }
 
-fn apply_request<'a, M: Releasing>(
+fn apply_request<'a, M: MakesReleases>(
     caller: &'a Caller,
     name: &'a Name,
     spec: M::Spec,
@@ -162,7 +162,7 @@ impl<M: ReleaseResource> Resource for M {
         let mut status = self.status().clone();
         status.reason = Some(reason);
         status.farm = None;
-        Some(self.with(status, self.history().clone()))
+        Some(self.with_status_and_history(status, self.history().clone()))
     }
 }
 
@@ -258,7 +258,7 @@ async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     if fleet.cluster_version < SoftwareVersion::CURRENT
         && let Ok(txn) =
             release::apply(&fleet, apply_request::<M>(&call.caller, &name, spec.clone(), Cause::Apply, now))
-        && let Some(addition) = txn.first_addition_after(fleet.cluster_version)
+        && let Some(addition) = txn.too_new_for(fleet.cluster_version)
     {
         call.api.refuse_if_older_server_is_live(addition).await?;
     }

@@ -246,7 +246,7 @@ impl Progress {
 fn pods_in_trouble(fleet: &Fleet, roll: &Roll) -> Vec<FailingPod> {
     let pods = roll.new_rc.into_iter().flat_map(|rc| fleet.pods_of(rc));
     let failing = pods.filter_map(|pod| {
-        let reality = pod.answer()?;
+        let reality = pod.current_reality()?;
         let reason = pod.status.reason.as_ref()?;
         let is_failing = reason.code != ReasonCode::PodStarting || reality.log_tail.is_some();
         is_failing.then(|| FailingPod {

@@ -18,7 +18,7 @@ impl CliKind for Pod {
 
     fn row(&self) -> Vec<String> {
         // The row shows the wanted sha, so it leaves out the state of an earlier one that still runs.
-        let reality = if self.intent.is_some() { self.answer() } else { self.reality.as_ref() };
+        let reality = if self.intent.is_some() { self.current_reality() } else { self.reality.as_ref() };
         let sha = self.intent.as_ref().map(|intent| &intent.sha).or(reality.map(|reality| &reality.sha));
         let is_lost = self.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::NodeLost);
         let (state, health) = match (reality, &self.intent) {

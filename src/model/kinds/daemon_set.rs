@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    Audited, Declared, Facets, History, Kind, Labels, Manifest, Meta, Name, ParentKind, RcSpec,
-    ReleaseStatus, Releasing, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
+    Audited, Declared, Facets, History, Kind, Labels, MakesReleases, Manifest, Meta, Name, ParentKind,
+    RcSpec, ReleaseStatus, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
 };
 
 /// One pod on every matching node, whether or not it is cordoned or draining.
@@ -50,7 +50,7 @@ pub struct DaemonSetSpec {
     pub labels: Labels,
 }
 
-impl Releasing for DaemonSet {
+impl MakesReleases for DaemonSet {
     const PARENT: ParentKind = ParentKind::DaemonSet;
     type Spec = DaemonSetSpec;
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    Audited, Declared, Facets, History, Kind, LabelKey, Labels, Manifest, Meta, Name, ParentKind, RcSpec,
-    ReleaseStatus, Releasing, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
+    Audited, Declared, Facets, History, Kind, LabelKey, Labels, MakesReleases, Manifest, Meta, Name,
+    ParentKind, RcSpec, ReleaseStatus, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
 };
 
 /// A named wish for a number of pods, which Rollfarm reaches by releases.
@@ -56,7 +56,7 @@ pub struct DeploymentSpec {
     pub labels: Labels,
 }
 
-impl Releasing for Deployment {
+impl MakesReleases for Deployment {
     const PARENT: ParentKind = ParentKind::Deployment;
     type Spec = DeploymentSpec;
 

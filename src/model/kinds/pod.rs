@@ -144,7 +144,7 @@ pub(crate) struct PodMemo {
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub owner_labels: Labels,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub placed_by: Option<Mark>,
+    pub placed_by: Option<PlacedBy>,
     /// The pod that this one is taking over from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<(NodeName, Serial)>,
@@ -169,7 +169,7 @@ pub(crate) struct PodMemo {
 
 /// Which roll placed a pod, and when on that roll's clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Mark {
+pub(crate) struct PlacedBy {
     pub roll: RollId,
     pub rollback: bool,
     pub at: Span,
@@ -232,7 +232,7 @@ impl Pod {
     }
 
     /// Reality, if it answers the present intent. An earlier intent's health says nothing about this one.
-    pub(crate) fn answer(&self) -> Option<&Reality> {
+    pub(crate) fn current_reality(&self) -> Option<&Reality> {
         let intent = self.intent.as_ref()?;
         self.reality.as_ref().filter(|reality| {
             intent.serial != Serial::PENDING && reality.serial == intent.serial && reality.sha == intent.sha
@@ -295,7 +295,7 @@ impl Pod {
     }
 
     fn update_health(&mut self, node_ready: bool, now: Time) {
-        let answer = self.answer().map(|reality| (reality.state, reality.health));
+        let answer = self.current_reality().map(|reality| (reality.state, reality.health));
         self.healthy = node_ready && answer == Some((PodState::Running, Health::Passing));
         if self.healthy {
             self.healthy_since.get_or_insert(now);
@@ -312,7 +312,7 @@ impl Pod {
         let said = |reality: &Reality, otherwise: &str| {
             reality.message.as_deref().unwrap_or(otherwise).trim_end_matches('.').to_owned()
         };
-        let (code, message) = match (self.answer(), &self.intent) {
+        let (code, message) = match (self.current_reality(), &self.intent) {
             _ if !node_ready => (ReasonCode::NodeLost, "its node is lost".to_owned()),
             (_, None) if self.owner.is_none() => {
                 (ReasonCode::Unwanted, "nothing wants it, so its agent will stop it".to_owned())

@@ -115,7 +115,7 @@ pub(crate) struct History {
 }
 
 /// A kind that makes releases.
-pub(crate) trait Releasing: Stored<Key = Name> {
+pub(crate) trait MakesReleases: Stored<Key = Name> {
     const PARENT: ParentKind;
     type Spec: Clone + PartialEq + Serialize + utoipa::ToSchema + Send + Sync + 'static;
 
@@ -135,7 +135,7 @@ pub(crate) trait Releasing: Stored<Key = Name> {
         Parent { kind: Self::PARENT, name: name.clone() }
     }
 
-    fn with(&self, status: ReleaseStatus, history: History) -> Self {
+    fn with_status_and_history(&self, status: ReleaseStatus, history: History) -> Self {
         Self::assemble(self.key(), self.spec().clone(), *self.meta(), status, history)
     }
 }

@@ -43,7 +43,7 @@ impl Fleet {
         })
     }
 
-    pub fn damage_at(&self, record: &Record) -> Option<&Damage> {
+    pub fn damage_of(&self, record: &Record) -> Option<&Damage> {
         if self.damaged.is_empty() {
             return None;
         }
@@ -52,7 +52,7 @@ impl Fleet {
 
     /// A damaged row that `txn` would overwrite.
     pub fn damage_written_by(&self, txn: &Txn) -> Option<&Damage> {
-        txn.writes.iter().find_map(|write| self.damage_at(&write.after))
+        txn.writes.iter().find_map(|write| self.damage_of(&write.after))
     }
 
     pub fn may_write(&self, txn: &Txn) -> bool {
@@ -61,7 +61,7 @@ impl Fleet {
 
     /// Takes out of `txn` its writes to damaged rows, so that the rest can commit.
     pub fn drop_writes_to_damaged_rows(&self, txn: &mut Txn) {
-        txn.writes.retain(|write| self.damage_at(&write.after).is_none());
+        txn.writes.retain(|write| self.damage_of(&write.after).is_none());
     }
 
     pub fn set_damage(&mut self, kind: &str, key: &str, damage: Option<Damage>) {

@@ -22,7 +22,7 @@ macro_rules! declare_fleet {
             pub cluster_version: SoftwareVersion,
             $(pub $table: OrdMap<<model::$kind as Kind>::Key, Arc<model::$kind>>,)*
             /// Pods that other steps have placed and not yet committed. Only a planner's own clone has any.
-            pub arriving: Loads,
+            pub uncommitted_pods: Loads,
             /// The last time that a node came back while the brake was on.
             pub brake_eased_at: Time,
             /// By kind and key.

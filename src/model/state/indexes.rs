@@ -68,7 +68,7 @@ impl Fleet {
                 if seen.peek().is_some_and(|Reverse(best)| (*committed, name) >= *best) {
                     break;
                 }
-                seen.push(Reverse((committed + self.arriving.of(name), name)));
+                seen.push(Reverse((committed + self.uncommitted_pods.of(name), name)));
                 unseen.next();
             }
             let Reverse((_, name)) = seen.pop()?;
@@ -77,7 +77,7 @@ impl Fleet {
     }
 
     pub fn load(&self, node: &NodeName) -> u32 {
-        self.indexes.load.of(node) + self.arriving.of(node)
+        self.indexes.load.of(node) + self.uncommitted_pods.of(node)
     }
 
     pub fn draining_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {

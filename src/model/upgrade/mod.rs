@@ -106,7 +106,7 @@ fn first_used(paths: &[AdditionPath], version: SoftwareVersion, json: &str) -> O
 
 impl Record {
     /// Something in it that a server of this version does not know.
-    pub(crate) fn first_addition_after(&self, version: SoftwareVersion) -> Option<Addition> {
+    pub(crate) fn too_new_for(&self, version: SoftwareVersion) -> Option<Addition> {
         if version >= SoftwareVersion::CURRENT {
             return None;
         }
@@ -120,8 +120,8 @@ impl Record {
 }
 
 impl Txn {
-    pub(crate) fn first_addition_after(&self, version: SoftwareVersion) -> Option<Addition> {
-        self.writes.iter().find_map(|write| write.after.first_addition_after(version))
+    pub(crate) fn too_new_for(&self, version: SoftwareVersion) -> Option<Addition> {
+        self.writes.iter().find_map(|write| write.after.too_new_for(version))
     }
 }
 

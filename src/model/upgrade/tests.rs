@@ -100,7 +100,7 @@ fn rows_of_the_last_release_are_written_back_with_nothing_new() {
         else {
             continue;
         };
-        assert_eq!(record.unwrap().first_addition_after(RELEASED), None, "{kind}");
+        assert_eq!(record.unwrap().too_new_for(RELEASED), None, "{kind}");
         kinds.insert(kind);
     }
     // These last only moments, so the recording has none.
@@ -124,7 +124,7 @@ fn rc_of(manifest: Manifest) -> Rc {
 fn too_new<K: model::Stored>(object: K) -> Option<String> {
     let mut txn = Txn::default();
     txn.put(None, object);
-    txn.first_addition_after(SoftwareVersion::FIRST).map(|addition| addition.to_string())
+    txn.too_new_for(SoftwareVersion::FIRST).map(|addition| addition.to_string())
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::status::with_status_after;
 use crate::model::{
-    Cause, Counts, FieldError, Fleet, History, Meta, Name, Now, Parent, ParentKind, Phase, Rc, RcId, RcSpec,
-    Release, ReleaseStatus, Releasing, Roll, RollId, Time, Txn, Version, Wish,
+    Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase, Rc,
+    RcId, RcSpec, Release, ReleaseStatus, Roll, RollId, Time, Txn, Version, Wish,
 };
 use crate::plan::roll::rules::freeze;
 use crate::plan::{Refusal, replicas, retention, roll};
@@ -17,7 +17,7 @@ use crate::plan::{Refusal, replicas, retention, roll};
 const RELEASES_KEPT: u32 = 20;
 
 /// A caller's wish for one deployment or daemon set.
-pub(crate) struct ApplyRequest<'a, M: Releasing> {
+pub(crate) struct ApplyRequest<'a, M: MakesReleases> {
     pub name: &'a Name,
     pub spec: M::Spec,
     /// Anything but `Apply` starts a release even if the wish is unchanged.
@@ -29,7 +29,7 @@ pub(crate) struct ApplyRequest<'a, M: Releasing> {
 }
 
 /// The transaction that stores the wish. If nothing changes, it writes nothing.
-pub(crate) fn apply<M: Releasing>(fleet: &Fleet, request: ApplyRequest<'_, M>) -> Result<Txn, Refusal> {
+pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M>) -> Result<Txn, Refusal> {
     let ApplyRequest { name, spec, cause, actor, ids, now } = request;
     let before = fleet.get::<M>(name);
     let mut txn = Txn::default();
@@ -73,7 +73,7 @@ pub(crate) fn apply<M: Releasing>(fleet: &Fleet, request: ApplyRequest<'_, M>) -
 }
 
 /// The spec that wishes for an earlier release again: by default, the last good one before the newest.
-pub(crate) fn recall<M: Releasing>(
+pub(crate) fn recall<M: MakesReleases>(
     fleet: &Fleet,
     object: &M,
     number: Option<u32>,
@@ -100,7 +100,7 @@ pub(crate) fn recall<M: Releasing>(
 }
 
 /// Deletes it with its RCs, cancels its roll and stops its pods.
-pub(crate) fn deletion<M: Releasing>(fleet: &Fleet, object: &Arc<M>, now: Now) -> Txn {
+pub(crate) fn deletion<M: MakesReleases>(fleet: &Fleet, object: &Arc<M>, now: Now) -> Txn {
     let mut txn = Txn::default();
     for rc in object.history().rcs.iter().filter_map(|id| fleet.rcs.get(id)) {
         replicas::remove(&mut txn, fleet, rc, now.at);

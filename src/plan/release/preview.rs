@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::apply::{ApplyRequest, apply};
 use crate::model::{
-    App, Exclusion, Fleet, Health, Hold, Name, NodeName, Now, Pod, PodReport, PodState, Preview, Rc, Reason,
-    ReasonCode, Record, Releasing, Roll, RollAction, Span, Txn, Wave,
+    App, Exclusion, Fleet, Health, Hold, MakesReleases, Name, NodeName, Now, Pod, PodReport, PodState,
+    Preview, Rc, Reason, ReasonCode, Record, Roll, RollAction, Span, Txn, Wave,
 };
 use crate::plan::fit::Obstacle;
 use crate::plan::pod_set::{PodSet, TARGET};
@@ -20,7 +20,7 @@ const MOST_WAVES: usize = 200;
 const MOST_ROUNDS: usize = 10 * MOST_WAVES;
 const EXCLUDED_NODES_SHOWN: usize = 50;
 
-pub(crate) fn preview<M: Releasing>(
+pub(crate) fn preview<M: MakesReleases>(
     fleet: &Fleet,
     request: ApplyRequest<'_, M>,
     node_timeout: Span,
@@ -78,14 +78,14 @@ impl Forecast {
         }
     }
 
-    fn rcs<M: Releasing>(&self, name: &Name) -> impl Iterator<Item = &Arc<Rc>> {
+    fn rcs<M: MakesReleases>(&self, name: &Name) -> impl Iterator<Item = &Arc<Rc>> {
         let ids = self.fleet.get::<M>(name).into_iter().flat_map(|object| &object.history().rcs);
         ids.filter_map(|id| self.fleet.rcs.get(id))
     }
 
     /// Returns the waves, and what blocks the wish after them. In each round the planners move what
     /// they can, and then the agents answer and time passes.
-    fn run<M: Releasing>(&mut self, name: &Name, app: &App) -> (Vec<Wave>, Option<Reason>) {
+    fn run<M: MakesReleases>(&mut self, name: &Name, app: &App) -> (Vec<Wave>, Option<Reason>) {
         let is_under_way = |pod: &&Arc<Pod>| {
             let code = pod.status.reason.as_ref().map(|reason| reason.code);
             matches!(code, Some(ReasonCode::PodStarting | ReasonCode::PodStopping))
@@ -144,7 +144,7 @@ impl Forecast {
     }
 
     /// Runs the planners until they have nothing more to write.
-    fn settle<M: Releasing>(&mut self, name: &Name) -> Wave {
+    fn settle<M: MakesReleases>(&mut self, name: &Name) -> Wave {
         /// A planner that never rests is a bug, which must not hang a request.
         const MOST_PASSES: usize = 50;
         let mut wave = Wave::default();
@@ -188,7 +188,7 @@ impl Forecast {
         self.fleet.assume(txn);
     }
 
-    fn excluded<M: Releasing>(&self, name: &Name) -> Vec<Exclusion> {
+    fn excluded<M: MakesReleases>(&self, name: &Name) -> Vec<Exclusion> {
         let rcs: Vec<_> = self.rcs::<M>(name).collect();
         if rcs.is_empty() {
             return Vec::new();

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Counts, DaemonSet, Deployment, Fleet, Parent, ParentKind, Phase, Rc, Reason, ReasonCode, Release,
-    Releasing, Roll, Txn, Version,
+    Counts, DaemonSet, Deployment, Fleet, MakesReleases, Parent, ParentKind, Phase, Rc, Reason, ReasonCode,
+    Release, Roll, Txn, Version,
 };
 use crate::plan::explain;
 
@@ -20,14 +20,14 @@ pub(crate) fn update_owner_status(fleet: &Fleet, txn: &mut Txn, parent: Option<&
     }
 }
 
-fn update_status_of<M: Releasing>(fleet: &Fleet, txn: &mut Txn, parent: &Parent) {
+fn update_status_of<M: MakesReleases>(fleet: &Fleet, txn: &mut Txn, parent: &Parent) {
     let Some(before) = fleet.get::<M>(&parent.name) else { return };
     let after = with_status_after(fleet, txn, before.as_ref());
     txn.update(before, after);
 }
 
 /// The object, with the status and the history that it has once `txn` has committed.
-pub(super) fn with_status_after<M: Releasing>(fleet: &Fleet, txn: &Txn, object: &M) -> M {
+pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, object: &M) -> M {
     let rc_after = |id| match txn.written::<Rc>(id) {
         Some((rc, is_deleted)) => (!is_deleted).then_some(rc),
         None => fleet.rcs.get(id),
@@ -88,7 +88,7 @@ pub(super) fn with_status_after<M: Releasing>(fleet: &Fleet, txn: &Txn, object: 
     } else {
         roll_after(newest).and_then(|roll| roll.status.reason.clone())
     };
-    object.with(status, history)
+    object.with_status_and_history(status, history)
 }
 
 /// A release that did not succeed stays the reason, since the wish is still unmet.

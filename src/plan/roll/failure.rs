@@ -145,7 +145,7 @@ fn evidence<'p, 'a: 'p>(pods: impl Iterator<Item = &'p PlacedPod<'a>>) -> Vec<Fa
     let describe = |placed: &PlacedPod<'_>| FailingPod {
         node: placed.node.name.clone(),
         message: explain::lasting_trouble(placed),
-        log_tail: placed.pod.answer().and_then(|reality| reality.log_tail.clone()),
+        log_tail: placed.pod.current_reality().and_then(|reality| reality.log_tail.clone()),
     };
     pods.take(FailingPod::MOST_SHOWN).map(describe).collect()
 }

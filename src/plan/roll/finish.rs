@@ -82,7 +82,7 @@ pub(super) fn lingering<'s>(step: &'s Step<'_>) -> impl Iterator<Item = &'s Node
     // before its agent has stopped what ran there.
     let retaken = fleet.pods_of_app(pods.app).filter(|pod| {
         let is_old = |sha: &Sha| pods.rcs[TARGET + 1..].iter().any(|rc| rc.status.manifest_sha == *sha);
-        pod.answer().is_none()
+        pod.current_reality().is_none()
             && pod.reality.as_ref().is_some_and(|reality| is_old(&reality.sha))
             && !pods.stopping.contains_key(&pod.node)
             && fleet.is_ready(&pod.node)

@@ -1,7 +1,7 @@
 //! The target's pods that a roll is waiting for.
 
 use super::Step;
-use crate::model::Mark;
+use crate::model::PlacedBy;
 use crate::plan::pod_set::{PlacedPod, PodIndex, indexes};
 
 pub(super) struct Flight(Vec<PodIndex>);
@@ -32,7 +32,7 @@ impl Flight {
 
 impl Step<'_> {
     /// The pod's mark, if this roll placed it while going in its present direction.
-    pub(super) fn mark_of(&self, placed: &PlacedPod<'_>) -> Option<Mark> {
+    pub(super) fn mark_of(&self, placed: &PlacedPod<'_>) -> Option<PlacedBy> {
         let mark = placed.pod.memo.placed_by?;
         (mark.roll == self.roll.id && mark.rollback == self.limits.is_rollback).then_some(mark)
     }

@@ -34,7 +34,7 @@ use self::repairs::Repairs;
 use self::waiting::Wait;
 use super::pod_set::{PodSet, TARGET};
 use super::{Context, Controller, Plan, repair};
-use crate::model::{Counts, Guard, Mark, Phase, Rc, Reason, ReasonCode, Roll};
+use crate::model::{Counts, Guard, Phase, PlacedBy, Rc, Reason, ReasonCode, Roll};
 
 /// One pass over one roll.
 struct Step<'a> {
@@ -86,7 +86,7 @@ impl<'a> Step<'a> {
 
         let mut pods = PodSet::gather(context, rcs, limits.floor, roll.rollout.min_healthy_time);
         pods.mark =
-            Some(Mark { roll: roll.id, rollback: is_rollback, at: roll.memo.clock.read(context.now) });
+            Some(PlacedBy { roll: roll.id, rollback: is_rollback, at: roll.memo.clock.read(context.now) });
         let rcs = (0..pods.rcs.len()).map(|rc_index| pods.copy_of_rc(rc_index)).collect();
         Some(Self { roll, rcs, pods, limits, guards: Vec::new() })
     }

@@ -2,8 +2,8 @@
 
 use super::world::World;
 use crate::model::{
-    Amount, Cause, DaemonSet, Deployment, Freeze, FreezeSpec, Labels, Meta, Name, RcSpec, Releasing, Rollout,
-    Txn,
+    Amount, Cause, DaemonSet, Deployment, Freeze, FreezeSpec, Labels, MakesReleases, Meta, Name, RcSpec,
+    Rollout, Txn,
 };
 use crate::plan::release::{self, ApplyRequest};
 use crate::plan::tests::{daemon_set_spec, deployment_spec};
@@ -14,7 +14,7 @@ fn name() -> Name {
 }
 
 impl World {
-    fn apply<M: Releasing>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
+    fn apply<M: MakesReleases>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
         let name = name();
         let ids = (self.id().into(), self.id().into());
         self.trace(|| format!("{cause} {} {}", M::NAME, serde_json::json!(spec)));
@@ -44,7 +44,7 @@ impl World {
         (rc, rollout)
     }
 
-    fn present<M: Releasing>(&self) -> Option<(RcSpec, Rollout)> {
+    fn present<M: MakesReleases>(&self) -> Option<(RcSpec, Rollout)> {
         self.database
             .fleet
             .get::<M>(&name())
@@ -72,7 +72,7 @@ impl World {
     }
 
     /// Rolls back, retries, restarts or deletes.
-    pub fn steer<M: Releasing>(&mut self) -> Option<()> {
+    pub fn steer<M: MakesReleases>(&mut self) -> Option<()> {
         let object = self.database.fleet.get::<M>(&name())?.clone();
         match self.rng.u8(..7) {
             0..3 => self.apply::<M>(

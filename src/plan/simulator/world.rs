@@ -198,7 +198,7 @@ impl World {
 
     /// An operator's write. As the API does, it refuses what an older server could not read.
     pub fn request(&mut self, txn: Txn) -> Option<()> {
-        if txn.first_addition_after(self.database.fleet.cluster_version).is_some() {
+        if txn.too_new_for(self.database.fleet.cluster_version).is_some() {
             self.tally.note("a request refused until the servers are upgraded");
             return None;
         }

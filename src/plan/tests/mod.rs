@@ -17,10 +17,10 @@ use self::database::Database;
 use super::release::{self, ApplyRequest};
 use super::{Context, Controller, Plan};
 use crate::model::{
-    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Fleet, Health, Labels, Manifest,
-    NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId, RcSpec, Reason, ReasonCode, Record,
-    ReleaseStatus, Releasing, Report, Roll, RollAction, RollId, RollRequest, Rollout, Selector,
-    SoftwareVersion, Span, Stored, Time, Txn,
+    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Fleet, Health, Labels,
+    MakesReleases, Manifest, NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId, RcSpec,
+    Reason, ReasonCode, Record, ReleaseStatus, Report, Roll, RollAction, RollId, RollRequest, Rollout,
+    Selector, SoftwareVersion, Span, Stored, Time, Txn,
 };
 
 pub(crate) struct Bench {
@@ -182,7 +182,7 @@ impl Bench {
         self.apply::<DaemonSet>(daemon_set_spec(rc, Rollout::default()));
     }
 
-    fn apply<M: Releasing>(&mut self, spec: M::Spec) {
+    fn apply<M: MakesReleases>(&mut self, spec: M::Spec) {
         let name = "web".parse().unwrap();
         let ids = (self.id().into(), self.id().into());
         let request =
@@ -191,7 +191,7 @@ impl Bench {
     }
 
     /// Of the one deployment or daemon set.
-    pub fn status<M: Releasing>(&self) -> ReleaseStatus {
+    pub fn status<M: MakesReleases>(&self) -> ReleaseStatus {
         M::table(self.fleet()).values().next().unwrap().status().clone()
     }
 

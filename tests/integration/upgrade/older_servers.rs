@@ -178,9 +178,8 @@ async fn a_request_does_not_shut_out_an_old_server_that_has_yet_to_reconnect() {
 async fn servers_that_are_no_superusers_and_log_in_as_different_users_keep_working() {
     let postgres = Postgres::start().await;
     let database = postgres.new_database().await;
-    let run = async |sql: &'static str| {
-        drop(sqlx::raw_sql(sql).execute(&mut database.connect().await).await.unwrap())
-    };
+    let run =
+        async |sql: &'static str| sqlx::raw_sql(sql).execute(&mut database.connect().await).await.unwrap();
     let server_as = async |binary: &str, user: &str| {
         let sandbox = Sandbox::new();
         let url = database.url().replace("user=tester", &format!("user={user}"));

@@ -8,10 +8,10 @@ use crate::cli::output::time::age;
 use crate::cli::output::words::message_of;
 use crate::cli::output::yaml;
 use crate::client::{Client, Query, Releases};
-use crate::model::{App, Releasing};
+use crate::model::{App, MakesReleases};
 
 /// A deployment or a daemon set.
-pub trait Workload: CliKind + Releasing + Releases {
+pub trait Workload: CliKind + MakesReleases + Releases {
     fn app(&self) -> &App;
 
     /// Such as "daemon set logs".

@@ -2,7 +2,7 @@
 
 use super::{Verdict, is_open, require, rules, versions, wanted};
 use crate::model::{
-    DaemonSet, Deployment, Fleet, Node, Phase, Pod, PodState, Rc, ReasonCode, Releasing, Scheduling,
+    DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc, ReasonCode, Scheduling,
 };
 use crate::plan::simulator::world::World;
 
@@ -65,7 +65,8 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
     };
     let mut free = fleet.nodes.values().filter(|node| is_free(node));
     let is_too_old = |node: &Node| versions::is_too_old(node, rc);
-    let has_failed = |pod: &Pod| pod.answer().is_some_and(|reality| reality.state == PodState::Failed);
+    let has_failed =
+        |pod: &Pod| pod.current_reality().is_some_and(|reality| reality.state == PodState::Failed);
     let counts_agree =
         (rc.status.counts.current as usize, rc.status.counts.healthy as usize, rc.status.observed_version)
             == (pods.len(), pods.iter().filter(|pod| pod.healthy).count(), rc.meta.version.0);
@@ -147,7 +148,7 @@ fn is_true_of_daemon(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>) -> bool {
 }
 
 /// A deployment or daemon set has no reason only if its wish is what runs.
-fn check_releasing<M: Releasing>(world: &mut World) -> Verdict {
+fn check_releasing<M: MakesReleases>(world: &mut World) -> Verdict {
     let fleet = &world.database.fleet;
     for object in M::table(fleet).values() {
         let status = object.status();

@@ -15,7 +15,7 @@ pub(super) fn is_too_old(node: &Node, rc: &Rc) -> bool {
 
 /// Whoever makes a write, a server of the cluster's version must be able to read it.
 pub(in crate::plan::simulator) fn check_write(fleet: &Fleet, txn: &Txn) -> Verdict {
-    match txn.first_addition_after(fleet.cluster_version) {
+    match txn.too_new_for(fleet.cluster_version) {
         Some(addition) => Err(format!("version: {addition} was stored under {}", fleet.cluster_version)),
         None => Ok(()),
     }
