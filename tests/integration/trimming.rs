@@ -68,7 +68,8 @@ async fn a_server_that_sleeps_past_history_tells_its_watchers_and_loads_the_pres
 
 #[tokio::test]
 async fn readers_that_stall_past_their_inbox_are_served_from_the_log_and_not_from_memory() {
-    let server = Server::with(&["--node-timeout", "10m"]).await;
+    // On a busy machine the readers stall for longer than a client may by default, and would be dropped for that.
+    let server = Server::with(&["--node-timeout", "10m", "--client-timeout", "10m"]).await;
     let names: Vec<String> = (0..200).map(|number| format!("n{number}")).collect();
     join_all(names.iter().map(|name| server.create_node(name, json!({})))).await;
     let large = manifest("large", "v1").with(json!({"config": {"padding": "x".repeat(100_000)}}));

@@ -39,7 +39,12 @@ async fn a_release_to_a_fleet_where_half_the_agents_are_old_says_so_and_stops_no
         site.after_next_pass().await;
         assert_eq!(history.catch_up().await.touched_nodes(), ["n1", "n2"]);
 
-        site.fleet.set_agent_version(&["n3", "n4"], NEW_AGENT).await;
+        // One at a time, since two reports that are sent together may arrive in either order.
+        site.fleet.set_agent_version(&["n3"], NEW_AGENT).await;
+        let names_n4_alone =
+            |object: &Value| object["status"]["reason"].to_string().contains("and n4 has an older one");
+        site.server.until(path, names_n4_alone).await;
+        site.fleet.set_agent_version(&["n4"], NEW_AGENT).await;
         site.wait(&release).await.expect(200);
         assert_eq!(history.catch_up().await.touched_nodes(), ["n1", "n2", "n3", "n4"]);
         assert_eq!(history.fewest_healthy(), 3);
