@@ -49,6 +49,9 @@ pub(super) fn routes() -> Vec<Route> {
 
 fn read_report(call: &Call) -> Result<Report, ApiError> {
     let agent_version = agent_version(call)?;
+    if let Some(report) = Report::from_plain_json(&call.body) {
+        return Ok(Report { agent_version, ..report });
+    }
     let is_newer =
         |text: &str| text.parse().is_ok_and(|version: SoftwareVersion| version > SoftwareVersion::CURRENT);
     // From any other agent an unknown value is a slip, which its author will want to hear of.

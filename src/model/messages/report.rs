@@ -66,6 +66,19 @@ impl Report {
         Self { pods, ..Self::default() }
     }
 
+    /// Reads the JSON that agents send straight into this type. Going through a `Document`, as other bodies do,
+    /// nearly doubles what a heartbeat of 20 pods costs the server, from 120 to 220 microseconds.
+    ///
+    /// `None` for any other body, such as YAML or one with a fault. The same derive then reads it from a
+    /// `Document`, which can name the field and the line.
+    pub(crate) fn from_plain_json(json: &[u8]) -> Option<Self> {
+        // Serde would also take a list of the fields' values.
+        let report: Self = serde_json::from_slice(json).ok().filter(|_| json.starts_with(b"{"))?;
+        let is_known =
+            |pod: &PodReport| pod.state != PodState::Unrecognized && pod.health != Health::Unrecognized;
+        report.pods.iter().all(is_known).then_some(report)
+    }
+
     pub(crate) fn check(&self) -> Result<(), FieldError> {
         if self.pods.len() > MAX_PODS {
             return Err(FieldError::new("pods", format!("a report holds at most {MAX_PODS} pods")));

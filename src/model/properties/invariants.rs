@@ -75,10 +75,14 @@ pub fn report(bytes: &[u8]) {
         document.map_err(FieldError::from)?.read_tolerating::<Report>(Tolerance::Fields)
     };
     let (as_json, as_yaml) = (read(Document::from_json(bytes)), read(Document::from_yaml(bytes)));
+    let direct = Report::from_plain_json(bytes);
+    if let (Some(direct), Ok(as_json)) = (&direct, &as_json) {
+        assert_eq!(direct, as_json, "it means something else as a document");
+    }
     if let (Ok(as_json), Ok(as_yaml)) = (&as_json, &as_yaml) {
         assert_eq!(as_json, as_yaml, "JSON means something else as YAML");
     }
-    for outcome in [as_json, as_yaml] {
+    for outcome in [as_json, as_yaml].into_iter().chain(direct.map(Ok)) {
         match outcome.and_then(|report| report.check().map(|()| report)) {
             Ok(report) => accepted_report(&report),
             Err(error) => is_fit_to_show(&error.message),
@@ -90,6 +94,7 @@ fn accepted_report(report: &Report) {
     let json = serde_json::to_vec(report).expect("it can be written");
     let again = Document::from_json(&json).ok().and_then(|sent| sent.read::<Report>().ok());
     assert_eq!(again.as_ref(), Some(report), "it changes when it is sent again");
+    assert_eq!(Report::from_plain_json(&json).as_ref(), Some(report), "an agent's report needs a document");
     for pod in &report.pods {
         let reality = pod.to_reality();
         assert!(pod.agrees_with(&reality), "the same report again would be a change");
