@@ -14,16 +14,18 @@ pub(super) mod shape;
 mod tests;
 mod version;
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::LazyLock;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 pub(crate) use version::SoftwareVersion;
 
 use self::shape::Step;
+use super::state::to_json;
 use crate::model::{self, AuditEvent, Declared, Fleet, Kind, Manifest, Record, Txn, for_each_stored_kind};
 
 /// Something that can be stored, and the version that brought it.
@@ -92,8 +94,8 @@ impl AdditionPath {
     }
 }
 
-/// The first of the paths that is newer than `version` and that the JSON uses.
-fn first_used(paths: &[AdditionPath], version: SoftwareVersion, json: &str) -> Option<Addition> {
+/// The latest of the additions that are newer than `version` and that the JSON uses.
+fn newest_used(paths: &[AdditionPath], version: SoftwareVersion, json: &str) -> Option<Addition> {
     // Most rows do not hold the word at all, and are spared the parsing.
     let mut candidates = paths
         .iter()
@@ -101,7 +103,8 @@ fn first_used(paths: &[AdditionPath], version: SoftwareVersion, json: &str) -> O
         .peekable();
     candidates.peek()?;
     let parsed: Value = serde_json::from_str(json).ok()?;
-    candidates.find(|path| path.is_used_in(&parsed)).map(|path| path.addition)
+    let used = candidates.filter(|path| path.is_used_in(&parsed)).map(|path| path.addition);
+    used.min_by_key(|addition| Reverse(addition.since))
 }
 
 impl Record {
@@ -114,8 +117,8 @@ impl Record {
         let new_kind = additions::ALL.iter().find(|addition| addition.part == Part::Kind(row.kind()));
         let paths = &PATHS_BY_KIND[row.kind()];
         (new_kind.copied().filter(|addition| addition.since > version))
-            .or_else(|| first_used(&paths.body, version, &row.json()))
-            .or_else(|| first_used(&paths.memo, version, &row.memo_json()?))
+            .or_else(|| newest_used(&paths.body, version, &row.json()))
+            .or_else(|| newest_used(&paths.memo, version, &row.memo_json()?))
     }
 }
 
@@ -135,9 +138,8 @@ impl Manifest {
     /// The oldest version of the agent that understands all of it.
     pub(crate) fn oldest_agent(&self) -> SoftwareVersion {
         static PATHS: LazyLock<Vec<AdditionPath>> = LazyLock::new(|| paths_in::<Manifest>(additions::ALL));
-        let json = json!(self);
-        let used = PATHS.iter().filter(|path| path.is_used_in(&json));
-        used.map(|path| path.addition.since).max().unwrap_or(SoftwareVersion::FIRST)
+        let newest = newest_used(&PATHS, SoftwareVersion::FIRST, &to_json(self));
+        newest.map_or(SoftwareVersion::FIRST, |addition| addition.since)
     }
 }
 

@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use serde_json::json;
+
 use super::*;
 use crate::model::{Node, NodeSpec, Rc, RcSpec, Reason, ReasonCode, Time};
 
@@ -159,8 +161,8 @@ fn an_addition_is_found_in_a_memo_and_inside_a_list() {
     let history = |cause: &str| {
         json!({"releases": [{"cause": "apply", "actor": "restart"}, {"cause": cause}]}).to_string()
     };
-    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &history("restart")), Some(addition));
-    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &history("retry")), None);
+    assert_eq!(newest_used(&paths, SoftwareVersion::FIRST, &history("restart")), Some(addition));
+    assert_eq!(newest_used(&paths, SoftwareVersion::FIRST, &history("retry")), None);
 }
 
 #[test]
@@ -168,8 +170,8 @@ fn a_new_value_of_a_type_that_is_spelt_as_text_is_found() {
     let addition = Addition { since: SoftwareVersion::CURRENT, part: Part::Value("Hold", "manual") };
     let paths = paths_in::<model::Rollout>(&[addition]);
     let rollout = |hold: &str| json!({"domain": "manual", "stages": [{"hold": hold}]}).to_string();
-    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &rollout("manual")), Some(addition));
-    assert_eq!(first_used(&paths, SoftwareVersion::FIRST, &rollout("5m")), None);
+    assert_eq!(newest_used(&paths, SoftwareVersion::FIRST, &rollout("manual")), Some(addition));
+    assert_eq!(newest_used(&paths, SoftwareVersion::FIRST, &rollout("5m")), None);
 }
 
 #[test]
