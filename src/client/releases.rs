@@ -22,7 +22,7 @@ impl Client {
         self.pages(&format!("{}/releases", path_of::<K>(name)), &Query::default()).await
     }
 
-    /// Sets the wish back to that of an earlier release: by default, the last good one before the newest.
+    /// Sets the wish back to that of an earlier release: by default, the good one before the present version.
     pub async fn roll_back<K: Releases>(&self, name: &Name, release: Option<u32>) -> Result<K, Error> {
         let path = format!("{}/rollback", path_of::<K>(name));
         self.call(Call::post_once(path).body(&RollbackRequest { release })?).await

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use crate::model::{Difference, MakesReleases};
 
+/// Each difference repeats its path. So below a path this long, the values are compared whole.
+const LONGEST_PATH_ENTERED: usize = 256;
+
 /// A value as it is, and as the caller may see it. Redaction keeps every key, so the two run side by side.
 #[derive(Clone, Copy)]
 struct Side<'a> {
@@ -38,13 +41,50 @@ pub(super) fn of_wishes<M: MakesReleases>(
 }
 
 fn compare(path: &str, from: Side<'_>, to: Side<'_>, diff: &mut Vec<Difference>) {
-    if let (Value::Object(old), Value::Object(new)) = (from.real, to.real) {
-        for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-            let [from, to] = [from, to].map(|side| Side { real: &side.real[key], shown: &side.shown[key] });
-            compare(&path, from, to, diff);
+    let difference = |path, from: Side<'_>, to: Side<'_>| Difference {
+        path,
+        from: from.shown.clone(),
+        to: to.shown.clone(),
+    };
+    match (from.real, to.real) {
+        (Value::Object(old), Value::Object(new)) if path.len() <= LONGEST_PATH_ENTERED => {
+            for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                let [from, to] =
+                    [from, to].map(|side| Side { real: &side.real[key], shown: &side.shown[key] });
+                // A key that comes or goes is a change even if its value is null.
+                if old.contains_key(key) == new.contains_key(key) {
+                    compare(&path, from, to, diff);
+                } else {
+                    diff.push(difference(path, from, to));
+                }
+            }
         }
-    } else if from.real != to.real {
-        diff.push(Difference { path: path.to_owned(), from: from.shown.clone(), to: to.shown.clone() });
+        (old, new) if old != new => diff.push(difference(path.to_owned(), from, to)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_key_over_many_leaves_makes_a_diff_no_larger_than_its_input() {
+        let key = "k".repeat(120_000);
+        let config = |value: u32| {
+            let leaves: serde_json::Map<_, _> =
+                (0..16_000).map(|leaf| (leaf.to_string(), json!(value))).collect();
+            json!({"config": {&key: leaves}})
+        };
+        let diff = of_values(&config(1), &config(2));
+        assert_eq!(diff.len(), 1);
+        assert_eq!(diff[0].to, config(2)["config"][&key]);
+    }
+
+    #[test]
+    fn a_null_that_is_removed_is_a_difference() {
+        let diff = of_values(&json!({"config": {"a": null, "b": null}}), &json!({"config": {"b": null}}));
+        assert_eq!(diff.iter().map(|difference| &difference.path).collect::<Vec<_>>(), ["config.a"]);
     }
 }

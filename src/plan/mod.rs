@@ -24,6 +24,7 @@ pub(crate) mod replicas;
 pub(crate) mod report;
 pub(crate) mod retention;
 pub(crate) mod roll;
+pub(crate) mod shared_app;
 #[cfg(test)]
 mod simulator;
 #[cfg(test)]
@@ -151,6 +152,9 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
         },
     };
     release::update_owner_status(fleet, &mut plan.txn, controller.parent(fleet));
+    if let Some(parent) = controller.parent(fleet) {
+        release::trial::judge(context, parent, &mut plan);
+    }
     roll::timeline::extend(&mut plan.txn, context.now.at);
     plan
 }

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use super::audit;
 use super::call::Call;
 use super::error::ApiError;
+use super::resource::OtherName;
 use crate::model::{Addition, Fleet, Record, Stored, Time, Txn, Write};
 
 pub(crate) struct Decision {
@@ -51,6 +52,12 @@ impl Decision {
 
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
         self.warnings.extend(warnings);
+        self
+    }
+
+    /// It goes first, so that it is not among the warnings that a reply has no room for.
+    pub fn warn_of(mut self, other_name: Option<&OtherName>) -> Self {
+        self.warnings.splice(..0, other_name.map(|other| other.warning.clone()));
         self
     }
 

@@ -46,29 +46,33 @@ pub(crate) fn routes<K: Named>(patchable: &str, about_put: &str) -> Vec<Route> {
     verbs::routes::<K>(patchable).into_iter().chain([verbs::delete_route::<K>(), put]).collect()
 }
 
-/// The name in the path, and the body without the server's own fields.
-pub(crate) fn read<K: Named>(call: &Call) -> Result<(K::Key, Document), ApiError> {
+/// The name in the path, the body without the server's own fields, and any other name that the body had.
+pub(crate) fn read<K: Named>(
+    call: &Call,
+) -> Result<(K::Key, Document, Option<resource::OtherName>), ApiError> {
     let name = call.key.parse().map_err(|error| ApiError::invalid("name", error))?;
     let mut body = call.document_to_store()?;
+    let other_name = resource::OtherName::find::<K>(&body, &name);
     resource::strip::<K>(&mut body)?;
-    Ok((name, body))
+    Ok((name, body, other_name))
 }
 
 async fn put<K: Named>(call: Call) -> Result<Response, ApiError> {
-    let (name, body) = read::<K>(&call)?;
+    let (name, body, other_name) = read::<K>(&call)?;
     write::write(&call, |fleet, now| {
         let present = resource::lookup::<K>(fleet, &name)?;
         if let Some(object) = present {
             call.caller.check_may_change(&K::record(object.clone()))?;
         }
         call.check_preconditions(present.map(|object| object.meta().version))?;
-        match present {
+        let decision = match present {
             Some(before) => {
                 let body = older_clients::keep_newer_fields(&call, before.as_ref(), body.clone())?;
                 K::update(before, body, fleet, now, &call.caller)
             }
             None => K::creation(&name, body.clone(), fleet, now, &call.caller),
-        }
+        };
+        Ok(decision?.warn_of(other_name.as_ref()))
     })
     .await
 }

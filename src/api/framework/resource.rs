@@ -78,6 +78,25 @@ pub(crate) fn strip<K: Resource>(body: &mut Document) -> Result<(), FieldError> 
     Ok(())
 }
 
+/// The path alone says which object is written. A body that names another was probably meant for that one.
+pub(crate) struct OtherName {
+    pub name: String,
+    pub warning: String,
+}
+
+impl OtherName {
+    pub fn find<K: Resource>(body: &Document, key: &K::Key) -> Option<Self> {
+        let field = K::KEY_PATH.strip_prefix('{')?.strip_suffix('}')?;
+        let name = body.get(field)?.read::<String>().ok()?;
+        if name.parse::<K::Key>().is_ok_and(|named| named == *key) {
+            return None;
+        }
+        let warning =
+            format!("the path decides, so this writes {key}, though the body's {field} is {name:?}");
+        Some(Self { name, warning })
+    }
+}
+
 /// Reads a body whose fields belong to two types, as if the second were flattened into the first.
 pub(crate) fn read_both<A: DeserializeOwned, B: DeserializeOwned>(
     mut body: Document,

@@ -212,12 +212,13 @@ pub(crate) fn page<T: serde::Serialize>(
 async fn patch<K: Patchable>(call: Call) -> Result<Response, ApiError> {
     let key = call.key::<K>()?;
     let mut patch = call.document_to_store()?;
+    let other_name = resource::OtherName::find::<K>(&patch, &key);
     resource::strip::<K>(&mut patch)?;
     write::write(&call, |fleet, now| {
         let before = resource::find_to_change::<K>(&call, fleet, &key)?;
         let mut body = before.writable();
         body.merge(&patch);
-        K::update(before, body, fleet, now, &call.caller)
+        Ok(K::update(before, body, fleet, now, &call.caller)?.warn_of(other_name.as_ref()))
     })
     .await
 }

@@ -10,15 +10,30 @@ use crate::api::framework::resource::{Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::verbs;
 use crate::model::document::Document;
-use crate::model::{Fleet, Meta, Name, Now, PodCluster, PodClusterSpec, Role, Txn};
+use crate::model::{Fleet, Meta, Name, Now, Pod, PodCluster, PodClusterSpec, Role, Txn};
+use crate::plan::shared_app;
 
-fn read(body: &Document, fleet: &Fleet) -> Result<(PodClusterSpec, Option<String>), ApiError> {
+/// The spec in the body, and warnings about it. `was` is the spec that it replaces.
+fn read(
+    body: &Document,
+    fleet: &Fleet,
+    was: Option<&PodClusterSpec>,
+) -> Result<(PodClusterSpec, Vec<String>), ApiError> {
     let spec: PodClusterSpec = body.read()?;
     spec.check()?;
+    let mut warnings = Vec::from_iter(shared_app::of_pod_cluster(fleet, was, &spec));
     let mut pods = fleet.pods_of_app(&spec.app).peekable();
-    let misses_all = pods.peek().is_some() && !pods.any(|pod| spec.pod_selector.matches(&pod.labels));
-    let warning = misses_all.then(|| format!("its pod_selector matches none of the pods of {}", spec.app));
-    Ok((spec, warning))
+    let is_chosen =
+        |pod: &Arc<Pod>| spec.chooses(pod.owner.as_ref().and_then(|owner| owner.name.as_ref()), &pod.labels);
+    if pods.peek().is_some() && !pods.any(is_chosen) {
+        let what = if spec.deployment.is_some() {
+            "deployment and pod_selector match"
+        } else {
+            "pod_selector matches"
+        };
+        warnings.push(format!("its {what} none of the pods of {}", spec.app));
+    }
+    Ok((spec, warnings))
 }
 
 impl Resource for PodCluster {
@@ -44,13 +59,13 @@ impl Patchable for PodCluster {
         now: Now,
         _: &Caller,
     ) -> Result<Decision, ApiError> {
-        let (spec, warning) = read(&body, fleet)?;
+        let (spec, warnings) = read(&body, fleet, Some(&before.spec))?;
         if spec.app != before.spec.app {
             let message = format!("it is {} and never changes: make another pod cluster", before.spec.app);
             return Err(ApiError::invalid("app", message));
         }
         let after = Self { spec, ..Self::clone(before) };
-        Ok(Decision::replace(before, after, now.at).warn(warning))
+        Ok(Decision::replace(before, after, now.at).warn(warnings))
     }
 }
 
@@ -72,7 +87,7 @@ impl Named for PodCluster {
         now: Now,
         _: &Caller,
     ) -> Result<Decision, ApiError> {
-        let (spec, warning) = read(&body, fleet)?;
-        Ok(Decision::insert(Self { name: name.clone(), spec, meta: Meta::new(now.at) }).warn(warning))
+        let (spec, warnings) = read(&body, fleet, None)?;
+        Ok(Decision::insert(Self { name: name.clone(), spec, meta: Meta::new(now.at) }).warn(warnings))
     }
 }

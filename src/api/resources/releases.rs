@@ -22,8 +22,8 @@ use crate::model::{
     Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FieldError, Fleet, MakesReleases, Name, Now,
     Preview, Release, Role, RollbackRequest, Selector, SoftwareVersion, Txn,
 };
+use crate::plan::Controller;
 use crate::plan::release::{self, ApplyRequest};
-use crate::plan::{Controller, warnings};
 
 /// What tells a deployment's routes from a daemon set's.
 pub(super) trait ReleaseResource: MakesReleases {
@@ -80,11 +80,11 @@ fn routes<M: ReleaseResource>() -> Vec<Route> {
             .optional_body::<RollbackRequest>()
             .errors(&[Code::NoGoodRelease]),
         starter("retry", Cause::Retry, format!("Try the wish of {one} again"), "Pods that already run it and are healthy stay.").errors(&[Code::Frozen]),
-        starter("restart", Cause::Restart, format!("Restart the pods of {one}"), "Replaces every pod with one of the wished manifest, under the floor.")
+        starter("restart", Cause::Restart, format!("Restart the pods of {one}"), "Replaces every pod, under the floor. After a release that failed or was cancelled, they get the last good version, and the wish stays unmet.")
             .errors(&[Code::Frozen]),
         Route::new(HttpMethod::Get, format!("{path}/releases"), releases::<M>)
             .named(tag, format!("list_{}_releases", M::NAME), format!("List the releases of {one}"))
-            .about("Newest first. The last 20 are kept, and the last good one.")
+            .about("Newest first. The last 20 are kept, and any that a rollback would need.")
             .open_to(resource::readers::<M>())
             .params(&verbs::PAGING)
             .reply_list::<Release>("One page.")
@@ -138,8 +138,9 @@ fn decide<M: ReleaseResource>(
     now: Now,
 ) -> Result<Decision, ApiError> {
     caller.check_owns(&M::wish(&spec).rc.manifest.id)?;
-    let warnings = warnings::of_wish::<M>(fleet, name, &spec);
-    let txn = release::apply(fleet, apply_request::<M>(caller, name, spec, cause, now))?;
+    let request = apply_request::<M>(caller, name, spec, cause, now);
+    let warnings = release::warnings(fleet, &request);
+    let txn = release::apply(fleet, request)?;
     let decision = match fleet.get::<M>(name) {
         Some(present) => Decision::change(present, txn),
         None => Decision::create::<M>(name, txn),
@@ -239,13 +240,13 @@ async fn start<M: ReleaseResource>(call: Call, cause: Cause) -> Result<Response,
 async fn releases<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let name = call.key::<M>()?;
     call.sync().await?;
-    let releases = resource::find::<M>(&call.api.feed.view(), &name)?.history().releases.clone();
+    let releases = release::listed(resource::find::<M>(&call.api.feed.view(), &name)?.history());
     // Pages go by rising keys, and these come newest first.
     verbs::page(&call, releases, |release| format!("{:010}", u32::MAX - release.number))
 }
 
 async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
-    let (name, mut body) = named::read::<M>(&call)?;
+    let (name, mut body, other_name) = named::read::<M>(&call)?;
     call.sync().await?;
     let fleet = call.api.feed.view();
     let now = call.api.database.clock().now();
@@ -271,5 +272,10 @@ async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
         let request = apply_request::<M>(&call.caller, &name, spec, Cause::Apply, now);
         release::preview(&fleet, request, call.api.node_timeout, hides_secrets)
     };
-    reply::json(&tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)??)
+    let mut preview = tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)??;
+    if let Some(other) = other_name {
+        preview.warnings.insert(0, other.warning);
+        preview.other_name = Some(other.name);
+    }
+    reply::json(&preview)
 }

@@ -14,10 +14,12 @@ use crate::api::framework::limits::RequestClass;
 use crate::api::framework::resource::{self, Resource};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, rights, verbs};
-use crate::model::{FailingPod, Fleet, Phase, Reason, ReasonCode, Roll, Span, Version};
+use crate::model::{FailingPod, Fleet, Phase, RcId, Reason, ReasonCode, Roll, Span, Time, Version};
 
 /// Under the 60 s after which many proxies give up on a silent reply.
 const DEFAULT_TIMEOUT: Span = Span::from_secs(50);
+/// A wait that begins after the deadline of a change in place gives its pods this long, since one may be down only for a moment.
+const GRACE_PAST_DEADLINE: Span = Span::from_secs(30);
 /// How often a wait checks that this server can still see the log.
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 
@@ -50,8 +52,8 @@ pub(super) fn release_route<M: ReleaseResource>() -> Route {
     Route::new(HttpMethod::Get, verbs::object_path::<M>() + "/wait", wait_for_release::<M>)
         .named(M::COLLECTION, format!("wait_for_{}", M::NAME), format!("Wait for a change to {}", M::NAMES.0))
         .about(format!(
-            "200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy, but never \
-             while the wished manifest stands rolled back; {ANSWERS}"
+            "200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy and the others have exited, but never \
+             while the wished manifest stands rolled back. A change in place fails if that takes longer than `progress_deadline`; {ANSWERS}"
         ))
         .params(&[VERSION, TIMEOUT])
         .reply::<M>(200, "It has succeeded.")
@@ -67,6 +69,16 @@ struct Progress {
     phase: Phase,
     reason: Option<Reason>,
     roll: Option<Arc<Roll>>,
+    /// Of a change in place, which has no roll to time it.
+    deadline: Option<Deadline>,
+}
+
+#[derive(Clone, Copy)]
+struct Deadline {
+    counted_from: Time,
+    span: Span,
+    /// The RC whose pods are waited for.
+    rc: RcId,
 }
 
 async fn wait_for_roll(call: Call) -> Result<Response, ApiError> {
@@ -78,6 +90,7 @@ async fn wait_for_roll(call: Call) -> Result<Response, ApiError> {
             phase,
             reason,
             roll: Some(roll.clone()),
+            deadline: None,
         })
     })
     .await
@@ -106,7 +119,13 @@ fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: Version) -> 
             ReasonCode::Superseded,
             format!("Release {} came after this change.", status.release),
         );
-        Progress { has_succeeded: Some(false), phase: Phase::Superseded, reason: Some(reason), roll: None }
+        Progress {
+            has_succeeded: Some(false),
+            phase: Phase::Superseded,
+            reason: Some(reason),
+            roll: None,
+            deadline: None,
+        }
     };
     let Some(release) = object.history().releases.iter().find(|release| release.version <= version) else {
         return overtaken();
@@ -121,6 +140,7 @@ fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: Version) -> 
             phase,
             reason: release.reason.clone(),
             roll,
+            deadline: None,
         };
         return if started_the_release { ended } else { overtaken() };
     }
@@ -132,24 +152,48 @@ fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: Version) -> 
     let is_healthy = status.observed_version >= version.0
         && (counts.healthy > 0 || !is_daemon)
         && (is_settled || (counts.healthy, counts.current) == (counts.desired, counts.desired));
+    let is_exiting = || {
+        let mut pods = object.history().rcs.iter().flat_map(|rc| fleet.pods_of(*rc));
+        pods.any(|pod| pod.intent.is_none() && fleet.is_ready(&pod.node))
+    };
+    let is_on_trial = release.seen_to_work == Some(false) && counts.desired > 0;
+    let is_up = is_healthy && !is_on_trial;
     let has_succeeded = match phase {
-        Phase::Succeeded => (started_the_release || is_healthy).then_some(true),
+        Phase::Succeeded if started_the_release => Some(true),
+        Phase::Succeeded if object.history().passed_over().is_some() => Some(false),
+        Phase::Succeeded => (is_up && !is_exiting()).then_some(true),
         // The failed release's RC is the only one left, so a healthy pod can only be running the wanted manifest.
         Phase::Failed | Phase::Cancelled if !started_the_release && object.history().rcs == [release.rc] => {
-            let is_decided = status.observed_version >= version.0 && (is_healthy || counts.unhealthy > 0);
-            is_decided.then_some(is_healthy)
+            let has_failed = status.observed_version >= version.0 && !is_healthy && counts.unhealthy > 0;
+            if has_failed { Some(false) } else { (is_healthy && !is_exiting()).then_some(true) }
         }
         _ if phase.is_finished() => Some(false),
         _ => roll.as_ref().is_some_and(|roll| roll.has_outcome()).then_some(false),
     };
-    Progress { has_succeeded, phase, reason: status.reason.clone(), roll }
+    // As in a roll, a pod that is exiting has all of its own time for that.
+    let deadline = (phase.is_finished() && !is_up).then(|| {
+        let ended_at = roll.as_ref().and_then(|roll| roll.status.finished_at).unwrap_or_default();
+        let span = M::wish(object.spec()).rollout.progress_deadline;
+        Deadline { counted_from: object.meta().updated_at.max(ended_at), span, rc: status.rc }
+    });
+    let unmet = object.history().passed_over().filter(|_| phase == Phase::Succeeded && !started_the_release);
+    let (phase, roll) = match unmet {
+        Some(unmet) => (Phase::RolledBack, fleet.rolls.get(&unmet.roll).cloned()),
+        None => (phase, roll),
+    };
+    Progress { has_succeeded, phase, reason: status.reason.clone(), roll, deadline }
 }
 
 async fn wait<K: Resource>(
     call: &Call,
-    judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Progress, ApiError>,
+    mut judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Progress, ApiError>,
 ) -> Result<Response, ApiError> {
-    let mut refusal = match outcome(call, judge).await {
+    let mut may_see_logs = false;
+    let judge_and_note_rights = |fleet: &Fleet, object: &Arc<K>| {
+        may_see_logs = !call.caller.is_denied_secrets_of(&K::record(object.clone()));
+        judge(fleet, object)
+    };
+    let mut refusal = match outcome(call, judge_and_note_rights).await {
         Ok(object) => {
             return Ok(reply::with_etag(
                 reply::json(&call.caller.shown(object.clone()))?,
@@ -158,10 +202,12 @@ async fn wait<K: Resource>(
         }
         Err(refusal) => refusal,
     };
-    let problem = &mut refusal.problem;
-    if let Some(roll) = problem.roll.as_mut().filter(|roll| !call.caller.spec().owns(&roll.app)) {
-        FailingPod::hide_logs(&mut roll.status.failing_pods);
+    if !may_see_logs {
+        let problem = &mut refusal.problem;
         FailingPod::hide_logs(&mut problem.failing_pods);
+        if let Some(roll) = &mut problem.roll {
+            FailingPod::hide_logs(&mut roll.status.failing_pods);
+        }
     }
     Err(refusal)
 }
@@ -177,19 +223,30 @@ async fn outcome<K: Resource>(
     let mut revisions = api.feed.revisions();
     call.sync().await?;
     let created_at = resource::find::<K>(&api.feed.view(), &key)?.meta().created_at;
+    let began_at = api.database.clock().now().at;
     let mut is_time_up = false;
     loop {
         let fleet = api.feed.view();
         api.check_token(&call.caller)?;
         let Some(object) = fleet.get::<K>(&key).filter(|object| object.meta().created_at == created_at)
         else {
-            let deleted =
-                Progress { has_succeeded: Some(false), phase: Phase::Cancelled, reason: None, roll: None };
+            let deleted = Progress {
+                has_succeeded: Some(false),
+                phase: Phase::Cancelled,
+                reason: None,
+                roll: None,
+                deadline: None,
+            };
             return Err(
                 deleted.into_error(Code::RollFailed, "It was deleted before it had succeeded.".to_owned())
             );
         };
         let progress = judge(&fleet, object)?;
+        let now = api.database.clock().now();
+        let overdue = progress.deadline.filter(|deadline| {
+            let has_had_grace = is_time_up || now.at - began_at >= GRACE_PAST_DEADLINE.min(deadline.span);
+            has_had_grace && now.at - deadline.counted_from.max(now.awake_since) >= deadline.span
+        });
         match progress.has_succeeded {
             Some(true) => return Ok(object.clone()),
             Some(false) => {
@@ -200,13 +257,14 @@ async fn outcome<K: Resource>(
                 };
                 return Err(progress.into_error(Code::RollFailed, detail));
             }
+            None if let Some(deadline) = overdue => return Err(progress.into_overdue(&fleet, deadline)),
             None if is_time_up => {
                 let farms = api.farm_selectors().await?;
                 let progress = object
                     .without_farm(&fleet, &farms)
                     .map_or(Ok(progress), |shown| judge(&fleet, &Arc::new(shown)))?;
-                let troubled =
-                    progress.roll.as_ref().map(|roll| pods_in_trouble(&fleet, roll)).unwrap_or_default();
+                let new_rc = progress.roll.as_ref().and_then(|roll| roll.new_rc);
+                let troubled = new_rc.map(|rc| pods_in_trouble(&fleet, rc)).unwrap_or_default();
                 let mut late =
                     progress.into_error(Code::WaitTimedOut, format!("It has not finished after {timeout}."));
                 if late.problem.failing_pods.is_empty() {
@@ -228,6 +286,17 @@ async fn outcome<K: Resource>(
 }
 
 impl Progress {
+    fn into_overdue(self, fleet: &Fleet, deadline: Deadline) -> ApiError {
+        let blocker = self.reason.map(|reason| format!(" {}", reason.message)).unwrap_or_default();
+        let message =
+            format!("Its pods did not all come up within {}, and it goes on trying.{blocker}", deadline.span);
+        let reason = Some(Reason::new(ReasonCode::DeadlineExceeded, message));
+        let failed = Self { phase: Phase::Failed, reason, ..self };
+        let mut error = failed.into_error(Code::RollFailed, "The change has not succeeded.".to_owned());
+        error.problem.failing_pods = pods_in_trouble(fleet, deadline.rc);
+        error
+    }
+
     fn into_error(self, code: Code, mut detail: String) -> ApiError {
         if let Some(reason) = &self.reason {
             detail += &format!(" {}", reason.message);
@@ -242,10 +311,9 @@ impl Progress {
     }
 }
 
-/// The new pods that are failing now, though the roll has not given up on them.
-fn pods_in_trouble(fleet: &Fleet, roll: &Roll) -> Vec<FailingPod> {
-    let pods = roll.new_rc.into_iter().flat_map(|rc| fleet.pods_of(rc));
-    let failing = pods.filter_map(|pod| {
+/// The RC's pods that are failing now, though no roll has given up on them.
+fn pods_in_trouble(fleet: &Fleet, rc: RcId) -> Vec<FailingPod> {
+    let failing = fleet.pods_of(rc).filter_map(|pod| {
         let reality = pod.current_reality()?;
         let reason = pod.status.reason.as_ref()?;
         let is_failing = reason.code != ReasonCode::PodStarting || reality.log_tail.is_some();

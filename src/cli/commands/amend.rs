@@ -6,11 +6,12 @@ use serde_json::json;
 use crate::cli::kinds::Workload;
 use crate::cli::options::{Change, OnTarget, Target, Wait};
 use crate::cli::output::exit::Outcome;
-use crate::cli::output::terminal::{ignore_closed_pipe, note};
+use crate::cli::output::terminal::{ignore_closed_pipe, note, one_line};
+use crate::cli::output::time::age;
 use crate::cli::output::{Format, Verbatim};
 use crate::cli::progress::release::wait_for_release;
 use crate::client::Client;
-use crate::model::ParentKind;
+use crate::model::{ParentKind, Release};
 
 #[derive(clap::Args)]
 pub struct Amend {
@@ -26,7 +27,7 @@ pub struct Amend {
 pub struct Rollback {
     #[command(flatten)]
     amend: Amend,
-    /// Its number in `history` [default: the last good one before the newest]
+    /// Its number in `history` [default: the good one before the present version]
     #[arg(long, env = "ROLLFARM_ROLLBACK_RELEASE", value_name = "N")]
     release: Option<u32>,
 }
@@ -87,7 +88,9 @@ impl OnTarget for Request {
         let name = K::key(before);
         let writer = self.change.client(client);
         let after: Verbatim<K> = match self.amendment {
-            Amendment::RollBack(release) => writer.roll_back(&name, release).await?,
+            Amendment::RollBack(number) => {
+                writer.roll_back(&name, name_target(client, before.value(), number).await?).await?
+            }
             Amendment::Retry => writer.retry(&name).await?,
             Amendment::Restart => writer.restart(&name).await?,
             Amendment::Scale(replicas) => {
@@ -113,6 +116,28 @@ impl OnTarget for Request {
         }
         Ok(ending.outcome)
     }
+}
+
+/// Says which release a rollback goes to, and returns its number, so that what is named is what starts.
+/// With no such release, the server is left to refuse.
+async fn name_target<K: Workload>(
+    client: &Client,
+    object: &K,
+    number: Option<u32>,
+) -> anyhow::Result<Option<u32>> {
+    let releases = client.releases::<K>(&object.key()).await?.items;
+    let is_target =
+        |release: &&Release| number.map_or(release.rollback_target, |number| release.number == number);
+    let Some(target) = releases.iter().find(is_target) else { return Ok(number) };
+    note(format_args!(
+        "Going back to release {} of {}: {}, by {} {} ago.",
+        target.number,
+        object.title_and_name(),
+        target.sha.short(),
+        one_line(&target.actor),
+        age(target.at)
+    ));
+    Ok(Some(target.number))
 }
 
 impl Amendment {

@@ -34,7 +34,7 @@ impl OnTarget for History {
         let rows = releases.items.iter().map(|release| {
             vec![
                 release.number.to_string(),
-                release.outcome.to_string(),
+                outcome(release),
                 release.sha.short().to_owned(),
                 release.cause.to_string(),
                 release.actor.clone(),
@@ -45,5 +45,13 @@ impl OnTarget for History {
         });
         let numbers = releases.items.iter().map(|release| release.number);
         self.output.print(&releases, numbers, || Ok(table(COLUMNS, rows)))
+    }
+}
+
+fn outcome(release: &Release) -> String {
+    match release.seen_to_work {
+        Some(false) => format!("{} (never ran)", release.outcome),
+        Some(true) => format!("{} (ran later)", release.outcome),
+        None => release.outcome.to_string(),
     }
 }

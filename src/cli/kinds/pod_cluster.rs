@@ -30,6 +30,7 @@ impl CliKind for PodCluster {
         Ok(Sheet::default()
             .field("Pod cluster", &self.name)
             .field("App", &self.spec.app)
+            .field("Deployment", or_blank(self.spec.deployment.as_ref()))
             .field("Selector", &self.spec.pod_selector)
             .field("Zone", or_blank(self.spec.availability_zone.as_ref()))
             .field("Labels", &self.spec.labels)

@@ -38,6 +38,9 @@ pub struct PodClusterSpec {
     /// Matches the pods' labels. All the app's pods by default.
     #[serde(default = "Selector::all")]
     pub pod_selector: Selector,
+    /// Only the pods of the deployment or daemon set with this name. By default, those of any that runs the app.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<Name>,
     /// For its readers. It chooses no pods.
     #[serde(default)]
     pub availability_zone: Option<String>,
@@ -69,7 +72,20 @@ pub struct Member {
 impl PodClusterSpec {
     pub fn new(app: App) -> Self {
         let (annotations, labels) = Default::default();
-        Self { app, pod_selector: Selector::all(), availability_zone: None, annotations, labels }
+        Self {
+            app,
+            pod_selector: Selector::all(),
+            deployment: None,
+            availability_zone: None,
+            annotations,
+            labels,
+        }
+    }
+
+    /// Whether it takes a pod of its app that has these labels, and belongs to the deployment or daemon set `owner`.
+    pub(crate) fn chooses(&self, owner: Option<&Name>, labels: &Labels) -> bool {
+        self.deployment.as_ref().is_none_or(|wanted| owner == Some(wanted))
+            && self.pod_selector.matches(labels)
     }
 
     pub(crate) fn check(&self) -> Result<(), FieldError> {
@@ -138,12 +154,13 @@ impl Declared for PodCluster {
     }
 
     fn audit_summary(&self) -> Option<String> {
-        Some(format!("the pods that match {}", self.spec.pod_selector))
+        let of_owner = self.spec.deployment.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        Some(format!("the pods{of_owner} that match {}", self.spec.pod_selector))
     }
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "pod_selector" | "availability_zone" | "annotations" | "labels" => Audited::Values,
+            "pod_selector" | "deployment" | "availability_zone" | "annotations" | "labels" => Audited::Values,
             _ => Audited::Nothing,
         }
     }

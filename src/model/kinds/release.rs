@@ -73,6 +73,13 @@ pub struct Release {
     pub cause: Cause,
     /// Its roll's phase.
     pub outcome: Phase,
+    /// Present where `outcome` would mislead: false if it succeeded with no pod to try, and true if it
+    /// failed and its pods came up later. Only a release that was seen to work is gone back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_to_work: Option<bool>,
+    /// In the list of releases, true for the one that a rollback goes to by default.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rollback_target: bool,
     /// Why it did not succeed.
     pub reason: Option<Reason>,
     /// The version of the deployment or daemon set that started it.
@@ -99,7 +106,7 @@ pub enum Cause {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct RollbackRequest {
-    /// By default, the last good one before the newest.
+    /// By default, the good one before the present version. Each further rollback goes one further back.
     #[serde(default)]
     pub release: Option<u32>,
 }
@@ -155,9 +162,33 @@ impl fmt::Display for Parent {
     }
 }
 
+impl Release {
+    /// Whether its pods have been seen to work.
+    pub(crate) fn is_good(&self) -> bool {
+        self.seen_to_work.unwrap_or(self.outcome == Phase::Succeeded)
+    }
+
+    /// Whether both run the same manifest on the same selector.
+    pub(crate) fn is_same_version(&self, other: &Self) -> bool {
+        self.sha == other.sha && self.node_selector == other.node_selector
+    }
+}
+
 impl History {
     pub fn last_good(&self) -> Option<&Release> {
-        self.releases.iter().find(|release| release.outcome == Phase::Succeeded)
+        self.releases.iter().find(|release| release.is_good())
+    }
+
+    /// The newest release that was made for the present wish. A restart takes what runs, so it is never that one.
+    pub fn wished(&self) -> Option<&Release> {
+        self.releases.iter().find(|release| release.cause != Cause::Restart).or(self.releases.first())
+    }
+
+    /// The last try of the wished version, if an earlier version has been restarted since.
+    pub fn passed_over(&self) -> Option<&Release> {
+        let wished = self.wished()?;
+        let last_try = self.releases.iter().position(|release| release.is_same_version(wished))?;
+        (last_try > 0).then(|| &self.releases[last_try])
     }
 
     pub(super) fn stamp(&mut self, revision: Revision) {

@@ -11,7 +11,7 @@ mod versions;
 pub use envelope::{Event, Info, List};
 pub use farm::Farm;
 pub(crate) use pod_message::PodMessage;
-pub use preview::{Difference, Exclusion, Preview, Wave};
+pub use preview::{Difference, Exclusion, Preview, SinceLastGood, Wave};
 pub use problem::{FieldError, Problem};
 pub use report::{PodReport, Report};
 pub use versions::{AgentCount, ServerVersion, Versions};

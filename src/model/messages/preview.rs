@@ -14,6 +14,9 @@ pub struct Preview {
     pub release: Option<u32>,
     /// Every writable field that would change, the manifest's included. Empty for a new object.
     pub diff: Vec<Difference>,
+    /// Present if it starts a release while the present fields are not those of the last good one, as after an automatic rollback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_last_good: Option<SinceLastGood>,
     /// The moves, in order. Each wave waits for the pods of the one before.
     pub waves: Vec<Wave>,
     /// True if there are more waves than the 200 shown.
@@ -23,6 +26,19 @@ pub struct Preview {
     /// Why the other nodes would have no pod.
     pub excluded: Vec<Exclusion>,
     pub warnings: Vec<String>,
+    /// The `name` in the body, if it is not the path's. A `PUT` would still write the object in the path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_name: Option<String>,
+}
+
+/// How a release would differ from the last one that was seen to work.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SinceLastGood {
+    /// The number of that release.
+    pub release: u32,
+    /// The fields of `manifest` and `node_selector` that differ.
+    pub diff: Vec<Difference>,
 }
 
 /// One field that would change. A side is null where the field is absent.

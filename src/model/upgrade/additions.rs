@@ -8,11 +8,15 @@ use super::{Addition, Part, SoftwareVersion};
 
 const V0_2: SoftwareVersion = SoftwareVersion::new(0, 2);
 
-/// The server writes this unasked, so it has a name by which to ask `Fleet::may_store` first.
+// The server writes these unasked, so each has a name by which to ask `Fleet::may_store` first.
 pub(crate) const AGENT_VERSION: Addition = since(V0_2, Part::Field("NodeStatus", "agent_version"));
+pub(crate) const SEEN_TO_WORK: Addition = since(V0_2, Part::Field("Release", "seen_to_work"));
 
 pub(super) const ALL: &[Addition] = &[
     AGENT_VERSION,
+    SEEN_TO_WORK,
+    since(V0_2, Part::Field("Release", "rollback_target")),
+    since(V0_2, Part::Field("PodClusterSpec", "deployment")),
     since(V0_2, Part::Value("ReasonCode", "agent_too_old")),
     since(V0_2, Part::Field("Launchable", "stop_signal")),
     since(V0_2, Part::Field("Launchable", "stop_main_only")),

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::history;
 use super::status::with_status_after;
 use crate::model::{
     Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase, Rc,
@@ -13,14 +14,11 @@ use crate::model::{
 use crate::plan::roll::rules::freeze;
 use crate::plan::{Refusal, replicas, retention, roll};
 
-/// They are stored with the object, which is written at every step. The last good one is always kept too.
-const RELEASES_KEPT: u32 = 20;
-
 /// A caller's wish for one deployment or daemon set.
 pub(crate) struct ApplyRequest<'a, M: MakesReleases> {
     pub name: &'a Name,
     pub spec: M::Spec,
-    /// Anything but `Apply` starts a release even if the wish is unchanged.
+    /// Anything but `Apply` starts a release even if the wish is unchanged. That of a `Restart` is of what runs.
     pub cause: Cause,
     pub actor: &'a str,
     /// For the RC and the roll of a release.
@@ -28,19 +26,30 @@ pub(crate) struct ApplyRequest<'a, M: MakesReleases> {
     pub now: Now,
 }
 
+impl<M: MakesReleases> ApplyRequest<'_, M> {
+    /// What its release would run, which for a restart is not always what is wished for.
+    pub(super) fn wish_to_release(&self, fleet: &Fleet) -> Result<Wish, FieldError> {
+        match fleet.get::<M>(self.name).filter(|_| self.cause == Cause::Restart) {
+            Some(object) => Ok(M::wish(&history::spec_to_restart(fleet, object.as_ref())?)),
+            None => Ok(M::wish(&self.spec)),
+        }
+    }
+}
+
 /// The transaction that stores the wish. If nothing changes, it writes nothing.
 pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M>) -> Result<Txn, Refusal> {
+    let wish = request.wish_to_release(fleet)?;
     let ApplyRequest { name, spec, cause, actor, ids, now } = request;
     let before = fleet.get::<M>(name);
     let mut txn = Txn::default();
     if let Some(before) = before
         && *before.spec() == spec
         && cause == Cause::Apply
+        && !has_version_of_passing_restart(before.as_ref())
     {
         txn.rely_on(before);
         return Ok(txn);
     }
-    let wish = M::wish(&spec);
     let was = before.map(|before| M::wish(before.spec()));
     let is_release =
         cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
@@ -54,7 +63,12 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
 
     let mut history = before.map(|before| before.history().clone()).unwrap_or_default();
     let mut meta = before.map_or(Meta::new(now.at), |before| *before.meta());
-    meta.touch(now.at);
+    if cause == Cause::Apply && before.is_some_and(|before| *before.spec() == spec) {
+        // It needs a version to wait for, but nothing has changed.
+        meta.version = Version::PENDING;
+    } else {
+        meta.touch(now.at);
+    }
     let mut change = Change { fleet, wish: &wish, size, now, txn: &mut txn };
     let status = match before {
         Some(before) if !is_release => {
@@ -72,31 +86,12 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
     Ok(txn)
 }
 
-/// The spec that wishes for an earlier release again: by default, the last good one before the newest.
-pub(crate) fn recall<M: MakesReleases>(
-    fleet: &Fleet,
-    object: &M,
-    number: Option<u32>,
-) -> Result<M::Spec, Refusal> {
-    let releases = &object.history().releases;
-    let release = match number {
-        Some(number) => releases.iter().find(|release| release.number == number).ok_or_else(|| {
-            FieldError::new(
-                "release",
-                format!("there is no release {number} among the {} that are kept", releases.len()),
-            )
-        })?,
-        None => releases
-            .iter()
-            .skip(1)
-            .find(|release| release.outcome == Phase::Succeeded)
-            .ok_or(Refusal::NoGoodRelease)?,
-    };
-    let row = fleet
-        .manifests
-        .get(&release.sha)
-        .ok_or_else(|| FieldError::new("release", "its manifest is no longer stored"))?;
-    Ok(M::with_release_fields(object.spec(), row.manifest.clone(), release.node_selector.clone()))
+/// Whether the object's version is that of a restart which passed over its wish. A wait for that version
+/// succeeds, so a caller who asks for the wish again must be given another one to wait for.
+fn has_version_of_passing_restart<M: MakesReleases>(object: &M) -> bool {
+    let history = object.history();
+    history.passed_over().is_some()
+        && history.releases.first().is_some_and(|newest| newest.version == object.meta().version)
 }
 
 /// Deletes it with its RCs, cancels its roll and stops its pods.
@@ -224,13 +219,16 @@ impl Change<'_> {
         if cause != Cause::Rollback {
             self.txn.guards.push(freeze::admit(fleet, &wish.rc.manifest.id, now)?);
         }
-        let last_good = history.last_good().map(|release| release.rc).filter(|rc| fleet.rcs.contains_key(rc));
+        let recreated = self.recreate_last_good_rc(&parent, history);
+        let last_good = history.last_good().map(|release| release.rc);
+        let last_good = last_good.filter(|rc| recreated.is_some() || fleet.rcs.contains_key(rc));
         let is_needed = |rc: &&Arc<Rc>| Some(rc.id) == last_good || fleet.pods_of(rc.id).next().is_some();
         let (olds, unneeded): (Vec<_>, Vec<_>) =
             history.rcs.iter().filter_map(|id| fleet.rcs.get(id)).partition(is_needed);
         let mut new = Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now);
         new.owner = Some(parent);
-        let mut roll = self.new_roll(roll_id, &new, &olds, last_good, cause);
+        let all_olds: Vec<&Rc> = olds.iter().map(|rc| rc.as_ref()).chain(&recreated).collect();
+        let mut roll = self.new_roll(roll_id, &new, &all_olds, last_good, cause);
 
         let number = history.releases.first().map_or(1, |newest| newest.number + 1);
         if let Some(earlier) = unfinished_roll(fleet, history) {
@@ -246,6 +244,10 @@ impl Change<'_> {
             roll::claim(&mut old, roll_id);
             self.txn.put(Some(before), old);
         }
+        if let Some(mut old) = recreated {
+            roll::claim(&mut old, roll_id);
+            self.txn.put(None, old);
+        }
         roll::claim(&mut new, roll_id);
 
         let release = Release {
@@ -256,30 +258,37 @@ impl Change<'_> {
             at: now,
             cause,
             outcome: Phase::Running,
+            seen_to_work: None,
+            rollback_target: false,
             reason: None,
             version: Version::PENDING,
             rc: rc_id,
             roll: roll_id,
         };
         history.rcs = roll.rcs().collect();
-        add_to_history(history, release.clone());
+        history::add(history, release.clone());
         self.txn.put(None, new);
         self.txn.put(None, roll);
         retention::keep_manifest(self.txn, fleet, &wish.rc.manifest, now);
         Ok(release)
     }
 
-    fn new_roll(
-        &self,
-        id: RollId,
-        new: &Rc,
-        olds: &[&Arc<Rc>],
-        last_good: Option<RcId>,
-        cause: Cause,
-    ) -> Roll {
-        let olds: Vec<&Rc> = olds.iter().map(|rc| rc.as_ref()).collect();
+    /// The last good release has lost its RC if a later one succeeded with no pods. A rollback needs one to go to.
+    fn recreate_last_good_rc(&self, parent: &Parent, history: &History) -> Option<Rc> {
+        let good = history.last_good().filter(|release| !self.fleet.rcs.contains_key(&release.rc))?;
+        let manifest = history::manifest_of(self.fleet, good).ok()?;
+        let spec = RcSpec {
+            manifest,
+            node_selector: good.node_selector.clone(),
+            replicas: 0,
+            ..self.wish.rc.clone()
+        };
+        Some(Rc { owner: Some(parent.clone()), ..Rc::new(good.rc, spec, self.now.at) })
+    }
+
+    fn new_roll(&self, id: RollId, new: &Rc, olds: &[&Rc], last_good: Option<RcId>, cause: Cause) -> Roll {
         let rollout = self.wish.rollout.clone();
-        let mut roll = roll::new_roll(self.fleet, id, new, &olds, self.size, rollout, self.now.at);
+        let mut roll = roll::new_roll(self.fleet, id, new, olds, self.size, rollout, self.now.at);
         roll.old_rc = last_good;
         roll.labels = self.wish.rc.labels.clone();
         roll.memo.cause = Some(cause);
@@ -292,13 +301,6 @@ impl Change<'_> {
         }
         roll
     }
-}
-
-fn add_to_history(history: &mut History, release: Release) {
-    let newest = release.number;
-    history.releases.insert(0, release);
-    let last_good = history.last_good().map(|release| release.number);
-    history.releases.retain(|kept| newest - kept.number < RELEASES_KEPT || Some(kept.number) == last_good);
 }
 
 /// Makes the RCs' counts add up to `wanted`. Growth goes to the main RC. Pods that are not healthy

@@ -6,9 +6,14 @@
 //! roll planners do the work, and each of their steps writes the owner's status too.
 
 mod apply;
+mod history;
 mod preview;
 mod status;
+pub(super) mod trial;
+mod warnings;
 
-pub(crate) use apply::{ApplyRequest, apply, deletion, recall};
+pub(crate) use apply::{ApplyRequest, apply, deletion};
+pub(crate) use history::{listed, recall};
 pub(crate) use preview::preview;
 pub(crate) use status::update_owner_status;
+pub(crate) use warnings::warnings;

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::apply::{ApplyRequest, apply};
+use super::{history, warnings};
 use crate::model::{
     App, Exclusion, Fleet, Health, Hold, MakesReleases, Name, NodeName, Now, Pod, PodReport, PodState,
-    Preview, Rc, Reason, ReasonCode, Record, Roll, RollAction, Span, Txn, Wave,
+    Preview, Rc, Reason, ReasonCode, Record, Roll, RollAction, SinceLastGood, Span, Txn, Wave,
 };
 use crate::plan::fit::Obstacle;
 use crate::plan::pod_set::{PodSet, TARGET};
 use crate::plan::roll::rules::{self, Skip};
-use crate::plan::{self, Context, Controller, Refusal, diff, explain, roll, warnings};
+use crate::plan::{self, Context, Controller, Refusal, diff, explain, roll};
 
 /// Each wave is several passes over all the app's pods.
 const MOST_WAVES: usize = 200;
@@ -32,7 +33,8 @@ pub(crate) fn preview<M: MakesReleases>(
         Some(before) => diff::of_wishes::<M>(before.spec(), &request.spec, hides_secrets),
         None => Vec::new(),
     };
-    let mut warnings = warnings::of_wish::<M>(fleet, name, &request.spec);
+    let mut warnings = warnings(fleet, &request);
+    let since_last_good = since_last_good::<M>(fleet, name, &request.spec, hides_secrets);
 
     // A release that a freeze would refuse is shown as it would go afterwards, with a warning.
     let mut forecast = Forecast { fleet: fleet.clone(), now, node_timeout, busy_nodes: BTreeSet::new() };
@@ -50,12 +52,30 @@ pub(crate) fn preview<M: MakesReleases>(
     Ok(Preview {
         release,
         diff,
+        since_last_good: since_last_good.filter(|_| release.is_some()),
         truncated: waves.len() >= MOST_WAVES,
         waves,
         blocked,
         excluded: forecast.excluded::<M>(name),
         warnings,
+        other_name: None,
     })
+}
+
+/// `None` where the diff from the present fields says all.
+fn since_last_good<M: MakesReleases>(
+    fleet: &Fleet,
+    name: &Name,
+    spec: &M::Spec,
+    hides_secrets: bool,
+) -> Option<SinceLastGood> {
+    let history = fleet.get::<M>(name)?.history();
+    let good = history
+        .last_good()
+        .filter(|good| history.wished().is_some_and(|wished| !wished.is_same_version(good)))?;
+    let as_it_ran =
+        M::with_release_fields(spec, history::manifest_of(fleet, good).ok()?, good.node_selector.clone());
+    Some(SinceLastGood { release: good.number, diff: diff::of_wishes::<M>(&as_it_ran, spec, hides_secrets) })
 }
 
 /// The copy of the fleet, and its clock.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{history, trial};
 use crate::model::{
     Counts, DaemonSet, Deployment, Fleet, MakesReleases, Parent, ParentKind, Phase, Rc, Reason, ReasonCode,
     Release, Roll, Txn, Version,
@@ -40,18 +41,20 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
 
     let mut history = object.history().clone();
     history.rcs = rcs.iter().map(|rc| rc.id).collect();
-    for release in history.releases.iter_mut().filter(|release| !release.outcome.is_finished()) {
-        if let Some(roll) = roll_after(release) {
+    for index in 0..history.releases.len() {
+        let release = &mut history.releases[index];
+        if !release.outcome.is_finished()
+            && let Some(roll) = roll_after(release)
+        {
             release.outcome = roll.status.phase;
             release.reason = if release.outcome.is_finished() { roll.status.reason.clone() } else { None };
+            if release.outcome == Phase::Succeeded {
+                trial::note_success(fleet, &mut history, index, roll);
+            }
         }
     }
-    let Some(newest) = history.releases.first() else { return object.clone() };
-    let meant_to_run = match newest.outcome {
-        Phase::RollingBack | Phase::RolledBack | Phase::Failed | Phase::Cancelled => {
-            history.last_good().unwrap_or(newest)
-        }
-        _ => newest,
+    let Some((newest, meant_to_run)) = history.releases.first().zip(history::meant_to_run(&history)) else {
+        return object.clone();
     };
 
     let mut status = object.status().clone();
@@ -84,7 +87,8 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
         } else {
             Some(Reason::new(ReasonCode::Pending, "Waiting for a farm to act on the change."))
         };
-        reason_after_release(newest, meant_to_run, rc_reason)
+        let unmet = history.passed_over().filter(|_| newest.outcome == Phase::Succeeded);
+        reason_after_release(unmet.unwrap_or(newest), meant_to_run, rc_reason)
     } else {
         roll_after(newest).and_then(|roll| roll.status.reason.clone())
     };
@@ -93,14 +97,19 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
 
 /// A release that did not succeed stays the reason, since the wish is still unmet.
 fn reason_after_release(
-    newest: &Release,
+    ended: &Release,
     meant_to_run: &Release,
     rc_reason: Option<Reason>,
 ) -> Option<Reason> {
-    let Some(failure) = newest.reason.clone() else { return rc_reason };
-    let number = newest.number;
+    let Some(failure) = ended.reason.clone() else { return rc_reason };
+    let number = ended.number;
     let good = meant_to_run.number;
-    let way_out = match newest.outcome {
+    let way_out = match ended.outcome {
+        _ if good > number => {
+            format!(
+                "Release {number} does not run, and release {good} restarted an earlier version: apply a fix, or retry."
+            )
+        }
         Phase::RolledBack => {
             format!("Release {number} was rolled back to release {good}: apply a fix, or retry.")
         }

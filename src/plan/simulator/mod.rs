@@ -9,8 +9,8 @@
 
 mod agent;
 mod checks;
+mod histories;
 mod operator;
-
 mod planted;
 mod releaser;
 mod tally;

@@ -45,6 +45,7 @@ const OPTIONAL_MEDDLINGS: &[Meddling] = &[
     World::steer::<Deployment>,
     World::steer::<DaemonSet>,
     World::apply_deployment,
+    World::release_to_no_pods,
     World::apply_daemon_set,
     World::edit_roll,
     World::edit_rc,
@@ -72,7 +73,7 @@ pub(super) struct Habits {
     /// The percentage of nodes that join with a new agent.
     pub new_agents: u8,
     uses_new_fields: bool,
-    begins_with_old_server: bool,
+    pub begins_with_old_server: bool,
 }
 
 /// What a run starts with.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::world::World;
-use crate::model::{Amount, Fleet, Guard, Node, Phase, Pod, Record, Roll, SoftwareVersion, Time, Txn};
+use crate::model::{
+    Amount, Fleet, Guard, MakesReleases, Node, Phase, Pod, Record, Roll, SoftwareVersion, Time, Txn,
+};
 use crate::plan::Controller;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +24,9 @@ pub(super) enum PlantedFault {
     BlindToOldServers,
     /// A roll that has no floor stops the pods that it cannot replace for their agents.
     StopsPodsOnOldAgents,
+    /// A rollback takes a release that succeeded with no pods for a good one.
+    BlindToEmptyReleases,
+    RestartsTheWish,
 }
 
 impl PlantedFault {
@@ -70,6 +75,14 @@ impl PlantedFault {
             _ => {}
         }
     }
+}
+
+pub(super) fn all_successes_good<M: MakesReleases>(object: &M) -> M {
+    let mut history = object.history().clone();
+    for release in &mut history.releases {
+        release.seen_to_work = None;
+    }
+    object.with_status_and_history(object.status().clone(), history)
 }
 
 fn stop_pods_on_old_agents(txn: &mut Txn, view: &Fleet, roll: &Roll) {
@@ -146,4 +159,14 @@ fn a_pod_stopped_with_nothing_to_replace_it_is_caught() {
 #[test]
 fn a_field_stored_before_the_servers_are_upgraded_is_caught() {
     assert_caught(PlantedFault::BlindToOldServers, "version:");
+}
+
+#[test]
+fn a_rollback_to_a_version_that_never_ran_is_caught() {
+    assert_caught(PlantedFault::BlindToEmptyReleases, "going back:");
+}
+
+#[test]
+fn a_restart_that_changes_the_version_is_caught() {
+    assert_caught(PlantedFault::RestartsTheWish, "restart:");
 }

@@ -1,5 +1,7 @@
 //! The wishes of a run that are about deployments, daemon sets and freezes.
 
+use super::checks::emergencies;
+use super::planted::{self, PlantedFault};
 use super::world::World;
 use crate::model::{
     Amount, Cause, DaemonSet, Deployment, Freeze, FreezeSpec, Labels, MakesReleases, Meta, Name, RcSpec,
@@ -18,8 +20,22 @@ impl World {
         let name = name();
         let ids = (self.id().into(), self.id().into());
         self.trace(|| format!("{cause} {} {}", M::NAME, serde_json::json!(spec)));
-        let request = ApplyRequest::<M> { name: &name, spec, cause, actor: "simulator", ids, now: self.now };
-        self.request(release::apply(&self.database.fleet, request).ok()?)
+        // A retry releases the wish, whatever runs.
+        let restarts_wish = cause == Cause::Restart && self.planted == Some(PlantedFault::RestartsTheWish);
+        let cause_given = if restarts_wish { Cause::Retry } else { cause };
+        let request = ApplyRequest::<M> {
+            name: &name,
+            spec,
+            cause: cause_given,
+            actor: "simulator",
+            ids,
+            now: self.now,
+        };
+        let before = self.database.fleet.clone();
+        self.request(release::apply(&before, request).ok()?)?;
+        let verdict = emergencies::check::<M>(self, &name, cause, &before);
+        self.judge(verdict);
+        Some(())
     }
 
     /// Changes some of the fields of `present`, or makes up a whole wish.
@@ -66,6 +82,12 @@ impl World {
         self.deploy(rc, rollout)
     }
 
+    /// A version that is released with no pods succeeds untried.
+    pub fn release_to_no_pods(&mut self) -> Option<()> {
+        let (rc, rollout) = self.any_wish(self.present::<Deployment>());
+        self.deploy(RcSpec { replicas: 0, ..rc }, rollout)
+    }
+
     pub fn apply_daemon_set(&mut self) -> Option<()> {
         let (rc, rollout) = self.any_wish(self.present::<DaemonSet>());
         self.run_everywhere(rc, rollout)
@@ -74,13 +96,15 @@ impl World {
     /// Rolls back, retries, restarts or deletes.
     pub fn steer<M: MakesReleases>(&mut self) -> Option<()> {
         let object = self.database.fleet.get::<M>(&name())?.clone();
-        match self.rng.u8(..7) {
-            0..3 => self.apply::<M>(
-                release::recall(&self.database.fleet, object.as_ref(), None).ok()?,
-                Cause::Rollback,
-            ),
+        match self.rng.u8(..8) {
+            0..3 => {
+                let is_blind = self.planted == Some(PlantedFault::BlindToEmptyReleases);
+                let seen =
+                    if is_blind { planted::all_successes_good(object.as_ref()) } else { M::clone(&object) };
+                self.apply::<M>(release::recall(&self.database.fleet, &seen, None).ok()?, Cause::Rollback)
+            }
             3..5 => self.apply::<M>(object.spec().clone(), Cause::Retry),
-            5 => self.apply::<M>(object.spec().clone(), Cause::Restart),
+            5..7 => self.apply::<M>(object.spec().clone(), Cause::Restart),
             _ => self.request(release::deletion(&self.database.fleet, &object, self.now)),
         }
     }

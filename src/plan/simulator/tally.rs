@@ -17,6 +17,8 @@ impl Tally {
         "deployment rolled_back",
         "daemon_set succeeded",
         "daemon_set rolled_back",
+        "a rollback by command",
+        "a restart that passed over the wish",
         "a refused step",
         "a late report",
         "a stop at the very floor",

@@ -1,6 +1,6 @@
 //! The simulation's clock, its queue of events, and what each event does.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use fastrand::Rng;
 
@@ -11,7 +11,7 @@ use super::planted::PlantedFault;
 use super::tally::Tally;
 use super::trace;
 use crate::model::{
-    App, Fleet, Intent, Now, Record, Report, Revision, Sha, SoftwareVersion, Span, Time, Txn,
+    App, Fleet, Health, Intent, Now, Record, Report, Revision, Sha, SoftwareVersion, Span, Time, Txn,
 };
 use crate::plan::liveness::{self, Silence};
 use crate::plan::tests::database::Database;
@@ -48,7 +48,9 @@ pub(super) struct World {
     pub habits: Habits,
     pub tally: Tally,
     pub is_calm: bool,
-    planted: Option<PlantedFault>,
+    /// The versions of which some process has passed its check.
+    pub ever_passed: HashSet<Sha>,
+    pub planted: Option<PlantedFault>,
     /// The verdict on the writes so far. They are made in many places, so the run looks at it after each event.
     verdict: Verdict,
     is_traced: bool,
@@ -70,6 +72,7 @@ impl World {
             natures: HashMap::new(),
             tally: Tally::default(),
             is_calm: false,
+            ever_passed: HashSet::new(),
             planted,
             verdict: Ok(()),
             is_traced,
@@ -206,15 +209,20 @@ impl World {
         Some(())
     }
 
+    /// Keeps the first violation.
+    pub fn judge(&mut self, verdict: Verdict) {
+        if self.verdict.is_ok() {
+            self.verdict = verdict;
+        }
+    }
+
     /// Commits a transaction that was made from the database as it is, and wakes everyone concerned.
     fn write(&mut self, txn: Txn) {
         if txn.writes.is_empty() {
             return;
         }
         self.trace(|| trace::describe(&txn));
-        if self.verdict.is_ok() {
-            self.verdict = checks::versions::check_write(&self.database.fleet, &txn);
-        }
+        self.judge(checks::versions::check_write(&self.database.fleet, &txn));
         // An agent's watch shows it a pod only when that has a new intent or version, or is gone.
         let mut nodes = Vec::new();
         for write in &txn.writes {
@@ -249,6 +257,8 @@ impl World {
         agent.advance(self.now.at, &mut self.rng, self.is_calm);
         let mut report = agent.report(&self.app, self.planted == Some(PlantedFault::HidesExitingProcess));
         report.confirms_health = self.habits.agents_confirm;
+        let passing = report.pods.iter().filter(|pod| pod.health == Health::Passing);
+        self.ever_passed.extend(passing.map(|pod| pod.sha.clone()));
         if let Some(at) = agent.process.as_ref().and_then(|process| process.changes_at) {
             self.schedule(at - self.now.at, Event::Tick(index));
         }

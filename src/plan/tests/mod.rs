@@ -175,18 +175,17 @@ impl Bench {
     /// With a floor of half.
     pub fn apply_deployment(&mut self, rc: RcSpec) {
         let rollout = Rollout { minimum_replicas: Amount::Percent(50), ..Rollout::default() };
-        self.apply::<Deployment>(deployment_spec(rc, rollout));
+        self.request::<Deployment>(deployment_spec(rc, rollout), Cause::Apply);
     }
 
     pub fn apply_daemon_set(&mut self, rc: RcSpec) {
-        self.apply::<DaemonSet>(daemon_set_spec(rc, Rollout::default()));
+        self.request::<DaemonSet>(daemon_set_spec(rc, Rollout::default()), Cause::Apply);
     }
 
-    fn apply<M: MakesReleases>(&mut self, spec: M::Spec) {
+    pub fn request<M: MakesReleases>(&mut self, spec: M::Spec, cause: Cause) {
         let name = "web".parse().unwrap();
         let ids = (self.id().into(), self.id().into());
-        let request =
-            ApplyRequest::<M> { name: &name, spec, cause: Cause::Apply, actor: "test", ids, now: self.now };
+        let request = ApplyRequest::<M> { name: &name, spec, cause, actor: "test", ids, now: self.now };
         assert!(self.database.commit(release::apply(self.fleet(), request).unwrap()));
     }
 

@@ -220,7 +220,7 @@ async fn a_plan_shows_the_diff_the_waves_and_who_is_left_out_and_changes_nothing
         "Wave 3: replace n",
         "(spare)",
     ];
-    assert_has(&shell.ok("plan -f v2.json").await, &shown);
+    assert_has(&shell.ok("plan -f v2.json --show-values").await, &shown);
     let plan = shell.json("plan -f v2.json").await;
     assert_eq!(
         (&plan["name"], &plan["effect"], &plan["release"]),
@@ -233,4 +233,46 @@ async fn a_plan_shows_the_diff_the_waves_and_who_is_left_out_and_changes_nothing
     assert_has(&shell.ok("plan -f none.json").await, &["Would create deployment api.", "Warning: "]);
     assert_eq!(server.read(WEB).await["version"], before);
     assert_eq!(server.list("/v1/deployments").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_plan_in_a_log_names_a_changed_password_and_shows_neither_value() {
+    let (_server, _fleet, shell) = cluster().await;
+    for password in ["old-password", "new-password"] {
+        let mut web = deployment("web", "v1");
+        web["manifest"]["launchables"]["main"]["env"] = json!({"PASSWORD": password});
+        shell.write(&format!("{password}.json"), web);
+    }
+    shell.ok("apply -f old-password.json").await;
+
+    let ran = shell.run("plan -f new-password.json").await.exits(0);
+
+    assert_has(&ran.stdout, &["~ manifest.launchables.main.env.PASSWORD\n", "--show-values"]);
+    assert!(!format!("{ran:?}").contains("-password"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn after_a_failed_release_plan_restart_and_rollback_say_what_they_start_from() {
+    let (_server, _fleet, shell) = running_v1(Conduct::Failed).await;
+    shell.ok("apply -f v3.json").await;
+    shell.run("apply -f v2.json").await.exits(3);
+    let mut next = deployment("web", "v2");
+    next["manifest"]["config"]["other"] = json!(1);
+    shell.write("next.json", next);
+    let against_good =
+        "Against release 2, the last good one:\n    + manifest.config.other\n    ~ manifest.config.version";
+    assert_has(&shell.ok("plan -f next.json").await, &[against_good, "release 3 failed"]);
+
+    assert_has(&shell.run("restart web").await.exits(0).stderr, &["every pod gets that of release 2"]);
+    assert_has(
+        &shell.run("apply -f v2.json").await.exits(3).stdout,
+        &["No change", "Release 3 does not run"],
+    );
+
+    for (number, version) in [(4, "v3"), (1, "v1")] {
+        let sha = &sha_of(&manifest("web", version))[..8];
+        let named = format!("Going back to release {number} of deployment web: {sha}");
+        assert_has(&shell.run("rollback web").await.exits(0).stderr, &[&named]);
+    }
+    shell.run("rollback web").await.fails_with(1, "No earlier");
 }

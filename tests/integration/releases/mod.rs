@@ -3,7 +3,9 @@
 mod daemon_sets;
 mod deployments;
 mod drains;
+mod emergencies;
 mod freezes;
+mod mistakes;
 mod old_agents;
 mod plans;
 mod rollbacks;

@@ -99,7 +99,7 @@ impl Definition {
         let after = Summary::of(&object).map(|summary| summary.meta);
         let effect = match before {
             None => Effect::Create,
-            Some(_) if before == after => Effect::None,
+            Some(before) if after.is_some_and(|after| after.updated_at == before.updated_at) => Effect::None,
             Some(_) => Effect::Change,
         };
         Ok(Written { object, effect })

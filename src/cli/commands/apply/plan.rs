@@ -1,5 +1,8 @@
 //! `rollfarm plan`: what `apply` would do, as the server's own planners see it.
 
+use std::io::IsTerminal;
+
+use clap::builder::BoolishValueParser;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -10,7 +13,7 @@ use super::{print, would_do};
 use crate::cli::output::terminal::one_line;
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{self, Client};
-use crate::model::{Difference, Hold, NodeName, Preview, Wave};
+use crate::model::{Difference, Hold, NodeName, Preview, SinceLastGood, Wave};
 
 /// More names than this make a line unreadable. `-o json` has them all.
 const NODES_SHOWN: usize = 10;
@@ -19,6 +22,9 @@ const NODES_SHOWN: usize = 10;
 pub struct Plan {
     #[command(flatten)]
     files: Files,
+    /// Show the values that change also when the table goes to a file or a pipe; they may be passwords
+    #[arg(long, env = "ROLLFARM_PLAN_SHOW_VALUES", value_parser = BoolishValueParser::new())]
+    show_values: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -52,10 +58,12 @@ impl Plan {
             }
         }
         faults.fail_if_any()?;
+        // What is not a terminal is mostly a log that many can read.
+        let shows_values = self.show_values || std::io::stdout().is_terminal();
         for (definition, Forecast { effect, preview }) in forecasts {
             let mut lines = vec![would_do(effect, definition)];
             if let Some(preview) = &preview {
-                lines.extend(preview_in_words(preview).iter().map(|line| one_line(line)));
+                lines.extend(preview_in_words(preview, shows_values).iter().map(|line| one_line(line)));
             }
             let for_programs = ForPrograms {
                 kind: definition.kind.wire_name(),
@@ -86,8 +94,21 @@ async fn forecast(client: &Client, definition: &Definition) -> Result<Forecast, 
     Ok(Forecast { effect, preview: Some(preview) })
 }
 
-fn preview_in_words(preview: &Preview) -> Vec<String> {
-    let mut lines: Vec<String> = preview.diff.iter().map(difference).collect();
+fn preview_in_words(preview: &Preview, shows_values: bool) -> Vec<String> {
+    let in_words = |one| difference(one, shows_values);
+    let mut lines: Vec<String> = preview.diff.iter().map(in_words).collect();
+    if let Some(SinceLastGood { release, diff }) = &preview.since_last_good {
+        let good = format!("release {release}, the last good one");
+        lines.push(if diff.is_empty() {
+            format!("  That is the same as {good}.")
+        } else {
+            format!("  Against {good}:")
+        });
+        lines.extend(diff.iter().map(|one| format!("  {}", in_words(one))));
+    }
+    if !shows_values && !preview.diff.is_empty() {
+        lines.push("  Add --show-values to see the values.".to_owned());
+    }
     match preview.release {
         Some(number) => lines.push(format!("  It starts release {number}.")),
         None if !preview.diff.is_empty() => lines.push("  It applies in place, with no release.".to_owned()),
@@ -113,12 +134,14 @@ fn preview_in_words(preview: &Preview) -> Vec<String> {
     lines
 }
 
-fn difference(Difference { path, from, to }: &Difference) -> String {
-    match (from, to) {
-        (Value::Null, _) => format!("  + {path}: {to}"),
-        (_, Value::Null) => format!("  - {path}: {from}"),
-        _ => format!("  ~ {path}: {from} -> {to}"),
-    }
+fn difference(Difference { path, from, to }: &Difference, shows_values: bool) -> String {
+    let (mark, values) = match (from, to) {
+        (Value::Null, Value::Null) => ('~', "a null comes or goes".to_owned()),
+        (Value::Null, _) => ('+', to.to_string()),
+        (_, Value::Null) => ('-', from.to_string()),
+        _ => ('~', format!("{from} -> {to}")),
+    };
+    if shows_values { format!("  {mark} {path}: {values}") } else { format!("  {mark} {path}") }
 }
 
 fn moves(wave: &Wave) -> String {

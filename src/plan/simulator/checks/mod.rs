@@ -1,6 +1,7 @@
 //! The promises, as checks. They share no arithmetic with the planners, so that one slip cannot pass both.
 
 pub(super) mod at_rest;
+pub(super) mod emergencies;
 mod rules;
 pub(super) mod steps;
 pub(super) mod versions;

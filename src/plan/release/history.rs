@@ -1,0 +1,140 @@
+//! Which release a rollback or a restart goes to, and which releases must be remembered for that.
+//!
+//! Both commands are given in an emergency, so they start from what has been seen to work and not
+//! from the last thing that was asked for.
+
+use std::sync::Arc;
+
+use crate::model::{Cause, FieldError, Fleet, History, MakesReleases, Manifest, Phase, Release};
+use crate::plan::Refusal;
+
+/// They are stored with the object, which is written at every step.
+const RELEASES_KEPT: u32 = 20;
+
+/// The spec that wishes for an earlier release again: the one with this number, or else the one before the present version.
+pub(crate) fn recall<M: MakesReleases>(
+    fleet: &Fleet,
+    object: &M,
+    number: Option<u32>,
+) -> Result<M::Spec, Refusal> {
+    let releases = &object.history().releases;
+    let release = match number {
+        Some(number) => releases.iter().find(|release| release.number == number).ok_or_else(|| {
+            FieldError::new(
+                "release",
+                format!("there is no release {number} among the {} that are kept", releases.len()),
+            )
+        })?,
+        None => rollback_target(object.history()).ok_or(Refusal::NoGoodRelease)?,
+    };
+    Ok(spec_of(fleet, object, release)?)
+}
+
+/// The releases as they are served.
+pub(crate) fn listed(history: &History) -> Vec<Release> {
+    let target = rollback_target(history).map(|target| target.number);
+    let mark =
+        |release: &Release| Release { rollback_target: Some(release.number) == target, ..release.clone() };
+    history.releases.iter().map(mark).collect()
+}
+
+/// The object's spec, with the manifest and the selector of one of its releases.
+fn spec_of<M: MakesReleases>(fleet: &Fleet, object: &M, release: &Release) -> Result<M::Spec, FieldError> {
+    Ok(M::with_release_fields(object.spec(), manifest_of(fleet, release)?, release.node_selector.clone()))
+}
+
+pub(super) fn manifest_of(fleet: &Fleet, release: &Release) -> Result<Arc<Manifest>, FieldError> {
+    let row = fleet.manifests.get(&release.sha);
+    row.map(|row| row.manifest.clone())
+        .ok_or_else(|| FieldError::new("release", "its manifest is no longer stored"))
+}
+
+/// The release whose version is meant to run now.
+pub(super) fn meant_to_run(history: &History) -> Option<&Release> {
+    let newest = history.releases.first()?;
+    match newest.outcome {
+        Phase::RollingBack | Phase::RolledBack | Phase::Failed | Phase::Cancelled => {
+            history.last_good().or(Some(newest))
+        }
+        _ => Some(newest),
+    }
+}
+
+/// The release whose version a restart gives to every pod.
+pub(super) fn release_to_restart<'a, M: MakesReleases>(fleet: &Fleet, object: &'a M) -> Option<&'a Release> {
+    let history = object.history();
+    let is_paused_on_failure =
+        fleet.rolls.get(&object.status().roll).is_some_and(|roll| roll.status.failure.is_some());
+    sole_healthy_release(fleet, history)
+        .or_else(|| history.last_good().filter(|_| is_paused_on_failure))
+        .or_else(|| meant_to_run(history))
+}
+
+/// A release that was cancelled after its last step has every pod, though it never succeeded.
+fn sole_healthy_release<'a>(fleet: &Fleet, history: &'a History) -> Option<&'a Release> {
+    history.releases.first().filter(|newest| newest.outcome.is_finished())?;
+    let mut pods = history.rcs.iter().flat_map(|rc| fleet.pods_of(*rc)).filter(|pod| pod.intent.is_some());
+    let rc = pods.next().filter(|pod| pod.healthy)?.rc()?;
+    let has_them_all = pods.all(|pod| pod.healthy && pod.rc() == Some(rc));
+    history.releases.iter().find(|release| has_them_all && release.rc == rc)
+}
+
+pub(super) fn spec_to_restart<M: MakesReleases>(fleet: &Fleet, object: &M) -> Result<M::Spec, FieldError> {
+    release_to_restart(fleet, object)
+        .map_or_else(|| Ok(object.spec().clone()), |release| spec_of(fleet, object, release))
+}
+
+fn rollback_target(history: &History) -> Option<&Release> {
+    let wished = history.wished()?;
+    let mut trail = trail(history);
+    // A rollback that has not succeeded still counts as a step back, so the next one goes further.
+    if wished.cause == Cause::Rollback {
+        cut_back(&mut trail, wished);
+    }
+    trail.into_iter().rev().find(|release| !release.is_same_version(wished))
+}
+
+/// The good versions that led to the present one, oldest first, without those that a rollback has undone.
+fn trail(history: &History) -> Vec<&Release> {
+    let mut trail: Vec<&Release> = Vec::new();
+    for release in history.releases.iter().rev().filter(|release| release.is_good()) {
+        if release.cause == Cause::Rollback {
+            let mut earlier = history.releases.iter().filter(|other| other.number < release.number);
+            if !earlier.any(|other| other.is_same_version(release)) {
+                // What it went back to has been forgotten, so all that is remembered came after that.
+                trail.clear();
+            }
+            cut_back(&mut trail, release);
+        }
+        trail.pop_if(|last| last.is_same_version(release));
+        trail.push(release);
+    }
+    trail
+}
+
+/// Takes off whatever came after the version of `release`, if the trail has that.
+fn cut_back(trail: &mut Vec<&Release>, release: &Release) {
+    if let Some(index) = trail.iter().rposition(|earlier| earlier.is_same_version(release)) {
+        trail.truncate(index + 1);
+    }
+}
+
+/// Adds the newest release, and forgets the old ones that no rollback or restart depends on.
+pub(super) fn add(history: &mut History, release: Release) {
+    let newest = release.number;
+    history.releases.insert(0, release);
+    let landmarks = |history: &History| {
+        [history.last_good(), history.wished(), history.passed_over(), rollback_target(history)]
+            .map(|release| release.map(|release| release.number))
+    };
+    let needed = landmarks(history);
+    for index in (0..history.releases.len()).rev() {
+        if newest - history.releases[index].number < RELEASES_KEPT {
+            break;
+        }
+        let old = history.releases.remove(index);
+        if landmarks(history) != needed {
+            history.releases.insert(index, old);
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! What is worth knowing about a change to a deployment or a daemon set that will be accepted.
+//!
+//! Every write of a wish pays for these, so nodes are counted no further than it matters.
+
+use super::apply::ApplyRequest;
+use super::history;
+use crate::model::{
+    Cause, Fleet, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, ReasonCode, ReleaseStatus, Wish,
+};
+use crate::plan::fit::Needs;
+use crate::plan::roll::rules;
+use crate::plan::warnings::of_old_agents;
+use crate::plan::{diff, shared_app};
+
+/// More paths than this would push the way out past the end of a `Warning` header.
+const PATHS_NAMED: usize = 3;
+
+pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'_, M>) -> Vec<String> {
+    // A request that has nothing to release is refused.
+    let Ok(wish) = request.wish_to_release(fleet) else { return Vec::new() };
+    let before = fleet.get::<M>(request.name).map(AsRef::as_ref);
+    let was = before.map(|before| M::wish(before.spec()));
+    let is_daemon = M::PARENT == ParentKind::DaemonSet;
+    let needs = Needs::of_spec(fleet, &wish.rc, is_daemon);
+    let selector = needs.selector;
+    let size = if is_daemon { needs.matching_nodes().count() as u32 } else { wish.rc.replicas };
+    let matching = needs.matching_nodes().take(size.max(1) as usize).count() as u32;
+    let is_release =
+        request.cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
+
+    let mut warnings = Vec::new();
+    warnings.extend(before.and_then(|before| of_history(fleet, before, &wish.rc, request.cause, is_release)));
+    warnings.extend(shared_app::of_workload(
+        fleet,
+        &M::parent(request.name),
+        was.as_ref().map(|was| &was.rc),
+        &wish.rc,
+    ));
+    if matching == 0 {
+        warnings
+            .push(format!("the selector {selector} matches no node, so nothing will be placed or removed"));
+    } else if matching < size {
+        warnings.push(format!("{size} pods are wanted, but only {matching} node(s) match {selector}"));
+    }
+    warnings.extend(of_old_agents(needs, size));
+    let mut replaces_pods = false;
+    if let (Some(before), Some(Wish { rc: was, .. })) = (before, &was) {
+        if was.node_selector != *selector && matching > 0 {
+            let dropped =
+                fleet.nodes_matching(&was.node_selector).filter(|node| !needs.matches(node)).count();
+            if dropped > 0 {
+                warnings.push(format!("the selector loses {dropped} node(s) that match now"));
+            }
+        }
+        if wish.rc.replicas < was.replicas {
+            warnings.push(format!("the count drops from {} to {}", was.replicas, wish.rc.replicas));
+        }
+        if !is_daemon && size == 0 && wish.rc.manifest != was.manifest && request.cause == Cause::Apply {
+            warnings.push(
+                "with no pods, this version is not tried until you scale up, and nothing rolls it back then"
+                    .to_owned(),
+            );
+        }
+        let pods = before.history().rcs.iter().flat_map(|rc| fleet.pods_of(*rc));
+        let pods = pods.map(AsRef::as_ref).filter(|pod| pod.intent.is_some());
+        let pods: Vec<&Pod> =
+            if is_release && size > 0 && matching > 0 { pods.collect() } else { Vec::new() };
+        replaces_pods = !pods.is_empty()
+            && (request.cause == Cause::Restart || replaces_any(fleet, &pods, &wish.rc, needs));
+        if replaces_pods {
+            warnings.extend(of_replacing(&wish, needs, size, &pods));
+        } else if wish.rc.replicas > was.replicas && is_halted(before.status()) {
+            warnings.push(
+                "the extra pods wait for the roll that is halted: let it go on, or roll it back, to get them"
+                    .to_owned(),
+            );
+        }
+    }
+    let is_sized_anew = was.is_none_or(|was| was.rollout != wish.rollout || was.rc.replicas != size);
+    if !replaces_pods && !is_daemon && is_sized_anew && matching > 0 {
+        warnings.extend(of_later_releases(&wish, needs, size));
+    }
+    warnings.extend(rules::warnings(&wish.rollout, needs));
+    warnings.extend(wish.rc.manifest.warnings());
+    warnings
+}
+
+/// Where what will run is not what the caller may take for granted, given the releases before.
+fn of_history<M: MakesReleases>(
+    fleet: &Fleet,
+    before: &M,
+    to_run: &RcSpec,
+    cause: Cause,
+    is_release: bool,
+) -> Option<String> {
+    let history = before.history();
+    let newest = history.releases.first()?;
+    let wished = M::wish(before.spec()).rc;
+    if cause == Cause::Restart {
+        return if to_run.needs_release_after(&wished) {
+            let good = history::release_to_restart(fleet, before)?.number;
+            Some(format!("the newest version has not succeeded, so every pod gets that of release {good}"))
+        } else {
+            let number = newest.number;
+            let message = || {
+                format!(
+                    "release {number} has not finished, so this takes it over: every pod gets its version, by the same stages"
+                )
+            };
+            (!newest.outcome.is_finished() && newest.cause != Cause::Restart).then(message)
+        };
+    }
+    let failed = history.passed_over().unwrap_or(newest);
+    let has_failed = failed.number != newest.number
+        || matches!(failed.outcome, Phase::RollingBack | Phase::RolledBack | Phase::Failed);
+    let good = history
+        .last_good()
+        .filter(|good| cause == Cause::Apply && has_failed && !good.is_same_version(failed))?;
+    let number = failed.number;
+    if !is_release {
+        return Some(format!(
+            "this version failed in release {number}, so pods keep that of release {}: apply a fix, or retry",
+            good.number
+        ));
+    }
+    let good = history::manifest_of(fleet, good).ok()?;
+    let repeated = changes_repeated(&good, &wished.manifest, &to_run.manifest)?;
+    Some(format!("release {number} failed, and this one has all of its changes too: {repeated}"))
+}
+
+/// The paths at which `failed` differs from `good`, if `next` has every one of those differences too.
+fn changes_repeated(good: &Manifest, failed: &Manifest, next: &Manifest) -> Option<String> {
+    let [good, failed, next] = [good, failed, next].map(|manifest| serde_json::json!(manifest));
+    let changes = diff::of_values(&good, &failed);
+    let now: std::collections::HashMap<_, _> =
+        diff::of_values(&good, &next).into_iter().map(|change| (change.path, change.to)).collect();
+    if changes.is_empty() || !changes.iter().all(|change| now.get(&change.path) == Some(&change.to)) {
+        return None;
+    }
+    let named: Vec<_> =
+        changes.iter().take(PATHS_NAMED).map(|change| format!("manifest.{}", change.path)).collect();
+    Some(match changes.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    })
+}
+
+/// The pods are asked, since what runs is not always what was last wished for. A new selector moves pods too.
+fn replaces_any(fleet: &Fleet, pods: &[&Pod], spec: &RcSpec, needs: Needs<'_>) -> bool {
+    let sha = spec.manifest.sha();
+    let stays = |pod: &&Pod| {
+        pod.intent.as_ref().is_some_and(|intent| intent.sha == sha)
+            && fleet.node(&pod.node).is_some_and(|node| needs.matches(node))
+    };
+    !pods.iter().all(stays)
+}
+
+/// For a release that ends with `size` pods, and replaces some of the `present` ones.
+fn of_replacing(wish: &Wish, needs: Needs<'_>, size: u32, present: &[&Pod]) -> Vec<String> {
+    let growth = (size as usize).saturating_sub(present.len());
+    let wants_surge = wish.rollout.surge(size) > 0;
+    let can_surge = wants_surge && needs.spare_nodes().nth(growth).is_some();
+    let floor = wish.rollout.floor(size);
+
+    let mut warnings = Vec::new();
+    if floor == 0 && !can_surge && growth == 0 {
+        warnings.push(match size {
+            1 => "the only copy will go down while it is replaced: set rollout.max_surge to avoid that"
+                .to_owned(),
+            _ => "the floor is 0, so every copy may be down at once".to_owned(),
+        });
+    }
+    if wants_surge && !can_surge {
+        let none_may_stop = present.len() <= floor as usize && present.iter().all(|pod| pod.healthy);
+        warnings.push(if none_may_stop && needs.spare_nodes().next().is_none() {
+            let deadline = wish.rollout.progress_deadline;
+            format!("{NO_SPARE_NODE}, so this release cannot begin, and fails after {deadline}: {GET_ROOM}")
+        } else {
+            "the surge has no spare node, so pods are replaced in place as far as the floor allows".to_owned()
+        });
+    }
+    warnings
+}
+
+const NO_SPARE_NODE: &str = "there is no spare node for rollout.max_surge, and the floor lets no pod stop";
+const GET_ROOM: &str = "add a node, or remove max_surge to replace pods in place";
+
+/// Said when the setting is made, so that nobody first learns of it in the release that has to be quick.
+fn of_later_releases(wish: &Wish, needs: Needs<'_>, size: u32) -> Option<String> {
+    let needs_spare = size > 0 && wish.rollout.surge(size) > 0 && wish.rollout.floor(size) >= size;
+    let has_none = || needs.matching_nodes().nth(size as usize).is_none();
+    (needs_spare && has_none())
+        .then(|| format!("{NO_SPARE_NODE}, so no later release could begin: {GET_ROOM}"))
+}
+
+fn is_halted(status: &ReleaseStatus) -> bool {
+    matches!(status.phase, Phase::Holding | Phase::Paused)
+        || status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Frozen)
+}
