@@ -1,10 +1,12 @@
-//! Dropping finished rolls and unused manifests once they are no longer worth keeping.
+//! Dropping finished rolls, unused manifests and expired tokens once they are no longer worth keeping.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::model::{App, Fleet, LogRequest, Manifest, Meta, Span, StoredManifest, Time, Txn};
+use crate::model::{
+    App, AuditEvent, Fleet, LogRequest, Manifest, Meta, Record, Span, StoredManifest, Time, Token, Txn,
+};
 
 /// Every server keeps every roll in memory, so a busy pipeline must not pile them up without end.
 const KEPT_PER_APP: usize = 100;
@@ -12,6 +14,9 @@ const KEPT_PER_APP: usize = 100;
 /// An unused manifest goes when its row is this old. A new user of one renews the row at half that
 /// age, so a sweep that was planned without seeing that user is refused.
 const MANIFEST_GRACE: Span = Span::from_secs(300);
+
+/// For this long, whoever still uses an expired token is told that it has expired, and an admin can see it.
+const EXPIRED_TOKEN_GRACE: Span = Span::from_secs(30 * 86_400);
 
 /// Gives a manifest a row of its own, so that it outlives its RCs.
 pub(crate) fn keep_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) {
@@ -32,13 +37,25 @@ pub(crate) fn abandoned_log_requests(fleet: &Fleet, now: Time) -> Vec<Txn> {
         .collect()
 }
 
-/// One transaction for each unused manifest, and for each roll that finished over `keep_for` ago or
+/// One transaction for each unused manifest and long-expired token, and for each roll that finished over `keep_for` ago or
 /// has too many newer ones.
 pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
     let mut deletions = old_rolls(fleet, keep_for, now);
     deletions.extend(unused_manifests(fleet, now));
+    deletions.extend(expired_tokens(fleet, now));
     deletions.retain(|txn| fleet.may_write(txn));
     deletions
+}
+
+fn expired_tokens(fleet: &Fleet, now: Time) -> impl Iterator<Item = Txn> {
+    let deletion = move |token: &Arc<Token>| {
+        let expired_at = token.spec.expires_at.filter(|end| now - *end > EXPIRED_TOKEN_GRACE)?;
+        let detail = format!("{} expired at {}.", token.spec.name, expired_at.brief());
+        let mut txn = Txn::deleting(token);
+        txn.add_events([AuditEvent::about(&Record::Token(token.clone()), "delete", detail, now)]);
+        Some(txn)
+    };
+    fleet.tokens.values().filter_map(deletion)
 }
 
 fn old_rolls(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {

@@ -134,3 +134,22 @@ async fn expiry_ends_a_token_and_its_watch() {
     in_time("the watch ends", async { while stream.chunk().await.unwrap().is_some() {} }).await;
     assert!(text(&holder.get("/v1/info").await.problem(401, "unauthorized")["detail"]).contains("expired"));
 }
+
+#[tokio::test]
+async fn a_token_is_deleted_a_month_after_it_expired() {
+    let mut server = Server::with(&["--roll-history", "1s"]).await;
+    for name in ["29 days", "31 days"] {
+        server.grant(viewer().with(json!({"name": name}))).await;
+    }
+    server.stop().await;
+    let expire = "
+        UPDATE objects SET body = jsonb_set(body::jsonb, '{expires_at}',
+            to_jsonb(to_char(now() - (body ->> 'name')::interval, 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')))::json
+        WHERE kind = 'token'";
+    server.database().execute(expire).await;
+    server.start_again().await;
+
+    let left = server.until("/v1/tokens", |list| list["items"].as_array().unwrap().len() < 2).await;
+    assert_eq!(left["items"][0]["name"], "29 days");
+    assert!(text(&server.list("/v1/events?kind=token").await[0]["detail"]).contains("31 days expired"));
+}

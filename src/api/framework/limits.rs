@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
@@ -24,6 +24,8 @@ const FREE_BYTES: usize = 16 * 1024;
 const WAIT_FOR_TURN: Duration = Duration::from_secs(2);
 /// A plan keeps a core busy.
 const PLANS_AT_ONCE: usize = 2;
+/// How often the rates of tokens that have fallen idle are dropped.
+const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 type WaitsByToken = Arc<Mutex<HashMap<TokenId, usize>>>;
 
@@ -53,6 +55,7 @@ pub(crate) struct Admission {
     pub limits: Limits,
     /// By token, and whether the requests are vital.
     rates: DefaultKeyedRateLimiter<(TokenId, bool)>,
+    rates_pruned_at: Mutex<Instant>,
     waits: WaitsByToken,
     turns: Arc<Semaphore>,
     plans: Arc<Semaphore>,
@@ -84,6 +87,7 @@ impl Admission {
         Self {
             limits,
             rates: RateLimiter::keyed(Quota::per_second(limits.rate)),
+            rates_pruned_at: Mutex::new(Instant::now()),
             waits: Arc::default(),
             turns: Arc::new(Semaphore::new(limits.requests.min(Semaphore::MAX_PERMITS))),
             plans: Arc::new(Semaphore::new(PLANS_AT_ONCE)),
@@ -94,6 +98,7 @@ impl Admission {
     /// The server's own admin token has no rate, so an operator can always act. Nor have reports under any
     /// admin's token, which a whole fleet may share.
     pub fn check_rate(&self, caller: &Caller, class: RequestClass) -> Result<(), ApiError> {
+        self.prune_rates(Instant::now());
         let is_vital = class == RequestClass::Vital;
         let limited = caller.id().filter(|_| !(is_vital && caller.role() == Role::Admin));
         if limited.is_none_or(|id| self.rates.check_key(&(id, is_vital)).is_ok()) {
@@ -104,6 +109,16 @@ impl Admission {
             self.limits.rate
         );
         Err(ApiError::new(Code::TooManyRequests, detail))
+    }
+
+    fn prune_rates(&self, now: Instant) {
+        if let Some(mut pruned_at) = self.rates_pruned_at.try_lock()
+            && now.saturating_duration_since(*pruned_at) >= PRUNE_EVERY
+        {
+            *pruned_at = now;
+            self.rates.retain_recent();
+            self.rates.shrink_to_fit();
+        }
     }
 
     pub async fn turn(&self) -> Result<OwnedSemaphorePermit, ApiError> {
@@ -168,5 +183,28 @@ impl Drop for OpenWait {
             Some(count) if *count > 1 => *count -= 1,
             Some(_) | None => drop(waits.remove(id)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rates_of_idle_tokens_are_dropped() {
+        // At this rate a token has earned its request back within a microsecond.
+        let rate = NonZeroU32::new(1_000_000).unwrap();
+        let admission =
+            Admission::new(Limits { rate, watches: 1, requests: 1, client_timeout: Duration::MAX });
+        for _ in 0..100 {
+            admission.rates.check_key(&(uuid::Uuid::new_v4().into(), false)).unwrap();
+        }
+        let idle_since = Instant::now();
+        while idle_since.elapsed() < Duration::from_micros(10) {}
+
+        admission.prune_rates(Instant::now());
+        assert_eq!(admission.rates.len(), 100);
+        admission.prune_rates(Instant::now() + PRUNE_EVERY);
+        assert_eq!(admission.rates.len(), 0);
     }
 }

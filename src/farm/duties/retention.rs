@@ -1,4 +1,4 @@
-//! Deleting abandoned requests for logs, old rolls and unused manifests.
+//! Deleting abandoned requests for logs, old rolls, unused manifests and expired tokens.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
