@@ -69,18 +69,56 @@ BEGIN
     -- `rollfarm_check_lineage` before every read, and is refused there.
     UPDATE cluster SET counter_oid = NULL;
     DELETE FROM farms WHERE pid NOT IN (
-        SELECT pid FROM live_sessions WHERE (regexp_match(version, '^(\d+)\.(\d+)'))::integer[] >= wanted);
+        SELECT pid FROM live_sessions WHERE (regexp_match(version, '^([0-9]+)[.]([0-9]+)'))::integer[] >= wanted);
     PERFORM pg_notify('rollfarm', '');
     RETURN true;
 END $$;
 
--- The lineage cannot have changed while the postmaster and the counter table are those of its last check.
-CREATE FUNCTION rollfarm_is_checked(checked_start timestamptz, lineage text, counter_oid oid) RETURNS boolean
-LANGUAGE sql STABLE AS $$
-    SELECT checked_start = pg_postmaster_start_time() AND split_part(lineage, '/', 3) = counter_oid::text
+-- The lineage cannot have changed while the postmaster, the counter table and the database are those of its last check.
+CREATE FUNCTION rollfarm_is_checked(checked_start timestamptz, lineage text, counter_oid oid, database_oid oid)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT checked_start = pg_postmaster_start_time()
+        AND split_part(lineage, '/', 3) = counter_oid::text AND split_part(lineage, '/', 4) = database_oid::text
 $$;
 
--- As in 0002, but it refuses older servers, and keeps `counter_oid` only while 0.1.0 may read.
+-- Which history this is: the system id, the timeline, the counter table and the database. A copy that is made with
+-- TEMPLATE differs in the last alone. Hosted databases may withhold the first two. The postmaster's start then
+-- stands in for the timeline, so every restart counts as a failover, and no failover is missed.
+CREATE FUNCTION rollfarm_lineage() RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    system_id text;
+    timeline text;
+BEGIN
+    BEGIN
+        system_id := (SELECT system_identifier FROM pg_control_system());
+    EXCEPTION WHEN OTHERS THEN
+        system_id := NULL;
+    END;
+    BEGIN
+        timeline := left(pg_walfile_name(pg_current_wal_insert_lsn()), 8);
+    EXCEPTION WHEN OTHERS THEN
+        timeline := NULL;
+    END;
+    IF system_id IS NULL OR timeline IS NULL THEN
+        timeline := rollfarm_micros(pg_postmaster_start_time());
+    END IF;
+    RETURN format('%s/%s/%s/%s', system_id, timeline, 'counter'::regclass::oid,
+        (SELECT oid FROM pg_database WHERE datname = current_database()));
+END $$;
+
+-- A field of an event, for the indexes that servers build. `->>` fails if any string in the body has an escape
+-- that the database's encoding lacks, and an index must not make a write fail. Such a body's escapes are
+-- left undecoded. The cost keeps Postgres from calling this on every row where an index would do.
+CREATE FUNCTION rollfarm_event_field(body json, field text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT COST 10000 AS $$
+BEGIN
+    RETURN body ->> field;
+EXCEPTION WHEN data_exception OR feature_not_supported THEN
+    RETURN replace(body::text, E'\\u', E'\\/u')::json ->> field;
+END $$;
+
+-- As in 0002, but it refuses older servers, has a longer lineage, and keeps `counter_oid` only while 0.1.0 may read.
 CREATE OR REPLACE FUNCTION rollfarm_check_lineage(restored boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -99,9 +137,9 @@ BEGIN
     PERFORM rollfarm_refuse_older_server();
     SELECT revision INTO head FROM counter FOR UPDATE;
     PERFORM rollfarm_refuse_older_server();
-    present := concat_ws('/', (SELECT system_identifier FROM pg_control_system()),
-        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8), 'counter'::regclass::oid);
-    SELECT restored OR coalesce(lineage <> present, false) INTO jumped FROM cluster;
+    present := rollfarm_lineage();
+    -- What 0.1.0 stored lacks the last part.
+    SELECT restored OR coalesce(NOT starts_with(present || '/', lineage || '/'), false) INTO jumped FROM cluster;
     IF jumped THEN
         head := greatest(head + 1, rollfarm_micros(clock_timestamp()));
         UPDATE counter SET revision = head;
@@ -143,7 +181,8 @@ DECLARE
     is_checked boolean;
     present_version integer[];
 BEGIN
-    SELECT c.revision, rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid)
+    SELECT c.revision, rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid,
+        (SELECT oid FROM pg_database WHERE datname = current_database()))
     INTO head, is_checked FROM counter c, cluster k FOR UPDATE OF c;
     SELECT version INTO present_version FROM cluster_version;
     IF present_version IS DISTINCT FROM assumed_version THEN

@@ -17,7 +17,7 @@ mod waker;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use self::arrivals::Arrivals;
@@ -43,6 +43,8 @@ pub(crate) struct Settings {
     pub roll_history: Span,
     /// How long an app must be short of pods for an alert.
     pub alert_after: Span,
+    /// The authorities that webhooks' receivers are checked against, if the system's cannot be loaded again.
+    pub webhook_roots: Option<Vec<reqwest::Certificate>>,
 }
 
 pub(crate) struct Farm {
@@ -64,8 +66,8 @@ impl Farm {
         Arc::new(Self { settings, database, feed, committer, queue, shards, arrivals })
     }
 
-    /// Works until `stop`, then hands its shards over.
-    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+    /// Works until `stop`, then hands its shards over. It fails, and so drops them, if one of its tasks panics.
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) -> Result<(), JoinError> {
         let mut tasks = JoinSet::new();
         for _ in 0..WORKERS {
             tasks.spawn(self.clone().work());
@@ -81,8 +83,7 @@ impl Farm {
                 farm.wake_where(|_| true);
             }
         });
-        self.own_shards(&stop).await;
-        tasks.shutdown().await;
+        supported_by(tasks, self.own_shards(&stop)).await
     }
 
     /// Returns once this server is among the live farms.
@@ -101,5 +102,28 @@ impl Farm {
     fn wake_where(&self, chosen: impl Fn(&App) -> bool) {
         let fleet = self.feed.view();
         self.queue.wake_all(fleet.rcs.values().filter(|rc| chosen(rc.app())).map(|rc| Controller::of(rc)));
+    }
+}
+
+/// Runs `work` to its end, unless one of `tasks` panics first. The tasks end with it.
+async fn supported_by(mut tasks: JoinSet<()>, work: impl Future<Output = ()>) -> Result<(), JoinError> {
+    let outcome = tokio::select! {
+        () = work => Ok(()),
+        Some(Err(panic)) = tasks.join_next() => Err(panic),
+    };
+    tasks.shutdown().await;
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_task_that_panics_ends_the_farm() {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(std::future::pending());
+        tasks.spawn(async { panic!("boom") });
+        assert!(supported_by(tasks, tokio::time::sleep(FULL_PASS)).await.unwrap_err().is_panic());
     }
 }

@@ -174,12 +174,11 @@ impl Farm {
 }
 
 fn log_error(controller: &Controller, error: &StoreError) {
-    match error {
-        // The feed reports an outage, once for everyone.
-        StoreError::Away(_) | StoreError::Standby => tracing::debug!(%controller, %error, "a pass failed"),
-        StoreError::Refused(_) | StoreError::Pooled | StoreError::TooNew(_) => {
-            tracing::error!(%controller, %error, "a pass failed")
-        }
+    if error.is_outage() {
+        // The feed and the committer report an outage, once for everyone.
+        tracing::debug!(%controller, %error, "a pass failed");
+    } else {
+        tracing::error!(%controller, %error, "a pass failed");
     }
 }
 

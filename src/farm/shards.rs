@@ -12,12 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::Farm;
 use crate::model::{App, Labels, Lease, Revision, Selector};
-use crate::store::{Census, LeaseSession, SHARDS, StoreError, Taken, shard_of};
+use crate::store::{Census, LeaseSession, LoggedFaults, SHARDS, StoreError, Taken, shard_of};
 
 /// This bounds the takeover after a kill, and is far within the session's idle time-out.
 const PING: Duration = Duration::from_millis(200);
 /// Shorter than the gap that counts as an outage, so nobody plans across one without knowing of it.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
+/// Two servers may reach for a free lock at once. One that stays out of reach for this long is no server's.
+const FOREIGN_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct OwnedShards {
@@ -40,6 +42,12 @@ pub(super) enum Ownership {
     NotOurs,
     /// It was ours at the last ping, but that was a while ago, or the view is not ready for it.
     Unsure,
+}
+
+/// Whether the locks that no live server holds could be taken.
+enum Locks {
+    Had,
+    Denied,
 }
 
 impl OwnedShards {
@@ -101,15 +109,22 @@ fn precedence(live: &[String], ours: &Selector) -> Vec<Selector> {
 
 impl Farm {
     pub(super) async fn own_shards(&self, stop: &CancellationToken) {
+        let mut logged_faults = LoggedFaults::default();
         while !stop.is_cancelled() {
             let joining = LeaseSession::join(&self.database, &self.settings.name, &self.settings.selector);
-            if let Some(Ok(mut session)) = stop.run_until_cancelled(joining).await {
-                let fault = stop.run_until_cancelled(self.renew(&mut session)).await;
-                *self.shards.state.write() = State::default();
-                match fault {
-                    Some(error) => tracing::warn!(%error, "lost this server's shards"),
-                    None => session.leave().await,
+            match stop.run_until_cancelled(joining).await {
+                Some(Ok(mut session)) => {
+                    let fault = stop.run_until_cancelled(self.renew(&mut session)).await;
+                    *self.shards.state.write() = State::default();
+                    match fault {
+                        Some(error) => tracing::warn!(%error, "lost this server's shards"),
+                        None => session.leave().await,
+                    }
                 }
+                Some(Err(error)) if logged_faults.is_due(&error) => {
+                    tracing::error!(%error, "cannot take shards, so this server runs no releases");
+                }
+                Some(Err(_)) | None => {}
             }
             stop.run_until_cancelled(tokio::time::sleep(PING)).await;
         }
@@ -117,11 +132,24 @@ impl Farm {
 
     async fn renew(&self, session: &mut LeaseSession) -> StoreError {
         let mut awake_since = self.database.clock().now().awake_since;
+        let mut had_its_locks_at = Instant::now();
+        let mut logged_faults = LoggedFaults::default();
         loop {
-            let asked = Instant::now();
-            let result = async { self.rebalance(session.ping().await?, session, asked).await };
-            if let Err(error) = result.await {
-                return error;
+            // A database that takes no writes is as good as away: no report gets in, and no step gets out. So
+            // nothing is planned, and the span counts as an outage, in which no node is lost and no deadline runs.
+            let confirmed_at = (!self.database.takes_no_writes()).then(Instant::now);
+            let census = session.ping(confirmed_at.is_some()).await;
+            match async { self.rebalance(census?, session, confirmed_at).await }.await {
+                Ok(Locks::Had) => had_its_locks_at = Instant::now(),
+                Ok(Locks::Denied) => {
+                    let error = StoreError::Unusable(
+                        "another cluster or program in this database holds their advisory locks".to_owned(),
+                    );
+                    if had_its_locks_at.elapsed() > FOREIGN_AFTER && logged_faults.is_due(&error) {
+                        tracing::error!(%error, "cannot take shards; give Rollfarm a database of its own");
+                    }
+                }
+                Err(error) => return error,
             }
             // An outage moves every deadline.
             let last_return = self.database.clock().now().awake_since;
@@ -138,13 +166,14 @@ impl Farm {
         &self,
         census: Census,
         session: &mut LeaseSession,
-        asked: Instant,
-    ) -> Result<(), StoreError> {
+        confirmed_at: Option<Instant>,
+    ) -> Result<Locks, StoreError> {
+        let mut locks = Locks::Had;
         let share = fair_share(census.peers, census.rank);
         let selectors = precedence(&census.selectors, &self.settings.selector);
         let (surplus, owned, selectors_changed) = {
             let mut state = self.shards.state.write();
-            state.confirmed_at = Some(asked);
+            state.confirmed_at = confirmed_at;
             let surplus: Vec<i32> = state.shards.keys().skip(share).copied().collect();
             state.shards.retain(|shard, _| !surplus.contains(shard));
             let old = std::mem::replace(&mut state.selectors, selectors);
@@ -159,6 +188,9 @@ impl Farm {
         }
         if owned < share && !census.free_shards.is_empty() {
             let taken = session.take_shards(&census.free_shards, share - owned).await?;
+            if taken.is_empty() {
+                locks = Locks::Denied;
+            }
             if let Some(head) = taken.first().map(|taken| taken.head) {
                 tracing::info!(taken = taken.len(), held = owned + taken.len(), "took shards");
                 // A pass checks that the view has all that the last owner wrote. This wait only spares it a retry.
@@ -170,9 +202,12 @@ impl Farm {
         }
         if census.liveness_is_free {
             let taken = session.take_liveness().await?;
+            if taken.is_none() {
+                locks = Locks::Denied;
+            }
             self.shards.state.write().liveness = taken;
         }
-        Ok(())
+        Ok(locks)
     }
 }
 

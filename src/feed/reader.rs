@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Feed, Round, apply_to_view};
 use crate::model::Fleet;
-use crate::store::{Change, Head, LogReader, Notifications, StoreError};
+use crate::store::{Change, Head, LogReader, LoggedFaults, Notifications, StoreError};
 
 /// Covers a notification that was lost.
 const POLL: Duration = Duration::from_secs(1);
@@ -111,13 +111,20 @@ impl Feed {
 
     /// A notification carries nothing but "read the log", so losing one only costs time.
     async fn listen(&self) {
+        let mut logged_faults = LoggedFaults::default();
         loop {
-            if let Ok(mut notifications) = Notifications::open(&self.0.database).await {
-                self.0.demand.notify_one();
-                while notifications.next().await.is_ok() {
+            match Notifications::open(&self.0.database).await {
+                Ok(mut notifications) => {
+                    self.0.demand.notify_one();
+                    while notifications.next().await.is_ok() {
+                        self.0.demand.notify_one();
+                    }
                     self.0.demand.notify_one();
                 }
-                self.0.demand.notify_one();
+                Err(error) if logged_faults.is_due(&error) => {
+                    tracing::warn!(%error, "cannot listen, so other servers' writes show up to a second late");
+                }
+                Err(_) => {}
             }
             tokio::time::sleep(RETRY * 2).await;
         }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Feed;
 use super::hub::{self, Delivery, Effect, Entry, Inbox, Watcher};
-use crate::model::{Filter, Fleet, Record, Revision};
+use crate::model::{Filter, Fleet, Record, Revision, TokenId};
 use crate::store::{Change, StoreError};
 
 pub(crate) struct WatchRequest {
@@ -20,6 +20,8 @@ pub(crate) struct WatchRequest {
     pub coalesce: bool,
     /// The time between two `Synced` events.
     pub pulse: Duration,
+    /// Whose share of the database its reads of history count against.
+    pub token: Option<TokenId>,
 }
 
 #[derive(Debug)]
@@ -114,7 +116,8 @@ impl Watch {
     async fn read_backlog(&mut self) -> Result<(), WatchError> {
         let Some(backlog) = &self.backlog else { return Ok(()) };
         if self.cursor < backlog.until {
-            let page = self.feed.0.database.history(self.cursor, backlog.until, &self.request.filter).await?;
+            let WatchRequest { filter, token, .. } = &self.request;
+            let page = self.feed.0.database.history(self.cursor, backlog.until, filter, *token).await?;
             let (changes, reached) = page.ok_or(WatchError::Expired)?;
             for change in changes {
                 let delivery =

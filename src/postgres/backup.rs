@@ -6,7 +6,6 @@ use std::process::Command;
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
-use url::Url;
 
 use super::cluster::{Cluster, DATABASE};
 use super::error::{Error, cannot, run};
@@ -21,26 +20,34 @@ const REPLACED: &str = "rollfarm_replaced";
 /// `pg_dump` and `pg_restore`, pointed at one database.
 pub(crate) struct Dumper {
     programs: Programs,
+    /// Without its password, since a command line is visible to every user of the host.
     url: String,
+    password: Option<String>,
     /// If so, the programs do not get the user's `PG*` variables, which are meant for another database.
     is_private: bool,
 }
 
 impl Dumper {
-    pub async fn of_url(url: &str, bin_dir: Option<&Path>) -> Result<Self, Error> {
+    pub async fn of_url(url: &str, password: Option<&str>, bin_dir: Option<&Path>) -> Result<Self, Error> {
         Ok(Self {
             programs: Programs::find_or_install(bin_dir, None).await?,
             url: url.to_owned(),
+            password: password.map(str::to_owned),
             is_private: false,
         })
     }
 
     fn of_cluster(cluster: &Cluster, database: &str) -> Self {
-        Self { programs: cluster.programs.clone(), url: cluster.url(database), is_private: true }
+        Self {
+            programs: cluster.programs.clone(),
+            url: cluster.url(database),
+            password: None,
+            is_private: true,
+        }
     }
 
     /// The file is readable by its owner alone, and appears only once it is whole.
-    pub async fn dump(&self, file: &Path) -> Result<(), Error> {
+    pub async fn dump(&self, file: &Path, without_schemas: &[String]) -> Result<(), Error> {
         // The draft takes the place of whatever is there, which must not be a link, a pipe or a device.
         if std::fs::metadata(file).is_ok_and(|found| !found.is_file()) {
             return Err(Error::NotAFile(file.to_owned()));
@@ -55,6 +62,12 @@ impl Dumper {
         let mut dump = self.command("pg_dump");
         // No watch resumes across a restore, so the log of changes would be dead weight.
         dump.args(["--format=custom", "--exclude-table-data=changes", "--file"]).arg(draft.path());
+        // A hosted database comes with extensions that another may lack. Naming the built-in one leaves them out.
+        dump.arg("--extension=plpgsql");
+        // In quotes, a name is not a pattern.
+        dump.args(
+            without_schemas.iter().map(|name| format!("--exclude-schema=\"{}\"", name.replace('"', "\"\""))),
+        );
         run(dump).await?;
         draft.persist(&file).map_err(|failure| cannot("write", &file)(failure.error))?;
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(cannot("sync", folder))
@@ -72,27 +85,12 @@ impl Dumper {
         let program = self.programs.path_of(program);
         let mut command =
             if self.is_private { Account::Same.command(&program) } else { Command::new(program) };
-        let (url, password) = without_password(&self.url);
         command
             .arg("--no-password")
-            .arg(format!("--dbname={url}"))
-            .envs(password.map(|password| ("PGPASSWORD", password)));
+            .arg(format!("--dbname={}", self.url))
+            .envs(self.password.iter().map(|password| ("PGPASSWORD", password)));
         command
     }
-}
-
-/// Splits the password from a URL, since a command line is visible to every user of the host.
-fn without_password(text: &str) -> (String, Option<String>) {
-    let Ok(mut url) = Url::parse(text) else { return (text.to_owned(), None) };
-    let decoded =
-        |encoded: &str| percent_encoding::percent_decode_str(encoded).decode_utf8_lossy().into_owned();
-    let query = url.query().unwrap_or_default().to_owned();
-    let (given, others): (Vec<_>, Vec<_>) = query.split('&').partition(|pair| pair.starts_with("password="));
-    let password =
-        given.last().and_then(|pair| pair.strip_prefix("password=")).or(url.password()).map(decoded);
-    url.set_password(None).ok();
-    url.set_query(Some(others.join("&").as_str()).filter(|query| !query.is_empty()));
-    (url.into(), password)
 }
 
 /// Fails where starting Postgres would make a new, empty database.
@@ -157,21 +155,5 @@ impl PrivatePostgres {
             connection.close().await
         };
         work.await.map_err(|error| self.cluster.failure(format!("refused a step of the restore ({error})")))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_password_leaves_the_url_wherever_it_was() {
-        for (given, url, password) in [
-            ("postgres://me:a%40b@db/x?sslmode=require", "postgres://me@db/x?sslmode=require", Some("a@b")),
-            ("postgres:///x?password=a+b&host=/run/pg", "postgres:///x?host=/run/pg", Some("a+b")),
-            ("postgres://db/x", "postgres://db/x", None),
-        ] {
-            assert_eq!(without_password(given), (url.to_owned(), password.map(str::to_owned)));
-        }
     }
 }

@@ -1,12 +1,11 @@
 //! Choosing the database: the user's, or a private one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use sqlx::postgres::PgConnectOptions;
-
-use crate::postgres::{self, PrivatePostgres};
-use crate::store::{Database, StoreError};
+use super::system_roots;
+use crate::postgres::{self, Dumper, PrivatePostgres};
+use crate::store::{Database, DatabaseUrl, Route, StoreError};
 
 /// A server and its database often start together, and the database is the slower.
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
@@ -28,32 +27,56 @@ pub(super) struct DatabaseArgs {
 }
 
 pub(super) enum DatabaseLocation {
-    /// With a URL that leads through no pooler.
-    External(String, Database),
+    External(Box<External>),
     /// In this data folder.
     Private(PathBuf),
 }
 
+pub(super) struct External {
+    url: DatabaseUrl,
+    direct_url: Option<DatabaseUrl>,
+    /// The system's certificate authorities, if they have been hidden from this process.
+    hidden_roots: Option<Vec<reqwest::Certificate>>,
+}
+
 impl DatabaseArgs {
-    pub fn location(&self) -> anyhow::Result<DatabaseLocation> {
-        let url = self.database_url.clone().or_else(|| std::env::var("DATABASE_URL").ok());
-        let direct = self
-            .direct_database_url
-            .as_deref()
-            .map(|url| parse_url(url, "--direct-database-url"))
-            .transpose()?;
-        if let Some(url) = url {
-            let database = Database::new(parse_url(&url, "--database-url")?, direct);
-            return Ok(DatabaseLocation::External(self.direct_database_url.clone().unwrap_or(url), database));
-        }
-        anyhow::ensure!(direct.is_none(), "--direct-database-url needs --database-url");
-        Ok(DatabaseLocation::Private(self.data_dir.clone().map_or_else(postgres::default_data_dir, Ok)?))
+    /// Reads the URLs, and gives `warn` whatever it has to say of them.
+    ///
+    /// # Safety
+    /// The process must have no other thread.
+    pub unsafe fn locate(&self, warn: impl Fn(String)) -> anyhow::Result<DatabaseLocation> {
+        // A blank URL is refused, since an unset variable in a unit file must not start an empty private database.
+        let parse = |source: &str, text: &str| {
+            let url = DatabaseUrl::parse(text).map_err(|error| anyhow::anyhow!("{source} {error}"))?;
+            url.warnings.iter().for_each(|warning| warn(format!("{source} {warning}")));
+            anyhow::Ok(url)
+        };
+        let direct_url =
+            self.direct_database_url.as_deref().map(|url| parse("--direct-database-url", url)).transpose()?;
+        let url = match (&self.database_url, std::env::var("DATABASE_URL")) {
+            (Some(url), _) => parse("--database-url", url)?,
+            (None, Ok(url)) => parse("DATABASE_URL, which stands in for --database-url,", &url)?,
+            (None, Err(_)) => {
+                anyhow::ensure!(direct_url.is_none(), "--direct-database-url needs --database-url");
+                let data_dir = self.data_dir.clone().map_or_else(postgres::default_data_dir, Ok)?;
+                return Ok(DatabaseLocation::Private(data_dir));
+            }
+        };
+        let names_an_authority = direct_url.iter().chain([&url]).any(|url| url.names_an_authority);
+        // SAFETY: the caller has promised the same.
+        let hidden_roots = names_an_authority.then(|| unsafe { system_roots::hide() });
+        Ok(DatabaseLocation::External(Box::new(External { url, direct_url, hidden_roots })))
     }
 
     /// Where a server takes the URL and passes over a folder, a backup or a restore must not guess:
     /// the shell's `DATABASE_URL` may be another program's.
-    pub fn sole_location(&self) -> anyhow::Result<DatabaseLocation> {
-        let location = self.location()?;
+    ///
+    /// # Safety
+    /// The process must have no other thread.
+    pub unsafe fn locate_without_guessing(&self) -> anyhow::Result<DatabaseLocation> {
+        // SAFETY: the caller has promised the same.
+        let location =
+            unsafe { self.locate(|warning| crate::cli::note(format_args!("warning: {warning}"))) }?;
         let from_environment = std::env::var_os("ROLLFARM_DATA_DIR").map(PathBuf::from);
         anyhow::ensure!(
             matches!(location, DatabaseLocation::Private(_)) || self.data_dir == from_environment,
@@ -61,27 +84,67 @@ impl DatabaseArgs {
         );
         Ok(location)
     }
+}
 
-    /// Runs `work` on the database. A private one is started first and stopped last.
-    pub async fn with(&self, work: impl AsyncFnOnce(Database) -> anyhow::Result<()>) -> anyhow::Result<()> {
-        let data_dir = match self.location()? {
-            DatabaseLocation::External(_, database) => return work(database).await,
-            DatabaseLocation::Private(data_dir) => data_dir,
-        };
-        let private = PrivatePostgres::start(&data_dir, self.postgres_bin.as_deref()).await?;
-        tracing::info!(data_dir = %data_dir.display(), url = private.url(), "running a private PostgreSQL");
-        let result = work(Database::new(private.connect_options(), None)).await;
-        private.stop().await;
-        result
+impl External {
+    fn into_database(self) -> Database {
+        Database::new(self.url.route, self.direct_url.map(|url| url.route))
+    }
+
+    /// The database, and PostgreSQL's programs for it. Those go past any pooler.
+    pub async fn with_dumper(self, bin_dir: Option<&Path>) -> anyhow::Result<(Dumper, Database)> {
+        let url = self.direct_url.as_ref().unwrap_or(&self.url);
+        Ok((Dumper::of_url(&url.for_libpq, url.password.as_deref(), bin_dir).await?, self.into_database()))
     }
 }
 
-/// The error never repeats the URL, which may hold a password. A blank one is refused, since an
-/// unset variable in a unit file must not start an empty private database.
-fn parse_url(url: &str, option: &str) -> anyhow::Result<PgConnectOptions> {
-    let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-    anyhow::ensure!(is_postgres, "{option} must be a URL such as postgres://user:password@host/database");
-    url.parse().map_err(|error| anyhow::anyhow!("{option} is not a valid URL: {error}"))
+impl DatabaseLocation {
+    pub fn data_dir(&self) -> Option<PathBuf> {
+        if let Self::Private(data_dir) = self { Some(data_dir.clone()) } else { None }
+    }
+
+    pub fn hidden_roots(&self) -> Option<Vec<reqwest::Certificate>> {
+        if let Self::External(external) = self { external.hidden_roots.clone() } else { None }
+    }
+
+    /// Runs `work` on the database. A private one is started first and stopped last.
+    pub async fn with(
+        self,
+        bin_dir: Option<&Path>,
+        work: impl AsyncFnOnce(Database) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let data_dir = match self {
+            Self::External(external) => return work(external.into_database()).await,
+            Self::Private(data_dir) => data_dir,
+        };
+        let private = PrivatePostgres::start(&data_dir, bin_dir).await?;
+        tracing::info!(data_dir = %data_dir.display(), url = private.url(), "running a private PostgreSQL");
+        let result = work(database_at(private.connect_options())).await;
+        private.stop().await;
+        result
+    }
+
+    /// Runs `work` on the database, which a server may be using.
+    pub async fn read<T>(
+        self,
+        bin_dir: Option<&Path>,
+        work: impl AsyncFnOnce(Dumper, Database) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        match self {
+            Self::Private(data_dir) => {
+                let read = async |dumper, options| work(dumper, database_at(options)).await;
+                postgres::read_private(&data_dir, bin_dir, read).await?
+            }
+            Self::External(external) => {
+                let (dumper, database) = external.with_dumper(bin_dir).await?;
+                work(dumper, database).await
+            }
+        }
+    }
+}
+
+pub(super) fn database_at(host: impl Into<Route>) -> Database {
+    Database::new(host.into(), None)
 }
 
 /// Tries a step of the start until the database is there for it.
@@ -92,7 +155,9 @@ pub(super) async fn when_up<T, F: Future<Output = Result<T, StoreError>>>(
     let mut has_warned = false;
     loop {
         match step().await {
-            Err(error @ StoreError::Away(_)) if began.elapsed() < WAIT_FOR_DATABASE => {
+            Err(error @ (StoreError::Away(_) | StoreError::Failed(_)))
+                if began.elapsed() < WAIT_FOR_DATABASE =>
+            {
                 if !has_warned {
                     has_warned = true;
                     tracing::warn!(%error, "waiting up to {}s for the database", WAIT_FOR_DATABASE.as_secs());

@@ -5,20 +5,26 @@ mod backup;
 mod database;
 mod exposure;
 mod http;
+mod restore;
+mod restore_changes;
+mod system_roots;
 mod tls;
 mod upgrade;
 
 use std::net::SocketAddr;
 
 use anyhow::Context;
+use futures_util::FutureExt;
+use futures_util::future::{OptionFuture, try_join};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::backup::{BackupArgs, RestoreArgs, RestoredArgs};
-use self::database::{DatabaseArgs, DatabaseLocation};
+pub(crate) use self::backup::{BackupArgs, RestoredArgs};
+use self::database::DatabaseArgs;
 use self::exposure::ExposureArgs;
+pub(crate) use self::restore::RestoreArgs;
 use crate::api::{self, Api};
 use crate::farm::{self, Farm};
 use crate::feed::Feed;
@@ -66,18 +72,21 @@ fn at_least_100ms(text: &str) -> Result<Span, String> {
 impl ServeArgs {
     pub fn run(self) -> anyhow::Result<()> {
         crate::http_client::install_crypto();
+        // SAFETY: the runtime's threads, which are the process's first, start below.
+        let location = unsafe { self.database.locate(|warning| tracing::warn!("{warning}")) }?;
+        let (data_dir, webhook_roots) = (location.data_dir(), location.hidden_roots());
+        let bin_dir = self.database.postgres_bin.as_deref();
         tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(async {
             let stop = stop_on_signal()?;
             // First, so that a port in use is found before any database is started.
             let (listener, http) = self.exposure.open().await?;
             let serve = async |database| {
-                if let DatabaseLocation::Private(data_dir) = self.database.location()? {
-                    upgrade::upgrade_private(&database, &data_dir, self.database.postgres_bin.as_deref())
-                        .await?;
+                if let Some(data_dir) = data_dir {
+                    upgrade::upgrade_private(&database, &data_dir, bin_dir).await?;
                 }
-                self.serve(database, listener, http, stop).await
+                self.serve(database, listener, http, webhook_roots, stop).await
             };
-            self.database.with(serve).await.map_err(advise_second_server)
+            location.with(bin_dir, serve).await.map_err(advise_second_server)
         })
     }
 
@@ -86,6 +95,7 @@ impl ServeArgs {
         database: Database,
         listener: TcpListener,
         http: http::Settings,
+        webhook_roots: Option<Vec<reqwest::Certificate>>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let address = listener.local_addr()?;
@@ -94,22 +104,22 @@ impl ServeArgs {
         let prepare = async {
             database::when_up(|| database.migrate()).await.context("cannot prepare the database")?;
             let tokens = admin_token::establish(&database).await?;
-            anyhow::Ok((
-                tokens,
-                database::when_up(|| Feed::load(database.clone()))
-                    .await
-                    .context("cannot load the database")?,
-            ))
+            let feed = database::when_up(|| Feed::load(database.clone()))
+                .await
+                .context("cannot load the database")?;
+            database.check_read_route(feed.cluster_id()).await.context("cannot use --database-url")?;
+            anyhow::Ok((tokens, feed))
         };
         let Some((admin_tokens, feed)) = stop.run_until_cancelled(prepare).await.transpose()? else {
             return Ok(());
         };
 
-        let committer = Committer::start(database.clone(), {
+        let (committer, committing) = Committer::new(database.clone(), {
             let feed = feed.clone();
             move |changes| feed.committed(changes)
         });
         let mut background = JoinSet::new();
+        background.spawn(committing);
         background.spawn(feed.clone().run());
         background.spawn(store::run_upkeep(database.clone(), self.history, self.event_history));
         background.spawn(store::raise_version_when_alone(database.clone()));
@@ -117,8 +127,9 @@ impl ServeArgs {
             background.spawn(certificate.clone().keep_current());
         }
 
+        let farm_settings = self.farm_settings(name, webhook_roots);
         let farm = (!self.no_farms)
-            .then(|| Farm::new(self.farm_settings(name), database.clone(), feed.clone(), committer.clone()));
+            .then(|| Farm::new(farm_settings, database.clone(), feed.clone(), committer.clone()));
         let farming = farm.clone().map(|farm| tokio::spawn(farm.run(stop.clone())));
         if let Some(farm) = farm {
             // So that the first reads do not say `no_farm`. The API is worth serving without one, too.
@@ -127,18 +138,17 @@ impl ServeArgs {
 
         let settings =
             api::Settings { admin_tokens, node_timeout: self.node_timeout, limits: self.exposure.limits() };
-        let router = Api::new(database, feed, committer, settings, stop.clone())
+        let router = Api::new(database, feed, committer.clone(), settings, stop.clone())
             .into_router(&self.exposure.cors_origin);
         let url = format!("{}://{address}", if http.certificate.is_some() { "https" } else { "http" });
         tracing::info!(url, max_connections = http.max_connections, "serving");
         announce(&url);
+        let serving = http::serve(listener, router, http, stop.clone()).map(Ok);
+        let farming = async { OptionFuture::from(farming).await.map_or(Ok(()), Result::flatten) };
         tokio::select! {
-            () = http::serve(listener, router, http, stop.clone()) => {}
-            // Serving a view that has stopped moving would be worse than not serving.
+            ended = try_join(serving, farming) => ended.map(drop).context("the farm failed")?,
+            // Serving a view that has stopped moving, or taking no writes, would be worse than not serving.
             ended = background.join_next() => anyhow::bail!("a background task ended: {ended:?}"),
-        }
-        if let Some(farming) = farming {
-            farming.await.context("the farm failed")?;
         }
         background.shutdown().await;
         tracing::info!("stopped");
@@ -151,13 +161,18 @@ impl ServeArgs {
         self.name.clone().unwrap_or_else(default)
     }
 
-    fn farm_settings(&self, name: String) -> farm::Settings {
+    fn farm_settings(
+        &self,
+        name: String,
+        webhook_roots: Option<Vec<reqwest::Certificate>>,
+    ) -> farm::Settings {
         farm::Settings {
             name,
             selector: self.farm_selector.clone().unwrap_or_else(Selector::all),
             node_timeout: self.node_timeout,
             roll_history: self.roll_history,
             alert_after: self.alert_after,
+            webhook_roots,
         }
     }
 }

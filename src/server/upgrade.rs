@@ -16,7 +16,7 @@ pub(super) async fn upgrade_private(
 ) -> Result<()> {
     let Some(earlier) = database.earlier_cluster_version().await? else { return Ok(()) };
     let file = unused_backup_path(data_dir, earlier);
-    postgres::read_private(data_dir, bin_dir, async |dumper, _| dumper.dump(&file).await)
+    postgres::read_private(data_dir, bin_dir, async |dumper, _| dumper.dump(&file, &[]).await)
         .await
         .flatten()
         .context("cannot back the database up before upgrading it, so it is left as it was")?;

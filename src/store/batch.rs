@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use serde_json::{Value, json};
 use sqlx::{PgConnection, Row};
 
-use super::{rows, versions};
+use super::{Database, rows, versions};
 use crate::model::{AuditEvent, Facets, Guard, Kind, Pod, Record, Revision, SoftwareVersion, Txn, Write};
 
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
@@ -130,6 +130,12 @@ pub(super) struct Verdicts {
     pub late: HashSet<i32>,
 }
 
+impl Verdicts {
+    pub fn has_accepted(&self, txn: i32) -> bool {
+        [&self.refused, &self.fenced, &self.late].iter().all(|failed| !failed.contains(&txn))
+    }
+}
+
 /// One write of a batch.
 struct BatchWrite<'a> {
     txn: i32,
@@ -147,7 +153,7 @@ struct RowGuard<'a> {
 
 pub(super) async fn send(
     connection: &mut PgConnection,
-    sender: &str,
+    database: &Database,
     batch: &[&Encoded],
 ) -> sqlx::Result<Verdicts> {
     let numbered = || (0..).zip(batch.iter().copied());
@@ -196,7 +202,7 @@ pub(super) async fn send(
         receipts.extend(encoded.txn.receipt.iter().map(|receipt| {
             let reply = receipt.reply.row();
             json!({"txn": txn, "key": receipt.key, "fingerprint": receipt.fingerprint, "kind": reply.kind(),
-                   "body": reply.json()})
+                   "body": database.storable(&reply.json())})
         }));
     }
     let if_any = |items: Vec<Value>| (!items.is_empty()).then_some(Value::Array(items));
@@ -205,7 +211,7 @@ pub(super) async fn send(
         "SELECT * FROM rollfarm_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
                                        $18, $19, $20, $21, $22, $23, $24)",
     )
-    .bind(sender)
+    .bind(database.sender())
     .bind(column(&guarded, |guard| guard.txn))
     .bind(column(&guarded, |guard| guard.row.kind))
     .bind(column(&guarded, |guard| guard.row.key.as_str()))
@@ -217,9 +223,9 @@ pub(super) async fn send(
     .bind(column(&writes, |one| one.encoded.facets.node.as_ref().map(|node| node.as_str())))
     .bind(column(&writes, |one| one.encoded.facets.app.as_ref().map(|app| app.as_str())))
     .bind(column(&writes, |one| one.encoded.healthy_for.as_deref()))
-    .bind(column(&writes, |one| one.encoded.body.as_str()))
-    .bind(column(&writes, |one| one.encoded.memo.as_deref()))
-    .bind(column(&writes, |one| one.encoded.was.as_ref().map(|was| json!(was).to_string())))
+    .bind(column(&writes, |one| database.storable(&one.encoded.body)))
+    .bind(column(&writes, |one| one.encoded.memo.as_deref().map(|memo| database.storable(memo))))
+    .bind(column(&writes, |one| one.encoded.was.as_ref().map(|was| database.storable(&json!(was).to_string()).into_owned())))
     .bind(column(&writes, |one| one.write.delete))
     .bind(column(&writes, |one| one.ends_txn))
     .bind(if_any(leases))

@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 
-use futures_util::future::OptionFuture;
+use futures_util::future::BoxFuture;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinError, JoinHandle};
 
 use super::batch::{self, Encoded, Verdicts};
 use super::connection::{Job, KeptConnection, SLOW};
 use super::lanes::{self, Lane};
-use super::{Change, Database, StoreError};
+use super::{Change, Database, LoggedFaults, StoreError};
 use crate::metrics::METRICS;
 use crate::model::{Record, Revision, Txn};
 
@@ -54,24 +54,31 @@ struct Worker {
     on_commit: Arc<OnCommit>,
     /// The last batch, if it is being applied while the next is sent.
     applying: Option<JoinHandle<()>>,
+    logged_faults: LoggedFaults,
 }
 
 type OnCommit = dyn Fn(Vec<Change>) + Send + Sync;
 
 impl Committer {
-    /// `on_commit` gets each batch's changes before their writers hear of them. The task ends
-    /// when the last handle is dropped.
-    pub fn start(database: Database, on_commit: impl Fn(Vec<Change>) + Send + Sync + 'static) -> Self {
+    /// Returns the task that does the work too. It ends when the last handle is dropped.
+    ///
+    /// `on_commit` gets each batch's changes before their writers hear of them.
+    pub fn new(
+        database: Database,
+        on_commit: impl Fn(Vec<Change>) + Send + Sync + 'static,
+    ) -> (Self, BoxFuture<'static, ()>) {
         let [(users, from_users), (farms, from_farms), (agents, from_agents)] =
             Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
-        let worker =
-            Worker { database: database.clone(), kept: None, on_commit: Arc::new(on_commit), applying: None };
-        tokio::spawn(worker.run([from_users, from_farms, from_agents]));
-        Self {
-            queues: [users, farms, agents],
-            report_permits: Arc::new(Semaphore::new(MAX_WAITING)),
-            database,
-        }
+        let worker = Worker {
+            database: database.clone(),
+            kept: None,
+            on_commit: Arc::new(on_commit),
+            applying: None,
+            logged_faults: LoggedFaults::default(),
+        };
+        let report_permits = Arc::new(Semaphore::new(MAX_WAITING));
+        let committer = Self { queues: [users, farms, agents], report_permits, database };
+        (committer, Box::pin(worker.run([from_users, from_farms, from_agents])))
     }
 
     /// Reports wait for this before they are even parsed, which bounds the memory of a burst.
@@ -80,6 +87,21 @@ impl Committer {
     }
 
     pub async fn commit(&self, txn: Txn, lane: Lane) -> Result<Outcome, StoreError> {
+        let is_news_from_a_node = lane == Lane::Agents && txn.heartbeat.is_some() && !txn.writes.is_empty();
+        let heartbeat_alone = is_news_from_a_node.then(|| Txn {
+            guards: txn.guards.clone(),
+            heartbeat: txn.heartbeat.clone(),
+            ..Txn::default()
+        });
+        let outcome = self.enqueue(txn, lane).await;
+        // Whatever Postgres has against the news, the node is alive.
+        if let (Err(StoreError::Refused(_)), Some(heartbeat)) = (&outcome, heartbeat_alone) {
+            self.enqueue(heartbeat, lane).await?;
+        }
+        outcome
+    }
+
+    async fn enqueue(&self, txn: Txn, lane: Lane) -> Result<Outcome, StoreError> {
         let cluster_version = self.database.cluster_version();
         // Requests are refused before this, and planners ask first. So only a bug gets here, and it damages no row.
         if let Some(addition) = txn.too_new_for(cluster_version) {
@@ -145,11 +167,36 @@ impl Worker {
         }
     }
 
+    /// Sends a batch, and tells the operator if the database has stopped or begun to take writes.
     async fn send(&mut self, batch: &[Waiting]) -> Result<Verdicts, StoreError> {
+        let verdicts = self.send_quietly(batch).await;
+        match &verdicts {
+            Ok(verdicts) => {
+                // A heartbeat needs no new room, so it shows nothing.
+                let has_written = |(number, one): (i32, &Waiting)| {
+                    !one.encoded.writes.is_empty() && verdicts.has_accepted(number)
+                };
+                if (0..).zip(batch).any(has_written) && self.database.write_fault().clear() {
+                    tracing::info!("the database takes writes again");
+                }
+            }
+            Err(error) => {
+                if matches!(error, StoreError::Failed(_)) {
+                    self.database.write_fault().note();
+                }
+                if self.logged_faults.is_due(error) {
+                    tracing::error!(%error, "cannot write to the database");
+                }
+            }
+        }
+        verdicts
+    }
+
+    async fn send_quietly(&mut self, batch: &[Waiting]) -> Result<Verdicts, StoreError> {
         let mut session = self.database.reuse_or_connect(&mut self.kept, Job::Committer).await?;
         let batch: Vec<_> = batch.iter().map(|one| &*one.encoded).collect();
         let sending =
-            self.database.attempt(SLOW, batch::send(&mut session.connection, self.database.sender(), &batch));
+            self.database.attempt(SLOW, batch::send(&mut session.connection, &self.database, &batch));
         let began = std::time::Instant::now();
         let verdicts = self.database.unless_cut_off(sending).await.inspect_err(|_| {
             METRICS.commit_errors.inc();
@@ -157,7 +204,11 @@ impl Worker {
         METRICS.commit_seconds.observe(began.elapsed().as_secs_f64());
         METRICS.commit_transactions.observe(batch.len() as f64);
         self.kept = session.keep();
-        OptionFuture::from(self.applying.take()).await;
+        if let Some(applying) = self.applying.take()
+            && let Err(Ok(panic)) = applying.await.map_err(JoinError::try_into_panic)
+        {
+            std::panic::resume_unwind(panic);
+        }
         Ok(verdicts)
     }
 }

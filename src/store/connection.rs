@@ -1,13 +1,16 @@
 //! Connections that are opened on demand and thrown away at the first fault.
 
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, Row};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use super::{Clock, StoreError, read_pool};
+use super::faults::WriteFault;
+use super::read_pool::ReadPools;
+use super::{Clock, Route, StoreError, rows};
 use crate::model::SoftwareVersion;
 
 /// For connecting, and for any statement that does little work.
@@ -18,16 +21,18 @@ pub(super) const SLOW: Duration = Duration::from_secs(15);
 pub(super) const TRUSTED_IDLE: Duration = Duration::from_secs(1);
 
 /// Whatever the database's defaults are, commits are durable and each statement sees the latest
-/// one. The wait for a lock ends before ours does, so a write that we gave up on does not linger.
+/// one.
 ///
 /// Postgres guesses thousands of rows for a table that it has not analysed, and never analyses one
 /// that has a single row and few writes. A join of those then looks costly enough to compile, which
 /// takes 200 ms for a query that runs in a tenth of one. So JIT is off.
+///
+/// A session keeps its plans, and the log of a settled fleet is empty. A plan made then would scan the
+/// whole log at every read once a release has filled it. So a table is scanned only where no index will do.
 const SESSION_SETTINGS: &str = "
     SET jit = off;
+    SET enable_seqscan = off;
     SET default_transaction_isolation = 'read committed';
-    SET lock_timeout = '10s';
-    SET statement_timeout = 0;
     SET idle_session_timeout = 0;
     SET idle_in_transaction_session_timeout = '30s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
@@ -38,6 +43,7 @@ pub(super) enum Job {
     Committer,
     Farm,
     Feed,
+    Indexes,
     Listener,
     Liveness,
     Migrations,
@@ -53,10 +59,14 @@ pub(super) enum Job {
 pub(crate) struct Database(Arc<Inner>);
 
 struct Inner {
-    direct: PgConnectOptions,
-    /// May lead through a pooler in transaction mode.
-    read_pool: PgPool,
+    direct: Route,
+    /// The way for reads, if they have one of their own. It may lead through a pooler in transaction mode.
+    pooled: Option<Route>,
+    read_pools: ReadPools,
     last_fault: LastFault,
+    write_fault: WriteFault,
+    /// Set if the database's encoding lacks some characters.
+    stores_ascii_only: AtomicBool,
     clock: Clock,
     /// Marks this server's own notifications.
     sender: String,
@@ -82,6 +92,7 @@ impl Job {
             Self::Committer => "rollfarm committer",
             Self::Farm => "rollfarm farm",
             Self::Feed => "rollfarm feed",
+            Self::Indexes => "rollfarm indexes",
             Self::Listener => "rollfarm listener",
             Self::Liveness => "rollfarm liveness",
             Self::Migrations => "rollfarm migrations",
@@ -90,6 +101,27 @@ impl Job {
             Self::Setup => "rollfarm setup",
             Self::Snapshot => "rollfarm snapshot",
             Self::Upkeep => "rollfarm upkeep",
+        }
+    }
+
+    /// Postgres gives up before the server does, so that no statement lingers after its caller has gone.
+    fn time_limits(self) -> &'static str {
+        match self {
+            Self::Feed | Self::Liveness => "SET lock_timeout = '2s'; SET statement_timeout = '14s'",
+            // A server that freezes loses its shards.
+            Self::Farm => {
+                "SET lock_timeout = '2s'; SET statement_timeout = '14s'; SET idle_session_timeout = '4s'"
+            }
+            // These may take long, or wait for another server's, but one that freezes must lose its lock.
+            Self::Migrations | Self::Indexes => {
+                "SET lock_timeout = 0; SET statement_timeout = 0;
+                 SET idle_session_timeout = '5s'; SET idle_in_transaction_session_timeout = '5s'"
+            }
+            // It takes as long as the server needs to read every row.
+            Self::Snapshot => "SET lock_timeout = '2s'; SET statement_timeout = 0",
+            Self::Committer | Self::Listener | Self::Reads | Self::Restore | Self::Setup | Self::Upkeep => {
+                "SET lock_timeout = '10s'; SET statement_timeout = '14s'"
+            }
         }
     }
 }
@@ -101,14 +133,21 @@ impl LastFault {
 }
 
 impl Database {
-    pub fn new(pooled: PgConnectOptions, direct: Option<PgConnectOptions>) -> Self {
-        // A pooler refuses start-up parameters that it does not know.
-        let pooled = pooled.extra_float_digits(None);
+    /// With `direct`, only reads take `route`.
+    pub fn new(route: Route, direct: Option<Route>) -> Self {
         let last_fault = LastFault::default();
+        let read_pools = ReadPools::new(&route.last_good(Job::Reads), &last_fault);
+        let (direct, pooled) = match direct {
+            Some(direct) => (direct, Some(route)),
+            None => (route, None),
+        };
         Self(Arc::new(Inner {
-            direct: direct.unwrap_or_else(|| pooled.clone()),
-            read_pool: read_pool::new(pooled, last_fault.clone()),
+            direct,
+            pooled,
+            read_pools,
             last_fault,
+            write_fault: WriteFault::default(),
+            stores_ascii_only: AtomicBool::new(false),
             clock: Clock::default(),
             sender: uuid::Uuid::new_v4().simple().to_string(),
             server_name: OnceLock::new(),
@@ -142,49 +181,51 @@ impl Database {
         &self.0.sender
     }
 
-    pub(super) fn read_pool(&self) -> &PgPool {
-        &self.0.read_pool
+    pub(super) fn read_pools(&self) -> &ReadPools {
+        &self.0.read_pools
     }
 
-    pub(super) fn direct_options(&self, job: Job) -> PgConnectOptions {
-        self.0.direct.clone().application_name(job.application_name())
+    pub(super) fn direct_route(&self) -> &Route {
+        &self.0.direct
+    }
+
+    pub(super) fn read_route(&self) -> &Route {
+        self.0.pooled.as_ref().unwrap_or(&self.0.direct)
+    }
+
+    pub(super) fn has_two_routes(&self) -> bool {
+        self.0.pooled.is_some()
+    }
+
+    pub(super) fn write_fault(&self) -> &WriteFault {
+        &self.0.write_fault
+    }
+
+    /// Whether commits have been failing although the database answers.
+    pub fn takes_no_writes(&self) -> bool {
+        self.0.write_fault.is_recent()
+    }
+
+    /// The same JSON, in characters that the database's encoding has.
+    pub(super) fn storable<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        if self.0.stores_ascii_only.load(Ordering::Relaxed) { rows::in_ascii(json) } else { json.into() }
+    }
+
+    pub(super) fn set_stores_ascii_only(&self, is_so: bool) {
+        self.0.stores_ascii_only.store(is_so, Ordering::Relaxed);
     }
 
     /// A new session of our own.
     pub(super) async fn connect(&self, job: Job) -> Result<PgConnection, StoreError> {
-        let mut connection = self.connect_to_primary(job).await?;
+        let mut connection = self.0.direct.connect(job).await?;
         let SoftwareVersion { major, minor } = SoftwareVersion::CURRENT;
-        let settings = format!("{SESSION_SETTINGS}; SET rollfarm.version = '{{{major},{minor}}}'");
+        let limits = job.time_limits();
+        let settings = format!("{SESSION_SETTINGS}; {limits}; SET rollfarm.version = '{{{major},{minor}}}'");
         within(QUICK, sqlx::raw_sql(AssertSqlSafe(settings)).execute(&mut connection)).await?;
         if matches!(job, Job::Feed | Job::Farm) {
             within(QUICK, self.register_session(&mut connection)).await?;
         }
         Ok(connection)
-    }
-
-    async fn connect_to_primary(&self, job: Job) -> Result<PgConnection, StoreError> {
-        let mut connection = within(QUICK, PgConnection::connect_with(&self.direct_options(job))).await?;
-        if within(QUICK, is_standby(&mut connection)).await? {
-            Err(StoreError::Standby)
-        } else {
-            Ok(connection)
-        }
-    }
-
-    /// Two idle clients of a pooler in transaction mode are served by one backend. Real sessions never are.
-    pub(super) async fn refuse_pooler(&self) -> Result<(), StoreError> {
-        let backend_of = async |session: &mut PgConnection| {
-            let row = within(QUICK, sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(session)).await?;
-            Ok::<i32, StoreError>(row.try_get(0)?)
-        };
-        let mut one = self.connect_to_primary(Job::Setup).await?;
-        let mut other = self.connect_to_primary(Job::Setup).await?;
-        let first = backend_of(&mut one).await?;
-        let is_shared = backend_of(&mut other).await? == first;
-        let has_moved = backend_of(&mut one).await? != first;
-        within(QUICK, one.close()).await?;
-        within(QUICK, other.close()).await?;
-        if is_shared || has_moved { Err(StoreError::Pooled) } else { Ok(()) }
     }
 
     /// The connection in `kept` if it is still good, or else a new one. Put it back with [`KeptConnection::keep`].
@@ -256,11 +297,6 @@ impl KeptConnection {
     pub fn keep(self) -> Option<Self> {
         Some(Self { used_at: Instant::now(), ..self })
     }
-}
-
-/// A standby grants advisory locks and answers reads, so it would look like a working database.
-pub(super) async fn is_standby(connection: &mut PgConnection) -> sqlx::Result<bool> {
-    sqlx::raw_sql("SELECT pg_is_in_recovery()").fetch_one(connection).await?.try_get(0)
 }
 
 pub(super) async fn within<T>(

@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use sha2::{Digest, Sha256};
-use sqlx::{Connection, PgConnection, Row};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 
 use super::connection::{Job, QUICK, within};
 use super::{Database, StoreError, clock, rows};
@@ -60,8 +60,7 @@ impl LeaseSession {
         let mut connection = database.connect(Job::Farm).await?;
         let lock_set = lock_set(selector);
         let prepare = sqlx::raw_sql(
-            "SET idle_session_timeout = '4s'; SET lock_timeout = '2s';
-             SELECT pg_advisory_lock(1, pg_backend_pid());
+            "SELECT pg_advisory_lock(1, pg_backend_pid());
              DELETE FROM farms WHERE pid = pg_backend_pid() OR pid NOT IN (SELECT pid FROM held_locks WHERE lock_set = 1)",
         );
         within(QUICK, prepare.execute(&mut connection)).await?;
@@ -73,14 +72,15 @@ impl LeaseSession {
         Ok(Self { database: database.clone(), connection, lock_set })
     }
 
-    /// Renews the leases, and notes any span in which no farm was running.
-    pub async fn ping(&mut self) -> Result<Census, StoreError> {
+    /// Renews the leases. If `is_working`, it also notes that a farm is, and any span in which none was.
+    pub async fn ping(&mut self, is_working: bool) -> Result<Census, StoreError> {
         let asked = Instant::now();
-        let query = sqlx::query(
+        let presence = if is_working { "rollfarm_note_presence('3 seconds')" } else { "presence" };
+        let query = sqlx::query(AssertSqlSafe(format!(
             "SELECT rollfarm_micros(clock_timestamp()) AS now, p.away_micros, rollfarm_micros(p.awake_since) AS awake_since,
                     f.pid = pg_backend_pid() AS is_ours, f.lock_set, f.selector, f.shards, f.liveness
-             FROM rollfarm_note_presence('3 seconds') p, live_farms f ORDER BY f.joined_at, f.pid",
-        );
+             FROM {presence} p, live_farms f ORDER BY f.joined_at, f.pid",
+        )));
         let farms = self.database.attempt(QUICK, query.fetch_all(&mut self.connection)).await?;
         let mut peers = 0;
         let mut rank = None;

@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use futures_util::TryStreamExt;
 use sqlx::postgres::{PgListener, PgPoolOptions, PgRow};
-use sqlx::{Connection, Row};
+use sqlx::{Connection, PgConnection, Row};
 use uuid::Uuid;
 
 use super::connection::{Job, KeptConnection, QUICK, SLOW, within};
 use super::{Change, Database, StoreError, clock, rows, versions};
-use crate::model::{Revision, SoftwareVersion};
+use crate::model::{Record, Revision, SoftwareVersion};
 
 /// Small enough to be read well within the time limit of a quick call.
 const PAGE: i64 = 2000;
@@ -17,7 +17,8 @@ const PAGE: i64 = 2000;
 /// The head, and a page of the log, from one snapshot. With no changes there is one row all the same.
 const READ: &str = "
     SELECT c.revision AS head, k.history_start, k.id AS cluster_id, v.version AS cluster_version,
-           rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid) AS is_checked,
+           rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid,
+               (SELECT oid FROM pg_database WHERE datname = current_database())) AS is_checked,
            rollfarm_micros(clock_timestamp()) AS now, p.away_micros, rollfarm_micros(p.awake_since) AS awake_since,
            l.revision, l.ends_txn, l.deleted, l.kind, l.key, l.node, l.app, l.body, l.memo, l.was
     FROM counter c CROSS JOIN cluster k CROSS JOIN cluster_version v CROSS JOIN presence p
@@ -73,7 +74,7 @@ impl LogReader {
     }
 
     /// Hands every stored row to `take`, all as of the head that it returns.
-    pub async fn snapshot(&mut self, mut take: impl FnMut(Change)) -> Result<Head, StoreError> {
+    pub async fn snapshot(&mut self, take: impl FnMut(Change)) -> Result<Head, StoreError> {
         let mut connection = self.database.connect(Job::Snapshot).await?;
         within(
             QUICK,
@@ -84,16 +85,33 @@ impl LogReader {
         let first =
             within(QUICK, sqlx::query(READ).bind(0_i64).bind(0_i64).fetch_one(&mut connection)).await?;
         self.database.clock().observe(asked, clock::reading(&first)?);
-        let mut stored = sqlx::query(SNAPSHOT).fetch(&mut connection);
-        while let Some(row) = within(SLOW, stored.try_next()).await? {
-            take(rows::change(&row)?);
-        }
-        drop(stored);
+        read_every_row(&mut connection, take).await?;
         within(QUICK, connection.close()).await.ok();
         let head = head(&first)?;
         self.database.note_cluster_version(head.cluster_version);
         Ok(head)
     }
+}
+
+impl Database {
+    /// Every row that this version can read. It works before any migration.
+    pub async fn stored_records(&self) -> Result<Vec<Record>, StoreError> {
+        let mut connection = self.connect(Job::Snapshot).await?;
+        let mut records = Vec::new();
+        read_every_row(&mut connection, |row| records.extend(row.record)).await?;
+        within(QUICK, connection.close()).await.map(|()| records)
+    }
+}
+
+async fn read_every_row(
+    connection: &mut PgConnection,
+    mut take: impl FnMut(Change),
+) -> Result<(), StoreError> {
+    let mut stored = sqlx::query(SNAPSHOT).fetch(connection);
+    while let Some(row) = within(SLOW, stored.try_next()).await? {
+        take(rows::change(&row)?);
+    }
+    Ok(())
 }
 
 fn no_head() -> StoreError {
@@ -119,7 +137,7 @@ impl Notifications {
     pub async fn open(database: &Database) -> Result<Self, StoreError> {
         // The listener wants a pool. One of its own means that dropping it drops the connection.
         let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
-        let pool = pool.connect_lazy_with(database.direct_options(Job::Listener));
+        let pool = pool.connect_lazy_with(database.direct_route().last_good(Job::Listener));
         let mut listener = within(QUICK, PgListener::connect_with(&pool)).await?;
         listener.eager_reconnect(false);
         within(QUICK, listener.listen("rollfarm")).await?;

@@ -2,8 +2,9 @@
 
 use sqlx::Row;
 
+use super::read_pool::Reading;
 use super::{Change, Database, StoreError, rows};
-use crate::model::{Farm, Filter, NodeName, Record, Revision, Selector, Time};
+use crate::model::{Farm, Filter, NodeName, Record, Revision, Selector, Time, TokenId};
 
 /// A watcher that is catching up holds one page in memory.
 const HISTORY_PAGE: i64 = 500;
@@ -18,6 +19,7 @@ impl Database {
         after: Revision,
         until: Revision,
         filter: &Filter,
+        reader: Option<TokenId>,
     ) -> Result<Option<(Vec<Change>, Revision)>, StoreError> {
         let until = until.min(Revision(after.0.saturating_add(HISTORY_SCAN)));
         let query = sqlx::query(
@@ -35,7 +37,7 @@ impl Database {
         .bind(filter.app.as_ref().map(|app| app.as_str()))
         .bind(HISTORY_PAGE)
         .bind(filter.all_nodes);
-        let page = self.read(query).await?;
+        let page = self.read(Reading::History(reader), query).await?;
         let Some(first) = page.first() else { return Ok(None) };
         if rows::revision(first, "history_start")? > after || rows::revision(first, "head")? < until {
             return Ok(None);
@@ -49,7 +51,7 @@ impl Database {
     pub async fn receipt(&self, key: &str) -> Result<Option<(String, Record)>, StoreError> {
         let query =
             sqlx::query("SELECT fingerprint, kind, body, revision FROM receipts WHERE key = $1").bind(key);
-        let Some(row) = self.read(query).await?.pop() else { return Ok(None) };
+        let Some(row) = self.read(Reading::Lookup, query).await?.pop() else { return Ok(None) };
         let Some(Ok(mut reply)) = Record::decode(row.try_get("kind")?, row.try_get("body")?, None) else {
             return Err(StoreError::Refused(
                 "the stored reply for this idempotency key cannot be read".to_owned(),
@@ -77,6 +79,6 @@ impl Database {
                 joined_at: Time::from_unix_micros(row.try_get("joined_at")?),
             })
         };
-        self.read(query).await?.iter().map(farm).collect()
+        self.read(Reading::Lookup, query).await?.iter().map(farm).collect()
     }
 }

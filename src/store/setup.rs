@@ -9,11 +9,21 @@ use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{Connection, PgConnection};
 
 use super::connection::{Job, QUICK, SLOW, within};
-use super::{Database, StoreError, versions};
+use super::read_pool::Reading;
+use super::{Database, StoreError, suitability, versions};
 use crate::model::SoftwareVersion;
 
 const LAST_MIGRATION_OF_FIRST_VERSION: i64 = 2;
 const LATER_MIGRATIONS_TABLE: &str = "rollfarm_migrations";
+
+/// The key is "rollfarm" in ASCII, which no other program in the database is likely to use.
+const TAKE_TURN: &str = "SELECT pg_advisory_lock(x'726f6c6c6661726d'::bigint)";
+
+/// A dump brings its primary keys back last, so with those it is whole.
+const IS_WHOLE: &str = "
+    SELECT count(*) = 11 FROM pg_index
+    WHERE indisprimary AND indisvalid AND indrelid IN (SELECT to_regclass(name) FROM unnest(
+        '{_sqlx_migrations,counter,cluster,presence,objects,changes,events,heartbeats,receipts,farms,shards}'::text[]) name)";
 
 /// For the migrations of 0.1.0, and for the later ones.
 fn migrators() -> [Migrator; 2] {
@@ -30,11 +40,13 @@ impl Database {
         self.refuse_pooler().await?;
         // A failed migration keeps its lock, so this connection is used for nothing else.
         let mut connection = self.connect(Job::Migrations).await?;
-        // Another server's migration may take long, but one that freezes must lose the lock.
-        let patience = "SET lock_timeout = 0; SET idle_session_timeout = '5s'; SET idle_in_transaction_session_timeout = '5s'";
-        within(QUICK, sqlx::raw_sql(patience).execute(&mut connection)).await?;
-        for migrator in migrators() {
-            migrator.run(&mut connection).await.map_err(|error| match error {
+        sqlx::raw_sql(TAKE_TURN).execute(&mut connection).await?;
+        let migrators = migrators();
+        let survey = suitability::check(&mut connection, &migrators[0].migrations[0]).await?;
+        self.set_stores_ascii_only(!survey.holds_any_text());
+        for migrator in migrators {
+            // The future of `run` cannot be proved `Send`.
+            migrator.run_direct(None, &mut connection, false).await.map_err(|error| match error {
                 MigrateError::VersionMissing(version) => StoreError::TooNew(version),
                 MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
                 other => StoreError::Refused(other.to_string()),
@@ -50,9 +62,23 @@ impl Database {
         within(QUICK, connection.close()).await
     }
 
+    /// Whether an earlier version's dump has been restored, whole, since this server migrated the database.
+    pub(super) async fn lacks_migrations(connection: &mut PgConnection) -> sqlx::Result<bool> {
+        let has_table =
+            sqlx::query_scalar::<_, bool>("SELECT to_regclass('rollfarm_migrations') IS NOT NULL");
+        if has_table.fetch_one(&mut *connection).await? {
+            let newest = sqlx::migrate!().iter().map(|migration| migration.version).max();
+            let has_newest = sqlx::query("SELECT FROM rollfarm_migrations WHERE version = $1").bind(newest);
+            if !has_newest.fetch_all(&mut *connection).await?.is_empty() {
+                return Ok(false);
+            }
+        }
+        sqlx::query_scalar(IS_WHOLE).fetch_one(connection).await
+    }
+
     /// The version of a cluster that is older than this server's. It works before any migration.
     pub async fn earlier_cluster_version(&self) -> Result<Option<SoftwareVersion>, StoreError> {
-        if !self.holds_a_cluster().await? {
+        if !self.survey().await?.holds_a_cluster() {
             return Ok(None);
         }
         if self.ask("SELECT to_regclass('cluster_version') IS NULL").await? {
@@ -61,25 +87,11 @@ impl Database {
                 self.ask("SELECT EXISTS (SELECT FROM cluster WHERE lineage IS NOT NULL)").await?;
             return Ok(has_served.then_some(SoftwareVersion::FIRST));
         }
-        let rows = self.read(sqlx::query("SELECT version AS cluster_version FROM cluster_version")).await?;
+        let rows = self
+            .read(Reading::Lookup, sqlx::query("SELECT version AS cluster_version FROM cluster_version"))
+            .await?;
         let version = rows.first().map(versions::cluster_version).transpose()?;
         Ok(version.filter(|version| *version < SoftwareVersion::CURRENT))
-    }
-
-    /// Whether a server has ever set it up.
-    pub async fn holds_a_cluster(&self) -> Result<bool, StoreError> {
-        self.ask("SELECT to_regproc('rollfarm_commit') IS NOT NULL").await
-    }
-
-    /// Those of extensions do not count, since a hosted database may come with some.
-    pub async fn has_tables(&self) -> Result<bool, StoreError> {
-        self.ask(
-            "SELECT EXISTS (
-                SELECT FROM pg_class
-                WHERE relnamespace = to_regnamespace(quote_ident(current_schema())) AND relkind IN ('r', 'p')
-                    AND oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e'))",
-        )
-        .await
     }
 
     async fn ask(&self, question: &'static str) -> Result<bool, StoreError> {

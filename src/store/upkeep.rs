@@ -1,14 +1,18 @@
-//! Housekeeping that any server may do: trimming, and clearing a stuck writer out of the way.
+//! Housekeeping that any server may do: trimming, clearing a stuck writer out of the way, and
+//! bringing back what a restored database lacks.
 
 use std::time::{Duration, Instant};
 
 use sqlx::PgConnection;
+use tokio::sync::Notify;
 
 use super::connection::{Job, KeptConnection, SLOW, within};
-use super::{Database, StoreError};
+use super::{Database, LoggedFaults, StoreError};
+use crate::backoff::Backoff;
 use crate::model::Span;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+const INDEX_RETRIES: Backoff = Backoff::exact(Duration::from_secs(2), Duration::from_secs(600));
 /// Rows deleted in one statement, so that trimming never stalls anything for long.
 const PIECE: i64 = 5000;
 
@@ -39,7 +43,10 @@ const TRIM_EVENTS: &str = "
 
 /// A call commits when its last few bytes arrive. If its server froze or was cut off just before
 /// sending them, the backend sits on its locks, and no time-out of Postgres' own applies there.
+///
+/// A session belongs to the user that logged in, and a role that it has since taken can neither see nor end it.
 const END_STUCK_WRITERS: &str = "
+    SET LOCAL role = none;
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user
       AND application_name IN ('rollfarm committer', 'rollfarm farm', 'rollfarm feed', 'rollfarm upkeep')
@@ -49,6 +56,7 @@ const END_STUCK_WRITERS: &str = "
 /// A frozen server stops reading, too. Its blocked backends would hold back vacuum and the queue of
 /// notifications, which in the end slows or stops everyone's commits.
 const END_STUCK_READERS: &str = "
+    SET LOCAL role = none;
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND wait_event = 'ClientWrite'
       AND query_start < now() - CASE application_name
@@ -59,34 +67,67 @@ const END_STUCK_READERS: &str = "
 
 /// Runs until it is dropped. The spans are how far back the change log and the audit log must reach.
 pub(crate) async fn run_upkeep(database: Database, history: Span, event_history: Span) {
-    let mut kept = None;
-    loop {
-        tokio::time::sleep(INTERVAL).await;
-        if let Err(error) = upkeep_round(&database, &mut kept, history, event_history).await {
-            tracing::debug!(%error, "upkeep failed");
+    let has_migrated = Notify::new();
+    let rounds = async {
+        let mut kept = None;
+        let mut logged_faults = LoggedFaults::default();
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            if let Err(error) =
+                upkeep_round(&database, &mut kept, &has_migrated, history, event_history).await
+                && logged_faults.is_due(&error)
+            {
+                tracing::warn!(%error, "cannot do the database's upkeep, so old changes and events pile up");
+            }
         }
+    };
+    let indexes = async {
+        loop {
+            build_indexes(&database).await;
+            has_migrated.notified().await;
+        }
+    };
+    tokio::join!(rounds, indexes);
+}
+
+async fn build_indexes(database: &Database) {
+    let mut retries = INDEX_RETRIES;
+    loop {
+        match database.build_event_indexes().await {
+            Ok(true) => return,
+            Ok(false) => {}
+            Err(error) => tracing::warn!(%error, "cannot index the audit log, so searches of it are slow"),
+        }
+        retries.wait().await;
     }
 }
 
 async fn upkeep_round(
     database: &Database,
     kept: &mut Option<KeptConnection>,
+    has_migrated: &Notify,
     history: Span,
     event_history: Span,
 ) -> Result<(), StoreError> {
     let mut session = database.reuse_or_connect(kept, Job::Upkeep).await?;
     let work = async {
         let connection = &mut session.connection;
-        if sqlx::query(END_STUCK_WRITERS).execute(&mut *connection).await?.rows_affected() > 0 {
+        if sqlx::raw_sql(END_STUCK_WRITERS).execute(&mut *connection).await?.rows_affected() > 0 {
             tracing::warn!("ended the database session of a server that stalled in the middle of a write");
         }
-        sqlx::query(END_STUCK_READERS).execute(&mut *connection).await?;
+        sqlx::raw_sql(END_STUCK_READERS).execute(&mut *connection).await?;
         sqlx::query(TRIM_RECEIPTS).bind(PIECE).execute(&mut *connection).await?;
+        trim_log(connection, history).await?;
         sqlx::query(TRIM_EVENTS).bind(event_history.micros()).bind(PIECE).execute(&mut *connection).await?;
-        trim_log(connection, history).await
+        Database::lacks_migrations(connection).await
     };
-    database.unless_cut_off(within(SLOW, work)).await?;
+    let lacks_migrations = database.unless_cut_off(within(SLOW, work)).await?;
     *kept = session.keep();
+    if lacks_migrations {
+        tracing::warn!("the database was restored from an earlier version's dump; migrating it");
+        database.migrate().await?;
+        has_migrated.notify_one();
+    }
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{Connection, PgConnection, Row};
 
 use super::connection::{Job, QUICK, SLOW, within};
+use super::read_pool::Reading;
 use super::{Database, StoreError};
 use crate::model::{ServerVersion, SoftwareVersion};
 
@@ -55,7 +56,7 @@ impl Database {
 
     /// By name, with those on `--no-farms` and without those that are shut out.
     pub async fn live_servers(&self) -> Result<Vec<ServerVersion>, StoreError> {
-        let rows = self.read(sqlx::query(LIVE_SESSIONS)).await?;
+        let rows = self.read(Reading::Lookup, sqlx::query(LIVE_SESSIONS)).await?;
         let sessions = rows.iter().map(sqlx::FromRow::from_row).collect::<Result<_, _>>()?;
         let mut servers = servers_of(sessions);
         servers.retain(|server| !server.is_older_than(self.cluster_version()));

@@ -195,13 +195,13 @@ impl From<WatchError> for ApiError {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Away(_) | StoreError::Standby => Self::new(
-                Code::DatabaseAway,
-                format!("Try again shortly: {error}. If this was a write, it may or may not have been made."),
-            ),
-            StoreError::Refused(_) | StoreError::Pooled | StoreError::TooNew(_) => Self::internal(error),
+        if !error.is_outage() {
+            return Self::internal(error);
         }
+        Self::new(
+            Code::DatabaseAway,
+            format!("Try again shortly: {error}. If this was a write, it may or may not have been made."),
+        )
     }
 }
 

@@ -109,6 +109,7 @@ pub(crate) fn request(call: &Call, filter: Filter) -> Result<WatchRequest, ApiEr
         since: resumed.or(call.number("since")?).map(Revision),
         coalesce: call.flag("coalesce")?,
         pulse: (call.api.node_timeout.duration() / 4).min(LONGEST_PULSE),
+        token: call.caller.id(),
     })
 }
 

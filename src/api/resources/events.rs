@@ -73,7 +73,7 @@ async fn list(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
     let revision = call.api.feed.view().revision;
     let before = Revision(after.unwrap_or(u64::MAX).min(revision.0 + 1));
-    let mut items = call.api.database.events(before, &filter, limit + 1).await?;
+    let mut items = call.api.database.events(before, &filter, limit + 1, call.caller.id()).await?;
     let next = (items.len() > limit).then(|| items[limit - 1].id.to_string());
     items.truncate(limit);
     reply::json(&List { items, revision, next })
@@ -86,9 +86,9 @@ async fn stream(call: &Call, filter: EventFilter) -> Result<Response, ApiError> 
     call.sync().await?;
     if request.since.is_none() {
         let revision = call.api.feed.view().revision;
-        for event in
-            call.api.database.events(Revision(revision.0 + 1), &filter, OPENING_EVENTS).await?.iter().rev()
-        {
+        let before = Revision(revision.0 + 1);
+        let newest = call.api.database.events(before, &filter, OPENING_EVENTS, call.caller.id()).await?;
+        for event in newest.iter().rev() {
             let json = &serde_json::to_string(event).map_err(ApiError::internal)?;
             Frame { is_delete: false, kind: AuditEvent::KIND, revision: event.id, has_id: false, json }
                 .write(&mut opening);

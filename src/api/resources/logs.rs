@@ -82,7 +82,13 @@ async fn ask(call: Call) -> Result<Response, ApiError> {
     let revision = check_can_ask(api, &request)?;
     let filter =
         Filter { kinds: vec![LogRequest::NAME], node: Some(request.node.clone()), ..Filter::default() };
-    let watch = WatchRequest { filter, since: Some(revision), coalesce: false, pulse: TIME_TO_ANSWER };
+    let watch = WatchRequest {
+        filter,
+        since: Some(revision),
+        coalesce: false,
+        pulse: TIME_TO_ANSWER,
+        token: call.caller.id(),
+    };
     let watch = api.feed.watch(watch).await?;
 
     let id = request.id;

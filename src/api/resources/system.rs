@@ -32,7 +32,7 @@ pub(super) fn routes() -> Vec<Route> {
             .reply_of(200, "It is alive.", text()),
         Route::new(HttpMethod::Get, "/readyz", ready)
             .named("server", "check_readiness", "Check that the server can answer")
-            .about("For load balancers: it reads the database, and fails once the server has begun to stop.")
+            .about("For load balancers: it reads the database, and also fails while writes do, or once the server has begun to stop.")
             .class(RequestClass::Vital)
             .reply_of(200, "It is ready.", text())
             .errors(&[Code::DatabaseAway, Code::ShuttingDown]),
@@ -74,5 +74,10 @@ async fn ready(Call { api, .. }: Call) -> Result<Response, ApiError> {
         return Err(ApiError::shutting_down());
     }
     api.feed.sync().await.map_err(|_| ApiError::database_away())?;
+    if api.database.takes_no_writes() {
+        let detail =
+            "This server cannot write to its database, whose disk may be full. Its log has the cause.";
+        return Err(ApiError::new(Code::DatabaseAway, detail));
+    }
     Ok("ok\n".into_response())
 }

@@ -21,7 +21,7 @@ use crate::model::{
     Alert, App, AuditEvent, Guard, Kind, Lease, Name, Reason, ReasonCode, Time, Txn, Webhook, WebhookSpec,
     WebhookStatus,
 };
-use crate::store::{Lane, StoreError};
+use crate::store::{Lane, LoggedFaults, StoreError};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const TIME_TO_ACCEPT: Duration = Duration::from_secs(10);
@@ -55,7 +55,9 @@ pub(super) async fn run(farm: Arc<Farm>) {
         let mut earlier = std::mem::take(&mut tasks);
         for webhook in farm.feed.view().webhooks.values() {
             let key = (webhook.meta.version, lease.epoch);
-            let task = earlier.remove(&key).unwrap_or_else(|| {
+            // A task that has panicked starts again.
+            let running = earlier.remove(&key).filter(|task: &AbortOnDropHandle<()>| !task.is_finished());
+            let task = running.unwrap_or_else(|| {
                 AbortOnDropHandle::new(tokio::spawn(keep_delivering(
                     farm.clone(),
                     webhook.name.clone(),
@@ -69,6 +71,7 @@ pub(super) async fn run(farm: Arc<Farm>) {
 
 async fn keep_delivering(farm: Arc<Farm>, name: Name, lease: Lease) {
     let mut retries = RETRIES;
+    let mut logged_faults = LoggedFaults::default();
     loop {
         let Some(webhook) = farm.feed.view().webhooks.get(&name).cloned() else { return };
         match deliver(&farm, &webhook, lease).await {
@@ -76,7 +79,13 @@ async fn keep_delivering(farm: Arc<Farm>, name: Name, lease: Lease) {
                 retries.reset();
                 tokio::time::sleep(LOOK_EVERY).await;
             }
-            Ok(false) | Err(_) => retries.wait().await,
+            Ok(false) => retries.wait().await,
+            Err(error) => {
+                if logged_faults.is_due(&error) {
+                    tracing::warn!(webhook = %name, %error, "cannot look for alerts to send");
+                }
+                retries.wait().await;
+            }
         }
     }
 }
@@ -89,7 +98,7 @@ async fn deliver(farm: &Farm, before: &Arc<Webhook>, lease: Lease) -> Result<boo
     }
     let mut status = WebhookStatus { reason: None, ..before.status.clone() };
     for event in farm.database.alert_events_after(status.delivered_through).await? {
-        let sent = send(&before.spec, &Notice::of(&event, farm.feed.cluster_id())).await;
+        let sent = send(farm, &before.spec, &Notice::of(&event, farm.feed.cluster_id())).await;
         let outcome = if sent.is_ok() { "accepted" } else { "failed" };
         METRICS.webhook_deliveries.get_or_create(&[("outcome", outcome.to_owned())]).inc();
         if let Err(cause) = sent {
@@ -137,9 +146,9 @@ impl<'a> Notice<'a> {
 }
 
 /// The error completes a sentence about the receiver. It never has the URL in it, which may be a credential.
-async fn send(spec: &WebhookSpec, notice: &Notice<'_>) -> Result<(), String> {
+async fn send(farm: &Farm, spec: &WebhookSpec, notice: &Notice<'_>) -> Result<(), String> {
     let url = reqwest::Url::parse(&spec.url).map_err(|_| "is no URL".to_owned())?;
-    let client = http_client::for_url(&url, None).timeout(TIME_TO_ACCEPT);
+    let client = http_client::for_url(&url, farm.settings.webhook_roots.as_deref()).timeout(TIME_TO_ACCEPT);
     let cause = |error: reqwest::Error| {
         if error.is_timeout() {
             format!("did not answer in {}s", TIME_TO_ACCEPT.as_secs())

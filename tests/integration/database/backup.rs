@@ -4,12 +4,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
-/// The error, if it fails. The arguments are split at spaces.
-async fn run(sandbox: &Sandbox, line: &str) -> Result<(), String> {
-    let mut process = Process::spawn(line, sandbox.rollfarm().args(line.split(' ')), sandbox);
-    if process.wait().await.success() { Ok(()) } else { Err(process.stderr()) }
-}
-
 #[tokio::test]
 async fn a_restore_touches_only_the_pods_whose_wish_differs_and_watchers_list_again() {
     let sandbox = Sandbox::new();

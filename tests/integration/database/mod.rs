@@ -2,11 +2,16 @@
 
 mod backup;
 mod damaged_rows;
+mod encodings;
 mod failover;
+mod faults;
 mod migrations;
 #[cfg(feature = "interop-tests")]
 mod pgbouncer;
+mod reads;
 mod restore;
+mod restore_changes;
+mod sharing;
 mod stock_settings;
 mod tls;
 
@@ -35,6 +40,27 @@ async fn refusal_at(url: &str) -> String {
     let mut process = Process::spawn("the server", &mut serve(&sandbox, url).0, &sandbox);
     assert_eq!(process.wait().await.code(), Some(1));
     process.stderr()
+}
+
+/// Its output, or its error if it fails. The arguments are split at spaces.
+async fn run(sandbox: &Sandbox, line: &str) -> Result<String, String> {
+    let mut process = Process::spawn(line, sandbox.rollfarm().args(line.split(' ')), sandbox);
+    if process.wait().await.success() { Ok(process.stdout()) } else { Err(process.stderr()) }
+}
+
+/// The URL of a new user who is no superuser, and has the name of the database. `options` are `CREATE ROLE`'s.
+async fn url_of_new_user(database: &Database, options: &str) -> String {
+    database.execute(&format!("CREATE ROLE {} LOGIN {options}", database.name())).await;
+    database.url().replace("user=tester", &format!("user={}", database.name()))
+}
+
+/// A session hands in its statistics as it ends.
+async fn stop_for_statistics(server: &mut Server) {
+    server.stop().await;
+    let sessions = "SELECT count(*) FROM pg_stat_activity
+                    WHERE datname = current_database() AND application_name LIKE 'rollfarm%'";
+    let have_ended = async || (server.database().number(sessions).await == 0).then_some(());
+    eventually("its sessions have ended", have_ended).await;
 }
 
 async fn patch_when_up(server: &Api, path: &str, patch: Value) -> Value {

@@ -1,13 +1,21 @@
 use std::path::PathBuf;
 
+use sqlx::ConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+
 use super::*;
 
 /// PgBouncer in transaction mode in front of `database`, with fewer backends than clients, and its URL.
-async fn pooler(postgres: &Postgres, database: &Database, sandbox: &Sandbox) -> (Process, String) {
+async fn pooler(
+    postgres: &Postgres,
+    database: &Database,
+    sandbox: &Sandbox,
+    more: &str,
+) -> (Process, String) {
     let dir = postgres.socket_dir().display();
     let settings = format!(
         "[databases]\n{} = host={dir} user=tester\n[pgbouncer]\nunix_socket_dir = {dir}\nlisten_port = 6432\n\
-         auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n",
+         auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n{more}\n",
         database.name()
     );
     let file = postgres.socket_dir().join("pgbouncer.ini");
@@ -25,7 +33,7 @@ async fn pooler(postgres: &Postgres, database: &Database, sandbox: &Sandbox) -> 
 async fn two_servers_work_through_a_pooler_when_they_have_a_direct_url_too() {
     let (postgres, sandbox) = (Postgres::start().await, Sandbox::new());
     let database = postgres.new_database().await;
-    let (_pooler, pooled) = pooler(&postgres, &database, &sandbox).await;
+    let (_pooler, pooled) = pooler(&postgres, &database, &sandbox, "").await;
     let direct = ["--direct-database-url", &database.url()];
     let (first, second) =
         (server_at(&sandbox, &pooled, &direct).await, server_at(&sandbox, &pooled, &direct).await);
@@ -53,7 +61,27 @@ async fn two_servers_work_through_a_pooler_when_they_have_a_direct_url_too() {
 async fn a_pooler_alone_is_refused_with_the_way_out() {
     let (postgres, sandbox) = (Postgres::start().await, Sandbox::new());
     let database = postgres.new_database().await;
-    let (_pooler, pooled) = pooler(&postgres, &database, &sandbox).await;
+    let (_pooler, pooled) = pooler(&postgres, &database, &sandbox, "").await;
+    let refusal = refusal_at(&pooled).await;
+    assert!(refusal.contains("--direct-database-url"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_pooler_that_takes_its_backends_in_turn_is_refused_too() {
+    let (postgres, sandbox) = (Postgres::start().await, Sandbox::new());
+    let database = postgres.new_database().await;
+    let (_pooler, pooled) = pooler(&postgres, &database, &sandbox, "server_round_robin = 1").await;
+    // Two transactions at once make it open both its backends.
+    let mut clients = Vec::new();
+    for _ in 0..2 {
+        let options = pooled.parse::<PgConnectOptions>().unwrap().extra_float_digits(None);
+        let mut client = options.connect().await.unwrap();
+        sqlx::raw_sql("BEGIN").execute(&mut client).await.unwrap();
+        clients.push(client);
+    }
+    for client in &mut clients {
+        sqlx::raw_sql("COMMIT").execute(client).await.unwrap();
+    }
     let refusal = refusal_at(&pooled).await;
     assert!(refusal.contains("--direct-database-url"), "{refusal}");
 }

@@ -27,6 +27,40 @@ async fn a_dump_restored_under_a_running_server_is_served_only_once_it_is_whole(
     witnesses.assert_recovered(&server, &lost).await;
 }
 
+#[tokio::test]
+async fn a_copy_that_was_made_with_template_and_renamed_counts_as_a_restore() {
+    let mut server = Server::with(&PATIENT).await;
+    let (witnesses, elsewhere) = (Witnesses::on(&server).await, Database::new().await);
+    let name = server.database().name().to_owned();
+    server.stop().await;
+    elsewhere.execute(&format!("CREATE DATABASE {name}_copy TEMPLATE {name}")).await;
+    server.start_again().await;
+    let lost = server.patch(MARKER, json!({"address": "lost"})).await.expect(200);
+    server.stop().await;
+
+    elsewhere.execute(&format!("DROP DATABASE {name} WITH (FORCE)")).await;
+    elsewhere.execute(&format!("ALTER DATABASE {name}_copy RENAME TO {name}")).await;
+
+    server.start_again().await;
+    witnesses.assert_recovered(&server, &lost).await;
+}
+
+#[tokio::test]
+async fn an_earlier_versions_dump_restored_under_a_running_server_is_migrated() {
+    let server = Server::with(&["--no-farms"]).await;
+    let dump = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/0.1.0/database.sql");
+    let (database, sandbox) = (server.database(), &server.sandbox);
+    let elsewhere = Database::new().await;
+    elsewhere.execute(&format!("DROP DATABASE {} WITH (FORCE)", database.name())).await;
+    elsewhere.execute(&format!("CREATE DATABASE {}", database.name())).await;
+    let mut psql = sandbox.command(programs().await.path_of("psql"));
+    psql.args(["-Xq", "-v", "ON_ERROR_STOP=1", "-f", dump, &database.url()]);
+    assert!(Process::spawn("psql", &mut psql, sandbox).wait().await.success());
+
+    server.until("/v1/deployments/web", |_| true).await;
+    patch_when_up(&server, "/v1/nodes/n1", json!({"address": "next"})).await;
+}
+
 async fn copy(postgres: &Postgres, from: &Path, to: &Path) {
     std::fs::remove_dir_all(to).ok();
     postgres.run(Command::new("cp").arg("-a").arg(from).arg(to)).await;

@@ -23,3 +23,16 @@ async fn no_query_is_compiled_while_the_tables_have_no_statistics() {
     let refusal = such_a_join.execute(&mut server.database().connect().await).await.unwrap_err();
     assert!(refusal.to_string().contains("jit_provider_init"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_plan_that_was_made_while_the_log_was_short_does_not_scan_it() {
+    let mut server = Server::with(&["--no-farms"]).await;
+    server.database().execute("VACUUM ANALYZE").await;
+    for _ in 0..50 {
+        server.read("/v1/nodes").await;
+    }
+    stop_for_statistics(&mut server).await;
+    let scans = "SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'changes'";
+    // Building its primary key counts as one.
+    assert_eq!(server.database().number(scans).await, 1);
+}

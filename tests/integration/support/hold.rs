@@ -19,7 +19,8 @@ impl CommitHold {
 
     /// Each server sends one batch at a time, so this counts servers.
     pub async fn until_waiting(&self, servers: i64) {
-        let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        let waiting = "SELECT count(*) FROM pg_stat_activity
+                       WHERE datname = current_database() AND wait_event IN ('transactionid', 'tuple')";
         let enough = async || (self.database.number(waiting).await >= servers).then_some(());
         eventually(&format!("{servers} commits are held back"), enough).await;
     }

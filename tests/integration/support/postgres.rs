@@ -75,6 +75,11 @@ impl Postgres {
         &self.dir
     }
 
+    /// What it has logged since it last started.
+    pub fn log(&self) -> String {
+        self.process.as_ref().unwrap().stderr()
+    }
+
     /// Any program, run as the owner of the data.
     pub fn as_owner(&self, program: &std::path::Path) -> Command {
         self.account.command(program)
@@ -114,8 +119,13 @@ impl Postgres {
     }
 
     pub async fn new_database(&self) -> Database {
+        self.new_database_with("").await
+    }
+
+    /// With options of `CREATE DATABASE`.
+    pub async fn new_database_with(&self, options: &str) -> Database {
         let name = format!("test_{}", next_number());
-        run_as_admin(&self.dir, format!("CREATE DATABASE {name}")).await.unwrap();
+        run_as_admin(&self.dir, format!("CREATE DATABASE {name} {options}")).await.unwrap();
         Database(Arc::new(Owned { socket_dir: self.dir.clone(), name }))
     }
 }
@@ -146,8 +156,13 @@ struct Owned {
 impl Database {
     /// On the Postgres that all tests share.
     pub async fn new() -> Self {
+        Self::with("").await
+    }
+
+    /// With options of `CREATE DATABASE`.
+    pub async fn with(options: &str) -> Self {
         static SHARED: OnceCell<Postgres> = OnceCell::const_new();
-        SHARED.get_or_init(Postgres::start).await.new_database().await
+        SHARED.get_or_init(Postgres::start).await.new_database_with(options).await
     }
 
     pub fn name(&self) -> &str {
@@ -169,6 +184,13 @@ impl Database {
 
     pub async fn connect(&self) -> PgConnection {
         PgConnection::connect_with(&connect_options(&self.0.socket_dir, &self.0.name)).await.unwrap()
+    }
+
+    /// Runs statements that must succeed, as a superuser.
+    pub async fn execute(&self, statements: &str) {
+        let mut connection = self.connect().await;
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
     }
 
     /// The result of a query that gives one `bigint`.
