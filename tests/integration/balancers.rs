@@ -46,6 +46,15 @@ fn program(sandbox: &Sandbox, name: &str) -> Command {
     command
 }
 
+fn start_nginx(sandbox: &Sandbox) -> Process {
+    let mut nginx = program(sandbox, "nginx");
+    Process::spawn(
+        "nginx",
+        nginx.args(["-e", "stderr", "-p", &sandbox.join(""), "-c", "nginx.conf"]),
+        sandbox,
+    )
+}
+
 async fn apply_pod_cluster(server: &Server, listen: &str) {
     assert!(server.cli(&["apply", "-f", &format!("{EXAMPLES}/pod-cluster.yaml")]).wait().await.success());
     server.patch("/v1/pod-clusters/web", json!({"annotations": {"listen": listen}})).await.expect(200);
@@ -89,12 +98,7 @@ async fn outcomes_behind_nginx(shutdown_delay: &str) -> BTreeMap<Result<String, 
     let template = ["template", "web", "--template", &template, "--out", "web.conf"];
     assert!(server.cli(&[&template[..], &["--once"]].concat()).wait().await.success());
     fs::write(sandbox.join("nginx.conf"), NGINX_CONF).unwrap();
-    let mut nginx = program(sandbox, "nginx");
-    let mut nginx = Process::spawn(
-        "nginx",
-        nginx.args(["-e", "stderr", "-p", &sandbox.join(""), "-c", "nginx.conf"]),
-        sandbox,
-    );
+    let mut nginx = start_nginx(sandbox);
     let _workers = KillsGroup(nginx.pid());
     eventually("nginx serves", async || request(&socket).await.ok()).await;
     let _template = server.cli(&[&template[..], &["--reload", reload]].concat());
@@ -161,7 +165,7 @@ async fn two_pods() -> (Server, Vec<Agent>) {
 }
 
 #[tokio::test]
-async fn haproxy_spreads_requests_over_the_members() {
+async fn haproxy_spreads_requests_over_the_members_and_loses_none_to_a_dead_one() {
     let (server, _agents) = two_pods().await;
     let template = format!("{EXAMPLES}/haproxy.cfg.j2");
     assert!(
@@ -180,6 +184,43 @@ async fn haproxy_spreads_requests_over_the_members() {
     let first = eventually("haproxy serves", async || request(&socket).await.ok()).await;
     let second = request(&socket).await.unwrap();
     assert!(first.starts_with("hello from v1") && second.starts_with("hello from v1") && first != second);
+
+    // The file is not written again, so it still lists both.
+    server.release_web(&http_pod("web", "v1"), json!({"replicas": 1})).await.expect(200);
+    server.until("/v1/pods", |pods| pods["items"].as_array().unwrap().len() == 1).await;
+    for _ in 0..6 {
+        request(&socket).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn nginx_tries_the_next_member_when_one_takes_no_connection() {
+    let (server, _agents) = two_pods().await;
+    let (sandbox, socket) = (&server.sandbox, server.sandbox.join("nginx.sock"));
+    apply_pod_cluster(&server, &format!("unix:{socket}")).await;
+    let template = format!("{EXAMPLES}/nginx.conf.j2");
+    let mut render = server.cli(&["template", "web", "--template", &template, "--out", "web.conf", "--once"]);
+    assert!(render.wait().await.success());
+
+    // A listener whose queue is full drops new connections, as a host that has died does.
+    let silent = tokio::net::TcpSocket::new_v4().unwrap();
+    silent.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let silent = silent.listen(0).unwrap();
+    let silent_address = silent.local_addr().unwrap();
+    let _filler = std::net::TcpStream::connect(silent_address).unwrap();
+    let first = format!("127.0.0.1:{}", server.pod("n1", "web").await["reality"]["port"]);
+    let rendered = fs::read_to_string(sandbox.join("web.conf")).unwrap();
+    fs::write(sandbox.join("web.conf"), rendered.replace(&first, &silent_address.to_string())).unwrap();
+
+    fs::write(sandbox.join("nginx.conf"), NGINX_CONF.replace("proxy_next_upstream off;", "")).unwrap();
+    let mut nginx = start_nginx(sandbox);
+    let _workers = KillsGroup(nginx.pid());
+    eventually("nginx listens", async || UnixStream::connect(&socket).await.ok()).await;
+    for _ in 0..2 {
+        request(&socket).await.unwrap();
+    }
+    assert!(nginx.stderr().contains("while connecting to upstream"), "{}", nginx.stderr());
+    nginx.end_with(Signal::TERM).await;
 }
 
 #[tokio::test]

@@ -123,3 +123,15 @@ async fn a_reload_that_failed_is_not_forgotten_and_one_under_way_ends_with_the_c
     assert!(template.end_with(Signal::TERM).await.success());
     eventually("the reload has ended", async || (!is_running(pid)).then_some(())).await;
 }
+
+#[tokio::test]
+async fn an_annotation_that_is_printed_over_and_over_is_refused_at_a_limit() {
+    let site = Site::start().await;
+    let annotations = json!({"annotations": {"title": "x".repeat(10_000)}});
+    site.server.patch("/v1/pod-clusters/web", annotations).await.expect(200);
+    let text = "{% for _ in cluster.annotations.title %}{{ cluster.annotations.title }}{% endfor %}";
+    fs::write(site.server.sandbox.join("in.html"), text).unwrap();
+    let mut template = site.template(&["--once"]);
+    assert_eq!(template.wait().await.code(), Some(1));
+    assert!(template.stderr().contains("in.html makes a file of over 64 MiB"), "{}", template.stderr());
+}

@@ -16,6 +16,9 @@ use crate::cli::input::{InputFile, read_file};
 use crate::model::Member;
 use crate::model::document::decode_text;
 
+/// A pod cluster's annotations, printed for each of many members, must not fill the balancer's host.
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
+
 pub struct Renderer {
     environment: Environment<'static>,
     name: String,
@@ -58,9 +61,30 @@ impl Renderer {
         };
         let members: Vec<_> = snapshot.members.iter().map(with_endpoint).collect();
         let context = json!({"cluster": snapshot.cluster, "members": members});
-        let rendered = self.environment.get_template(&self.name)?.render(Serde(&context));
+        let mut output = Output::default();
+        let template = self.environment.get_template(&self.name)?;
+        let rendered = template.render_captured_to(Serde(&context), &mut output).map(drop);
+        ensure!(!output.has_overflowed, "{} makes a file of over {} MiB", self.name, MAX_OUTPUT_BYTES >> 20);
         // Only its short form is kept, since the long one lists every variable.
-        rendered.map_err(|error| anyhow!("{error}"))
+        rendered.map_err(|error| anyhow!("{error}"))?;
+        Ok(String::from_utf8(output.bytes)?)
+    }
+}
+
+#[derive(Default)]
+struct Output {
+    bytes: Vec<u8>,
+    has_overflowed: bool,
+}
+
+impl Write for Output {
+    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
+        self.has_overflowed |= self.bytes.len() + more.len() > MAX_OUTPUT_BYTES;
+        if self.has_overflowed { Err(io::ErrorKind::FileTooLarge.into()) } else { self.bytes.write(more) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
