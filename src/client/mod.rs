@@ -72,8 +72,8 @@ impl Client {
     /// A client for the options `--server`, `--token` and `--ca-cert`, which the CLI and the agent share.
     pub(crate) fn from_options(servers: &str, token: &str, ca_file: Option<&Path>) -> anyhow::Result<Self> {
         let Some(file) = ca_file else { return Ok(Self::new(servers, token)?) };
-        let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        Self::with_ca(servers, token, &pem)
+        let pem = read_text(file).with_context(|| format!("cannot read {}", file.display()))?;
+        Self::with_ca(servers, token, pem.as_bytes())
             .with_context(|| format!("cannot connect with --ca-cert {}", file.display()))
     }
 
@@ -137,7 +137,7 @@ impl Client {
 }
 
 fn authorization(token: &str) -> Result<HeaderValue, Error> {
-    let token = token.trim();
+    let token = trim_token(token);
     match HeaderValue::from_str(&format!("Bearer {token}")) {
         Ok(mut header) if !token.is_empty() && token.is_ascii() => {
             header.set_sensitive(true);
@@ -145,6 +145,16 @@ fn authorization(token: &str) -> Result<HeaderValue, Error> {
         }
         _ => Err(Error::setting("the token is empty, or holds a character that no token has")),
     }
+}
+
+/// A token that a shell has read from a file still has the file's byte order mark.
+pub(crate) fn trim_token(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
+}
+
+/// A token or a PEM file, as any editor saves it. What matters in those is ASCII, so a stray byte is no error.
+pub(crate) fn read_text(file: &Path) -> std::io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(file)?).0.into_owned())
 }
 
 impl std::fmt::Debug for Client {

@@ -8,7 +8,7 @@ use anyhow::Context;
 
 use super::database::when_up;
 use crate::api::{AdminTokens, token_hash};
-use crate::client::token_file;
+use crate::client::{read_text, token_file, trim_token};
 use crate::store::Database;
 
 /// There is no flag for it, because a command line is visible to every user of the host.
@@ -37,7 +37,7 @@ pub(super) async fn establish(database: &Database) -> anyhow::Result<AdminTokens
         }
         save_new(&file).with_context(|| cannot("save"))?;
     }
-    let text = std::fs::read_to_string(&file).with_context(|| cannot("read"))?;
+    let text = read_text(&file).with_context(|| cannot("read"))?;
     let saved =
         token_hash(usable(&text).with_context(|| format!("{} does not hold a token", file.display()))?);
     tracing::info!(file = %file.display(), "the admin token is saved; `rollfarm token` prints it");
@@ -46,7 +46,8 @@ pub(super) async fn establish(database: &Database) -> anyhow::Result<AdminTokens
 }
 
 fn usable(text: &str) -> Option<&str> {
-    Some(text.trim()).filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
+    Some(trim_token(text))
+        .filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
 }
 
 /// Of two servers that start together, the first to save wins and the other reads its token.

@@ -11,6 +11,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
+use crate::client::read_text;
+
 /// The files are compared by content, since tools replace them in ways that no one signal or timestamp covers.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -59,7 +61,9 @@ impl Certificate {
 }
 
 fn read([chain, key]: &[PathBuf; 2]) -> Result<[Vec<u8>; 2]> {
-    let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    let read = |path: &Path| {
+        read_text(path).map(String::into_bytes).with_context(|| format!("cannot read {}", path.display()))
+    };
     Ok([read(chain)?, read(key)?])
 }
 

@@ -67,6 +67,18 @@ async fn agent_and_cli_trust_a_custom_authority_and_a_new_certificate_needs_no_r
 }
 
 #[tokio::test]
+async fn certificates_and_keys_are_read_with_a_byte_order_mark() {
+    let (sandbox, database) = (Sandbox::new(), Database::new().await);
+    issue(&sandbox, "ca.pem");
+    for file in ["ca.pem", "server.pem", "server.key"].map(|name| sandbox.join(name)) {
+        fs::write(&file, format!("\u{feff}{}", fs::read_to_string(&file).unwrap().replace('\n', "\r\n")))
+            .unwrap();
+    }
+    let command = serve(&sandbox, &database, &["--tls-cert", "server.pem", "--tls-key", "server.key"]);
+    assert_eq!(trusting(&Server::run(command, &sandbox, TOKEN).await, "ca.pem").await, Ok(()));
+}
+
+#[tokio::test]
 async fn a_server_that_would_be_unsafe_or_could_not_speak_tls_does_not_start() {
     let (sandbox, database) = (Sandbox::new(), Database::new().await);
     issue(&sandbox, "ca.pem");

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::agent::state_file::{self, Outlives};
-use crate::client::{Client, token_file};
+use crate::client::{Client, read_text, token_file};
 use crate::model::{NodeName, Role, TokenSpec};
 
 pub struct Credentials {
@@ -37,7 +37,7 @@ impl Credentials {
         if let Some(token) = from_variable.or(read(&file)?.secret) {
             return Ok(Self { given: Client::from_options(servers, &token, ca_file)?, file });
         }
-        let admin_token = token_file().and_then(|path| std::fs::read_to_string(path).ok());
+        let admin_token = token_file().and_then(|path| read_text(&path).ok());
         let given = Client::from_options(servers, &admin_token.context(NO_TOKEN)?, ca_file)?;
         ensure!(given.is_local(), NO_TOKEN);
         Ok(Self { given, file })

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 
 use crate::cli::output::terminal::warn;
-use crate::client::{Client, token_file};
+use crate::client::{Client, read_text, token_file, trim_token};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -35,11 +35,11 @@ impl Connection {
 
     pub fn token(&self) -> anyhow::Result<String> {
         const GIVE_ONE: &str = "set ROLLFARM_TOKEN or pass --token";
-        if let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
+        if let Some(token) = self.token.as_deref().map(trim_token).filter(|token| !token.is_empty()) {
             return Ok(token.to_owned());
         }
         let file = token_file().with_context(|| format!("no token: {GIVE_ONE}"))?;
-        let token = match std::fs::read_to_string(&file) {
+        let token = match read_text(&file) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 bail!(
                     "no token: {GIVE_ONE}, or start `rollfarm serve`, which saves one in {}",
@@ -55,6 +55,6 @@ impl Connection {
         if !Client::from_options(&self.server, &token, self.ca_cert.as_deref())?.is_local() {
             bail!("no token: the one saved in {} is sent only to this host; {GIVE_ONE}", file.display());
         }
-        Ok(token.trim().to_owned())
+        Ok(trim_token(&token).to_owned())
     }
 }
