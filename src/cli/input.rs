@@ -6,6 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
+use crate::cli::output::terminal::warn;
+use crate::model::document::Document;
 use crate::model::{Labels, Manifest};
 
 /// Room for the largest manifest with comments, in UTF-16. It stops a wrong file from filling memory.
@@ -14,6 +16,10 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 /// The file is parsed here, so that an error can name it and the line.
 pub fn read_manifest(path: &Path) -> anyhow::Result<Manifest> {
     let InputFile { name, bytes } = read_file(path)?;
+    // The server gets the manifest as JSON, and cannot see how it was typed.
+    if let Some(warning) = Document::from_yaml(&bytes).ok().and_then(|typed| typed.config_warning()) {
+        warn(format_args!("{name}: {warning}"));
+    }
     Manifest::parse(&bytes).map_err(|fault| {
         let advice = if fault.field == "kind" { " (a file with a kind is for `rollfarm apply`)" } else { "" };
         anyhow::Error::new(fault).context(format!("{name} is not a valid manifest{advice}"))

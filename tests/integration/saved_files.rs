@@ -111,3 +111,42 @@ async fn a_faulty_file_is_refused_with_its_name_its_line_and_the_cause() {
     }
     assert_eq!(server.revision().await, 0);
 }
+
+#[tokio::test]
+async fn a_token_file_is_read_however_it_was_saved() {
+    let server = Server::with(&["--no-farms"]).await;
+    let folder = server.sandbox.home().join(".config/rollfarm");
+    std::fs::create_dir_all(&folder).unwrap();
+    let line = format!("{}\r\n", server.token());
+    let can_read = async |token: Option<&str>| {
+        let mut command = server.sandbox.rollfarm();
+        command.args(["get", "nodes", "--server", server.url()]).envs(token.map(|it| ("ROLLFARM_TOKEN", it)));
+        Process::spawn("the CLI", &mut command, &server.sandbox).wait().await.success()
+    };
+    let with_mark = format!("\u{feff}{line}");
+    for file in
+        [with_mark.clone().into_bytes(), utf16(&line, u16::to_le_bytes), utf16(&line, u16::to_be_bytes)]
+    {
+        std::fs::write(folder.join("token"), file).unwrap();
+        assert!(can_read(None).await);
+    }
+    assert!(can_read(Some(&with_mark)).await);
+}
+
+#[tokio::test]
+async fn config_that_other_readers_of_yaml_take_for_booleans_and_numbers_stays_text_with_a_warning() {
+    let server = Server::with(&["--no-farms"]).await;
+    // Without a node that matches, another warning would come first.
+    server.create_node("n1", json!({"role": "web"})).await;
+    let typed = format!("{CLEAN}  config: {{debug: off, mode: 0644, ports: {{8080: a}}}}\n");
+    let named = "config.debug, config.mode, the key config.ports.8080";
+    let (code, said) = apply(&server, typed.as_bytes()).await;
+    assert!(code == Some(0) && said.contains(named), "{said}");
+    let stored = server.read("/v1/deployments/web").await;
+    assert_eq!(stored["manifest"]["config"], json!({"debug": "off", "mode": "0644", "ports": {"8080": "a"}}));
+    assert!(put(&server, typed.as_bytes()).await.header("warning").is_some_and(|said| said.contains(named)));
+
+    let quoted = format!("{CLEAN}  config: {{debug: 'off', mode: '0644', ports: {{'8080': a}}}}\n");
+    let reply = put(&server, quoted.as_bytes()).await;
+    assert_eq!((&reply.expect(200)["version"], reply.header("warning")), (&stored["version"], None));
+}

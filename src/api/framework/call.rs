@@ -1,7 +1,7 @@
 //! A request, read and checked as far as every route has in common.
 
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::Body;
 use axum::extract::rejection::RawPathParamsRejection;
@@ -28,6 +28,8 @@ pub(crate) struct Call {
     query: Vec<(String, String)>,
     pub body: Bytes,
     memory: BodyMemory,
+    /// About how the body was typed, which is lost once it has a type.
+    spelling_warning: OnceLock<Option<String>>,
 }
 
 async fn read_body(body: Body, limit: usize, memory: &BodyMemory) -> Result<Bytes, ApiError> {
@@ -86,7 +88,7 @@ impl Call {
             }
             query.push((name, value));
         }
-        Ok(Self { api, caller, head, key, query, body, memory })
+        Ok(Self { api, caller, head, key, query, body, memory, spelling_warning: OnceLock::new() })
     }
 
     /// Returns once the view holds every acknowledged write, unless one of them revoked the caller's token.
@@ -135,7 +137,12 @@ impl Call {
     pub fn document(&self) -> Result<Document, ApiError> {
         let document = self.parse()?;
         self.memory.add(document.weight())?;
+        self.spelling_warning.get_or_init(|| document.config_warning_in_body());
         Ok(document)
+    }
+
+    pub fn spelling_warning(&self) -> Option<String> {
+        self.spelling_warning.get().cloned().flatten()
     }
 
     fn parse(&self) -> Result<Document, ApiError> {

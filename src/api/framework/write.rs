@@ -165,7 +165,8 @@ impl Written {
     }
 
     pub fn answer(self, call: &Call) -> Response {
-        let Self { status, object, is_stored, warnings } = self;
+        let Self { status, object, is_stored, mut warnings } = self;
+        warnings.extend(call.spelling_warning());
         if status == StatusCode::NO_CONTENT {
             return reply::with_warnings(status.into_response(), warnings);
         }

@@ -36,7 +36,11 @@ impl Document {
                     if entry.key.len() > LONGEST_IMPLICIT_KEY {
                         yaml.push_str("? ");
                     }
-                    write_quoted(&entry.key, yaml);
+                    if entry.is_key_plain && may_be_more_than_text(&entry.key) {
+                        yaml.push_str(&entry.key);
+                    } else {
+                        write_quoted(&entry.key, yaml);
+                    }
                     yaml.push_str(": ");
                     entry.value.write_flow(yaml);
                     yaml.push(',');
@@ -50,7 +54,7 @@ impl Document {
 /// Covers every number and boolean, and nothing that is syntax in YAML. Quotes change nothing for the rest.
 fn may_be_more_than_text(text: &str) -> bool {
     text.ends_with(|c: char| c.is_ascii_alphanumeric())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-._".contains(&byte))
 }
 
 fn write_quoted(text: &str, yaml: &mut String) {

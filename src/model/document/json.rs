@@ -48,7 +48,7 @@ impl Lines<'_> {
                 for (key, raw) in serde_json::Deserializer::from_str(text).deserialize_map(Pairs)? {
                     let line = Some(self.line_of(raw));
                     let value = self.build(raw, depth + 1).map_err(|error| error.under(&key))?;
-                    entries.push(Entry { key, line, value });
+                    entries.push(Entry { key, is_key_plain: false, line, value });
                 }
                 Document::map(entries)
             }

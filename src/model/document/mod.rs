@@ -4,6 +4,7 @@
 //! text (so `1.10` can reach a process unchanged) and each key's line (so an error can point at
 //! it). Reading one into a type is strict: an unknown field or enum value is refused by name.
 
+mod ambiguous;
 mod flow;
 mod json;
 mod read;
@@ -38,6 +39,8 @@ pub(crate) enum Document {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Entry {
     key: String,
+    /// Whether the key was typed without quotes. It is text either way.
+    is_key_plain: bool,
     /// `None` when the entry was not typed by the caller.
     line: Option<usize>,
     value: Document,
@@ -204,7 +207,12 @@ impl Document {
                 Some(entry) => entry.value.insert_at(rest, value),
                 None if needs_list => {}
                 None => {
-                    entries.push(Entry { key: step.clone(), line: None, value: Self::Null });
+                    entries.push(Entry {
+                        key: step.clone(),
+                        is_key_plain: false,
+                        line: None,
+                        value: Self::Null,
+                    });
                     self.insert_at(path, value);
                 }
             },
@@ -261,7 +269,7 @@ impl Document {
             let mut value = old.remove(&change.key).map_or(Self::Null, |entry| entry.value);
             value.merge_keeping_nulls(&change.value, false);
             if keep_nulls || value != Self::Null {
-                entries.push(Entry { key: change.key.clone(), line: change.line, value });
+                entries.push(Entry { key: change.key.clone(), value, ..*change });
             }
         }
         entries.extend(old.into_values());
@@ -311,7 +319,9 @@ impl From<serde_json::Value> for Document {
             Value::String(text) => Self::Text(text),
             Value::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
             Value::Object(map) => Self::Map(
-                map.into_iter().map(|(key, value)| Entry { key, line: None, value: value.into() }).collect(),
+                map.into_iter()
+                    .map(|(key, value)| Entry { key, is_key_plain: false, line: None, value: value.into() })
+                    .collect(),
             ),
         }
     }

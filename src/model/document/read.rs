@@ -145,12 +145,18 @@ fn entries_among<'a>(document: &'a Document, known: &[&str]) -> Result<&'a [Entr
     Err(Fault { error: FieldError::new(name, format!("unknown field; {hint}")), line: unknown.line })
 }
 
-fn as_bool(text: &str) -> Option<bool> {
+pub(super) fn as_bool(text: &str) -> Option<bool> {
     match text {
         "true" | "True" | "TRUE" => Some(true),
         "false" | "False" | "FALSE" => Some(false),
         _ => None,
     }
+}
+
+/// Only as JSON would spell it, and not a whole number that is too large to keep exactly.
+pub(super) fn as_number(text: &str) -> Option<serde_json::Number> {
+    let number = text.parse::<serde_json::Number>().ok()?;
+    (!number.is_f64() || text.contains(['.', 'e', 'E'])).then_some(number)
 }
 
 impl Document {
@@ -173,12 +179,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         match self.document {
             Document::Null => visitor.visit_unit(),
             Document::Text(text) => visitor.visit_str(text),
-            Document::Plain(text) => match (as_bool(text), text.parse::<serde_json::Number>()) {
+            Document::Plain(text) => match (as_bool(text), as_number(text)) {
                 (Some(truth), _) => visitor.visit_bool(truth),
-                (None, Ok(number)) if !number.is_f64() || text.contains(['.', 'e', 'E']) => {
-                    number.deserialize_any(visitor).map_err(de::Error::custom)
-                }
-                (None, _) => visitor.visit_str(text),
+                (None, Some(number)) => number.deserialize_any(visitor).map_err(de::Error::custom),
+                (None, None) => visitor.visit_str(text),
             },
             Document::List(_) => self.deserialize_seq(visitor),
             Document::Map(_) => self.deserialize_map(visitor),

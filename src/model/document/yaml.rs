@@ -11,7 +11,12 @@ const ALIAS_BUDGET: usize = 8 * 1024 * 1024;
 
 /// Every document that is not empty.
 pub(super) fn parse(text: &str) -> Result<Vec<Document>, Unreadable> {
-    if text.starts_with("-----BEGIN PGP SIGNED MESSAGE") {
+    let is_filler = |line: &&str| matches!(line.trim(), "" | "---") || line.starts_with('#');
+    if text
+        .lines()
+        .find(|line| !is_filler(line))
+        .is_some_and(|first| first.starts_with("-----BEGIN PGP SIGNED MESSAGE"))
+    {
         return Err(Unreadable::Syntax(
             "it is PGP-signed, and Rollfarm cannot verify the signature: verify it yourself and send the plain text"
                 .to_owned(),
@@ -141,7 +146,8 @@ impl<'a> Builder<'a> {
                     merged.extend(source);
                 }
             } else {
-                entries.push(Entry { key: name.clone(), line: Some(line), value });
+                let is_key_plain = matches!(key, Document::Plain(_));
+                entries.push(Entry { key: name.clone(), is_key_plain, line: Some(line), value });
             }
         }
         if !merged.is_empty() {
