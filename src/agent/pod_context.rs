@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::pod_dir::PodDir;
 use super::run::{Program, Run, Status};
+use crate::model::{CommandTooLong, check_filled_size, filled_in};
 
 /// The marks by which a program's processes, and a supervisor's, are found.
 pub const PROGRAM: &str = "POD_PROGRAM";
@@ -22,29 +23,37 @@ pub struct PodContext<'a> {
 impl PodContext<'_> {
     /// The pod's variables, overridden by the program's `env`. `root` is the folder that it starts in.
     pub fn variables(self, program: &Program, root: &Path) -> Variables {
-        let mut variables = self.run.variables.clone();
-        variables.extend(self.status.port.map(|port| ("PORT".to_owned(), port.to_string())));
-        variables.insert("LAUNCHABLE_ID".to_owned(), program.launchable.clone());
-        variables.insert("LAUNCHABLE_ROOT".to_owned(), root.display().to_string());
-        variables.insert("RESTART_TIMEOUT".to_owned(), program.stop_timeout.duration().as_secs().to_string());
-        let env: Vec<_> =
-            program.env.iter().map(|(name, value)| (name.clone(), fill_in(value, &variables))).collect();
-        variables.extend(env);
-        variables
+        variables(self.run, self.status.port, program, root)
     }
+}
+
+fn variables(run: &Run, port: Option<u16>, program: &Program, root: &Path) -> Variables {
+    let mut variables = run.variables.clone();
+    variables.extend(port.map(|port| ("PORT".to_owned(), port.to_string())));
+    variables.insert("LAUNCHABLE_ID".to_owned(), program.launchable.clone());
+    variables.insert("LAUNCHABLE_ROOT".to_owned(), root.display().to_string());
+    variables.insert("RESTART_TIMEOUT".to_owned(), program.stop_timeout.duration().as_secs().to_string());
+    // No shell ever reads `PATH`'s value, so there these names can only be meant for the agent.
+    let mut for_path = variables.clone();
+    let of_host = [("PATH", &run.search_path), ("HOME", &run.user.home), ("USER", &run.user.name)];
+    for_path.extend(of_host.map(|(name, value)| (name.to_owned(), value.clone())));
+    let fill = |(name, value): (&String, &String)| {
+        (name.clone(), fill_in(value, if name == "PATH" { &for_path } else { &variables }))
+    };
+    let env: Vec<_> = program.env.iter().map(fill).collect();
+    variables.extend(env);
+    variables
+}
+
+/// Servers refuse such a command too, but 0.1.0 did not, and none knows the values of this host.
+pub fn check_command_size(dir: &PodDir, run: &Run, program: &Program) -> Result<(), CommandTooLong> {
+    let root = program.install.clone().unwrap_or_else(|| dir.home());
+    check_filled_size(&program.command, &variables(run, None, program, &root))
 }
 
 /// Replaces each `${NAME}` that is known. Any other stays, since it may be meant for a shell.
 pub fn fill_in(text: &str, variables: &Variables) -> String {
-    let mut pieces = text.split("${");
-    let mut filled = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.split_once('}').and_then(|(name, rest)| Some([variables.get(name)?.as_str(), rest])) {
-            Some(value_and_rest) => filled.extend(value_and_rest),
-            None => filled.extend(["${", piece]),
-        }
-    }
-    filled
+    filled_in(text, variables).collect()
 }
 
 #[cfg(test)]
@@ -75,5 +84,15 @@ mod tests {
         let variables = context.variables(&program, Path::new("/"));
         assert_eq!(variables["LISTEN"], "127.0.0.1:8080");
         assert_eq!(variables["POD_ID"], "mine");
+    }
+
+    #[test]
+    fn a_command_is_measured_with_the_hosts_values_within_those_of_its_env() {
+        let (run, dir) = (samples::run(), PodDir::new("/var/lib/rollfarm-agent/pods/web".into()));
+        let mut program = run.programs["server"].clone();
+        program.env.insert("A".to_owned(), "${LAUNCHABLE_ROOT}".repeat(5000));
+        program.command = vec!["${A}".to_owned(); 60];
+        assert!(check_filled_size(&program.command, &program.env).is_ok());
+        assert!(check_command_size(&dir, &run, &program).is_err());
     }
 }

@@ -117,7 +117,7 @@ impl Preparation {
 
     async fn fetch_manifest(&self) -> Result<Manifest, Setback> {
         self.host.client.manifest(&self.intent.sha).await.map_err(|error| {
-            if error.is_transient() {
+            if error.is_transient() || error.is_fault_of_server_or_proxy() {
                 // The cause names a server, and would change with each try.
                 tracing::debug!(%error, "cannot fetch a manifest");
                 Setback::Delayed("its agent is waiting for a server to hand over the manifest".to_owned())

@@ -1,6 +1,6 @@
 //! What to report of a slot. Pure, and steady: the same situation gives the same words.
 
-use super::health::{CheckHistory, Subject, Verdict};
+use super::health::{CheckHistory, RestartCause, Subject, Verdict};
 use super::logs;
 use super::pod::Observation;
 use super::prepare::Setback;
@@ -10,6 +10,7 @@ use crate::model::{App, Health, Intent, PodMessage, PodReport, PodState};
 /// A program that crashes too slowly for the supervisor to call it a loop is in one after this many runs
 /// in which its check never passed.
 const RUNS_WITHOUT_A_PASS_IN_A_LOOP: u32 = 3;
+const MOST_CHARS_OF_A_PATH: usize = 100;
 
 /// A report's state, health and message.
 type Summary = (PodState, Health, Option<String>);
@@ -31,9 +32,7 @@ pub fn of_run(app: &App, run: &Run, observed: &Observation, history: &CheckHisto
         (_, Some(error)) => {
             (PodState::Failed, Health::Critical, Some(format!("its supervisor failed: {error}")))
         }
-        (Some(_), None) => {
-            (PodState::Restarting, Health::Critical, Some("its supervisor is being replaced".to_owned()))
-        }
+        (Some(status), None) => restarting(run, status, history, "its supervisor is being replaced"),
         (None, None) => (PodState::Installing, Health::Unknown, None),
     };
     let mut report = report(app, &run.intent, summary);
@@ -69,9 +68,7 @@ fn summarise(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
     let running = |hook: &Hook| Some(format!("its {} is running", hook.path()));
     match &status.hindrance {
         None => of_programs,
-        Some(Hindrance::Leaving) => {
-            (PodState::Restarting, Health::Critical, Some("its supervisor was told to stop".to_owned()))
-        }
+        Some(Hindrance::Leaving) => restarting(run, status, history, "its supervisor was told to stop"),
         // A program that crashes is the likelier cause of an `enable` that does not get through.
         Some(Hindrance::Script(Hook::Enable) | Hindrance::ScriptFailed { hook: Hook::Enable, .. })
             if health_of_programs == Health::Critical =>
@@ -83,11 +80,32 @@ fn summarise(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
     }
 }
 
+/// A pod whose supervisor is on its way out. `otherwise` is the message if that was not the agent's doing.
+fn restarting(run: &Run, status: &Status, history: &CheckHistory, otherwise: &str) -> Summary {
+    let message = match history.cause_of_restart_at(status.restarts) {
+        Some(cause) => format!("it is being restarted because {}", describe_cause(run, status, cause)),
+        None => otherwise.to_owned(),
+    };
+    (PodState::Restarting, Health::Critical, Some(message))
+}
+
+fn describe_cause(run: &Run, status: &Status, cause: &RestartCause) -> String {
+    match cause {
+        RestartCause::FailedCheck(verdict) => describe_check(run, status, Some(verdict)),
+        RestartCause::NewAddress => "its node's address has changed".to_owned(),
+    }
+}
+
 fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
     let worst =
         status.programs.iter().max_by_key(|(_, program)| (program.condition, program.last_end.is_some()));
     let condition = worst.map_or(Condition::Running, |(_, program)| program.condition);
     let last_end = worst.and_then(|(name, program)| Some(format!("{name} {}", program.last_end.as_ref()?)));
+    let forced = status.restarts.checked_sub(1).and_then(|before| history.cause_of_restart_at(before));
+    let last_end = match forced.filter(|_| condition == Condition::Running) {
+        Some(cause) => Some(format!("it was restarted because {}", describe_cause(run, status, cause))),
+        None => last_end,
+    };
     let never_comes_up =
         run.check.is_some() && history.runs_without_a_pass(status.restarts) >= RUNS_WITHOUT_A_PASS_IN_A_LOOP;
     let in_a_loop = || {
@@ -109,18 +127,31 @@ fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
 }
 
 fn of_check(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
-    let Some(check) = &run.check else { return (PodState::Running, Health::Passing, None) };
-    let (health, clause) = match Subject::of(status).and_then(|subject| history.verdict_on(subject)) {
-        Some(Verdict::Passed) => (Health::Passing, None),
-        Some(Verdict::NotListening) => (Health::Critical, Some("found nothing listening")),
-        Some(Verdict::Failed(why)) => (Health::Critical, Some(why.as_str())),
-        None => (Health::Unknown, Some("has not passed yet")),
+    let verdict = Subject::of(status).and_then(|subject| history.verdict_on(subject));
+    if run.check.is_none() || verdict == Some(&Verdict::Passed) {
+        return (PodState::Running, Health::Passing, None);
+    }
+    let health = if verdict.is_some() { Health::Critical } else { Health::Unknown };
+    (PodState::Running, health, Some(describe_check(run, status, verdict)))
+}
+
+fn describe_check(run: &Run, status: &Status, verdict: Option<&Verdict>) -> String {
+    let title = match (run.check.as_ref().map(|check| &check.probe), status.port) {
+        (Some(Probe::Http { path, .. }), Some(port)) => {
+            format!("the check of {path:.MOST_CHARS_OF_A_PATH$} on port {port}")
+        }
+        (Some(Probe::Tcp { .. }), Some(port)) => format!("the check on port {port}"),
+        (Some(Probe::Command(_)) | None, _) | (_, None) => "the check's command".to_owned(),
     };
-    let title = match (&check.probe, status.port) {
-        (Probe::Http { .. } | Probe::Tcp { .. }, Some(port)) => format!("the check on port {port}"),
-        (Probe::Command(_), _) | (_, None) => "the check's command".to_owned(),
-    };
-    (PodState::Running, health, clause.map(|clause| format!("{title} {clause}")))
+    match verdict {
+        None => format!("{title} has not passed yet"),
+        Some(Verdict::Passed) => format!("{title} passed"),
+        Some(Verdict::NotListening) => format!("{title} found nothing listening"),
+        Some(Verdict::Redirected { status, to }) => {
+            format!("{title} answered {status}, a redirect to {to}, and only a 2xx passes")
+        }
+        Some(Verdict::Failed(why)) => format!("{title} {why}"),
+    }
 }
 
 #[cfg(test)]
@@ -161,7 +192,7 @@ mod tests {
         assert_eq!(summarise(&status, &history(&status, Verdict::NotListening, 1)).1, Health::Unknown);
         let (_, health, message) = summarise(&status, &history(&status, Verdict::NotListening, 11));
         assert_eq!(health, Health::Critical);
-        assert_eq!(message.unwrap(), "the check on port 8080 found nothing listening");
+        assert_eq!(message.unwrap(), "the check of / on port 8080 found nothing listening");
     }
 
     #[test]

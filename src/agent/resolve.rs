@@ -10,9 +10,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::artifact::Artifact;
 use super::launchable::{self, Runnable, Runtime};
+use super::pod_context::check_command_size;
 use super::pod_dir::PodDir;
 use super::prepare::Host;
-use super::run::{Cgroup, Check, Hook, Limits, Probe, Program, Run, Script};
+use super::run::{Cgroup, Check, Hook, Limits, NODE_ADDRESS, Probe, Program, Run, Script};
 use super::user::User;
 use crate::model::{self, Intent, Launchable, Manifest, RestartPolicy, Size, Span, StatusCheck};
 
@@ -22,6 +23,8 @@ const SCRIPT_TIMEOUT: Span = Span::from_secs(60);
 const POST_ACTIVATE_TIMEOUT: Span = Span::from_secs(600);
 
 const LONGEST_GRACE_PERIOD_SECONDS: u32 = 86_400;
+/// Each entry point has a copy of its launchable's `env`, and the agent reads the run at every look.
+const MAX_PROGRAMS_BYTES: usize = 4 << 20;
 
 pub struct Resolver<'a> {
     pub host: &'a Host,
@@ -37,7 +40,7 @@ impl Resolver<'_> {
             ("POD_ID", self.manifest.id.to_string()),
             ("POD_HOME", self.dir.home().display().to_string()),
             ("CONFIG_PATH", self.dir.config_file().display().to_string()),
-            ("NODE_ADDRESS", self.host.address.to_string()),
+            (NODE_ADDRESS, self.host.address.to_string()),
         ];
         let mut run = Run {
             intent,
@@ -50,18 +53,38 @@ impl Resolver<'_> {
             programs: BTreeMap::new(),
             scripts: Vec::new(),
             cgroup: self.cgroup(),
+            supervisor_with_old_address: None,
         };
         // A check's command runs as the first launchable does.
         let mut template_for_checks = None;
+        let mut programs_bytes = 0;
         for (name, launchable) in &self.manifest.launchables {
             let about = || format!("the artifact of {name}");
             let runnable = launchable::prepare(name, launchable, self.install(name)).with_context(about)?;
             let template = self.template(name, launchable, &runnable.runtime);
+            programs_bytes += serde_json::to_vec(&template)?.len() * runnable.entry_points.len();
+            ensure!(
+                programs_bytes <= MAX_PROGRAMS_BYTES,
+                "its programs, each with a copy of its env, take over {} MiB: use fewer entry points, or \
+                 move values to config",
+                MAX_PROGRAMS_BYTES >> 20
+            );
             self.add(&mut run, launchable, runnable, &template).with_context(about)?;
             template_for_checks.get_or_insert(template);
         }
         run.check = self.check(template_for_checks.unwrap_or_default());
+        self.check_command_sizes(&run)?;
         Ok(run)
+    }
+
+    fn check_command_sizes(&self, run: &Run) -> Result<()> {
+        for (name, program) in &run.programs {
+            check_command_size(self.dir, run, program).with_context(|| format!("the command of {name}"))?;
+        }
+        if let Some(Check { probe: Probe::Command(program), .. }) = &run.check {
+            check_command_size(self.dir, run, program).context("the check's command")?;
+        }
+        Ok(())
     }
 
     fn add(
@@ -125,7 +148,7 @@ impl Resolver<'_> {
             Probe::Tcp { host }
         } else {
             let path = status.path.as_deref().unwrap_or(StatusCheck::DEFAULT_PATH).to_owned();
-            Probe::Http { https: !status.http, host, path }
+            Probe::Http { https: !status.http, host, path, headers: status.headers.clone() }
         };
         Some(Check {
             probe,
@@ -133,6 +156,7 @@ impl Resolver<'_> {
             timeout: status.timeout.unwrap_or(StatusCheck::DEFAULT_TIMEOUT),
             failure_threshold: status.failure_threshold.unwrap_or(1),
             success_threshold: status.success_threshold.unwrap_or(1),
+            restart_after: status.restart_after,
         })
     }
 

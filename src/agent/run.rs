@@ -15,6 +15,8 @@ use super::process::ProcessId;
 use super::user::User;
 use crate::model::{Intent, Port, Span, StopSignal, Time};
 
+pub const NODE_ADDRESS: &str = "NODE_ADDRESS";
+
 /// One intent, resolved for this host. A supervisor needs neither a server nor the manifest to run it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -31,6 +33,9 @@ pub struct Run {
     pub scripts: Vec<Script>,
     /// `None` if the manifest sets no limit.
     pub cgroup: Option<Cgroup>,
+    /// The one that had read this run before the node's address changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub supervisor_with_old_address: Option<ProcessId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,13 +45,23 @@ pub struct Check {
     pub timeout: Span,
     pub failure_threshold: u32,
     pub success_threshold: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart_after: Option<Span>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Probe {
-    Http { https: bool, host: IpAddr, path: String },
-    Tcp { host: IpAddr },
+    Http {
+        https: bool,
+        host: IpAddr,
+        path: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        headers: BTreeMap<String, String>,
+    },
+    Tcp {
+        host: IpAddr,
+    },
     Command(Program),
 }
 
@@ -158,6 +173,10 @@ impl Run {
     pub fn handle_of(&self, mark: &str, program: &Program, main: Option<ProcessId>) -> Handle {
         let is_alone = self.programs.len() == 1 && self.scripts.is_empty();
         Handle { runtime: program.runtime.clone(), mark: mark.to_owned(), main, is_alone }
+    }
+
+    pub fn node_address(&self) -> Option<IpAddr> {
+        self.variables.get(NODE_ADDRESS)?.parse().ok()
     }
 
     /// The unpacked artifacts that it runs from, by launchable.

@@ -14,11 +14,12 @@ use tokio::time::{sleep, timeout};
 
 use super::artifact::Installs;
 use super::decide::{Step, Wanted, next_step, to_prepare};
-use super::health::{Checker, Prober};
+use super::health::{Checker, Prober, readdressed};
 use super::pod::{LocalPod, Observation};
 use super::pod_dir::PodDir;
 use super::prepare::{Host, Preparation, Setback, explain};
 use super::slots::{Board, Wishes};
+use super::state_file::{self, Outlives};
 use super::successor::Successor;
 use super::{blocking, logs, reality};
 use crate::model::{App, Health, Intent, PodReport, Serial};
@@ -152,11 +153,26 @@ impl Slot {
             (Step::Clear, ..) => self.on_pod(LocalPod::clear).await?,
             (Step::Rest | Step::Retire | Step::Install | Step::Adopt | Step::Stop, ..) => {}
         }
+        if let (Step::Rest, Some(observed), Some(host)) = (step, &mut observed, host) {
+            self.follow_address(observed, host).await;
+        }
         self.checker.set_target(observed.as_ref());
         self.post(self.describe(observed.as_ref()), observed.as_ref()).await;
         self.mark_good(observed.as_ref());
         self.checker.save().await;
         Ok(step)
+    }
+
+    async fn follow_address(&mut self, observed: &mut Observation, host: &Host) {
+        let Some(moved) = readdressed(observed, host).await else {
+            return self.checker.restart_if_readdressed(observed);
+        };
+        // On a full disk the checks still move. The restart waits, since it would bring back the old address.
+        let (path, run) = (self.dir.run_file(), moved.clone());
+        if let Err(error) = blocking(move || state_file::write(&path, &run, Outlives::PowerCut)).await {
+            tracing::debug!("{error:#}");
+        }
+        observed.run = Ok(moved);
     }
 
     /// A new intent cancels the preparation of the last one, and starts with no back-off.

@@ -52,8 +52,23 @@ impl Error {
             | Cause::CertificateRefused { .. }
             | Cause::Cut { .. }
             | Cause::Silent { .. } => true,
-            Cause::Refused(problem) => matches!(problem.status, 429 | 502..=504),
+            Cause::Refused(problem) => {
+                let is_from_a_proxy = problem.code.is_empty();
+                matches!(problem.status, 429 | 502..=504) || (is_from_a_proxy && problem.status >= 500)
+            }
             Cause::Setting(_) | Cause::Unreadable { .. } => false,
+        }
+    }
+
+    /// Whether it is a server's own fault, or an answer that no Rollfarm server gives, such as a proxy's
+    /// error page. Neither says anything about what was asked for.
+    pub(crate) fn is_fault_of_server_or_proxy(&self) -> bool {
+        match &self.0 {
+            Cause::Refused(problem) => problem.status >= 500 || problem.code.is_empty(),
+            Cause::Unreadable { source, .. } => {
+                source.downcast_ref().is_some_and(|error: &serde_json::Error| !error.is_data())
+            }
+            _ => false,
         }
     }
 

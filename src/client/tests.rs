@@ -131,6 +131,13 @@ async fn an_action_is_sent_again_under_the_same_idempotency_key() {
 }
 
 #[tokio::test]
+async fn a_proxys_500_is_transient() {
+    let script = Script::play(&[(500, "<html>Sorry</html>")]).await;
+    let error = script.client.patch::<Node>(&"n1".parse().unwrap(), &json!({})).await.unwrap_err();
+    assert!(error.is_transient(), "{error}");
+}
+
+#[tokio::test]
 async fn a_patch_that_may_have_been_applied_is_not_sent_again() {
     let script = Script::play(&[(502, "<html>Bad Gateway</html>")]).await;
     let error = script.client.patch::<Node>(&"n1".parse().unwrap(), &json!({})).await.unwrap_err();

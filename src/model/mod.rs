@@ -37,7 +37,9 @@ pub use values::sha::Sha;
 pub use values::text::ParseError;
 pub use values::time::{Span, Time};
 
-pub(crate) use manifest::{Cgroup, Location, TypedLaunchable, is_loopback};
+pub(crate) use manifest::{
+    Cgroup, CommandTooLong, Location, TypedLaunchable, check_filled_size, filled_in, is_loopback,
+};
 pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{
     Damage, Facets, Filter, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record, Stored, Txn, Write,

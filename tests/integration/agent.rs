@@ -1,5 +1,8 @@
 //! Real agents running real processes.
 
+mod addresses;
+#[cfg(feature = "interop-tests")]
+mod archives;
 mod artifacts;
 mod checks;
 mod joining;
@@ -8,9 +11,12 @@ mod launching;
 mod lifecycle;
 mod limits;
 mod logs;
+mod proxies;
+mod restart_after;
 mod stop_signals;
 mod stopping;
 mod surviving;
+mod variables;
 
 use crate::support::*;
 
@@ -32,6 +38,11 @@ fn reality(server: &Api, pod: &str, is_wanted: impl Fn(&Value) -> bool) -> impl 
             && is_wanted(&pod["reality"])
     });
     async { answered.await["reality"].take() }
+}
+
+/// Waits until the pod's message has these words, and returns its reality.
+async fn until_message(server: &Api, pod: &str, words: &str) -> Value {
+    reality(server, pod, |reality| reality["message"].as_str().is_some_and(|said| said.contains(words))).await
 }
 
 /// Places one pod, and waits until it has failed.

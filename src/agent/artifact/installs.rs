@@ -1,5 +1,6 @@
 //! The folder of one pod's unpacked artifacts, and which of them are kept.
 
+use std::collections::HashSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -116,10 +117,11 @@ impl Installs {
     fn prune(&self, wanted: &[PathBuf]) {
         // A run that cannot be read may use any of them.
         let Ok(run) = self.dir.read_run() else { return };
-        let mut kept = self.good().versions.concat();
+        let mut kept: HashSet<PathBuf> = self.good().versions.into_iter().flatten().collect();
         kept.extend(run.iter().flat_map(Run::installs).map(|(_, install)| install).chain(wanted).cloned());
+        let in_use: HashSet<&Path> = kept.iter().filter_map(|install| install.parent()).collect();
         for folder in folders_in(&self.dir.installs()) {
-            if !kept.iter().any(|install| install.starts_with(&folder)) {
+            if !in_use.contains(folder.as_path()) {
                 discard(&folder);
                 continue;
             }

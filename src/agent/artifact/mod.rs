@@ -4,7 +4,8 @@
 
 mod download;
 mod installs;
-
+mod sparse;
+mod tree;
 mod unpack;
 
 use std::path::{Path, PathBuf};

@@ -4,21 +4,30 @@ use std::cell::Cell;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use flate2::bufread::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 use tar::{Archive, Entry, EntryType};
 
+use super::sparse::SparseFile;
+use super::tree::{MAX_ENTRIES, Tree, make_way};
 use crate::model::Size;
 
-/// Several times a large `node_modules`, and well below the inodes of a disk.
-const MAX_ENTRIES: usize = 500_000;
 /// The reader keeps an entry's long names and extensions in memory.
 const MAX_HEADER_BYTES: u64 = 1024 * 1024;
+/// For all headers together, which count towards no file's size. Each of an ordinary archive takes under 2 KiB.
+const MAX_ALL_HEADERS_BYTES: u64 = MAX_ENTRIES as u64 * 4096;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// Only the owner may write.
+const UMASK: u32 = 0o022;
+
+/// GNU tar's own types of entry.
+const LISTED_FOLDER: u8 = b'D';
+const CONTINUED_FILE: u8 = b'M';
 
 /// Reads only as much as it has been allowed since the last entry.
 struct Metered<'a, R> {
@@ -58,22 +67,26 @@ pub fn sha256_of(file: &mut File, cancelled: &AtomicBool) -> io::Result<String> 
 pub fn unpack(file: impl Read, tree: &Path, max_size: Size, cancelled: &AtomicBool) -> Result<()> {
     let mut file = BufReader::new(file);
     ensure!(file.fill_buf()?.starts_with(&GZIP_MAGIC), "it is not a .tar.gz");
-    fs::create_dir(tree)?;
-    fs::set_permissions(tree, Permissions::from_mode(0o700))?;
+    let mut tree = Tree::create(tree)?;
     let allowance = Cell::new(MAX_HEADER_BYTES);
     let mut archive =
         Archive::new(Metered { source: MultiGzDecoder::new(file), allowance: &allowance, cancelled });
-    archive.set_mask(0o022);
-    let mut bytes = 0u64;
-    for (index, entry) in archive.entries()?.enumerate() {
+    archive.set_mask(UMASK);
+    let (mut bytes, mut header_bytes) = (0u64, 0);
+    for entry in archive.entries()? {
         let mut entry = entry.map_err(damaged)?;
-        bytes = bytes.saturating_add(entry.size());
-        ensure!(index < MAX_ENTRIES, "it has over {MAX_ENTRIES} entries");
-        ensure!(bytes <= max_size.0, "it unpacks to over {max_size} (--max-artifact-size)");
-        allowance.set(entry.size());
-        let path = entry.path()?.into_owned();
-        unpack_entry(&mut entry, &path, tree)
-            .with_context(|| format!("the entry {:.200}", format!("{path:?}")))?;
+        tree.count_entry()?;
+        header_bytes += MAX_HEADER_BYTES - allowance.get();
+        ensure!(header_bytes <= MAX_ALL_HEADERS_BYTES, "its entries' headers are far too long");
+        if entry.header().entry_type() != EntryType::XGlobalHeader {
+            let stored_name = entry.path()?.into_owned();
+            let sparse = SparseFile::of(&mut entry).with_context(|| about(&stored_name))?;
+            bytes = bytes.saturating_add(entry.size().max(sparse.as_ref().map_or(0, |sparse| sparse.size)));
+            ensure!(bytes <= max_size.0, "it unpacks to over {max_size} (--max-artifact-size)");
+            allowance.set(entry.size());
+            let name = sparse.as_ref().map_or(&stored_name, |sparse| &sparse.name);
+            unpack_entry(&mut entry, name, sparse.as_ref(), &mut tree).with_context(|| about(name))?;
+        }
         allowance.set(MAX_HEADER_BYTES);
     }
     // The checksum comes after the archive's end. Some programs pad beyond it, which is no fault.
@@ -87,33 +100,74 @@ fn damaged(error: io::Error) -> anyhow::Error {
     anyhow!("it is damaged, or not a .tar.gz ({:.200})", error.to_string())
 }
 
-fn unpack_entry(entry: &mut Entry<impl Read>, path: &Path, tree: &Path) -> Result<()> {
-    let stays_inside = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    ensure!(stays_inside, "it would leave the folder");
+fn about(name: &Path) -> String {
+    format!("the entry {:.200}", format!("{name:?}"))
+}
+
+fn unpack_entry(
+    entry: &mut Entry<impl Read>,
+    name: &Path,
+    sparse: Option<&SparseFile>,
+    tree: &mut Tree,
+) -> Result<()> {
     let kind = entry.header().entry_type();
     match kind {
-        EntryType::XGlobalHeader => return Ok(()),
         EntryType::Char | EntryType::Block | EntryType::Fifo => bail!("it is a device or a pipe"),
-        _ => {}
+        _ if kind.as_byte() == CONTINUED_FILE => bail!("it continues a file of another volume"),
+        _ => ensure!(!has_lost_its_name(entry), "its name has a line end in it: rename the file"),
     }
-    // The library refuses to write through a link that leads out of the folder.
-    entry.unpack_in(tree).map_err(|error| explain_failed_entry(error, tree))?;
-    // An agent that is not root could neither fill nor remove a read-only folder.
-    let made = tree.join(path);
-    if let Some(found) = made.symlink_metadata().ok().filter(|found| kind.is_dir() && found.is_dir()) {
-        fs::set_permissions(made, Permissions::from_mode(found.permissions().mode() | 0o700))?;
+    let place = tree.place_of(name)?;
+    if place == tree.root() {
+        return Ok(());
     }
-    Ok(())
+    let mode = entry.header().mode().unwrap_or(0o644) & 0o777 & !UMASK;
+    // The oldest format marks a folder by its name alone.
+    let is_named_as_folder = kind.is_file() && entry.path_bytes().ends_with(b"/");
+    if kind.is_dir() || kind.as_byte() == LISTED_FOLDER || is_named_as_folder {
+        if !place.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            make_way(&place)?;
+            fs::create_dir(&place)?;
+        }
+        // An agent that is not root could neither fill nor remove a read-only folder.
+        return Ok(fs::set_permissions(&place, Permissions::from_mode(mode | 0o700))?);
+    }
+    if kind.is_hard_link() {
+        let original = tree.place_of(&entry.link_name()?.unwrap_or_default())?;
+        ensure!(
+            original.symlink_metadata().is_ok(),
+            "it is a hard link to a file that did not come before it"
+        );
+        // A file that tar is given twice, as by `find . | tar -T -`, is stored again as a link to itself.
+        if original != place {
+            make_way(&place)?;
+            fs::hard_link(original, place)?;
+        }
+        return Ok(());
+    }
+    make_way(&place)?;
+    let Some(sparse) = sparse else {
+        return entry.unpack(place).map(drop).map_err(|error| explain_failed_entry(error, tree.root()));
+    };
+    let mut file = File::create_new(place)?;
+    sparse.write(&mut *entry, &mut file)?;
+    let age = Duration::from_secs(entry.header().mtime().unwrap_or_default());
+    file.set_modified(SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH))?;
+    Ok(file.set_permissions(Permissions::from_mode(mode))?)
+}
+
+/// The library cannot read a pax record with a line end in it, and falls back on the header's name, which
+/// may be cut short. A name's record comes first, and those of attributes do not matter.
+fn has_lost_its_name(entry: &mut Entry<impl Read>) -> bool {
+    const LONGEST_UNCUT_NAME: usize = 98;
+    let may_be_cut = entry.header().path_bytes().len() > LONGEST_UNCUT_NAME;
+    let first_record = entry.pax_extensions().ok().flatten().and_then(|mut records| records.next());
+    may_be_cut && first_record.is_some_and(|record| record.is_err())
 }
 
 /// The library's messages name the staging folder, which would change the pod's message at each try.
 fn explain_failed_entry(error: io::Error, tree: &Path) -> anyhow::Error {
     let kind = error.kind();
-    let error = anyhow::Error::new(error);
-    if format!("{error:#}").contains("outside of destination") {
-        return anyhow!("it would leave the folder through a link");
-    }
-    let cause = error.root_cause().to_string().replace(&*tree.to_string_lossy(), "");
+    let cause = anyhow::Error::new(error).root_cause().to_string().replace(&*tree.to_string_lossy(), "");
     io::Error::new(kind, cause).into()
 }
 
@@ -165,6 +219,7 @@ mod tests {
             &[(Symlink, "door", 0o777, ".."), (Regular, "door/new/file", 0o644, "x")],
             &[(Link, "twin", 0o644, "../victim")],
             &[(Link, "twin", 0o644, victim_text)],
+            &[(Symlink, "door", 0o777, outside), (Link, "twin", 0o644, "door/victim")],
         ] {
             let said = unpack_beside(folder.path(), &archive(entries)).unwrap_err();
             assert!(said.contains("it would leave the folder"), "{entries:?}: {said}");
@@ -173,6 +228,21 @@ mod tests {
         unpack_beside(folder.path(), &over_a_link).unwrap();
         assert_eq!(fs::read_to_string(victim).unwrap(), "whole");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+    }
+
+    #[test]
+    fn folders_that_lie_too_deep_are_refused_also_behind_links() {
+        let folder = tempfile::tempdir().unwrap();
+        // Each link leads 40 folders further down than the one before it.
+        let down = "d/".repeat(40);
+        let steps: Vec<_> = (0..4)
+            .map(|n| (format!("{n}/{down}file"), format!("{}", n + 1), format!("{n}/{down}")))
+            .collect();
+        let entries = steps.iter().flat_map(|(file, link, target)| {
+            [(EntryType::Regular, file.as_str(), 0o644, ""), (EntryType::Symlink, link, 0o777, target)]
+        });
+        let said = unpack_beside(folder.path(), &archive(&entries.collect::<Vec<_>>())).unwrap_err();
+        assert!(said.starts_with("the entry \"3/d/") && said.ends_with("over 128 folders deep"), "{said}");
     }
 
     #[test]
@@ -196,6 +266,7 @@ mod tests {
             (archive(&[(EntryType::Regular, "a", 0o644, &long[..600]); 2]), "unpacks to over 1000"),
             (archive(&[(EntryType::GNULongName, "a", 0o644, &long)]), "far too long"),
             (archive(&[(EntryType::Fifo, "a", 0o644, "")]), "a device or a pipe"),
+            (archive(&[(EntryType::Link, "a", 0o644, "b")]), "a file that did not come before it"),
             (whole[..whole.len() / 3].to_vec(), "damaged"),
             (bad_checksum, "damaged"),
             (b"<html>Please log in</html>".to_vec(), "it is not a .tar.gz"),

@@ -1,13 +1,18 @@
 //! Runs one pod's health check, again and again, for whichever processes it has.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use rustix::process::Signal;
 use tokio::time::{Instant, sleep_until};
 
-use super::{CheckHistory, Prober, Streak, Subject, Verdict, command};
+use super::listener::PortWatch;
+use super::restart::{ForcedRestart, RestartCause, RestartTimer, may_restart};
+use super::{CheckHistory, Prober, Streak, Subject, Verdict, address, command};
 use crate::agent::blocking;
 use crate::agent::pod::Observation;
 use crate::agent::pod_context::PodContext;
@@ -24,6 +29,7 @@ pub struct Checker {
     history: CheckHistory,
     saved: CheckHistory,
     target: Option<Target>,
+    restart_timer: RestartTimer,
 }
 
 struct Target {
@@ -44,6 +50,8 @@ struct ProbeInputs {
     dir: PodDir,
     run: Run,
     status: Status,
+    /// `None` if the pod has no port.
+    port_watch: Option<Mutex<PortWatch>>,
 }
 
 impl ProbeInputs {
@@ -53,11 +61,26 @@ impl ProbeInputs {
             if sweeps_first && matches!(self.check.probe, Probe::Command(_)) {
                 command::sweep(self.status.instance()).await;
             }
-            self.prober
-                .probe(&self.check, PodContext { dir: &self.dir, run: &self.run, status: &self.status })
-                .await
+            let context = PodContext { dir: &self.dir, run: &self.run, status: &self.status };
+            let verdict = self.prober.probe(&self.check, context).await;
+            let has_another_pod =
+                move || self.port_watch.as_ref().is_some_and(|watch| watch.lock().has_another_pod());
+            if verdict != Verdict::NotListening && blocking(has_another_pod).await {
+                return Verdict::Failed(
+                    "found another pod on its port: give each a port of its own".to_owned(),
+                );
+            }
+            verdict
         };
         probe.boxed()
+    }
+}
+
+/// Where an answer may come from, the likeliest first. A command does not say where it asks.
+fn checked_hosts(check: &Check, run: &Run) -> Vec<IpAddr> {
+    match check.probe {
+        Probe::Http { host, .. } | Probe::Tcp { host } => vec![host],
+        Probe::Command(_) => run.node_address().into_iter().chain([Ipv4Addr::LOCALHOST.into()]).collect(),
     }
 }
 
@@ -67,7 +90,14 @@ impl Checker {
         let path = dir.health_file();
         let read = blocking(move || state_file::read::<CheckHistory>(&path, Outlives::Process)).await;
         let history = read.ok().flatten().unwrap_or_default();
-        Self { prober, dir, saved: history.clone(), history, target: None }
+        Self {
+            prober,
+            dir,
+            saved: history.clone(),
+            history,
+            target: None,
+            restart_timer: RestartTimer::default(),
+        }
     }
 
     pub fn history(&self) -> &CheckHistory {
@@ -83,6 +113,7 @@ impl Checker {
         if observed.is_none() {
             self.history = CheckHistory::default();
             self.saved = CheckHistory::default();
+            self.restart_timer = RestartTimer::default();
         }
         let wanted =
             observed.filter(|observed| observed.status_is_live && !observed.stopping).and_then(|observed| {
@@ -90,7 +121,10 @@ impl Checker {
                 let status = observed.status.as_ref()?;
                 Some((Subject::of(status)?, run.check.as_ref()?, run, status))
             });
-        if wanted.map(|(subject, ..)| subject) != self.target.as_ref().map(|target| target.subject) {
+        let wanted_aim = wanted.map(|(subject, _, run, _)| (subject, run.node_address()));
+        let aim = self.target.as_ref().map(|target| (target.subject, target.inputs.run.node_address()));
+        if wanted_aim != aim {
+            self.restart_timer.start_over();
             self.target = wanted.map(|(subject, check, run, status)| {
                 let now = Instant::now();
                 let inputs = Arc::new(ProbeInputs {
@@ -99,6 +133,9 @@ impl Checker {
                     dir: self.dir.clone(),
                     run: run.clone(),
                     status: status.clone(),
+                    port_watch: status
+                        .port
+                        .map(|port| PortWatch::new(checked_hosts(check, run), port, status).into()),
                 });
                 let probe = Arc::clone(&inputs).probe_at(now, true);
                 Target {
@@ -114,6 +151,18 @@ impl Checker {
         }
     }
 
+    /// Restarts the observed pod if it needs that to get the node's new address.
+    pub fn restart_if_readdressed(&mut self, observed: &Observation) {
+        if let (Ok(run), Some(status)) = (&observed.run, &observed.status)
+            && observed.status_is_live
+            && !observed.stopping
+            && address::calls_for_restart(run, status, &self.history)
+            && may_restart(run, status)
+        {
+            self.restart(status, RestartCause::NewAddress);
+        }
+    }
+
     /// Waits for the next result and records it. Cancel-safe.
     pub async fn next(&mut self) {
         let Some(target) = &mut self.target else { return std::future::pending().await };
@@ -121,7 +170,7 @@ impl Checker {
         let age = target.since.elapsed();
         let check = &target.inputs.check;
         if target.streak.confirms(&verdict, check) {
-            self.history.record(target.subject, verdict, age);
+            self.history.record(target.subject, verdict.clone(), age);
         }
         let pause = self.history.pause_before_next(target.subject, target.streak, age, check);
         let was_cut_short = target.due.elapsed() >= check.timeout.duration();
@@ -131,6 +180,29 @@ impl Checker {
         }
         target.due = Instant::now().max(target.due + pause);
         target.probe = Arc::clone(&target.inputs).probe_at(target.due, sweeps);
+        self.restart_if_failing_too_long(verdict);
+    }
+
+    fn restart_if_failing_too_long(&mut self, latest: Verdict) {
+        let Some(target) = &self.target else { return };
+        let inputs = Arc::clone(&target.inputs);
+        let (Some(restart_after), Some(counted)) =
+            (inputs.check.restart_after, self.history.verdict_on(target.subject))
+        else {
+            return;
+        };
+        // A pass that has not reached its threshold is a sign of life too.
+        let passes = *counted == Verdict::Passed || latest == Verdict::Passed;
+        if may_restart(&inputs.run, &inputs.status)
+            && self.restart_timer.is_due(passes, restart_after.duration(), Instant::now())
+        {
+            self.restart(&inputs.status, RestartCause::FailedCheck(latest));
+        }
+    }
+
+    fn restart(&mut self, status: &Status, cause: RestartCause) {
+        status.supervisor.signal(Signal::TERM);
+        self.history.forced_restart = Some(ForcedRestart { cause, restarts: status.restarts });
     }
 
     pub async fn save(&mut self) {

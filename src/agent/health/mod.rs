@@ -3,16 +3,23 @@
 //! Each result names the processes that gave it, so that a pass from before a restart never counts for
 //! what runs after it.
 
+mod address;
 mod checker;
 mod command;
+mod http;
+mod listener;
 mod probe;
+mod restart;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::address::readdressed;
 pub use self::checker::Checker;
 pub use self::probe::Prober;
+use self::restart::ForcedRestart;
+pub use self::restart::RestartCause;
 use super::process::ProcessId;
 use super::run::{Check, Condition, Status};
 
@@ -32,6 +39,10 @@ pub struct Subject {
 pub enum Verdict {
     Passed,
     NotListening,
+    Redirected {
+        status: u16,
+        to: String,
+    },
     /// A clause that follows "the check".
     Failed(String),
 }
@@ -42,6 +53,9 @@ pub struct CheckHistory {
     last: Option<(Subject, Verdict)>,
     /// The pod's count of restarts when its check last passed.
     passed_at: Option<u32>,
+    /// The last one that the agent asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    forced_restart: Option<ForcedRestart>,
 }
 
 /// The latest results that went the same way.
@@ -83,12 +97,23 @@ impl CheckHistory {
         self.passed_at.map_or(restarts, |passed_at| restarts.saturating_sub(passed_at).saturating_sub(1))
     }
 
+    /// Why the agent has restarted the pod, if it did so when the count of restarts was this.
+    pub fn cause_of_restart_at(&self, restarts: u32) -> Option<&RestartCause> {
+        self.forced_restart.as_ref().filter(|forced| forced.restarts == restarts).map(|forced| &forced.cause)
+    }
+
     /// `age` is how long the subject has been checked for.
     pub fn record(&mut self, subject: Subject, verdict: Verdict, age: Duration) {
         match verdict {
             Verdict::Passed => self.passed_at = Some(subject.restarts),
             Verdict::NotListening if age < START_UP && self.verdict_on(subject).is_none() => return,
-            Verdict::NotListening | Verdict::Failed(_) => {}
+            // A target that differs each time must not make a report each time.
+            Verdict::Redirected { .. }
+                if matches!(self.verdict_on(subject), Some(Verdict::Redirected { .. })) =>
+            {
+                return;
+            }
+            Verdict::NotListening | Verdict::Redirected { .. } | Verdict::Failed(_) => {}
         }
         self.last = Some((subject, verdict));
     }

@@ -1,5 +1,6 @@
 //! `hoist`: P2's artifact format. Each entry point of the artifact is run as a process of the host.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,13 +22,14 @@ impl Driver for Hoist<'_> {
 
     fn prepare(&self, name: &str, install: Option<&Path>) -> Result<(Runtime, Vec<EntryPoint>)> {
         let install = install.context("it has no location")?;
-        let mut paths = Vec::new();
-        for named in &self.entry_points {
-            paths.extend(executables_at(install, named)?);
+        // A folder may be large, so one that is named many times is read once.
+        let distinct: BTreeSet<String> =
+            self.entry_points.iter().map(|named| plain_spelling(named)).collect();
+        let mut paths = BTreeSet::new();
+        for named in distinct {
+            paths.extend(executables_at(install, &named)?);
+            ensure!(paths.len() <= MAX_ENTRY_POINTS, "it has over {MAX_ENTRY_POINTS} entry points");
         }
-        paths.sort();
-        paths.dedup();
-        ensure!(paths.len() <= MAX_ENTRY_POINTS, "it has over {MAX_ENTRY_POINTS} entry points");
 
         let entry_points = paths.iter().map(|path| EntryPoint {
             name: if paths.len() == 1 { name.to_owned() } else { format!("{name}.{}", short_name(path)) },
@@ -37,12 +39,19 @@ impl Driver for Hoist<'_> {
     }
 }
 
+/// Without `.` and needless slashes, so that it stays relative.
+fn plain_spelling(path: &str) -> String {
+    let steps: Vec<_> = path.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
+    if steps.is_empty() { ".".to_owned() } else { steps.join("/") }
+}
+
 /// As paths within `install`. A folder stands for the executables in it.
 fn executables_at(install: &Path, named: &str) -> Result<Vec<String>> {
     let path = install.join(named);
-    let named = named.trim_start_matches("./").trim_end_matches('/');
     if !path.exists() {
-        bail!("it has no {named}{}", hint(install, named).unwrap_or_default());
+        const ADVICE: &str =
+            ", and a hoist launchable must run something: add it, or name other entry_points";
+        bail!("it has no {named}{}", hint(install, named).as_deref().unwrap_or(ADVICE));
     }
     if !path.is_dir() {
         ensure!(is_executable(&path), "its {named} is not executable");

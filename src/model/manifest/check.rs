@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use super::{Cgroup, Launchable, Location, Manifest, Port, StopSignal, is_default};
+use super::{Cgroup, Launchable, Location, Manifest, Port, RestartPolicy, StopSignal, is_default};
 use crate::model::values::names::check_word;
 use crate::model::values::text::quoted;
 use crate::model::{FieldError, Sha, Size};
@@ -37,6 +37,7 @@ impl Manifest {
                 .map_err(|error| FieldError::new("launchables", error))?;
             launchable.check().map_err(|error| error.under(&format!("launchables.{name}")))?;
         }
+        self.check_command_sizes()?;
         match serde_json::json!(self).to_string().len() {
             0..=MAX_MANIFEST_BYTES => Ok(self),
             bytes => Err(FieldError::new(
@@ -63,6 +64,12 @@ impl Manifest {
             if launchable.no_halt_on_update {
                 ignored.push(format!("launchables.{name}.no_halt_on_update"));
             }
+            if launchable.has_shell_syntax_in_path() {
+                warnings.push(format!(
+                    "launchables.{name}.env.PATH has a $NAME or a ~, which is not filled in: to extend the \
+                     host's PATH, write braces, as in ${{HOME}}/bin:${{PATH}}"
+                ));
+            }
             if launchable.version.is_some() {
                 warnings.push(format!(
                     "launchable {name} names a version in a registry, which agents cannot look up: its pods \
@@ -72,6 +79,10 @@ impl Manifest {
         }
         if !self.status.checks_anything() && !is_default(&self.status) {
             warnings.push("status has neither a port nor a command, so nothing is checked".to_owned());
+        }
+        let never_restarts = |launchable: &Launchable| launchable.restart_policy == RestartPolicy::Never;
+        if self.status.restart_after.is_some() && self.launchables.values().all(never_restarts) {
+            warnings.push("status.restart_after restarts nothing, since restart_policy is never".to_owned());
         }
         if !ignored.is_empty() {
             warnings.push(format!("these manifest fields are kept but not acted on: {}", ignored.join(", ")));

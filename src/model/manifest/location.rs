@@ -29,9 +29,10 @@ impl FromStr for Location {
             _ => None,
         });
         known.ok_or_else(|| {
-            ParseError(
-                "give an http://, https:// or file:/// URL, or an absolute path on the hosts".to_owned(),
-            )
+            let fault = if text.contains(':') { "" } else { "a relative path has nothing to start from: " };
+            ParseError(format!(
+                "{fault}give an http://, https:// or file:/// URL, or an absolute path on the hosts"
+            ))
         })
     }
 }

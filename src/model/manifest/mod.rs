@@ -9,6 +9,7 @@ mod location;
 mod signal;
 mod status;
 mod typed;
+mod variables;
 
 use std::collections::BTreeMap;
 
@@ -23,6 +24,7 @@ pub(crate) use location::{Location, is_loopback};
 pub use signal::StopSignal;
 pub use status::{Port, StatusCheck};
 pub(crate) use typed::TypedLaunchable;
+pub(crate) use variables::{CommandTooLong, check_filled_size, filled_in};
 
 use super::document::Document;
 use super::{App, FieldError, Sha, Span};

@@ -69,8 +69,11 @@ launchables:
   worker: {launchable_type: exec, command: [celery], stop_signal: INT, stop_main_only: true}
 ";
 
+const CHECK_OF_0_2_0: &str =
+    "{id: web, status: {port: 80, headers: {Host: shop.example.com}, restart_after: 60s}}";
+
 /// Each hash is the one that the first version to know the manifest's fields gave it.
-const PINNED: [(&str, &str); 7] = [
+const PINNED: [(&str, &str); 8] = [
     (EVERY_FIELD_OF_0_1_0, "d51d54c4c2682844dfdcbd793ba4392af1323122762acb828a49481027432abd"),
     (TCP_CHECK, "a3724239f46f8c7f565928311b329faaa4fa28d85495148f2b43cf67f4f4e0bc"),
     (COMMAND_CHECK, "4657a8f5b109971e5bbb1d950c9c3b20769d5f01d7f2eabb5e5c86914b7264bd"),
@@ -78,6 +81,7 @@ const PINNED: [(&str, &str); 7] = [
     (GRACE_PERIOD_OF_60, "059798f6d5bf2768caff16e2c7ae574c09a0249fadca6c37f421f077688faa61"),
     (BARE, "b3b9ec64b574ad65580426dde4056e5bb12224e819b2dc20fcb4c6e6984ed71d"),
     (NEW_IN_0_2_0, "1eda033048c1a5ef3465548e0d91e15bb021d53c73cb79b4ae4ca5f06a5b468b"),
+    (CHECK_OF_0_2_0, "ba032d87b244ece39b4b684ff60a10752dd6999e6aad08b782a745f7fda0d351"),
 ];
 
 /// Each field that may be left out, as a path into [`BARE`], with its default in JSON.
@@ -100,6 +104,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("status.port", "0"),
     ("status.path", r#""/_status""#),
     ("status.http", "false"),
+    ("status.headers", "{}"),
+    ("status.restart_after", "null"),
     ("status.tcp", "false"),
     ("status.command", "[]"),
     ("status.localhost_only", "false"),

@@ -1,5 +1,6 @@
 //! A pod's port and health check.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -13,6 +14,10 @@ use crate::model::{FieldError, Span};
 
 /// Anything quicker would keep a core of the host busy with checks.
 const SHORTEST_INTERVAL: Span = Span::from_millis(100);
+const SHORTEST_RESTART_AFTER: Span = Span::from_secs(1);
+/// Common web servers refuse a request with more.
+const MAX_HEADERS: usize = 100;
+const MAX_HEADER_BYTES: usize = 16 * 1024;
 
 /// The pod's health check: a `GET` on its port where any 2xx passes, a TCP connection, or a command.
 /// With neither a port nor a command, a running pod passes.
@@ -27,6 +32,9 @@ pub struct StatusCheck {
     /// True for plain HTTP. The default is HTTPS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub http: bool,
+    /// Headers for the `GET`, such as `Host`. Their values are hidden from viewers, as those of `env` are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
     /// Pass if the port takes a connection, and send nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tcp: bool,
@@ -50,6 +58,9 @@ pub struct StatusCheck {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1)]
     pub success_threshold: Option<u32>,
+    /// Restart the pod once its check has failed for this long. By default a failing check restarts nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart_after: Option<Span>,
 }
 
 /// The port that a pod serves on.
@@ -86,10 +97,12 @@ impl StatusCheck {
             );
             return Err(FieldError::new("path", message));
         }
-        const ONE_KIND: &str = "a check is one of HTTP (http, path), tcp and command: remove the others";
-        let is_http = self.http || self.path.is_some();
+        const ONE_KIND: &str =
+            "a check is one of HTTP (http, path, headers), tcp and command: remove the others";
+        let is_http = self.http || self.path.is_some() || !self.headers.is_empty();
         let has_command = !self.command.is_empty();
         let is_too_short = |span: Option<Span>| span.is_some_and(|span| span < SHORTEST_INTERVAL);
+        let restarts_too_soon = self.restart_after.is_some_and(|span| span < SHORTEST_RESTART_AFTER);
         let faults = [
             ("tcp", self.tcp && is_http, ONE_KIND),
             ("command", has_command && (is_http || self.tcp), ONE_KIND),
@@ -99,8 +112,43 @@ impl StatusCheck {
             ("timeout", is_too_short(self.timeout), "must be at least 100ms"),
             ("failure_threshold", self.failure_threshold == Some(0), "must be at least 1"),
             ("success_threshold", self.success_threshold == Some(0), "must be at least 1"),
+            ("restart_after", restarts_too_soon, "must be at least 1s; leave it out for no restarts"),
         ];
-        refuse_first(faults)
+        refuse_first(faults)?;
+        self.check_headers()
+    }
+
+    /// No error repeats a value, which may be a secret.
+    fn check_headers(&self) -> Result<(), FieldError> {
+        let bytes: usize = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if self.headers.len() > MAX_HEADERS || bytes > MAX_HEADER_BYTES {
+            let message =
+                format!("a check has at most {MAX_HEADERS} headers, of {MAX_HEADER_BYTES} bytes in all");
+            return Err(FieldError::new("headers", message));
+        }
+        let mut seen = BTreeSet::new();
+        for (name, value) in &self.headers {
+            let is_allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+            if name.is_empty() || !name.chars().all(is_allowed) {
+                return Err(FieldError::new(
+                    "headers",
+                    format!("{} cannot be the name of a header", quoted(name)),
+                ));
+            }
+            let lower_case = name.to_ascii_lowercase();
+            let describes_a_body = matches!(lower_case.as_str(), "content-length" | "transfer-encoding");
+            let field = format!("headers.{name}");
+            refuse_first([
+                (field.as_str(), describes_a_body, "a check sends no body: remove this header"),
+                (&field, !seen.insert(lower_case), "it is given twice, since case does not matter"),
+                (
+                    &field,
+                    value.contains(char::is_control),
+                    "it cannot hold a line end or other control character",
+                ),
+            ])?;
+        }
+        Ok(())
     }
 
     pub(crate) fn checks_anything(&self) -> bool {

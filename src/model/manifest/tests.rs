@@ -151,6 +151,14 @@ fn an_artifact_or_a_check_that_cannot_work_is_refused_by_its_field() {
         ("status: {port: 80, http: true, command: ['true']}".to_owned(), "status.command"),
         ("status: {port: 80, interval: 1ms}".to_owned(), "status.interval"),
         ("status: {port: 80, failure_threshold: 0}".to_owned(), "status.failure_threshold"),
+        ("status: {port: 80, restart_after: 0s}".to_owned(), "status.restart_after"),
+        ("status: {port: 80, tcp: true, headers: {Host: a}}".to_owned(), "status.tcp"),
+        ("status: {port: 80, headers: {'A b': secret}}".to_owned(), "status.headers"),
+        (format!("status: {{port: 80, headers: {{A: {}}}}}", "secret".repeat(3000)), "status.headers"),
+        ("status: {port: 80, headers: {A: \"secret\\r\\nB: c\"}}".to_owned(), "status.headers.A"),
+        ("status: {port: 80, headers: {Host: a, host: b}}".to_owned(), "status.headers.host"),
+        ("status: {port: 80, headers: {Content-Length: 5}}".to_owned(), "status.headers.Content-Length"),
+        ("status: {port: 80, headers: {Host: <redacted>}}".to_owned(), "status.headers.Host"),
     ] {
         let said = refusal(&format!("{{id: a, {body}}}"));
         assert!(said.starts_with(&format!("{field}: ")) && !said.contains("secret"), "{body}: {said}");
@@ -161,4 +169,26 @@ fn an_artifact_or_a_check_that_cannot_work_is_refused_by_its_field() {
 fn a_location_is_shown_without_its_credentials() {
     let location: Location = "https://me:secret@example.com:8443/a.tar.gz?signature=secret".parse().unwrap();
     assert_eq!(location.to_string(), "https://example.com:8443/a.tar.gz");
+}
+
+#[test]
+fn a_signed_manifest_is_refused_as_signed_whatever_comes_before_it() {
+    let signed =
+        "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\nid: a\n-----BEGIN PGP SIGNATURE-----\n\nabc\n";
+    for before in ["\n", " \r\n\r\n", "# web\n", "---\n"] {
+        assert!(refusal(&format!("{before}{signed}")).contains("PGP-signed"), "{before:?}");
+    }
+    assert!(Manifest::parse(b"id: a\nconfig:\n  note: |\n    -----BEGIN PGP SIGNED MESSAGE-----\n").is_ok());
+}
+
+#[test]
+fn a_path_that_only_a_shell_would_extend_gets_a_warning_that_names_the_way() {
+    let warnings = |path: &str| {
+        let text = WEB.replace("MODE: production", &format!("PATH: '{path}'"));
+        Manifest::parse(text.as_bytes()).unwrap().warnings().concat()
+    };
+    for path in ["/opt/bin:$PATH", "$POD_HOME/bin:${PATH}", "/bin:~/bin"] {
+        assert!(warnings(path).contains("as in ${HOME}/bin:${PATH}"), "{path}");
+    }
+    assert_eq!(warnings("${POD_HOME}/bin:${PATH}"), "");
 }

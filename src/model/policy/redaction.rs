@@ -37,6 +37,7 @@ impl Manifest {
             termination_grace_period: _,
         } = &mut manifest;
         let StatusCheck {
+            headers,
             port: _,
             path: _,
             http: _,
@@ -47,7 +48,9 @@ impl Manifest {
             timeout: _,
             failure_threshold: _,
             success_threshold: _,
+            restart_after: _,
         } = status;
+        headers.values_mut().for_each(|value| REDACTED.clone_into(value));
         config.values_mut().for_each(hide_leaves);
         launchables.values_mut().for_each(hide_in_launchable);
         if let Some(url) = artifact_registry {
@@ -73,7 +76,12 @@ impl Manifest {
             Some(format!("launchables.{name}.{}", in_env.or(in_location.map(|_| "location".to_owned()))?))
         });
         let in_registry = self.artifact_registry.as_ref().filter(|url| url.ends_with(REDACTED));
-        let hidden = in_config.or(in_launchables).or(in_registry.map(|_| "artifact_registry".to_owned()));
+        let in_headers = self.status.headers.iter().find(|(_, value)| *value == REDACTED);
+        let in_headers = in_headers.map(|(name, _)| format!("status.headers.{name}"));
+        let hidden = in_config
+            .or(in_launchables)
+            .or(in_headers)
+            .or(in_registry.map(|_| "artifact_registry".to_owned()));
         let message = "this value was hidden from the token that read it: put the real one back";
         hidden.map_or(Ok(()), |field| Err(FieldError::new(field, message)))
     }

@@ -4,7 +4,7 @@ use std::fs;
 
 use sha2::{Digest, Sha256};
 
-use super::{POD, failure_of, one_node, reality};
+use super::{POD, failure_of, one_node, until_message};
 use crate::support::*;
 
 fn version(sandbox: &Sandbox, name: &str) -> String {
@@ -19,10 +19,6 @@ fn with_field(mut manifest: Value, field: &str, value: impl Into<Value>) -> Valu
 fn installs(agent: &Agent) -> usize {
     let entries = fs::read_dir(agent.data_dir().join("pods/web/installs/app")).unwrap();
     entries.filter(|entry| entry.as_ref().unwrap().file_type().unwrap().is_dir()).count()
-}
-
-async fn until_message(server: &Api, words: &str) -> Value {
-    reality(server, POD, |reality| reality["message"].as_str().is_some_and(|said| said.contains(words))).await
 }
 
 #[tokio::test]
@@ -65,6 +61,7 @@ async fn a_failed_install_says_why_and_leaves_the_old_version_serving() {
     fs::write(sandbox.join("large.tar.gz"), vec![0; 200_000]).unwrap();
     let bomb = tarball(sandbox, "bomb", &[("bin/launch", &"#".repeat(200_000))]);
     let nested = tarball(sandbox, "nested", &[("web-2/bin/launch", "true")]);
+    let scripts_only = tarball(sandbox, "scripts", &[("bin/enable", "true")]);
     let wrong_sum = with_field(hoist_pod(&version(sandbox, "v2")), "sha256", "0".repeat(64));
     let with_secret = files.url("missing.tar.gz?signature=secret").replace("//", "//me:secret@");
     let in_registry =
@@ -76,13 +73,14 @@ async fn a_failed_install_says_why_and_leaves_the_old_version_serving() {
         (hoist_pod(&files.url("large.tar.gz")), "it is over 100K"),
         (hoist_pod(&bomb), "it unpacks to over 100K"),
         (hoist_pod(&nested), "it has no bin/launch, but web-2/bin/launch"),
+        (hoist_pod(&scripts_only), "it has no bin/launch, and a hoist launchable must run something"),
         (wrong_sum, "and the manifest wants 0000"),
         (in_registry, "give it a location"),
         (hoist_pod(&files.url(FileServer::HANGING)), "it timed out"),
     ] {
         let paused = json!({"rollout": {"on_failure": "pause"}});
         server.release_web(&manifest, paused).await.problem(409, "roll_failed");
-        let failed = until_message(&server, cause).await;
+        let failed = until_message(&server, POD, cause).await;
         assert_eq!((&failed["state"], &failed["sha"]), (&json!("failed"), &json!(sha_of(&manifest))));
         assert!(!failed.to_string().contains("secret"), "{failed}");
     }
@@ -105,7 +103,7 @@ async fn a_pod_that_hangs_in_its_install_holds_up_no_other_and_a_corrected_manif
     let hanging =
         json!({"manifest": hoist_pod(&files.url(FileServer::HANGING)), "node_selector": "*", "replicas": 1});
     server.put("/v1/deployments/web", hanging).await.expect(201);
-    assert_eq!(until_message(&server, "it is installing http://").await["state"], "installing");
+    assert_eq!(until_message(&server, POD, "it is installing http://").await["state"], "installing");
 
     server.settled_rc(rc(&http_pod("other", "v1"), 1)).await;
     server.release_web(&hoist_pod(&version(&agent.sandbox, "v1")), json!({})).await.expect(200);

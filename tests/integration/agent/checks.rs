@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use super::{POD, one_node, reality};
+use super::{POD, one_node, reality, until_message};
 use crate::support::*;
 
 const HANG: u16 = 0;
@@ -87,7 +87,7 @@ async fn health_follows_the_check_and_says_what_it_saw() {
     let endpoint = Endpoint::start(204, None);
     let port = endpoint.port;
     let says = |words: &str| {
-        let message = format!("the check on port {port} {words}");
+        let message = format!("the check of /_status on port {port} {words}");
         reality(&server, POD, move |reality| reality["message"] == message)
     };
     server.settled_rc(rc(&endpoint.checked_pod("web", true), 1)).await;
@@ -205,4 +205,64 @@ async fn what_a_command_check_leaves_behind_is_ended_while_its_pod_lives() {
     server.create_rc(rc(&manifest("web", "v1").with(json!({"status": status})), 1)).await;
     let left = agent.written("web", "left").await.parse().unwrap();
     eventually("it is ended", async || (!is_running(left)).then_some(())).await;
+}
+
+/// Redirects every name but its own, as a site behind a balancer does. Over TLS, it knows no other.
+const ONE_NAME_ONLY: &str = r#"
+import http.server, os, ssl
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        is_known = (self.headers["Host"], self.headers["X-Key"]) == ("shop.invalid", "hunter2")
+        self.send_response(200 if is_known else 301)
+        self.send_header("Location", "https://%s/login?key=hunter2" % self.headers["Host"])
+        self.end_headers()
+server = http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler)
+if "PEM" in os.environ:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(os.environ["PEM"])
+    tls.sni_callback = lambda _, name, __: None if name == "shop.invalid" else ssl.ALERT_DESCRIPTION_UNRECOGNIZED_NAME
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+server.serve_forever()
+"#;
+
+#[tokio::test]
+async fn a_check_sends_its_headers_and_names_its_path_and_a_redirect_but_no_value_of_theirs() {
+    let (server, agent) = one_node().await;
+    let pod = |app: &str, env: Value, headers: Value| {
+        let status = json!({"port": "auto", "path": "/up", "http": env["PEM"].is_null(), "headers": headers});
+        let main =
+            json!({"launchable_type": "exec", "command": ["python3", "-c", ONE_NAME_ONLY], "env": env});
+        rc(&json!({"id": app, "launchables": {"main": main}, "status": status}), 1)
+    };
+    let known = json!({"Host": "shop.invalid", "X-Key": "hunter2"});
+    let identity = rcgen::generate_simple_self_signed(["shop.invalid".to_owned()]).unwrap();
+    let pem = agent.sandbox.join("shop.pem");
+    std::fs::write(&pem, identity.cert.pem() + &identity.signing_key.serialize_pem()).unwrap();
+    server.settled_rc(pod("plain", json!({}), known.clone())).await;
+    server.settled_rc(pod("secure", json!({"PEM": pem}), known)).await;
+
+    server.create_rc(pod("web", json!({}), json!({"Host": "other.invalid"}))).await;
+    let sick = until_message(&server, POD, "answered").await;
+    let what_it_saw = "answered 301, a redirect to https://<Host>/login, and only a 2xx passes";
+    assert_eq!(sick["message"], format!("the check of /up on port {} {what_it_saw}", sick["port"]));
+}
+
+#[tokio::test]
+async fn a_check_passes_only_on_a_whole_answer() {
+    let (server, _agent) = one_node().await;
+    let answer_by_half = r#"
+import os, socket, sys
+listener, kept = socket.create_server(("127.0.0.1", int(os.environ["PORT"]))), []
+while True:
+    client, _ = listener.accept()
+    client.recv(4096)
+    client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nha")
+    kept.append(client) if sys.argv[1] == "hangs" else client.close()
+"#;
+    for (app, words) in [("dies", "answered 200 and broke off"), ("hangs", "got no answer within 500ms")] {
+        let main = json!({"launchable_type": "exec", "command": ["python3", "-c", answer_by_half, app]});
+        let status = json!({"port": "auto", "http": true, "timeout": "500ms"});
+        server.create_rc(rc(&json!({"id": app, "launchables": {"main": main}, "status": status}), 1)).await;
+        assert_eq!(until_message(&server, &format!("/v1/pods/n1/{app}"), words).await["health"], "critical");
+    }
 }

@@ -1,12 +1,10 @@
 //! An agent under a server of a later version, which a proxy makes of the real one.
 
-use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::Request;
 use axum::response::Response;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio_util::task::AbortOnDropHandle;
 
+use super::proxies::{HttpProxy, head_of};
 use super::{POD, reality, scale};
 use crate::support::*;
 
@@ -20,34 +18,9 @@ data: {"type":"weather","revision":1}
 
 /// Each watch begins with events that no version knows, and each pod on it has an unknown field. The fields in a
 /// manifest's `config.later` are moved to its launchables, so that its sha covers what the agent cannot read.
-struct LaterServer {
-    url: String,
-    _serving: AbortOnDropHandle<()>,
-}
-
-impl LaterServer {
-    async fn before(server: &Api) -> Self {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let real = server.url().to_owned();
-        let forward = async move |request: Request| {
-            let (head, body) = request.into_parts();
-            let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-            let request = client.request(head.method, format!("{real}{}", head.uri)).headers(head.headers);
-            rewrite(head.uri.path(), request.body(body).send().await.unwrap()).await
-        };
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let serving =
-            tokio::spawn(async { axum::serve(listener, Router::new().fallback(forward)).await.unwrap() });
-        Self { url, _serving: AbortOnDropHandle::new(serving) }
-    }
-}
-
-async fn rewrite(path: &str, reply: reqwest::Response) -> Response {
-    let mut response = Response::new(Body::empty());
-    *response.status_mut() = reply.status();
-    *response.headers_mut() = reply.headers().clone();
-    response.headers_mut().remove("content-length");
+async fn rewrite(reply: reqwest::Response) -> Response {
+    let path = reply.url().path().to_owned();
+    let mut response = head_of(&reply);
     *response.body_mut() = if path == "/v1/watch" {
         let with_a_field = |chunk: Bytes| {
             String::from_utf8_lossy(&chunk).replace(r#""kind":"pod""#, r#""kind":"pod","later":{"a":1}"#)
@@ -68,9 +41,9 @@ async fn rewrite(path: &str, reply: reqwest::Response) -> Response {
     response
 }
 
-async fn one_node_under_a_later_server() -> (Server, LaterServer, Agent) {
+async fn one_node_under_a_later_server() -> (Server, HttpProxy, Agent) {
     let server = Server::start().await;
-    let later = LaterServer::before(&server).await;
+    let later = HttpProxy::before(&server, rewrite).await;
     let agent = Agent::with(&server, "n1", &["--server", &later.url]).await;
     (server, later, agent)
 }

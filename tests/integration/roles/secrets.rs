@@ -8,7 +8,12 @@ fn with_secrets(version: &str) -> Value {
     let location = format!("http://me:{SECRET}@127.0.0.1:1/web.tar.gz?signature={SECRET}");
     let main = script("true")
         .with(json!({"env": {"PASSWORD": format!("{SECRET}-{version}")}, "location": location}));
-    json!({"id": "web", "launchables": {"main": main}, "config": {"db": {"keys": [SECRET], "port": 5432}}})
+    json!({
+        "id": "web",
+        "launchables": {"main": main},
+        "config": {"db": {"keys": [SECRET], "port": 5432}},
+        "status": {"port": "auto", "headers": {"Authorization": format!("Bearer {SECRET}-{version}")}},
+    })
 }
 
 /// The text of every way of reading, by name.

@@ -1,0 +1,71 @@
+//! `${NAME}` in a command or in a value of `env`.
+//!
+//! A long value that is named many times multiplies, so the size is added up before any text is built.
+
+use std::collections::BTreeMap;
+
+use super::{Launchable, Manifest};
+use crate::model::FieldError;
+
+/// Linux starts no program whose arguments and environment take more, whatever its stack limit.
+const MAX_COMMAND_BYTES: usize = 6 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "with its variables filled in it is over {} MiB, which no host can start: let the program read them \
+     from its environment",
+    MAX_COMMAND_BYTES >> 20
+)]
+pub(crate) struct CommandTooLong;
+
+/// The parts that `text` is made of once each known `${NAME}` is replaced. Any other stays, since it may
+/// be meant for a shell.
+pub(crate) fn filled_in<'a>(
+    text: &'a str,
+    variables: &'a BTreeMap<String, String>,
+) -> impl Iterator<Item = &'a str> {
+    let mut pieces = text.split("${");
+    let start = pieces.next();
+    let replace = |piece: &'a str| {
+        let known =
+            piece.split_once('}').and_then(|(name, rest)| Some([variables.get(name)?.as_str(), rest]));
+        known.unwrap_or(["${", piece])
+    };
+    start.into_iter().chain(pieces.flat_map(replace))
+}
+
+pub(crate) fn check_filled_size(
+    command: &[String],
+    variables: &BTreeMap<String, String>,
+) -> Result<(), CommandTooLong> {
+    let parts = command.iter().flat_map(|word| filled_in(word, variables));
+    let bytes = parts.map(str::len).fold(0, usize::saturating_add);
+    if bytes <= MAX_COMMAND_BYTES { Ok(()) } else { Err(CommandTooLong) }
+}
+
+impl Manifest {
+    /// Refuses a command that the values of `env` make too long to start.
+    pub(super) fn check_command_sizes(&self) -> Result<(), FieldError> {
+        let check = |command: &[String], launchable: &Launchable| {
+            check_filled_size(command, &launchable.env).map_err(|error| FieldError::new("command", error))
+        };
+        for (name, launchable) in &self.launchables {
+            check(&launchable.command, launchable)
+                .map_err(|error| error.under(&format!("launchables.{name}")))?;
+        }
+        // A check's command runs as the first launchable does.
+        match self.launchables.values().next() {
+            Some(first) => check(&self.status.command, first).map_err(|error| error.under("status")),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Launchable {
+    /// Whether its `PATH` has a `$NAME` or a `~`, which only a shell would fill in.
+    pub(super) fn has_shell_syntax_in_path(&self) -> bool {
+        let Some(path) = self.env.get("PATH") else { return false };
+        let has_bare_variable = path.split('$').skip(1).any(|rest| !rest.starts_with('{'));
+        has_bare_variable || path.split(':').any(|folder| folder.starts_with('~'))
+    }
+}

@@ -1,0 +1,81 @@
+//! A pod is healthy only if it, and no other pod, answers where others are sent.
+
+use super::{POD, reality, scale, until_message};
+use crate::support::*;
+
+#[tokio::test]
+async fn no_kind_of_check_passes_on_another_pods_answers() {
+    let server = Server::start().await;
+    // Placement cannot know that two nodes are one machine.
+    let _n1 = Agent::with(&server, "n1", &["--label", "node=n1"]).await;
+    let _n2 = Agent::with(&server, "n2", &["--label", "node=n2"]).await;
+    let on =
+        |node: &str, manifest: &Value| rc(manifest, 1).with(json!({"node_selector": format!("node={node}")}));
+    server.settled_rc(on("n1", &http_pod("web", "v1"))).await;
+    let port = server.read(POD).await["reality"]["port"].take();
+
+    for (app, check) in [
+        ("http", json!({"http": true})),
+        ("tcp", json!({"tcp": true})),
+        ("command", json!({"command": ["true"]})),
+    ] {
+        let mut history = PodHistory::from_now(&server).await;
+        let deaf = manifest(app, "v1").with(json!({"status": check.with(json!({"port": port}))}));
+        let (second, pod) = (server.create_rc(on("n2", &deaf)).await, format!("/v1/pods/n2/{app}"));
+        until_message(&server, &pod, "found another pod on its port").await;
+        assert_eq!(history.catch_up().await.most(|pod| pod["healthy"] == true), 1);
+        scale(&server, &second, 0).await;
+        server.until_gone(&pod).await;
+    }
+    assert_eq!(server.read(POD).await["healthy"], true);
+}
+
+#[tokio::test]
+async fn after_a_change_of_address_checks_follow_and_only_the_pods_that_need_it_are_restarted() {
+    let server = Server::start().await;
+    let mut agent = Agent::with(&server, "n1", &["--address", "127.0.0.2"]).await;
+    // A program may read its address from the environment, where the agent cannot see that it does.
+    let serve = tarball(
+        &agent.sandbox,
+        "serve",
+        &[("bin/launch", "exec python3 -m http.server -b $NODE_ADDRESS $PORT")],
+    );
+    let status = json!({"port": "auto", "http": true, "path": "/"});
+    let mut local = http_pod("local", "v1");
+    local["status"]["localhost_only"] = json!(true);
+    for manifest in [
+        hoist_pod(&serve).with(json!({"status": status})),
+        script_pod("herald", "echo $NODE_ADDRESS > address; exec sleep 600"),
+        script_pod("worker", "exec sleep 600"),
+        local,
+    ] {
+        server.settled_rc(rc(&manifest, 1)).await;
+    }
+    let untouched = [agent.until_pids("worker", 1).await, agent.pids("local")];
+
+    agent.stop().await;
+    let mut command = Agent::command(agent.sandbox.rollfarm(), &agent.sandbox, &server, "n1");
+    agent.process =
+        Process::spawn("the moved agent", command.args(["--address", "127.0.0.3"]), &agent.sandbox);
+    let web =
+        reality(&server, POD, |reality| reality["restarts"] == 1 && reality["health"] == "passing").await;
+    std::net::TcpStream::connect(format!("127.0.0.3:{}", web["port"])).unwrap();
+    let is_told = async || (agent.written("herald", "address").await == "127.0.0.3").then_some(());
+    eventually("the herald has the new address", is_told).await;
+    assert_eq!([agent.pids("worker"), agent.pids("local")], untouched);
+    assert_eq!(server.pod("n1", "local").await["healthy"], true);
+}
+
+#[tokio::test]
+async fn a_pod_that_does_not_listen_at_the_new_address_is_not_healthy() {
+    let server = Server::start().await;
+    let mut agent = Agent::start(&server, "n1").await;
+    server.settled_rc(rc(&http_pod("web", "v1"), 1)).await;
+    agent.stop().await;
+    let mut command = Agent::command(agent.sandbox.rollfarm(), &agent.sandbox, &server, "n1");
+    agent.process =
+        Process::spawn("the moved agent", command.args(["--address", "127.0.0.2"]), &agent.sandbox);
+    let restarted =
+        reality(&server, POD, |reality| reality["restarts"] == 1 && reality["state"] == "running").await;
+    assert_ne!(restarted["health"], "passing");
+}
