@@ -11,9 +11,9 @@ use super::call::Call;
 use super::watch::Recovery;
 use super::{Client, Error, Query, Watch};
 use crate::model::{
-    AgentWork, AuditEvent, Farm, Info, Kind, List, LogRequest, LogRequestId, Logs, Manifest, Member, Name,
-    Node, NodeName, NodeSpec, Object, Overlap, Pod, PodCluster, PodKey, PromoteRequest, Rc, RcId, RcSpec,
-    Report, Roll, RollAction, RollId, RollRequest, Sha, Span, Token, TokenSpec, Versions,
+    AgentId, AgentWork, AuditEvent, Claim, Farm, Info, Kind, List, LogRequest, LogRequestId, Logs, Manifest,
+    Member, Name, Node, NodeName, NodeSpec, Object, Overlap, Pod, PodCluster, PodKey, PromoteRequest, Rc,
+    RcId, RcSpec, Report, Roll, RollAction, RollId, RollRequest, Sha, Span, Token, TokenSpec, Versions,
 };
 
 /// Short enough for the idle timeout of common proxies.
@@ -110,12 +110,30 @@ impl Client {
         self.call(Call::new(Method::PUT, path_of::<Node>(name)).only_if_absent().body(spec)?).await
     }
 
+    pub(crate) async fn claim_node(&self, node: &NodeName, claim: &Claim) -> Result<(), Error> {
+        let path = format!("{}/claim", path_of::<Node>(node));
+        self.call(Call::new(Method::POST, path).repeatable().body(claim)?).await
+    }
+
     /// Sends a node's whole reality, which is also its heartbeat.
     pub async fn report(&self, node: &NodeName, report: &Report) -> Result<(), Error> {
+        self.report_as(None, node, report).await
+    }
+
+    /// With an id, it is refused if the node has another agent.
+    pub(crate) async fn report_as(
+        &self,
+        agent: Option<&AgentId>,
+        node: &NodeName,
+        report: &Report,
+    ) -> Result<(), Error> {
         let path = format!("{}/report", path_of::<Node>(node));
         let mut call = Call::new(Method::POST, path).repeatable().body(report)?;
         if let Some(version) = &report.agent_version {
             call = call.header(Report::AGENT_VERSION_HEADER, version);
+        }
+        if let Some(agent) = agent {
+            call = call.header(AgentId::HEADER, agent);
         }
         self.call(call).await
     }

@@ -5,6 +5,7 @@
 //! view and commits the step under the shard's epoch. Nothing is kept here that matters after a
 //! crash, so any server can take over at any moment. What belongs to no app is in [`duties`].
 
+mod abandoned;
 mod arrivals;
 mod duties;
 mod pass;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::abandoned::mark_abandoned;
 use self::arrivals::Arrivals;
 use self::queue::Queue;
 use self::shards::OwnedShards;

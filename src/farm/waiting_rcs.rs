@@ -16,18 +16,25 @@ type Demand = Option<(String, String)>;
 pub(super) struct WaitingRcs {
     by_app: HashMap<App, HashSet<RcId>>,
     by_demand: HashMap<Demand, HashSet<RcId>>,
+    by_fixed_port: HashMap<u16, HashSet<RcId>>,
 }
 
 impl WaitingRcs {
     pub fn replace(&mut self, before: Option<&Rc>, after: Option<&Rc>) {
         if let Some(rc) = before.filter(|rc| is_waiting(rc)) {
             remove(&mut self.by_app, rc.app(), rc.id);
+            if let Some(port) = rc.fixed_port() {
+                remove(&mut self.by_fixed_port, &port, rc.id);
+            }
             for demand in demands(rc) {
                 remove(&mut self.by_demand, &demand, rc.id);
             }
         }
         if let Some(rc) = after.filter(|rc| is_waiting(rc)) {
             self.by_app.entry(rc.app().clone()).or_default().insert(rc.id);
+            if let Some(port) = rc.fixed_port() {
+                self.by_fixed_port.entry(port).or_default().insert(rc.id);
+            }
             for demand in demands(rc) {
                 self.by_demand.entry(demand).or_default().insert(rc.id);
             }
@@ -40,6 +47,10 @@ impl WaitingRcs {
 
     pub fn of_app(&self, app: &App) -> impl Iterator<Item = &RcId> + use<'_> {
         self.by_app.get(app).into_iter().flatten()
+    }
+
+    pub fn with_fixed_port(&self, port: u16) -> impl Iterator<Item = &RcId> {
+        self.by_fixed_port.get(&port).into_iter().flatten()
     }
 
     /// All whose selectors match `node`, and perhaps a few more.

@@ -55,6 +55,26 @@ impl Waker {
         }
     }
 
+    /// A port that a pod gives up may be what another app's controller waits for. So may the port of an RC that goes.
+    fn wake_for_freed_ports(&self, fleet: &Fleet, before: Option<&Record>, after: Option<&Record>) {
+        let ports_of = |record: Option<&Record>| match record {
+            Some(Record::Pod(pod)) => [
+                pod.rc().and_then(|id| fleet.rcs.get(&id)?.fixed_port()),
+                pod.reality.as_ref().and_then(|reality| reality.port),
+            ],
+            Some(Record::Rc(rc)) => [rc.fixed_port(), None],
+            _ => [None, None],
+        };
+        let had = ports_of(before);
+        if had == [None, None] {
+            return;
+        }
+        let has = ports_of(after);
+        for port in had.into_iter().filter(|port| !has.contains(port)).flatten() {
+            self.wake_among(fleet, self.state.lock().waiting.with_fixed_port(port), |_| true);
+        }
+    }
+
     /// Any write of a node counts, whether of its labels, its state or its agent's version.
     fn node_changed(&self, fleet: &Fleet, node: &Node) {
         let mut state = self.state.lock();
@@ -101,6 +121,7 @@ impl Observer for Waker {
                 | Record::Event(_) => {}
             }
         }
+        self.wake_for_freed_ports(fleet, before, after);
         // A slot that is freed or changes hands matters to the other controllers of the app.
         let occupant = |record: Option<&Record>| match record {
             Some(Record::Pod(pod)) if pod.intent.is_some() => pod.rc(),

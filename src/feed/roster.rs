@@ -113,8 +113,10 @@ impl Roster {
         Some(moved.into_iter().collect())
     }
 
-    fn admits(&self, labels: &Labels, is_serving: bool) -> bool {
-        (is_serving || self.filter.unhealthy_too)
+    /// A pod without an owner is only its node's word. It would let any node put itself among an app's members.
+    fn admits(&self, labels: &Labels, has_owner: bool, is_serving: bool) -> bool {
+        has_owner
+            && (is_serving || self.filter.unhealthy_too)
             && self.cluster.spec.pod_selector.matches(labels)
             && self.filter.selector.as_ref().is_none_or(|selector| selector.matches(labels))
     }
@@ -124,7 +126,8 @@ impl Roster {
     }
 
     fn recompute_member(&mut self, node: &NodeName) -> Option<MemberChange> {
-        let pod = self.pods.get(node).filter(|pod| self.admits(&pod.labels, pod.is_serving()));
+        let pod =
+            self.pods.get(node).filter(|pod| self.admits(&pod.labels, pod.owner.is_some(), pod.is_serving()));
         let Some(member) = pod.map(|pod| self.describe(pod)) else {
             return self.members.remove(node).map(|member| MemberChange { member, has_left: true });
         };
@@ -140,7 +143,7 @@ impl Roster {
     /// The first change to a pod after the reader's cursor.
     fn replay_first_of(&self, pod: &Pod, was: Option<&Facets>) -> Option<MemberChange> {
         let before = was.cloned().unwrap_or_else(|| pod.facets());
-        let was_member = self.admits(&before.labels, before.serving);
+        let was_member = self.admits(&before.labels, before.owner.is_some(), before.serving);
         let Some(member) = self.members.get(&pod.node).cloned() else {
             return was_member.then(|| MemberChange { member: self.describe(pod), has_left: true });
         };

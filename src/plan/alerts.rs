@@ -1,13 +1,20 @@
 //! When alerts fire and clear.
 //!
 //! A roll's alert is written by the step that fails it, so none is missed however soon a fix follows.
-//! The others are conditions that last, which one server looks for.
+//! A duplicate node's is written when its agent is [refused](super::claim). The others are conditions that last,
+//! which one server looks for.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{audit, brake};
-use crate::model::{Alert, AlertCode, App, Fleet, ParentKind, Phase, Roll, Span, Time, Txn, Write};
+use super::{audit, brake, explain};
+use crate::model::{
+    Alert, AlertCode, AlertName, App, Fleet, Node, ParentKind, Phase, Rc, Roll, Span, Time, Txn, Write,
+    additions,
+};
+
+/// Further lost nodes share one alert, so that a zone which goes sends a few notices and not a thousand.
+const MOST_ALERTS_OF_LOST_NODES: usize = 10;
 
 /// Adds to a farm's step the alerts that it raises or clears.
 pub(crate) fn add_roll_alerts(fleet: &Fleet, txn: &mut Txn, now: Time) {
@@ -90,6 +97,11 @@ pub(crate) fn plan(
     if brake::is_on(fleet) {
         due.push(Alert::new(AlertCode::BrakeOn, None, None, brake::reason(fleet).message, now));
     }
+    let restarting = apps_that_keep_restarting(fleet);
+    due.extend(restarting.values().map(|rc| alert_of_restarts(fleet, rc, now)));
+    let lost_nodes = alerts_of_lost_nodes(fleet, now);
+    let has_unnamed_lost_nodes = lost_nodes.iter().any(|alert| alert.node.is_none());
+    due.extend(lost_nodes);
     let raised = due.into_iter().filter(|alert| !fleet.alerts.contains_key(&alert.name)).map(|alert| {
         let mut txn = Txn::default();
         txn.put(None, alert);
@@ -99,10 +111,60 @@ pub(crate) fn plan(
         AlertCode::AppShortOfPods => alert.app.as_ref().is_none_or(|app| !shortages.contains_key(app)),
         AlertCode::BrakeOn => !brake::is_on(fleet),
         AlertCode::RollFailed | AlertCode::RollRolledBack => !is_still_true(fleet, alert),
-        AlertCode::Unrecognized => false,
+        AlertCode::PodsRestarting => alert.app.as_ref().is_none_or(|app| !restarting.contains_key(app)),
+        AlertCode::NodeLost => match &alert.node {
+            Some(name) => fleet.node(name).is_none_or(|node| !node.is_silent()),
+            None => !has_unnamed_lost_nodes,
+        },
+        AlertCode::DuplicateNode | AlertCode::Unrecognized => false,
     };
     let cleared = fleet.alerts.values().filter(is_over).map(Txn::deleting);
     raised.chain(cleared).filter(|txn| fleet.may_write(txn)).collect()
+}
+
+/// Each with one of its RCs that has such a pod.
+fn apps_that_keep_restarting(fleet: &Fleet) -> BTreeMap<&App, &Rc> {
+    let rcs = fleet.rcs.values().filter(|rc| rc.status.counts.restarting > 0);
+    rcs.map(|rc| (rc.app(), rc.as_ref())).collect()
+}
+
+fn alert_of_restarts(fleet: &Fleet, rc: &Rc, now: Time) -> Alert {
+    let app = rc.app();
+    let example = fleet.pods_of(rc.id).find_map(|pod| Some((&pod.node, pod.restarting_clause(now)?)));
+    let message = match example {
+        Some((node, clause)) => {
+            format!("{app} has trouble on {node}: {clause}. See `rollfarm logs {app} --node {node}`.")
+        }
+        None => format!("{app} has a pod that keeps restarting. See `rollfarm get pods --app {app}`."),
+    };
+    Alert::new(AlertCode::PodsRestarting, Some(app), None, message, now)
+}
+
+/// For the lost nodes that have no alert yet: one each if there is room, and otherwise one for them all.
+fn alerts_of_lost_nodes(fleet: &Fleet, now: Time) -> Vec<Alert> {
+    if fleet.silent_nodes() == 0 || !fleet.may_store(&additions::NODE_LOST_ALERT) {
+        return Vec::new();
+    }
+    let has_alert =
+        |node: &Node| fleet.alerts.contains_key(&AlertName::of_node(AlertCode::NodeLost, &node.name));
+    let unnamed: Vec<_> = fleet.nodes.values().filter(|node| node.is_silent() && !has_alert(node)).collect();
+    if unnamed.is_empty() {
+        return Vec::new();
+    }
+    if fleet.silent_nodes() > MOST_ALERTS_OF_LOST_NODES {
+        let names: Vec<_> = unnamed.iter().map(|node| &node.name).collect();
+        let message = format!(
+            "{} nodes are lost, among them {}. See `rollfarm get nodes`.",
+            fleet.silent_nodes(),
+            explain::node_list(&names)
+        );
+        return vec![Alert::new(AlertCode::NodeLost, None, None, message, now)];
+    }
+    let alert = |node: &Arc<Node>| {
+        let why = node.status.reason.as_ref().map_or("", |reason| &reason.message);
+        Alert::about_node(AlertCode::NodeLost, &node.name, format!("Node {} is lost. {why}", node.name), now)
+    };
+    unnamed.into_iter().map(alert).collect()
 }
 
 /// False once its roll has been resumed, cancelled or deleted, or has lost its owner, or its pods have come up after all.
@@ -139,8 +201,11 @@ fn lacks(fleet: &Fleet) -> BTreeMap<&App, Lack> {
     }
     for roll in fleet.rolls.values().filter(|roll| !roll.status.phase.is_finished()) {
         let status = &roll.status;
+        // A roll that is holding replaces nothing, so it has no use for the room above its floor.
+        let is_holding = status.phase == Phase::Holding;
+        let floor = if is_holding { status.old.desired + status.new.desired } else { status.floor };
         // A floor may be 0, and an app with no pod is down all the same.
-        note(&roll.app, status.old.healthy + status.new.healthy, roll.size(), status.floor.max(1));
+        note(&roll.app, status.old.healthy + status.new.healthy, roll.size(), floor.max(1));
     }
     lacks
 }

@@ -103,7 +103,9 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) 
         );
         return Some(Reason::new(ReasonCode::PodStopping, message));
     }
-    explain::exits(pods.stopping.keys().copied()).or_else(|| skipping_lost_nodes(wanted))
+    explain::exits(pods.stopping.keys().copied())
+        .or_else(|| skipping_lost_nodes(wanted))
+        .or_else(|| explain::restarts(pods))
 }
 
 fn skipping_lost_nodes(wanted: &[&Node]) -> Option<Reason> {

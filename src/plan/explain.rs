@@ -53,6 +53,20 @@ pub(super) fn old_agents_clause(needs: Needs<'_>, mut nodes: Vec<&NodeName>) -> 
     ))
 }
 
+/// A warning, if other apps' pods have the port on so many nodes that too few are left for `size` pods.
+pub(super) fn ports_taken(needs: Needs<'_>, size: u32) -> Option<String> {
+    if !needs.has_contested_port() {
+        return None;
+    }
+    let (taken, free): (Vec<_>, Vec<_>) =
+        needs.matching_nodes().partition(|node| needs.port_clash_on(node).is_some());
+    let (port, holder) = needs.port_clash_on(taken.first().filter(|_| free.len() < size as usize)?)?;
+    let nodes = node_list(&taken.iter().map(|node| &node.name).collect::<Vec<_>>());
+    Some(format!(
+        "port {port} is taken on {nodes} ({holder} has it), so no pod can start there: use another port, or auto"
+    ))
+}
+
 /// Why no node is free for the target, such as "40 do not match, 1 is cordoned".
 pub(super) fn count_obstacles(pods: &PodSet<'_>) -> String {
     let mut counts: BTreeMap<Option<Obstacle>, usize> = BTreeMap::new();
@@ -81,6 +95,9 @@ pub(super) fn clause(pods: &PodSet<'_>, obstacle: Option<Obstacle>, count: usize
         Some(Obstacle::Draining) => format!("{count} {} draining", verb("is", "are")),
         Some(Obstacle::Cordoned) => format!("{count} {} cordoned", verb("is", "are")),
         Some(Obstacle::TakenBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
+        Some(Obstacle::PortTaken { port, by }) => {
+            format!("{count} {} port {port} taken by {by}", verb("has", "have"))
+        }
         Some(Obstacle::Unreadable) => format!("{count} cannot be read"),
         Some(Obstacle::AgentTooOld) => {
             format!("{count} {} an agent older than {}", verb("has", "have"), pods.needs(TARGET).oldest_agent)
@@ -147,16 +164,41 @@ pub(super) fn trouble(placed: &PlacedPod<'_>) -> String {
             format!("the node has been lost since {}", placed.node.status.since.brief())
         }
         Some(reason) => reason.message.clone(),
-        None if placed.pod.memo.unconfirmed => {
-            "it is healthy, but has not yet been reported so after min_healthy_time".to_owned()
-        }
-        None => "it is healthy, but not yet for min_healthy_time".to_owned(),
+        None => "it is healthy, and must stay so a little longer".to_owned(),
     }
 }
 
 /// As [`trouble`], without the time of the agent's next try: a failure is kept long after that.
 pub(super) fn lasting_trouble(placed: &PlacedPod<'_>) -> String {
     PodMessage::parse(&trouble(placed)).cause
+}
+
+/// Names the first of the pods that keep restarting, which may all be healthy at this moment.
+pub(super) fn restarts(pods: &PodSet<'_>) -> Option<Reason> {
+    let mut restarting = pods.all().filter(|placed| placed.keeps_restarting);
+    let first = restarting.next()?;
+    let message = format!(
+        "Trouble on {}{}: {}. See `rollfarm logs {} --node {0}`.",
+        first.node.name,
+        and_more(restarting.count()),
+        first.pod.restarting_clause(pods.context.now.at)?,
+        pods.app
+    );
+    Some(Reason::new(ReasonCode::PodRestarting, message))
+}
+
+/// A sentence about those of the `chosen` pods that are down, other than for being new.
+pub(super) fn pods_down(pods: &PodSet<'_>, chosen: impl Fn(&PlacedPod<'_>) -> bool) -> Option<String> {
+    let is_in_trouble = |placed: &&PlacedPod<'_>| placed.is_down() && code(placed) != ReasonCode::PodStarting;
+    let Worst { placed, others } = worst(pods.all().filter(is_in_trouble).filter(|placed| chosen(placed)))?;
+    let (verb, place) = if others == 0 { ("is", "on") } else { ("are", "as on") };
+    Some(format!(
+        "{} of {} pods {verb} down, {place} {}: {}.",
+        others + 1,
+        pods.all().count(),
+        placed.node.name,
+        lasting_trouble(placed)
+    ))
 }
 
 /// "n1, n2, n3, n4, n5 and 2 more".

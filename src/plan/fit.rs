@@ -15,6 +15,8 @@ pub(super) struct Needs<'a> {
     app: &'a App,
     pub selector: &'a Selector,
     pub oldest_agent: SoftwareVersion,
+    /// Its fixed port, if another app has the same. For most there is none, and no node's pods need be looked at.
+    contested_port: Option<u16>,
     /// A daemon set's pods ignore cordons and drains.
     pub is_daemon: bool,
 }
@@ -43,6 +45,10 @@ pub(super) enum Obstacle {
     Draining,
     Cordoned,
     TakenBy(Owner),
+    PortTaken {
+        port: u16,
+        by: App,
+    },
     Unreadable,
     /// Nothing else is in the way, so upgrading its agent would make it fit.
     AgentTooOld,
@@ -57,14 +63,21 @@ impl<'a> Needs<'a> {
             app: rc.app(),
             selector: &rc.spec.node_selector,
             oldest_agent: rc.oldest_agent(),
+            contested_port: contested_port(fleet, &rc.spec),
             is_daemon: rc.is_daemon(),
         }
     }
 
     /// For a wish that has no RC yet. It costs a serialisation of the manifest.
     pub fn of_spec(fleet: &'a Fleet, spec: &'a RcSpec, is_daemon: bool) -> Self {
-        let oldest_agent = spec.manifest.oldest_agent();
-        Self { fleet, app: &spec.manifest.id, selector: &spec.node_selector, oldest_agent, is_daemon }
+        Self {
+            fleet,
+            app: &spec.manifest.id,
+            selector: &spec.node_selector,
+            oldest_agent: spec.manifest.oldest_agent(),
+            contested_port: contested_port(fleet, spec),
+            is_daemon,
+        }
     }
 
     /// The first thing that keeps `node` from doing what is asked.
@@ -78,6 +91,11 @@ impl<'a> Needs<'a> {
         }
         if scheduling == Scheduling::Draining {
             return Some(Obstacle::Draining);
+        }
+        if !matches!(ask, Ask::Keep)
+            && let Some((port, by)) = self.port_clash_on(node)
+        {
+            return Some(Obstacle::PortTaken { port, by: by.clone() });
         }
         if let Ask::Add { slot, own_rcs } = ask {
             if let Some(owner) = slot().filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref())
@@ -96,6 +114,31 @@ impl<'a> Needs<'a> {
             return Some(Obstacle::AgentTooOld);
         }
         None
+    }
+
+    pub fn has_contested_port(&self) -> bool {
+        self.contested_port.is_some()
+    }
+
+    /// Whether a pod there would take a port that its app does not have there yet, and that another app wants too.
+    ///
+    /// Replacing a pod that has the port makes nothing worse. So two apps that already share one can still be released.
+    pub fn contests_port_on(&self, node: &Node) -> bool {
+        self.contested_port.is_some_and(|port| {
+            let own = self.fleet.pod(&node.name, self.app);
+            !own.is_some_and(|own| own.intent.is_some() && self.fleet.has_fixed_port(own, port))
+        })
+    }
+
+    /// Its port, and the other app whose pod has that on `node`. A pod has its port until it is reported gone.
+    pub fn port_clash_on(&self, node: &Node) -> Option<(u16, &'a App)> {
+        let port = self.contested_port.filter(|_| self.contests_port_on(node))?;
+        let has_port = |pod: &Pod| {
+            self.fleet.has_fixed_port(pod, port)
+                || pod.reality.as_ref().is_some_and(|reality| reality.port == Some(port))
+        };
+        let holder = self.fleet.pods_on(&node.name).find(|pod| pod.app != *self.app && has_port(pod))?;
+        Some((port, &holder.app))
     }
 
     /// Whether some agents could be too old. For most manifests none is, and no node need be looked at.
@@ -139,4 +182,8 @@ impl<'a> Needs<'a> {
     fn nodes(self) -> impl Iterator<Item = &'a Node> {
         self.fleet.nodes.values().map(AsRef::as_ref)
     }
+}
+
+fn contested_port(fleet: &Fleet, spec: &RcSpec) -> Option<u16> {
+    spec.fixed_port().filter(|port| fleet.is_port_fixed_by_other_than(&spec.manifest.id, *port))
 }

@@ -8,6 +8,7 @@
 pub(crate) mod alerts;
 pub(crate) mod audit;
 mod brake;
+pub(crate) mod claim;
 mod daemon;
 pub(crate) mod diff;
 pub(crate) mod drain;
@@ -15,6 +16,7 @@ mod explain;
 mod fit;
 mod leaving;
 pub(crate) mod liveness;
+pub(crate) mod no_farm;
 mod placement;
 mod pod_set;
 mod refusal;

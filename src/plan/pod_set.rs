@@ -11,7 +11,7 @@ use super::fit::{Ask, Needs, Obstacle};
 use super::leaving::{self, Leaving};
 use super::placement::{FailedNodes, FreeNodes};
 use super::{Alarm, Context, retention};
-use crate::model::{App, Counts, Guard, Health, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span, Txn};
+use crate::model::{App, Counts, Guard, Health, Kind, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span, Txn};
 
 /// An index into [`PodSet::rcs`].
 pub(super) type RcIndex = usize;
@@ -44,6 +44,7 @@ pub(super) struct PlacedPod<'a> {
     pub replaced_by: Option<PodIndex>,
     /// The other end of `replaced_by`.
     pub replaces: Option<PodIndex>,
+    pub keeps_restarting: bool,
     /// This step has stopped or replaced it.
     is_stopped: bool,
 }
@@ -83,6 +84,8 @@ pub(super) struct PodSet<'a> {
     free_nodes: Vec<Option<FreeNodes<'a>>>,
     writes: BTreeMap<&'a NodeName, Arc<Pod>>,
     placed_on: Vec<&'a Arc<Node>>,
+    /// Where this step takes a port that another app may want at the same moment.
+    contested_ports_on: Vec<&'a NodeName>,
     healthy_stopped: u32,
 }
 
@@ -103,6 +106,7 @@ impl<'a> PodSet<'a> {
             free_nodes: rcs.iter().map(|_| None).collect(),
             writes: BTreeMap::new(),
             placed_on: Vec::new(),
+            contested_ports_on: Vec::new(),
             healthy_stopped: 0,
             rcs,
         };
@@ -135,6 +139,19 @@ impl<'a> PodSet<'a> {
         }
     }
 
+    /// The count of available pods for people to read. `available` is 0 after an outage, while every pod is
+    /// timed afresh, which is caution on our side and no loss of service.
+    pub fn available_to_show(&self, min_healthy_time: Span) -> u32 {
+        let now = self.context.now;
+        if now.at >= now.awake_since + min_healthy_time {
+            return self.available;
+        }
+        let has_lasted = |pod: &Pod| {
+            !pod.memo.unconfirmed && pod.healthy_since.is_some_and(|since| since + min_healthy_time <= now.at)
+        };
+        self.all().filter(|placed| placed.is_available() || has_lasted(&placed.pod)).count() as u32
+    }
+
     fn insert(
         &mut self,
         node: &'a Arc<Node>,
@@ -146,6 +163,7 @@ impl<'a> PodSet<'a> {
         let index = self.placed.len();
         self.available += u32::from(condition == Condition::Available);
         self.sizes[rc_index] += 1;
+        let keeps_restarting = pod.keeps_restarting_until().is_some_and(|until| !self.alarm.is_due(until));
         self.placed.push(PlacedPod {
             index,
             node,
@@ -155,6 +173,7 @@ impl<'a> PodSet<'a> {
             leaving,
             replaced_by: None,
             replaces: None,
+            keeps_restarting,
             is_stopped: false,
         });
         index
@@ -340,6 +359,9 @@ impl<'a> PodSet<'a> {
         let pod = Arc::new(pod);
         self.writes.insert(&node.name, pod.clone());
         self.placed_on.push(node);
+        if self.needs[rc_index].contests_port_on(node) {
+            self.contested_ports_on.push(&node.name);
+        }
         self.stopping.remove(&node.name);
         self.insert(node, pod, rc_index, Condition::Down, None)
     }
@@ -422,8 +444,10 @@ impl<'a> PodSet<'a> {
 
     fn counts(&self, rc_index: RcIndex, desired: u32) -> Counts {
         let mut counts = Counts { desired, ..Counts::default() };
-        for PlacedPod { node, pod, .. } in self.all().filter(|placed| placed.rc_index == rc_index) {
+        for placed in self.all().filter(|placed| placed.rc_index == rc_index) {
+            let PlacedPod { node, pod, .. } = placed;
             counts.current += 1;
+            counts.restarting += u32::from(placed.keeps_restarting);
             counts.fully_labeled += u32::from(pod.labels.includes(&self.rcs[rc_index].spec.pod_labels));
             let Some(reality) = pod.current_reality() else { continue };
             counts.real += 1;
@@ -449,6 +473,11 @@ impl<'a> PodSet<'a> {
         }
         for node in self.placed_on {
             txn.rely_on(node);
+        }
+        // The other app's step writes another row, so no guard on a row would keep the two apart.
+        for node in self.contested_ports_on {
+            let key_prefix = format!("{node}/");
+            txn.guards.push(Guard::NoneAfter { kind: Pod::NAME, key_prefix, revision: fleet.revision });
         }
         // Postgres counts before the writes. The pods that stop are guarded by their rows, so they
         // are still healthy then, and the count must be higher than the floor by their number.

@@ -96,7 +96,7 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc) -> Option<Reason> {
                        Mend those, or start a release.";
         return Some(Reason::new(ReasonCode::Floor, message));
     }
-    explain::exits(pods.stopping.keys().copied())
+    explain::restarts(pods).or_else(|| explain::exits(pods.stopping.keys().copied()))
 }
 
 fn waiting_or_moving(pods: &PodSet<'_>, rc: &Rc, down: &explain::Worst<'_>) -> Reason {

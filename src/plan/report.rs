@@ -30,6 +30,9 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         if !is_same || confirms || !node.is_ready() {
             let mut pod = Pod::clone(before);
             pod.observe(reported.map(PodReport::to_reality), now);
+            if fleet.may_store(&additions::RECENT_RESTARTS) {
+                pod.note_restart(before, now);
+            }
             pod.memo.unconfirmed = report.confirms_health && is_on_trial(fleet, &pod, now);
             txn.put(Some(before), pod);
         }

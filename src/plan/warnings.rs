@@ -18,6 +18,7 @@ pub(crate) fn of_rc(fleet: &Fleet, spec: &RcSpec, replicas: u32) -> Vec<String> 
         ));
     }
     warnings.extend(of_old_agents(needs, replicas));
+    warnings.extend(explain::ports_taken(needs, replicas));
     warnings
 }
 

@@ -123,6 +123,14 @@ impl ServeArgs {
         background.spawn(feed.clone().run());
         background.spawn(store::run_upkeep(database.clone(), self.history, self.event_history));
         background.spawn(store::raise_version_when_alone(database.clone()));
+        if self.no_farms || self.farm_selector.is_some() {
+            background.spawn(farm::mark_abandoned(
+                database.clone(),
+                feed.clone(),
+                committer.clone(),
+                self.node_timeout,
+            ));
+        }
         if let Some(certificate) = &http.certificate {
             background.spawn(certificate.clone().keep_current());
         }

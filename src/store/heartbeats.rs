@@ -3,8 +3,19 @@
 use sqlx::Row;
 
 use super::connection::{Job, KeptConnection, QUICK};
+use super::read_pool::Reading;
 use super::{Database, StoreError};
 use crate::model::{NodeName, Span, Time};
+
+impl Database {
+    /// When the node last gave a sign of life.
+    pub async fn last_heard(&self, node: &NodeName) -> Result<Option<Time>, StoreError> {
+        let query = sqlx::query("SELECT rollfarm_micros(seen_at) FROM heartbeats WHERE node = $1")
+            .bind(node.as_str());
+        let Some(row) = self.read(Reading::Lookup, query).await?.pop() else { return Ok(None) };
+        Ok(Some(Time::from_unix_micros(row.try_get(0)?)))
+    }
+}
 
 /// It has a direct connection, so that a fault in a pooler cannot keep dead nodes looking ready.
 pub(crate) struct HeartbeatReader {

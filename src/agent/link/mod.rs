@@ -3,6 +3,7 @@
 //! Whatever goes wrong here, the slots keep their last wishes, so an outage stops no pod.
 
 mod credentials;
+mod identity;
 mod intents;
 mod lasting_problem;
 mod pace;
@@ -17,10 +18,11 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 pub use self::credentials::Credentials;
+use self::identity::Identity;
 use self::intents::{Intents, Update};
 use self::lasting_problem::LastingProblem;
 use self::pace::Pace;
@@ -31,7 +33,7 @@ use super::logs;
 use super::prepare::{Host, HostRules};
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client};
-use crate::model::{AgentWork, Event, Labels, LogRequest, NodeName, Revision};
+use crate::model::{AgentWork, Claim, Event, Labels, LogRequest, NodeName, Revision, Span};
 
 /// Of requests for logs. A server lets fewer than this wait for one node.
 const MAX_ANSWERS_UNDER_WAY: usize = 128;
@@ -49,6 +51,7 @@ pub struct Settings {
 struct Link<'a> {
     settings: &'a Settings,
     data_dir: &'a DataDir,
+    identity: &'a Identity,
     generation: u64,
 }
 
@@ -61,7 +64,8 @@ pub async fn run(
     wishes: &watch::Sender<Option<Wishes>>,
 ) -> Result<Infallible> {
     let generation = next_generation(enrollment.as_ref().map(|enrollment| enrollment.generation));
-    let link = Link { settings, data_dir, generation };
+    let identity = &Identity::of(data_dir);
+    let link = Link { settings, data_dir, identity, generation };
     let mut reporter = Reporter::new(board.subscribe(), generation);
     loop {
         let (joined, host) = link.join(enrollment.as_ref()).await?;
@@ -69,8 +73,8 @@ pub async fn run(
         let enrollment = enrollment.insert(joined);
         tokio::select! {
             () = link.watch_intents(&host, enrollment, wishes) => tracing::info!("the node timeout has changed"),
-            () = reporter.run(&host.client, &settings.node, pace) => {
-                tracing::warn!("this node has been deleted; registering it again");
+            cause = reporter.run(&host.client, &settings.node, &identity.id, pace) => {
+                tracing::warn!("{cause}; registering it again");
                 sleep(pace.retry_after(1)).await;
             }
         }
@@ -82,20 +86,36 @@ impl Link<'_> {
         let pace = earlier.map_or(Pace::UNKNOWN, |earlier| Pace { node_timeout: earlier.node_timeout });
         let mut problem = LastingProblem::new("cannot join the cluster");
         let mut failures = 0u32;
+        let began = Instant::now();
+        let mut was_refused = false;
         loop {
-            match self.try_join(earlier, pace).await {
+            match self.try_join(earlier, pace, began).await {
                 Ok(joined) => return Ok(joined),
+                // The other agent may be this host's former self, which the server has yet to miss.
+                Err(error) if error.downcast_ref().is_some_and(register::is_node_taken) => {
+                    was_refused = true;
+                    problem.warn(format_args!("{error:#}"));
+                }
                 Err(error) if earlier.is_none() && !is_transient(&error) => {
                     return Err(error.context("cannot join the cluster"));
                 }
                 Err(error) => problem.warn(format_args!("{error:#}")),
+            }
+            // An outage of the servers must not keep a host with new hardware from running its pods.
+            if !was_refused && began.elapsed() >= pace.node_timeout.duration() {
+                self.identity.let_pods_start();
             }
             failures = failures.saturating_add(1);
             sleep(pace.retry_after(failures)).await;
         }
     }
 
-    async fn try_join(&self, earlier: Option<&Enrollment>, pace: Pace) -> Result<(Enrollment, Arc<Host>)> {
+    async fn try_join(
+        &self,
+        earlier: Option<&Enrollment>,
+        pace: Pace,
+        began: Instant,
+    ) -> Result<(Enrollment, Arc<Host>)> {
         let Settings { credentials, servers, node, address, labels, rules } = self.settings;
         let client =
             credentials.client_for(node, earlier.map(|earlier| earlier.cluster_id), pace.patience()).await?;
@@ -112,7 +132,14 @@ impl Link<'_> {
                 super::blocking(move || register::own_address(&servers)).await?
             }
         };
-        register::register(&client, node, address, labels).await?;
+        let claim = Claim {
+            agent_id: self.identity.id.clone(),
+            address: Some(address),
+            waited: Span::from_secs(began.elapsed().as_secs().try_into().unwrap_or(u32::MAX)),
+            was_accepted: self.identity.was_accepted(),
+        };
+        register::register(&client, node, labels, &claim).await?;
+        self.identity.note_accepted().await;
 
         let enrollment = Enrollment {
             cluster_id: info.cluster_id,

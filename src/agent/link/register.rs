@@ -7,29 +7,35 @@ use reqwest::Url;
 use serde_json::json;
 
 use crate::client::{Client, Error};
-use crate::model::{Labels, Node, NodeName, NodeSpec};
+use crate::model::{Claim, Labels, Node, NodeName, NodeSpec};
 
-/// Touches only what the agent owns, so that a restart undoes no drain and no operator's label.
-pub async fn register(
-    client: &Client,
-    name: &NodeName,
-    address: IpAddr,
-    labels: &Labels,
-) -> Result<(), Error> {
-    let address = Some(address.to_string());
-    match client.get::<Node>(name).await {
-        Ok(node) if node.spec.address == address && node.spec.labels.includes(labels) => return Ok(()),
-        Ok(_) => {}
+/// Touches only what the agent owns, so that a restart undoes no drain and no operator's label. An agent
+/// whose claim is refused changes nothing.
+pub async fn register(client: &Client, name: &NodeName, labels: &Labels, claim: &Claim) -> Result<(), Error> {
+    let address = claim.address.map(|address| address.to_string());
+    let node = match client.get::<Node>(name).await {
         Err(error) if error.status() == Some(404) => {
             let spec = NodeSpec { labels: labels.clone(), address: address.clone(), ..NodeSpec::default() };
             match client.create_node(name, &spec).await {
-                Err(error) if error.status() == Some(412) => {}
-                created => return created.map(drop),
+                Err(error) if error.status() == Some(412) => client.get::<Node>(name).await?,
+                created => created?,
             }
         }
-        Err(error) => return Err(error),
+        found => found?,
+    };
+    match client.claim_node(name, claim).await {
+        // A 0.1.0 server has no such route.
+        Err(error) if error.status() == Some(404) => {}
+        claimed => claimed?,
+    }
+    if node.spec.address == address && node.spec.labels.includes(labels) {
+        return Ok(());
     }
     client.patch::<Node>(name, &json!({"address": address, "labels": labels})).await.map(drop)
+}
+
+pub fn is_node_taken(error: &Error) -> bool {
+    error.problem().is_some_and(|problem| problem.code == "node_taken")
 }
 
 /// The address from which this host reaches its servers, IPv4 if there is one.

@@ -7,9 +7,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::lasting_problem::LastingProblem;
 use super::pace::Pace;
+use super::register::is_node_taken;
 use crate::agent::slots::Postings;
 use crate::client::Client;
-use crate::model::NodeName;
+use crate::model::{AgentId, NodeName};
 
 /// A report's sequence number is the agent's generation, shifted by this, plus a count. That leaves room
 /// for two million reports in a generation, and stays below 2^53, which any reader of JSON keeps exact.
@@ -39,8 +40,14 @@ impl Reporter {
         Self { board, sequence: generation << SEQUENCE_BITS }
     }
 
-    /// Returns when the server no longer knows the node.
-    pub async fn run(&mut self, client: &Client, node: &NodeName, pace: Pace) {
+    /// Returns, with the cause, when the agent must join again.
+    pub async fn run(
+        &mut self,
+        client: &Client,
+        node: &NodeName,
+        agent: &AgentId,
+        pace: Pace,
+    ) -> &'static str {
         let mut problem = LastingProblem::new("cannot report");
         let mut failures = 0;
         let mut changed_at = Instant::now();
@@ -53,12 +60,13 @@ impl Reporter {
                 report.sequence = Some(self.sequence);
                 report.confirms_health = true;
                 report.agent_version = Some(env!("CARGO_PKG_VERSION").to_owned());
-                match client.report(node, &report).await {
+                match client.report_as(Some(agent), node, &report).await {
                     Ok(()) => {
                         problem.resolve();
                         failures = 0;
                     }
-                    Err(error) if error.status() == Some(404) => return,
+                    Err(error) if error.status() == Some(404) => return "this node has been deleted",
+                    Err(error) if is_node_taken(&error) => return "another agent has taken this node over",
                     Err(error) => {
                         let advice = if error.status() == Some(401) { ADVICE_ON_A_REFUSED_TOKEN } else { "" };
                         problem.warn(format_args!("{error}{advice}"));

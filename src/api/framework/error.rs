@@ -31,6 +31,7 @@ pub(crate) enum Code {
     UnreadableRow,
     AgentSilent,
     NodeHasToken,
+    NodeTaken,
     UpgradePending,
     ClientTooOld,
     HistoryGone,
@@ -67,6 +68,7 @@ impl Code {
             | Self::UnreadableRow
             | Self::AgentSilent
             | Self::NodeHasToken
+            | Self::NodeTaken
             | Self::UpgradePending
             | Self::ClientTooOld => StatusCode::CONFLICT,
             Self::HistoryGone => StatusCode::GONE,

@@ -1,6 +1,4 @@
-//! The reason that an object has when no live farm will run it.
-//!
-//! That reason cannot be stored, since there is no farm to write it. Reads add it.
+//! The selectors of the live farms, by which a read says `no_farm` before that has been stored.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,8 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::api::Api;
-use crate::model::{Fleet, Reason, ReasonCode, Selector};
-use crate::plan::Controller;
+use crate::model::Selector;
 use crate::store::StoreError;
 
 /// About as long as a farm takes to notice another.
@@ -58,21 +55,4 @@ impl Api {
         *self.live_farms.cached.lock() = Some((Instant::now(), selectors.clone()));
         Ok(selectors)
     }
-}
-
-pub(crate) fn reason(fleet: &Fleet, controller: &Controller, farms: &[Selector]) -> Option<Reason> {
-    let labels = controller.labels(fleet);
-    if farms.iter().any(|farm| labels.iter().all(|labels| farm.matches(labels))) {
-        return None;
-    }
-    let message = match (farms, controller) {
-        ([], _) => "No server is running farms. Start one without --no-farms.",
-        (_, Controller::Rc(_)) => {
-            "No live server's --farm-selector matches its labels. Start one that does, or change the labels."
-        }
-        (_, Controller::Roll(_)) => {
-            "No live server's --farm-selector matches the labels of both the roll's RCs. Start one that does, or change the labels."
-        }
-    };
-    Some(Reason::new(ReasonCode::NoFarm, message))
 }

@@ -95,13 +95,11 @@ fn state_of(fleet: &Fleet, lag: Duration) -> Registry {
         nodes().map(|node| node.spec.scheduling),
     );
     tally(all, ("pods", "state"), "Pods", &POD_STATES, fleet.pods.values().map(|pod| pod_state(fleet, pod)));
-    let codes =
-        [AlertCode::RollFailed, AlertCode::RollRolledBack, AlertCode::AppShortOfPods, AlertCode::BrakeOn];
     tally(
         all,
         ("alerts", "code"),
         "Alerts that are firing",
-        &codes,
+        &ALERT_CODES,
         fleet.alerts.values().map(|alert| alert.code),
     );
     registry
@@ -117,6 +115,15 @@ const PHASES: [Phase; 9] = [
     Phase::Failed,
     Phase::Cancelled,
     Phase::Superseded,
+];
+const ALERT_CODES: [AlertCode; 7] = [
+    AlertCode::RollFailed,
+    AlertCode::RollRolledBack,
+    AlertCode::AppShortOfPods,
+    AlertCode::BrakeOn,
+    AlertCode::PodsRestarting,
+    AlertCode::NodeLost,
+    AlertCode::DuplicateNode,
 ];
 const POD_STATES: [&str; 7] =
     ["healthy", "starting", "unhealthy", "restarting", "failed", "stopping", "lost"];

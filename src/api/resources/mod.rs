@@ -1,6 +1,7 @@
 //! The routes. Each kind has a file with its rules and its own routes; the other files serve what is no kind.
 
 mod alerts;
+mod claims;
 mod events;
 mod farms;
 mod freezes;
@@ -47,6 +48,7 @@ const OTHER_TAGS: &[(&str, &str)] = &[
 pub(super) fn routes() -> impl Iterator<Item = Route> {
     let all = [
         routes_of_kinds(),
+        claims::routes(),
         reports::routes(),
         logs::routes(),
         members::routes(),

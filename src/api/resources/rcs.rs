@@ -13,11 +13,11 @@ use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
+use crate::api::framework::verbs;
 use crate::api::framework::write::{self, DRY_RUN};
-use crate::api::framework::{no_farm, verbs};
 use crate::model::document::Document;
 use crate::model::{FieldError, Fleet, Now, Overlap, Owner, Rc, RcId, RcSpec, Role, Selector, Txn};
-use crate::plan::{Controller, Refusal, replicas, retention, warnings};
+use crate::plan::{Refusal, no_farm, replicas, retention, warnings};
 
 impl Resource for Rc {
     const NOUN: (&str, &str) = ("an RC", "RCs");
@@ -53,11 +53,7 @@ impl Resource for Rc {
     }
 
     fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
-        let reason = no_farm::reason(fleet, &Controller::of(self), farms)?;
-        let mut rc = self.clone();
-        rc.status.reason = Some(reason);
-        rc.status.farm = None;
-        Some(rc)
+        no_farm::rc(fleet, self, farms)
     }
 }
 

@@ -16,13 +16,13 @@ use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
-use crate::api::framework::{no_farm, older_clients, reply, verbs};
+use crate::api::framework::{older_clients, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
     Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FieldError, Fleet, MakesReleases, Name, Now,
     Preview, Release, Role, RollbackRequest, Selector, SoftwareVersion, Txn,
 };
-use crate::plan::Controller;
+use crate::plan::no_farm;
 use crate::plan::release::{self, ApplyRequest};
 
 /// What tells a deployment's routes from a daemon set's.
@@ -159,11 +159,7 @@ impl<M: ReleaseResource> Resource for M {
     }
 
     fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
-        let reason = no_farm::reason(fleet, &Controller::of(fleet.rcs.get(&self.status().rc)?), farms)?;
-        let mut status = self.status().clone();
-        status.reason = Some(reason);
-        status.farm = None;
-        Some(self.with_status_and_history(status, self.history().clone()))
+        no_farm::owner(fleet, self, farms)
     }
 }
 

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use utoipa::openapi::HttpMethod;
 
+use super::claims;
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::RequestClass;
@@ -13,7 +14,7 @@ use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::write::DRY_RUN;
 use crate::api::framework::{resource, verbs};
 use crate::model::document::Tolerance;
-use crate::model::{Heartbeat, Node, Report, Role, SoftwareVersion, Time};
+use crate::model::{AgentId, Heartbeat, Node, Report, Role, SoftwareVersion, Time};
 use crate::plan;
 use crate::store::{Lane, Outcome};
 
@@ -30,6 +31,12 @@ const AGENT_VERSION: Param = Param {
     about: "The version of Rollfarm whose manifests this agent can run, such as `0.2.0`. Without it, that is 0.1.0.",
 };
 
+const AGENT_ID: Param = Param {
+    name: AgentId::HEADER,
+    of_type: ParamType::Header,
+    about: "The id with which the agent claimed the node. A report without one is always taken in.",
+};
+
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Post, verbs::object_path::<Node>() + "/report", report)
         .named("nodes", "report_node", "Report what runs on a node")
@@ -39,11 +46,11 @@ pub(super) fn routes() -> Vec<Route> {
         )
         .open_to(&[Role::Node])
         .class(RequestClass::Vital)
-        .params(&[AGENT_VERSION, DRY_RUN])
+        .params(&[AGENT_VERSION, AGENT_ID, DRY_RUN])
         .body::<Report>()
         .body_limit(REPORT_LIMIT)
         .reply_of(204, "It was taken in, or dropped as late.", None)
-        .errors(&[Code::NotFound]);
+        .errors(&[Code::NotFound, Code::NodeTaken]);
     vec![route]
 }
 
@@ -85,6 +92,8 @@ async fn report(call: Call) -> Result<Response, ApiError> {
     let _permit = api.committer.report_permit().await;
     let report = read_report(&call)?;
     report.check()?;
+    let agent_id = call.header(AGENT_ID.name)?.map(str::parse::<AgentId>).transpose();
+    let agent_id = agent_id.map_err(|error| ApiError::invalid(AGENT_ID.name, error))?;
     if is_dry_run || !api.feed.view().nodes.contains_key(&name) {
         call.sync().await?;
     }
@@ -105,14 +114,18 @@ async fn report(call: Call) -> Result<Response, ApiError> {
                 ));
             }
         }
-        let (mut txn, judged_at) = {
-            let fleet = api.feed.view();
-            let now = api.database.clock().now().at;
-            (
-                plan::report::absorb(&fleet, resource::find::<Node>(&fleet, &name)?, &report, now),
-                fleet.revision,
-            )
-        };
+        let fleet = api.feed.view();
+        let node = resource::find::<Node>(&fleet, &name)?;
+        if let Some(agent) =
+            agent_id.as_ref().filter(|agent| !is_dry_run && !claims::is_reporter_known(&fleet, node, agent))
+        {
+            drop(fleet);
+            claims::settle_reporter(&call, &name, agent).await?;
+            continue;
+        }
+        let mut txn = plan::report::absorb(&fleet, node, &report, api.database.clock().now().at);
+        let judged_at = fleet.revision;
+        drop(fleet);
         if is_dry_run || (is_recorded && txn.writes.is_empty()) {
             return done();
         }

@@ -16,14 +16,14 @@ use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
-use crate::api::framework::{no_farm, reply, verbs};
+use crate::api::framework::{reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
     FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, Rc, RcId, Role, Roll, RollAction, RollId,
     RollRequest, Rollout, Selector, Timeline, Txn,
 };
 use crate::plan::roll::WrongPhase;
-use crate::plan::{self, Controller, Refusal};
+use crate::plan::{self, Refusal};
 
 /// The fields of a roll's body besides those of `Rollout`.
 #[derive(Serialize, Deserialize)]
@@ -110,12 +110,7 @@ impl Resource for Roll {
     }
 
     fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
-        let reason = no_farm::reason(fleet, &Controller::Roll(self.id), farms)
-            .filter(|_| !self.status.phase.is_finished())?;
-        let mut roll = self.clone();
-        roll.status.reason = Some(reason);
-        roll.status.farm = None;
-        Some(roll)
+        plan::no_farm::roll(fleet, self, farms)
     }
 }
 

@@ -15,6 +15,7 @@ use crate::api::framework::resource::{self, Resource};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, rights, verbs};
 use crate::model::{FailingPod, Fleet, Phase, RcId, Reason, ReasonCode, Roll, Span, Time, Version};
+use crate::plan::roll::pods_in_trouble;
 
 /// Under the 60 s after which many proxies give up on a silent reply.
 const DEFAULT_TIMEOUT: Span = Span::from_secs(50);
@@ -257,14 +258,16 @@ async fn outcome<K: Resource>(
                 };
                 return Err(progress.into_error(Code::RollFailed, detail));
             }
-            None if let Some(deadline) = overdue => return Err(progress.into_overdue(&fleet, deadline)),
+            None if let Some(deadline) = overdue => {
+                return Err(progress.into_overdue(&fleet, deadline, now.at));
+            }
             None if is_time_up => {
                 let farms = api.farm_selectors().await?;
                 let progress = object
                     .without_farm(&fleet, &farms)
                     .map_or(Ok(progress), |shown| judge(&fleet, &Arc::new(shown)))?;
                 let new_rc = progress.roll.as_ref().and_then(|roll| roll.new_rc);
-                let troubled = new_rc.map(|rc| pods_in_trouble(&fleet, rc)).unwrap_or_default();
+                let troubled = new_rc.map(|rc| pods_in_trouble(&fleet, rc, now.at)).unwrap_or_default();
                 let mut late =
                     progress.into_error(Code::WaitTimedOut, format!("It has not finished after {timeout}."));
                 if late.problem.failing_pods.is_empty() {
@@ -286,14 +289,14 @@ async fn outcome<K: Resource>(
 }
 
 impl Progress {
-    fn into_overdue(self, fleet: &Fleet, deadline: Deadline) -> ApiError {
+    fn into_overdue(self, fleet: &Fleet, deadline: Deadline, now: Time) -> ApiError {
         let blocker = self.reason.map(|reason| format!(" {}", reason.message)).unwrap_or_default();
         let message =
             format!("Its pods did not all come up within {}, and it goes on trying.{blocker}", deadline.span);
         let reason = Some(Reason::new(ReasonCode::DeadlineExceeded, message));
         let failed = Self { phase: Phase::Failed, reason, ..self };
         let mut error = failed.into_error(Code::RollFailed, "The change has not succeeded.".to_owned());
-        error.problem.failing_pods = pods_in_trouble(fleet, deadline.rc);
+        error.problem.failing_pods = pods_in_trouble(fleet, deadline.rc, now);
         error
     }
 
@@ -309,19 +312,4 @@ impl Progress {
         error.problem.roll = self.roll.map(|roll| Box::new(Arc::unwrap_or_clone(roll)));
         error
     }
-}
-
-/// The RC's pods that are failing now, though no roll has given up on them.
-fn pods_in_trouble(fleet: &Fleet, rc: RcId) -> Vec<FailingPod> {
-    let failing = fleet.pods_of(rc).filter_map(|pod| {
-        let reality = pod.current_reality()?;
-        let reason = pod.status.reason.as_ref()?;
-        let is_failing = reason.code != ReasonCode::PodStarting || reality.log_tail.is_some();
-        is_failing.then(|| FailingPod {
-            node: pod.node.clone(),
-            message: reason.message.clone(),
-            log_tail: reality.log_tail.clone(),
-        })
-    });
-    failing.take(FailingPod::MOST_SHOWN).collect()
 }

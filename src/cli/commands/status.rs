@@ -8,13 +8,13 @@ use crate::cli::output::table::{Sheet, table};
 use crate::cli::output::words::message_of;
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{Client, Query};
-use crate::model::{DaemonSet, Deployment, Freeze, Node, Phase, ReleaseStatus, Scheduling};
+use crate::model::{Alert, AppHealth, DaemonSet, Deployment, Freeze, Node, Phase, ReleaseStatus, Scheduling};
 
-const COLUMNS: &[&str] = &["NAME", "RELEASE", "PHASE", "SHA", "HEALTHY", "REASON"];
+const COLUMNS: &[&str] = &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "REASON"];
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// A deployment or a daemon set [default: all of them, with freezes and drains]
+    /// A deployment or a daemon set [default: all of them, with alerts, freezes and drains]
     name: Option<Target>,
     #[command(flatten)]
     output: Output,
@@ -24,6 +24,7 @@ pub struct Status {
 struct Overview {
     deployments: Vec<Verbatim<Deployment>>,
     daemon_sets: Vec<Verbatim<DaemonSet>>,
+    alerts: Vec<Verbatim<Alert>>,
     freezes: Vec<Verbatim<Freeze>>,
     draining_nodes: Vec<Verbatim<Node>>,
 }
@@ -31,6 +32,8 @@ struct Overview {
 /// How much a workload needs a person. The overview lists the most urgent first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Attention {
+    Down,
+    Degraded,
     WentWrong,
     Waiting,
     Unsettled,
@@ -73,6 +76,7 @@ impl Overview {
         let mut overview = Self {
             deployments: client.list(&all).await?.items,
             daemon_sets: client.list(&all).await?.items,
+            alerts: client.list(&all).await?.items,
             freezes: client.list(&all).await?.items,
             draining_nodes: client.list(&all).await?.items,
         };
@@ -88,6 +92,9 @@ impl Overview {
             table(COLUMNS, lines.iter().map(Line::row))
         };
         let mut blocks = Sheet::default();
+        if !self.alerts.is_empty() {
+            blocks = blocks.block("Alerts", table_of(self.alerts.iter().map(Verbatim::value)));
+        }
         if !self.freezes.is_empty() {
             blocks = blocks.block("Freezes", table_of(self.freezes.iter().map(Verbatim::value)));
         }
@@ -112,10 +119,11 @@ impl<'a> Line<'a> {
         let status = self.status;
         vec![
             self.name.clone(),
+            status.app_health().to_string(),
+            format!("{}/{}", status.counts.healthy, status.counts.desired),
             status.release.to_string(),
             status.phase.to_string(),
             status.manifest_sha.short().to_owned(),
-            format!("{}/{}", status.counts.healthy, status.counts.desired),
             message_of(status.reason.as_ref()),
         ]
     }
@@ -123,7 +131,11 @@ impl<'a> Line<'a> {
 
 impl Attention {
     fn of(status: &ReleaseStatus) -> Self {
+        let health = status.app_health();
         match status.phase {
+            _ if health == AppHealth::Down => Self::Down,
+            // A release that is running takes pods down on purpose.
+            phase if health == AppHealth::Degraded && phase != Phase::Running => Self::Degraded,
             Phase::Failed | Phase::RolledBack | Phase::RollingBack | Phase::Cancelled => Self::WentWrong,
             Phase::Paused | Phase::Holding => Self::Waiting,
             Phase::Succeeded if status.reason.is_none() => Self::Settled,

@@ -29,6 +29,7 @@ impl CliKind for Alert {
         Ok(Sheet::default()
             .field("Alert", self.code)
             .field("App", or_blank(self.app.as_ref()))
+            .field("Node", or_blank(self.node.as_ref()))
             .field("Roll", or_blank(self.roll))
             .field("Since", time_and_age(self.meta.created_at))
             .field("Message", &self.message))

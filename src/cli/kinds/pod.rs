@@ -2,10 +2,10 @@
 
 use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank};
-use crate::cli::output::time::time_and_age;
+use crate::cli::output::time::{now, time_and_age};
 use crate::cli::output::words::message_and_code;
 use crate::client::Client;
-use crate::model::{Kind, Name, Pod, Reality, ReasonCode};
+use crate::model::{Kind, Name, Pod, Reality, ReasonCode, RecentRestarts};
 
 impl CliKind for Pod {
     const SPELLINGS: &[&str] = &["pod", "pods"];
@@ -40,7 +40,7 @@ impl CliKind for Pod {
             // A healthy pod can have something to say too, such as that its limits are not enforced.
             match &self.status.reason {
                 Some(reason) => reason.message.clone(),
-                None => or_blank(reality.and_then(|reality| reality.message.as_ref())),
+                None => or_blank(self.restarting_clause(now()).or_else(|| reality?.message.clone())),
             },
         ]
     }
@@ -64,7 +64,13 @@ impl CliKind for Pod {
             .field("Message", reported(|reality| or_blank(reality.message.as_ref())))
             .field("Port", reported(|reality| or_blank(reality.port)))
             .field("Restarts", reported(|reality| reality.restarts.to_string()))
+            .field("Last restart", or_blank(self.status.recent_restarts.as_ref().map(last_restart)))
             .field("Labels", &self.labels)
             .block("Last output", reported(|reality| or_blank(reality.log_tail.as_ref()))))
     }
+}
+
+fn last_restart(restarts: &RecentRestarts) -> String {
+    let cause = or_blank(restarts.cause.as_ref().map(|cause| format!(": {cause}")));
+    format!("{}, number {} in a row{cause}", time_and_age(restarts.last_at), restarts.count)
 }

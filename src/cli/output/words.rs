@@ -1,7 +1,7 @@
 //! The words for the model's values that turn up in many commands.
 
 use super::terminal::{indented, one_line};
-use crate::model::{Counts, FailingPod, Phase, Reason};
+use crate::model::{Counts, FailingPod, Phase, Reason, ReleaseStatus};
 
 pub fn message_of(reason: Option<&Reason>) -> String {
     reason.map(|reason| reason.message.clone()).unwrap_or_default()
@@ -14,6 +14,20 @@ pub fn message_and_code(reason: Option<&Reason>) -> String {
 pub fn counts_in_words(counts: &Counts) -> String {
     let Counts { desired, current, healthy, unhealthy, unknown, .. } = counts;
     format!("{desired} wanted, {current} placed, {healthy} healthy, {unhealthy} unhealthy, {unknown} unknown")
+}
+
+/// Such as "degraded: 2 of 3 pods healthy".
+pub fn health_in_words(status: &ReleaseStatus) -> String {
+    format!("{}: {}", status.app_health(), healthy_pods(&status.counts))
+}
+
+/// Such as "2 of 3 pods healthy, 1 restarting again and again".
+pub fn healthy_pods(counts: &Counts) -> String {
+    let healthy = format!("{} of {} healthy", counts.healthy, counted(counts.desired, "pod"));
+    match counts.restarting {
+        0 => healthy,
+        restarting => format!("{healthy}, {restarting} restarting again and again"),
+    }
 }
 
 pub fn phase_in_words(phase: Phase) -> String {

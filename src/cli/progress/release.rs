@@ -8,10 +8,9 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::release_bars::show_progress;
-use super::with_causes;
+use super::{short_lines, with_causes};
 use crate::cli::kinds::Workload;
 use crate::cli::output::exit::Outcome;
-use crate::cli::output::terminal::one_line;
 use crate::client::Client;
 use crate::model::{Phase, Problem, ReleaseStatus};
 
@@ -49,7 +48,7 @@ impl Ending {
         let mut in_words =
             format!("{subject} succeeded: {} of {} pods are healthy.", counts.healthy, counts.desired);
         if let Some(reason) = &status.reason {
-            in_words += &format!("\n{}", one_line(&reason.message));
+            in_words += &format!("\n{}", short_lines(&reason.message));
         }
         Self { outcome: Outcome::Succeeded, in_words }
     }

@@ -11,7 +11,7 @@ use super::outage::Outage;
 use super::{ProgressLog, SPINNER_TICK, new_bar};
 use crate::cli::kinds::Workload;
 use crate::cli::output::terminal::{one_line, warn};
-use crate::cli::output::words::{message_of, phase_in_words};
+use crate::cli::output::words::{healthy_pods, message_of, phase_in_words};
 use crate::client::{self, Client, Query};
 use crate::model::{Counts, Event, Kind, Object, Parent, Rc, RcId, ReleaseStatus};
 
@@ -87,18 +87,27 @@ impl Progress {
 
     fn draw(&mut self) {
         let status = &self.status;
-        let mut rcs: Vec<_> =
-            self.rcs.values().filter(|rc| rc.id == status.rc || rc.status.counts.current > 0).collect();
+        let mut rcs: Vec<_> = self
+            .rcs
+            .values()
+            .map(Box::as_ref)
+            .filter(|rc| rc.id == status.rc || rc.status.counts.current > 0)
+            .collect();
         rcs.sort_by_key(|rc| Reverse(rc.meta.created_at));
-        let heading =
-            format!("{}: release {}, {}", self.workload.name, status.release, phase_in_words(status.phase));
+        let name = &self.workload.name;
+        let pods = healthy_pods(&status.counts);
+        let release = format!("release {}, {}", status.release, phase_in_words(status.phase));
+        if self.bar.is_hidden() {
+            let share = |(index, rc): (usize, &&Rc)| {
+                let age = if index == 0 { "new" } else { "old" };
+                format!(", {} on {age} {}", rc.status.counts.healthy, rc.status.manifest_sha.short())
+            };
+            let shares: String = rcs.iter().enumerate().filter(|_| rcs.len() > 1).map(share).collect();
+            return self.log.show(format!("{name}: {pods}{shares} ({release})"), status.reason.as_ref());
+        }
+        let heading = format!("{name}: {pods} ({release})");
         let reason = one_line(&message_of(status.reason.as_ref()));
         let health = |rc: &Rc| format!("{}/{} healthy", rc.status.counts.healthy, rc.status.counts.current);
-
-        if self.bar.is_hidden() {
-            let counts = rcs.iter().map(|rc| format!("; {} {}", rc.status.manifest_sha.short(), health(rc)));
-            return self.log.show(heading + &counts.collect::<String>(), reason);
-        }
         let rows = rcs.iter().map(|rc| {
             let bar = bar(&rc.status.counts, status.counts.desired);
             format!("  {} {bar} {}\n", rc.status.manifest_sha.short(), health(rc))

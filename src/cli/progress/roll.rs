@@ -58,14 +58,13 @@ fn show(roll: &Roll, bar: &ProgressBar, log: &mut ProgressLog) {
     let phase = phase_in_words(status.phase);
     let state =
         format!("{phase}: {done}/{goal} {side}, {} available, floor {}", status.available, status.floor);
-    let reason = one_line(&message_of(status.reason.as_ref()));
     if bar.is_hidden() {
-        return log.show(state, reason);
+        return log.show(state, status.reason.as_ref());
     }
     bar.set_length(goal.into());
     bar.set_position(done.into());
     bar.set_prefix(state);
-    bar.set_message(reason);
+    bar.set_message(one_line(&message_of(status.reason.as_ref())));
     bar.enable_steady_tick(SPINNER_TICK);
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Farm;
 use crate::plan::alerts::{self, Shortages};
+use crate::plan::claim;
 
 pub(super) async fn run(farm: Arc<Farm>) {
     let mut shortages = Shortages::default();
@@ -15,5 +16,7 @@ pub(super) async fn run(farm: Arc<Farm>) {
         };
         let patience = farm.settings.alert_after;
         farm.plan_and_commit(lease, |fleet, now| alerts::plan(fleet, &mut shortages, patience, now)).await;
+        let (timeout, now) = (farm.settings.node_timeout, farm.database.clock().now());
+        farm.plan_and_commit(lease, |fleet, _| claim::clear_alerts(fleet, timeout, now)).await;
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
-use crate::model::{AlertName, App, Declared, Facets, Kind, Meta, RollId, Time, ViewersSee};
+use crate::model::{AlertName, App, Declared, Facets, Kind, Meta, NodeName, RollId, Time, ViewersSee};
 
 /// A condition that a person should hear of. It exists for as long as it is firing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -15,6 +15,9 @@ pub struct Alert {
     pub code: AlertCode,
     pub app: Option<App>,
     pub roll: Option<RollId>,
+    /// Left out unless it is about one node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeName>,
     /// How things stood when it began.
     pub message: String,
     #[serde(flatten)]
@@ -30,6 +33,9 @@ pub enum AlertCode {
     RollRolledBack,
     AppShortOfPods,
     BrakeOn,
+    PodsRestarting,
+    NodeLost,
+    DuplicateNode,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,
@@ -55,9 +61,15 @@ impl Alert {
             code,
             app: app.cloned(),
             roll,
+            node: None,
             message,
             meta: Meta::new(now),
         }
+    }
+
+    pub(crate) fn about_node(code: AlertCode, node: &NodeName, message: String, now: Time) -> Self {
+        let name = AlertName::of_node(code, node);
+        Self { name, node: Some(node.clone()), ..Self::new(code, None, None, message, now) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The objects that are stored, a file for each kind, and the one list of them.
 
 mod alert;
+mod app_health;
 mod audit_event;
 mod daemon_set;
 mod declaration;
@@ -22,6 +23,7 @@ mod webhook;
 
 use serde::Deserialize;
 
+pub use app_health::AppHealth;
 pub use audit_event::*;
 pub(in crate::model) use declaration::Candidates;
 pub use declaration::Kind;

@@ -13,8 +13,8 @@ use utoipa::ToSchema;
 use super::declaration::Candidates;
 use crate::model::values::text::{ParseError, display_as_on_the_wire, quoted};
 use crate::model::{
-    App, Audited, Declared, Facets, Filter, Fleet, Kind, Labels, Meta, Name, NodeName, RcId, Reason,
-    ReasonCode, Revision, RollId, Serial, Sha, Span, Time, ViewersSee,
+    App, Audited, Declared, Facets, Filter, Fleet, Kind, Labels, Meta, Name, NodeName, PodMessage, RcId,
+    Reason, ReasonCode, Revision, RollId, Serial, Sha, Span, Time, ViewersSee,
 };
 
 /// At most one copy of an app on a node.
@@ -134,6 +134,27 @@ pub enum Health {
 pub struct PodStatus {
     /// Null when it is healthy.
     pub reason: Option<Reason>,
+    /// Its latest row of restarts. It stays once they have stopped, so look at its time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recent_restarts: Option<RecentRestarts>,
+}
+
+/// Restarts of a pod, each within 5 minutes of the one before. From the third on, the pod *keeps restarting*,
+/// until 5 minutes pass without another. A crash loop is not counted here, since it makes the pod `failed`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct RecentRestarts {
+    pub count: u32,
+    pub last_at: Time,
+    /// The last cause that a report gave. A restart can be too quick for any to.
+    #[schema(example = "worker exited with code 1")]
+    pub cause: Option<String>,
+}
+
+impl RecentRestarts {
+    /// A worker that is recycled a few times an hour is not in trouble.
+    pub(crate) const LONGEST_GAP: Span = Span::from_secs(300);
+    const TOO_MANY: u32 = 3;
 }
 
 /// What the planners remember about a pod's present intent. Stored, but never served.
@@ -252,6 +273,7 @@ impl Pod {
         self.intent = Some(Intent { sha, serial: Serial::PENDING });
         self.relabel(owner_labels, now);
         self.healthy_since = None;
+        self.status.recent_restarts = None;
         self.memo = PodMemo { owner_labels: owner_labels.clone(), ..PodMemo::default() };
         self.update_health(node_ready, now);
     }
@@ -280,6 +302,44 @@ impl Pod {
         self.memo.healthy_at_loss = None;
         self.memo.presumed_healthy = false;
         self.update_health(true, now);
+    }
+
+    /// Counts a restart that `observe` has just taken in. `before` is the pod as it was.
+    ///
+    /// Several in one report count as one, since after an outage they may have been hours apart.
+    pub(crate) fn note_restart(&mut self, before: &Self, now: Time) {
+        let (Some(earlier), Some(present)) = (before.current_reality(), self.current_reality()) else {
+            return;
+        };
+        if present.state == PodState::Failed || earlier.state == PodState::Failed {
+            self.status.recent_restarts = None;
+            return;
+        }
+        if present.restarts <= earlier.restarts {
+            return;
+        }
+        let exit = [present, earlier].into_iter().find(|reality| reality.state == PodState::Restarting);
+        let cause = exit.and_then(|exit| exit.message.as_deref()).map(|text| PodMessage::parse(text).cause);
+        let row = before.status.recent_restarts.as_ref();
+        let row = row.filter(|row| now - row.last_at < RecentRestarts::LONGEST_GAP);
+        self.status.recent_restarts = Some(RecentRestarts {
+            count: row.map_or(1, |row| row.count.saturating_add(1)),
+            last_at: now,
+            cause: cause.or_else(|| row?.cause.clone()),
+        });
+    }
+
+    /// Until when it counts as a pod that keeps restarting. That time may have passed.
+    pub(crate) fn keeps_restarting_until(&self) -> Option<Time> {
+        let row = self.status.recent_restarts.as_ref().filter(|row| row.count >= RecentRestarts::TOO_MANY)?;
+        Some(row.last_at + RecentRestarts::LONGEST_GAP)
+    }
+
+    /// A clause about its restarts, if it keeps restarting. The words stay the same from one to the next.
+    pub(crate) fn restarting_clause(&self, now: Time) -> Option<String> {
+        self.keeps_restarting_until().filter(|until| now < *until)?;
+        let cause = self.status.recent_restarts.as_ref()?.cause.as_ref();
+        Some(cause.map_or("it keeps restarting".to_owned(), |cause| format!("it keeps restarting ({cause})")))
     }
 
     pub(crate) fn lose_node(&mut self, under_brake: bool, now: Time) {
@@ -318,9 +378,7 @@ impl Pod {
                 (ReasonCode::Unwanted, "nothing wants it, so its agent will stop it".to_owned())
             }
             (_, None) => (ReasonCode::PodStopping, "its agent has not yet reported it gone".to_owned()),
-            (None, Some(_)) => {
-                (ReasonCode::PodStarting, "its agent has not yet reported this version".to_owned())
-            }
+            (None, Some(_)) => (ReasonCode::PodStarting, "it has not started yet".to_owned()),
             (Some(reality), Some(_)) => match (reality.state, reality.health) {
                 (PodState::Failed, _) => (ReasonCode::PodFailed, said(reality, "it failed")),
                 (PodState::Installing, _) => {

@@ -12,7 +12,7 @@ use crate::model::values::amount::MAX_REPLICAS;
 use crate::model::values::text::{ParseError, text_type};
 use crate::model::{
     App, Audited, Declared, Facets, FieldError, Kind, LabelKey, Labels, Manifest, Meta, Name, NodeName,
-    Owner, OwnerKind, Parent, ParentKind, RcId, Reason, ReasonCode, Revision, RollId, Selector, Sha,
+    Owner, OwnerKind, Parent, ParentKind, Port, RcId, Reason, ReasonCode, Revision, RollId, Selector, Sha,
     SoftwareVersion, Span, Time, Version, ViewersSee,
 };
 
@@ -120,6 +120,13 @@ pub struct Counts {
     pub unknown: u32,
     /// The other real pods.
     pub unhealthy: u32,
+    /// Pods that keep restarting, whether or not they are healthy at this moment. Left out when 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub restarting: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// What the planners remember about an RC. Stored, but never served.
@@ -174,7 +181,7 @@ impl Rc {
             farm: None,
             counts: Counts { desired: spec.replicas, unknown: spec.replicas, ..Counts::default() },
             reason: (spec.replicas > 0)
-                .then(|| Reason::new(ReasonCode::Pending, "Waiting for a farm to place its pods.")),
+                .then(|| Reason::new(ReasonCode::Pending, "Waiting for a server to place its pods.")),
         };
         Self {
             id,
@@ -190,6 +197,10 @@ impl Rc {
     /// The oldest version of the agent that can run its pods.
     pub(crate) fn oldest_agent(&self) -> SoftwareVersion {
         *self.oldest_agent.0.get_or_init(|| self.spec.manifest.oldest_agent())
+    }
+
+    pub(crate) fn fixed_port(&self) -> Option<u16> {
+        self.spec.fixed_port()
     }
 
     /// Whether it wants a pod on every matching node, and not a number of them.
@@ -229,6 +240,11 @@ impl RcSpec {
         }
     }
 
+    /// The port that each of its pods takes on its node, unless the agent picks one.
+    pub(crate) fn fixed_port(&self) -> Option<u16> {
+        if let Some(Port::Fixed(port)) = self.manifest.status.port { Some(port) } else { None }
+    }
+
     /// Whether a deployment or daemon set must start a release to get from `was` to this.
     pub(crate) fn needs_release_after(&self, was: &Self) -> bool {
         self.manifest != was.manifest || self.node_selector != was.node_selector
@@ -263,6 +279,7 @@ impl Counts {
             healthy: sum.healthy + part.healthy,
             unknown: sum.unknown + part.unknown,
             unhealthy: sum.unhealthy + part.unhealthy,
+            restarting: sum.restarting + part.restarting,
         })
     }
 }

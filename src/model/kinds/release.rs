@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
-    Counts, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision, RollId, Rollout, Selector, Sha,
-    Stored, Time, Version,
+    AppHealth, Counts, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision, RollId, Rollout,
+    Selector, Sha, Stored, Time, Version,
 };
 
 /// The deployment or daemon set that an RC or a roll belongs to.
@@ -36,6 +36,9 @@ pub enum ParentKind {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ReleaseStatus {
+    /// Whether it serves, whatever `phase` says of its release. Left out until every server is of 0.2 or later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<AppHealth>,
     /// The `version` that the counts are about. 0 until a farm has looked.
     pub observed_version: u64,
     /// The number of the newest release.

@@ -1,5 +1,6 @@
 //! The bodies of requests and replies that are not stored objects.
 
+mod claim;
 mod envelope;
 mod farm;
 mod pod_message;
@@ -8,6 +9,7 @@ mod problem;
 mod report;
 mod versions;
 
+pub(crate) use claim::Claim;
 pub use envelope::{Event, Info, List};
 pub use farm::Farm;
 pub(crate) use pod_message::PodMessage;

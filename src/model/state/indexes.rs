@@ -32,6 +32,7 @@ pub(super) struct Indexes {
     load: Loads,
     rcs_by_sha: OrdSet<(Sha, RcId)>,
     rcs_wanting_pods: HashMap<App, OrdSet<RcId>>,
+    rcs_by_fixed_port: HashMap<u16, OrdMap<RcId, App>>,
 }
 
 impl Loads {
@@ -109,6 +110,17 @@ impl Fleet {
         self.indexes.rcs_wanting_pods.get(app).into_iter().flatten().filter_map(|id| self.rcs.get(id))
     }
 
+    /// Whether an RC of any app but this one has the port in its manifest.
+    pub fn is_port_fixed_by_other_than(&self, app: &App, port: u16) -> bool {
+        self.indexes.rcs_by_fixed_port.get(&port).is_some_and(|rcs| rcs.values().any(|other| other != app))
+    }
+
+    /// Whether the pod's RC has the port in its manifest.
+    pub fn has_fixed_port(&self, pod: &Pod, port: u16) -> bool {
+        let rcs = self.indexes.rcs_by_fixed_port.get(&port);
+        rcs.zip(pod.rc()).is_some_and(|(rcs, rc)| rcs.contains_key(&rc))
+    }
+
     /// Any RC that runs the manifest with this sha.
     pub fn rc_running(&self, sha: &Sha) -> Option<&Arc<Rc>> {
         let (found, id) = self.indexes.rcs_by_sha.get_next(&(sha.clone(), RcId::from(uuid::Uuid::nil())))?;
@@ -150,6 +162,14 @@ impl Indexes {
             self.rcs_by_sha.remove(&(rc.status.manifest_sha.clone(), rc.id));
         } else if before.is_none() {
             self.rcs_by_sha.insert((rc.status.manifest_sha.clone(), rc.id));
+        }
+        if let Some(port) = rc.fixed_port().filter(|_| delete || before.is_none()) {
+            let rcs = self.rcs_by_fixed_port.entry(port).or_default();
+            if delete {
+                rcs.remove(&rc.id);
+            } else {
+                rcs.insert(rc.id, rc.app().clone());
+            }
         }
         let wanted_pods = before.is_some_and(|before| before.spec.replicas > 0);
         let wants_pods = !delete && rc.spec.replicas > 0;

@@ -11,8 +11,21 @@ const V0_2: SoftwareVersion = SoftwareVersion::new(0, 2);
 // The server writes these unasked, so each has a name by which to ask `Fleet::may_store` first.
 pub(crate) const AGENT_VERSION: Addition = since(V0_2, Part::Field("NodeStatus", "agent_version"));
 pub(crate) const SEEN_TO_WORK: Addition = since(V0_2, Part::Field("Release", "seen_to_work"));
+pub(crate) const APP_HEALTH: Addition = since(V0_2, Part::Field("ReleaseStatus", "health"));
+pub(crate) const RECENT_RESTARTS: Addition = since(V0_2, Part::Field("PodStatus", "recent_restarts"));
+pub(crate) const NODE_LOST_ALERT: Addition = since(V0_2, Part::Value("AlertCode", "node_lost"));
+pub(crate) const AGENT_ID: Addition = since(V0_2, Part::Field("NodeMemo", "agent_id"));
 
 pub(super) const ALL: &[Addition] = &[
+    AGENT_ID,
+    APP_HEALTH,
+    RECENT_RESTARTS,
+    NODE_LOST_ALERT,
+    since(V0_2, Part::Field("Counts", "restarting")),
+    since(V0_2, Part::Value("ReasonCode", "pod_restarting")),
+    since(V0_2, Part::Value("AlertCode", "pods_restarting")),
+    since(V0_2, Part::Value("AlertCode", "duplicate_node")),
+    since(V0_2, Part::Field("Alert", "node")),
     AGENT_VERSION,
     SEEN_TO_WORK,
     since(V0_2, Part::Field("Release", "rollback_target")),

@@ -5,12 +5,14 @@ use std::str::FromStr;
 use smol_str::{SmolStr, StrExt};
 use uuid::Uuid;
 
+use super::sha::Sha;
 use super::text::{ParseError, quoted, text_type};
 
 /// The longest DNS name.
 pub(in crate::model) const MAX_HOST_NAME: usize = 253;
 /// An app names a folder on each host and often becomes a label value, which has this limit.
 const MAX_APP: usize = 63;
+const MAX_ALERT_NAME: usize = 2 * MAX_APP;
 
 macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $description:expr, $example:expr, $max_len:expr) => {
@@ -87,11 +89,11 @@ name_type!(
     MAX_APP
 );
 name_type!(
-    /// An alert's code, then its app or roll if it has one.
+    /// An alert's code, then its app, roll or node if it has one.
     AlertName,
-    "An alert's code, then a dot and its app or roll if it has one.",
+    "An alert's code, then a dot and its app, roll or node if it has one.",
     "app_short_of_pods.web",
-    2 * MAX_APP
+    MAX_ALERT_NAME
 );
 id_type!(
     /// The id of a token, which is no secret.
@@ -137,6 +139,16 @@ impl TokenId {
 impl AlertName {
     pub(in crate::model) fn of(code: crate::model::AlertCode, subject: Option<String>) -> Self {
         Self(subject.map_or(code.to_string(), |subject| format!("{code}.{subject}")).into())
+    }
+
+    /// A node's name may be too long for an alert's. Its end then gives way to a hash of it.
+    pub(crate) fn of_node(code: crate::model::AlertCode, node: &NodeName) -> Self {
+        let mut name = format!("{code}.{node}");
+        if name.len() > MAX_ALERT_NAME {
+            let hash = Sha::of(name.as_bytes());
+            name.replace_range(MAX_ALERT_NAME - hash.short().len().., hash.short());
+        }
+        Self(name.into())
     }
 }
 
@@ -200,7 +212,7 @@ impl FromStr for AlertName {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        check_word(text, "alert name", 2 * MAX_APP)?;
+        check_word(text, "alert name", MAX_ALERT_NAME)?;
         Ok(Self(text.into()))
     }
 }

@@ -38,6 +38,7 @@ pub enum ReasonCode {
     PodStarting,
     PodUnhealthy,
     PodFailed,
+    PodRestarting,
     PodStopping,
     NodeLost,
     Unwanted,

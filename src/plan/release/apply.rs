@@ -135,6 +135,7 @@ fn ready_matching_nodes(fleet: &Fleet, spec: &RcSpec) -> u32 {
 
 fn first_status(release: &Release) -> ReleaseStatus {
     ReleaseStatus {
+        health: None,
         observed_version: 0,
         release: release.number,
         phase: release.outcome,
@@ -234,7 +235,7 @@ impl Change<'_> {
         if let Some(earlier) = unfinished_roll(fleet, history) {
             // What is above the earlier roll's base is its surge, which this one must not build on.
             roll.memo.base = roll.memo.base.min(earlier.size().max(earlier.memo.base));
-            self.txn.put(Some(earlier), roll::superseded(earlier, number, self.now));
+            self.txn.put(Some(earlier), roll::superseded(fleet, earlier, number, self.now));
         }
         for rc in unneeded {
             self.txn.delete(rc);

@@ -136,8 +136,10 @@ impl Forecast {
                 continue;
             }
             if !has_moved && last_round_was_idle {
-                // Outside a roll, a pod on a lost node does not stand in the way of the wish.
-                let is_blocker = |reason: &Reason| roll.is_some() || reason.code != ReasonCode::NodeLost;
+                // Outside a roll, a pod that is on a lost node or keeps restarting does not stand in the way of the wish.
+                let is_blocker = |reason: &Reason| {
+                    roll.is_some() || !matches!(reason.code, ReasonCode::NodeLost | ReasonCode::PodRestarting)
+                };
                 return (waves, object.status().reason.clone().filter(is_blocker));
             }
             self.answer_intents(app);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{history, trial};
 use crate::model::{
-    Counts, DaemonSet, Deployment, Fleet, MakesReleases, Parent, ParentKind, Phase, Rc, Reason, ReasonCode,
-    Release, Roll, Txn, Version,
+    AppHealth, Counts, DaemonSet, Deployment, Fleet, MakesReleases, Parent, ParentKind, Phase, Rc, Reason,
+    ReasonCode, Release, Roll, Txn, Version, additions,
 };
 use crate::plan::explain;
 
@@ -76,6 +76,7 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
     let sum = Counts::total(rcs.iter().map(|rc| rc.status.counts));
     let unknown = (sum.real - sum.healthy - sum.unhealthy) + desired.saturating_sub(sum.current);
     status.counts = Counts { desired, unknown, ..sum };
+    status.health = fleet.may_store(&additions::APP_HEALTH).then(|| AppHealth::of(&status.counts));
 
     let is_observed = rcs.iter().all(|rc| rc.status.has_observed(rc.meta.version));
     if is_observed && object.meta().version != Version::PENDING {
@@ -85,7 +86,7 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
         let rc_reason = if is_observed {
             rcs.iter().find(|rc| rc.id == meant_to_run.rc).and_then(|rc| rc.status.reason.clone())
         } else {
-            Some(Reason::new(ReasonCode::Pending, "Waiting for a farm to act on the change."))
+            Some(Reason::new(ReasonCode::Pending, "Waiting for a server to act on the change."))
         };
         let unmet = history.passed_over().filter(|_| newest.outcome == Phase::Succeeded);
         reason_after_release(unmet.unwrap_or(newest), meant_to_run, rc_reason)

@@ -10,7 +10,7 @@ use crate::model::{
 use crate::plan::fit::Needs;
 use crate::plan::roll::rules;
 use crate::plan::warnings::of_old_agents;
-use crate::plan::{diff, shared_app};
+use crate::plan::{diff, explain, shared_app};
 
 /// More paths than this would push the way out past the end of a `Warning` header.
 const PATHS_NAMED: usize = 3;
@@ -43,6 +43,7 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
         warnings.push(format!("{size} pods are wanted, but only {matching} node(s) match {selector}"));
     }
     warnings.extend(of_old_agents(needs, size));
+    warnings.extend(explain::ports_taken(needs, size));
     let mut replaces_pods = false;
     if let (Some(before), Some(Wish { rc: was, .. })) = (before, &was) {
         if was.node_selector != *selector && matching > 0 {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::evidence;
 use super::limits::Limits;
 use super::rules::{self, stages};
 use crate::model::{Fleet, Now, Phase, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn};
@@ -44,10 +45,12 @@ pub(crate) fn act(
         (Rollback, Running | Holding | Paused) if roll.old_rc.is_some() => {
             let requested = || Reason::new(ReasonCode::RollbackRequested, "A rollback was requested.");
             roll.status.failure.get_or_insert_with(requested);
+            evidence::keep(fleet, &mut roll, now.at);
             start_rollback(&mut roll, rcs().map(|rc| rc.spec.replicas).sum(), now);
         }
         (Cancel, Running | Holding | Paused | RollingBack) => {
             roll = cancelled(before, now);
+            evidence::keep(fleet, &mut roll, now.at);
             for before in rcs() {
                 let mut rc = Rc::clone(before);
                 unclaim(&mut rc);
@@ -71,8 +74,9 @@ pub(in crate::plan) fn cancelled(before: &Roll, now: Now) -> Roll {
 }
 
 /// The roll as it ends when a later release takes over its RCs.
-pub(in crate::plan) fn superseded(before: &Roll, by_release: u32, now: Now) -> Roll {
+pub(in crate::plan) fn superseded(fleet: &Fleet, before: &Roll, by_release: u32, now: Now) -> Roll {
     let mut roll = before.clone();
+    evidence::keep(fleet, &mut roll, now.at);
     end(&mut roll, Phase::Superseded, now);
     let message = format!("Release {by_release} took over before it had finished.");
     roll.status.reason = Some(Reason::new(ReasonCode::Superseded, message));
@@ -132,7 +136,7 @@ fn stop_clocks(roll: &mut Roll, now: Now) {
 }
 
 pub(super) fn pending() -> Reason {
-    Reason::new(ReasonCode::Pending, "Waiting for a farm to take the next step.")
+    Reason::new(ReasonCode::Pending, "Waiting for a server to take the next step.")
 }
 
 /// From now on the roll decides about the RC's pods, and the RC's own planner stands still.

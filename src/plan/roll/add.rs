@@ -151,7 +151,7 @@ fn replace_first(pods: &mut PodSet<'_>, old: &mut VecDeque<PodIndex>) -> bool {
         let node = match pods.obstacle_to_replacing(placed) {
             None if placed.node.is_ready() => Some(placed.node),
             // A pod on another node cannot stand in for a daemon set's.
-            Some(Obstacle::AgentTooOld) if pods.rcs[TARGET].is_daemon() => None,
+            Some(Obstacle::AgentTooOld | Obstacle::PortTaken { .. }) if pods.rcs[TARGET].is_daemon() => None,
             Some(_) | None => pods.take_free_node(TARGET, FailedNodes::LastResort),
         };
         if let Some(node) = node {

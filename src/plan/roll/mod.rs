@@ -10,6 +10,7 @@
 mod actions;
 mod add;
 mod adopt;
+mod evidence;
 mod failure;
 mod finish;
 mod flight;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 pub(crate) use actions::{WrongPhase, act};
 pub(super) use actions::{cancelled, claim, superseded};
+pub(crate) use evidence::pods_in_trouble;
 pub(super) use start::new_roll;
 pub(crate) use start::start;
 
@@ -185,7 +187,7 @@ impl<'a> Step<'a> {
         let status = &mut self.roll.status;
         status.new = Counts::total(self.rcs.iter().filter(is_new).map(|rc| rc.status.counts));
         status.old = Counts::total(self.rcs.iter().filter(|rc| !is_new(rc)).map(|rc| rc.status.counts));
-        status.available = self.pods.available;
+        status.available = self.pods.available_to_show(self.roll.rollout.min_healthy_time);
         status.farm = Some(self.pods.context.farm.to_owned());
     }
 

@@ -51,8 +51,18 @@ impl Wait {
 pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
     let in_flight = || explain::worst(flight.pods(step)).map(|worst| worst.waiting_reason());
     let blocker = match wait {
-        Wait::Halted(wait) => return wait.reason.clone(),
-        Wait::Limited(wait) => in_flight().unwrap_or_else(|| wait.reason.clone()),
+        Wait::Halted(wait) => {
+            // A failure already names the new pods, and the brake the lost ones.
+            let has_failed = step.roll.status.failure.is_some();
+            let is_braked = wait.reason.code == ReasonCode::Brake;
+            let is_untold = |placed: &PlacedPod<'_>| !is_braked && (placed.is_old() || !has_failed);
+            return health_first(&step.pods, is_untold, wait.reason.clone());
+        }
+        Wait::Limited(wait) => health_first(
+            &step.pods,
+            |placed| placed.is_old(),
+            in_flight().unwrap_or_else(|| wait.reason.clone()),
+        ),
         Wait::More => in_flight().unwrap_or_else(explain::more_to_move),
         Wait::Exits => {
             explain::exits(finish::lingering(step)).or_else(in_flight).unwrap_or_else(|| obstruction(step))
@@ -69,6 +79,14 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
         OnFailure::Pause | OnFailure::Unrecognized => "Pauses",
     };
     explain::append(blocker, &format!("{verb} at {} without progress.", deadline.brief()))
+}
+
+/// A rule's wait may last for days, and its reason must not read as if all were well meanwhile. The code stays.
+fn health_first(pods: &PodSet<'_>, is_untold: impl Fn(&PlacedPod<'_>) -> bool, reason: Reason) -> Reason {
+    match explain::pods_down(pods, is_untold).or_else(|| Some(explain::restarts(pods)?.message)) {
+        Some(trouble) => Reason::new(reason.code, format!("{trouble} {}", reason.message)),
+        None => reason,
+    }
 }
 
 /// Why no step can be taken, though nothing is in flight.
@@ -115,6 +133,13 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
         && pods.replaceable_but_for_agent().any(|placed| pods.may_stop(placed.index));
     if only_agent_is_in_the_way && let Some(reason) = for_old_agents() {
         return reason;
+    }
+    let min_healthy_time = step.roll.rollout.min_healthy_time;
+    if pods.available_to_show(min_healthy_time) > pods.available {
+        let message = format!(
+            "The servers were away, so it watches the pods for {min_healthy_time} before it goes on."
+        );
+        return Reason::new(ReasonCode::Floor, message);
     }
     let at_floor = format!(
         "No more pods can be replaced, with {} available and a floor of {}",

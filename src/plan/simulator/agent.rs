@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::neighbour;
 use crate::model::{App, Health, Intent, NodeName, PodReport, PodState, Report, Revision, Span, Time};
 
 /// What a version does once it is started.
@@ -24,6 +25,8 @@ pub(super) struct Agent {
     /// What it says of itself in its reports.
     pub version: Option<&'static str>,
     pub process: Option<Process>,
+    /// Whether the other app has a pod here.
+    pub has_neighbour: bool,
     wanted: Option<(Intent, Nature)>,
     revision: Revision,
     sequence: u64,
@@ -49,6 +52,7 @@ impl Agent {
             is_connected: true,
             version,
             process: None,
+            has_neighbour: false,
             wanted: None,
             revision: Revision(0),
             sequence: 0,
@@ -120,7 +124,7 @@ impl Agent {
         });
         Report {
             agent_version: self.version.map(str::to_owned),
-            pods: pods.collect(),
+            pods: pods.chain(self.has_neighbour.then(neighbour::report)).collect(),
             revision: Some(self.revision),
             sequence: Some(self.sequence),
             confirms_health: false,

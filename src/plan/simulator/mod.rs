@@ -10,6 +10,7 @@
 mod agent;
 mod checks;
 mod histories;
+mod neighbour;
 mod operator;
 mod planted;
 mod releaser;

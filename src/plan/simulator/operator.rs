@@ -6,6 +6,7 @@ use fastrand::Rng;
 use uuid::Uuid;
 
 use super::agent::{Agent, Nature};
+use super::neighbour;
 use super::world::{Event, World};
 use crate::model::{
     Amount, DaemonSet, Deployment, Hold, Labels, NewRc, Node, NodeSpec, Now, OnFailure, Rc, RcSpec,
@@ -29,6 +30,14 @@ static NEW_MANIFESTS: LazyLock<Vec<(RcSpec, Nature)>> = LazyLock::new(|| {
     use Nature::*;
     let natures = [Good, Good, Good, Crashes].into_iter().enumerate();
     natures.map(|(number, nature)| (spec_for_new_agents(&format!("v{number}")), nature)).collect()
+});
+/// Manifests with the port of the neighbour.
+static PORT_MANIFESTS: LazyLock<Vec<(RcSpec, Nature)>> = LazyLock::new(|| {
+    use Nature::*;
+    let natures = [Good, Good, Good, Crashes].into_iter().enumerate();
+    natures
+        .map(|(number, nature)| (neighbour::spec_with_port("web", &format!("v{number}")), nature))
+        .collect()
 });
 static SELECTORS: LazyLock<Vec<Selector>> = LazyLock::new(|| {
     ["*", "*", "*", "*", "pool=x", "zone!=a", "pool=none"].iter().map(|text| text.parse().unwrap()).collect()
@@ -73,6 +82,7 @@ pub(super) struct Habits {
     /// The percentage of nodes that join with a new agent.
     pub new_agents: u8,
     uses_new_fields: bool,
+    has_neighbour: bool,
     pub begins_with_old_server: bool,
 }
 
@@ -107,6 +117,10 @@ impl Habits {
         if begins_with_old_server {
             meddlings.extend([World::finish_upgrading_servers as Meddling; 2]);
         }
+        let has_neighbour = !uses_new_fields && rng.u8(..4) == 0;
+        if has_neighbour {
+            meddlings.extend([World::move_neighbour as Meddling; 2]);
+        }
         Self {
             meddlings,
             start,
@@ -115,6 +129,7 @@ impl Habits {
             budget: [1, 3, 1000, 1000][rng.usize(..4)],
             new_agents: [0, 50, 80, 100][rng.usize(..4)],
             uses_new_fields,
+            has_neighbour,
             begins_with_old_server,
         }
     }
@@ -122,13 +137,16 @@ impl Habits {
 
 impl World {
     pub fn begin(&mut self) {
-        let manifests = PLAIN_MANIFESTS.iter().chain(NEW_MANIFESTS.iter());
+        let manifests = PLAIN_MANIFESTS.iter().chain(NEW_MANIFESTS.iter()).chain(PORT_MANIFESTS.iter());
         self.natures = manifests.map(|(spec, nature)| (spec.manifest.sha(), *nature)).collect();
         if !self.habits.begins_with_old_server {
             self.database.fleet.cluster_version = SoftwareVersion::CURRENT;
         }
         for _ in 0..self.rng.usize(2..=8) {
             self.add_node();
+        }
+        if self.habits.has_neighbour {
+            self.create_neighbour();
         }
         self.make_first_wish().expect("the first wish is valid");
 
@@ -205,8 +223,13 @@ impl World {
 
     pub fn any_spec(&mut self) -> RcSpec {
         let waits = [0, 5, 30, 300].map(|seconds| RescheduleAfter::Wait(Span::from_secs(seconds)));
-        let manifests =
-            if self.habits.uses_new_fields && self.rng.bool() { &NEW_MANIFESTS } else { &PLAIN_MANIFESTS };
+        let manifests = if self.habits.uses_new_fields && self.rng.bool() {
+            &NEW_MANIFESTS
+        } else if self.habits.has_neighbour && self.rng.bool() {
+            &PORT_MANIFESTS
+        } else {
+            &PLAIN_MANIFESTS
+        };
         let (base, _) = self.pick(manifests);
         RcSpec {
             node_selector: self.pick(&SELECTORS),
@@ -289,7 +312,7 @@ impl World {
     }
 
     fn edit_rc(&mut self) -> Option<()> {
-        let before = self.any::<Rc>(|rc| rc.owner.is_none())?;
+        let before = self.any::<Rc>(|rc| rc.owner.is_none() && rc.app().as_str() != neighbour::APP)?;
         let mut rc = Rc::clone(&before);
         let is_free = before.status.roll.is_none();
         match self.rng.u8(..6) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::neighbour;
 use super::world::World;
 use crate::model::{
     Amount, Fleet, Guard, MakesReleases, Node, Phase, Pod, Record, Roll, SoftwareVersion, Time, Txn,
@@ -27,6 +28,8 @@ pub(super) enum PlantedFault {
     /// A rollback takes a release that succeeded with no pods for a good one.
     BlindToEmptyReleases,
     RestartsTheWish,
+    /// The planners know of no other app with their port.
+    BlindToPorts,
 }
 
 impl PlantedFault {
@@ -43,6 +46,10 @@ impl PlantedFault {
                     _ => return None,
                 }
                 falsified.apply(&Record::Roll(Arc::new(roll)), false);
+            }
+            (Self::BlindToPorts, _) if controller.app(view)?.as_str() != neighbour::APP => {
+                let other = view.rcs.values().find(|rc| rc.app().as_str() == neighbour::APP)?;
+                falsified.apply(&Record::Rc(other.clone()), true);
             }
             (Self::BlindToFreezes, _) => falsified.freezes.clear(),
             (Self::BlindToOldAgents, _) => {
@@ -169,4 +176,9 @@ fn a_rollback_to_a_version_that_never_ran_is_caught() {
 #[test]
 fn a_restart_that_changes_the_version_is_caught() {
     assert_caught(PlantedFault::RestartsTheWish, "restart:");
+}
+
+#[test]
+fn a_pod_given_a_port_that_is_taken_is_caught() {
+    assert_caught(PlantedFault::BlindToPorts, "port:");
 }

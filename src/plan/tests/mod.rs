@@ -1,6 +1,8 @@
 //! The planners, one behaviour at a time, on a fleet whose time and reports are moved by hand.
 
 pub(crate) mod database;
+mod fixed_ports;
+mod health;
 mod liveness;
 mod old_agents;
 mod releases;

@@ -3,6 +3,7 @@
 mod apply;
 mod connecting;
 mod failover;
+mod health;
 mod objects;
 mod operate;
 mod other_versions;

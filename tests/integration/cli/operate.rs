@@ -42,7 +42,7 @@ async fn a_failed_release_is_listed_first_explained_and_retried() {
     release_v2(&server, json!({}), "rolled_back").await;
 
     assert_eq!(shell.ok("status -o name").await, "deployment/web\ndeployment/api");
-    assert_has(&squeezed(&shell.ok("status").await), &["deployment/web 2 rolled_back"]);
+    assert_has(&squeezed(&shell.ok("status").await), &["deployment/web healthy 2/2 2 rolled_back"]);
     assert_has(&shell.ok("status web").await, &["rolled_back", FakeFleet::FAILURE, FakeFleet::LOG_TAIL]);
     assert_has(&shell.run("retry web").await.exits(3).stderr, &["Release 3", FakeFleet::LOG_TAIL]);
     shell.run_into_closed_pipe("retry web -o json").await.exits(3);
@@ -191,7 +191,7 @@ async fn a_freeze_stops_releases_until_it_is_lifted() {
 async fn deployments_and_daemon_sets_are_shown_labelled_and_watched() {
     let (server, _fleet, shell) = serving(2).await;
     add_daemon_set(&server, "shipper").await;
-    assert_has(&squeezed(&shell.ok("get deployments").await), &["web 1 succeeded", "2/2"]);
+    assert_has(&squeezed(&shell.ok("get deployments").await), &["web healthy 2/2 1 succeeded"]);
     assert_has(&shell.ok("describe daemon-set shipper").await, &["n2/logs", "Manifest:"]);
     assert_has(&squeezed(&shell.ok("get pods").await), &["n1/logs shipper"]);
     assert_eq!(shell.ok("get pods --owner shipper -o name").await, "n1/logs\nn2/logs");
@@ -206,7 +206,7 @@ async fn deployments_and_daemon_sets_are_shown_labelled_and_watched() {
     shell.ok("freeze").await;
     eventually("it shows the freeze", async || watch.stdout().contains("freeze default").then_some(())).await;
     eventually("it has synced", async || watch.stdout().contains("synced").then_some(())).await;
-    assert_has(&watch.stdout(), &["deployment web  release=1", "daemon_set shipper"]);
+    assert_has(&watch.stdout(), &["deployment web  health=healthy", "release=1", "daemon_set shipper"]);
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ const RIGHTS: [(&str, &str); 9] = [
          put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod get_pod_logs create_rc patch_rc delete_rc \
          create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll",
     ),
-    ("an", "put_node patch_node report_node answer_log_request"),
+    ("an", "put_node patch_node claim_node report_node answer_log_request"),
     ("aj", "create_token"),
     ("a", "delete_node put_freeze patch_freeze delete_freeze list_tokens get_token delete_token"),
     ("a", "list_webhooks get_webhook put_webhook patch_webhook delete_webhook"),

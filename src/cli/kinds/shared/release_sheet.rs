@@ -6,9 +6,9 @@ use super::rollout::stage_in_words;
 use super::{Workload, if_found};
 use crate::cli::output::table::{Sheet, or_blank, table};
 use crate::cli::output::time::{age, now};
-use crate::cli::output::words::{counts_in_words, failing_pods, message_and_code};
+use crate::cli::output::words::{counts_in_words, failing_pods, health_in_words, message_and_code};
 use crate::client::{Client, Query};
-use crate::model::{Freeze, NodeName, ParentKind, Rc, Release, Roll, Time};
+use crate::model::{Cause, Freeze, NodeName, ParentKind, Rc, Release, Roll, Time};
 
 pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::Result<Sheet> {
     let name = object.key();
@@ -33,9 +33,17 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
             age(release.at)
         )
     });
+    let evidence = match (roll.as_ref().filter(|roll| !roll.status.failing_pods.is_empty()), &releases[..]) {
+        (Some(roll), _) => failing_pods(&roll.status.failing_pods),
+        (None, [newest, undone, ..]) if newest.cause == Cause::Rollback => {
+            evidence_of(client, undone).await?
+        }
+        (None, _) => String::new(),
+    };
     let skipped: Vec<&str> = status.skipped_nodes.iter().map(NodeName::as_str).collect();
     Ok(Sheet::default()
         .field(if K::PARENT == ParentKind::DaemonSet { "Daemon set" } else { "Deployment" }, &name)
+        .field("Health", health_in_words(status))
         .field("Release", format_args!("{}{}", status.release, or_blank(origin)))
         .field("Phase", status.phase)
         .field("Stage", or_blank(unfinished.and_then(stage_in_words)))
@@ -46,7 +54,14 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
         .field("Skipped nodes", skipped.join(", "))
         .field("Frozen by", freezes.collect::<Vec<_>>().join(", "))
         .block("Versions", table_of_rcs(&rcs, &releases))
-        .block("Failing pods", or_blank(roll.map(|roll| failing_pods(&roll.status.failing_pods)))))
+        .block("Failing pods", evidence))
+}
+
+/// What went wrong in a release that a person has rolled back, which is what they look for next.
+async fn evidence_of(client: &Client, release: &Release) -> anyhow::Result<String> {
+    let roll = if_found(client.get::<Roll>(&release.roll).await)?;
+    let pods = roll.map(|roll| roll.status.failing_pods).filter(|pods| !pods.is_empty());
+    Ok(or_blank(pods.map(|pods| format!("Of release {}:\n{}", release.number, failing_pods(&pods)))))
 }
 
 /// A row for each RC that has or wants pods, newest first.

@@ -20,16 +20,18 @@ pub trait Workload: CliKind + MakesReleases + Releases {
     }
 }
 
-pub const COLUMNS: &[&str] = &["NAME", "RELEASE", "PHASE", "SHA", "HEALTHY", "AGE", "NODES", "REASON"];
+pub const COLUMNS: &[&str] =
+    &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "AGE", "NODES", "REASON"];
 
 pub fn row<K: Workload>(object: &K) -> Vec<String> {
     let status = object.status();
     vec![
         object.key().to_string(),
+        status.app_health().to_string(),
+        format!("{}/{}", status.counts.healthy, status.counts.desired),
         status.release.to_string(),
         status.phase.to_string(),
         status.manifest_sha.short().to_owned(),
-        format!("{}/{}", status.counts.healthy, status.counts.desired),
         age(object.meta().created_at),
         K::wish(object.spec()).rc.node_selector.to_string(),
         message_of(status.reason.as_ref()),

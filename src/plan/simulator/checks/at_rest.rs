@@ -1,8 +1,9 @@
 //! The checks once nothing more happens: each object has its wish, or a reason that is true.
 
-use super::{Verdict, is_open, require, rules, versions, wanted};
+use super::{Verdict, is_open, ports, require, rules, versions, wanted};
 use crate::model::{
-    DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc, ReasonCode, Scheduling,
+    AppHealth, DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc, ReasonCode,
+    Scheduling, SoftwareVersion,
 };
 use crate::plan::simulator::world::World;
 
@@ -61,7 +62,10 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
     let fits =
         |node: &Node| node.matches(&rc.spec.node_selector) && node.spec.scheduling != Scheduling::Draining;
     let is_free = |node: &Node| {
-        fits(node) && is_open(node) && fleet.pod(&node.name, rc.app()).is_none_or(|pod| pod.intent.is_none())
+        fits(node)
+            && is_open(node)
+            && !ports::is_taken(fleet, node, rc)
+            && fleet.pod(&node.name, rc.app()).is_none_or(|pod| pod.intent.is_none())
     };
     let mut free = fleet.nodes.values().filter(|node| is_free(node));
     let is_too_old = |node: &Node| versions::is_too_old(node, rc);
@@ -71,7 +75,9 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
         (rc.status.counts.current as usize, rc.status.counts.healthy as usize, rc.status.observed_version)
             == (pods.len(), pods.iter().filter(|pod| pod.healthy).count(), rc.meta.version.0);
 
+    // Nothing restarts in the calm, so that count must have run out.
     counts_agree
+        && rc.status.counts.restarting == 0
         && match code {
             _ if rc.is_daemon() && rc.status.roll.is_none() => is_true_of_daemon(fleet, rc, code),
             None => {
@@ -135,7 +141,9 @@ fn is_true_of_daemon(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>) -> bool {
             !is_served && !has_strays && unserved.all(|node| versions::is_too_old(node, rc))
         }
         Some(ReasonCode::NoNodes) => {
+            let mut unserved = matching().filter(|node| node.is_ready() && pod_on(node).is_none());
             matching().next().is_none()
+                || (!is_served && !has_strays && unserved.all(|node| ports::is_taken(fleet, node, rc)))
                 || (is_complete
                     && matching().filter_map(|node| pod_on(node)).any(|pod| pod.rc() != Some(rc.id)))
         }
@@ -169,6 +177,20 @@ fn check_releasing<M: MakesReleases>(world: &mut World) -> Verdict {
             seen == truth && ids.len() == object.history().rcs.len(),
             "settling: the {} shows {seen:?} for {truth:?}",
             M::NAME
+        );
+
+        let health = match (healthy, status.counts.desired as usize) {
+            (0, 0) if pods.is_empty() => AppHealth::Idle,
+            (0, _) => AppHealth::Down,
+            (healthy, wanted) if healthy < wanted => AppHealth::Degraded,
+            _ => AppHealth::Healthy,
+        };
+        let health = (fleet.cluster_version > SoftwareVersion::FIRST).then_some(health);
+        require!(
+            status.health == health,
+            "shown: the {} is {health:?}, and says {:?}",
+            M::NAME,
+            status.health
         );
 
         if matches!(status.phase, Phase::Succeeded | Phase::RolledBack) {

@@ -2,6 +2,7 @@
 
 pub(super) mod at_rest;
 pub(super) mod emergencies;
+mod ports;
 mod rules;
 pub(super) mod steps;
 pub(super) mod versions;
@@ -55,8 +56,8 @@ fn is_within_reach(fleet: &Fleet, node: &Node, target: &Rc, rcs: &[RcId]) -> boo
         fleet.pod(&node.name, target.app()).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
     let last_good =
         target.status.roll.and_then(|roll| fleet.rolls.get(&roll)?.old_rc).and_then(|rc| fleet.rcs.get(&rc));
-    let can_run_neither =
-        versions::is_too_old(node, target) && last_good.is_some_and(|rc| versions::is_too_old(node, rc));
+    let is_kept_off = |rc: &Rc| versions::is_too_old(node, rc) || ports::is_taken(fleet, node, rc);
+    let can_run_neither = is_kept_off(target) && last_good.is_some_and(|rc| is_kept_off(rc));
     node.matches(&target.spec.node_selector)
         && holder.map_or(!can_run_neither, |holder| rcs.contains(&holder))
 }

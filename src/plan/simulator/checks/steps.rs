@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Verdict, is_open, is_standing_in, is_within_reach, require, rules, share, versions, wanted};
+use super::{
+    Verdict, is_open, is_standing_in, is_within_reach, ports, require, rules, share, versions, wanted,
+};
 use crate::model::{Amount, Fleet, Parent, Phase, Pod, RcId, Roll};
 use crate::plan::Controller;
 use crate::plan::simulator::world::World;
@@ -49,7 +51,9 @@ pub(in crate::plan::simulator) fn check(
     }
     check_placement(controller, &rcs, before, &after)?;
     versions::check_new_pods(&rcs, view, before, &after)?;
+    ports::check_new_pods(&rcs, before, &after)?;
     let Some(roll) = roll else { return Ok(()) };
+    check_shown_as_available(&after.rolls[&roll.id], view, &after)?;
     versions::check_roll(world, roll, size_of_roll(roll, view), view, before)?;
     rules::check(world, roll, size_of_roll(roll, view), view, before)?;
     if !is_daemon {
@@ -108,6 +112,19 @@ fn check_placement(controller: &Controller, rcs: &[RcId], before: &Fleet, after:
         let fits = takes_pods && node.matches(&rc.spec.node_selector);
         require!(fits, "placement: {controller} added a pod on {}", pod.node);
     }
+    Ok(())
+}
+
+/// A pod that was available when the roll began, and has been healthy ever since, is never shown as lost.
+fn check_shown_as_available(roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
+    let has_lasted = |pod: &&Arc<Pod>| {
+        let is_kept = after.pod(&pod.node, &pod.app).is_some_and(|now| now.intent == pod.intent);
+        let available_at = pod.healthy_since.map(|since| since + roll.rollout.min_healthy_time);
+        is_kept && !pod.memo.unconfirmed && available_at.is_some_and(|at| at <= roll.meta.created_at)
+    };
+    let rcs: Vec<_> = roll.rcs().collect();
+    let (lasted, shown) = (wanted(view, &rcs).filter(has_lasted).count() as u32, roll.status.available);
+    require!(shown >= lasted, "shown: the roll says {shown} available, and {lasted} never failed");
     Ok(())
 }
 
