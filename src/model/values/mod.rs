@@ -3,6 +3,7 @@
 pub(super) mod amount;
 pub(super) mod app_patterns;
 pub(super) mod labels;
+mod matcher;
 pub(super) mod names;
 pub(super) mod reason;
 pub(super) mod revision;

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::labels::{LabelKey, Labels, MAX_LABEL_PART, check_value};
+use super::matcher::{Demand, Matcher, Test};
 use super::names::{MAX_HOST_NAME, NodeName};
 use super::text::{ParseError, quoted, text_type};
 
@@ -24,17 +25,10 @@ struct Parsed {
     text: String,
     /// Sorted, without repeats.
     requirements: Vec<(LabelKey, Test)>,
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Test {
-    Exists,
-    Absent,
-    /// The values are sorted.
-    In(Vec<String>),
-    NotIn(Vec<String>),
-    Above(i64),
-    Below(i64),
+    /// Made at first use, since most selectors that are read, such as those of past releases, match nothing.
+    for_labels: OnceLock<Box<Matcher>>,
+    /// For a node's name, and for its labels.
+    for_nodes: OnceLock<Box<(Demand, Matcher)>>,
 }
 
 text_type!(
@@ -47,22 +41,36 @@ text_type!(
 impl Selector {
     /// The selector that matches everything.
     pub fn all() -> Self {
-        Self(Arc::new(Parsed { text: "*".to_owned(), requirements: Vec::new() }))
+        Self::of("*", Vec::new())
+    }
+
+    fn of(text: &str, requirements: Vec<(LabelKey, Test)>) -> Self {
+        let (for_labels, for_nodes) = Default::default();
+        Self(Arc::new(Parsed { text: text.to_owned(), requirements, for_labels, for_nodes }))
+    }
+
+    fn requirements(&self) -> impl Iterator<Item = (&str, &Test)> {
+        self.0.requirements.iter().map(|(key, test)| (key.as_str(), test))
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.requirements.iter().all(|(key, test)| test.passes(labels.get(key.as_str())))
+        self.0.for_labels.get_or_init(|| Matcher::of(self.requirements()).into()).matches(labels)
     }
 
     pub(crate) fn matches_node(&self, name: &NodeName, labels: &Labels) -> bool {
-        self.0.requirements.iter().all(|(key, test)| match (key.as_str(), test) {
-            (NODE_KEY, Test::In(names)) => names.iter().any(|one| one.eq_ignore_ascii_case(name.as_str())),
-            (NODE_KEY, Test::NotIn(names)) => {
-                !names.iter().any(|one| one.eq_ignore_ascii_case(name.as_str()))
-            }
-            (NODE_KEY, _) => test.passes(Some(name.as_str())),
-            (key, _) => test.passes(labels.get(key)),
-        })
+        let (of_name, of_labels) = &**self.0.for_nodes.get_or_init(|| {
+            let (of_name, of_labels): (Vec<_>, Vec<_>) =
+                self.requirements().partition(|(key, _)| *key == NODE_KEY);
+            let in_lower_case =
+                |names: &[String]| names.iter().map(|name| name.to_ascii_lowercase()).collect();
+            let of_name = of_name.into_iter().map(|(_, test)| match test {
+                Test::In(names) => Test::In(in_lower_case(names)),
+                Test::NotIn(names) => Test::NotIn(in_lower_case(names)),
+                other => other.clone(),
+            });
+            Box::new((Demand::of(of_name), Matcher::of(of_labels.into_iter())))
+        });
+        of_name.is_met_by(name.as_str()) && of_labels.matches(labels)
     }
 
     /// A key that whatever matches must have, and the values that it may have.
@@ -88,23 +96,6 @@ impl Selector {
         match self.0.requirements.as_slice() {
             [] => "*".to_owned(),
             requirements => requirements.iter().map(spell).collect::<Vec<_>>().join(","),
-        }
-    }
-}
-
-impl Test {
-    fn passes(&self, value: Option<&str>) -> bool {
-        let among = |values: &[String]| {
-            value.is_some_and(|value| values.binary_search_by(|one| one.as_str().cmp(value)).is_ok())
-        };
-        let number = || value.and_then(|value| value.parse::<i64>().ok());
-        match self {
-            Self::Exists => value.is_some(),
-            Self::Absent => value.is_none(),
-            Self::In(values) => among(values),
-            Self::NotIn(values) => !among(values),
-            Self::Above(limit) => number().is_some_and(|number| number > *limit),
-            Self::Below(limit) => number().is_some_and(|number| number < *limit),
         }
     }
 }
@@ -147,7 +138,7 @@ impl FromStr for Selector {
             .map_err(|error| ParseError(format!("in selector {}: {error}", quoted(text))))?;
         requirements.sort();
         requirements.dedup();
-        Ok(Self(Arc::new(Parsed { text: text.to_owned(), requirements })))
+        Ok(Self::of(text, requirements))
     }
 }
 
@@ -291,6 +282,19 @@ mod tests {
         assert!(selector("node=WEB-1").matches_node(&name, &none));
         assert!(!selector("node notin (web-1,web-2)").matches_node(&name, &none));
         assert!(!selector("node=web-10").matches_node(&name, &none));
+    }
+
+    #[test]
+    fn several_tests_of_one_key_must_all_pass() {
+        let labels = Labels::from_pairs([("cpus", "8")]).unwrap();
+        for text in ["cpus>1,cpus>7,cpus<9,cpus<99", "cpus in (4,8),cpus in (8,16)", "cpus!=1,cpus!=9,cpus"] {
+            assert!(selector(text).matches(&labels), "{text}");
+        }
+        for text in
+            ["cpus>1,cpus>8", "cpus<8,cpus<99", "cpus=8,cpus in (4,16)", "cpus!=9,cpus!=8", "cpus,!cpus"]
+        {
+            assert!(!selector(text).matches(&labels), "{text}");
+        }
     }
 
     #[test]
