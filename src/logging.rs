@@ -29,6 +29,8 @@ impl LogArgs {
         // sqlx would log slow statements and every notice from Postgres.
         let filter = EnvFilter::new(format!("sqlx=error,{}", self.log));
         let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        // Otherwise a line that cannot be written, as on a full disk, ends in a panic.
+        let builder = builder.log_internal_errors(false);
         match self.log_format {
             LogFormat::Text => builder.with_target(false).with_ansi(std::io::stderr().is_terminal()).init(),
             LogFormat::Json => builder.json().flatten_event(true).with_span_list(false).init(),

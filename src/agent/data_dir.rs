@@ -45,7 +45,7 @@ impl DataDir {
 
     pub fn open(path: &Path) -> Result<Self> {
         let path = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
-        if !path.join("pods").is_dir() {
+        if !path.join("pods").is_dir() && !path.join("agent.json").exists() {
             bail!("{} is not the data folder of an agent", path.display());
         }
         if path.to_str().is_none() {
@@ -75,6 +75,9 @@ impl DataDir {
 
     fn folders(&self) -> Result<Vec<App>> {
         let folder = self.path.join("pods");
+        if !folder.exists() {
+            return Ok(Vec::new());
+        }
         let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
         Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())

@@ -17,7 +17,9 @@ mod artifact;
 mod data_dir;
 mod decide;
 mod health;
+mod inheritance;
 mod launchable;
+mod leftovers;
 mod link;
 mod logs;
 mod pod;
@@ -28,12 +30,14 @@ mod process;
 mod reality;
 mod resolve;
 mod run;
+mod run_record;
 mod slot;
 mod slots;
 mod state_file;
 mod stop_pods;
 mod successor;
 mod supervisor;
+mod teardown;
 mod user;
 
 use std::net::IpAddr;
@@ -94,6 +98,7 @@ impl AgentArgs {
     /// Runs until TERM or INT, and leaves the pods running.
     pub fn run(self) -> Result<()> {
         give_back_freed_memory_at_once();
+        inheritance::reset_in_agent();
         // Without /proc every process would look dead.
         ProcessId::of(std::process::id())?;
         let settings = link::Settings {
@@ -128,10 +133,11 @@ async fn serve(settings: &link::Settings, data_dir: &DataDir) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let enrollment = data_dir.enrollment(&settings.node)?;
     let revision = enrollment.as_ref().map_or(Revision(0), |enrollment| enrollment.revision);
-    let board = Board::new(&data_dir.apps()?, revision);
+    let adopted = leftovers::find(data_dir)?;
+    let board = Board::new(adopted.keys(), revision);
     let wishes = watch::Sender::new(None);
     tokio::select! {
-        Err(error) = slots::run(data_dir, &board, wishes.subscribe()) => return Err(error),
+        Err(error) = slots::run(data_dir, adopted, &board, wishes.subscribe()) => return Err(error),
         Err(error) = link::run(settings, data_dir, enrollment, &board, &wishes) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

@@ -3,8 +3,9 @@
 //! A supervisor reads its run once, as it starts, and is always started from the agent's own program.
 //! So a new run gets a supervisor that knows all its settings, whatever version the last one was and
 //! whatever binary is on disk by now.
+//!
+//! What was last seen is also kept in memory, so a pod can be stopped when its disk is full or its files are gone.
 
-use std::fs::File;
 use std::os::unix::fs::lchown;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -16,10 +17,13 @@ use rustix::process::Signal;
 use super::artifact::Installs;
 use super::decide::Found;
 use super::logs;
-use super::pod_dir::{PodDir, try_lock};
-use super::prepare::Prepared;
+use super::pod_dir::{PodDir, is_same_file, try_lock};
+use super::prepare::{Prepared, explain};
+use super::process::ProcessId;
 use super::run::{Run, Status};
+use super::run_record::RunRecord;
 use super::state_file::{self, Outlives};
+use super::teardown::Teardown;
 
 /// The least time between two supervisors, in case they cannot get going.
 const SUPERVISOR_RETRY: Duration = Duration::from_secs(1);
@@ -35,6 +39,13 @@ pub struct LocalPod {
     last_spawn: Option<Instant>,
     /// Why the last supervisor gave up, until one gets going.
     supervisor_error: Option<String>,
+    run: RunRecord,
+    status: Option<Status>,
+    /// Supervisors that no status has named yet: one that is starting, and those found as the agent started.
+    unnamed: Vec<ProcessId>,
+    /// Also if the file that says so could not be written.
+    is_stopping: bool,
+    teardowns: Vec<Teardown>,
 }
 
 /// What a pod's folder and its supervisor showed at one moment.
@@ -63,34 +74,111 @@ impl Observation {
 }
 
 impl LocalPod {
-    pub fn new(dir: PodDir) -> Self {
-        Self { dir, child: None, last_spawn: None, supervisor_error: None }
+    /// `found` are the supervisors that processes show the pod to have, or to have had.
+    pub fn new(dir: PodDir, found: Vec<ProcessId>) -> Self {
+        Self {
+            dir,
+            child: None,
+            last_spawn: None,
+            supervisor_error: None,
+            run: RunRecord::default(),
+            status: None,
+            unnamed: found,
+            is_stopping: false,
+            teardowns: Vec::new(),
+        }
     }
 
-    /// `None` if the slot is empty.
+    pub fn dir(&self) -> &PodDir {
+        &self.dir
+    }
+
+    /// `None` if the slot is empty. A pod that has lost its files begins to stop, to be installed afresh.
     pub fn observe(&mut self) -> Result<Option<Observation>> {
-        let Some(run) = self.dir.read_run().map_err(|error| format!("{error:#}")).transpose() else {
-            return Ok(None);
+        let on_disk = self.run.read(&self.dir).transpose();
+        let has_run_file = on_disk.is_some();
+        let mut run = match on_disk.or_else(|| self.run.last().cloned().map(Ok)) {
+            Some(run) => run.map_err(|error| format!("{error:#}")),
+            None if self.unnamed.is_empty() && self.teardowns.is_empty() => return Ok(None),
+            None => Err("its folder was removed, so its processes are being ended".to_owned()),
         };
         self.reap();
         // The lock comes first: once it is free, nobody changes the status.
         let locked = self.is_locked()?;
-        let mut status = self.dir.read_status()?;
+        let has_stop_file = self.dir.is_stopping();
+        if let Err(error) = self.read_status(has_run_file && has_stop_file) {
+            run = Err(format!("{error:#}"));
+        }
+        self.is_stopping |= has_stop_file || !has_run_file || self.lacks_an_install();
+        self.end_strays();
+        self.advance_teardowns()?;
+
+        let mut status = self.status.clone();
         if let Some(status) = &mut status {
             status.mark_unrecorded_exits();
         }
-        let status_is_live = status.as_ref().is_some_and(|status| status.supervisor.is_alive());
-        if status_is_live {
+        let supervisor = status.as_ref().and_then(|status| status.supervisor.look());
+        if let Some(supervisor) = supervisor {
             self.supervisor_error = None;
+            // While it is stopped, its programs block on their output and are not restarted.
+            if supervisor.stopped {
+                supervisor.id.signal(Signal::CONT);
+            }
         }
+        let is_busy = !self.unnamed.is_empty() || !self.teardowns.iter().all(Teardown::is_over);
         Ok(Some(Observation {
             run,
             status,
-            status_is_live,
-            supervised: locked || status_is_live || self.child.is_some(),
-            stopping: self.dir.is_stopping(),
+            status_is_live: supervisor.is_some(),
+            supervised: locked || supervisor.is_some() || self.child.is_some() || is_busy,
+            stopping: self.is_stopping,
             supervisor_error: self.supervisor_error.clone(),
         }))
+    }
+
+    /// A supervisor that finds the stop file removes its status once its last process is gone. If a status
+    /// vanishes in any other way, the last one stands.
+    fn read_status(&mut self, is_stop_on_disk: bool) -> Result<()> {
+        if let Some(status) = self.dir.read_status()? {
+            self.unnamed.retain(|supervisor| *supervisor != status.supervisor);
+            self.status = Some(status);
+        } else if let Some(last) = self.status.take_if(|last| is_stop_on_disk && !last.supervisor.is_alive())
+        {
+            let own = self.teardowns.iter_mut().filter(|teardown| teardown.supervisor == last.supervisor);
+            own.for_each(Teardown::note_orderly_end);
+        }
+        Ok(())
+    }
+
+    /// Whether a program cannot be started again because its unpacked artifact has been removed.
+    fn lacks_an_install(&self) -> bool {
+        let Some((run, status)) = self.run.last().zip(self.status.as_ref()) else { return false };
+        let waiting = status.programs.iter().filter(|(_, program)| program.next_try.is_some());
+        let mut installs = waiting.filter_map(|(name, _)| run.programs.get(name)?.install.as_ref());
+        installs.any(|install| install.try_exists().is_ok_and(|exists| !exists))
+    }
+
+    /// A supervisor with no status is starting if it holds the lock. Any other has died, or lost its folder.
+    fn end_strays(&mut self) {
+        let lock_file = self.dir.lock_file();
+        let is_stray = |supervisor: &mut ProcessId| {
+            let its_lock = supervisor.file("fd/0");
+            !supervisor.is_alive() || (its_lock.exists() && !is_same_file(&its_lock, &lock_file))
+        };
+        let strays = self.unnamed.extract_if(.., is_stray);
+        self.teardowns.extend(strays.map(|supervisor| Teardown::begin(supervisor, None)));
+        // A supervisor that cannot get going is replaced again and again.
+        if !self.is_stopping {
+            self.teardowns.retain(|teardown| !teardown.is_over());
+        }
+    }
+
+    fn advance_teardowns(&mut self) -> Result<()> {
+        for teardown in &mut self.teardowns {
+            teardown.advance(self.status.as_ref())?;
+            self.status.take_if(|status| status.supervisor == teardown.supervisor && teardown.is_over());
+        }
+        Ok(())
     }
 
     /// The run's file comes last, since it is what makes the slot taken.
@@ -112,7 +200,11 @@ impl LocalPod {
     pub fn adopt(&mut self, run: &Run) -> Result<()> {
         // This comes first, so that a check that passed under the old intent never counts for the new one.
         state_file::remove(&self.dir.health_file())?;
-        state_file::write(&self.dir.run_file(), run, Outlives::PowerCut)
+        // A rollback must work on the full disk that made the release fail.
+        if let Err(error) = self.run.replace(&self.dir, run.clone()) {
+            tracing::warn!("{}", explain(&error));
+        }
+        Ok(())
     }
 
     /// Starts a supervisor, unless there is one or the last attempt was a moment ago.
@@ -120,10 +212,13 @@ impl LocalPod {
         if self.last_spawn.is_some_and(|last| last.elapsed() < SUPERVISOR_RETRY) {
             return Ok(());
         }
-        let Some(lock) = self.try_lock()? else { return Ok(()) };
+        let path = self.dir.lock_file();
+        let lock = try_lock(&path).with_context(|| format!("cannot lock {}", path.display()))?;
+        let Some(lock) = lock else { return Ok(()) };
         self.last_spawn = Some(Instant::now());
         let errors = self.dir.supervisor_errors();
-        let errors = File::create(&errors).with_context(|| format!("cannot write {}", errors.display()))?;
+        let errors =
+            state_file::create(&errors).with_context(|| format!("cannot write {}", errors.display()))?;
         // The child inherits the lock as its standard input. So even if this agent dies here, the lock
         // is never free, and the next agent does not start a second supervisor.
         let child = Command::new(OWN_BINARY)
@@ -137,30 +232,29 @@ impl LocalPod {
             .stdout(Stdio::null())
             .stderr(errors)
             .spawn();
-        self.child = Some(child.context("cannot start a supervisor")?);
+        let child = self.child.insert(child.context("cannot start a supervisor")?);
+        self.unnamed.push(ProcessId::of(child.id())?);
         Ok(())
     }
 
     /// Asks for the run's end, and does not wait for it.
-    pub fn stop(&mut self, observed: &Observation) -> Result<()> {
-        if !observed.stopping {
-            let path = self.dir.stop_file();
-            File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-            self.last_spawn = None;
+    pub fn stop(&mut self) -> Result<()> {
+        self.is_stopping = true;
+        // The file lets the next agent carry the stop through. This one does without it if it must.
+        if !self.dir.is_stopping() {
+            state_file::create(&self.dir.stop_file()).ok();
         }
-        match &observed.status {
-            Some(status) if observed.status_is_live => status.supervisor.signal(Signal::TERM),
-            // A new supervisor ends what the last one left.
-            Some(_) if !observed.supervised => self.supervise()?,
-            Some(_) | None => {}
+        let named = self.status.as_ref().map(|status| status.supervisor);
+        for supervisor in self.unnamed.drain(..).chain(named) {
+            if self.teardowns.iter().all(|teardown| teardown.supervisor != supervisor) {
+                self.teardowns.push(Teardown::begin(supervisor, self.run.last().cloned()));
+            }
         }
-        Ok(())
+        self.advance_teardowns()
     }
 
     /// The pod's home, logs and installs stay.
     pub fn clear(&mut self) -> Result<()> {
-        self.last_spawn = None;
-        self.supervisor_error = None;
         let dir = &self.dir;
         [
             dir.run_file(),
@@ -171,30 +265,32 @@ impl LocalPod {
             dir.stop_file(),
         ]
         .iter()
-        .try_for_each(|path| state_file::remove(path))
+        .try_for_each(|path| state_file::remove(path))?;
+        *self = Self::new(dir.clone(), Vec::new());
+        Ok(())
     }
 
     fn reap(&mut self) {
         let Some(exit) = self.child.as_mut().and_then(|child| child.try_wait().transpose()) else { return };
         self.child = None;
         if exit.is_ok_and(|exit| exit.code().is_some_and(|code| code != 0)) {
-            let said = logs::tail(&self.dir.supervisor_errors());
+            let said = logs::tail(&[self.dir.supervisor_errors()]);
             let said = said.as_deref().map(|said| said.trim_start_matches("error: "));
             self.supervisor_error =
                 Some(said.unwrap_or("it could write no reason; is the disk full?").into());
         }
     }
 
+    /// A lock that cannot be opened cannot be taken either, so no second supervisor starts for want of it.
     fn is_locked(&self) -> Result<bool> {
-        match self.try_lock()? {
-            // Closing would not do: a child that another thread has just forked shares the file.
-            Some(lock) => lock.unlock().map(|()| false).context("cannot release a supervisor's lock"),
-            None => Ok(true),
-        }
-    }
-
-    fn try_lock(&self) -> Result<Option<File>> {
         let path = self.dir.lock_file();
-        try_lock(&path).with_context(|| format!("cannot lock {}", path.display()))
+        match path.exists().then(|| try_lock(&path)) {
+            // Closing would not do: a child that another thread has just forked shares the file.
+            Some(Ok(Some(lock))) => {
+                lock.unlock().map(|()| false).context("cannot release a supervisor's lock")
+            }
+            Some(Ok(None)) => Ok(true),
+            Some(Err(_)) | None => Ok(false),
+        }
     }
 }

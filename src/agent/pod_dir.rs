@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,10 +11,11 @@ use rustix::fs::{CWD, Mode, OFlags};
 use super::process::boot_id;
 use super::run::{Run, Status};
 use super::state_file::{self, Outlives};
+use super::user::User;
 
 /// Other users may pass through, on the way to the files of a pod that runs as them, but not list.
 pub const PASS_THROUGH: u32 = 0o711;
-const PRIVATE: u32 = 0o700;
+pub const PRIVATE: u32 = 0o700;
 
 #[derive(Debug, Clone)]
 pub struct PodDir(PathBuf);
@@ -96,8 +97,19 @@ impl PodDir {
         create_folder(&self.0.join("logs"), PRIVATE)?;
         match rustix::fs::mkfifoat(CWD, self.bell(), Mode::RUSR | Mode::WUSR) {
             Err(rustix::io::Errno::EXIST) => Ok(()),
-            made => made.with_context(|| format!("cannot create {}", self.bell().display())),
+            made => made
+                .map_err(io::Error::from)
+                .with_context(|| format!("cannot create {}", self.bell().display())),
         }
+    }
+
+    /// Makes the pod's home again if an operator has removed it, as to free a disk.
+    pub fn restore_home(&self, user: &User) -> Result<()> {
+        if self.home().exists() || !self.0.exists() {
+            return Ok(());
+        }
+        create_folder(&self.home(), PRIVATE)?;
+        user.take_over(&self.home())
     }
 
     pub fn read_run(&self) -> Result<Option<Run>> {
@@ -125,12 +137,21 @@ impl PodDir {
 
 /// `None` if another process owns the lock.
 pub fn try_lock(path: &Path) -> io::Result<Option<File>> {
-    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+    let for_writing =
+        File::options().create(true).append(true).mode(0o600).custom_flags(libc::O_NONBLOCK).open(path);
+    // A disk that has turned read-only still has locks.
+    let file =
+        for_writing.or_else(|error| state_file::open_regular(path).map(|(file, _)| file).or(Err(error)))?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(error),
     }
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 /// Gives a new folder its mode whatever the umask, and leaves an existing one as it is.

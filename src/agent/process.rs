@@ -1,15 +1,20 @@
 //! Identifying processes through `/proc`. Pids are reused; a pid with its start time is not.
 
+mod census;
+
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
+pub use self::census::Census;
+
 /// One process of one boot.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: i32,
     /// In clock ticks since the boot.
@@ -24,6 +29,8 @@ pub struct Process {
     pub session: i32,
     /// It has closed its files and sockets, and only waits to be reaped.
     exited: bool,
+    /// By STOP or a signal like it.
+    pub stopped: bool,
 }
 
 /// Start times compare only within one boot.
@@ -41,7 +48,27 @@ impl ProcessId {
     }
 
     pub fn is_alive(self) -> bool {
-        Process::read(self.pid).is_some_and(|now| now.id == self && !now.exited)
+        self.look().is_some()
+    }
+
+    /// The process as it is now, if it is alive.
+    pub fn look(self) -> Option<Process> {
+        Process::read(self.pid).filter(|now| now.id == self && !now.exited)
+    }
+
+    /// A file of its folder in `/proc`.
+    pub fn file(self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+
+    /// The value of `POD_INSTANCE` with which a supervisor marks its processes.
+    pub fn instance(self) -> String {
+        format!("{}-{}", self.pid, self.started)
+    }
+
+    pub fn of_instance(instance: &str) -> Option<Self> {
+        let (pid, started) = instance.split_once('-')?;
+        Some(Self { pid: pid.parse().ok()?, started: started.parse().ok()? })
     }
 
     /// Does nothing if the pid has passed to another process.
@@ -78,18 +105,26 @@ impl Process {
             session: field(6)?.parse().ok()?,
             // The first thread can be a zombie while others still have the port open.
             exited: matches!(field(3)?, "Z" | "X") && field(20)?.parse::<u32>().ok()? <= 1,
+            stopped: field(3)? == "T",
         })
     }
 
-    pub fn is_among(&self, processes: &[Self]) -> bool {
-        processes.iter().any(|other| other.id == self.id)
+    pub fn has_variable(&self, name: &str, value: &str) -> bool {
+        self.variable(name).is_some_and(|found| found == value)
     }
 
-    /// Whether it was started with this variable. False if it has overwritten its environment since.
-    pub fn has_variable(&self, name: &str, value: &str) -> bool {
-        let wanted = format!("{name}={value}");
-        fs::read(format!("/proc/{}/environ", self.id.pid))
-            .is_ok_and(|environ| environ.split(|byte| *byte == 0).any(|entry| entry == wanted.as_bytes()))
+    /// A variable that it was started with. `None` if it has overwritten its environment since.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let prefix = format!("{name}=");
+        let environment = fs::read(self.id.file("environ")).ok()?;
+        let value =
+            environment.split(|byte| *byte == 0).find_map(|entry| entry.strip_prefix(prefix.as_bytes()))?;
+        Some(String::from_utf8_lossy(value).into_owned())
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        let bytes = fs::read(self.id.file("cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
     }
 }
 
@@ -153,7 +188,7 @@ mod tests {
     fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
         let stat = "7 (a) Z (b) S 1 7 5 0 -1 4194560 90 0 0 0 0 0 0 0 20 0 1 0 4242 1000 200";
         let id = ProcessId { pid: 7, started: 4242 };
-        let expected = Process { id, parent: 1, group: 7, session: 5, exited: false };
+        let expected = Process { id, parent: 1, group: 7, session: 5, exited: false, stopped: false };
         assert_eq!(Process::parse(7, stat), Some(expected));
     }
 

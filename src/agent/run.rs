@@ -218,7 +218,7 @@ impl Hook {
 impl Status {
     /// The value of `POD_INSTANCE`, which marks this supervisor's processes if it dies.
     pub fn instance(&self) -> String {
-        format!("{}-{}", self.supervisor.pid, self.supervisor.started)
+        self.supervisor.instance()
     }
 
     /// Takes note of deaths that the supervisor has not written down, as on a full disk.

@@ -3,7 +3,7 @@
 //! Each slot has a task of its own, so that one that hangs delays no other.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::artifact::Installs;
 use super::decide::{Step, Wanted, next_step, to_prepare};
 use super::health::{Checker, Prober, readdressed};
+use super::logs::TailPace;
 use super::pod::{LocalPod, Observation};
 use super::pod_dir::PodDir;
 use super::prepare::{Host, Preparation, Setback, explain};
@@ -47,6 +48,8 @@ pub struct Slot {
     bell: Option<pipe::Receiver>,
     /// The last posting, without its log tail. `Some(None)` is a posting that the slot has no pod.
     posted: Option<Option<PodReport>>,
+    posted_tail: Option<String>,
+    tail_pace: TailPace,
     /// Why the last look or step failed.
     last_error: Option<String>,
 }
@@ -55,14 +58,15 @@ impl Slot {
     /// Returns once the slot is empty and nothing is wanted in it.
     pub async fn tend(
         app: App,
-        dir: PodDir,
+        pod: LocalPod,
         prober: Prober,
         wishes: watch::Receiver<Option<Wishes>>,
         board: Board,
     ) {
+        let dir = pod.dir().clone();
         let mut slot = Self {
             app,
-            pod: Arc::new(Mutex::new(LocalPod::new(dir.clone()))),
+            pod: Arc::new(Mutex::new(pod)),
             checker: Checker::resume(prober, dir.clone()).await,
             installs: Installs::new(dir.clone()),
             marked_good: None,
@@ -73,6 +77,8 @@ impl Slot {
             successor_tried_for: None,
             bell: None,
             posted: None,
+            posted_tail: None,
+            tail_pace: TailPace::starting_at(Instant::now()),
             last_error: None,
         };
         slot.check_first().await;
@@ -137,7 +143,11 @@ impl Slot {
         let step = next_step(wanted, found, prepared.as_ref().map(|prepared| &prepared.run.intent));
 
         match (step, &mut observed, prepared) {
-            (Step::Install, _, Some(prepared)) => self.on_pod(move |pod| pod.install(&prepared)).await?,
+            (Step::Install, _, Some(prepared)) => {
+                self.on_pod(move |pod| pod.install(&prepared)).await?;
+                // The folder may have been made anew.
+                self.bell = None;
+            }
             (Step::Adopt, Some(Observation { run: Ok(run), .. }), _) if let Wanted::Run(intent) = wanted => {
                 run.intent = intent.clone();
                 let run = run.clone();
@@ -146,8 +156,7 @@ impl Slot {
             }
             (Step::Supervise, ..) => self.on_pod(LocalPod::supervise).await?,
             (Step::Stop, Some(observed), _) => {
-                let seen = observed.clone();
-                self.on_pod(move |pod| pod.stop(&seen)).await?;
+                self.on_pod(LocalPod::stop).await?;
                 observed.stopping = true;
             }
             (Step::Clear, ..) => self.on_pod(LocalPod::clear).await?,
@@ -211,6 +220,10 @@ impl Slot {
         let setback = self.successor.as_ref().and_then(Successor::setback);
         let Some(observed) = observed else { return pending(setback) };
         match &observed.run {
+            // Its processes are still there, so it stays in the report even if it is not wanted.
+            Err(why) if observed.stopping => {
+                pending(Some(Setback::Delayed(why.clone()))).or_else(|| self.posted.clone().flatten())
+            }
             Err(why) => pending(Some(Setback::Failed(why.clone()))),
             Ok(_) if setback.is_some() && !observed.stopping => pending(setback),
             Ok(run) => Some(reality::of_run(&self.app, run, observed, self.checker.history())),
@@ -233,19 +246,28 @@ impl Slot {
     }
 
     async fn post(&mut self, mut report: Option<PodReport>, observed: Option<&Observation>) {
-        if self.posted.as_ref() == Some(&report) {
+        let now = Instant::now();
+        let is_news = self.posted.as_ref() != Some(&report);
+        if is_news {
+            self.posted = Some(report.clone());
+            self.tail_pace = TailPace::starting_at(now);
+            if let Some(PodReport { serial, state, health, message, .. }) = &report {
+                let cause = message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+                tracing::info!(%serial, "{state}, health {health}{cause}");
+            }
+        } else if !self.tail_pace.is_due(now) {
             return;
         }
-        self.posted = Some(report.clone());
-        if let Some(report) = &mut report {
-            let PodReport { serial, state, health, message, .. } = &*report;
-            let cause = message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            tracing::info!(%serial, "{state}, health {health}{cause}");
-            if report.health == Health::Critical {
-                report.log_tail = self.log_tail(report, observed).await;
-            }
+        let mut tail = None;
+        if let Some(report) = report.as_mut().filter(|report| report.health == Health::Critical) {
+            tail = self.log_tail(report, observed).await;
+            report.log_tail.clone_from(&tail);
         }
-        self.board.post(&self.app, report);
+        if is_news || tail != self.posted_tail {
+            self.posted_tail = tail;
+            self.tail_pace.note_report(now);
+            self.board.post(&self.app, report);
+        }
     }
 
     /// Only the output of the run that the report is about.
@@ -256,10 +278,7 @@ impl Slot {
             .into_iter()
             .map(|name| self.dir.log_file(name))
             .collect();
-        blocking(move || {
-            files.iter().filter_map(|file| logs::tail(file)).reduce(|all, tail| all + "\n" + &tail)
-        })
-        .await
+        blocking(move || logs::tail(&files)).await
     }
 
     async fn wait(&mut self, pause: Duration) {

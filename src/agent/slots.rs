@@ -6,22 +6,26 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::data_dir::DataDir;
 use super::health::Prober;
-use super::prepare::Host;
+use super::pod::LocalPod;
+use super::prepare::{Host, Setback};
 use super::reality;
 use super::slot::Slot;
 use crate::model::{App, Intent, PodReport, Report, Revision};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(10);
 
 /// All that is wanted of this node at one revision.
 #[derive(Debug, Clone)]
@@ -48,8 +52,8 @@ enum Posting {
 }
 
 impl Board {
-    pub fn new(adopted: &[App], revision: Revision) -> Self {
-        let slots = adopted.iter().map(|app| (app.clone(), Posting::Awaited)).collect();
+    pub fn new<'a>(adopted: impl Iterator<Item = &'a App>, revision: Revision) -> Self {
+        let slots = adopted.map(|app| (app.clone(), Posting::Awaited)).collect();
         Self(watch::Sender::new(Postings { slots, revision }))
     }
 
@@ -77,9 +81,33 @@ impl Postings {
     }
 }
 
+/// Returns the app once its slot has retired. A panic over one pod's files must not end the agent, which
+/// would meet the same files at each start.
+async fn tend(
+    app: App,
+    mut pod: LocalPod,
+    prober: Prober,
+    wishes: watch::Receiver<Option<Wishes>>,
+    board: Board,
+) -> App {
+    let dir = pod.dir().clone();
+    loop {
+        let slot = Slot::tend(app.clone(), pod, prober.clone(), wishes.clone(), board.clone());
+        if AssertUnwindSafe(slot).catch_unwind().await.is_ok() {
+            return app;
+        }
+        let why = Setback::Failed("its agent has met a bug, which the agent's log describes".to_owned());
+        let intent = wishes.borrow().as_ref().and_then(|wishes| wishes.intents.get(&app).cloned());
+        board.post(&app, intent.map(|intent| reality::of_pending(&app, &intent, Some(&why))));
+        tokio::time::sleep(PAUSE_AFTER_PANIC).await;
+        pod = LocalPod::new(dir.clone(), Vec::new());
+    }
+}
+
 /// Keeps a task running for each slot that has a pod or should have one.
 pub async fn run(
     data_dir: &DataDir,
+    mut adopted: BTreeMap<App, LocalPod>,
     board: &Board,
     mut wishes: watch::Receiver<Option<Wishes>>,
 ) -> Result<Infallible> {
@@ -90,15 +118,8 @@ pub async fn run(
     loop {
         for app in to_start.drain(..) {
             let span = tracing::info_span!("pod", %app);
-            let tend =
-                Slot::tend(app.clone(), data_dir.pod(&app), prober.clone(), wishes.clone(), board.clone());
-            tasks.spawn(
-                async move {
-                    tend.await;
-                    app
-                }
-                .instrument(span),
-            );
+            let pod = adopted.remove(&app).unwrap_or_else(|| LocalPod::new(data_dir.pod(&app), Vec::new()));
+            tasks.spawn(tend(app, pod, prober.clone(), wishes.clone(), board.clone()).instrument(span));
         }
         let retired = tokio::select! {
             changed = wishes.changed() => changed.map(|()| None)?,

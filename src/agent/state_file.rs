@@ -4,9 +4,9 @@
 //! versions. Add fields with a default, and write a later [`FORMAT`] only for what an older reader
 //! would get dangerously wrong; a version must go on reading every earlier format.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
+/// Several times the run of the largest manifest with one artifact's most entry points.
+const MAX_BYTES: u64 = 64 * 1024 * 1024;
 
 /// What a file must survive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,8 +39,8 @@ struct Stamp {
 
 /// `None` if there is no such file.
 pub fn read<T: DeserializeOwned>(path: &Path, outlives: Outlives) -> Result<Option<T>> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+    let bytes = match read_bytes(path) {
+        Err(error) if is_absent(&error) => return Ok(None),
         bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
     };
     let damaged = || format!("{} is damaged", path.display());
@@ -57,14 +59,61 @@ pub fn read<T: DeserializeOwned>(path: &Path, outlives: Outlives) -> Result<Opti
 
 pub fn write<T: Serialize>(path: &Path, state: &T, outlives: Outlives) -> Result<()> {
     let json = serde_json::to_vec_pretty(&Stamped { format: FORMAT, state })?;
-    replace(path, &json, outlives)
+    ensure!(json.len() as u64 <= MAX_BYTES, "{} would be over {} MiB", path.display(), MAX_BYTES >> 20);
+    let replaced = replace(path, &json, outlives);
+    if replaced.is_err() && outlives == Outlives::Process && overwrite(path, json).is_ok() {
+        return Ok(());
+    }
+    replaced
+}
+
+/// Refuses all but a regular file. Opening a named pipe would wait for a writer, and a device may have no end.
+pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let found = file.metadata()?;
+    if found.is_file() { Ok((file, found)) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// An empty file that only its owner can read. It does not wait if a named pipe has its name.
+pub fn create(path: &Path) -> io::Result<File> {
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+}
+
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, found) = open_regular(path)?;
+    if found.len() > MAX_BYTES {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// On a full disk, the room that a file has already will often do. Spaces after JSON change nothing, so
+/// the file is whole even if it cannot grow.
+fn overwrite(path: &Path, mut json: Vec<u8>) -> io::Result<()> {
+    let file = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let old_length = file.metadata()?.len().min(MAX_BYTES);
+    file.write_all_at(&vec![b' '; json.len().saturating_sub(old_length as usize)], old_length)?;
+    json.resize(json.len().max(old_length as usize), b' ');
+    file.write_all_at(&json, 0)
 }
 
 /// Swaps in a file that only its owner can read, so that a reader never sees half of it.
 pub fn replace(path: &Path, bytes: &[u8], outlives: Outlives) -> Result<()> {
+    let draft = path.with_extension("new");
     let swap = || -> io::Result<()> {
-        let draft = path.with_extension("new");
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        let mut file = create(&draft)?;
         file.write_all(bytes)?;
         if outlives == Outlives::Process {
             return fs::rename(&draft, path);
@@ -73,12 +122,15 @@ pub fn replace(path: &Path, bytes: &[u8], outlives: Outlives) -> Result<()> {
         fs::rename(&draft, path)?;
         File::open(path.with_file_name("."))?.sync_all()
     };
-    swap().with_context(|| format!("cannot write {}", path.display()))
+    swap()
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory && fs::remove_dir(path).is_ok() => Ok(()),
+        Err(error) if is_absent(&error) => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", path.display())),
     }
 }

@@ -1,12 +1,14 @@
 //! `rollfarm stop-pods`: empties a host whose agent has been stopped.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::data_dir::DataDir;
 use super::decide::{Step, Wanted, next_step};
+use super::leftovers;
 use super::pod::LocalPod;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -22,14 +24,14 @@ impl StopPodsArgs {
     /// All pods stop at the same time, and a failure to stop one does not keep the others running.
     pub fn run(&self) -> Result<()> {
         let data_dir = DataDir::open(&self.data_dir)?;
-        let mut pods: Vec<_> =
-            data_dir.apps()?.into_iter().map(|app| (LocalPod::new(data_dir.pod(&app)), app)).collect();
+        let mut pods = leftovers::find(&data_dir)?;
         let mut outcome = Ok(());
         while !pods.is_empty() {
-            pods.retain_mut(|(pod, app)| match advance_stop(pod) {
+            pods.retain(|app, pod| match advance_stop(pod) {
                 Ok(false) => true,
                 Ok(true) => {
-                    eprintln!("stopped {app}");
+                    // The other pods must be stopped even if this goes to a full disk.
+                    let _ = writeln!(std::io::stderr(), "stopped {app}");
                     false
                 }
                 Err(error) => {
@@ -46,9 +48,8 @@ impl StopPodsArgs {
 /// Takes the next step of a stop, and returns whether the pod is gone.
 fn advance_stop(pod: &mut LocalPod) -> Result<bool> {
     let Some(observed) = pod.observe()? else { return Ok(true) };
-    match (next_step(&Wanted::Nothing, Some(observed.found()), None), &observed.supervisor_error) {
-        (Step::Clear, _) => pod.clear().map(|()| true),
-        (_, Some(error)) => bail!("its supervisor failed: {error}"),
-        (_, None) => pod.stop(&observed).map(|()| false),
+    match next_step(&Wanted::Nothing, Some(observed.found()), None) {
+        Step::Clear => pod.clear().map(|()| true),
+        _ => pod.stop().map(|()| false),
     }
 }

@@ -10,10 +10,10 @@ use std::time::Duration;
 use rustix::process::{self as os, Pid, Signal, WaitId, WaitIdOptions};
 
 use super::Verdict;
-use crate::agent::blocking;
 use crate::agent::pod_context::{INSTANCE, PROGRAM, PodContext};
 use crate::agent::process::{Process, describe_exit, with_descendants};
 use crate::agent::run::Program;
+use crate::agent::{blocking, inheritance};
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 const MARK: &str = "_check";
@@ -46,6 +46,7 @@ fn run_to_its_end(mut command: Command, cancellation: &mpsc::Receiver<()>) -> io
     // SAFETY: between fork and exec this makes one system call and allocates nothing. It comes after
     // the change of user, which would clear it.
     unsafe { command.pre_exec(|| Ok(os::set_parent_process_death_signal(Some(Signal::KILL))?)) };
+    inheritance::reset_in_child(&mut command);
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let pid = Pid::from_child(&child);
     // It is left unreaped, so that its pid, which names the group, cannot pass to another.

@@ -9,7 +9,7 @@ use rustix::thread::{Gid, Uid, set_thread_gid, set_thread_groups, set_thread_uid
 
 use super::{Handle, Recipients};
 use crate::agent::pod_context::{INSTANCE, PROGRAM, PodContext, fill_in};
-use crate::agent::process::{Process, signal_groups, with_descendants};
+use crate::agent::process::{Census, Process, signal_groups};
 use crate::agent::run::Program;
 use crate::agent::user::User;
 
@@ -55,13 +55,13 @@ pub fn signal(handle: &Handle, recipients: Recipients, signal: Signal) {
 
 /// A program is its process group, whatever has left the group but still carries its mark, and all
 /// that is below those.
-pub fn find_again(handle: &Handle, in_pod: &[Process], known: &[Process]) -> Vec<Process> {
-    with_descendants(in_pod, |process| {
-        handle.is_alone
-            || handle.main.is_some_and(|main| process.group == main.pid)
-            || process.is_among(known)
-            || process.has_variable(PROGRAM, &handle.mark)
-    })
+pub fn find_again(handle: &Handle, in_pod: &Census, known: &[Process]) -> Vec<Process> {
+    if handle.is_alone {
+        return in_pod.all();
+    }
+    let in_group = handle.main.into_iter().flat_map(|main| in_pod.in_group(main.pid));
+    let known = known.iter().filter_map(|process| in_pod.get(process.id));
+    in_pod.with_descendants(in_group.chain(known).chain(in_pod.marked(Some(&handle.mark))))
 }
 
 /// `Command::uid` would drop the user's supplementary groups.

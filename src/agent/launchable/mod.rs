@@ -21,7 +21,7 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::pod_context::PodContext;
-use super::process::{Process, ProcessId};
+use super::process::{Census, Process, ProcessId};
 use super::run::{Hook, Program};
 use crate::model::{Launchable, TypedLaunchable};
 
@@ -164,7 +164,7 @@ impl Handle {
 
     /// The program's live processes; it has ended once there are none. `in_pod` are those of the whole
     /// pod, and `known` is the last answer.
-    pub fn find_again(&self, in_pod: &[Process], known: &[Process]) -> Vec<Process> {
+    pub fn find_again(&self, in_pod: &Census, known: &[Process]) -> Vec<Process> {
         match self.runtime {
             Runtime::HostProcess => host_process::find_again(self, in_pod, known),
         }

@@ -1,39 +1,42 @@
 //! A program's output, in a bounded set of files: no program can fill the disk by printing.
 
+mod cursor;
 mod excerpt;
+mod stream;
+mod tail;
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub use self::excerpt::answer;
+pub use self::tail::{TailPace, tail};
+use super::pod_dir::PRIVATE;
 
 /// The log of the lifecycle scripts. No launchable's name starts with an underscore.
 pub const SCRIPTS: &str = "_scripts";
 
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
 const OLDER_FILES: u32 = 3;
-/// Enough for a stack trace's last frames, and for two programs within the 4 KiB that a report keeps.
-const TAIL_BYTES: u64 = 2000;
-const TAIL_LINES: usize = 20;
 
+/// It opens its file for each write, so an operator may remove, rename or truncate that at any time.
 pub struct Log {
     path: PathBuf,
-    /// The open file, and its size.
-    current: Option<(File, u64)>,
+    is_mid_line: bool,
 }
 
 impl Log {
     fn new(path: PathBuf) -> Self {
-        Self { path, current: None }
+        Self { path, is_mid_line: false }
     }
 
     /// A new intent starts a new file, so that another version's output is never quoted in its report.
     pub fn of_run(path: PathBuf, is_new_intent: bool) -> Arc<Mutex<Self>> {
-        let mut log = Self::new(path);
+        let log = Self::new(path);
         if is_new_intent {
             log.rotate();
         }
@@ -42,13 +45,19 @@ impl Log {
 
     /// Output that cannot be written is dropped: a full disk must not stall the workload.
     pub fn append(&mut self, bytes: &[u8]) {
-        if self.try_append(bytes).is_err() {
-            self.current = None;
+        if self.try_append(bytes).is_ok() {
+            self.is_mid_line = !bytes.ends_with(b"\n");
         }
     }
 
-    fn rotate(&mut self) {
-        self.current = None;
+    /// Keeps the last words of one process apart from the first of the next.
+    pub fn end_line(&mut self) {
+        if self.is_mid_line {
+            self.append(b"\n");
+        }
+    }
+
+    fn rotate(&self) {
         if !self.path.exists() {
             return;
         }
@@ -58,30 +67,30 @@ impl Log {
         }
     }
 
-    fn try_append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let added = bytes.len() as u64;
-        let (_, size_before) = *self.open()?;
-        if size_before + added > MAX_FILE_BYTES {
-            self.rotate();
-        }
-        let (file, size) = self.open()?;
-        if *size + added > MAX_FILE_BYTES {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        *size += added;
+    fn try_append(&self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = match self.open_with_room_for(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                self.rotate();
+                self.open_with_room_for(bytes)?
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                // Another program of the pod may be making the folder too.
+                let _ = fs::DirBuilder::new().mode(PRIVATE).create(self.path.with_file_name(""));
+                self.open_with_room_for(bytes)?
+            }
+            opened => opened?,
+        };
         file.write_all(bytes)
     }
 
-    fn open(&mut self) -> io::Result<&mut (File, u64)> {
-        let current = match self.current.take() {
-            Some(current) => current,
-            None => {
-                let file = File::options().create(true).append(true).open(&self.path)?;
-                let size = file.metadata()?.len();
-                (file, size)
-            }
-        };
-        Ok(self.current.insert(current))
+    fn open_with_room_for(&self, bytes: &[u8]) -> io::Result<File> {
+        // A named pipe in its place would otherwise wait for a reader.
+        let file =
+            File::options().create(true).append(true).custom_flags(libc::O_NONBLOCK).open(&self.path)?;
+        if file.metadata()?.len() + bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        Ok(file)
     }
 }
 
@@ -90,25 +99,6 @@ fn numbered(path: &Path, age: u32) -> PathBuf {
         0 => path.to_owned(),
         _ => path.with_added_extension(age.to_string()),
     }
-}
-
-/// The last lines of a log, if it has any.
-pub fn tail(path: &Path) -> Option<String> {
-    let mut file = File::open(path).ok()?;
-    let start = file.metadata().ok()?.len().saturating_sub(TAIL_BYTES);
-    file.seek(SeekFrom::Start(start)).ok()?;
-    let mut bytes = Vec::new();
-    file.take(TAIL_BYTES).read_to_end(&mut bytes).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<&str> = text.trim_end().lines().collect();
-    let first = first_line_to_show(lines.len(), TAIL_LINES, start > 0);
-    Some(lines[first..].join("\n")).filter(|tail| !tail.is_empty())
-}
-
-/// Text from the middle of a file begins with part of a line, which is shown only if it is all there is.
-fn first_line_to_show(lines_read: usize, lines_wanted: usize, began_mid_file: bool) -> usize {
-    let partial_lines = usize::from(began_mid_file && lines_read > 1);
-    lines_read.saturating_sub(lines_wanted).max(partial_lines)
 }
 
 #[cfg(test)]
@@ -130,6 +120,6 @@ mod tests {
         let sizes: Vec<u64> = files.map(|file| file.unwrap().metadata().unwrap().len()).collect();
         assert_eq!(sizes.len(), 4);
         assert!(sizes.iter().all(|size| *size <= MAX_FILE_BYTES), "{sizes:?}");
-        assert_eq!(tail(&path).unwrap(), "a line of output\n".repeat(TAIL_LINES - 1) + "the end");
+        assert_eq!(tail(&[path]).unwrap(), "a line of output\n".repeat(tail::MOST_LINES - 1) + "the end");
     }
 }

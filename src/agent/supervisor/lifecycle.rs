@@ -8,10 +8,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use rustix::process::{Pid, WaitStatus};
 
-use super::cgroup::Groups;
+use super::Pass;
 use super::program::Supervised;
 use super::scripts::Scripts;
-use super::spawn::Spawner;
 use crate::agent::logs::{self, Log};
 use crate::agent::pod_dir::PodDir;
 use crate::agent::run::{Hindrance, Hook, Run, Status};
@@ -88,38 +87,38 @@ impl<'a> Lifecycle<'a> {
         self.programs.iter().filter_map(Supervised::next_wake).chain(own).min()
     }
 
-    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, groups: &Groups) {
-        self.programs.iter_mut().for_each(|program| program.notice_exit(pid, exit, self.run, groups));
+    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, pass: &mut Pass) {
+        self.programs.iter_mut().for_each(|program| program.notice_exit(pid, exit, self.run, pass));
         if let Some(scripts) = self.scripts() {
-            scripts.notice_exit(pid, exit);
+            scripts.notice_exit(pid, exit, pass);
         }
     }
 
-    pub fn leave(&mut self) {
+    pub fn leave(&mut self, pass: &mut Pass) {
         if self.is_leaving {
             return;
         }
         self.is_leaving = true;
         self.programs.iter_mut().for_each(Supervised::forbid_restarts);
         if let Some(scripts) = self.scripts() {
-            scripts.abandon();
+            scripts.abandon(pass);
         }
     }
 
     /// Does whatever is due.
-    pub fn advance(&mut self, spawner: Spawner) {
+    pub fn advance(&mut self, pass: &mut Pass) {
         loop {
             if !matches!(self.stage, Stage::Activating(_)) {
-                self.programs.iter_mut().for_each(|program| program.advance(spawner));
+                self.programs.iter_mut().for_each(|program| program.advance(pass));
             }
             if let Some(scripts) = self.scripts() {
-                scripts.advance(spawner);
+                scripts.advance(pass);
             }
             let Some(next) = self.next_stage() else { return };
             match next {
                 // If the file cannot be written, the only harm is that `bin/post-activate` runs again after a reboot.
                 Stage::Enabling(_) => drop(std::fs::File::create(self.dir.activated_file())),
-                Stage::Ending => self.programs.iter_mut().for_each(|program| program.stop(self.run)),
+                Stage::Ending => self.programs.iter_mut().for_each(|program| program.stop(self.run, pass)),
                 Stage::Activating(_) | Stage::Serving | Stage::Lingering { .. } | Stage::Disabling(_) => {}
             }
             self.stage = next;

@@ -11,6 +11,7 @@ mod port;
 mod program;
 mod restarts;
 mod scripts;
+mod search;
 mod signals;
 mod spawn;
 
@@ -20,10 +21,12 @@ use anyhow::{Context, Result};
 use rustix::process::{self as os, WaitOptions};
 
 use self::cgroup::Groups;
-use self::ending::{Ending, Scope, end_orphans};
+use self::ending::{Ending, end_orphans};
 use self::lifecycle::Lifecycle;
-use self::signals::{Signals, keep_stop_signals_from_being_ignored};
-use self::spawn::Spawner;
+use self::search::Search;
+use self::signals::Signals;
+use self::spawn::{FINAL_OUTPUT_PATIENCE, Spawner};
+use super::inheritance;
 use super::pod_context::PodContext;
 use super::pod_dir::PodDir;
 use super::process::{ProcessId, boot_id};
@@ -33,6 +36,16 @@ use super::state_file::{self, Outlives};
 /// For processes whose run cannot be read. The same as a launchable's default.
 const FALLBACK_STOP_TIMEOUT: Duration = Duration::from_secs(60);
 const WRITE_RETRY: Duration = Duration::from_secs(1);
+/// Several times what a look at one program takes.
+const REST_PER_PROGRAM: Duration = Duration::from_micros(250);
+
+/// What all programs share in one pass of the supervisor's loop.
+struct Pass<'a> {
+    spawner: Spawner<'a>,
+    search: Search,
+    /// Until when the last output of those that have exited is waited for.
+    output_due: Instant,
+}
 
 /// Standard input is the pod's lock, which the agent took for this process.
 pub fn supervise(dir: &PodDir) -> Result<()> {
@@ -40,22 +53,18 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     os::set_child_subreaper(Some(os::getpid())).context("cannot become a subreaper")?;
     // Otherwise it is listed as `exe`, the link that it was started through.
     let _ = rustix::thread::set_name(c"rollfarm-pod");
+    inheritance::reset_in_supervisor();
     let signals = Signals::catch().context("cannot catch signals")?;
 
     let run = dir.read_run();
     let known_run = run.as_ref().ok().and_then(Option::as_ref);
-    let timeout = longest_stop_timeout(known_run);
     let earlier = dir.read_status()?;
     if let Some(earlier) = &earlier {
         // The last supervisor's programs cannot be taken over: they write to pipes that died with it, and
         // their exit codes would be lost.
-        if let Some(run) = known_run {
-            wait_out_shutdown_delay(earlier, run);
-        }
-        end_orphans(earlier, known_run, timeout);
-    }
-    // A supervisor that was killed has left its groups behind, perhaps with other limits.
-    if let Some(wanted) = known_run.and_then(|run| run.cgroup.as_ref()) {
+        clean_up_after(earlier.supervisor, Some(earlier), known_run);
+    } else if let Some(wanted) = known_run.and_then(|run| run.cgroup.as_ref()) {
+        // One that was killed before it wrote a status may have made its groups already.
         cgroup::remove(&wanted.path);
     }
     if !dir.is_stopping() {
@@ -71,9 +80,20 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     Ok(())
 }
 
+/// Ends what a dead supervisor has left, going by its status and run as far as they are known. It writes nothing.
+pub fn clean_up_after(supervisor: ProcessId, status: Option<&Status>, run: Option<&Run>) {
+    if let Some((status, run)) = status.zip(run) {
+        wait_out_shutdown_delay(status, run);
+    }
+    end_orphans(supervisor, status, run, longest_stop_timeout(run));
+    // Its groups may have other limits than the next supervisor's.
+    if let Some(wanted) = run.and_then(|run| run.cgroup.as_ref()) {
+        cgroup::remove(&wanted.path);
+    }
+}
+
 /// Starts the pod, and returns once it has been asked to stop and none of its processes is left.
 fn run_to_its_end(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &Signals) -> Result<()> {
-    keep_stop_signals_from_being_ignored(run).context("cannot catch signals")?;
     let (groups, no_limits) = match run.cgroup.as_ref().map(Groups::create).transpose() {
         Ok(groups) => (groups.unwrap_or_default(), None),
         Err(error) => (Groups::default(), Some(format!("{error:#}"))),
@@ -90,10 +110,10 @@ fn run_to_its_end(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &S
         no_limits,
     };
     keep_running(dir, run, &groups, Lifecycle::new(dir, run, earlier), &mut status, signals)?;
-    Ending::of_everything(Scope::BelowThisSupervisor, longest_stop_timeout(Some(run))).wait();
+    Ending::end_everything(Search::below_this_supervisor(), longest_stop_timeout(Some(run)));
     if run.check.as_ref().is_some_and(|check| matches!(check.probe, Probe::Command(_))) {
         // A check is the agent's child, so what one has left behind is not below this process.
-        Ending::of_everything(Scope::orphans_of(&status), Duration::ZERO).wait();
+        Ending::end_everything(Search::for_orphans_of(status.supervisor, Some(&status)), Duration::ZERO);
     }
     while reap().is_some() {}
     Ok(())
@@ -123,13 +143,19 @@ fn keep_running(
     publish(dir, status)?;
     let mut published = status.clone();
     loop {
+        let exits: Vec<_> = std::iter::from_fn(reap).collect();
+        let mut pass = Pass {
+            spawner: Spawner { context: PodContext { dir, run, status }, groups },
+            search: Search::below_this_supervisor(),
+            output_due: Instant::now() + FINAL_OUTPUT_PATIENCE,
+        };
         if signals.is_asked_to_stop() || dir.is_stopping() {
-            lifecycle.leave();
+            lifecycle.leave(&mut pass);
         }
-        while let Some((pid, exit)) = reap() {
-            lifecycle.notice_exit(pid, exit, groups);
+        for (pid, exit) in exits {
+            lifecycle.notice_exit(pid, exit, &mut pass);
         }
-        lifecycle.advance(Spawner { context: PodContext { dir, run, status }, groups });
+        lifecycle.advance(&mut pass);
         lifecycle.describe(status);
         if *status != published && publish(dir, status).is_ok() {
             published = status.clone();
@@ -138,8 +164,14 @@ fn keep_running(
             return Ok(());
         }
         let retry = (*status != published).then(|| Instant::now() + WRITE_RETRY);
+        std::thread::sleep(rest_for(run.programs.len()));
         signals.wait_until(lifecycle.next_wake().into_iter().chain(retry).min());
     }
+}
+
+/// A pass looks at every program, so a large pod must not take one for each exit.
+fn rest_for(programs: usize) -> Duration {
+    REST_PER_PROGRAM.saturating_mul(programs.saturating_sub(1).try_into().unwrap_or(u32::MAX))
 }
 
 fn publish(dir: &PodDir, status: &Status) -> Result<()> {
@@ -152,7 +184,7 @@ fn reap() -> Option<(os::Pid, os::WaitStatus)> {
     os::wait(WaitOptions::NOHANG).ok().flatten()
 }
 
-fn longest_stop_timeout(run: Option<&Run>) -> Duration {
+pub fn longest_stop_timeout(run: Option<&Run>) -> Duration {
     let timeouts = run.into_iter().flat_map(|run| run.programs.values());
     timeouts.map(|program| program.stop_timeout.duration()).max().unwrap_or(FALLBACK_STOP_TIMEOUT)
 }

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, WaitStatus};
 use signal_hook::consts::SIGKILL;
 
-use super::cgroup::Groups;
-use super::ending::{Ending, LOOK_EVERY, Scope};
+use super::Pass;
+use super::ending::{Ending, LOOK_EVERY};
 use super::restarts::{RECOVERY, RecentExits};
 use super::spawn::{Spawned, Spawner};
 
@@ -16,6 +16,8 @@ use crate::agent::logs::Log;
 use crate::agent::pod_dir::PodDir;
 use crate::agent::process::{ProcessId, describe_exit};
 use crate::agent::run::{Condition, Program, ProgramStatus, Run, Status};
+
+const DAEMONISED: &str = "left processes running: it must stay in the foreground, and not daemonise";
 
 pub struct Supervised<'a> {
     name: &'a str,
@@ -26,6 +28,8 @@ pub struct Supervised<'a> {
     starts: u32,
     may_restart: bool,
     exits: RecentExits,
+    /// A process that it seems to have left in the background. It may be another program's, so it is not ended.
+    suspected_daemon: Option<ProcessId>,
     log: Arc<Mutex<Log>>,
 }
 
@@ -80,6 +84,7 @@ impl<'a> Supervised<'a> {
             starts: 0,
             may_restart: program.restart,
             exits: RecentExits::default(),
+            suspected_daemon: None,
             log,
         }
     }
@@ -111,16 +116,21 @@ impl<'a> Supervised<'a> {
         }
     }
 
-    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, run: &Run, groups: &Groups) {
+    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, run: &Run, pass: &mut Pass) {
         let Phase::Running { spawned, since, memory_kills } = &self.phase else { return };
         if spawned.process.pid != pid.as_raw_nonzero().get() {
             return;
         }
         let delay = self.exits.after_run_of(since.elapsed());
-        let ending = self.begin_ending(spawned.process, run);
-        spawned.wait_for_final_output();
+        let ending = self.begin_ending(spawned.process, run, pass);
+        spawned.wait_for_final_output(pass.output_due);
 
-        let ran_out = groups.memory_kills(&self.program.launchable) > *memory_kills;
+        let is_clean = exit.exit_status() == Some(0);
+        self.suspected_daemon.take_if(|daemon| !daemon.is_alive());
+        if is_clean && self.may_restart && !ending.has_processes() && self.suspected_daemon.is_none() {
+            self.suspected_daemon = pass.search.unmarked_daemon_since(spawned.process);
+        }
+        let ran_out = pass.spawner.groups.memory_kills(&self.program.launchable) > *memory_kills;
         // A shell passes on its child's death by KILL as 137.
         let was_killed =
             exit.terminating_signal() == Some(SIGKILL) || exit.exit_status() == Some(128 + SIGKILL);
@@ -129,11 +139,13 @@ impl<'a> Supervised<'a> {
         self.status.last_end = Some(match (ran_out, was_killed) {
             (true, true) => format!("ran out of memory and {end}"),
             (true, false) => format!("{end} after one of its processes ran out of memory"),
+            (false, _) if is_clean && ending.has_processes() => format!("{end} and {DAEMONISED}"),
+            (false, _) if self.suspected_daemon.is_some() => format!("{end}, and seems to have {DAEMONISED}"),
             (false, _) => end,
         });
         self.status.condition = if self.program.restart && !self.exits.is_crash_loop() {
             Condition::Restarting
-        } else if !self.program.restart && exit.exit_status() == Some(0) {
+        } else if !self.program.restart && is_clean {
             Condition::Done
         } else {
             Condition::Failed
@@ -153,25 +165,25 @@ impl<'a> Supervised<'a> {
         }
     }
 
-    pub fn stop(&mut self, run: &Run) {
+    pub fn stop(&mut self, run: &Run, pass: &mut Pass) {
         self.forbid_restarts();
         if let Phase::Running { spawned, .. } = &self.phase {
             self.phase =
-                Phase::Ending { ending: self.begin_ending(spawned.process, run), then_start_at: None };
+                Phase::Ending { ending: self.begin_ending(spawned.process, run, pass), then_start_at: None };
             self.status.condition = Condition::Restarting;
             self.status.last_end = Some("was told to stop".to_owned());
         }
     }
 
     /// Does whatever is due.
-    pub fn advance(&mut self, spawner: Spawner) {
+    pub fn advance(&mut self, pass: &mut Pass) {
         match &mut self.phase {
-            Phase::Waiting { until } if Instant::now() >= *until => self.start(spawner),
+            Phase::Waiting { until } if Instant::now() >= *until => self.start(pass.spawner),
             Phase::Running { since, .. } if since.elapsed() >= RECOVERY => {
                 self.status.condition = Condition::Running;
             }
             Phase::Ending { ending, then_start_at } => {
-                if ending.is_over() {
+                if ending.is_over(&mut pass.search) {
                     self.phase = then_start_at.map_or(Phase::Over, |until| Phase::Waiting { until });
                 }
             }
@@ -205,13 +217,8 @@ impl<'a> Supervised<'a> {
         Instant::now() + delay
     }
 
-    fn begin_ending(&self, main: ProcessId, run: &Run) -> Ending {
+    fn begin_ending(&self, main: ProcessId, run: &Run, pass: &mut Pass) -> Ending {
         let handle = run.handle_of(self.name, self.program, Some(main));
-        Ending::of_program(
-            Scope::BelowThisSupervisor,
-            handle,
-            self.program,
-            self.program.stop_timeout.duration(),
-        )
+        Ending::of_program(&mut pass.search, handle, self.program, self.program.stop_timeout.duration())
     }
 }

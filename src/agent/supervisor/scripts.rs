@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, WaitStatus};
 
-use super::ending::{Ending, LOOK_EVERY, Scope};
+use super::Pass;
+use super::ending::{Ending, LOOK_EVERY};
 use super::restarts::DELAYS;
-use super::spawn::{Spawned, Spawner};
+use super::spawn::Spawned;
 use crate::agent::logs::{self, Log};
 use crate::agent::process::describe_exit;
 use crate::agent::run::{Hindrance, Hook, Run, Script};
@@ -79,9 +80,9 @@ impl<'a> Scripts<'a> {
     }
 
     /// Ends the script under way, and runs no other.
-    pub fn abandon(&mut self) {
+    pub fn abandon(&mut self, pass: &mut Pass) {
         self.retries = false;
-        self.fail("was interrupted by a stop".to_owned());
+        self.fail("was interrupted by a stop".to_owned(), pass);
         match self.phase {
             // It stays in the list until its processes are gone.
             Phase::Ending { .. } => self.left.truncate(1),
@@ -89,25 +90,25 @@ impl<'a> Scripts<'a> {
         }
     }
 
-    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus) {
+    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, pass: &mut Pass) {
         let Phase::Running { spawned, .. } = &self.phase else { return };
         if spawned.process.pid != pid.as_raw_nonzero().get() {
             return;
         }
-        spawned.wait_for_final_output();
+        spawned.wait_for_final_output(pass.output_due);
         match exit.exit_status() {
             Some(0) => self.go_to_next(),
-            code => self.fail(describe_exit(code, exit.terminating_signal())),
+            code => self.fail(describe_exit(code, exit.terminating_signal()), pass),
         }
     }
 
     /// Does whatever is due.
-    pub fn advance(&mut self, spawner: Spawner) {
+    pub fn advance(&mut self, pass: &mut Pass) {
         let Some(script) = self.left.front().copied() else { return };
         match &mut self.phase {
             Phase::Waiting { until } if Instant::now() >= *until => {
                 self.say(&format!("running {}", title(script)));
-                match spawner.start_script(&mark(script), &script.program, &self.log) {
+                match pass.spawner.start_script(&mark(script), &script.program, &self.log) {
                     Ok(spawned) => {
                         self.phase =
                             Phase::Running { spawned, deadline: Instant::now() + script.timeout.duration() };
@@ -116,10 +117,10 @@ impl<'a> Scripts<'a> {
                 }
             }
             Phase::Running { deadline, .. } if Instant::now() >= *deadline => {
-                self.fail(format!("did not finish within {}", script.timeout));
+                self.fail(format!("did not finish within {}", script.timeout), pass);
             }
             Phase::Ending { ending, why } => {
-                if ending.is_over() {
+                if ending.is_over(&mut pass.search) {
                     let why = std::mem::take(why);
                     self.note_failure(script, &why);
                 }
@@ -134,11 +135,10 @@ impl<'a> Scripts<'a> {
         self.phase = Phase::Waiting { until: Instant::now() };
     }
 
-    fn fail(&mut self, why: String) {
+    fn fail(&mut self, why: String, pass: &mut Pass) {
         if let (Phase::Running { spawned, .. }, Some(script)) = (&self.phase, self.left.front()) {
             let handle = self.run.handle_of(&mark(script), &script.program, Some(spawned.process));
-            let ending =
-                Ending::of_program(Scope::BelowThisSupervisor, handle, &script.program, Duration::ZERO);
+            let ending = Ending::of_program(&mut pass.search, handle, &script.program, Duration::ZERO);
             self.phase = Phase::Ending { ending, why };
         }
     }

@@ -8,8 +8,6 @@ use std::time::Instant;
 
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 
-use crate::agent::run::Run;
-
 pub struct Signals {
     arrivals: UnixStream,
     stop: Arc<AtomicBool>,
@@ -40,13 +38,4 @@ impl Signals {
             let _ = (&self.arrivals).read(&mut [0; 64]);
         }
     }
-}
-
-/// An agent that was started with `nohup` or `&` ignores HUP or QUIT, and its programs would inherit
-/// that and never hear their stop signal. A signal that is caught here has its default action in them.
-pub fn keep_stop_signals_from_being_ignored(run: &Run) -> io::Result<()> {
-    for program in run.programs.values() {
-        signal_hook::flag::register(program.signal_to_stop().as_raw(), Arc::default())?;
-    }
-    Ok(())
 }

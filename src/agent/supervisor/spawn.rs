@@ -1,10 +1,11 @@
 //! Starting a process of the pod, in its cgroup and with its output captured.
 
 use std::io::{self, PipeReader, Read};
+use std::os::unix::fs::fchown;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ use crate::agent::run::Program;
 
 /// An exit is published only once the output that explains it is in the log. A child may keep the pipe
 /// open, so the wait for that is limited.
-const FINAL_OUTPUT_PATIENCE: Duration = Duration::from_millis(100);
+pub const FINAL_OUTPUT_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub struct Spawner<'a> {
@@ -34,18 +35,22 @@ pub struct Spawned {
 impl Spawner<'_> {
     pub fn start_program(self, name: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
         let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
-        Spawned::spawn(program.runtime.start(self.context, name, program, enter_cgroup), program, log)
+        self.spawn(program.runtime.start(self.context, name, program, enter_cgroup), program, log)
     }
 
     pub fn start_script(self, mark: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
         let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
-        Spawned::spawn(program.runtime.exec(self.context, mark, program, enter_cgroup), program, log)
+        self.spawn(program.runtime.exec(self.context, mark, program, enter_cgroup), program, log)
     }
-}
 
-impl Spawned {
-    fn spawn(mut command: Command, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Self> {
+    fn spawn(self, mut command: Command, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
+        let user = &self.context.run.user;
+        self.context.dir.restore_home(user)?;
         let (output, writer) = io::pipe()?;
+        // Opening `/dev/stdout` opens the pipe anew, which only its owner may do.
+        if !user.is_own() {
+            fchown(&writer, Some(user.uid), Some(user.gid)).context("cannot hand over its output")?;
+        }
         let (closing, output_closed) = mpsc::channel();
         let log = Arc::clone(log);
         std::thread::Builder::new().spawn(move || {
@@ -59,11 +64,13 @@ impl Spawned {
             .map_err(|error| explain(error, command.get_program().as_ref()))
             .with_context(|| program.command.first().cloned().unwrap_or_default())?;
         let process = ProcessId::of(child.id()).inspect_err(|_| drop(child.kill()))?;
-        Ok(Self { process, output_closed })
+        Ok(Spawned { process, output_closed })
     }
+}
 
-    pub fn wait_for_final_output(&self) {
-        let _ = self.output_closed.recv_timeout(FINAL_OUTPUT_PATIENCE);
+impl Spawned {
+    pub fn wait_for_final_output(&self, until: Instant) {
+        let _ = self.output_closed.recv_timeout(until.saturating_duration_since(Instant::now()));
     }
 }
 
@@ -87,7 +94,7 @@ fn copy(mut output: PipeReader, log: &Mutex<Log>) {
     loop {
         match output.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Ok(0) | Err(_) => return,
+            Ok(0) | Err(_) => return log.lock().end_line(),
             Ok(count) => log.lock().append(&buffer[..count]),
         }
     }

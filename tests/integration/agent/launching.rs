@@ -198,3 +198,33 @@ async fn a_flood_of_output_is_kept_within_bounds() {
     let bytes: u64 = fs::read_dir(&logs).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum();
     assert!((11 << 20..=16 << 20).contains(&bytes), "{bytes}");
 }
+
+#[tokio::test]
+async fn a_program_of_any_user_can_open_its_output_by_name() {
+    let (server, _agent) = one_node().await;
+    let run_as = rustix::process::geteuid().is_root().then_some("nobody");
+    let pod = script_pod("web", "echo out > /dev/stdout; echo err > /dev/stderr; exec sleep 600");
+    server.settled_rc(rc(&pod.with(json!({"run_as": run_as})), 1)).await;
+    server.until(&format!("{POD}/logs"), |logs| logs["programs"][0]["lines"] == json!(["out", "err"])).await;
+}
+
+#[tokio::test]
+async fn a_program_that_daemonises_is_told_to_stay_in_the_foreground() {
+    let (server, agent) = one_node().await;
+    let failed = failure_of(&server, &script_pod("web", "setsid -f sleep 600")).await;
+    let said = "main exited with code 0 and left processes running: it must stay in the foreground";
+    assert!(text(&failed["message"]).starts_with(said), "{failed}");
+    let failed = failure_of(&server, &script_pod("plain", "true")).await;
+    assert!(!text(&failed["message"]).contains("foreground"), "{failed}");
+
+    // As nginx does, it wipes its environment, and then finds its port taken.
+    let wipes = "[ -e up ] && exit 1; env -i HOME=$POD_HOME setsid -f sh -c 'echo $$ > up; exec sleep 600'
+        until [ -s up ]; do sleep 0.02; done";
+    let launchables = json!({"proxy": script(wipes), "other": script("exec sleep 600")});
+    let failed = failure_of(&server, &json!({"id": "two", "launchables": launchables})).await;
+    assert!(
+        text(&failed["message"]).starts_with("proxy exited with code 1, and seems to have left"),
+        "{failed}"
+    );
+    assert!(is_running(agent.written("two", "up").await.parse().unwrap()));
+}

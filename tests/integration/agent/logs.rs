@@ -65,3 +65,42 @@ async fn the_cli_prints_every_pod_and_follows_those_that_come_later_across_a_res
     follower.until_said("n1 | later\n").await;
     assert_eq!(follower.stdout().matches("n1 | ").count(), 7, "{}", follower.stdout());
 }
+
+/// Prints the text of each file `say` that appears, as it is.
+const SAYS_WHAT_IT_IS_GIVEN: &str = "while sleep 0.02; do [ -e say ] && mv say said && cat said; done";
+
+async fn make_it_say(agent: &Agent, words: &str) {
+    fs::write(agent.pod_file("web", "draft"), words).unwrap();
+    fs::rename(agent.pod_file("web", "draft"), agent.pod_file("web", "say")).unwrap();
+    eventually("the pod takes its words", async || (!agent.pod_file("web", "say").exists()).then_some(()))
+        .await;
+}
+
+#[tokio::test]
+async fn output_is_followed_whatever_is_done_to_its_file_and_whatever_its_lines_are_like() {
+    let (server, agent) = one_node().await;
+    server.settled_rc(rc(&script_pod("web", SAYS_WHAT_IT_IS_GIVEN), 1)).await;
+    let follower = server.cli(&["logs", "web", "-f", "--node", "n1"]);
+    let say = async |words: &str| {
+        make_it_say(&agent, words).await;
+        follower.until_said(words).await;
+    };
+    let log = agent.data_dir().join("pods/web/logs/main.log");
+    say("first\n").await;
+    fs::remove_file(&log).unwrap();
+    say("after removal\n").await;
+    fs::write(&log, "").unwrap();
+    say("after it was truncated\n").await;
+    fs::rename(&log, log.with_extension("old")).unwrap();
+    say("renamed\n").await;
+    fs::remove_dir_all(log.parent().unwrap()).unwrap();
+    say("no folder\n").await;
+    say("no line end").await;
+    let expected = "first\nafter removal\nafter it was truncated\nrenamed\nno folder\nno line end\n";
+    follower.until_said(expected).await;
+
+    make_it_say(&agent, &format!("\n{}\nlast\n", "x".repeat(400_000))).await;
+    follower.until_said("x [cut: 334464 more bytes]\nlast\n").await;
+    let lines = server.read(LOGS).await["programs"][0]["lines"].take();
+    assert_eq!([&lines[0], &lines[1], &lines[3]], ["no folder", "no line end", "last"]);
+}

@@ -1,0 +1,54 @@
+//! A pod's run as the agent knows it: its file, and a copy that outlasts a full disk or the file's removal.
+
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::pod_dir::PodDir;
+use super::run::Run;
+use super::state_file::{self, Outlives};
+
+/// A file's inode, length and time, which tell whether it has to be read again.
+type Stamp = (u64, u64, SystemTime);
+
+#[derive(Default)]
+pub struct RunRecord {
+    last: Option<Run>,
+    /// Of the file that `last` was read from, or is to replace.
+    stamp: Option<Stamp>,
+    is_unsaved: bool,
+}
+
+impl RunRecord {
+    pub fn last(&self) -> Option<&Run> {
+        self.last.as_ref()
+    }
+
+    /// `None` if there is no file.
+    pub fn read(&mut self, dir: &PodDir) -> Result<Option<Run>> {
+        let found = dir.run_file().metadata().ok();
+        let stamp = found.and_then(|found| Some((found.ino(), found.len(), found.modified().ok()?)));
+        if stamp.is_none() || stamp != self.stamp {
+            let Some(run) = dir.read_run()? else { return Ok(None) };
+            *self = Self { last: Some(run), stamp, is_unsaved: false };
+        } else if self.is_unsaved {
+            self.save(dir).ok();
+        }
+        Ok(self.last.clone())
+    }
+
+    /// The new run counts from now on. If it cannot be written, each `read` tries again.
+    pub fn replace(&mut self, dir: &PodDir, run: Run) -> Result<()> {
+        self.last = Some(run);
+        self.is_unsaved = true;
+        self.save(dir)
+    }
+
+    fn save(&mut self, dir: &PodDir) -> Result<()> {
+        let Some(run) = &self.last else { return Ok(()) };
+        state_file::write(&dir.run_file(), run, Outlives::PowerCut)?;
+        self.is_unsaved = false;
+        Ok(())
+    }
+}
