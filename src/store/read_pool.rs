@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::query::Query;
 use sqlx::{Connection, PgConnection, PgPool, Postgres};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::connection::{Job, LastFault, QUICK, TRUSTED_IDLE, within};
 use super::route::is_standby;
@@ -38,6 +38,8 @@ const BEGIN: &str = "
 pub(super) enum Reading {
     /// A few rows, which ordinary reads and writes wait for.
     Lookup,
+    /// A list of the servers, which is a lookup that any caller can ask for as often as it likes.
+    Servers(Option<TokenId>),
     Events(Option<TokenId>),
     /// The events that webhooks are told of, which must not queue behind the admin's searches.
     Alerts,
@@ -60,10 +62,16 @@ impl ReadPools {
 
     fn pool(&self, reading: Reading) -> &PgPool {
         match reading {
-            Reading::Lookup => &self.lookups,
+            Reading::Lookup | Reading::Servers(_) => &self.lookups,
             Reading::Events(_) | Reading::Alerts => &self.events,
             Reading::History(_) => &self.history,
         }
+    }
+
+    async fn take_turn(&self, reading: Reading) -> Result<OwnedSemaphorePermit, StoreError> {
+        let turn = tokio::time::timeout(TIME_LIMIT, self.turns(reading).acquire_owned()).await;
+        let busy = || StoreError::Failed("too many reads like this one are waiting for it".to_owned());
+        turn.ok().and_then(Result::ok).ok_or_else(busy)
     }
 
     /// One token's reads queue here, so that they leave a connection to the others and do not fill the pool's queue.
@@ -102,15 +110,21 @@ async fn ping(connection: &mut PgConnection) -> sqlx::Result<bool> {
 }
 
 impl Database {
+    /// A request holds this while it lists the farms or the servers.
+    pub async fn turn_to_list_servers(
+        &self,
+        reader: Option<TokenId>,
+    ) -> Result<OwnedSemaphorePermit, StoreError> {
+        self.read_pools().take_turn(Reading::Servers(reader)).await
+    }
+
     /// A failure is this read's alone. The sessions that write and read the log find a dead link for themselves.
     pub(super) async fn read(
         &self,
         reading: Reading,
         query: Query<'static, Postgres, PgArguments>,
     ) -> Result<Vec<PgRow>, StoreError> {
-        let turn = self.read_pools().turns(reading).acquire_owned();
-        let busy = |_| StoreError::Failed("too many reads like this one are waiting for it".to_owned());
-        let turn = tokio::time::timeout(TIME_LIMIT, turn).await.map_err(busy)?;
+        let turn = self.read_pools().take_turn(reading).await?;
         let database = self.clone();
         // A query runs on in Postgres when its caller hangs up, so it keeps the caller's turn until it ends.
         let task = tokio::spawn(async move {

@@ -118,9 +118,14 @@ fn explain(host: &PgConnectOptions, error: sqlx::Error) -> StoreError {
         _ if offers_no_tls(&error) => {
             StoreError::Unusable(format!("{place} offers no TLS, which the URL or PGSSLMODE demands"))
         }
-        sqlx::Error::Tls(cause) => StoreError::Unusable(format!(
-            "the sslrootcert, sslcert or sslkey for {place} cannot be used: {cause}"
-        )),
+        sqlx::Error::Tls(cause) | sqlx::Error::Configuration(cause) => {
+            StoreError::Unusable(match cause.downcast_ref() {
+                Some(rustls::Error::InvalidCertificate(fault)) => {
+                    format!("the sslcert or sslrootcert for {place} {}", describe(fault))
+                }
+                _ => format!("the sslrootcert, sslcert or sslkey for {place} cannot be used: {cause}"),
+            })
+        }
         sqlx::Error::Io(cause) => match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(fault)) => {
                 StoreError::Unusable(format!("the certificate of {place} {}", describe(fault)))

@@ -15,6 +15,18 @@ const POOLER_PROBES: usize = 8;
 /// A farm that is joining, or whose database was just restored, has its lock for a moment without its row.
 const STRANGER_LOOKS: usize = 4;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(300);
+/// The six sessions that a server keeps, and one for reads.
+const FEWEST_CONNECTIONS: i32 = 7;
+/// With all the pools for reads full, and two sessions that pass, such as a snapshot's.
+const MOST_CONNECTIONS: i32 = 15;
+
+/// The lowest of the limits that apply to this login. A limit of -1 is none.
+const CONNECTION_LIMIT: &str = "
+    SELECT CASE WHEN rolsuper THEN everyone ELSE least(
+               everyone - current_setting('superuser_reserved_connections')::integer,
+               nullif(rolconnlimit, -1), nullif(datconnlimit, -1)) END
+    FROM pg_roles, pg_database, CAST(current_setting('max_connections') AS integer) everyone
+    WHERE rolname = session_user AND datname = current_database()";
 
 const SURVEY: &str = "
     SELECT current_schema()::text AS own, current_setting('server_encoding') AS encoding,
@@ -135,6 +147,7 @@ pub(super) async fn check(connection: &mut PgConnection, first: &Migration) -> R
     let Some(own) = &survey.own else {
         return Err(unusable("no schema of its search_path exists and is open to this user: create one"));
     };
+    check_connection_limit(connection).await?;
     let neighbour = survey.with_clusters.iter().find(|schema| *schema != own);
     if !survey.with_clusters.contains(own) {
         if let Some(schema) = neighbour {
@@ -159,6 +172,21 @@ pub(super) async fn check(connection: &mut PgConnection, first: &Migration) -> R
         );
     }
     Ok(survey)
+}
+
+async fn check_connection_limit(connection: &mut PgConnection) -> Result<(), StoreError> {
+    let limit: i32 = within(QUICK, sqlx::query_scalar(CONNECTION_LIMIT).fetch_one(connection)).await?;
+    let fault = format!(
+        "allows this user {limit} connections, and each server needs up to {MOST_CONNECTIONS}. \
+         Raise max_connections, or the CONNECTION LIMIT of the user or the database"
+    );
+    if limit < FEWEST_CONNECTIONS {
+        return Err(unusable(format!("it {fault}")));
+    }
+    if limit < MOST_CONNECTIONS {
+        tracing::warn!("some reads may get 503: the database {fault}");
+    }
+    Ok(())
 }
 
 async fn check_new(

@@ -23,6 +23,7 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn list(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
+    let _turn = call.api.database.turn_to_list_servers(call.caller.id()).await?;
     let items = call.api.database.farms().await?;
     verbs::page(&call, items, |farm| format!("{} {}", farm.name, farm.joined_at))
 }

@@ -53,6 +53,7 @@ async fn info(call: Call) -> Result<Response, ApiError> {
 
 async fn versions(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
+    let _turn = call.api.database.turn_to_list_servers(call.caller.id()).await?;
     let servers = call.api.database.live_servers().await?;
     let fleet = call.api.feed.view();
     let mut nodes_by_version: BTreeMap<(SoftwareVersion, Option<&String>), u32> = BTreeMap::new();

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::Farm;
 use crate::model::{Guard, Lease, Record, Time, Txn};
 use crate::plan::liveness::{self, Silence};
-use crate::store::{HeartbeatReader, Lane, Outcome, StoreError};
+use crate::store::{HeartbeatReader, Lane, LoggedFaults, Outcome, StoreError};
 
 /// An agent gives a report up after two fifths of the node timeout, or 15 s. A probe that took nearly
 /// as long may have got through only because the agents ahead of it gave up.
@@ -34,6 +34,7 @@ pub(super) async fn run(farm: Arc<Farm>) {
     let timeout = farm.settings.node_timeout;
     let mut heartbeats = HeartbeatReader::new(farm.database.clone());
     let mut listening: Option<Listening> = None;
+    let mut logged_faults = LoggedFaults::default();
     loop {
         let lease = farm.next_round(farm.round_interval()).await;
         // Only a round that goes well puts it back.
@@ -52,7 +53,9 @@ pub(super) async fn run(farm: Arc<Farm>) {
             Ok(Round::Listened) => listening = Some(Listening { lease, since, last_round: Instant::now() }),
             Ok(Round::Stalled) => continue,
             Err(error) => {
-                tracing::warn!(%error, "cannot check which nodes are silent");
+                if logged_faults.is_due(&error) {
+                    tracing::warn!(%error, "cannot check which nodes are silent");
+                }
                 continue;
             }
         }

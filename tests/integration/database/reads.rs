@@ -99,3 +99,19 @@ async fn a_read_of_a_locked_table_is_cancelled_and_fails_alone() {
     server.create_node("n2", json!({})).await;
     assert_eq!(database.number(sessions).await, before);
 }
+
+#[tokio::test]
+async fn a_flood_of_slow_lists_of_servers_does_not_hold_up_a_write_that_needs_a_lookup() {
+    let server = Server::start().await;
+    let greedy = server.grant(json!({"name": "greedy", "role": "viewer"})).await;
+    let mut holder = server.database().connect().await;
+    sqlx::raw_sql("BEGIN; LOCK server_sessions").execute(&mut holder).await.unwrap();
+    let paths = ["/v1/farms", "/v1/versions"].repeat(20);
+    let flood: Vec<_> = paths.iter().map(|path| tokio::spawn(greedy.get(path).into_future())).collect();
+    let has_begun = async || flood.iter().any(|list| list.is_finished()).then_some(());
+    eventually("the first list has failed", has_begun).await;
+
+    let token = json!({"name": "other", "role": "viewer"});
+    server.post("/v1/tokens", token).header("Idempotency-Key", "once").await.expect(201);
+    flood.iter().for_each(|list| list.abort());
+}

@@ -109,3 +109,16 @@ async fn two_urls_that_lead_to_different_databases_are_refused() {
     let refusal = run(&sandbox, &format!("serve --listen 127.0.0.1:0 {urls}")).await.unwrap_err();
     assert!(refusal.contains("leads to another database"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_user_with_too_few_connections_is_refused_and_one_with_few_is_warned() {
+    let (database, sandbox) = (Database::new().await, Sandbox::new());
+    let (name, url) = (database.name(), url_of_new_user(&database, "CONNECTION LIMIT 6").await);
+    database.execute(&format!("ALTER DATABASE {name} OWNER TO {name}")).await;
+    let refusal = refusal_at(&url).await;
+    assert!(refusal.contains("allows this user 6 connections"), "{refusal}");
+
+    database.execute(&format!("ALTER ROLE {name} CONNECTION LIMIT 14")).await;
+    let server = server_at(&sandbox, &url, &[]).await;
+    assert!(server.log().contains("allows this user 14 connections"), "{}", server.log());
+}

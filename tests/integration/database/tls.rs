@@ -105,6 +105,25 @@ async fn an_authority_that_is_named_is_the_only_one_trusted_in_every_mode() {
 }
 
 #[tokio::test]
+async fn webhooks_still_trust_the_systems_authorities_when_the_database_has_its_own() {
+    let (tcp, (certificate, key)) = (OnTcp::start(Some(self_signed())).await, self_signed());
+    let sandbox = &tcp.sandbox;
+    std::fs::write(sandbox.join("system.pem"), certificate).unwrap();
+    std::fs::write(sandbox.join("receiver.key"), key).unwrap();
+    let (certificate, key) = (sandbox.join("system.pem"), sandbox.join("receiver.key"));
+    let receiver = Server::with(&["--tls-cert", &certificate, "--tls-key", &key]).await;
+    let (mut command, token) = serve(sandbox, &tcp.url("sslmode=verify-full&sslrootcert=ours.pem"));
+    command.args(["--alert-after", "100ms"]).env("SSL_CERT_FILE", certificate);
+    let server = Server::run(command, sandbox, &token).await;
+
+    let url = format!("{}/v1/rcs", receiver.url().replace("127.0.0.1", "localhost"));
+    server.put("/v1/webhooks/chat", json!({"url": url})).await.expect(201);
+    server.create_rc(rc(&v1(), 1)).await;
+    let says_401 = |hook: &Value| hook["status"]["reason"]["message"].to_string().contains("401");
+    server.until("/v1/webhooks/chat", says_401).await;
+}
+
+#[tokio::test]
 async fn no_demand_for_security_ends_in_plain_text() {
     let tcp = OnTcp::start(None).await;
     for (query, words) in [
@@ -126,7 +145,12 @@ async fn no_demand_for_security_ends_in_plain_text() {
 async fn a_certificate_of_version_1_is_named_as_the_cause() {
     let (certificate, key) = self_signed();
     // These characters of the PEM hold the version.
-    let tcp = OnTcp::start(Some((certificate.replacen("AwIBAg", "AwIBAA", 1), key))).await;
+    let tcp = OnTcp::start(Some((certificate.replacen("AwIBAg", "AwIBAA", 1), key.clone()))).await;
     let refusal = refusal_at(&tcp.url("sslmode=require")).await;
     assert!(refusal.contains("X.509 version 1") && !refusal.contains("away"), "{refusal}");
+
+    std::fs::write(tcp.sandbox.join("ours.key"), key).unwrap();
+    let as_the_clients = "sslmode=require&sslcert=ours.pem&sslkey=ours.key";
+    let words = format!("sslcert or sslrootcert for localhost (port {}) is of X.509 version 1", tcp.port);
+    tcp.expect(as_the_clients, &[], &words).await;
 }
