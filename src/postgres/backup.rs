@@ -64,19 +64,18 @@ impl Dumper {
         dump.args(["--format=custom", "--exclude-table-data=changes", "--file"]).arg(draft.path());
         // A hosted database comes with extensions that another may lack. Naming the built-in one leaves them out.
         dump.arg("--extension=plpgsql");
-        // In quotes, a name is not a pattern.
-        dump.args(
-            without_schemas.iter().map(|name| format!("--exclude-schema=\"{}\"", name.replace('"', "\"\""))),
-        );
+        dump.args(without_schemas.iter().map(|name| format!("--exclude-schema={}", quoted(name))));
         run(dump).await?;
         draft.persist(&file).map_err(|failure| cannot("write", &file)(failure.error))?;
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(cannot("sync", folder))
     }
 
-    /// Restores the file into an empty database, whole or not at all.
-    pub async fn load(&self, file: &Path) -> Result<(), Error> {
+    /// Restores the file into an empty database, whole or not at all. With a schema, which must exist, it
+    /// restores only what the file has in that.
+    pub async fn load(&self, file: &Path, only_schema: Option<&str>) -> Result<(), Error> {
         let mut restore = self.command("pg_restore");
         restore.args(["--single-transaction", "--no-owner", "--no-privileges"]);
+        restore.args(only_schema.map(|name| format!("--schema={name}")));
         restore.stdin(File::open(file).map_err(cannot("read", file))?);
         run(restore).await
     }
@@ -91,6 +90,11 @@ impl Dumper {
             .envs(self.password.iter().map(|password| ("PGPASSWORD", password)));
         command
     }
+}
+
+/// In quotes a name is taken as it is, both by SQL and in a pattern.
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 /// Fails where starting Postgres would make a new, empty database.
@@ -132,6 +136,11 @@ impl PrivatePostgres {
         ])
         .await?;
         Ok((Dumper::of_cluster(&self.cluster, SCRATCH), self.cluster.connect_options(SCRATCH)))
+    }
+
+    /// Makes every later session of the scratch database work in this schema, also after the switch.
+    pub(crate) async fn use_schema_in_scratch(&self, schema: &str) -> Result<(), Error> {
+        self.administer(&[format!("ALTER DATABASE {SCRATCH} SET search_path = {}", quoted(schema))]).await
     }
 
     /// Makes the scratch database the present one, and sets that one aside.

@@ -93,8 +93,13 @@ impl RestoreArgs {
 
     async fn load_aside(&self, private: &PrivatePostgres) -> Result<Restored> {
         let (dumper, scratch) = private.scratch_database().await?;
-        self.load(&dumper).await?;
-        self.make_ready(&database_at(scratch)).await.with_context(|| self.failure())
+        self.load(&dumper, None).await?;
+        let database = database_at(scratch);
+        let survey = database.survey().await?;
+        if let Some(schema) = survey.other_cluster().filter(|_| !survey.holds_a_cluster()) {
+            private.use_schema_in_scratch(schema).await?;
+        }
+        self.make_ready(&database).await.with_context(|| self.failure())
     }
 
     async fn fill(&self, external: External) -> Result<Restored> {
@@ -104,15 +109,23 @@ impl RestoreArgs {
             !survey.has_tables() && survey.other_cluster().is_none(),
             "that database has tables: restore into an empty one"
         );
-        self.load(&dumper).await?;
+        // The dump would create its schema again, which fails, and which this user may have no right to do.
+        self.load(&dumper, survey.custom_schema()).await?;
+        if let Some(schema) = survey.custom_schema() {
+            ensure!(
+                database.survey().await?.has_tables(),
+                "{} has nothing in the schema {schema}: give the URL the search_path that the backup was made with",
+                self.file.display()
+            );
+        }
         self.make_ready(&database).await.with_context(|| {
             let file = self.file.display();
             format!("cannot use {file}, which is now in the database: drop that and create it again")
         })
     }
 
-    async fn load(&self, dumper: &Dumper) -> Result<()> {
-        dumper.load(&self.file).await.with_context(|| self.failure())
+    async fn load(&self, dumper: &Dumper, only_schema: Option<&str>) -> Result<()> {
+        dumper.load(&self.file, only_schema).await.with_context(|| self.failure())
     }
 
     /// Makes a freshly loaded dump ready for a server.

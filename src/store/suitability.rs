@@ -63,6 +63,11 @@ impl Survey {
         self.reached.as_ref().is_some_and(|schema| self.with_clusters.contains(schema))
     }
 
+    /// The schema in which tables would be made, unless it is the one that every database has.
+    pub fn custom_schema(&self) -> Option<&str> {
+        self.own.as_deref().filter(|schema| *schema != "public")
+    }
+
     pub fn has_tables(&self) -> bool {
         !self.tables.is_empty()
     }

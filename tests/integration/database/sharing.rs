@@ -41,6 +41,26 @@ async fn of_two_clusters_that_share_a_database_already_one_runs_and_a_backup_hol
 }
 
 #[tokio::test]
+async fn a_cluster_in_a_schema_of_its_own_is_restored_into_such_a_schema_or_a_private_database() {
+    let (database, copy, sandbox) = (Database::new().await, Database::new().await, Sandbox::new());
+    database.execute("CREATE SCHEMA ops").await;
+    copy.execute("CREATE SCHEMA ops; CREATE SCHEMA other").await;
+    let url = in_schema(&database, "ops");
+    server_at(&sandbox, &url, &[]).await.create_node("n1", json!({})).await;
+    run(&sandbox, &format!("backup saved --database-url {url}")).await.unwrap();
+
+    let restore = async |schema| {
+        run(&sandbox, &format!("restore saved --database-url {}", in_schema(&copy, schema))).await
+    };
+    assert!(restore("other").await.unwrap_err().contains("nothing in the schema other"));
+    restore("ops").await.unwrap();
+    assert_eq!(copy.number("SELECT count(*) FROM ops.nodes").await, 1);
+
+    run(&sandbox, "restore saved --data-dir data").await.unwrap();
+    Server::private(&sandbox, &sandbox.join("data")).await.read("/v1/nodes/n1").await;
+}
+
+#[tokio::test]
 async fn another_programs_database_is_named_as_that() {
     for table in [
         "events (id integer)",
