@@ -102,7 +102,9 @@ fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
     let condition = worst.map_or(Condition::Running, |(_, program)| program.condition);
     let last_end = worst.and_then(|(name, program)| Some(format!("{name} {}", program.last_end.as_ref()?)));
     let forced = status.restarts.checked_sub(1).and_then(|before| history.cause_of_restart_at(before));
-    let last_end = match forced.filter(|_| condition == Condition::Running) {
+    let has_crashed_since = worst.is_some_and(|(_, program)| program.next_try.is_some());
+    let is_latest_end = matches!(condition, Condition::Running | Condition::Restarting) && !has_crashed_since;
+    let last_end = match forced.filter(|_| is_latest_end) {
         Some(cause) => Some(format!("it was restarted because {}", describe_cause(run, status, cause))),
         None => last_end,
     };

@@ -16,8 +16,8 @@ use crate::agent::process::{Process, ProcessId, with_descendants};
 use crate::agent::run::Status;
 
 /// While this pod holds its socket, another can only join it through `SO_REUSEPORT`. That is rare, and
-/// the table of sockets is slow to read.
-const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(10);
+/// the newcomer's own check sees it at once, while each read of the tables takes the kernel milliseconds.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(60);
 /// What supervisors of every version call themselves.
 const SUPERVISOR_NAME: &[u8] = b"rollfarm-pod\n";
 const LISTENING: &str = "0A";
@@ -76,7 +76,8 @@ impl PortWatch {
     }
 
     fn sockets(&self) -> BTreeSet<Socket> {
-        let mut by_host = self.hosts.iter().map(|host| listening_at(SocketAddr::new(*host, self.port)));
+        let listeners = listeners_on(self.port);
+        let mut by_host = self.hosts.iter().map(|host| reached_at(*host, &listeners));
         by_host.find(|sockets| !sockets.is_empty()).unwrap_or_default()
     }
 
@@ -130,20 +131,22 @@ fn socket_of(descriptor: &Path) -> Option<Socket> {
     fs::read_link(descriptor).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
-/// The sockets among which the kernel would share connections to `address`.
-fn listening_at(address: SocketAddr) -> BTreeSet<Socket> {
+fn listeners_on(port: u16) -> Vec<(SocketAddr, Socket)> {
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter_map(|path| File::open(path).ok());
     // Listeners come first, and the rest of a table can be very long.
     let rows = tables
         .flat_map(|table| BufReader::new(table).lines().skip(1).map_while(|row| listener_in(&row.ok()?)));
-    let on_port: Vec<_> = rows.filter(|(bound, _)| bound.port() == address.port()).collect();
+    rows.filter(|(bound, _)| bound.port() == port).collect()
+}
 
-    let by_preference = match address.ip().to_canonical() {
+/// The sockets among which the kernel would share connections to `host`.
+fn reached_at(host: IpAddr, listeners: &[(SocketAddr, Socket)]) -> BTreeSet<Socket> {
+    let by_preference = match host.to_canonical() {
         IpAddr::V4(ip) => vec![ip.into(), ip.to_ipv6_mapped().into(), Ipv4Addr::UNSPECIFIED.into()],
         ip @ IpAddr::V6(_) => vec![ip],
     };
     let bound_to = |ip: IpAddr| -> BTreeSet<Socket> {
-        on_port.iter().filter(|(bound, _)| bound.ip() == ip).map(|(_, socket)| *socket).collect()
+        listeners.iter().filter(|(bound, _)| bound.ip() == ip).map(|(_, socket)| *socket).collect()
     };
     let mut candidates = by_preference.into_iter().chain([Ipv6Addr::UNSPECIFIED.into()]).map(bound_to);
     candidates.find(|sockets| !sockets.is_empty()).unwrap_or_default()
@@ -180,6 +183,7 @@ mod tests {
         let first = TcpListener::bind("127.0.0.2:0").unwrap();
         let at = |ip: &str| SocketAddr::new(ip.parse().unwrap(), first.local_addr().unwrap().port());
         let second = TcpListener::bind(at("127.0.0.3")).unwrap();
+        let listening_at = |address: SocketAddr| reached_at(address.ip(), &listeners_on(address.port()));
         assert_eq!(listening_at(at("127.0.0.2")), socket(&first));
         assert_eq!(listening_at(at("127.0.0.3")), socket(&second));
         assert_eq!(listening_at(at("127.0.0.4")), BTreeSet::new());

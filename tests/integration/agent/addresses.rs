@@ -3,14 +3,21 @@
 use super::{POD, reality, scale, until_message};
 use crate::support::*;
 
+/// Placement cannot keep two of their pods from one port.
+async fn two_nodes_on_one_machine() -> (Server, [Agent; 2]) {
+    let server = Server::start().await;
+    let n1 = Agent::with(&server, "n1", &["--label", "node=n1"]).await;
+    let n2 = Agent::with(&server, "n2", &["--label", "node=n2"]).await;
+    (server, [n1, n2])
+}
+
+fn on(node: &str, manifest: &Value) -> Value {
+    rc(manifest, 1).with(json!({"node_selector": format!("node={node}")}))
+}
+
 #[tokio::test]
 async fn no_kind_of_check_passes_on_another_pods_answers() {
-    let server = Server::start().await;
-    // Placement cannot know that two nodes are one machine.
-    let _n1 = Agent::with(&server, "n1", &["--label", "node=n1"]).await;
-    let _n2 = Agent::with(&server, "n2", &["--label", "node=n2"]).await;
-    let on =
-        |node: &str, manifest: &Value| rc(manifest, 1).with(json!({"node_selector": format!("node={node}")}));
+    let (server, _agents) = two_nodes_on_one_machine().await;
     server.settled_rc(on("n1", &http_pod("web", "v1"))).await;
     let port = server.read(POD).await["reality"]["port"].take();
 
@@ -28,6 +35,23 @@ async fn no_kind_of_check_passes_on_another_pods_answers() {
         server.until_gone(&pod).await;
     }
     assert_eq!(server.read(POD).await["healthy"], true);
+}
+
+#[tokio::test]
+async fn a_pod_that_joins_another_on_its_port_does_not_pass() {
+    let (server, _agents) = two_nodes_on_one_machine().await;
+    let share = "import os, socket
+listener = socket.create_server(('127.0.0.1', int(os.environ['PORT'])), reuse_port=True)
+while True: listener.accept()";
+    let sharing = |app: &str, node: &str, port: Value| {
+        let main = json!({"launchable_type": "exec", "command": ["python3", "-c", share]});
+        let manifest =
+            json!({"id": app, "launchables": {"main": main}, "status": {"port": port, "tcp": true}});
+        on(node, &manifest)
+    };
+    server.settled_rc(sharing("web", "n1", json!("auto"))).await;
+    server.create_rc(sharing("late", "n2", server.read(POD).await["reality"]["port"].take())).await;
+    until_message(&server, "/v1/pods/n2/late", "found another pod on its port").await;
 }
 
 #[tokio::test]

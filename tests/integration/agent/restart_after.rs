@@ -24,6 +24,7 @@ async fn a_program_that_hangs_is_restarted_on_its_port_and_one_without_the_setti
     let port = &back["port"];
     let why = format!("it is being restarted because the check of / on port {port} got no answer within 1s");
     assert_eq!(history.catch_up().await.most(|pod| pod["reality"]["message"] == why), 1);
+    assert_eq!(history.most(|pod| pod["reality"]["message"].to_string().contains("supervisor")), 0);
     assert_eq!(until_message(&server, "/v1/pods/n1/patient", "got no answer").await["restarts"], 0);
     assert_eq!(agent.pids("patient"), [patient]);
     send_signal(patient, Signal::CONT);
