@@ -145,6 +145,9 @@ async fn config_that_other_readers_of_yaml_take_for_booleans_and_numbers_stays_t
     let stored = server.read("/v1/deployments/web").await;
     assert_eq!(stored["manifest"]["config"], json!({"debug": "off", "mode": "0644", "ports": {"8080": "a"}}));
     assert!(put(&server, typed.as_bytes()).await.header("warning").is_some_and(|said| said.contains(named)));
+    let mut plan = server.cli(&["plan", "-f", "web.yaml"]);
+    plan.wait().await;
+    assert!(plan.stdout().contains(named), "{}", plan.stdout());
 
     let quoted = format!("{CLEAN}  config: {{debug: 'off', mode: '0644', ports: {{'8080': a}}}}\n");
     let reply = put(&server, quoted.as_bytes()).await;

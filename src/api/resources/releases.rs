@@ -261,6 +261,7 @@ async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     }
     // A wish for another app than the present one is refused below, so the one app decides.
     let hides_secrets = !call.caller.spec().owns(&M::wish(&spec).rc.manifest.id);
+    let spelling_warning = call.spelling_warning();
     let turn = call.api.admission.turn_to_plan().await?;
     // Hundreds of passes over a large app would hold up other requests on this thread.
     let looking_ahead = move || {
@@ -269,6 +270,7 @@ async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
         release::preview(&fleet, request, call.api.node_timeout, hides_secrets)
     };
     let mut preview = tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)??;
+    preview.warnings.extend(spelling_warning);
     if let Some(other) = other_name {
         preview.warnings.insert(0, other.warning);
         preview.other_name = Some(other.name);

@@ -33,6 +33,8 @@ pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Value("ReasonCode", "agent_too_old")),
     since(V0_2, Part::Field("Launchable", "stop_signal")),
     since(V0_2, Part::Field("Launchable", "stop_main_only")),
+    since(V0_2, Part::Field("StatusCheck", "headers")),
+    since(V0_2, Part::Field("StatusCheck", "restart_after")),
 ];
 
 const fn since(since: SoftwareVersion, part: Part<'static>) -> Addition {
