@@ -4,7 +4,9 @@
 -- The major and minor number of the oldest server that may read or write. It only rises.
 CREATE TABLE cluster_version (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    version integer[] NOT NULL
+    version integer[] NOT NULL,
+    -- Where revisions went on after the last restore or failover. It belongs in `cluster`, which 0.1.0 reads.
+    jumped_to bigint NOT NULL DEFAULT 0
 );
 INSERT INTO cluster_version (version) VALUES ('{0,1}');
 
@@ -144,6 +146,7 @@ BEGIN
         head := greatest(head + 1, rollfarm_micros(clock_timestamp()));
         UPDATE counter SET revision = head;
         UPDATE cluster SET history_start = head;
+        UPDATE cluster_version SET jumped_to = head;
         DELETE FROM shards;
         DELETE FROM farms;
         -- Agents count on from where they were, and must not be taken for late.

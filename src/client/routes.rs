@@ -172,6 +172,16 @@ impl Client {
         self.wait(&id, Query::default(), timeout).await
     }
 
+    /// Stops one pod and starts it again, unless that would break the floor of a release.
+    pub async fn restart_pod(&self, pod: &PodKey) -> Result<Pod, Error> {
+        self.act(pod, "restart").await
+    }
+
+    /// Waits for a pod to be healthy. The errors are those of [`wait_for_roll`](Self::wait_for_roll).
+    pub async fn wait_for_pod(&self, pod: &PodKey, timeout: Duration) -> Result<Pod, Error> {
+        self.wait(pod, Query::default(), timeout).await
+    }
+
     pub(super) async fn wait<K: Kind>(
         &self,
         key: &K::Key,

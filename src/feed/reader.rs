@@ -20,6 +20,7 @@ pub(super) async fn snapshot(log: &mut LogReader) -> Result<(Fleet, Head), Store
     let head = log.snapshot(|row| drop(apply_to_view(&mut fleet, &row))).await?;
     fleet.revision = head.revision;
     fleet.cluster_version = head.cluster_version;
+    fleet.jumped_to = head.jumped_to;
     Ok((fleet, head))
 }
 

@@ -13,8 +13,8 @@ use imbl::OrdMap;
 
 use super::hub::Delivery;
 use crate::model::{
-    Declared, Facets, Filter, Fleet, Kind, Labels, Member, Node, NodeName, Pod, PodCluster, Record, Revision,
-    Selector,
+    Declared, Facets, Filter, Fleet, Kind, Labels, Member, Node, NodeName, Owner, Pod, PodCluster, Record,
+    Revision, Selector,
 };
 
 /// What a reader asks for beyond the cluster's own selector.
@@ -114,10 +114,9 @@ impl Roster {
     }
 
     /// A pod without an owner is only its node's word. It would let any node put itself among an app's members.
-    fn admits(&self, labels: &Labels, has_owner: bool, is_serving: bool) -> bool {
-        has_owner
-            && (is_serving || self.filter.unhealthy_too)
-            && self.cluster.spec.pod_selector.matches(labels)
+    fn admits(&self, labels: &Labels, owner: Option<&Owner>, is_serving: bool) -> bool {
+        (is_serving || self.filter.unhealthy_too)
+            && owner.is_some_and(|owner| self.cluster.spec.chooses(owner.name.as_ref(), labels))
             && self.filter.selector.as_ref().is_none_or(|selector| selector.matches(labels))
     }
 
@@ -127,7 +126,7 @@ impl Roster {
 
     fn recompute_member(&mut self, node: &NodeName) -> Option<MemberChange> {
         let pod =
-            self.pods.get(node).filter(|pod| self.admits(&pod.labels, pod.owner.is_some(), pod.is_serving()));
+            self.pods.get(node).filter(|pod| self.admits(&pod.labels, pod.owner.as_ref(), pod.is_serving()));
         let Some(member) = pod.map(|pod| self.describe(pod)) else {
             return self.members.remove(node).map(|member| MemberChange { member, has_left: true });
         };
@@ -143,7 +142,7 @@ impl Roster {
     /// The first change to a pod after the reader's cursor.
     fn replay_first_of(&self, pod: &Pod, was: Option<&Facets>) -> Option<MemberChange> {
         let before = was.cloned().unwrap_or_else(|| pod.facets());
-        let was_member = self.admits(&before.labels, before.owner.is_some(), before.serving);
+        let was_member = self.admits(&before.labels, before.owner.as_ref(), before.serving);
         let Some(member) = self.members.get(&pod.node).cloned() else {
             return was_member.then(|| MemberChange { member: self.describe(pod), has_left: true });
         };

@@ -24,6 +24,8 @@ pub(crate) mod release;
 mod repair;
 pub(crate) mod replicas;
 pub(crate) mod report;
+mod restart_pod;
+pub(crate) mod restore;
 pub(crate) mod retention;
 pub(crate) mod roll;
 pub(crate) mod shared_app;
@@ -39,6 +41,7 @@ use crate::model::{
 
 pub(crate) use brake::is_on as brake_is_on;
 pub(crate) use refusal::Refusal;
+pub(crate) use restart_pod::restart_pod;
 
 /// One thing that is planned as a whole. A roll plans the RCs that it has claimed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -144,6 +147,7 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
     }
     let mut plan = match controller {
         Controller::Rc(id) => match fleet.rcs.get(id).filter(|rc| rc.status.roll.is_none()) {
+            Some(rc) if let Some(plan) = restore::undo(context, rc) => plan,
             Some(rc) if rc.is_daemon() => daemon::plan(context, rc),
             Some(rc) => replicas::plan(context, rc),
             None => Plan::default(),
@@ -153,6 +157,9 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
             _ => Plan::default(),
         },
     };
+    if let Some(halted) = restore::hold_back(context, controller, &plan.txn) {
+        return halted;
+    }
     release::update_owner_status(fleet, &mut plan.txn, controller.parent(fleet));
     if let Some(parent) = controller.parent(fleet) {
         release::trial::judge(context, parent, &mut plan);

@@ -19,6 +19,9 @@ pub(super) type RcIndex = usize;
 /// The RC that the controller is working toward: a roll's target, or an RC itself.
 pub(super) const TARGET: RcIndex = 0;
 
+/// Each pod's row repeats its labels, so a pod with more than this counts as several toward a step's budget.
+const LABEL_BYTES_OF_ONE_POD: usize = 1024;
+
 /// Names a pod for as long as the step lasts.
 pub(super) type PodIndex = usize;
 
@@ -91,7 +94,14 @@ pub(super) struct PodSet<'a> {
 
 impl<'a> PodSet<'a> {
     /// `rcs` must not be empty, and must all be of one app.
-    pub fn gather(context: Context<'a>, rcs: Vec<&'a Arc<Rc>>, floor: u32, min_healthy_time: Span) -> Self {
+    pub fn gather(
+        mut context: Context<'a>,
+        rcs: Vec<&'a Arc<Rc>>,
+        floor: u32,
+        min_healthy_time: Span,
+    ) -> Self {
+        let label_bytes = rcs.iter().map(|rc| rc.spec.pod_labels.bytes()).max().unwrap_or(0);
+        context.budget = context.budget.div_ceil(1 + label_bytes / LABEL_BYTES_OF_ONE_POD);
         let mut pods = Self {
             context,
             app: rcs[TARGET].app(),

@@ -14,6 +14,9 @@ pub(crate) enum Refusal {
     /// With the freeze's own explanation.
     Frozen(String),
     NoGoodRelease,
+    /// These two each have a whole sentence.
+    BelowFloor(String),
+    NotRestartable(String),
 }
 
 impl From<FieldError> for Refusal {

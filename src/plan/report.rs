@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{brake, drain};
+use super::{brake, drain, restore};
 use crate::model::{Fleet, Node, NodeState, Pod, PodKey, PodReport, Report, Time, Txn, additions};
 
 /// The writes that bring a node and its pods in line with a report.
@@ -20,6 +20,9 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         let reported = unplaced.remove(&before.app);
         if reported.is_none() && has_left(before, report) {
             txn.delete(before);
+            continue;
+        }
+        if reported.is_some_and(|reported| restore::adopt(&mut txn, fleet, node, reported, now)) {
             continue;
         }
         let is_same = match (reported, &before.reality) {
@@ -39,6 +42,9 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
     }
     // In the report's order, since the map's is random.
     for reported in report.pods.iter().filter(|pod| unplaced.contains_key(&pod.app)) {
+        if restore::adopt(&mut txn, fleet, node, reported, now) {
+            continue;
+        }
         let mut pod = Pod::vacant(PodKey { node: node.name.clone(), app: reported.app.clone() }, now);
         pod.observe(Some(reported.to_reality()), now);
         txn.put(None, pod);
@@ -48,14 +54,18 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
     txn
 }
 
-/// The node's new row, if it is back from being lost or has another agent.
+/// The node's new row, if it is back from being lost, has another agent, or is first heard after a restore.
 fn changed_node(fleet: &Fleet, before: &Node, report: &Report, now: Time) -> Option<Node> {
     let has_other_agent =
         before.status.agent_version != report.agent_version && fleet.may_store(&additions::AGENT_VERSION);
-    if before.is_ready() && !has_other_agent {
+    let is_unheard = restore::is_unheard(fleet, before);
+    if before.is_ready() && !is_unheard && !has_other_agent {
         return None;
     }
     let mut node = before.clone();
+    if is_unheard {
+        node.memo.heard_after = Some(fleet.jumped_to);
+    }
     if has_other_agent {
         node.status.agent_version.clone_from(&report.agent_version);
     }

@@ -16,7 +16,7 @@ const PAGE: i64 = 2000;
 
 /// The head, and a page of the log, from one snapshot. With no changes there is one row all the same.
 const READ: &str = "
-    SELECT c.revision AS head, k.history_start, k.id AS cluster_id, v.version AS cluster_version,
+    SELECT c.revision AS head, k.history_start, k.id AS cluster_id, v.version AS cluster_version, v.jumped_to,
            rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid,
                (SELECT oid FROM pg_database WHERE datname = current_database())) AS is_checked,
            rollfarm_micros(clock_timestamp()) AS now, p.away_micros, rollfarm_micros(p.awake_since) AS awake_since,
@@ -33,6 +33,7 @@ const SNAPSHOT: &str = "
 pub(crate) struct Head {
     pub revision: Revision,
     pub history_start: Revision,
+    pub jumped_to: Revision,
     pub cluster_id: Uuid,
     pub cluster_version: SoftwareVersion,
 }
@@ -122,6 +123,7 @@ fn head(row: &PgRow) -> sqlx::Result<Head> {
     Ok(Head {
         revision: rows::revision(row, "head")?,
         history_start: rows::revision(row, "history_start")?,
+        jumped_to: rows::revision(row, "jumped_to")?,
         cluster_id: row.try_get("cluster_id")?,
         cluster_version: versions::cluster_version(row)?,
     })

@@ -25,6 +25,7 @@ pub(crate) enum Code {
     Owned,
     Frozen,
     NoGoodRelease,
+    BelowFloor,
     WrongPhase,
     RollFailed,
     WrongCluster,
@@ -62,6 +63,7 @@ impl Code {
             | Self::Owned
             | Self::Frozen
             | Self::NoGoodRelease
+            | Self::BelowFloor
             | Self::WrongPhase
             | Self::RollFailed
             | Self::WrongCluster
@@ -157,8 +159,10 @@ impl From<Refusal> for ApiError {
             Refusal::Frozen(why) => Self::new(Code::Frozen, why),
             Refusal::NoGoodRelease => Self::new(
                 Code::NoGoodRelease,
-                "No earlier release has succeeded. Name one by its number, or apply a fix.",
+                "No earlier version has been seen to work. Name a release by its number, or apply a fix.",
             ),
+            Refusal::BelowFloor(why) => Self::new(Code::BelowFloor, why),
+            Refusal::NotRestartable(why) => Self::new(Code::WrongPhase, why),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A request passes `middleware`, is admitted by `route` and read into a `call`. A read is then answered by
 //! `verbs` or `watch`. A write is decided by its kind and carried out by `write`.
 
+mod after_restore;
 mod audit;
 pub(super) mod auth;
 pub(super) mod call;

@@ -93,6 +93,7 @@ pub(crate) async fn stream(call: &Call, filter: Filter) -> Result<Response, ApiE
     let request = request(call, filter)?;
     let caller = call.caller.clone();
     call.sync().await?;
+    super::after_restore::wait_for_first_report(call, &request.filter).await?;
     respond(call, request, String::new(), move |out, event| {
         write_event(out, event, &caller);
         Ok(())

@@ -7,7 +7,7 @@ use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::route::Route;
 use crate::api::framework::{reply, resource, rights};
-use crate::model::{Kind, Manifest, Rc, StoredManifest};
+use crate::model::{Kind, Manifest, Pod, Rc, StoredManifest};
 
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Get, "/v1/manifests/{sha}", manifest)
@@ -26,9 +26,10 @@ async fn manifest(call: Call) -> Result<Response, ApiError> {
     let sha = call.key::<StoredManifest>()?;
     call.sync().await?;
     let fleet = call.api.feed.view();
-    // By intent alone, since a node's reports can claim any sha.
-    let is_to_run =
-        |node| fleet.pods_on(node).any(|pod| pod.intent.as_ref().is_some_and(|intent| intent.sha == sha));
+    // A node's reports can claim any sha, and after a restore that can become an intent. So the RC must agree.
+    let is_of_its_rc =
+        |pod: &Pod| pod.rc().and_then(|rc| fleet.rcs.get(&rc)).is_none_or(|rc| rc.status.manifest_sha == sha);
+    let is_to_run = |node| fleet.pods_on(node).any(|pod| pod.is_to_run(&sha) && is_of_its_rc(pod));
     let node = call.caller.spec().node.as_ref();
     if let Some(node) = node.filter(|node| !is_to_run(node)) {
         return Err(rights::forbidden(format!("No pod of the node {node} is to run that manifest.")));

@@ -1,4 +1,4 @@
-//! Waiting for a roll or a release, with an answer whose status code alone is a correct gate for CI.
+//! Waiting for a roll, a release or a pod, with an answer whose status code alone is a correct gate for CI.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,8 @@ use crate::api::framework::limits::RequestClass;
 use crate::api::framework::resource::{self, Resource};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, rights, verbs};
-use crate::model::{FailingPod, Fleet, Phase, RcId, Reason, ReasonCode, Roll, Span, Time, Version};
+use crate::model::{FailingPod, Fleet, Phase, Pod, RcId, Reason, ReasonCode, Roll, Span, Time, Version};
+use crate::plan::release;
 use crate::plan::roll::pods_in_trouble;
 
 /// Under the 60 s after which many proxies give up on a silent reply.
@@ -63,6 +64,20 @@ pub(super) fn release_route<M: ReleaseResource>() -> Route {
         .errors(&ERRORS)
 }
 
+pub(super) fn pod_route() -> Route {
+    Route::new(HttpMethod::Get, verbs::object_path::<Pod>() + "/wait", wait_for_pod)
+        .named("pods", "wait_for_pod", "Wait for a pod to be healthy")
+        .about(
+            "200 once it is; 409 once it has failed, is being stopped, or has been down for `progress_deadline` since \
+             its last change; 408 when the time is up. The errors carry `reason` and `failing_pods`.",
+        )
+        .params(&[TIMEOUT])
+        .reply::<Pod>(200, "It is healthy.")
+        .open_to(rights::READERS)
+        .class(RequestClass::Waiting)
+        .errors(&ERRORS)
+}
+
 /// Where the thing that is waited for stands.
 struct Progress {
     /// `None` while there is more to wait for.
@@ -92,6 +107,31 @@ async fn wait_for_roll(call: Call) -> Result<Response, ApiError> {
             reason,
             roll: Some(roll.clone()),
             deadline: None,
+        })
+    })
+    .await
+}
+
+async fn wait_for_pod(call: Call) -> Result<Response, ApiError> {
+    wait(&call, |fleet, pod: &Arc<Pod>| {
+        let rc = pod.rc().filter(|_| pod.intent.is_some()).and_then(|rc| fleet.rcs.get(&rc));
+        let (has_succeeded, phase) = match rc {
+            None => (Some(false), Phase::Cancelled),
+            Some(_) if pod.memo.failed_since.is_some() => (Some(false), Phase::Failed),
+            Some(_) => (pod.healthy.then_some(true), Phase::Running),
+        };
+        let deadline = rc.map(|rc| {
+            let span = release::rollout_of(fleet, rc).progress_deadline;
+            Deadline { counted_from: pod.meta.updated_at, span, rc: rc.id }
+        });
+        let in_a_sentence =
+            |reason: &Reason| Reason::new(reason.code, format!("On {}: {}.", pod.node, reason.message));
+        Ok(Progress {
+            has_succeeded,
+            phase,
+            reason: pod.status.reason.as_ref().map(in_a_sentence),
+            roll: None,
+            deadline,
         })
     })
     .await
@@ -254,9 +294,10 @@ async fn outcome<K: Resource>(
                 let detail = match progress.phase {
                     Phase::Paused => "The roll has paused on a failure.".to_owned(),
                     Phase::RolledBack => "The roll was rolled back.".to_owned(),
-                    phase => format!("The roll has ended as {phase}."),
+                    phase if progress.roll.is_some() => format!("The roll has ended as {phase}."),
+                    phase => format!("It has ended as {phase}."),
                 };
-                return Err(progress.into_error(Code::RollFailed, detail));
+                return Err(progress.into_error_with_trouble(&fleet, now.at, Code::RollFailed, detail));
             }
             None if let Some(deadline) = overdue => {
                 return Err(progress.into_overdue(&fleet, deadline, now.at));
@@ -266,14 +307,8 @@ async fn outcome<K: Resource>(
                 let progress = object
                     .without_farm(&fleet, &farms)
                     .map_or(Ok(progress), |shown| judge(&fleet, &Arc::new(shown)))?;
-                let new_rc = progress.roll.as_ref().and_then(|roll| roll.new_rc);
-                let troubled = new_rc.map(|rc| pods_in_trouble(&fleet, rc, now.at)).unwrap_or_default();
-                let mut late =
-                    progress.into_error(Code::WaitTimedOut, format!("It has not finished after {timeout}."));
-                if late.problem.failing_pods.is_empty() {
-                    late.problem.failing_pods = troubled;
-                }
-                return Err(late);
+                let detail = format!("It has not finished after {timeout}.");
+                return Err(progress.into_error_with_trouble(&fleet, now.at, Code::WaitTimedOut, detail));
             }
             None => drop(fleet),
         }
@@ -294,9 +329,23 @@ impl Progress {
         let message =
             format!("Its pods did not all come up within {}, and it goes on trying.{blocker}", deadline.span);
         let reason = Some(Reason::new(ReasonCode::DeadlineExceeded, message));
-        let failed = Self { phase: Phase::Failed, reason, ..self };
-        let mut error = failed.into_error(Code::RollFailed, "The change has not succeeded.".to_owned());
-        error.problem.failing_pods = pods_in_trouble(fleet, deadline.rc, now);
+        let failed = Self { phase: Phase::Failed, reason, roll: None, ..self };
+        failed.into_error_with_trouble(
+            fleet,
+            now,
+            Code::RollFailed,
+            "The change has not succeeded.".to_owned(),
+        )
+    }
+
+    /// If no roll has given up on any pods, it shows those that are failing now.
+    fn into_error_with_trouble(self, fleet: &Fleet, now: Time, code: Code, detail: String) -> ApiError {
+        let rc =
+            self.deadline.map(|deadline| deadline.rc).or(self.roll.as_ref().and_then(|roll| roll.new_rc));
+        let mut error = self.into_error(code, detail);
+        if error.problem.failing_pods.is_empty() {
+            error.problem.failing_pods = rc.map(|rc| pods_in_trouble(fleet, rc, now)).unwrap_or_default();
+        }
         error
     }
 

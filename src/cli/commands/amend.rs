@@ -3,6 +3,7 @@
 use anyhow::ensure;
 use serde_json::json;
 
+use super::restart_pod::restart_pod;
 use crate::cli::kinds::Workload;
 use crate::cli::options::{Change, OnTarget, Target, Wait};
 use crate::cli::output::exit::Outcome;
@@ -11,7 +12,7 @@ use crate::cli::output::time::age;
 use crate::cli::output::{Format, Verbatim};
 use crate::cli::progress::release::wait_for_release;
 use crate::client::Client;
-use crate::model::{ParentKind, Release};
+use crate::model::{NodeName, ParentKind, Release};
 
 #[derive(clap::Args)]
 pub struct Amend {
@@ -30,6 +31,15 @@ pub struct Rollback {
     /// Its number in `history` [default: the good one before the present version]
     #[arg(long, env = "ROLLFARM_ROLLBACK_RELEASE", value_name = "N")]
     release: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct Restart {
+    #[command(flatten)]
+    amend: Amend,
+    /// Only the pod on this node, with no release
+    #[arg(long, env = "ROLLFARM_RESTART_NODE")]
+    node: Option<NodeName>,
 }
 
 #[derive(clap::Args)]
@@ -54,6 +64,16 @@ impl Rollback {
     }
 }
 
+impl Restart {
+    pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        let Self { amend, node } = self;
+        match node {
+            Some(node) => restart_pod(client, &amend.name, &node, &amend.wait, &amend.change).await,
+            None => amend.run(client, Amendment::Restart).await,
+        }
+    }
+}
+
 impl Scale {
     pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
         self.amend.run(client, Amendment::Scale(self.replicas)).await
@@ -63,10 +83,6 @@ impl Scale {
 impl Amend {
     pub async fn retry(self, client: &Client) -> anyhow::Result<Outcome> {
         self.run(client, Amendment::Retry).await
-    }
-
-    pub async fn restart(self, client: &Client) -> anyhow::Result<Outcome> {
-        self.run(client, Amendment::Restart).await
     }
 
     async fn run(self, client: &Client, amendment: Amendment) -> anyhow::Result<Outcome> {

@@ -13,6 +13,7 @@ mod history;
 mod label;
 mod logs;
 mod rc;
+mod restart_pod;
 mod roll;
 mod status;
 mod steer;
@@ -46,8 +47,8 @@ pub enum Command {
     Rollback(Connected<amend::Rollback>),
     /// Release the same manifest again after a failure, and wait for the outcome
     Retry(Connected<amend::Amend>),
-    /// Restart every pod as a release does, and wait for the outcome
-    Restart(Connected<amend::Amend>),
+    /// Restart what runs, every pod or one, and wait for the outcome
+    Restart(Connected<amend::Restart>),
     /// Change a deployment's number of pods, and wait until they are healthy
     Scale(Connected<amend::Scale>),
     /// Let a release pass the hold that it is at
@@ -111,7 +112,7 @@ impl Command {
             Self::History(command) => command.run(history::History::run).await,
             Self::Rollback(command) => command.run(amend::Rollback::run).await,
             Self::Retry(command) => command.run(amend::Amend::retry).await,
-            Self::Restart(command) => command.run(amend::Amend::restart).await,
+            Self::Restart(command) => command.run(amend::Restart::run).await,
             Self::Scale(command) => command.run(amend::Scale::run).await,
             Self::Promote(command) => command.run(async |args, client| args.run(client, Promote).await).await,
             Self::Pause(command) => command.run(async |args, client| args.run(client, Pause).await).await,

@@ -45,6 +45,10 @@ impl FromStr for Target {
 }
 
 impl Target {
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
     /// Reads the object, and runs the command with its type.
     pub async fn dispatch<C: OnTarget>(&self, command: &C, client: &Client) -> anyhow::Result<C::Output> {
         let name = &self.name;

@@ -11,7 +11,7 @@ use super::release_bars::show_progress;
 use super::{short_lines, with_causes};
 use crate::cli::kinds::Workload;
 use crate::cli::output::exit::Outcome;
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::model::{Phase, Problem, ReleaseStatus};
 
 pub struct Ending {
@@ -32,17 +32,18 @@ pub async fn wait_for_release<K: Workload>(
         error = show_progress(client, object) => return Err(error).context(format!("lost sight of {title}")),
     };
     let subject = format!("Release {} of {title}", object.status().release);
-    let error = match answer {
-        Ok(settled) => return Ok(Ending::success(&subject, settled.status())),
-        Err(error) => error,
-    };
-    match error.problem().and_then(|problem| Ending::of_problem(&subject, problem)) {
-        Some(ending) => Ok(ending),
-        None => Err(error).context(format!("cannot wait for {title}")),
+    match answer {
+        Ok(settled) => Ok(Ending::success(&subject, settled.status())),
+        Err(error) => Ending::of_error(&subject, error).context(format!("cannot wait for {title}")),
     }
 }
 
 impl Ending {
+    /// For the error of a `wait` route, which is handed back unless it is an outcome.
+    pub fn of_error(subject: &str, error: client::Error) -> Result<Self, client::Error> {
+        error.problem().and_then(|problem| Self::of_problem(subject, problem)).ok_or(error)
+    }
+
     fn success(subject: &str, status: &ReleaseStatus) -> Self {
         let counts = status.counts;
         let mut in_words =

@@ -9,7 +9,7 @@ use crate::model::values::names::{MAX_HOST_NAME, check_word, is_word};
 use crate::model::values::selector::NODE_KEY;
 use crate::model::values::text::{ParseError, display_as_on_the_wire, quoted, text_type};
 use crate::model::{
-    Audited, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Reason, Selector, Sha,
+    Audited, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Reason, Revision, Selector, Sha,
     SoftwareVersion, Time, ViewersSee,
 };
 
@@ -35,6 +35,9 @@ pub(crate) struct NodeMemo {
     /// When it last came back while the brake was on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub returned_under_brake: Option<Time>,
+    /// The last jump in revisions since which it has reported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heard_after: Option<Revision>,
     /// The agent that acts as this node. None is known of an agent that gives no id, as in 0.1.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_id: Option<AgentId>,

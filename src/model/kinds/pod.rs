@@ -278,6 +278,18 @@ impl Pod {
         self.update_health(node_ready, now);
     }
 
+    pub(crate) fn is_to_run(&self, sha: &Sha) -> bool {
+        self.intent.as_ref().is_some_and(|intent| intent.sha == *sha)
+    }
+
+    /// As `want`, on a ready node, but a roll still knows the pod as the one that it placed.
+    pub(crate) fn restart(&mut self, sha: Sha, now: Time) {
+        self.intent = Some(Intent { sha, serial: Serial::PENDING });
+        self.status.recent_restarts = None;
+        self.meta.touch(now);
+        self.update_health(true, now);
+    }
+
     /// Takes the intent away. The row stays until a later report leaves the pod out.
     pub(crate) fn stop(&mut self, node_ready: bool, now: Time) {
         self.intent = None;

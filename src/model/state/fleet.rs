@@ -20,6 +20,8 @@ macro_rules! declare_fleet {
             pub revision: Revision,
             /// The newest version whose additions may be stored. No server that is older can read or write.
             pub cluster_version: SoftwareVersion,
+            /// Where revisions went on after the last restore or failover. 0 if there has been none.
+            pub jumped_to: Revision,
             $(pub $table: OrdMap<<model::$kind as Kind>::Key, Arc<model::$kind>>,)*
             /// Pods that other steps have placed and not yet committed. Only a planner's own clone has any.
             pub uncommitted_pods: Loads,

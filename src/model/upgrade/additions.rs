@@ -10,6 +10,7 @@ const V0_2: SoftwareVersion = SoftwareVersion::new(0, 2);
 
 // The server writes these unasked, so each has a name by which to ask `Fleet::may_store` first.
 pub(crate) const AGENT_VERSION: Addition = since(V0_2, Part::Field("NodeStatus", "agent_version"));
+pub(crate) const HEARD_AFTER: Addition = since(V0_2, Part::Field("NodeMemo", "heard_after"));
 pub(crate) const SEEN_TO_WORK: Addition = since(V0_2, Part::Field("Release", "seen_to_work"));
 pub(crate) const APP_HEALTH: Addition = since(V0_2, Part::Field("ReleaseStatus", "health"));
 pub(crate) const RECENT_RESTARTS: Addition = since(V0_2, Part::Field("PodStatus", "recent_restarts"));
@@ -27,6 +28,8 @@ pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Value("AlertCode", "duplicate_node")),
     since(V0_2, Part::Field("Alert", "node")),
     AGENT_VERSION,
+    HEARD_AFTER,
+    since(V0_2, Part::Value("ReasonCode", "restoring")),
     SEEN_TO_WORK,
     since(V0_2, Part::Field("Release", "rollback_target")),
     since(V0_2, Part::Field("PodClusterSpec", "deployment")),

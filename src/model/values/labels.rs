@@ -94,6 +94,10 @@ impl Labels {
         self.0.is_none()
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.iter().map(|(key, value)| key.len() + value.len()).sum()
+    }
+
     pub(crate) fn includes(&self, other: &Labels) -> bool {
         other.iter().all(|(key, value)| self.get(key) == Some(value))
     }

@@ -50,6 +50,7 @@ pub enum ReasonCode {
     Frozen,
     Draining,
     Brake,
+    Restoring,
     DeadlineExceeded,
     RollbackRequested,
     Cancelled,

@@ -12,8 +12,21 @@ mod status;
 pub(super) mod trial;
 mod warnings;
 
+use crate::model::{Fleet, ParentKind, Rc, Rollout};
+
 pub(crate) use apply::{ApplyRequest, apply, deletion};
 pub(crate) use history::{listed, recall};
 pub(crate) use preview::preview;
 pub(crate) use status::update_owner_status;
 pub(crate) use warnings::warnings;
+
+/// The limits for replacing the RC's pods: those of its roll or its owner, or else the defaults.
+pub(crate) fn rollout_of(fleet: &Fleet, rc: &Rc) -> Rollout {
+    let of_roll = rc.status.roll.and_then(|roll| Some(&fleet.rolls.get(&roll)?.rollout));
+    let of_owner = rc.owner.as_ref().and_then(|owner| match owner.kind {
+        ParentKind::Deployment => Some(&fleet.deployments.get(&owner.name)?.spec.rollout),
+        ParentKind::DaemonSet => Some(&fleet.daemon_sets.get(&owner.name)?.spec.rollout),
+        ParentKind::Unrecognized => None,
+    });
+    of_roll.or(of_owner).cloned().unwrap_or_default()
+}

@@ -51,7 +51,8 @@ fn passes_at<M: MakesReleases>(context: Context<'_>, object: &M) -> Option<Time>
         return None;
     }
     let pods = fleet.pods_of(newest.rc).filter(|pod| pod.intent.is_some() && fleet.is_ready(&pod.node));
-    let healthy_since: Vec<Time> = pods.map(|pod| pod.healthy_since).collect::<Option<_>>()?;
+    let healthy_since: Vec<Time> =
+        pods.map(|pod| pod.healthy_since.filter(|_| pod.is_to_run(&newest.sha))).collect::<Option<_>>()?;
     let all_healthy_since = healthy_since.into_iter().max()?.max(context.now.awake_since);
     Some(all_healthy_since + M::wish(object.spec()).rollout.min_healthy_time)
 }

@@ -78,7 +78,9 @@ pub(in crate::plan) fn superseded(fleet: &Fleet, before: &Roll, by_release: u32,
     let mut roll = before.clone();
     evidence::keep(fleet, &mut roll, now.at);
     end(&mut roll, Phase::Superseded, now);
-    let message = format!("Release {by_release} took over before it had finished.");
+    let failure =
+        roll.status.failure.as_ref().map(|failure| format!("{} ", failure.message)).unwrap_or_default();
+    let message = format!("{failure}Release {by_release} took over before it had finished.");
     roll.status.reason = Some(Reason::new(ReasonCode::Superseded, message));
     roll
 }

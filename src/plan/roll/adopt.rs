@@ -15,7 +15,7 @@ pub(super) fn adopt(step: &mut Step<'_>) -> bool {
         Some(Cause::Apply | Cause::Rollback | Cause::Unrecognized) => placed.pod.memo.failed_since.is_none(),
     };
     let adoptable = pods.old().filter(|placed| {
-        pods.rcs[placed.rc_index].status.manifest_sha == pods.rcs[TARGET].status.manifest_sha
+        placed.pod.is_to_run(&pods.rcs[TARGET].status.manifest_sha)
             && pods.needs(TARGET).matches(placed.node)
             && may_run_on(placed)
     });

@@ -7,6 +7,7 @@ mod liveness;
 mod old_agents;
 mod releases;
 mod replicas;
+mod restores;
 mod retention;
 mod rolls;
 

@@ -81,3 +81,16 @@ fn an_rc_that_is_disabled_in_the_middle_of_a_move_says_so() {
     assert_eq!(bench.step(), NOTHING);
     assert_eq!(bench.reason(rc), Some(ReasonCode::Disabled));
 }
+
+#[test]
+fn a_step_writes_fewer_pods_the_larger_their_labels_are() {
+    let mut bench = Bench::with_nodes(100);
+    let long = "x".repeat(60);
+    let pod_labels = Labels::from_pairs((0..256).map(|number| (format!("{long}{number}"), &long))).unwrap();
+    let rc = bench.rc(RcSpec { replicas: 100, pod_labels, ..spec("v1") });
+
+    let step = bench.plan(&Controller::Rc(rc)).txn;
+
+    assert_eq!(step.writes.iter().filter(|write| matches!(write.after, Record::Pod(_))).count(), 33);
+    assert_eq!(bench.step().len(), 100);
+}

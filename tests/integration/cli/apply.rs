@@ -276,3 +276,18 @@ async fn after_a_failed_release_plan_restart_and_rollback_say_what_they_start_fr
     }
     shell.run("rollback web").await.fails_with(1, "No earlier");
 }
+
+#[tokio::test]
+async fn one_pod_is_restarted_by_its_node_and_the_exit_code_says_how_that_went() {
+    let (server, fleet, shell) = running_v1(Conduct::Healthy).await;
+    let mut history = PodHistory::from_now(&server).await;
+
+    assert_has(&shell.run("restart web --node n2").await.exits(0).stderr, &["n2/web is healthy again"]);
+    assert_eq!(history.catch_up().await.touched_nodes(), ["n2"]);
+    shell.run("restart web --node n9").await.fails_with(1, "web has no pod on n9");
+
+    fleet.set_on("n1", &manifest("web", "v1"), Conduct::Failed).await;
+    let ran = shell.run("restart web --node n1").await.exits(3);
+    assert_has(&ran.stderr, &["The restart of n1/web failed", FakeFleet::LOG_TAIL]);
+    shell.run("restart web --node n2").await.fails_with(1, "the floor is 2");
+}

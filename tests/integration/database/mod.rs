@@ -11,6 +11,7 @@ mod pgbouncer;
 mod reads;
 mod restore;
 mod restore_changes;
+mod restore_under_floor;
 mod sharing;
 mod stock_settings;
 mod tls;

@@ -8,6 +8,7 @@ mod freezes;
 mod mistakes;
 mod old_agents;
 mod plans;
+mod restarting_one_pod;
 mod rollbacks;
 mod stages;
 mod superseding;

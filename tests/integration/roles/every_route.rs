@@ -27,13 +27,13 @@ const RIGHTS: [(&str, &str); 9] = [
         "list_deployments get_deployment list_deployment_releases plan_deployment wait_for_deployment \
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
-         list_rolls get_roll get_roll_timeline wait_for_roll list_farms get_versions list_events list_alerts get_alert get_metrics",
+         list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics",
     ),
     (
         "ad",
         "put_deployment patch_deployment delete_deployment rollback_deployment retry_deployment restart_deployment \
          put_daemon_set patch_daemon_set delete_daemon_set rollback_daemon_set retry_daemon_set restart_daemon_set \
-         put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod get_pod_logs create_rc patch_rc delete_rc \
+         put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod restart_pod get_pod_logs create_rc patch_rc delete_rc \
          create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll",
     ),
     ("an", "put_node patch_node claim_node report_node answer_log_request"),

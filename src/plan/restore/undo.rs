@@ -1,0 +1,57 @@
+//! Replacing an RC's pods that run another version than the RC's, which only a restore leaves.
+
+use std::sync::Arc;
+
+use crate::model::{Rc, Reason, ReasonCode};
+use crate::plan::pod_set::{PlacedPod, PodSet, TARGET};
+use crate::plan::{Context, Plan, explain, release, repair};
+
+/// Stands in for the RC's own planner. `None` if it has no such pod.
+pub(in crate::plan) fn undo(context: Context<'_>, before: &Arc<Rc>) -> Option<Plan> {
+    let fleet = context.fleet;
+    let sha = &before.status.manifest_sha;
+    let wanted = || fleet.pods_of(before.id).filter(|pod| pod.intent.is_some());
+    if fleet.jumped_to.0 == 0 || before.spec.disabled || wanted().all(|pod| pod.is_to_run(sha)) {
+        return None;
+    }
+    let is_stray = |placed: &PlacedPod<'_>| !placed.pod.is_to_run(sha);
+
+    let rollout = release::rollout_of(fleet, before);
+    let is_daemon = before.is_daemon();
+    let on_ready_nodes = || wanted().filter(|pod| fleet.is_ready(&pod.node)).count() as u32;
+    let size = if is_daemon { on_ready_nodes() } else { before.spec.replicas };
+    let floor = rollout.floor(size).min(rollout.highest_floor(size));
+    let mut pods = PodSet::gather(context, vec![before], floor, rollout.min_healthy_time);
+    let mut rc = pods.copy_of_rc(TARGET);
+    let count_strays = |pods: &PodSet<'_>| pods.counted().filter(|placed| is_stray(placed)).count() as u32;
+    let strays = count_strays(&pods);
+
+    repair::retire_replaced(&mut pods);
+    if !is_daemon {
+        repair::stop_while(&mut pods, is_stray, |pods| pods.size(TARGET) > size);
+    }
+    // A floor that leaves no room goes with a surge, and then no pod is replaced where it is.
+    let needs_surge = size > 0 && floor == size;
+    for index in pods.worst_first(is_stray) {
+        let placed = pods.get(index);
+        let may_replace = pods.obstacle_to_replacing(placed).is_none() && (!needs_surge || placed.is_down());
+        if may_replace && pods.has_budget() && pods.may_stop(index) {
+            pods.replace(index, placed.node, TARGET);
+        }
+    }
+    let surge = if needs_surge { rollout.surge(size).min(count_strays(&pods)) } else { 0 };
+    repair::grow_to(&mut pods, TARGET, if is_daemon { u32::MAX } else { size + surge });
+    rc.memo = repair::mend(&mut pods, TARGET);
+
+    let mut message = format!(
+        "{strays} pod(s) run a version from after the restored backup, and go back as the floor of {floor} allows."
+    );
+    if let Some(down) = explain::worst(pods.all().filter(|placed| placed.is_down())) {
+        message += &format!(" {}", down.waiting_reason().message);
+    } else if needs_surge && pods.size(TARGET) <= size {
+        message += " The surge has no spare node: add one, or remove max_surge.";
+    }
+    rc.status.reason = Some(Reason::new(ReasonCode::Restoring, message));
+    pods.update_status(TARGET, &mut rc);
+    Some(Plan { wake_at: pods.alarm.rings_at, txn: pods.into_txn(vec![Some(rc)]) })
+}
