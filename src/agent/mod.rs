@@ -136,9 +136,15 @@ async fn serve(settings: &link::Settings, data_dir: &DataDir) -> Result<()> {
     let adopted = leftovers::find(data_dir)?;
     let board = Board::new(adopted.keys(), revision);
     let wishes = watch::Sender::new(None);
+    let wishes_for_slots = wishes.subscribe();
+    let identity = link::Identity::of(data_dir);
+    let tend_pods = async {
+        identity.until_pods_may_start().await;
+        slots::run(data_dir, adopted, &board, wishes_for_slots).await
+    };
     tokio::select! {
-        Err(error) = slots::run(data_dir, adopted, &board, wishes.subscribe()) => return Err(error),
-        Err(error) = link::run(settings, data_dir, enrollment, &board, &wishes) => return Err(error),
+        Err(error) = tend_pods => return Err(error),
+        Err(error) = link::run(settings, data_dir, &identity, enrollment, &board, &wishes) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

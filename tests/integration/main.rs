@@ -10,6 +10,7 @@ mod audit;
 mod balancers;
 mod cli;
 mod client;
+mod copied_hosts;
 mod database;
 mod demo;
 mod end_to_end;

@@ -50,6 +50,11 @@ impl Identity {
         self.was_accepted.get()
     }
 
+    /// At once, unless the folder has been copied or moved since a server last accepted it.
+    pub async fn until_pods_may_start(&self) {
+        self.hold.cancelled().await;
+    }
+
     pub fn let_pods_start(&self) {
         self.hold.cancel();
     }

@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 pub use self::credentials::Credentials;
-use self::identity::Identity;
+pub use self::identity::Identity;
 use self::intents::{Intents, Update};
 use self::lasting_problem::LastingProblem;
 use self::pace::Pace;
@@ -59,12 +59,12 @@ struct Link<'a> {
 pub async fn run(
     settings: &Settings,
     data_dir: &DataDir,
+    identity: &Identity,
     mut enrollment: Option<Enrollment>,
     board: &Board,
     wishes: &watch::Sender<Option<Wishes>>,
 ) -> Result<Infallible> {
     let generation = next_generation(enrollment.as_ref().map(|enrollment| enrollment.generation));
-    let identity = &Identity::of(data_dir);
     let link = Link { settings, data_dir, identity, generation };
     let mut reporter = Reporter::new(board.subscribe(), generation);
     loop {
