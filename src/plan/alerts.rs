@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use super::{audit, brake, explain};
 use crate::model::{
-    Alert, AlertCode, AlertName, App, Fleet, Node, ParentKind, Phase, Rc, Roll, Span, Time, Txn, Write,
-    additions,
+    Alert, AlertCode, AlertName, App, Fleet, Node, ParentKind, Phase, Rc, ReasonCode, Roll, Span, Time, Txn,
+    Write, additions,
 };
 
 /// Further lost nodes share one alert, so that a zone which goes sends a few notices and not a thousand.
@@ -133,7 +133,9 @@ fn alert_of_restarts(fleet: &Fleet, rc: &Rc, now: Time) -> Alert {
     let example = fleet.pods_of(rc.id).find_map(|pod| Some((&pod.node, pod.restarting_clause(now)?)));
     let message = match example {
         Some((node, clause)) => {
-            format!("{app} has trouble on {node}: {clause}. See `rollfarm logs {app} --node {node}`.")
+            format!(
+                "The pod of {app} on {node} is in trouble: {clause}. See `rollfarm logs {app} --node {node}`."
+            )
         }
         None => format!("{app} has a pod that keeps restarting. See `rollfarm get pods --app {app}`."),
     };
@@ -201,9 +203,10 @@ fn lacks(fleet: &Fleet) -> BTreeMap<&App, Lack> {
     }
     for roll in fleet.rolls.values().filter(|roll| !roll.status.phase.is_finished()) {
         let status = &roll.status;
-        // A roll that is holding replaces nothing, so it has no use for the room above its floor.
-        let is_holding = status.phase == Phase::Holding;
-        let floor = if is_holding { status.old.desired + status.new.desired } else { status.floor };
+        // A roll that stands still, perhaps for days, has no use for the room above its floor.
+        let stands_still = matches!(status.phase, Phase::Holding | Phase::Paused)
+            || status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Frozen);
+        let floor = if stands_still { status.old.desired + status.new.desired } else { status.floor };
         // A floor may be 0, and an app with no pod is down all the same.
         note(&roll.app, status.old.healthy + status.new.healthy, roll.size(), floor.max(1));
     }

@@ -178,7 +178,7 @@ pub(super) fn restarts(pods: &PodSet<'_>) -> Option<Reason> {
     let mut restarting = pods.all().filter(|placed| placed.keeps_restarting);
     let first = restarting.next()?;
     let message = format!(
-        "Trouble on {}{}: {}. See `rollfarm logs {} --node {0}`.",
+        "A pod is in trouble on {}{}: {}. See `rollfarm logs {} --node {0}`.",
         first.node.name,
         and_more(restarting.count()),
         first.pod.restarting_clause(pods.context.now.at)?,

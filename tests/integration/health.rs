@@ -134,3 +134,17 @@ async fn an_app_that_a_node_was_never_given_is_no_member_and_no_target() {
     let mut resumed = server.watch(&format!("{members}&watch=true&since={since}")).await;
     assert!(resumed.until_synced().await.0.is_empty());
 }
+
+#[tokio::test]
+async fn a_pod_is_no_target_until_its_port_is_known() {
+    let server = Server::with(&["--node-timeout", "10m"]).await;
+    let node = FakeNode::register(&server, "n1").await;
+    server.put("/v1/pod-clusters/web", json!({"app": "web"})).await.expect(201);
+    server.create_rc(rc(&v1().with(json!({"status": {"port": "auto"}})), 1)).await;
+    let pod = node.intent_for("web").await;
+    let targets = "/v1/pod-clusters/web/members?all=true&format=prometheus";
+    assert_eq!(server.read(targets).await, json!([]));
+
+    node.report_pods(&[FakeNode::answer(&pod, "running", "critical").with(json!({"port": 20000}))]).await;
+    assert!(text(&server.read(targets).await[0]["targets"][0]).ends_with(":20000"));
+}

@@ -14,7 +14,7 @@ use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::watch::{self, Frame};
 use crate::api::framework::{reply, resource, rights, verbs};
 use crate::feed::{MemberFilter, Roster, WatchError, WatchEvent};
-use crate::model::{Kind, Labels, List, Member, NodeName, PodCluster, Revision};
+use crate::model::{Fleet, Kind, Labels, List, Member, NodeName, PodCluster, Revision};
 
 const ALL: Param =
     Param { name: "all", of_type: ParamType::Flag, about: "Also the pods that are not healthy." };
@@ -72,7 +72,8 @@ async fn members(call: Call) -> Result<Response, ApiError> {
         return stream(&call, roster, cluster.meta.revision, fleet.revision).await;
     }
     let response = if is_for_prometheus {
-        reply::json(&roster.members().map(|member| target(cluster, member)).collect::<Vec<_>>())
+        let members = roster.members().filter(|member| !awaits_port(&fleet, cluster, member));
+        reply::json(&members.map(|member| target(cluster, member)).collect::<Vec<_>>())
     } else {
         page(&call, &roster, fleet.revision)
     };
@@ -131,6 +132,12 @@ async fn stream(
         Ok(())
     })
     .await
+}
+
+/// Prometheus would scrape its bare address on port 80, and take whatever answers there for this pod.
+fn awaits_port(fleet: &Fleet, cluster: &PodCluster, member: &Member) -> bool {
+    let rc = || fleet.rcs.get(&fleet.pod(&member.node, &cluster.spec.app)?.rc()?);
+    member.port.is_none() && !member.healthy && rc().is_some_and(|rc| rc.spec.manifest.status.port.is_some())
 }
 
 fn target(cluster: &PodCluster, member: &Member) -> TargetGroup {

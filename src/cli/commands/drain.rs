@@ -8,8 +8,9 @@ use serde_json::json;
 use crate::cli::options::{Wait, Write};
 use crate::cli::output::Verbatim;
 use crate::cli::output::exit::Outcome;
-use crate::cli::output::terminal::{note, one_line, warn};
+use crate::cli::output::terminal::{note, warn};
 use crate::cli::progress::outage::next_unless_away_too_long;
+use crate::cli::progress::short_lines;
 use crate::client::{Client, Query};
 use crate::model::{Event, Node, NodeName, ReasonCode, Scheduling};
 
@@ -89,6 +90,12 @@ impl Drain {
             note(format_args!("The time to wait is up, and the drain goes on.\n{}", blockers.join("\n")));
             return Ok(Outcome::TimedOut);
         }
+        for node in nodes.iter().filter(|node| !node.is_ready()) {
+            warn(format_args!(
+                "{} is lost, so its pods may still run, and may have no replacements: see `rollfarm status`",
+                node.name
+            ));
+        }
         self.nodes.confirm(&nodes, "drained")?;
         Ok(Outcome::Succeeded)
     }
@@ -97,7 +104,7 @@ impl Drain {
 /// What keeps a draining node from being empty.
 fn blocker(node: &Node) -> Option<String> {
     let reason = node.status.reason.as_ref().filter(|reason| reason.code == ReasonCode::Draining)?;
-    Some(format!("{}: {}", node.name, one_line(&reason.message)))
+    Some(short_lines(&format!("{}: {}", node.name, reason.message)))
 }
 
 /// Keeps `nodes` up to date, and prints each new blocker. A node that is deleted has no pods, and drops out.

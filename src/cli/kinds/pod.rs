@@ -48,6 +48,15 @@ impl CliKind for Pod {
     async fn describe(&self, _: &Client) -> anyhow::Result<Sheet> {
         let intent = self.intent.as_ref().map(|intent| format!("{}, serial {}", intent.sha, intent.serial));
         let reported = |part: fn(&Reality) -> String| or_blank(self.reality.as_ref().map(part));
+        // Alone, "running" and "passing" would read as the present state of what is wanted.
+        let caveat = match &self.status.reason {
+            Some(reason) if reason.code == ReasonCode::NodeLost => ", before its node was lost",
+            _ if self.intent.is_some() && self.current_reality().is_none() => ", of the pod before this one",
+            _ => "",
+        };
+        let last_known = |part: fn(&Reality) -> String| {
+            or_blank(self.reality.as_ref().map(|reality| part(reality) + caveat))
+        };
         Ok(Sheet::default()
             .field("Pod", self.key())
             .field("Owner", or_blank(self.owner.as_ref().and_then(|owner| owner.name.as_ref())))
@@ -59,8 +68,8 @@ impl CliKind for Pod {
             .field("Reason", message_and_code(self.status.reason.as_ref()))
             .field("Intent", intent.as_deref().unwrap_or("none: it is to stop"))
             .field("Reality", reported(|reality| format!("{}, serial {}", reality.sha, reality.serial)))
-            .field("State", reported(|reality| reality.state.to_string()))
-            .field("Health", reported(|reality| reality.health.to_string()))
+            .field("State", last_known(|reality| reality.state.to_string()))
+            .field("Health", last_known(|reality| reality.health.to_string()))
             .field("Message", reported(|reality| or_blank(reality.message.as_ref())))
             .field("Port", reported(|reality| or_blank(reality.port)))
             .field("Restarts", reported(|reality| reality.restarts.to_string()))

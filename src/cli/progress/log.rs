@@ -53,7 +53,7 @@ impl ProgressLog {
 }
 
 /// Breaks a long text between sentences, and within one only if it is too long by itself.
-pub(super) fn short_lines(text: &str) -> String {
+pub fn short_lines(text: &str) -> String {
     let text = one_line(text);
     let mut lines = Vec::new();
     let mut line = String::new();

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::log::{ProgressLog, short_lines};
+use self::log::ProgressLog;
+pub use self::log::short_lines;
 use super::output::terminal::indented;
 use super::output::words::failing_pods;
 use crate::model::FailingPod;

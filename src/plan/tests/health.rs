@@ -162,3 +162,15 @@ fn an_outage_of_the_servers_delays_a_roll_but_shows_as_no_loss_of_pods() {
     let samples = &bench.stored_roll(roll).memo.timeline.samples;
     assert_eq!(samples.iter().map(|sample| sample.available).min(), Some(3));
 }
+
+#[test]
+fn a_paused_roll_does_not_excuse_the_pods_that_are_down_above_its_floor() {
+    let mut bench = Bench::with_nodes(4);
+    let old = bench.running(4);
+    let roll = bench.roll(old, floor(3));
+    bench.step();
+    assert_eq!(bench.alerts(), NOTHING);
+    bench.act(roll, RollAction::Pause);
+    bench.step();
+    assert_eq!(bench.alerts(), ["app_short_of_pods.web"]);
+}

@@ -54,3 +54,17 @@ async fn progress_off_a_terminal_is_short_lines_in_a_users_words() {
         "{log}"
     );
 }
+
+#[tokio::test]
+async fn nothing_of_a_lost_node_is_shown_as_known() {
+    let server = Server::with(&["--node-timeout", "2s"]).await;
+    let fleet = FakeFleet::start(&server, 1).await;
+    let shell = Shell::at(&server);
+    server.release_web(&v1(), json!({})).await.expect(200);
+    fleet.silence(&["n1"]).await;
+    server.until("/v1/alerts/node_lost.n1", |_| true).await;
+
+    assert_has(&shell.ok("status").await, &["Alerts:", "Node n1 is lost."]);
+    assert_has(&shell.ok("describe pod n1/web").await, &["passing, before its node was lost"]);
+    assert_has(&shell.run("drain n1").await.exits(0).stderr, &["n1 is lost, so its pods may still run"]);
+}
