@@ -25,6 +25,8 @@ use super::slot::Slot;
 use crate::model::{App, Intent, PodReport, Report, Revision};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+/// For all log tails, and again for all messages. Even if each byte takes six in JSON, a server accepts the report.
+const MOST_BYTES_OF_TEXT: usize = 512 * 1024;
 const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(10);
 
 /// All that is wanted of this node at one revision.
@@ -77,7 +79,23 @@ impl Postings {
                 Posting::Made(pod) => report.pods.extend(pod.clone()),
             }
         }
+        shorten_texts(&mut report.pods);
         Some(report)
+    }
+}
+
+/// A report that is refused for its size would cost the node its heartbeat.
+fn shorten_texts(pods: &mut [PodReport]) {
+    let share_of = |count: usize| MOST_BYTES_OF_TEXT / count.max(1);
+    let for_message = share_of(pods.iter().filter(|pod| pod.message.is_some()).count());
+    let for_tail = share_of(pods.iter().filter(|pod| pod.log_tail.is_some()).count());
+    for pod in pods {
+        if let Some(message) = &mut pod.message {
+            message.truncate(message.floor_char_boundary(for_message));
+        }
+        if let Some(tail) = &mut pod.log_tail {
+            tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(for_tail)));
+        }
     }
 }
 
@@ -144,5 +162,28 @@ pub async fn run(
             }
             postings.revision = wishes.revision;
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::run::samples;
+
+    #[test]
+    fn no_output_of_any_number_of_pods_makes_a_report_larger_than_a_server_accepts() {
+        let board = Board::new([].iter(), Revision(1));
+        let why = Setback::Failed(format!("the cause{}", "\u{1}".repeat(20_000)));
+        for number in 0..500 {
+            let app = format!("app{number}").parse().unwrap();
+            let mut pod = reality::of_pending(&app, &samples::run().intent, Some(&why));
+            pod.log_tail = Some(format!("{}the end", "\u{1}".repeat(4000)));
+            board.post(&app, Some(pod));
+        }
+        let report = board.subscribe().borrow().report().unwrap();
+        assert!(serde_json::to_vec(&report).unwrap().len() < 8 << 20);
+        let last = report.pods.last().unwrap();
+        assert!(last.message.as_ref().unwrap().starts_with("the cause"));
+        assert!(last.log_tail.as_ref().unwrap().ends_with("the end"));
     }
 }

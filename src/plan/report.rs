@@ -15,6 +15,8 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         None => txn.rely_on(node),
     }
 
+    // An agent from before this header may send another tail with every heartbeat.
+    let paces_tails = report.agent_version.is_some();
     let mut unplaced: foldhash::HashMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod)).collect();
     for before in fleet.pods_on(&node.name) {
         let reported = unplaced.remove(&before.app);
@@ -26,7 +28,7 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
             continue;
         }
         let is_same = match (reported, &before.reality) {
-            (Some(new), Some(old)) => new.agrees_with(old),
+            (Some(new), Some(old)) => new.agrees_with(old) && !(paces_tails && new.has_other_tail_than(old)),
             (new, old) => new.is_none() && old.is_none(),
         };
         let confirms = before.memo.unconfirmed && !is_on_trial(fleet, before, now);

@@ -120,6 +120,8 @@ mod tests {
         assert_eq!(follower.last(2), ["two", "three"]);
 
         log.append(b"four\nfi");
+        // It must count as just written, however slowly this test runs.
+        File::open(&log.path).unwrap().set_modified(SystemTime::now() + Duration::from_secs(3600)).unwrap();
         assert_eq!(follower.follow(), ["four"]);
         assert!(follower.follow().is_empty());
         log.rotate();

@@ -92,7 +92,7 @@ impl Stream {
             start += 1;
         }
         let written = self.0.last().and_then(|part| part.metadata.modified().ok());
-        let is_writing = written.is_some_and(|at| at.elapsed().is_ok_and(|age| age < LINE_PATIENCE));
+        let is_writing = written.is_some_and(|at| at.elapsed().unwrap_or_default() < LINE_PATIENCE);
         self.read_lines(start, budget, !is_writing)
     }
 
@@ -141,7 +141,7 @@ impl Stream {
 }
 
 fn cost_of_line(length: u64, budget: u64) -> u64 {
-    length.min(budget / LINES_THAT_ALWAYS_FIT)
+    length.min(budget / LINES_THAT_ALWAYS_FIT).max(1)
 }
 
 fn as_text(bytes: &[u8], left_out: u64) -> String {

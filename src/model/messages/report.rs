@@ -54,7 +54,8 @@ pub struct PodReport {
     /// What is wrong. Cut to 1 KiB. Keep it steady, since a new message is a change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// The last lines of output of a pod in trouble. Cut to its last 4 KiB; never a change by itself.
+    /// The last lines of output of a pod in trouble. Cut to its last 4 KiB. By itself it is a change only from
+    /// an agent that sends `Rollfarm-Agent-Version`, which must then send a newer one sparingly.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_tail: Option<String>,
 }
@@ -102,12 +103,16 @@ impl PodReport {
         Self { app, sha, serial, state, health, port: None, restarts: 0, message: None, log_tail: None }
     }
 
-    /// Whether it is no news. The log tail is left out, since that is never a change by itself.
+    /// Whether it is no news. The log tail is left out, since that need not be a change by itself.
     pub(crate) fn agrees_with(&self, reality: &Reality) -> bool {
         let Reality { sha, serial, state, health, port, restarts, message, log_tail: _ } = reality;
         (&self.sha, self.serial, self.stored_state(), self.stored_health(), self.port, self.restarts)
             == (sha, *serial, *state, *health, *port, *restarts)
             && self.stored_message() == *message
+    }
+
+    pub(crate) fn has_other_tail_than(&self, reality: &Reality) -> bool {
+        self.stored_tail() != reality.log_tail
     }
 
     /// A state from a later agent counts as one that is not healthy and may pass.
@@ -125,12 +130,13 @@ impl PodReport {
         Some(text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned())
     }
 
+    fn stored_tail(&self) -> Option<String> {
+        let text = scrub(self.log_tail.as_deref().filter(|text| !text.is_empty())?);
+        Some(text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..].to_owned())
+    }
+
     /// Long text is cut, and not refused: one log line must not block a node's status for ever.
     pub(crate) fn to_reality(&self) -> Reality {
-        let tail = |text: &str| {
-            let text = scrub(text);
-            text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..].to_owned()
-        };
         Reality {
             sha: self.sha.clone(),
             serial: self.serial,
@@ -139,7 +145,7 @@ impl PodReport {
             port: self.port,
             restarts: self.restarts,
             message: self.stored_message(),
-            log_tail: self.log_tail.as_deref().filter(|text| !text.is_empty()).map(tail),
+            log_tail: self.stored_tail(),
         }
     }
 }

@@ -2,14 +2,19 @@
 
 use std::fs;
 
+use rustix::process::{Pid, getpriority_process};
+
 use crate::support::*;
 
-/// Starts the agent with a lock on descriptor 9, a strict umask, and signals ignored and blocked.
+/// Starts the agent with a lock on descriptor 9, a strict umask, signals ignored and blocked, and if it may,
+/// a raised priority.
 const CARELESS_START: &str = r#"
-import fcntl, os, signal, sys
+import contextlib, fcntl, os, signal, sys
 os.dup2(os.open("script.lock", os.O_CREAT), 9)
 fcntl.flock(9, fcntl.LOCK_EX)
 os.umask(0o077)
+with contextlib.suppress(OSError): os.nice(-5)
+with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file: file.write("-500")
 for number in [signal.SIGHUP, signal.SIGQUIT, signal.SIGCHLD, signal.SIGRTMIN]:
     signal.signal(number, signal.SIG_IGN)
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1])
@@ -28,6 +33,10 @@ with open(sys.argv[1], "w") as file:
 time.sleep(int(sys.argv[2]))
 "#;
 
+fn is_program(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/environ")).is_ok_and(|found| found.contains("POD_PROGRAM=main"))
+}
+
 #[tokio::test]
 async fn programs_and_checks_get_no_descriptor_signal_setting_or_umask_from_the_agents_start() {
     let (server, sandbox) = (Server::start().await, Sandbox::new());
@@ -40,6 +49,10 @@ async fn programs_and_checks_get_no_descriptor_signal_setting_or_umask_from_the_
     for file in ["program", "check"] {
         assert_eq!(agent.written("web", file).await, "[] [] [0, 1, 2] 0o22", "{file}");
     }
+
+    let program = agent.pids("web").into_iter().find(|pid| is_program(*pid)).unwrap();
+    assert!(getpriority_process(Pid::from_raw(program.try_into().unwrap())).unwrap() >= 0);
+    assert!(!fs::read_to_string(format!("/proc/{program}/oom_score_adj")).unwrap().starts_with('-'));
 
     // It still ignores HUP itself, as `nohup` asks.
     agent.process.signal(Signal::HUP);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::one_node;
+use super::{POD, one_node, reality};
 use crate::support::*;
 
 const LOGS: &str = "/v1/pods/n1/web/logs";
@@ -103,4 +103,38 @@ async fn output_is_followed_whatever_is_done_to_its_file_and_whatever_its_lines_
     follower.until_said("x [cut: 334464 more bytes]\nlast\n").await;
     let lines = server.read(LOGS).await["programs"][0]["lines"].take();
     assert_eq!([&lines[0], &lines[1], &lines[3]], ["no folder", "no line end", "last"]);
+}
+
+/// On cue, it logs an error that another has caused, each 60 calls deep.
+const LOGS_A_TRACEBACK: &str = r#"
+import os, time, traceback
+print("started", flush=True)
+while not os.path.exists("cue"): time.sleep(0.02)
+def ping(depth, then): pong(depth - 1, then) if depth else then()
+def pong(depth, then): ping(depth, then)
+def connect(): raise OSError("the database refuses the password")
+def handle():
+    try: ping(60, connect)
+    except OSError as cause: raise RuntimeError("cannot answer") from cause
+try: ping(60, handle)
+except RuntimeError: traceback.print_exc()
+time.sleep(600)
+"#;
+
+#[tokio::test]
+async fn a_failing_pods_tail_has_what_was_logged_after_the_first_failed_check_down_to_its_cause() {
+    let (server, agent) = one_node().await;
+    let main = json!({"launchable_type": "exec", "command": ["python3", "-c", LOGS_A_TRACEBACK]});
+    let manifest = json!({"id": "web", "launchables": {"main": main}, "status": {"command": ["false"]}});
+    server.create_rc(rc(&manifest, 1)).await;
+    reality(&server, POD, |reality| reality["log_tail"] == "started").await;
+
+    fs::write(agent.pod_file("web", "cue"), "").unwrap();
+    let has_error =
+        |reality: &Value| reality["log_tail"].as_str().is_some_and(|tail| tail.ends_with("cannot answer"));
+    let failing = reality(&server, POD, has_error).await;
+    assert!(
+        text(&failing["log_tail"]).contains("\nOSError: the database refuses the password\n"),
+        "{failing}"
+    );
 }
