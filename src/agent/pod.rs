@@ -185,10 +185,12 @@ impl LocalPod {
     pub fn install(&mut self, prepared: &Prepared) -> Result<()> {
         self.clear()?;
         self.dir.create()?;
-        state_file::replace(&self.dir.config_file(), prepared.config.as_bytes(), Outlives::PowerCut)?;
+        for (path, text) in &prepared.files {
+            state_file::replace(path, text.as_bytes(), Outlives::PowerCut)?;
+        }
         let user = &prepared.run.user;
-        for path in [self.dir.config_file(), self.dir.home()] {
-            lchown(&path, Some(user.uid), (!user.is_own()).then_some(user.gid))
+        for path in prepared.files.iter().map(|(path, _)| path).chain([&self.dir.home()]) {
+            lchown(path, Some(user.uid), (!user.is_own()).then_some(user.gid))
                 .with_context(|| format!("cannot give {} to {}", path.display(), user.name))?;
         }
         Installs::switch_to(&prepared.run)?;
@@ -259,6 +261,8 @@ impl LocalPod {
         [
             dir.run_file(),
             dir.config_file(),
+            dir.platform_file(),
+            dir.limits_file(),
             dir.status_file(),
             dir.health_file(),
             dir.activated_file(),

@@ -68,6 +68,14 @@ impl PodDir {
         self.0.join("config.yaml")
     }
 
+    pub fn platform_file(&self) -> PathBuf {
+        self.0.join("platform.yaml")
+    }
+
+    pub fn limits_file(&self) -> PathBuf {
+        self.0.join("limits.yaml")
+    }
+
     pub fn home(&self) -> PathBuf {
         self.0.join("home")
     }

@@ -67,8 +67,8 @@ pub struct Preparation {
 #[derive(Debug, Clone)]
 pub struct Prepared {
     pub run: Run,
-    /// The text of the file that `CONFIG_PATH` names.
-    pub config: String,
+    /// The files that its variables name, such as `CONFIG_PATH`, with their text.
+    pub files: Vec<(PathBuf, String)>,
 }
 
 /// Why an intent is not ready. Both kinds are tried again.
@@ -152,11 +152,16 @@ impl Preparation {
         let run = resolver.resolve(self.intent.clone(), user)?;
         let config =
             serde_saphyr::to_string(&manifest.config).context("its config cannot be written as YAML")?;
+        let mut files = vec![(self.dir.config_file(), config)];
+        let mut launchables = manifest.launchables.iter();
+        if launchables.any(|(name, launchable)| launchable::gets_limit_files(name, launchable)) {
+            files.extend(launchable::limit_files::contents(&self.dir, manifest)?);
+        }
         // The old version must not be stopped for one that has no room to start.
-        let filler = vec![0; config.len() + ROOM_BYTES];
+        let filler = vec![0; files.iter().map(|(_, text)| text.len()).sum::<usize>() + ROOM_BYTES];
         let room = tempfile::tempfile_in(self.dir.path()).and_then(|mut file| file.write_all(&filler));
         room.with_context(|| format!("cannot write in {}", self.dir.path().display()))?;
-        Ok(Prepared { run, config })
+        Ok(Prepared { run, files })
     }
 }
 

@@ -95,8 +95,11 @@ impl Resolver<'_> {
         template: &Program,
     ) -> Result<()> {
         for entry_point in runnable.entry_points {
+            let mut env = entry_point.variables;
+            env.extend(template.env.clone());
             let program = Program {
                 command: entry_point.command,
+                env,
                 stop_signal: launchable.stop_signal,
                 stop_main_only: launchable.stop_main_only,
                 ..template.clone()
@@ -117,11 +120,16 @@ impl Resolver<'_> {
 
     /// What a launchable's programs, scripts and check have in common. It has no command.
     fn template(&self, name: &str, launchable: &Launchable, runtime: &Runtime) -> Program {
+        let mut env = BTreeMap::new();
+        if launchable::gets_limit_files(name, launchable) {
+            env = launchable::limit_files::variables(self.dir);
+        }
+        env.extend(launchable.env.clone());
         Program {
             launchable: name.to_owned(),
             runtime: runtime.clone(),
             install: self.install(name).map(Path::to_owned),
-            env: launchable.env.clone(),
+            env,
             restart: launchable.restart_policy != RestartPolicy::Never,
             stop_timeout: launchable.restart_timeout_or_default(),
             ..Program::default()
@@ -165,9 +173,9 @@ impl Resolver<'_> {
         let cgroup = Cgroup {
             // It has the node's name in it, because several agents can share a machine.
             path: self.host.rules.cgroup.join(format!("{}@{}", self.manifest.id, self.host.node)),
-            pod: limits(&self.manifest.resource_limits.cgroup),
+            pod: Limits::of(&self.manifest.resource_limits.cgroup),
             launchables: launchables
-                .map(|(name, launchable)| (name.clone(), limits(&launchable.cgroup)))
+                .map(|(name, launchable)| (name.clone(), Limits::of(&launchable.cgroup)))
                 .collect(),
         };
         let has_limits =
@@ -176,9 +184,11 @@ impl Resolver<'_> {
     }
 }
 
-fn limits(cgroup: &model::Cgroup) -> Limits {
-    Limits {
-        cpus: Some(cgroup.cpus).filter(|cpus| *cpus > 0),
-        memory_bytes: cgroup.memory.as_ref().and_then(|text| text.parse().ok()).map(|Size(bytes)| bytes),
+impl Limits {
+    pub fn of(cgroup: &model::Cgroup) -> Self {
+        Self {
+            cpus: Some(cgroup.cpus).filter(|cpus| *cpus > 0),
+            memory_bytes: cgroup.memory.as_ref().and_then(|text| text.parse().ok()).map(|Size(bytes)| bytes),
+        }
     }
 }

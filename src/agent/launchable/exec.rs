@@ -1,5 +1,6 @@
 //! `exec`: one command, run as a process of the host.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -12,12 +13,13 @@ pub struct Exec<'a> {
 
 impl Driver for Exec<'_> {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { lifecycle_scripts: false }
+        Capabilities { lifecycle_scripts: false, limit_files: false }
     }
 
     /// The program is not looked for here: its name may contain variables, which the supervisor fills in.
     fn prepare(&self, name: &str, _install: Option<&Path>) -> Result<(Runtime, Vec<EntryPoint>)> {
-        let only = EntryPoint { name: name.to_owned(), command: self.command.to_vec() };
+        let only =
+            EntryPoint { name: name.to_owned(), command: self.command.to_vec(), variables: BTreeMap::new() };
         Ok((Runtime::HostProcess, vec![only]))
     }
 }

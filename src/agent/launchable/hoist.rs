@@ -17,7 +17,7 @@ pub struct Hoist<'a> {
 
 impl Driver for Hoist<'_> {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { lifecycle_scripts: true }
+        Capabilities { lifecycle_scripts: true, limit_files: true }
     }
 
     fn prepare(&self, name: &str, install: Option<&Path>) -> Result<(Runtime, Vec<EntryPoint>)> {
@@ -34,6 +34,7 @@ impl Driver for Hoist<'_> {
         let entry_points = paths.iter().map(|path| EntryPoint {
             name: if paths.len() == 1 { name.to_owned() } else { format!("{name}.{}", short_name(path)) },
             command: vec![install.join(path).display().to_string()],
+            variables: [("ENTRY_POINT".to_owned(), path.clone())].into(),
         });
         Ok((Runtime::HostProcess, entry_points.collect()))
     }

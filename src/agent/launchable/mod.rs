@@ -11,7 +11,9 @@
 mod exec;
 mod hoist;
 mod host_process;
+pub mod limit_files;
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -37,6 +39,8 @@ trait Driver {
 struct Capabilities {
     /// Whether its artifact's `bin/post-activate`, `bin/enable` and `bin/disable` are run.
     lifecycle_scripts: bool,
+    /// Whether it gets P2's [`limit_files`].
+    limit_files: bool,
 }
 
 /// A launchable that is ready to start.
@@ -52,6 +56,8 @@ pub struct EntryPoint {
     /// Also the name of its log.
     pub name: String,
     pub command: Vec<String>,
+    /// Its own, which the launchable's `env` overrides.
+    pub variables: BTreeMap<String, String>,
 }
 
 /// How a program is run. A variant may carry whatever its driver has found out.
@@ -97,6 +103,10 @@ fn driver_of<'a>(name: &str, launchable: &'a Launchable) -> Result<Box<dyn Drive
 /// Refuses a launchable that this version has no driver for.
 pub fn check_is_supported(name: &str, launchable: &Launchable) -> Result<()> {
     driver_of(name, launchable).map(drop)
+}
+
+pub fn gets_limit_files(name: &str, launchable: &Launchable) -> bool {
+    driver_of(name, launchable).is_ok_and(|driver| driver.capabilities().limit_files)
 }
 
 /// See [`Driver::prepare`].

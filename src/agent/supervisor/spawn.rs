@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::cgroup::Groups;
 use crate::agent::logs::Log;
-use crate::agent::pod_context::PodContext;
+use crate::agent::pod_context::{PodContext, check_command_size};
 use crate::agent::process::ProcessId;
 use crate::agent::run::Program;
 
@@ -34,6 +34,8 @@ pub struct Spawned {
 
 impl Spawner<'_> {
     pub fn start_program(self, name: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
+        // An agent of 0.1.0 has prepared runs without measuring their commands.
+        check_command_size(self.context.dir, self.context.run, program)?;
         let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
         self.spawn(program.runtime.start(self.context, name, program, enter_cgroup), program, log)
     }

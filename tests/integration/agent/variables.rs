@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{POD, failure_of, one_node, scale, until_message};
+use super::{POD, failure_of, one_node, reality, scale, until_message};
 use crate::support::*;
 
 #[tokio::test]
@@ -37,10 +37,17 @@ async fn a_command_that_its_env_makes_huge_is_refused_and_an_agent_that_has_one_
     agent.stop().await;
     let file = agent.data_dir().join("pods/web/run.json");
     let mut run: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-    run["check"]["probe"]["command"]["command"] = huge;
+    run["check"]["probe"]["command"]["command"] = huge.clone();
+    run["programs"]["main"]["command"] = huge;
     fs::write(file, run.to_string()).unwrap();
     agent.start_again();
     until_message(&server, POD, "cannot start: with its variables filled in it is over 6 MiB").await;
+    send_signal(agent.supervisors("web")[0], Signal::TERM);
+    let failed = reality(&server, POD, |reality| reality["state"] == "failed").await;
+    assert!(
+        text(&failed["message"]).starts_with("main ") && failed.to_string().contains("6 MiB"),
+        "{failed}"
+    );
     scale(&server, &web, 0).await;
     server.until_gone(POD).await;
 }
@@ -54,4 +61,21 @@ async fn a_large_env_is_not_copied_for_each_of_many_entry_points() {
     web["launchables"]["app"]["env"] = json!({"A": "x".repeat(100_000)});
     let failed = failure_of(&server, &web).await;
     assert!(text(&failed["message"]).contains("take over 4 MiB"), "{failed}");
+}
+
+#[tokio::test]
+async fn a_hoist_artifact_is_told_its_entry_point_and_its_limits_as_in_p2() {
+    let server = Server::start().await;
+    let agent = Agent::with(&server, "n1", &["--cgroup", "no-cgroup"]).await;
+    let tell = r#"cd $POD_HOME; cp $PLATFORM_CONFIG_PATH platform; cp $RESOURCE_LIMIT_PATH limits
+echo $ENTRY_POINT > entry-point; exec sleep 600"#;
+    let mut web = hoist_pod(&tarball(&agent.sandbox, "p2", &[("bin/launch/server", tell)]));
+    web["launchables"]["app"]["cgroup"] = json!({"memory": "1G"});
+    server.settled_rc(rc(&web.with(json!({"resource_limits": {"cgroup": {"cpus": 2}}})), 1)).await;
+
+    assert_eq!(agent.written("web", "entry-point").await, "bin/launch/server");
+    let read = async |name| serde_saphyr::from_str::<Value>(&agent.written("web", name).await).unwrap();
+    let launchables = json!({"app": {"cgroup": {"memory": 1 << 30}}});
+    assert_eq!(read("platform").await, launchables);
+    assert_eq!(read("limits").await, json!({"pod": {"web": {"cpus": 2}}, "launchables": launchables}));
 }
