@@ -1,6 +1,6 @@
 //! `status.restart_after`.
 
-use super::{POD, one_node, reality, until_message};
+use super::{POD, failure_of, one_node, reality, until_message};
 use crate::support::*;
 
 #[tokio::test]
@@ -34,9 +34,8 @@ async fn a_program_that_hangs_is_restarted_on_its_port_and_one_without_the_setti
 async fn restarts_that_do_not_help_are_a_crash_loop_that_names_the_check() {
     let (server, agent) = one_node().await;
     let status = json!({"command": ["test", "-e", "mended"], "interval": "100ms", "restart_after": "1s"});
-    server.create_rc(rc(&manifest("web", "v1").with(json!({"status": status})), 1)).await;
-    let failed = until_message(&server, POD, "it was restarted because the check's command exited").await;
-    assert_eq!(failed["state"], "failed");
+    let failed = failure_of(&server, &manifest("web", "v1").with(json!({"status": status}))).await;
+    assert_eq!(failed["message"], "it was restarted because the check's command exited with code 1");
     std::fs::write(agent.pod_file("web", "mended"), "").unwrap();
     server.until(POD, |pod| pod["healthy"] == true).await;
 }
