@@ -117,17 +117,17 @@ async fn the_check_is_https_unless_the_manifest_says_otherwise() {
 #[tokio::test]
 async fn a_check_that_hangs_delays_no_other_pod_and_fails_at_its_timeout() {
     let (server, _agent) = one_node().await;
-    let endpoint = Endpoint::start(HANG, None);
-    let with_timeout = |app, timeout: &str| {
+    let [first, second] = [HANG; 2].map(|status| Endpoint::start(status, None));
+    let with_timeout = |endpoint: &Endpoint, app, timeout: &str| {
         let mut pod = endpoint.checked_pod(app, true);
         pod["status"]["timeout"] = json!(timeout);
         rc(&pod, 1)
     };
-    server.create_rc(with_timeout("stuck", "1h")).await;
+    server.create_rc(with_timeout(&first, "stuck", "1h")).await;
     reality(&server, "/v1/pods/n1/stuck", |reality| reality["state"] == "running").await;
     server.settled_rc(rc(&http_pod("other", "v1"), 1)).await;
 
-    server.create_rc(with_timeout("web", "300ms")).await;
+    server.create_rc(with_timeout(&second, "web", "300ms")).await;
     let sick = reality(&server, POD, |reality| reality["health"] == "critical").await;
     assert!(text(&sick["message"]).ends_with("got no answer within 300ms"), "{sick}");
 }
