@@ -99,8 +99,8 @@ impl LocalPod {
         let has_run_file = on_disk.is_some();
         let mut run = match on_disk.or_else(|| self.run.last().cloned().map(Ok)) {
             Some(run) => run.map_err(|error| format!("{error:#}")),
-            None if self.unnamed.is_empty() && self.teardowns.is_empty() => return Ok(None),
-            None => Err("its folder was removed, so its processes are being ended".to_owned()),
+            None if !self.knows_of_a_supervisor() => return Ok(None),
+            None => Err("its files were removed, so its processes are being ended".to_owned()),
         };
         self.reap();
         // The lock comes first: once it is free, nobody changes the status.
@@ -134,6 +134,10 @@ impl LocalPod {
             stopping: self.is_stopping,
             supervisor_error: self.supervisor_error.clone(),
         }))
+    }
+
+    fn knows_of_a_supervisor(&self) -> bool {
+        self.status.is_some() || !self.unnamed.is_empty() || !self.teardowns.is_empty()
     }
 
     /// A supervisor that finds the stop file removes its status once its last process is gone. If a status

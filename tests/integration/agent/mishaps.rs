@@ -171,3 +171,20 @@ async fn whatever_stands_in_for_a_pods_files_the_agent_starts_and_can_stop_the_p
         assert_ended_politely(&agent, app, pids);
     }
 }
+
+#[tokio::test]
+async fn removing_a_damaged_run_starts_its_pod_afresh_and_keeps_its_home() {
+    let (server, mut agent) = one_node().await;
+    let (_, pids) = polite_pod(&server, &agent, "web").await;
+    fs::write(agent.pod_file("web", "kept"), "").unwrap();
+    let run = agent.data_dir().join("pods/web/run.json");
+    agent.stop().await;
+    fs::write(&run, "{").unwrap();
+    agent.start_again();
+    reality(&server, POD, |reality| reality["state"] == "failed").await;
+
+    fs::remove_file(run).unwrap();
+    reality(&server, POD, |reality| reality["health"] == "passing").await;
+    assert_ended_politely(&agent, "web", &pids);
+    assert!(agent.pod_file("web", "kept").exists());
+}
