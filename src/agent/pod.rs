@@ -6,7 +6,7 @@
 //!
 //! What was last seen is also kept in memory, so a pod can be stopped when its disk is full or its files are gone.
 
-use std::os::unix::fs::lchown;
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -27,6 +27,8 @@ use super::teardown::Teardown;
 
 /// The least time between two supervisors, in case they cannot get going.
 const SUPERVISOR_RETRY: Duration = Duration::from_secs(1);
+/// A supervisor writes its status before it starts anything. One of an earlier agent that has none after this long has lost it.
+const FIRST_STATUS_PATIENCE: Duration = Duration::from_secs(10);
 /// The running program, even after its file has been replaced or removed.
 pub const OWN_BINARY: &str = "/proc/self/exe";
 /// All that a supervisor gets of the agent's environment, which contains the token.
@@ -36,6 +38,7 @@ pub struct LocalPod {
     dir: PodDir,
     /// The supervisor, if this process started it and so must reap it.
     child: Option<Child>,
+    created_at: Instant,
     last_spawn: Option<Instant>,
     /// Why the last supervisor gave up, until one gets going.
     supervisor_error: Option<String>,
@@ -79,6 +82,7 @@ impl LocalPod {
         Self {
             dir,
             child: None,
+            created_at: Instant::now(),
             last_spawn: None,
             supervisor_error: None,
             run: RunRecord::default(),
@@ -143,7 +147,9 @@ impl LocalPod {
     /// A supervisor that finds the stop file removes its status once its last process is gone. If a status
     /// vanishes in any other way, the last one stands.
     fn read_status(&mut self, is_stop_on_disk: bool) -> Result<()> {
-        if let Some(status) = self.dir.read_status()? {
+        if let Some(status) =
+            self.dir.read_status()?.filter(|status| !self.is_of_another_folder(status.supervisor))
+        {
             self.unnamed.retain(|supervisor| *supervisor != status.supervisor);
             self.status = Some(status);
         } else if let Some(last) = self.status.take_if(|last| is_stop_on_disk && !last.supervisor.is_alive())
@@ -154,6 +160,15 @@ impl LocalPod {
         Ok(())
     }
 
+    /// A copy of a pod's folder names the original's supervisor, whose lock is another file that still exists.
+    fn is_of_another_folder(&self, supervisor: ProcessId) -> bool {
+        let its_lock = supervisor.file("fd/0");
+        its_lock.metadata().is_ok_and(|lock| lock.nlink() > 0)
+            && supervisor.is_alive()
+            && self.dir.lock_file().exists()
+            && !is_same_file(&its_lock, &self.dir.lock_file())
+    }
+
     /// Whether a program cannot be started again because its unpacked artifact has been removed.
     fn lacks_an_install(&self) -> bool {
         let Some((run, status)) = self.run.last().zip(self.status.as_ref()) else { return false };
@@ -162,12 +177,19 @@ impl LocalPod {
         installs.any(|install| install.try_exists().is_ok_and(|exists| !exists))
     }
 
-    /// A supervisor with no status is starting if it holds the lock. Any other has died, or lost its folder.
+    /// A supervisor with no status is starting if it holds the lock. Any other has died, or lost its files.
     fn end_strays(&mut self) {
         let lock_file = self.dir.lock_file();
+        let has_lost_status = self.status.is_none()
+            && self.last_spawn.is_none()
+            && self.created_at.elapsed() > FIRST_STATUS_PATIENCE
+            && !self.unnamed.is_empty()
+            && !self.dir.status_file().exists();
         let is_stray = |supervisor: &mut ProcessId| {
             let its_lock = supervisor.file("fd/0");
-            !supervisor.is_alive() || (its_lock.exists() && !is_same_file(&its_lock, &lock_file))
+            has_lost_status
+                || !supervisor.is_alive()
+                || (its_lock.exists() && !is_same_file(&its_lock, &lock_file))
         };
         let strays = self.unnamed.extract_if(.., is_stray);
         self.teardowns.extend(strays.map(|supervisor| Teardown::begin(supervisor, None)));

@@ -53,7 +53,7 @@ impl Resolver<'_> {
             programs: BTreeMap::new(),
             scripts: Vec::new(),
             cgroup: self.cgroup(),
-            supervisor_with_old_address: None,
+            old_address: None,
         };
         // A check's command runs as the first launchable does.
         let mut template_for_checks = None;

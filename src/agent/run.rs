@@ -33,9 +33,9 @@ pub struct Run {
     pub scripts: Vec<Script>,
     /// `None` if the manifest sets no limit.
     pub cgroup: Option<Cgroup>,
-    /// The one that had read this run before the node's address changed.
+    /// The supervisor that had read this run before the node's address changed, and the address that it got.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub supervisor_with_old_address: Option<ProcessId>,
+    pub old_address: Option<(ProcessId, Option<IpAddr>)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -74,7 +74,10 @@ pub fn unpack(file: impl Read, tree: &Path, max_size: Size, cancelled: &AtomicBo
     archive.set_mask(UMASK);
     let (mut bytes, mut header_bytes) = (0u64, 0);
     for entry in archive.entries()? {
-        let mut entry = entry.map_err(damaged)?;
+        let mut entry = entry.map_err(|error| match header_bytes {
+            0 => anyhow!("{}; or it begins with a volume label, from tar -V", damaged(error)),
+            _ => damaged(error),
+        })?;
         tree.count_entry()?;
         header_bytes += MAX_HEADER_BYTES - allowance.get();
         ensure!(header_bytes <= MAX_ALL_HEADERS_BYTES, "its entries' headers are far too long");
@@ -86,6 +89,8 @@ pub fn unpack(file: impl Read, tree: &Path, max_size: Size, cancelled: &AtomicBo
             allowance.set(entry.size());
             let name = sparse.as_ref().map_or(&stored_name, |sparse| &sparse.name);
             unpack_entry(&mut entry, name, sparse.as_ref(), &mut tree).with_context(|| about(name))?;
+            // A folder of an incremental archive lists its files, which must not count as the next header.
+            io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
         }
         allowance.set(MAX_HEADER_BYTES);
     }

@@ -33,14 +33,17 @@ pub async fn readdressed(observed: &Observation, host: &Host) -> Option<Run> {
         }
     }
     moved.variables.insert(NODE_ADDRESS.to_owned(), host.address.to_string());
-    moved.supervisor_with_old_address = supervisor;
+    // After an earlier change, the supervisor still has the address from before that, which may be right again.
+    let earlier = run.old_address.filter(|(reader, _)| Some(*reader) == supervisor);
+    let started_with = earlier.or(supervisor.map(|supervisor| (supervisor, run.node_address())));
+    moved.old_address = started_with.filter(|(_, address)| *address != Some(host.address));
     Some(moved)
 }
 
 /// Whether the pod's programs have an old address, and either use it or are down anyway.
 pub(super) fn calls_for_restart(run: &Run, status: &Status, history: &CheckHistory) -> bool {
     let is_busy = matches!(status.hindrance, Some(Hindrance::Script(_) | Hindrance::Leaving));
-    if run.supervisor_with_old_address != Some(status.supervisor) || is_busy {
+    if run.old_address.is_none_or(|(reader, _)| reader != status.supervisor) || is_busy {
         return false;
     }
     let mut texts =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use reqwest::header::{CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
+use reqwest::header::{CONNECTION, CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
 use reqwest::{Client, ClientBuilder, Response, Url};
 
 use super::Verdict;
@@ -62,6 +62,10 @@ impl Get<'_> {
             }
             None => shared.get(format!("{}://{address}{path}", if https { "https" } else { "http" })),
         };
+        // An answer that does not announce its length is whole only once its connection has closed.
+        if !headers.keys().any(|name| name.eq_ignore_ascii_case(CONNECTION.as_str())) {
+            request = request.header(CONNECTION, "close");
+        }
         for (name, value) in headers {
             request = request.header(name, value.trim());
         }
@@ -85,10 +89,13 @@ impl Get<'_> {
         if let Some(name) = self.server_name() {
             shown = shown.replace(&format!("//{name}"), "//<Host>");
         }
-        for value in
-            self.headers.values().map(|value| value.trim()).filter(|value| value.len() >= SHORTEST_SECRET)
-        {
-            shown = shown.replace(value, "<...>");
+        // An app repeats the token without its `Bearer`, or one cookie of several, perhaps percent-encoded.
+        let is_divider = |character: char| !character.is_ascii_alphanumeric() && !"-._~".contains(character);
+        let whole = self.headers.values().map(|value| value.trim());
+        let parts = whole.clone().flat_map(|value| value.split(is_divider));
+        let secrets = whole.chain(parts).filter(|secret| secret.len() >= SHORTEST_SECRET);
+        for secret in secrets {
+            shown = shown.replace(secret, "<...>");
         }
         shown.chars().take(MOST_CHARS_OF_A_REDIRECT).collect()
     }
@@ -118,11 +125,18 @@ mod tests {
 
     #[test]
     fn a_redirect_is_shown_without_its_query_its_password_or_a_headers_value() {
-        let headers = [("host", "Shop:8443"), ("X-Key", "hunter2"), ("X-Forwarded-Proto", "https")];
+        let headers = [
+            ("host", "Shop:8443"),
+            ("X-Key", "hunter2"),
+            ("X-Forwarded-Proto", "https"),
+            ("Authorization", "Bearer s3cret-token"),
+            ("Cookie", "sid=topsecret; a=b"),
+        ];
         let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         let get = Get { https: false, address: "127.0.0.1:1".parse().unwrap(), path: "/", headers: &headers };
         for (location, shown) in [
             ("/login?next=/health", "/login"),
+            ("/s3cret-token/sid%3Dtopsecret; a=b", "/<...>/sid%3D<...>"),
             ("https://me:secret@example.com/a#b", "https://example.com/a"),
             ("https://Shop:8443/keys/hunter2/", "https://<Host>:8443/keys/<...>/"),
         ] {

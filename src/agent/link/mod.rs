@@ -93,7 +93,8 @@ impl Link<'_> {
                 Ok(joined) => return Ok(joined),
                 // The other agent may be this host's former self, which the server has yet to miss.
                 Err(error) if error.downcast_ref().is_some_and(register::is_node_taken) => {
-                    was_refused = true;
+                    // A former self has been missed after half a timeout, so a later refusal is of a copy.
+                    was_refused |= began.elapsed() > pace.node_timeout.duration() * 3 / 4;
                     problem.warn(format_args!("{error:#}"));
                 }
                 Err(error) if earlier.is_none() && !is_transient(&error) => {

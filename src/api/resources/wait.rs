@@ -195,7 +195,9 @@ fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: Version) -> 
         && (is_settled || (counts.healthy, counts.current) == (counts.desired, counts.desired));
     let is_exiting = || {
         let mut pods = object.history().rcs.iter().flat_map(|rc| fleet.pods_of(*rc));
-        pods.any(|pod| pod.intent.is_none() && fleet.is_ready(&pod.node))
+        // The reason lags the pods by a pass, and a reply must not say both.
+        let is_said_to = status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::PodStopping);
+        is_said_to || pods.any(|pod| pod.intent.is_none() && fleet.is_ready(&pod.node))
     };
     let is_on_trial = release.seen_to_work == Some(false) && counts.desired > 0;
     let is_up = is_healthy && !is_on_trial;

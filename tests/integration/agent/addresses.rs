@@ -103,3 +103,31 @@ async fn a_pod_that_does_not_listen_at_the_new_address_is_not_healthy() {
         reality(&server, POD, |reality| reality["restarts"] == 1 && reality["state"] == "running").await;
     assert_ne!(restarted["health"], "passing");
 }
+
+#[tokio::test]
+async fn a_pod_whose_address_has_come_back_is_not_restarted_for_a_failed_check() {
+    let server = Server::start().await;
+    let mut agent = Agent::with(&server, "n1", &["--address", "127.0.0.2"]).await;
+    let status = json!({"command": ["sh", "-c", "! test -e sick"]});
+    server.settled_rc(rc(&script_pod("web", "exec sleep 600").with(json!({"status": status})), 1)).await;
+    let pids = agent.until_pids("web", 1).await;
+    for address in ["127.0.0.3", "127.0.0.2"] {
+        agent.stop().await;
+        let mut command = Agent::command(agent.sandbox.rollfarm(), &agent.sandbox, &server, "n1");
+        agent.process =
+            Process::spawn("the moved agent", command.args(["--address", address]), &agent.sandbox);
+        let run = || std::fs::read_to_string(agent.data_dir().join("pods/web/run.json")).unwrap();
+        let has_moved = async || {
+            let run: Value = serde_json::from_str(&run()).unwrap();
+            (run["variables"]["NODE_ADDRESS"] == address).then_some(())
+        };
+        eventually("the run has the address", has_moved).await;
+    }
+
+    std::fs::write(agent.pod_file("web", "sick"), "").unwrap();
+    reality(&server, POD, |reality| reality["health"] == "critical").await;
+    std::fs::remove_file(agent.pod_file("web", "sick")).unwrap();
+
+    assert_eq!(reality(&server, POD, |reality| reality["health"] == "passing").await["restarts"], 0);
+    assert!(pids.into_iter().all(is_running));
+}

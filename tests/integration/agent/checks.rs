@@ -266,3 +266,22 @@ while True:
         assert_eq!(until_message(&server, &format!("/v1/pods/n1/{app}"), words).await["health"], "critical");
     }
 }
+
+#[tokio::test]
+async fn an_answer_with_no_length_from_a_server_that_keeps_connections_passes() {
+    let (server, _agent) = one_node().await;
+    let serve = "import http.server, os
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = 'HTTP/1.1'
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+http.server.HTTPServer(('127.0.0.1', int(os.environ['PORT'])), Handler).serve_forever()";
+    let main = json!({"launchable_type": "exec", "command": ["python3", "-c", serve]});
+    let manifest =
+        json!({"id": "web", "launchables": {"main": main}, "status": {"port": "auto", "http": true}});
+
+    server.create_rc(rc(&manifest, 1)).await;
+
+    reality(&server, POD, |reality| reality["health"] == "passing").await;
+}

@@ -188,3 +188,40 @@ async fn removing_a_damaged_run_starts_its_pod_afresh_and_keeps_its_home() {
     assert_ended_politely(&agent, "web", &pids);
     assert!(agent.pod_file("web", "kept").exists());
 }
+
+#[tokio::test]
+async fn stop_pods_on_a_copy_of_the_data_folder_leaves_the_originals_pods_alone() {
+    let (server, agent) = one_node().await;
+    let (_, pids) = polite_pod(&server, &agent, "web").await;
+    let copy = agent.sandbox.join("copy");
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-a")
+            .arg(agent.data_dir())
+            .arg(&copy)
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    let mut command = agent.sandbox.rollfarm();
+    let mut stopping =
+        Process::spawn("stop-pods", command.args(["stop-pods", "--data-dir", &copy]), &agent.sandbox);
+
+    assert!(stopping.wait().await.success());
+    assert!(pids.into_iter().all(is_running));
+}
+
+#[tokio::test]
+async fn a_pod_whose_status_was_removed_while_no_agent_ran_is_started_afresh() {
+    let (server, mut agent) = one_node().await;
+    let (_, pids) = polite_pod(&server, &agent, "web").await;
+    agent.stop().await;
+    fs::remove_file(agent.data_dir().join("pods/web/status.json")).unwrap();
+
+    agent.start_again();
+
+    eventually("the old processes end", async || (!pids.iter().copied().any(is_running)).then_some(())).await;
+    reality(&server, POD, |reality| reality["health"] == "passing").await;
+    agent.until_pids("web", 2).await;
+}
