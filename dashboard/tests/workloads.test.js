@@ -76,7 +76,8 @@ scenario("an edit that lost a race says so, and keeps its text", async ({ cluste
 });
 
 scenario("a deployment is scaled, restarted and rolled back", async ({ cluster, page, visit }) => {
-  await cluster.released("succeeded", "api", SERVE);
+  await cluster.released("succeeded", "api", SERVE, { env: { MODE: "one" } });
+  await cluster.released("succeeded", "api", SERVE, { env: { MODE: "two" } });
   await visit("/ui/deployments/api");
   await button(page, "Scale").click();
   await page.getByRole("spinbutton", { name: "Pods" }).fill("2");
@@ -92,5 +93,24 @@ scenario("a deployment is scaled, restarted and rolled back", async ({ cluster, 
     await page.getByRole("status").getByText("succeeded").waitFor();
     await page.goBack();
   }
-  await sees(row(section(page, "Releases"), "Release 3"), "(rollback)");
+  await sees(row(section(page, "Releases"), "Release 4"), "(rollback)");
 });
+
+scenario(
+  "after a failed release the editor shows what differs from what runs, and refuses another name",
+  async ({ cluster, page, visit }) => {
+    await cluster.released("succeeded", "copied", SERVE);
+    await cluster.released("rolled_back", "copied", "exit 1");
+    await visit("/ui/deployments/copied/edit");
+    await edit(page, "exit 1", "exit 2");
+    await button(page, "Show the plan").click();
+    await sees(section(page, "Plan"), "Against release 1, the last good one");
+
+    await editor(page).fill(
+      `name: staging\n${(await editor(page).inputValue()).replace(/^name: .*\n/m, "")}`,
+    );
+    await button(page, "Show the plan").click();
+    await sees(page.getByRole("alert"), "the text is named staging");
+    assert.equal(await button(page, "Apply").count(), 0);
+  },
+);

@@ -130,12 +130,14 @@ impl<'a> Needs<'a> {
         })
     }
 
-    /// Its port, and the other app whose pod has that on `node`. A pod has its port until it is reported gone.
+    /// Its port, and the other app whose pod has that on `node`. A pod has its port until it is reported gone,
+    /// and until its roll has ended, it also has the port that a rollback would need.
     pub fn port_clash_on(&self, node: &Node) -> Option<(u16, &'a App)> {
         let port = self.contested_port.filter(|_| self.contests_port_on(node))?;
         let has_port = |pod: &Pod| {
             self.fleet.has_fixed_port(pod, port)
                 || pod.reality.as_ref().is_some_and(|reality| reality.port == Some(port))
+                || port_after_rollback(self.fleet, pod) == Some(port)
         };
         let holder = self.fleet.pods_on(&node.name).find(|pod| pod.app != *self.app && has_port(pod))?;
         Some((port, &holder.app))
@@ -182,6 +184,11 @@ impl<'a> Needs<'a> {
     fn nodes(self) -> impl Iterator<Item = &'a Node> {
         self.fleet.nodes.values().map(AsRef::as_ref)
     }
+}
+
+fn port_after_rollback(fleet: &Fleet, pod: &Pod) -> Option<u16> {
+    let roll = fleet.rolls.get(&fleet.rcs.get(&pod.rc()?)?.status.roll?)?;
+    fleet.rcs.get(&roll.old_rc?)?.fixed_port()
 }
 
 fn contested_port(fleet: &Fleet, spec: &RcSpec) -> Option<u16> {

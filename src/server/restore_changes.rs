@@ -74,8 +74,8 @@ fn pod_changes(present: &[Record], backup: &[Record]) -> impl Iterator<Item = St
     let mut counts: BTreeMap<&App, BTreeMap<&str, usize>> = BTreeMap::new();
     for slot in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let fate = match (before.get(slot), after.get(slot)) {
-            (Some(from), Some(to)) if from == to => continue,
-            (Some(from), Some(to)) if from.sha == to.sha => "to restart",
+            // A restart since the backup stands.
+            (Some(from), Some(to)) if from.sha == to.sha => continue,
             (Some(_), Some(_)) => "to change version",
             (Some(_), None) => "to stop",
             (None, _) => "to start",

@@ -55,7 +55,7 @@ export interface paths {
         };
         /**
          * Check that the server can answer
-         * @description For load balancers: it reads the database, and fails once the server has begun to stop.
+         * @description For load balancers: it reads the database, and also fails while writes do, or once the server has begun to stop.
          */
         get: operations["check_readiness"];
         put?: never;
@@ -203,7 +203,7 @@ export interface paths {
         };
         /**
          * List the releases of a daemon set
-         * @description Newest first. The last 20 are kept, and the last good one.
+         * @description Newest first. The last 20 are kept, and any that a rollback would need.
          *
          *     Roles: admin, deployer or viewer.
          */
@@ -227,7 +227,7 @@ export interface paths {
         put?: never;
         /**
          * Restart the pods of a daemon set
-         * @description Replaces every pod with one of the wished manifest, under the floor. It starts a release and raises `version`.
+         * @description Replaces every pod, under the floor. After a release that failed or was cancelled, they get the last good version, and the wish stays unmet. It starts a release and raises `version`.
          *
          *     Roles: admin or deployer.
          */
@@ -291,7 +291,7 @@ export interface paths {
         };
         /**
          * Wait for a change to a daemon set
-         * @description 200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy, but never while the wished manifest stands rolled back; 409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.
+         * @description 200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy and the others have exited, but never while the wished manifest stands rolled back. A change in place fails if that takes longer than `progress_deadline`; 409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.
          *
          *     Roles: admin, deployer or viewer.
          */
@@ -397,7 +397,7 @@ export interface paths {
         };
         /**
          * List the releases of a deployment
-         * @description Newest first. The last 20 are kept, and the last good one.
+         * @description Newest first. The last 20 are kept, and any that a rollback would need.
          *
          *     Roles: admin, deployer or viewer.
          */
@@ -421,7 +421,7 @@ export interface paths {
         put?: never;
         /**
          * Restart the pods of a deployment
-         * @description Replaces every pod with one of the wished manifest, under the floor. It starts a release and raises `version`.
+         * @description Replaces every pod, under the floor. After a release that failed or was cancelled, they get the last good version, and the wish stays unmet. It starts a release and raises `version`.
          *
          *     Roles: admin or deployer.
          */
@@ -485,7 +485,7 @@ export interface paths {
         };
         /**
          * Wait for a change to a deployment
-         * @description 200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy, but never while the wished manifest stands rolled back; 409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.
+         * @description 200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy and the others have exited, but never while the wished manifest stands rolled back. A change in place fails if that takes longer than `progress_deadline`; 409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.
          *
          *     Roles: admin, deployer or viewer.
          */
@@ -732,6 +732,28 @@ export interface paths {
         patch: operations["patch_node"];
         trace?: never;
     };
+    "/v1/nodes/{name}/claim": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Ask to be a node's agent
+         * @description Send it before changing the node or starting its pods. It is refused while an agent with another id has reported within half a `node_timeout`. Unknown fields are passed over.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["claim_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/nodes/{name}/report": {
         parameters: {
             query?: never;
@@ -902,6 +924,50 @@ export interface paths {
          *     Roles: admin or deployer.
          */
         get: operations["get_pod_logs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/pods/{node}/{app}/restart": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Restart one pod
+         * @description It is stopped and started again on its node, with the version that it has, also during a freeze. A healthy pod is refused if that would leave fewer than `rollout.minimum_replicas`.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["restart_pod"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/pods/{node}/{app}/wait": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Wait for a pod to be healthy
+         * @description 200 once it is; 409 once it has failed, is being stopped, or has been down for `progress_deadline` since its last change; 408 when the time is up. The errors carry `reason` and `failing_pods`.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["wait_for_pod"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1386,6 +1452,11 @@ export interface components {
              */
             version?: string | null;
         };
+        /**
+         * @description What tells an agent from one on a copy of its disk: up to 32 letters, digits, `-`, `_` and `.`.
+         * @example 9f86d081884c7d659a2feaa0c55ad015
+         */
+        AgentId: string;
         /** @description A condition that a person should hear of. It exists for as long as it is firing. */
         Alert: {
             app?: components["schemas"]["App"] | null;
@@ -1396,6 +1467,7 @@ export interface components {
             /** @description How things stood when it began. */
             message: string;
             name: components["schemas"]["AlertName"];
+            node?: components["schemas"]["NodeName"] | null;
             roll?: components["schemas"]["RollId"] | null;
             /** @description When `version` last grew. */
             updated_at: components["schemas"]["Time"];
@@ -1405,7 +1477,7 @@ export interface components {
          * @description What an alert is about. Later versions may add values.
          * @enum {string}
          */
-        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on";
+        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node";
         /** @description One page of a list. */
         AlertList: {
             items: components["schemas"]["Alert"][];
@@ -1414,7 +1486,7 @@ export interface components {
             revision: components["schemas"]["Revision"];
         };
         /**
-         * @description An alert's code, then a dot and its app or roll if it has one.
+         * @description An alert's code, then a dot and its app, roll or node if it has one.
          * @example app_short_of_pods.web
          */
         AlertName: string;
@@ -1425,6 +1497,11 @@ export interface components {
          * @example web
          */
         App: string;
+        /**
+         * @description How the pods of a deployment or a daemon set are, whatever their versions. Later versions may add values.
+         * @enum {string}
+         */
+        AppHealth: "healthy" | "degraded" | "down" | "idle" | "unknown";
         /** @description An artifact in P2's registry. */
         ArtifactVersion: {
             artifact_name?: string | null;
@@ -1482,6 +1559,19 @@ export interface components {
             /** @description Such as `4G` or `512MB`, in powers of 1024. */
             memory?: string | null;
         };
+        /** @description An agent's request to act as a node. */
+        Claim: {
+            /**
+             * @description The agent's IP address, by which an alert tells a person which host was refused.
+             * @example 192.0.2.10
+             */
+            address?: string | null;
+            agent_id: components["schemas"]["AgentId"];
+            /** @description How long it has been asking. If the node has reported meanwhile, two agents are alive. */
+            waited?: components["schemas"]["Span"];
+            /** @description Whether a server has accepted this id before. Only such an agent takes over a node while its alert fires. */
+            was_accepted?: boolean;
+        };
         /** @description How far a set of pods is from what is wanted. */
         Counts: {
             /**
@@ -1503,6 +1593,11 @@ export interface components {
              * @description Reality answers the intent.
              */
             real: number;
+            /**
+             * Format: int32
+             * @description Pods that keep restarting, whether or not they are healthy at this moment. Left out when 0.
+             */
+            restarting?: number;
             /**
              * Format: int32
              * @description The other real pods.
@@ -2112,6 +2207,7 @@ export interface components {
             /** @description For its readers. It chooses no pods. */
             availability_zone?: string | null;
             created_at: components["schemas"]["Time"];
+            deployment?: components["schemas"]["Name"] | null;
             /** @enum {string} */
             kind: "pod_cluster";
             labels?: components["schemas"]["Labels"];
@@ -2148,6 +2244,7 @@ export interface components {
             app: components["schemas"]["App"];
             /** @description For its readers. It chooses no pods. */
             availability_zone?: string | null;
+            deployment?: components["schemas"]["Name"] | null;
             labels?: components["schemas"]["Labels"];
             /** @description Matches the pods' labels. All the app's pods by default. */
             pod_selector?: components["schemas"]["Selector"];
@@ -2163,7 +2260,10 @@ export interface components {
         PodReport: {
             app: components["schemas"]["App"];
             health: components["schemas"]["Health"];
-            /** @description The last lines of output of a pod in trouble. Cut to its last 4 KiB; never a change by itself. */
+            /**
+             * @description The last lines of output of a pod in trouble. Cut to its last 4 KiB. By itself it is a change only from
+             *     an agent that sends `Rollfarm-Agent-Version`, which must then send a newer one sparingly.
+             */
             log_tail?: string | null;
             /** @description What is wrong. Cut to 1 KiB. Keep it steady, since a new message is a change. */
             message?: string | null;
@@ -2187,6 +2287,7 @@ export interface components {
         /** @description What the server makes of a pod. */
         PodStatus: {
             reason?: components["schemas"]["Reason"] | null;
+            recent_restarts?: components["schemas"]["RecentRestarts"] | null;
         };
         /** @description A port number, or `auto`: the agent picks one and sets `PORT`. */
         Port: number | string;
@@ -2197,11 +2298,14 @@ export interface components {
             diff: components["schemas"]["Difference"][];
             /** @description Why the other nodes would have no pod. */
             excluded: components["schemas"]["Exclusion"][];
+            /** @description The `name` in the body, if it is not the path's. A `PUT` would still write the object in the path. */
+            other_name?: string | null;
             /**
              * Format: int32
              * @description The number of the release that it would start. Null if it would start none.
              */
             release?: number | null;
+            since_last_good?: components["schemas"]["SinceLastGood"] | null;
             /** @description True if there are more waves than the 200 shown. */
             truncated: boolean;
             warnings: string[];
@@ -2359,6 +2463,11 @@ export interface components {
              */
             real: number;
             reason?: components["schemas"]["Reason"] | null;
+            /**
+             * Format: int32
+             * @description Pods that keep restarting, whether or not they are healthy at this moment. Left out when 0.
+             */
+            restarting?: number;
             roll?: components["schemas"]["RollId"] | null;
             /**
              * Format: int32
@@ -2403,7 +2512,21 @@ export interface components {
          * @description The stable name of a blocker. Later versions may add values.
          * @enum {string}
          */
-        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        /**
+         * @description Restarts of a pod, each within 5 minutes of the one before. From the third on, the pod *keeps restarting*,
+         *     until 5 minutes pass without another. A crash loop is not counted here, since it makes the pod `failed`.
+         */
+        RecentRestarts: {
+            /**
+             * @description The last cause that a report gave. A restart can be too quick for any to.
+             * @example worker exited with code 1
+             */
+            cause?: string | null;
+            /** Format: int32 */
+            count: number;
+            last_at: components["schemas"]["Time"];
+        };
         /** @description One change of manifest or selector, and what came of it. */
         Release: {
             /** @description Who started it. */
@@ -2421,6 +2544,13 @@ export interface components {
             rc: components["schemas"]["RcId"];
             reason?: components["schemas"]["Reason"] | null;
             roll: components["schemas"]["RollId"];
+            /** @description In the list of releases, true for the one that a rollback goes to by default. */
+            rollback_target?: boolean;
+            /**
+             * @description Present where `outcome` would mislead: false if it succeeded with no pod to try, and true if it
+             *     failed and its pods came up later. Only a release that was seen to work is gone back to.
+             */
+            seen_to_work?: boolean | null;
             sha: components["schemas"]["Sha"];
             /** @description The version of the deployment or daemon set that started it. */
             version: components["schemas"]["Version"];
@@ -2448,6 +2578,7 @@ export interface components {
              * @description With all of `pod_labels`.
              */
             fully_labeled: number;
+            health?: components["schemas"]["AppHealth"] | null;
             /** Format: int32 */
             healthy: number;
             /** @description What is meant to run now. */
@@ -2472,6 +2603,11 @@ export interface components {
              * @description The number of the newest release.
              */
             release: number;
+            /**
+             * Format: int32
+             * @description Pods that keep restarting, whether or not they are healthy at this moment. Left out when 0.
+             */
+            restarting?: number;
             /** @description The newest release's roll. */
             roll: components["schemas"]["RollId"];
             /** @description Of a daemon set: up to 100 matching nodes that are lost. They catch up when they return. */
@@ -2720,7 +2856,7 @@ export interface components {
         RollbackRequest: {
             /**
              * Format: int32
-             * @description By default, the last good one before the newest.
+             * @description By default, the good one before the present version. Each further rollback goes one further back.
              */
             release?: number | null;
         };
@@ -2822,6 +2958,16 @@ export interface components {
          * @example 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
          */
         Sha: string;
+        /** @description How a release would differ from the last one that was seen to work. */
+        SinceLastGood: {
+            /** @description The fields of `manifest` and `node_selector` that differ. */
+            diff: components["schemas"]["Difference"][];
+            /**
+             * Format: int32
+             * @description The number of that release.
+             */
+            release: number;
+        };
         /**
          * @description A duration with units (`ms`, `s`, `m`, `h`, `d`), such as `500ms` or `1h30m`.
          * @example 30s
@@ -2845,6 +2991,10 @@ export interface components {
              * @description How many failures in a row make the pod critical; 1 by default.
              */
             failure_threshold?: number | null;
+            /** @description Headers for the `GET`, such as `Host`. Their values are hidden from viewers, as those of `env` are. */
+            headers?: {
+                [key: string]: string;
+            };
             /** @description True for plain HTTP. The default is HTTPS. */
             http?: boolean;
             interval?: components["schemas"]["Span"] | null;
@@ -2853,6 +3003,7 @@ export interface components {
             /** @description `/_status` by default. */
             path?: string | null;
             port?: components["schemas"]["Port"] | null;
+            restart_after?: components["schemas"]["Span"] | null;
             /**
              * Format: int32
              * @description How many passes in a row make it pass; 1 by default.
@@ -7231,6 +7382,116 @@ export interface operations {
             };
         };
     };
+    claim_node: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Claim"];
+                "application/yaml": components["schemas"]["Claim"];
+            };
+        };
+        responses: {
+            /** @description The node is this agent's. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `node_taken`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     report_node: {
         parameters: {
             query?: {
@@ -7240,6 +7501,8 @@ export interface operations {
             header?: {
                 /** @description The version of Rollfarm whose manifests this agent can run, such as `0.2.0`. Without it, that is 0.1.0. */
                 "Rollfarm-Agent-Version"?: string;
+                /** @description The id with which the agent claimed the node. A report without one is always taken in. */
+                "Rollfarm-Agent-Id"?: string;
             };
             path: {
                 /** @description The object's name. */
@@ -7297,7 +7560,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_cluster` */
+            /** @description `node_taken`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -8409,6 +8672,211 @@ export interface operations {
                 };
             };
             /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    restart_pod: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description Any unique text. For 24 hours, the same request with the same key is answered again and not carried out again. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description The name of the pod's node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The pod, with its new intent. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pod"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `below_floor`, `wrong_phase`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `idempotency_key_reused`, `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    wait_for_pod: {
+        parameters: {
+            query?: {
+                /** @description How long to wait, such as `5m`; `50s` by default. */
+                timeout?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The name of the pod's node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is healthy. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pod"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wait_timed_out` */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `roll_failed`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `shutting_down`, `database_away`, `overloaded` */
             503: {
                 headers: {
                     [name: string]: unknown;

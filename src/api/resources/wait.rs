@@ -200,9 +200,11 @@ fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: Version) -> 
         is_said_to || pods.any(|pod| pod.intent.is_none() && fleet.is_ready(&pod.node))
     };
     let is_on_trial = release.seen_to_work == Some(false) && counts.desired > 0;
-    let is_up = is_healthy && !is_on_trial;
+    // After a restore, healthy pods may still run another version.
+    let is_restoring = status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Restoring);
+    let is_up = is_healthy && !is_on_trial && !is_restoring;
     let has_succeeded = match phase {
-        Phase::Succeeded if started_the_release => Some(true),
+        Phase::Succeeded if started_the_release && !is_restoring => Some(true),
         Phase::Succeeded if object.history().passed_over().is_some() => Some(false),
         Phase::Succeeded => (is_up && !is_exiting()).then_some(true),
         // The failed release's RC is the only one left, so a healthy pod can only be running the wanted manifest.

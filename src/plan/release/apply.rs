@@ -9,7 +9,7 @@ use super::history;
 use super::status::with_status_after;
 use crate::model::{
     Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase, Rc,
-    RcId, RcSpec, Release, ReleaseStatus, Roll, RollId, Time, Txn, Version, Wish,
+    RcId, RcSpec, Release, ReleaseStatus, Roll, RollId, Span, Time, Txn, Version, Wish,
 };
 use crate::plan::roll::rules::freeze;
 use crate::plan::{Refusal, replicas, retention, roll};
@@ -235,6 +235,13 @@ impl Change<'_> {
         if let Some(earlier) = unfinished_roll(fleet, history) {
             // What is above the earlier roll's base is its surge, which this one must not build on.
             roll.memo.base = roll.memo.base.min(earlier.size().max(earlier.memo.base));
+            let is_going_back =
+                earlier.status.phase == Phase::RollingBack || earlier.memo.cause == Some(Cause::Rollback);
+            if cause == Cause::Restart && is_going_back {
+                // It finishes that rollback, which no stage or delay may hold up.
+                roll.rollout.stages.clear();
+                roll.rollout.roll_delay = Span::ZERO;
+            }
             self.txn.put(Some(earlier), roll::superseded(fleet, earlier, number, self.now));
         }
         for rc in unneeded {

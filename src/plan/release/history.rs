@@ -88,7 +88,7 @@ fn rollback_target(history: &History) -> Option<&Release> {
     let wished = history.wished()?;
     let mut trail = trail(history);
     // A rollback that has not succeeded still counts as a step back, so the next one goes further.
-    if wished.cause == Cause::Rollback {
+    if rollback_behind(history, wished).is_some() {
         cut_back(&mut trail, wished);
     }
     trail.into_iter().rev().find(|release| !release.is_same_version(wished))
@@ -98,8 +98,8 @@ fn rollback_target(history: &History) -> Option<&Release> {
 fn trail(history: &History) -> Vec<&Release> {
     let mut trail: Vec<&Release> = Vec::new();
     for release in history.releases.iter().rev().filter(|release| release.is_good()) {
-        if release.cause == Cause::Rollback {
-            let mut earlier = history.releases.iter().filter(|other| other.number < release.number);
+        if let Some(rollback) = rollback_behind(history, release) {
+            let mut earlier = history.releases.iter().filter(|other| other.number < rollback.number);
             if !earlier.any(|other| other.is_same_version(release)) {
                 // What it went back to has been forgotten, so all that is remembered came after that.
                 trail.clear();
@@ -110,6 +110,13 @@ fn trail(history: &History) -> Vec<&Release> {
         trail.push(release);
     }
     trail
+}
+
+/// The rollback that `release` is, or that it carries on as a restart or a retry.
+fn rollback_behind<'a>(history: &'a History, release: &Release) -> Option<&'a Release> {
+    let mut so_far = history.releases.iter().filter(|other| other.number <= release.number);
+    let origin = so_far.find(|other| !matches!(other.cause, Cause::Restart | Cause::Retry))?;
+    (origin.cause == Cause::Rollback && origin.is_same_version(release)).then_some(origin)
 }
 
 /// Takes off whatever came after the version of `release`, if the trail has that.

@@ -105,7 +105,7 @@ fn of_history<M: MakesReleases>(
             let number = newest.number;
             let message = || {
                 format!(
-                    "release {number} has not finished, so this takes it over: every pod gets its version, by the same stages"
+                    "release {number} has not finished, so this takes it over: every pod gets its version"
                 )
             };
             (!newest.outcome.is_finished() && newest.cause != Cause::Restart).then(message)

@@ -12,7 +12,7 @@ mod undo;
 
 use std::sync::Arc;
 
-pub(super) use self::undo::undo;
+pub(super) use self::undo::{replace_strays_of_target, undo};
 use super::{Context, Controller, Plan};
 use crate::model::{
     Fleet, Health, Intent, Kind, Node, Pod, PodKey, PodReport, PodState, Rc, Reason, ReasonCode, Record,

@@ -6,6 +6,26 @@ use crate::model::{Rc, Reason, ReasonCode};
 use crate::plan::pod_set::{PlacedPod, PodSet, TARGET};
 use crate::plan::{Context, Plan, explain, release, repair};
 
+/// For a roll, which must not count such a pod of its target as new. Returns whether any is left.
+pub(in crate::plan) fn replace_strays_of_target(pods: &mut PodSet<'_>) -> bool {
+    if pods.context.fleet.jumped_to.0 == 0 {
+        return false;
+    }
+    let sha = &pods.rcs[TARGET].status.manifest_sha;
+    let is_stray = |placed: &PlacedPod<'_>| !placed.is_old() && !placed.pod.is_to_run(sha);
+    replace_in_place(pods, is_stray);
+    pods.counted().any(is_stray)
+}
+
+fn replace_in_place(pods: &mut PodSet<'_>, is_chosen: impl Fn(&PlacedPod<'_>) -> bool) {
+    for index in pods.worst_first(|placed| is_chosen(placed)) {
+        let placed = pods.get(index);
+        if pods.obstacle_to_replacing(placed).is_none() && pods.has_budget() && pods.may_stop(index) {
+            pods.replace(index, placed.node, TARGET);
+        }
+    }
+}
+
 /// Stands in for the RC's own planner. `None` if it has no such pod.
 pub(in crate::plan) fn undo(context: Context<'_>, before: &Arc<Rc>) -> Option<Plan> {
     let fleet = context.fleet;
@@ -32,13 +52,7 @@ pub(in crate::plan) fn undo(context: Context<'_>, before: &Arc<Rc>) -> Option<Pl
     }
     // A floor that leaves no room goes with a surge, and then no pod is replaced where it is.
     let needs_surge = size > 0 && floor == size;
-    for index in pods.worst_first(is_stray) {
-        let placed = pods.get(index);
-        let may_replace = pods.obstacle_to_replacing(placed).is_none() && (!needs_surge || placed.is_down());
-        if may_replace && pods.has_budget() && pods.may_stop(index) {
-            pods.replace(index, placed.node, TARGET);
-        }
-    }
+    replace_in_place(&mut pods, |placed| is_stray(placed) && (!needs_surge || placed.is_down()));
     let surge = if needs_surge { rollout.surge(size).min(count_strays(&pods)) } else { 0 };
     repair::grow_to(&mut pods, TARGET, if is_daemon { u32::MAX } else { size + surge });
     rc.memo = repair::mend(&mut pods, TARGET);

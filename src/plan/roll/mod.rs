@@ -35,7 +35,7 @@ use self::limits::Limits;
 use self::repairs::Repairs;
 use self::waiting::Wait;
 use super::pod_set::{PodSet, TARGET};
-use super::{Context, Controller, Plan, repair};
+use super::{Context, Controller, Plan, repair, restore};
 use crate::model::{Counts, Guard, Phase, PlacedBy, Rc, Reason, ReasonCode, Roll};
 
 /// One pass over one roll.
@@ -100,6 +100,8 @@ impl<'a> Step<'a> {
     /// Takes the roll as far as it can go now.
     fn advance(&mut self) -> Wait {
         repair::retire_replaced(&mut self.pods);
+        // A rollback leaves them to its RC, so that it ends soon.
+        let has_strays = !self.limits.is_rollback && restore::replace_strays_of_target(&mut self.pods);
         let halt = rules::halt(self);
         if halt.as_ref().is_none_or(|halt| halt.can_fail) {
             failure::note_progress(self);
@@ -113,7 +115,10 @@ impl<'a> Step<'a> {
         }
 
         let moves_before = self.pods.moves();
-        let wait = self.move_pods();
+        let wait = match self.move_pods() {
+            Wait::Done if has_strays => Wait::Floor,
+            wait => wait,
+        };
         if wait == Wait::Done {
             self.complete();
         } else if self.pods.moves() > moves_before {

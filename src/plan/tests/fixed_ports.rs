@@ -125,3 +125,25 @@ fn no_order_of_steps_puts_two_apps_on_one_port() {
     }
     assert_eq!(most_pods, 8, "some run should fill every port");
 }
+
+#[test]
+fn a_port_is_kept_for_the_rollback_until_the_release_away_from_it_has_succeeded() {
+    let mut bench = Bench::with_nodes(1);
+    bench.apply_deployment(on_port("web", 80, 1));
+    bench.step();
+    bench.all_pass();
+    bench.rc(on_port("api", 80, 1));
+    bench.step();
+
+    bench.apply_deployment(on_port("web", 81, 1));
+    assert_eq!(bench.step(), ["+n1 web:81"]);
+    bench.fail("n1");
+    assert_eq!(bench.step(), ["+n1 web:80"]);
+    bench.all_pass();
+    bench.step();
+
+    bench.apply_deployment(on_port("web", 82, 1));
+    assert_eq!(bench.step(), ["+n1 web:82"]);
+    bench.all_pass();
+    assert_eq!(bench.step(), ["+n1 api:80"]);
+}

@@ -1,7 +1,7 @@
 //! A live fleet under a database that has gone back.
 
 use super::*;
-use crate::model::{Phase, Revision};
+use crate::model::{Hold, Phase, Revision, Stage};
 
 /// What each node runs, which a restore does not change.
 type Running = Vec<(NodeName, PodReport)>;
@@ -158,4 +158,22 @@ fn only_a_first_report_from_a_matching_node_is_taken_at_its_word() {
 
     let wanted = bench.fleet().pods.values().filter(|pod| pod.intent.is_some());
     assert_eq!(wanted.map(|pod| pod.node.as_str()).collect::<Vec<_>>(), ["n1"]);
+}
+
+#[test]
+fn a_release_that_was_holding_in_the_backup_gets_its_canary_back_and_succeeds_only_on_its_own_version() {
+    let mut bench = Bench::with_nodes(4);
+    deploy(&mut bench, "v1", 4, &Rollout::default());
+    let stages = vec![Stage { replicas: Amount::Count(1), hold: Hold::Manual }];
+    deploy(&mut bench, "v2", 4, &Rollout { stages, ..Rollout::default() });
+    let running = restore_after(&mut bench, |bench| deploy(bench, "v3", 4, &Rollout::default()));
+    first_reports(&mut bench, &running, &ALL);
+
+    assert_eq!(bench.step(), ["+n1 v2"]);
+    finish(&mut bench);
+    bench.act(bench.status::<Deployment>().roll, RollAction::Promote);
+    finish(&mut bench);
+
+    assert_eq!(bench.status::<Deployment>().phase, Phase::Succeeded);
+    assert!(bench.fleet().pods.values().all(|pod| pod.is_to_run(&spec("v2").manifest.sha())));
 }

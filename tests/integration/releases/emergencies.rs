@@ -156,3 +156,21 @@ async fn a_plan_after_an_automatic_rollback_also_shows_what_differs_from_what_ru
     assert_eq!(since["diff"][1], json!({"path": "manifest.config.version", "from": "v1", "to": "v2"}));
     assert_warns(&plan, "release 2 failed, and this one has all of its changes too");
 }
+
+#[tokio::test]
+async fn a_restart_during_a_rollback_finishes_it_past_the_stages_and_the_next_rollback_goes_further_back() {
+    let site = Site::deployment(3, 0).await;
+    site.succeed(&v2()).await;
+    site.succeed(&v3()).await;
+    site.patch(json!({"rollout": {"stages": [{"replicas": 1}]}})).await;
+    site.fleet.set(&v2(), Conduct::Installing).await;
+    site.act("rollback").await.expect(200);
+
+    let restart = site.act("restart").await.expect(200);
+
+    site.fleet.set(&v2(), Conduct::Healthy).await;
+    site.wait(&restart).await.expect(200);
+    assert_eq!(site.server.nodes_wanting(&v2()).await.len(), 3);
+    site.carry_out("rollback").await;
+    assert_eq!(site.server.nodes_wanting(&v1()).await.len(), 3);
+}

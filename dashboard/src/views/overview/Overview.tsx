@@ -130,7 +130,7 @@ function Figure({
 function Overview({ objects }: { objects: Snapshot }): ReactNode {
   const { deployment, daemon_set, rc, node } = objects;
   const apps = useMemo(() => appRows({ deployment, daemon_set, rc }), [deployment, daemon_set, rc]);
-  const total = (field: keyof Counts): number => apps.reduce((sum, app) => sum + app.counts[field], 0);
+  const total = (field: keyof Counts): number => apps.reduce((sum, app) => sum + (app.counts[field] ?? 0), 0);
   const nextStep =
     node.length === 0 ? (
       <Empty title="No hosts have joined yet">

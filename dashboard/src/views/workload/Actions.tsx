@@ -79,7 +79,9 @@ export function RollBackTo({
         {release.sha === workload.status.manifest_sha &&
           "That version is the one that is meant to run now, so its pods stay, and the manifest that failed is dropped. "}
         It keeps the floor, and does not wait for stages, delays or freezes.{" "}
-        {release.outcome !== "succeeded" && <strong>That release did not succeed.</strong>}
+        {!(release.seen_to_work ?? release.outcome === "succeeded") && (
+          <strong>That release has not been seen to work.</strong>
+        )}
       </p>
     </Action>
   );
@@ -94,9 +96,7 @@ export function Actions({
 }): ReactNode {
   const { kind, name, status } = workload;
   const follow = useFollow();
-  const lastGood = releases.find(
-    (release) => release.number < status.release && release.outcome === "succeeded",
-  );
+  const target = releases.find((release) => release.rollback_target);
   const hasFailed = isFinished(status.phase) && status.phase !== "succeeded";
   return (
     <>
@@ -106,9 +106,8 @@ export function Actions({
       {workload.kind === "deployment" && (
         <Opener label="Scale">{(close) => <Scale deployment={workload} onClose={close} />}</Opener>
       )}
-      {hasFailed ? (
+      {hasFailed && (
         <Action<Workload>
-          key="retry"
           label="Retry"
           question={`Try release ${status.release} of ${name} again?`}
           onDone={follow}
@@ -116,22 +115,21 @@ export function Actions({
         >
           <p>The manifest that did not succeed is released again, unchanged.</p>
         </Action>
-      ) : (
-        <Action<Workload>
-          key="restart"
-          label="Restart"
-          tone="danger"
-          question={`Restart every pod of ${name}?`}
-          onDone={follow}
-          call={(api) => api.POST(`${routeOf(kind)}/restart`, { params: atVersion(workload) })}
-        >
-          <p>
-            A new release replaces {plural(status.current, "pod")} with the same version, under the usual
-            floor. {!isFinished(status.phase) && "It takes over from the release that is under way."}
-          </p>
-        </Action>
       )}
-      {lastGood && <RollBackTo workload={workload} release={lastGood} label="Roll back" />}
+      <Action<Workload>
+        label="Restart"
+        tone="danger"
+        question={`Restart every pod of ${name}?`}
+        onDone={follow}
+        call={(api) => api.POST(`${routeOf(kind)}/restart`, { params: atVersion(workload) })}
+      >
+        <p>
+          A new release replaces {plural(status.current, "pod")} with the version that works now, under the
+          usual floor. {hasFailed && "The manifest that did not succeed is not tried again."}
+          {!isFinished(status.phase) && "It takes over from the release that is under way."}
+        </p>
+      </Action>
+      {target && <RollBackTo workload={workload} release={target} label="Roll back" />}
     </>
   );
 }

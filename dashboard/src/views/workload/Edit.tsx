@@ -88,13 +88,19 @@ function Editor({
     });
     setBusy(false);
   };
-  const makePlan = async (): Promise<void> =>
-    setPlan({
-      of: draft,
-      preview: await send(api, (api) =>
-        api.POST(`${routeOf(kind)}/plan`, { params: { path: { name } }, ...asYaml(text) }),
-      ),
-    });
+  const makePlan = async (): Promise<void> => {
+    const preview: Preview = await send(api, (api) =>
+      api.POST(`${routeOf(kind)}/plan`, { params: { path: { name } }, ...asYaml(text) }),
+    );
+    if (typeof preview.other_name === "string") {
+      setProblem(
+        `This page changes ${name}, but the text is named ${preview.other_name}. ` +
+          "To make a copy, save the text and use rollfarm apply.",
+      );
+    } else {
+      setPlan({ of: draft, preview });
+    }
+  };
   const apply = async (): Promise<void> => {
     const applied = await send(api, put).catch((error) => {
       setUnanswered(asApiError(error).isTransient);

@@ -19,10 +19,34 @@ function inWords({ replace, add, remove, hold }: Preview["waves"][number]): stri
   );
 }
 
+function Changes({ diff }: { diff: Preview["diff"] }): ReactNode {
+  return (
+    <Table
+      rows={diff}
+      keyOf={(change) => change.path}
+      empty={null}
+      columns={{
+        Field: (change) => <code>{change.path}</code>,
+        From: (change) => shown(change.from),
+        To: (change) => shown(change.to),
+      }}
+    />
+  );
+}
+
 export const changesNothing = ({ diff, release }: Preview): boolean => diff.length === 0 && !release;
 
 export function Plan({ preview }: { preview: Preview }): ReactNode {
-  const { release, diff, waves, truncated, blocked, excluded, warnings } = preview;
+  const {
+    release,
+    diff,
+    waves,
+    truncated,
+    blocked,
+    excluded,
+    warnings,
+    since_last_good: sinceLastGood,
+  } = preview;
   if (changesNothing(preview)) return <p>This changes nothing.</p>;
   const more = waves.length - WAVES_SHOWN;
   return (
@@ -38,16 +62,14 @@ export function Plan({ preview }: { preview: Preview }): ReactNode {
           <span className="capital">{warning}</span>
         </Notice>
       ))}
-      <Table
-        rows={diff}
-        keyOf={(change) => change.path}
-        empty={null}
-        columns={{
-          Field: (change) => <code>{change.path}</code>,
-          From: (change) => shown(change.from),
-          To: (change) => shown(change.to),
-        }}
-      />
+      <Changes diff={diff} />
+      {sinceLastGood && (
+        <div>
+          <h3>Against release {sinceLastGood.release}, the last good one</h3>
+          {sinceLastGood.diff.length === 0 && <p>It is the same version.</p>}
+          <Changes diff={sinceLastGood.diff} />
+        </div>
+      )}
       {waves.length > 0 && (
         <div>
           <h3>In this order</h3>
