@@ -55,6 +55,8 @@ async fn everything_read_by(api: &Api, roll: &str, since: u64) -> Vec<(String, S
 async fn secrets_and_log_lines_reach_their_own_deployer_and_no_other_reader() {
     let server = Server::with(&["--log", "trace"]).await;
     let (fleet, since) = (FakeFleet::start(&server, 1).await, server.revision().await);
+    // An older agent would not be given a manifest with headers.
+    fleet.set_agent_version(&["n1"], Some("0.2.0")).await;
     server.release_web(&with_secrets("v1"), json!({})).await.expect(200);
     let idle = json!({"manifest": with_secrets("v1"), "node_selector": "no=such"});
     server.put("/v1/daemon-sets/idle", idle.clone()).await.expect(201);
