@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use super::{audit, brake, explain};
 use crate::model::{
-    Alert, AlertCode, AlertName, App, Fleet, Node, ParentKind, Phase, Rc, ReasonCode, Roll, Span, Time, Txn,
-    Write, additions,
+    Alert, AlertCode, AlertName, App, Fleet, Node, ParentKind, Phase, Rc, Roll, Span, Time, Txn, Write,
+    additions,
 };
 
 /// Further lost nodes share one alert, so that a zone which goes sends a few notices and not a thousand.
@@ -204,8 +204,7 @@ fn lacks(fleet: &Fleet) -> BTreeMap<&App, Lack> {
     for roll in fleet.rolls.values().filter(|roll| !roll.status.phase.is_finished()) {
         let status = &roll.status;
         // A roll that stands still, perhaps for days, has no use for the room above its floor.
-        let stands_still = matches!(status.phase, Phase::Holding | Phase::Paused)
-            || status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Frozen);
+        let stands_still = super::roll::stands_still(status.phase, status.reason.as_ref());
         let floor = if stands_still { status.old.desired + status.new.desired } else { status.floor };
         // A floor may be 0, and an app with no pod is down all the same.
         note(&roll.app, status.old.healthy + status.new.healthy, roll.size(), floor.max(1));

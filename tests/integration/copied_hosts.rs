@@ -9,15 +9,7 @@ const ALERT: &str = "/v1/alerts/duplicate_node.n1";
 fn start_copy_of(original: &Agent, server: &Api) -> Agent {
     let sandbox = Sandbox::new();
     let folder = sandbox.path().join("agent");
-    assert!(
-        std::process::Command::new("cp")
-            .arg("-a")
-            .arg(original.data_dir())
-            .arg(&folder)
-            .status()
-            .unwrap()
-            .success()
-    );
+    original.copy_data_dir_to(&folder);
     // Here the copy shares a kernel with the original, and must not find the original's processes.
     std::fs::remove_file(folder.join("pods/web/status.json")).unwrap();
     let run = folder.join("pods/web/run.json");

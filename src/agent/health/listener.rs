@@ -31,7 +31,6 @@ pub struct PortWatch {
     hosts: Vec<IpAddr>,
     port: u16,
     supervisor: ProcessId,
-    instance: String,
     last: Option<Finding>,
 }
 
@@ -51,7 +50,7 @@ enum Holder {
 
 impl PortWatch {
     pub fn new(hosts: Vec<IpAddr>, port: u16, status: &Status) -> Self {
-        Self { hosts, port, supervisor: status.supervisor, instance: status.instance(), last: None }
+        Self { hosts, port, supervisor: status.supervisor, last: None }
     }
 
     /// Blocks, briefly.
@@ -109,21 +108,15 @@ impl PortWatch {
     /// Another supervisor, of any agent, or a process that one has left behind. The variable alone would
     /// not do, since nginx and Redis overwrite their environment.
     fn marks_another_pod(&self, process: &Process) -> bool {
-        let read = |file: &str| fs::read(format!("/proc/{}/{file}", process.id.pid)).unwrap_or_default();
-        if read("comm") == SUPERVISOR_NAME {
+        if fs::read(process.id.file("comm")).is_ok_and(|name| name == SUPERVISOR_NAME) {
             return process.id != self.supervisor;
         }
-        let prefix = format!("{INSTANCE}=");
-        let environment = read("environ");
-        let instance =
-            environment.split(|byte| *byte == 0).find_map(|entry| entry.strip_prefix(prefix.as_bytes()));
-        instance.is_some_and(|instance| instance != self.instance.as_bytes())
+        process.variable(INSTANCE).is_some_and(|instance| instance != self.supervisor.instance())
     }
 }
 
 fn sockets_of(processes: &[Process]) -> impl Iterator<Item = (PathBuf, Socket)> {
-    let folders =
-        processes.iter().filter_map(|process| fs::read_dir(format!("/proc/{}/fd", process.id.pid)).ok());
+    let folders = processes.iter().filter_map(|process| fs::read_dir(process.id.file("fd")).ok());
     folders.flatten().flatten().filter_map(|entry| Some((entry.path(), socket_of(&entry.path())?)))
 }
 

@@ -4,11 +4,9 @@
 
 use super::apply::ApplyRequest;
 use super::history;
-use crate::model::{
-    Cause, Fleet, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, ReasonCode, ReleaseStatus, Wish,
-};
+use crate::model::{Cause, Fleet, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, Wish};
 use crate::plan::fit::Needs;
-use crate::plan::roll::rules;
+use crate::plan::roll::{self, rules};
 use crate::plan::warnings::of_old_agents;
 use crate::plan::{diff, explain, shared_app};
 
@@ -70,7 +68,9 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
             && (request.cause == Cause::Restart || replaces_any(fleet, &pods, &wish.rc, needs));
         if replaces_pods {
             warnings.extend(of_replacing(&wish, needs, size, &pods));
-        } else if wish.rc.replicas > was.replicas && is_halted(before.status()) {
+        } else if wish.rc.replicas > was.replicas
+            && roll::stands_still(before.status().phase, before.status().reason.as_ref())
+        {
             warnings.push(
                 "the extra pods wait for the roll that is halted: let it go on, or roll it back, to get them"
                     .to_owned(),
@@ -140,19 +140,14 @@ fn changes_repeated(good: &Manifest, failed: &Manifest, next: &Manifest) -> Opti
     }
     let named: Vec<_> =
         changes.iter().take(PATHS_NAMED).map(|change| format!("manifest.{}", change.path)).collect();
-    Some(match changes.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    })
+    Some(named.join(", ") + &explain::and_more(changes.len() - named.len()))
 }
 
 /// The pods are asked, since what runs is not always what was last wished for. A new selector moves pods too.
 fn replaces_any(fleet: &Fleet, pods: &[&Pod], spec: &RcSpec, needs: Needs<'_>) -> bool {
     let sha = spec.manifest.sha();
-    let stays = |pod: &&Pod| {
-        pod.intent.as_ref().is_some_and(|intent| intent.sha == sha)
-            && fleet.node(&pod.node).is_some_and(|node| needs.matches(node))
-    };
+    let stays =
+        |pod: &&Pod| pod.is_to_run(&sha) && fleet.node(&pod.node).is_some_and(|node| needs.matches(node));
     !pods.iter().all(stays)
 }
 
@@ -192,9 +187,4 @@ fn of_later_releases(wish: &Wish, needs: Needs<'_>, size: u32) -> Option<String>
     let has_none = || needs.matching_nodes().nth(size as usize).is_none();
     (needs_spare && has_none())
         .then(|| format!("{NO_SPARE_NODE}, so no later release could begin: {GET_ROOM}"))
-}
-
-fn is_halted(status: &ReleaseStatus) -> bool {
-    matches!(status.phase, Phase::Holding | Phase::Paused)
-        || status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::Frozen)
 }

@@ -49,6 +49,12 @@ struct Step<'a> {
     guards: Vec<Guard>,
 }
 
+/// Whether a roll with this status is holding, paused or frozen.
+pub(super) fn stands_still(phase: Phase, reason: Option<&Reason>) -> bool {
+    matches!(phase, Phase::Holding | Phase::Paused)
+        || reason.is_some_and(|reason| reason.code == ReasonCode::Frozen)
+}
+
 pub(super) fn plan(context: Context<'_>, before: &Arc<Roll>) -> Plan {
     let Some(mut step) = Step::new(context, before) else {
         let reason =

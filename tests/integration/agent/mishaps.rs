@@ -194,15 +194,7 @@ async fn stop_pods_on_a_copy_of_the_data_folder_leaves_the_originals_pods_alone(
     let (server, agent) = one_node().await;
     let (_, pids) = polite_pod(&server, &agent, "web").await;
     let copy = agent.sandbox.join("copy");
-    assert!(
-        std::process::Command::new("cp")
-            .arg("-a")
-            .arg(agent.data_dir())
-            .arg(&copy)
-            .status()
-            .unwrap()
-            .success()
-    );
+    agent.copy_data_dir_to(&copy);
 
     let mut command = agent.sandbox.rollfarm();
     let mut stopping =

@@ -1,7 +1,7 @@
 //! `rollfarm agent`, as a real process, and manifests for it to run.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use serde_json::{Value, json};
@@ -78,6 +78,12 @@ impl Agent {
 
     pub fn data_dir(&self) -> PathBuf {
         self.sandbox.path().join("agent")
+    }
+
+    pub fn copy_data_dir_to(&self, copy: impl AsRef<Path>) {
+        assert!(
+            Command::new("cp").arg("-a").arg(self.data_dir()).arg(copy.as_ref()).status().unwrap().success()
+        );
     }
 
     pub fn stop_pods(&self) -> Command {
