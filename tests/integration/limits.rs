@@ -63,12 +63,12 @@ async fn a_token_holds_only_so_many_watches_and_waits() {
 async fn a_server_with_no_turn_free_sheds_requests_but_takes_heartbeats() {
     let server = Server::with(&["--max-requests", "1", "--no-farms"]).await;
     server.create_node("n1", json!({})).await;
-    let mut lock = server.database().connect().await;
-    sqlx::raw_sql("BEGIN; LOCK TABLE events").execute(&mut lock).await.unwrap();
+    // A slow search keeps its turn for 5 s. One that met a lock would give up just as a waiting request does.
+    server.database().make_searches_slow().await;
     let api = server.api();
-    let _stuck = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+    let stuck = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
-            join_all([(); 8].map(|()| api.get("/v1/events").into_future())).await;
+            api.get("/v1/events?name=slow").await;
         }
     }));
 
@@ -79,7 +79,7 @@ async fn a_server_with_no_turn_free_sheds_requests_but_takes_heartbeats() {
     assert_sheds(&refusal, 503, "overloaded");
     heartbeat(&server).await.unwrap();
     server.get("/metrics").await.expect(200);
-    drop(lock);
+    drop(stuck);
     server.until("/v1/nodes", |_| true).await;
 }
 

@@ -52,13 +52,7 @@ async fn one_tokens_slow_searches_hold_up_nobody_else_even_if_it_hangs_up() {
     let greedy = server.grant(json!({"name": "greedy", "role": "viewer"})).await;
     let other = server.grant(json!({"name": "other", "role": "viewer"})).await;
     let database = server.database();
-    let make_slow = "
-        CREATE OR REPLACE FUNCTION rollfarm_event_field(body json, field text) RETURNS text
-        LANGUAGE plpgsql IMMUTABLE STRICT AS $$ BEGIN
-            PERFORM pg_sleep(600) WHERE body ->> field = 'slow';
-            RETURN body ->> field;
-        END $$";
-    database.execute(make_slow).await;
+    database.make_searches_slow().await;
     let search = || tokio::spawn(greedy.get("/v1/events?name=slow").into_future());
     let abandoned = search();
     until_reads_waiting(database, 1).await;

@@ -193,6 +193,17 @@ impl Database {
         connection.close().await.unwrap();
     }
 
+    /// From now on, a search of the events for the name `slow` runs until PostgreSQL cancels it.
+    pub async fn make_searches_slow(&self) {
+        let make_slow = "
+            CREATE OR REPLACE FUNCTION rollfarm_event_field(body json, field text) RETURNS text
+            LANGUAGE plpgsql IMMUTABLE STRICT AS $$ BEGIN
+                PERFORM pg_sleep(600) WHERE body ->> field = 'slow';
+                RETURN body ->> field;
+            END $$";
+        self.execute(make_slow).await;
+    }
+
     /// The result of a query that gives one `bigint`.
     pub async fn number(&self, query: &'static str) -> i64 {
         sqlx::query_scalar(query).fetch_one(&mut self.connect().await).await.unwrap()
