@@ -6,6 +6,7 @@
 
 mod dashboard;
 mod framework;
+mod keyring;
 mod resources;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use utoipa_axum::router::OpenApiRouter;
 pub(crate) use framework::auth::{AdminTokens, token_hash};
 pub(crate) use framework::cors::Origin;
 pub(crate) use framework::limits::Limits;
+pub(crate) use keyring::Keyring;
 
 use self::framework::error::{ApiError, Code};
 use self::framework::{cors, limits, middleware, no_farm, openapi, write};
@@ -28,6 +30,7 @@ use crate::store::{Committer, Database};
 
 pub(crate) struct Settings {
     pub admin_tokens: AdminTokens,
+    pub keyring: Keyring,
     pub node_timeout: Span,
     pub limits: Limits,
 }
@@ -42,6 +45,7 @@ pub(crate) struct Api {
     feed: Feed,
     committer: Committer,
     admin_tokens: AdminTokens,
+    keyring: Keyring,
     admission: limits::Admission,
     node_timeout: Span,
     /// Ends watches and waits, which a graceful stop would otherwise wait for without end.
@@ -58,12 +62,13 @@ impl Api {
         settings: Settings,
         stopping: CancellationToken,
     ) -> Self {
-        let Settings { admin_tokens, node_timeout, limits } = settings;
+        let Settings { admin_tokens, keyring, node_timeout, limits } = settings;
         Self {
             database,
             feed,
             committer,
             admin_tokens,
+            keyring,
             admission: limits::Admission::new(limits),
             node_timeout,
             stopping,

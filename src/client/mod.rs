@@ -18,6 +18,7 @@ mod error;
 mod query;
 mod releases;
 mod routes;
+mod secrets;
 mod servers;
 mod warning;
 mod watch;

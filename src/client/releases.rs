@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::call::Call;
 use super::routes::path_of;
 use super::{Client, Error, Query};
-use crate::model::{DaemonSet, Deployment, Kind, List, Name, Preview, Release, RollbackRequest, Version};
+use crate::model::{
+    DaemonSet, DeployRequest, Deployment, Kind, List, Name, Preview, Release, RollbackRequest, Version,
+};
 
 /// A kind that makes releases: [`Deployment`] or [`DaemonSet`].
 pub trait Releases: Kind<Key = Name> {}
@@ -26,6 +28,11 @@ impl Client {
     pub async fn roll_back<K: Releases>(&self, name: &Name, release: Option<u32>) -> Result<K, Error> {
         let path = format!("{}/rollback", path_of::<K>(name));
         self.call(Call::post_once(path).body(&RollbackRequest { release })?).await
+    }
+
+    /// Ships another artifact, and changes nothing else.
+    pub async fn deploy<K: Releases>(&self, name: &Name, request: &DeployRequest) -> Result<K, Error> {
+        self.call(Call::post_once(format!("{}/deploy", path_of::<K>(name))).body(request)?).await
     }
 
     /// Releases the present wish again.

@@ -39,7 +39,7 @@ impl Client {
         self.pages(K::COLLECTION, query).await
     }
 
-    /// Creates or replaces an object that has a name: a deployment, a daemon set, a pod cluster, a node, a freeze or a webhook.
+    /// Creates or replaces an object that has a name: a deployment, a daemon set, a pod cluster, a node, a secret, a freeze or a webhook.
     pub async fn put<K: Kind>(&self, key: &K::Key, body: &impl Serialize) -> Result<K, Error> {
         self.call(Call::new(Method::PUT, path_of::<K>(key)).body(body)?).await
     }

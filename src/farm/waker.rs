@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::queue::Queue;
 use super::waiting_rcs::WaitingRcs;
 use crate::feed::Observer;
-use crate::model::{Fleet, Node, Pod, Rc, RcId, Record};
+use crate::model::{Fleet, Name, Node, Pod, Rc, RcId, Record, SecretHolder};
 use crate::plan::{self, Controller};
 
 pub(super) struct Waker {
@@ -53,6 +53,14 @@ impl Waker {
         for rc in ids.filter_map(|id| fleet.rcs.get(id)).filter(|rc| concerns(rc)) {
             self.queue.wake(Controller::of(rc));
         }
+    }
+
+    /// A rotation may be due, or may have been waiting for a freeze.
+    fn wake_users_of(&self, fleet: &Fleet, secret: &Name) {
+        let holders = fleet.secret_holders(secret);
+        let rcs =
+            holders.filter_map(|holder| if let SecretHolder::Rc(id) = holder { Some(id) } else { None });
+        self.wake_among(fleet, rcs, |rc| rc.owner.is_some());
     }
 
     /// A port that a pod gives up may be what another app's controller waits for. So may the port of an RC that goes.
@@ -111,8 +119,11 @@ impl Observer for Waker {
                 Record::DaemonSet(one) => self.wake_among(fleet, one.history.rcs.iter(), |_| true),
                 Record::Freeze(_) => {
                     self.wake_among(fleet, self.state.lock().waiting.all(), |rc| rc.status.roll.is_some());
+                    fleet.secrets.keys().for_each(|secret| self.wake_users_of(fleet, secret));
                 }
-                Record::StoredManifest(_)
+                Record::Secret(_)
+                | Record::SecretValue(_)
+                | Record::StoredManifest(_)
                 | Record::PodCluster(_)
                 | Record::LogRequest(_)
                 | Record::Token(_)
@@ -120,6 +131,12 @@ impl Observer for Waker {
                 | Record::Alert(_)
                 | Record::Event(_) => {}
             }
+        }
+        // Most writes of a secret change only its status.
+        if let (Some(Record::Secret(before)), Some(Record::Secret(after))) = (before, after)
+            && before.memo != after.memo
+        {
+            self.wake_users_of(fleet, &after.name);
         }
         self.wake_for_freed_ports(fleet, before, after);
         // A slot that is freed or changes hands matters to the other controllers of the app.

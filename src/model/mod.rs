@@ -25,13 +25,16 @@ pub(crate) mod upgrade;
 mod values;
 
 pub use kinds::*;
-pub use manifest::{Launchable, LaunchableType, Manifest, Port, RestartPolicy, StatusCheck, StopSignal};
+pub use manifest::{
+    Launchable, LaunchableType, Manifest, PodFile, Port, RestartPolicy, StatusCheck, StopSignal,
+};
 pub use messages::*;
 pub use values::amount::Amount;
 pub use values::labels::{LabelKey, Labels};
 pub use values::names::{AlertName, App, Name, NodeName, RcId, RollId, TokenId};
 pub use values::reason::{Reason, ReasonCode};
 pub use values::revision::{Revision, Serial, Version};
+pub use values::secret_ref::SecretRef;
 pub use values::selector::Selector;
 pub use values::sha::Sha;
 pub use values::text::ParseError;
@@ -42,9 +45,10 @@ pub(crate) use manifest::{
 };
 pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{
-    Damage, Facets, Filter, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record, Stored, Txn, Write,
+    Damage, Facets, Filter, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record, SecretHolder, Stored,
+    Txn, Write,
 };
 pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
-pub(crate) use values::names::LogRequestId;
+pub(crate) use values::names::{LogRequestId, ValueId};
 pub(crate) use values::size::Size;
 pub(crate) use values::time::Now;

@@ -28,6 +28,7 @@ mod restart_pod;
 pub(crate) mod restore;
 pub(crate) mod retention;
 pub(crate) mod roll;
+pub(crate) mod secrets;
 pub(crate) mod shared_app;
 #[cfg(test)]
 mod simulator;
@@ -145,6 +146,10 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
             format!("Nothing moves for this app, because {damage}. Upgrade this server, or mend the row.");
         return halt(fleet, controller, Reason::new(ReasonCode::UnreadableRow, message));
     }
+    let rotation = secrets::rotation::plan(context, controller.parent(fleet));
+    if !rotation.txn.is_empty() {
+        return rotation;
+    }
     let mut plan = match controller {
         Controller::Rc(id) => match fleet.rcs.get(id).filter(|rc| rc.status.roll.is_none()) {
             Some(rc) if let Some(plan) = restore::undo(context, rc) => plan,
@@ -165,6 +170,7 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
         release::trial::judge(context, parent, &mut plan);
     }
     roll::timeline::extend(&mut plan.txn, context.now.at);
+    plan.wake_at = plan.wake_at.into_iter().chain(rotation.wake_at).min();
     plan
 }
 

@@ -1,4 +1,4 @@
-//! Dropping finished rolls, unused manifests and expired tokens once they are no longer worth keeping.
+//! Dropping finished rolls, unused manifests, earlier secret values and expired tokens once they are no longer worth keeping.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -37,11 +37,12 @@ pub(crate) fn abandoned_log_requests(fleet: &Fleet, now: Time) -> Vec<Txn> {
         .collect()
 }
 
-/// One transaction for each unused manifest and long-expired token, and for each roll that finished over `keep_for` ago or
+/// One transaction for each unused manifest, unused secret value and long-expired token, and for each roll that finished over `keep_for` ago or
 /// has too many newer ones.
 pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
     let mut deletions = old_rolls(fleet, keep_for, now);
     deletions.extend(unused_manifests(fleet, now));
+    deletions.extend(super::secrets::unused_values(fleet));
     deletions.extend(expired_tokens(fleet, now));
     deletions.retain(|txn| fleet.may_write(txn));
     deletions

@@ -1,12 +1,9 @@
 //! The admin token: the one that the operator sets, or one made at the first start.
 
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
-
 use anyhow::Context;
 
 use super::database::when_up;
+use super::private_file;
 use crate::api::{AdminTokens, token_hash};
 use crate::client::{read_text, token_file, trim_token};
 use crate::store::Database;
@@ -35,7 +32,7 @@ pub(super) async fn establish(database: &Database) -> anyhow::Result<AdminTokens
             );
             return Ok(AdminTokens(vec![stored]));
         }
-        save_new(&file).with_context(|| cannot("save"))?;
+        private_file::save_random::<24>(&file, "rf_").with_context(|| cannot("save"))?;
     }
     let text = read_text(&file).with_context(|| cannot("read"))?;
     let saved =
@@ -48,22 +45,4 @@ pub(super) async fn establish(database: &Database) -> anyhow::Result<AdminTokens
 fn usable(text: &str) -> Option<&str> {
     Some(trim_token(text))
         .filter(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
-}
-
-/// Of two servers that start together, the first to save wins and the other reads its token.
-fn save_new(file: &Path) -> anyhow::Result<()> {
-    let folder = file.parent().context("it has no folder")?;
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut secret = [0; 24];
-    getrandom::fill(&mut secret)?;
-    // A temporary file has mode 0600.
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "rf_{}", hex::encode(secret))?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(file) {
-        Err(refusal) if refusal.error.kind() != std::io::ErrorKind::AlreadyExists => {
-            Err(refusal.error.into())
-        }
-        Ok(_) | Err(_) => Ok(()),
-    }
 }

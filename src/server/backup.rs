@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::database::DatabaseArgs;
+use super::secret_key;
 use crate::cli::say;
 use crate::postgres::{self, Dumper};
 use crate::store::Database;
@@ -13,7 +14,7 @@ const NO_CLUSTER: &str = "that database holds no Rollfarm cluster";
 
 #[derive(clap::Args)]
 pub(crate) struct BackupArgs {
-    /// The file to write. It holds every secret of the cluster
+    /// The file to write. It holds every manifest, and the secrets in encrypted form
     file: PathBuf,
     #[command(flatten)]
     database: DatabaseArgs,
@@ -35,8 +36,16 @@ impl BackupArgs {
             ensure!(survey.holds_a_cluster(), NO_CLUSTER);
             Ok(dumper.dump(&self.file, &survey.other_schemas()).await?)
         };
+        let own_key =
+            location.data_dir().map(|dir| dir.join(secret_key::FILE_NAME)).filter(|file| file.exists());
+        let key_file =
+            own_key.map_or("the servers' --secret-key-file".to_owned(), |file| file.display().to_string());
         location.read(self.database.postgres_bin.as_deref(), dump).await?;
-        say(format_args!("Wrote {}. It holds every manifest's secrets.", self.file.display()))
+        say(format_args!(
+            "Wrote {}. It holds every manifest, with its env and files, in the clear.\n\
+             Secrets are encrypted, and their key is not in it: keep a copy of {key_file} apart from the backup.",
+            self.file.display()
+        ))
     }
 }
 

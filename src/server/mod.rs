@@ -5,13 +5,16 @@ mod backup;
 mod database;
 mod exposure;
 mod http;
+mod private_file;
 mod restore;
 mod restore_changes;
+mod secret_key;
 mod system_roots;
 mod tls;
 mod upgrade;
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use anyhow::Context;
 use futures_util::FutureExt;
@@ -25,6 +28,7 @@ pub(crate) use self::backup::{BackupArgs, RestoredArgs};
 use self::database::DatabaseArgs;
 use self::exposure::ExposureArgs;
 pub(crate) use self::restore::RestoreArgs;
+use self::secret_key::SecretKeyArgs;
 use crate::api::{self, Api};
 use crate::farm::{self, Farm};
 use crate::feed::Feed;
@@ -36,6 +40,8 @@ use crate::store::{self, Committer, Database};
 pub(crate) struct ServeArgs {
     #[command(flatten)]
     database: DatabaseArgs,
+    #[command(flatten)]
+    secret_key: SecretKeyArgs,
     /// How long a node may be silent before it is lost. Give every server the same
     #[arg(long, env = "ROLLFARM_NODE_TIMEOUT", default_value = "30s", value_name = "DURATION", value_parser = at_least_100ms)]
     node_timeout: Span,
@@ -81,10 +87,10 @@ impl ServeArgs {
             // First, so that a port in use is found before any database is started.
             let (listener, http) = self.exposure.open().await?;
             let serve = async |database| {
-                if let Some(data_dir) = data_dir {
-                    upgrade::upgrade_private(&database, &data_dir, bin_dir).await?;
+                if let Some(data_dir) = &data_dir {
+                    upgrade::upgrade_private(&database, data_dir, bin_dir).await?;
                 }
-                self.serve(database, listener, http, webhook_roots, stop).await
+                self.serve(database, data_dir.as_deref(), listener, http, webhook_roots, stop).await
             };
             location.with(bin_dir, serve).await.map_err(advise_second_server)
         })
@@ -93,6 +99,7 @@ impl ServeArgs {
     async fn serve(
         &self,
         database: Database,
+        data_dir: Option<&Path>,
         listener: TcpListener,
         http: http::Settings,
         webhook_roots: Option<Vec<reqwest::Certificate>>,
@@ -113,6 +120,7 @@ impl ServeArgs {
         let Some((admin_tokens, feed)) = stop.run_until_cancelled(prepare).await.transpose()? else {
             return Ok(());
         };
+        let keyring = self.secret_key.keyring(data_dir, &feed.view())?;
 
         let (committer, committing) = Committer::new(database.clone(), {
             let feed = feed.clone();
@@ -120,6 +128,8 @@ impl ServeArgs {
         });
         let mut background = JoinSet::new();
         background.spawn(committing);
+        // This is the view that the keys were held against, since the feed has yet to move it.
+        secret_key::forget_locked(&keyring, &feed.view(), &committer, database.clock().now().at).await?;
         background.spawn(feed.clone().run());
         background.spawn(store::run_upkeep(database.clone(), self.history, self.event_history));
         background.spawn(store::raise_version_when_alone(database.clone()));
@@ -144,8 +154,12 @@ impl ServeArgs {
             tokio::time::timeout(std::time::Duration::from_secs(5), farm.joined()).await.ok();
         }
 
-        let settings =
-            api::Settings { admin_tokens, node_timeout: self.node_timeout, limits: self.exposure.limits() };
+        let settings = api::Settings {
+            admin_tokens,
+            keyring,
+            node_timeout: self.node_timeout,
+            limits: self.exposure.limits(),
+        };
         let router = Api::new(database, feed, committer.clone(), settings, stop.clone())
             .into_router(&self.exposure.cors_origin);
         let url = format!("{}://{address}", if http.certificate.is_some() { "https" } else { "http" });

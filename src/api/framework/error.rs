@@ -4,6 +4,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
+use crate::api::keyring::KeyError;
 use crate::feed::WatchError;
 use crate::model::document::Unreadable;
 use crate::model::{Damage, FieldError, Kind, Problem};
@@ -35,6 +36,8 @@ pub(crate) enum Code {
     NodeTaken,
     UpgradePending,
     ClientTooOld,
+    NoSecretKey,
+    SecretLost,
     HistoryGone,
     VersionMismatch,
     AlreadyExists,
@@ -72,6 +75,8 @@ impl Code {
             | Self::NodeHasToken
             | Self::NodeTaken
             | Self::UpgradePending
+            | Self::NoSecretKey
+            | Self::SecretLost
             | Self::ClientTooOld => StatusCode::CONFLICT,
             Self::HistoryGone => StatusCode::GONE,
             Self::VersionMismatch | Self::AlreadyExists => StatusCode::PRECONDITION_FAILED,
@@ -163,6 +168,17 @@ impl From<Refusal> for ApiError {
             ),
             Refusal::BelowFloor(why) => Self::new(Code::BelowFloor, why),
             Refusal::NotRestartable(why) => Self::new(Code::WrongPhase, why),
+        }
+    }
+}
+
+impl From<KeyError> for ApiError {
+    fn from(error: KeyError) -> Self {
+        match error {
+            KeyError::NoKey | KeyError::Unknown(_) | KeyError::File(_) => {
+                Self::new(Code::NoSecretKey, error.to_string())
+            }
+            KeyError::Damaged(_) => Self::new(Code::SecretLost, error.to_string()),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! `verbs` or `watch`. A write is decided by its kind and carried out by `write`.
 
 mod after_restore;
+pub(super) mod assumed_secrets;
 mod audit;
 pub(super) mod auth;
 pub(super) mod call;

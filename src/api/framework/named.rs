@@ -8,7 +8,7 @@ use super::auth::Caller;
 use super::call::Call;
 use super::decision::Decision;
 use super::error::{ApiError, Code};
-use super::resource::{self, Deletable, Patchable};
+use super::resource::{self, Deletable, Patchable, Resource};
 use super::route::{Param, ParamType, Route};
 use super::write::{self, DRY_RUN, IF_MATCH};
 use super::{older_clients, verbs};
@@ -20,6 +20,8 @@ const IF_NONE_MATCH: Param =
 
 pub(crate) trait Named: Patchable + Deletable {
     type Body: ToSchema;
+    /// What its `PUT` takes besides the usual parameters.
+    const PUT_PARAMS: &'static [Param] = &[];
 
     /// Creates it.
     fn creation(
@@ -33,17 +35,21 @@ pub(crate) trait Named: Patchable + Deletable {
 
 /// List, get, patch, delete and put.
 pub(crate) fn routes<K: Named>(patchable: &str, about_put: &str) -> Vec<Route> {
-    let put = Route::new(HttpMethod::Put, verbs::object_path::<K>(), put::<K>)
+    let put = Route::new(HttpMethod::Put, verbs::object_path::<K>(), put::<K>);
+    let put = described_as_put::<K, K::Body>(put, about_put).params(K::PUT_PARAMS).errors(K::CONFLICTS);
+    verbs::routes::<K>(patchable).into_iter().chain([verbs::delete_route::<K>(), put]).collect()
+}
+
+pub(crate) fn described_as_put<K: Resource, Body: ToSchema>(route: Route, about_put: &str) -> Route {
+    route
         .named(K::COLLECTION, format!("put_{}", K::NAME), format!("Create or replace {}", K::NOUN.0))
         .about(format!("{about_put} A body that changes nothing writes nothing."))
         .open_to(K::WRITERS)
         .params(&[IF_MATCH, IF_NONE_MATCH, DRY_RUN])
-        .body::<K::Body>()
+        .body::<Body>()
         .reply::<K>(200, "The object as it is now.")
         .reply::<K>(201, "The new object.")
         .errors(&[Code::VersionMismatch, Code::AlreadyExists, Code::UpgradePending, Code::ClientTooOld])
-        .errors(K::CONFLICTS);
-    verbs::routes::<K>(patchable).into_iter().chain([verbs::delete_route::<K>(), put]).collect()
 }
 
 /// The name in the path, the body without the server's own fields, and any other name that the body had.

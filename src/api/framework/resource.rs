@@ -10,7 +10,7 @@ use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::route::{Param, Route};
 use crate::model::document::{Document, SERVER_FIELDS, fields_of};
-use crate::model::{Access, FieldError, Fleet, Now, Role, Selector, Stored, Txn};
+use crate::model::{Access, FieldError, Fleet, Now, Role, Selector, Stored, Time, Txn};
 
 pub(crate) trait Resource: Stored {
     /// How the manual names one, and several.
@@ -28,8 +28,8 @@ pub(crate) trait Resource: Stored {
 
     fn routes() -> Vec<Route>;
 
-    /// The object as a read shows it when no live farm will run it; `None` if one will, or none need.
-    fn without_farm(&self, _fleet: &Fleet, _farms: &[Selector]) -> Option<Self> {
+    /// The object as a read shows it, if that is not as it is stored: with no live farm to run it, or with a fresher status.
+    fn as_read(&self, _fleet: &Fleet, _farms: &[Selector], _now: Time) -> Option<Self> {
         None
     }
 }

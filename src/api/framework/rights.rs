@@ -104,6 +104,14 @@ impl Caller {
     pub fn check_may_change(&self, record: &Record) -> Result<(), ApiError> {
         match (self.role(), record) {
             (Role::Admin, _) => Ok(()),
+            (Role::Deployer, Record::Secret(secret)) if self.spec().owns_all(&secret.spec.apps) => Ok(()),
+            (Role::Deployer, Record::Secret(secret)) => Err(forbidden(format!(
+                "This token is for the apps {}, and the secret's apps, {}, do not lie within those.",
+                self.spec().apps.join(", "),
+                secret.spec.apps.join(", ")
+            ))),
+            // A value is only ever written together with its secret.
+            (Role::Deployer, Record::SecretValue(_)) => Ok(()),
             (Role::Deployer, _) => match record.row().row_facets().app {
                 Some(app) => self.check_owns(&app),
                 None => self.check_role(&[]),
@@ -116,6 +124,13 @@ impl Caller {
     }
 
     pub fn check_write(&self, write: &Write) -> Result<(), ApiError> {
+        // A release writes a secret unchanged when it first uses one of its keys.
+        if matches!(write.after, Record::Secret(_))
+            && !write.delete
+            && write.before.as_ref() == Some(&write.after)
+        {
+            return Ok(());
+        }
         write.before.iter().chain([&write.after]).try_for_each(|record| self.check_may_change(record))?;
         match Node::from_record(&write.after).filter(|_| self.role() == Role::Node) {
             Some(node) => {

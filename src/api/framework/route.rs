@@ -57,6 +57,7 @@ pub(crate) struct RequestRules {
     pub names_a_node: bool,
     /// The roles that may call it besides `admin`. `None` if it needs no token.
     roles: Option<Vec<Role>>,
+    is_for_nodes_alone: bool,
 }
 
 type Mount = Box<dyn FnOnce(MethodFilter, Arc<RequestRules>) -> MethodRouter<Arc<Api>>>;
@@ -103,6 +104,7 @@ impl Route {
             class: RequestClass::Brief,
             names_a_node: ["/v1/nodes/{", "/v1/pods/{"].iter().any(|start| path.starts_with(start)),
             roles: middleware::needs_token(&path).then(Vec::new),
+            is_for_nodes_alone: false,
         };
         let operation = path_parameters(&path).fold(OperationBuilder::new(), OperationBuilder::parameter);
         Self { method, path, operation, schemas: Vec::new(), errors: Vec::new(), rules, mount }
@@ -123,6 +125,12 @@ impl Route {
     pub fn open_to(mut self, roles: &[Role]) -> Self {
         self.rules.roles = Some(roles.to_vec());
         self
+    }
+
+    /// Not even an admin may call it, so that what it gives is shown to no person.
+    pub fn for_nodes_alone(mut self) -> Self {
+        self.rules.is_for_nodes_alone = true;
+        self.open_to(&[Role::Node])
     }
 
     pub fn class(mut self, class: RequestClass) -> Self {
@@ -240,7 +248,9 @@ impl Route {
         let mut operation: Operation = self.operation.build();
         operation.security = (!is_guarded).then(Vec::new);
         if let (Some(roles), Some(about)) = (&self.rules.roles, &mut operation.description) {
-            *about += &format!("\n\nRoles: {}.", rights::in_words(roles));
+            let roles =
+                if self.rules.is_for_nodes_alone { Role::Node.to_string() } else { rights::in_words(roles) };
+            *about += &format!("\n\nRoles: {roles}.");
         }
         let filter = match self.method {
             HttpMethod::Post => MethodFilter::POST,
@@ -265,6 +275,9 @@ fn admit(api: &Api, rules: &RequestRules, request: &Request) -> Result<Caller, A
         .ok_or_else(|| ApiError::internal("a request passed no middleware"))?;
     if let Some(roles) = &rules.roles {
         api.admission.check_rate(caller, rules.class)?;
+        if rules.is_for_nodes_alone && caller.role() != Role::Node {
+            return Err(rights::forbidden("Only a node's own token may ask for this."));
+        }
         caller.check_role(roles)?;
     }
     Ok(caller.clone())

@@ -90,9 +90,17 @@ pub(crate) fn read_routes<K: Resource>() -> Vec<Route> {
 
 /// List, get and patch. `patchable` says what a patch may change.
 pub(crate) fn routes<K: Patchable>(patchable: &str) -> Vec<Route> {
+    let route = Route::new(HttpMethod::Patch, object_path::<K>(), patch::<K>);
+    read_routes::<K>()
+        .into_iter()
+        .chain([described_as_patch::<K>(route, patchable).errors(K::CONFLICTS)])
+        .collect()
+}
+
+pub(crate) fn described_as_patch<K: Resource>(route: Route, patchable: &str) -> Route {
     let schema = ObjectBuilder::new().additional_properties(Some(AdditionalProperties::FreeForm(true)));
     let schema = schema.examples([serde_json::json!({"labels": {"team": "search", "retired": null}})]);
-    let patch = Route::new(HttpMethod::Patch, object_path::<K>(), patch::<K>)
+    route
         .named(K::COLLECTION, format!("patch_{}", K::NAME), format!("Change {}", K::NOUN.0))
         .about(format!(
             "A JSON merge patch: null removes a key, or puts a field back to its default. {patchable}"
@@ -102,8 +110,6 @@ pub(crate) fn routes<K: Patchable>(patchable: &str) -> Vec<Route> {
         .body_of(schema.into(), &["application/json", "application/yaml"])
         .reply::<K>(200, "The object as it is now.")
         .errors(&[Code::NotFound, Code::VersionMismatch, Code::UpgradePending])
-        .errors(K::CONFLICTS);
-    read_routes::<K>().into_iter().chain([patch]).collect()
 }
 
 pub(crate) fn delete_route<K: Deletable>() -> Route {
@@ -152,9 +158,9 @@ async fn get<K: Resource>(call: Call) -> Result<Response, ApiError> {
     let key = call.key::<K>()?;
     call.sync().await?;
     let farms = call.api.farm_selectors().await?;
-    let fleet = call.api.feed.view();
+    let (fleet, now) = (call.api.feed.view(), call.api.database.clock().now().at);
     let object = resource::find::<K>(&fleet, &key)?;
-    let shown = object.without_farm(&fleet, &farms).map_or_else(|| object.clone(), Arc::new);
+    let shown = object.as_read(&fleet, &farms, now).map_or_else(|| object.clone(), Arc::new);
     let response = reply::json(&call.caller.shown(shown))?;
     Ok(reply::with_etag(response, object.meta().version))
 }
@@ -180,10 +186,10 @@ async fn list<K: Resource>(call: Call) -> Result<Response, ApiError> {
 
     call.sync().await?;
     let farms = call.api.farm_selectors().await?;
-    let fleet = call.api.feed.view();
+    let (fleet, now) = (call.api.feed.view(), call.api.database.clock().now().at);
     let mut matching = fleet.select::<K>(&filter, after.as_ref());
     let shown =
-        |object: Arc<K>| call.caller.shown(object.without_farm(&fleet, &farms).map_or(object, Arc::new));
+        |object: Arc<K>| call.caller.shown(object.as_read(&fleet, &farms, now).map_or(object, Arc::new));
     let items: Vec<_> = matching.by_ref().take(limit).map(shown).collect();
     let next = matching.next().and(items.last()).map(|last| last.key().to_string());
     let response = reply::json(&List { items, revision: fleet.revision, next })?;

@@ -16,8 +16,8 @@ use super::call::Call;
 use super::decision::Decision;
 use super::error::{ApiError, Code};
 use super::idempotency::Idempotency;
-use super::reply;
 use super::route::{Param, ParamType};
+use super::{assumed_secrets, reply};
 use crate::model::{Fleet, Now, Record, Revision, Txn};
 use crate::store::{Lane, Outcome};
 
@@ -99,7 +99,7 @@ async fn until_decided(
         let now = api.database.clock().now();
         // The view is let go at once. While anyone has it, every change must copy what it touches.
         let decided = {
-            let fleet = api.feed.view();
+            let fleet = if is_dry_run { assumed_secrets::view(call, now.at)? } else { api.feed.view() };
             decide(&fleet, now).and_then(|decision| {
                 decision.check(call, &fleet)?;
                 Ok((decision.too_new_for(&fleet), decision))

@@ -18,7 +18,7 @@ use crate::api::framework::limits::RequestClass;
 use crate::api::framework::rights;
 use crate::api::framework::route::Route;
 use crate::metrics::{Labelled, METRICS, register, registry};
-use crate::model::{AlertCode, Fleet, NodeState, Phase, Pod, PodState, Scheduling};
+use crate::model::{AlertCode, Fleet, NodeState, Phase, Pod, PodState, Scheduling, SecretUse};
 use crate::plan;
 
 const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -102,9 +102,13 @@ fn state_of(fleet: &Fleet, lag: Duration) -> Registry {
         &ALERT_CODES,
         fleet.alerts.values().map(|alert| alert.code),
     );
+    let uses = fleet.secrets.values().flat_map(|secret| &secret.status.used_by).map(|user| user.state);
+    tally(all, ("secret_uses", "state"), "Pairs of a secret and something that uses it", &SECRET_USES, uses);
     registry
 }
 
+const SECRET_USES: [SecretUse; 5] =
+    [SecretUse::Current, SecretUse::Releasing, SecretUse::Waiting, SecretUse::Failed, SecretUse::Outdated];
 const PHASES: [Phase; 9] = [
     Phase::Running,
     Phase::Holding,

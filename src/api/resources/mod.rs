@@ -16,6 +16,7 @@ mod rcs;
 mod releases;
 mod reports;
 mod rolls;
+mod secrets;
 mod system;
 mod tokens;
 mod wait;
@@ -51,6 +52,7 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
         claims::routes(),
         reports::routes(),
         logs::routes(),
+        secrets::for_pods::routes(),
         members::routes(),
         manifests::routes(),
         watch::routes(),

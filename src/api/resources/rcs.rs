@@ -16,15 +16,15 @@ use crate::api::framework::route::{Param, Route};
 use crate::api::framework::verbs;
 use crate::api::framework::write::{self, DRY_RUN};
 use crate::model::document::Document;
-use crate::model::{FieldError, Fleet, Now, Overlap, Owner, Rc, RcId, RcSpec, Role, Selector, Txn};
-use crate::plan::{Refusal, no_farm, replicas, retention, warnings};
+use crate::model::{FieldError, Fleet, Now, Overlap, Owner, Rc, RcId, RcSpec, Role, Selector, Time, Txn};
+use crate::plan::{Refusal, no_farm, replicas, retention, secrets, warnings};
 
 impl Resource for Rc {
     const NOUN: (&str, &str) = ("an RC", "RCs");
     const ABOUT: &str = "Replication controllers, which keep a number of pods of one manifest running.";
     const KEY_PATH: &str = "{id}";
     const FILTERS: &[Param] = &[verbs::APP];
-    const READ_ONLY: &[&str] = &["id", "owner"];
+    const READ_ONLY: &[&str] = &["id", "owner", "release"];
     const WRITERS: &[Role] = &[Role::Deployer];
 
     fn routes() -> Vec<Route> {
@@ -52,7 +52,7 @@ impl Resource for Rc {
         routes
     }
 
-    fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
+    fn as_read(&self, fleet: &Fleet, farms: &[Selector], _now: Time) -> Option<Self> {
         no_farm::rc(fleet, self, farms)
     }
 }
@@ -125,9 +125,13 @@ async fn create(call: Call) -> Result<Response, ApiError> {
     let spec = read_spec(call.document_to_store()?)?;
     let id = RcId::from(Uuid::new_v4());
     write::write(&call, |fleet, now| {
-        let rc = Rc::new(id, spec.clone(), now.at);
+        call.caller.check_owns(&spec.manifest.id)?;
+        let mut txn = Txn::default();
+        let mut rc = Rc::new(id, spec.clone(), now.at);
+        rc.memo.secrets = secrets::pin(fleet, &mut txn, &spec.manifest)?;
+        txn.put(None, rc);
         let warning = warnings::of_rc(fleet, &spec, spec.replicas);
-        Ok(Decision::insert(rc).warn(spec.manifest.warnings()).warn(warning))
+        Ok(Decision::create::<Rc>(&id, txn).warn(spec.manifest.warnings()).warn(warning))
     })
     .await
 }

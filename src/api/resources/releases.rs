@@ -7,6 +7,7 @@ use utoipa::openapi::HttpMethod;
 use uuid::Uuid;
 
 use super::wait;
+use crate::api::framework::assumed_secrets::{self, ASSUME_SECRETS};
 use crate::api::framework::auth::Caller;
 use crate::api::framework::call::Call;
 use crate::api::framework::decision::Decision;
@@ -19,8 +20,9 @@ use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
 use crate::api::framework::{older_clients, reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FieldError, Fleet, MakesReleases, Name, Now,
-    Preview, Release, Role, RollbackRequest, Selector, SoftwareVersion, Txn,
+    Cause, DaemonSet, DaemonSetSpec, DeployRequest, Deployment, DeploymentSpec, FieldError, Fleet,
+    MakesReleases, Name, Now, Preview, Release, Role, RollbackRequest, Selector, SoftwareVersion, Time, Txn,
+    Wish,
 };
 use crate::plan::no_farm;
 use crate::plan::release::{self, ApplyRequest};
@@ -82,6 +84,14 @@ fn routes<M: ReleaseResource>() -> Vec<Route> {
         starter("retry", Cause::Retry, format!("Try the wish of {one} again"), "Pods that already run it and are healthy stay.").errors(&[Code::Frozen]),
         starter("restart", Cause::Restart, format!("Restart the pods of {one}"), "Replaces every pod, under the floor. After a release that failed or was cancelled, they get the last good version, and the wish stays unmet.")
             .errors(&[Code::Frozen]),
+        Route::new(HttpMethod::Post, format!("{path}/deploy"), deploy::<M>)
+            .named(tag, format!("deploy_{}", M::NAME), format!("Ship another version of {one}"))
+            .about("Changes one launchable's artifact and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.")
+            .open_to(M::WRITERS)
+            .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
+            .body::<DeployRequest>()
+            .reply::<M>(200, "The object as it is now.")
+            .errors(&[Code::NotFound, Code::VersionMismatch, Code::IdempotencyKeyReused, Code::Frozen, Code::UpgradePending]),
         Route::new(HttpMethod::Get, format!("{path}/releases"), releases::<M>)
             .named(tag, format!("list_{}_releases", M::NAME), format!("List the releases of {one}"))
             .about("Newest first. The last 20 are kept, and any that a rollback would need.")
@@ -93,6 +103,7 @@ fn routes<M: ReleaseResource>() -> Vec<Route> {
             .named(tag, format!("plan_{}", M::NAME), format!("See what a change to {one} would do"))
             .about("Takes the body of a `PUT`, runs the real planners on a copy of the fleet, and changes nothing. A caller that may not read the app's secrets sees which differ, and not their values.")
             .open_to(resource::readers::<M>())
+            .params(&[ASSUME_SECRETS])
             .body::<M::Spec>()
             .reply::<Preview>(200, "What would happen if every new pod came up.")
             .errors(&[Code::NotFound, Code::UpgradePending, Code::ClientTooOld]),
@@ -108,8 +119,12 @@ fn checked_spec<M: ReleaseResource>(
     body.expand_yaml("manifest")?;
     body.refuse_nul()?;
     let spec = M::read_spec(body, present.map(|present| present.spec()))?;
-    let rc = M::wish(&spec).rc.checked()?;
-    Ok(M::with_release_fields(&spec, rc.manifest, rc.node_selector))
+    canonical::<M>(&spec)
+}
+
+fn canonical<M: MakesReleases>(spec: &M::Spec) -> Result<M::Spec, FieldError> {
+    let Wish { rc, note, .. } = M::wish(spec).checked()?;
+    Ok(M::with_note(M::with_release_fields(spec, rc.manifest, rc.node_selector), note))
 }
 
 fn apply_request<'a, M: MakesReleases>(
@@ -158,7 +173,7 @@ impl<M: ReleaseResource> Resource for M {
         routes::<M>()
     }
 
-    fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
+    fn as_read(&self, fleet: &Fleet, farms: &[Selector], _now: Time) -> Option<Self> {
         no_farm::owner(fleet, self, farms)
     }
 }
@@ -203,6 +218,7 @@ impl<M: ReleaseResource> Deletable for M {
 
 impl<M: ReleaseResource> Named for M {
     type Body = M::Spec;
+    const PUT_PARAMS: &'static [Param] = &[ASSUME_SECRETS];
 
     fn creation(
         name: &Name,
@@ -233,6 +249,22 @@ async fn start<M: ReleaseResource>(call: Call, cause: Cause) -> Result<Response,
     .await
 }
 
+async fn deploy<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
+    let name = call.key::<M>()?;
+    let request: DeployRequest = call.document_to_store()?.read()?;
+    write::write(&call, |fleet, now| {
+        let object = resource::find_to_change::<M>(&call, fleet, &name)?;
+        let rc = M::wish(object.spec()).rc;
+        let manifest = Arc::new(request.applied_to(&rc.manifest)?);
+        let spec = M::with_note(
+            M::with_release_fields(object.spec(), manifest, rc.node_selector),
+            request.note.clone(),
+        );
+        decide::<M>(&call.caller, fleet, &name, canonical::<M>(&spec)?, Cause::Apply, now)
+    })
+    .await
+}
+
 async fn releases<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let name = call.key::<M>()?;
     call.sync().await?;
@@ -244,8 +276,8 @@ async fn releases<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> 
 async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let (name, mut body, other_name) = named::read::<M>(&call)?;
     call.sync().await?;
-    let fleet = call.api.feed.view();
     let now = call.api.database.clock().now();
+    let fleet = assumed_secrets::view(&call, now.at)?;
     let present = resource::lookup::<M>(&fleet, &name)?;
     if let Some(present) = present {
         body = older_clients::keep_newer_fields(&call, present.as_ref(), body)?;

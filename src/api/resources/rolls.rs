@@ -20,7 +20,7 @@ use crate::api::framework::{reply, verbs};
 use crate::model::document::Document;
 use crate::model::{
     FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, Rc, RcId, Role, Roll, RollAction, RollId,
-    RollRequest, Rollout, Selector, Timeline, Txn,
+    RollRequest, Rollout, Selector, Time, Timeline, Txn,
 };
 use crate::plan::roll::WrongPhase;
 use crate::plan::{self, Refusal};
@@ -62,7 +62,7 @@ impl Resource for Roll {
     const ABOUT: &str = "Moving pods from one RC to another without going below a floor.";
     const KEY_PATH: &str = "{id}";
     const FILTERS: &[Param] = &[verbs::APP, verbs::UNFINISHED];
-    const READ_ONLY: &[&str] = &["id", "app", "owner"];
+    const READ_ONLY: &[&str] = &["id", "app", "owner", "release"];
     const WRITERS: &[Role] = &[Role::Deployer];
 
     fn routes() -> Vec<Route> {
@@ -109,7 +109,7 @@ impl Resource for Roll {
         routes
     }
 
-    fn without_farm(&self, fleet: &Fleet, farms: &[Selector]) -> Option<Self> {
+    fn as_read(&self, fleet: &Fleet, farms: &[Selector], _now: Time) -> Option<Self> {
         plan::no_farm::roll(fleet, self, farms)
     }
 }

@@ -15,6 +15,7 @@ mod logs;
 mod rc;
 mod restart_pod;
 mod roll;
+mod secret;
 mod status;
 mod steer;
 mod template;
@@ -57,6 +58,8 @@ pub enum Command {
     Pause(Connected<steer::Steer>),
     /// Let a paused release go on, forgiving past failures
     Resume(Connected<steer::Steer>),
+    /// Set, list and remove the values that pods get and nobody reads back
+    Secret(Connected<secret::SecretArgs>),
     /// Keep new pods off nodes
     Cordon(Connected<drain::Nodes>),
     /// Move the pods off nodes, and wait until they are empty
@@ -117,6 +120,7 @@ impl Command {
             Self::Promote(command) => command.run(async |args, client| args.run(client, Promote).await).await,
             Self::Pause(command) => command.run(async |args, client| args.run(client, Pause).await).await,
             Self::Resume(command) => command.run(async |args, client| args.run(client, Resume).await).await,
+            Self::Secret(command) => command.run(secret::SecretArgs::run).await,
             Self::Cordon(command) => command.run(drain::Nodes::cordon).await,
             Self::Drain(command) => command.run(drain::Drain::run).await,
             Self::Uncordon(command) => command.run(drain::Nodes::uncordon).await,

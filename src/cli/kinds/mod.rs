@@ -13,6 +13,7 @@ mod pod;
 mod pod_cluster;
 mod rc;
 mod roll;
+mod secret;
 mod token;
 mod webhook;
 

@@ -6,6 +6,7 @@ pub mod outage;
 pub mod release;
 mod release_bars;
 pub mod roll;
+pub mod rotation;
 
 use std::time::Duration;
 

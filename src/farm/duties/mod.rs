@@ -8,6 +8,7 @@ mod alerts;
 mod drains;
 mod liveness;
 mod retention;
+mod secrets;
 mod webhooks;
 
 use std::panic::AssertUnwindSafe;
@@ -32,6 +33,7 @@ const DUTIES: &[Duty] = &[
     |farm| drains::run(farm).boxed(),
     |farm| alerts::run(farm).boxed(),
     |farm| retention::run(farm).boxed(),
+    |farm| secrets::run(farm).boxed(),
     |farm| webhooks::run(farm).boxed(),
 ];
 

@@ -1,4 +1,4 @@
-//! Deleting abandoned requests for logs, old rolls, unused manifests and expired tokens.
+//! Deleting abandoned requests for logs, old rolls, unused manifests and secret values, and expired tokens.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

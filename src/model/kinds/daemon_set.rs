@@ -45,6 +45,10 @@ pub struct DaemonSetSpec {
     pub disabled: bool,
     #[serde(default)]
     pub rollout: Rollout,
+    /// What people call this version, such as `1.4.2`. Its release keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(max_length = 100)]
+    pub note: Option<String>,
     /// Passed on to its RCs.
     #[serde(default)]
     pub labels: Labels,
@@ -71,7 +75,8 @@ impl MakesReleases for DaemonSet {
     }
 
     fn wish(spec: &Self::Spec) -> Wish {
-        let DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels } = spec.clone();
+        let DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, note, labels } =
+            spec.clone();
         // The planner keeps `replicas` at the number of nodes that match.
         let replicas = 0;
         let spread_by = None;
@@ -86,7 +91,7 @@ impl MakesReleases for DaemonSet {
             reschedule_after,
             labels,
         };
-        Wish { rc, rollout }
+        Wish { rc, rollout, note }
     }
 
     fn with_release_fields(
@@ -95,6 +100,10 @@ impl MakesReleases for DaemonSet {
         node_selector: Selector,
     ) -> Self::Spec {
         DaemonSetSpec { manifest, node_selector, ..spec.clone() }
+    }
+
+    fn with_note(spec: Self::Spec, note: Option<String>) -> Self::Spec {
+        DaemonSetSpec { note, ..spec }
     }
 }
 
@@ -130,7 +139,7 @@ impl Declared for DaemonSet {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "node_selector" | "pod_labels" | "disabled" | "rollout" | "labels" => Audited::Values,
+            "node_selector" | "pod_labels" | "disabled" | "rollout" | "note" | "labels" => Audited::Values,
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

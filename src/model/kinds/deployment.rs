@@ -51,6 +51,10 @@ pub struct DeploymentSpec {
     pub reschedule_after: RescheduleAfter,
     #[serde(default)]
     pub rollout: Rollout,
+    /// What people call this version, such as `1.4.2`. Its release keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(max_length = 100)]
+    pub note: Option<String>,
     /// Passed on to its RCs.
     #[serde(default)]
     pub labels: Labels,
@@ -85,6 +89,7 @@ impl MakesReleases for Deployment {
             spread_by,
             reschedule_after,
             rollout,
+            note,
             labels,
         } = spec.clone();
         let rc = RcSpec {
@@ -97,7 +102,7 @@ impl MakesReleases for Deployment {
             reschedule_after,
             labels,
         };
-        Wish { rc, rollout }
+        Wish { rc, rollout, note }
     }
 
     fn with_release_fields(
@@ -106,6 +111,10 @@ impl MakesReleases for Deployment {
         node_selector: Selector,
     ) -> Self::Spec {
         DeploymentSpec { manifest, node_selector, ..spec.clone() }
+    }
+
+    fn with_note(spec: Self::Spec, note: Option<String>) -> Self::Spec {
+        DeploymentSpec { note, ..spec }
     }
 }
 
@@ -142,7 +151,7 @@ impl Declared for Deployment {
     fn audit_of(field: &str) -> Audited {
         match field {
             "node_selector" | "pod_labels" | "replicas" | "spread_by" | "reschedule_after" | "rollout"
-            | "labels" => Audited::Values,
+            | "note" | "labels" => Audited::Values,
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

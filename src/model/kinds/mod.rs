@@ -16,6 +16,8 @@ mod rc;
 mod release;
 mod roll;
 mod rollout;
+mod secret;
+mod secret_value;
 mod stored_manifest;
 mod timeline;
 mod token;
@@ -45,6 +47,7 @@ macro_rules! for_each_kind {
             roll::Roll => rolls,
             deployment::Deployment => deployments,
             daemon_set::DaemonSet => daemon_sets,
+            secret::Secret => secrets,
             freeze::Freeze => freezes,
             pod_cluster::PodCluster => pod_clusters,
             token::Token => tokens,
@@ -61,6 +64,7 @@ macro_rules! for_each_stored_kind {
     ($callback:ident) => {
         $crate::model::for_each_kind!($callback, and
             log_request::LogRequest => log_requests,
+            secret_value::SecretValue => secret_values,
             stored_manifest::StoredManifest => manifests,
         );
     };

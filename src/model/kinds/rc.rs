@@ -12,8 +12,8 @@ use crate::model::values::amount::MAX_REPLICAS;
 use crate::model::values::text::{ParseError, text_type};
 use crate::model::{
     App, Audited, Declared, Facets, FieldError, Kind, LabelKey, Labels, Manifest, Meta, Name, NodeName,
-    Owner, OwnerKind, Parent, ParentKind, Port, RcId, Reason, ReasonCode, Revision, RollId, Selector, Sha,
-    SoftwareVersion, Span, Time, Version, ViewersSee,
+    Owner, OwnerKind, Parent, ParentKind, Pins, Port, RcId, Reason, ReasonCode, ReleaseTag, Revision, RollId,
+    Selector, Sha, SoftwareVersion, Span, Time, Version, ViewersSee,
 };
 
 /// A replication controller: keeps `replicas` pods of one manifest on nodes that match a selector.
@@ -24,6 +24,9 @@ pub struct Rc {
     pub id: RcId,
     /// The deployment or daemon set that made it, and alone changes it.
     pub owner: Option<Parent>,
+    /// The release that it was made for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseTag>,
     #[serde(flatten)]
     pub spec: RcSpec,
     #[serde(flatten)]
@@ -136,6 +139,10 @@ pub(crate) struct RcMemo {
     /// Where its pods have failed, so that a failed pod does not go round in circles.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub failed_on: BTreeSet<NodeName>,
+    /// The secret values that all its pods get. Like its manifest, they never change.
+    #[serde(skip_serializing_if = "Pins::is_empty")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub secrets: Arc<Pins>,
 }
 
 /// Another controller of the same app that wants some of the same nodes.
@@ -186,6 +193,7 @@ impl Rc {
         Self {
             id,
             owner: None,
+            release: None,
             spec,
             meta: Meta::new(now),
             status,

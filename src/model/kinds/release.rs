@@ -1,6 +1,7 @@
 //! What deployments and daemon sets share: each change of manifest or selector is a release, which
 //! is a new RC and a roll to it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -8,8 +9,8 @@ use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
-    AppHealth, Counts, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision, RollId, Rollout,
-    Selector, Sha, Stored, Time, Version,
+    AppHealth, Counts, FieldError, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision, RollId,
+    Rollout, SecretRef, Selector, Setting, Sha, Stored, Time, ValueId, Version,
 };
 
 /// The deployment or daemon set that an RC or a roll belongs to.
@@ -51,6 +52,9 @@ pub struct ReleaseStatus {
     pub roll: RollId,
     /// What is meant to run now.
     pub manifest_sha: Sha,
+    /// The release of that manifest. Left out until every server is of 0.2 or later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest_release: Option<ReleaseTag>,
     /// The server that runs it.
     pub farm: Option<String>,
     /// Summed over all its RCs.
@@ -69,6 +73,12 @@ pub struct Release {
     /// Counts from 1.
     pub number: u32,
     pub sha: Sha,
+    /// What people call its version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The file name of its first artifact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<String>,
     pub node_selector: Selector,
     /// Who started it.
     pub actor: String,
@@ -91,7 +101,16 @@ pub struct Release {
     pub roll: RollId,
 }
 
-/// What started a release.
+/// A release, as people name it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ReleaseTag {
+    pub number: u32,
+    /// Its note, or failing that its artifact's file name.
+    pub note: Option<String>,
+}
+
+/// What started a release. `secret` is a new value of a secret that it uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -100,6 +119,7 @@ pub enum Cause {
     Rollback,
     Retry,
     Restart,
+    Secret,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,
@@ -122,6 +142,20 @@ pub(crate) struct History {
     pub releases: Vec<Release>,
     /// Its RCs, newest first.
     pub rcs: Vec<RcId>,
+    /// The secret values that a release is trying, or has turned back.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tried_values: BTreeMap<SecretRef, TriedValue>,
+}
+
+/// A new value of a secret that has not been seen to work for this deployment or daemon set.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct TriedValue {
+    /// The number of the release that tried it.
+    pub release: u32,
+    pub setting: Setting,
+    /// The value that the last good release had.
+    pub last_good: Option<ValueId>,
+    pub has_failed: bool,
 }
 
 /// A kind that makes releases.
@@ -140,6 +174,7 @@ pub(crate) trait MakesReleases: Stored<Key = Name> {
         manifest: std::sync::Arc<crate::model::Manifest>,
         node_selector: Selector,
     ) -> Self::Spec;
+    fn with_note(spec: Self::Spec, note: Option<String>) -> Self::Spec;
 
     fn parent(name: &Name) -> Parent {
         Parent { kind: Self::PARENT, name: name.clone() }
@@ -155,6 +190,26 @@ pub(crate) trait MakesReleases: Stored<Key = Name> {
 pub(crate) struct Wish {
     pub rc: RcSpec,
     pub rollout: Rollout,
+    pub note: Option<String>,
+}
+
+impl Wish {
+    /// A note is a cell in many tables.
+    pub const MAX_NOTE_CHARS: usize = 100;
+
+    /// Checks what the types cannot, and brings it to its one spelling.
+    pub fn checked(self) -> Result<Self, FieldError> {
+        let note = self.note.map(|note| note.trim().to_owned()).filter(|note| !note.is_empty());
+        if note.as_ref().is_some_and(|note| {
+            note.chars().count() > Self::MAX_NOTE_CHARS || note.contains(char::is_control)
+        }) {
+            return Err(FieldError::new(
+                "note",
+                format!("give one line of up to {} characters", Self::MAX_NOTE_CHARS),
+            ));
+        }
+        Ok(Self { rc: self.rc.checked()?, rollout: self.rollout, note })
+    }
 }
 
 display_as_on_the_wire!(ParentKind, Cause);
@@ -165,7 +220,26 @@ impl fmt::Display for Parent {
     }
 }
 
+/// Such as "release 7 (1.4.2)".
+impl fmt::Display for ReleaseTag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "release {}", self.number)?;
+        self.note.iter().try_for_each(|note| write!(f, " ({note})"))
+    }
+}
+
+impl Cause {
+    /// Whether its release is of the version that runs, whatever is wished for.
+    pub(crate) fn takes_what_runs(self) -> bool {
+        matches!(self, Self::Restart | Self::Secret)
+    }
+}
+
 impl Release {
+    pub(crate) fn tag(&self) -> ReleaseTag {
+        ReleaseTag { number: self.number, note: self.note.clone().or_else(|| self.artifact.clone()) }
+    }
+
     /// Whether its pods have been seen to work.
     pub(crate) fn is_good(&self) -> bool {
         self.seen_to_work.unwrap_or(self.outcome == Phase::Succeeded)
@@ -182,9 +256,9 @@ impl History {
         self.releases.iter().find(|release| release.is_good())
     }
 
-    /// The newest release that was made for the present wish. A restart takes what runs, so it is never that one.
+    /// The newest release that was made for the present wish. A restart or a rotation is never that one.
     pub fn wished(&self) -> Option<&Release> {
-        self.releases.iter().find(|release| release.cause != Cause::Restart).or(self.releases.first())
+        self.releases.iter().find(|release| !release.cause.takes_what_runs()).or(self.releases.first())
     }
 
     /// The last try of the wished version, if an earlier version has been restarted since.

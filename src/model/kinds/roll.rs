@@ -9,7 +9,7 @@ use crate::model::document::fields_of;
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
     Amount, App, Audited, Cause, Counts, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Now,
-    Parent, RcId, RcSpec, Reason, RollId, Rollout, Span, Time, Timeline, ViewersSee,
+    Parent, RcId, RcSpec, Reason, ReleaseTag, RollId, Rollout, Span, Time, Timeline, ViewersSee,
 };
 
 /// Moves pods from an old RC to a new one without going below a floor of healthy pods.
@@ -21,6 +21,9 @@ pub struct Roll {
     pub app: App,
     /// The deployment or daemon set whose release this is.
     pub owner: Option<Parent>,
+    /// The release that it was made for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseTag>,
     /// For a release, the last good RC, if there is one.
     pub old_rc: Option<RcId>,
     pub new_rc: Option<RcId>,

@@ -138,6 +138,12 @@ impl TokenSpec {
             || (self.role == Role::Deployer && app_patterns::any_matches(&self.apps, app))
     }
 
+    /// Whether it owns every app that these patterns match.
+    pub(crate) fn owns_all(&self, patterns: &[String]) -> bool {
+        self.role == Role::Admin
+            || (self.role == Role::Deployer && app_patterns::lie_within(patterns, &self.apps))
+    }
+
     fn summary(&self) -> String {
         let parts = [
             Some(format!("{}: {}", self.name, self.role)),

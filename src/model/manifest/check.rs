@@ -37,6 +37,8 @@ impl Manifest {
                 .map_err(|error| FieldError::new("launchables", error))?;
             launchable.check().map_err(|error| error.under(&format!("launchables.{name}")))?;
         }
+        self.check_files()?;
+        self.check_secret_count()?;
         self.check_command_sizes()?;
         match serde_json::json!(self).to_string().len() {
             0..=MAX_MANIFEST_BYTES => Ok(self),
@@ -70,6 +72,18 @@ impl Manifest {
                      host's PATH, write braces, as in ${{HOME}}/bin:${{PATH}}"
                 ));
             }
+            if let Some(names) = first_few(self.unfilled_in_env(launchable)) {
+                warnings.push(format!(
+                    "launchables.{name}.env has a ${{NAME}} that nothing fills in, in {names}: the program gets it as it \
+                     is. For a value of the file's own, write ${{var.NAME}}; for a password, use secret_env"
+                ));
+            }
+            if let Some(names) = first_few(launchable.likely_passwords()) {
+                warnings.push(format!(
+                    "launchables.{name}.env seems to hold a password in {names}, which is stored in the clear: give it \
+                     to `rollfarm secret set`, and refer to it in secret_env"
+                ));
+            }
             if launchable.version.is_some() {
                 warnings.push(format!(
                     "launchable {name} names a version in a registry, which agents cannot look up: its pods \
@@ -89,6 +103,13 @@ impl Manifest {
         }
         warnings
     }
+}
+
+/// `None` if there are no names. More than a few would push a warning's advice past the end of its header.
+fn first_few<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let shown: Vec<_> = names.by_ref().take(3).map(|name| &name[..name.floor_char_boundary(40)]).collect();
+    let rest = if names.next().is_some() { " and more" } else { "" };
+    (!shown.is_empty()).then(|| shown.join(", ") + rest)
 }
 
 impl Launchable {
@@ -119,10 +140,13 @@ impl Launchable {
             let known = StopSignal::KNOWN.map(|signal| signal.to_string()).join(", ");
             return Err(FieldError::new("stop_signal", format!("must be one of {known}")));
         }
-        if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
-            return Err(FieldError::new("env", format!("{} cannot be the name of a variable", quoted(name))));
+        let names = self.env.keys().map(|name| ("env", name));
+        let mut names = names.chain(self.secret_env.keys().map(|name| ("secret_env", name)));
+        if let Some((field, name)) = names.find(|(_, name)| name.is_empty() || name.contains('=')) {
+            return Err(FieldError::new(field, format!("{} cannot be the name of a variable", quoted(name))));
         }
         self.check_artifact()?;
+        self.check_secrets()?;
         self.typed().map(drop)
     }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{StopSignal, is_default};
-use crate::model::Span;
 use crate::model::values::text::display_as_on_the_wire;
+use crate::model::{SecretRef, Span};
 
 /// One program of a pod.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -22,6 +22,9 @@ pub struct Launchable {
     /// Environment variables. An unquoted number or word reaches the process as it was typed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    /// Environment variables whose values come from secrets. They are never filled into `command`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secret_env: BTreeMap<String, SecretRef>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart_policy: RestartPolicy,
     /// The signal that asks it to stop; `TERM` by default.
@@ -39,6 +42,9 @@ pub struct Launchable {
     /// The SHA-256 that the file at `location` must have, as 64 hexadecimal digits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
+    /// Headers for the download, whose values come from secrets. They are not sent on to another host after a redirect.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secret_headers: BTreeMap<String, SecretRef>,
     /// From P2: the artifact's name in a registry. Kept, but agents need a `location`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) version: Option<ArtifactVersion>,

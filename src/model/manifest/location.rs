@@ -37,6 +37,16 @@ impl FromStr for Location {
     }
 }
 
+impl Location {
+    /// The last part of its path, which often names the version.
+    pub fn file_name(&self) -> Option<&str> {
+        match self {
+            Self::Http(url) => url.path_segments()?.next_back().filter(|name| !name.is_empty()),
+            Self::File(path) => path.file_name()?.to_str(),
+        }
+    }
+}
+
 /// Without the password and the query, which are often credentials.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,8 +4,10 @@
 //! here must be skipped when it has its default, or adding it would restart every fleet.
 
 mod check;
+mod files;
 mod launchable;
 mod location;
+mod secrets;
 mod signal;
 mod status;
 mod typed;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub use files::PodFile;
 pub(crate) use launchable::Cgroup;
 use launchable::ResourceLimits;
 pub use launchable::{Launchable, LaunchableType, RestartPolicy};
@@ -43,6 +46,9 @@ pub struct Manifest {
     /// Written as YAML to the file that `CONFIG_PATH` names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub config: BTreeMap<String, Value>,
+    /// By their paths under the folder that `FILES_DIR` names. Only the pod's user can read them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, PodFile>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub status: StatusCheck,
     /// How long the pod goes on serving after it has left its pod clusters, so that load balancers can follow.

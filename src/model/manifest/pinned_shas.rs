@@ -72,8 +72,19 @@ launchables:
 const CHECK_OF_0_2_0: &str =
     "{id: web, status: {port: 80, headers: {Host: shop.example.com}, restart_after: 60s}}";
 
+const SECRETS_OF_0_2_0: &str = r#"
+id: shop
+files: {nginx.conf: {text: "listen ${PORT};", fill_in: true}, tls/key.pem: {secret: shop-tls/key}}
+launchables:
+  app:
+    launchable_type: hoist
+    location: https://example.com/shop.tar.gz
+    secret_env: {DATABASE_URL: shop-db/url}
+    secret_headers: {Authorization: artifacts/token}
+"#;
+
 /// Each hash is the one that the first version to know the manifest's fields gave it.
-const PINNED: [(&str, &str); 8] = [
+const PINNED: [(&str, &str); 9] = [
     (EVERY_FIELD_OF_0_1_0, "d51d54c4c2682844dfdcbd793ba4392af1323122762acb828a49481027432abd"),
     (TCP_CHECK, "a3724239f46f8c7f565928311b329faaa4fa28d85495148f2b43cf67f4f4e0bc"),
     (COMMAND_CHECK, "4657a8f5b109971e5bbb1d950c9c3b20769d5f01d7f2eabb5e5c86914b7264bd"),
@@ -82,6 +93,7 @@ const PINNED: [(&str, &str); 8] = [
     (BARE, "b3b9ec64b574ad65580426dde4056e5bb12224e819b2dc20fcb4c6e6984ed71d"),
     (NEW_IN_0_2_0, "1eda033048c1a5ef3465548e0d91e15bb021d53c73cb79b4ae4ca5f06a5b468b"),
     (CHECK_OF_0_2_0, "ba032d87b244ece39b4b684ff60a10752dd6999e6aad08b782a745f7fda0d351"),
+    (SECRETS_OF_0_2_0, "48fa43293365347b629ea3125d04e9a9e51d2147cd4a0877e18b1ebf7d3cc601"),
 ];
 
 /// Each field that may be left out, as a path into [`BARE`], with its default in JSON.
@@ -113,6 +125,9 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("status.timeout", r#""3s""#),
     ("status.failure_threshold", "1"),
     ("status.success_threshold", "1"),
+    ("files", "{}"),
+    ("launchables.plain.secret_env", "{}"),
+    ("launchables.plain.secret_headers", "{}"),
     ("launchables.plain.env", "{}"),
     ("launchables.plain.restart_policy", r#""always""#),
     ("launchables.plain.restart_timeout", r#""60s""#),
@@ -184,5 +199,8 @@ fn spelling_out_a_default_leaves_the_sha_unchanged() {
         spelt_out.push(manifest);
     }
     assert_eq!(sha("{id: web, launchables: {}}"), sha("{id: web}"));
+    let file = r#"{"a": {"text": "", "fill_in": false, "secret": null}}"#;
+    spelt_out.push(bare_with("files", file));
+    assert_eq!(sha(&format!("{{id: web, files: {file}}}")), sha("{id: web, files: {a: {text: ''}}}"));
     assert_eq!(fields_missing_from(&spelt_out), [""; 0], "these have no line in DEFAULTS");
 }

@@ -10,6 +10,18 @@ use crate::model::FieldError;
 /// Linux starts no program whose arguments and environment take more, whatever its stack limit.
 const MAX_COMMAND_BYTES: usize = 6 << 20;
 
+/// What an agent fills into every value of `env`, and what only into `PATH`.
+const OF_THE_POD: [&str; 7] = [
+    "POD_ID",
+    "POD_HOME",
+    "CONFIG_PATH",
+    "NODE_ADDRESS",
+    "LAUNCHABLE_ID",
+    "LAUNCHABLE_ROOT",
+    "RESTART_TIMEOUT",
+];
+const OF_THE_HOST: [&str; 3] = ["PATH", "HOME", "USER"];
+
 #[derive(Debug, thiserror::Error)]
 #[error(
     "with its variables filled in it is over {} MiB, which no host can start: let the program read them \
@@ -44,6 +56,21 @@ pub(crate) fn check_filled_size(
 }
 
 impl Manifest {
+    /// The names in a launchable's `env` whose values have a `${NAME}` that no agent replaces.
+    pub(super) fn unfilled_in_env<'a>(&'a self, launchable: &'a Launchable) -> impl Iterator<Item = &'a str> {
+        let is_filled = |name: &str, within: &str| {
+            OF_THE_POD.contains(&name)
+                || (name == "PORT" && self.status.port.is_some())
+                || (name == "FILES_DIR" && !self.files.is_empty())
+                || (within == "PATH" && OF_THE_HOST.contains(&name))
+        };
+        let has_unfilled = move |(key, value): &(&String, &String)| {
+            let mut names = value.split("${").skip(1).filter_map(|piece| Some(piece.split_once('}')?.0));
+            names.any(|name| !is_filled(name, key))
+        };
+        launchable.env.iter().filter(has_unfilled).map(|(key, _)| key.as_str())
+    }
+
     /// Refuses a command that the values of `env` make too long to start.
     pub(super) fn check_command_sizes(&self) -> Result<(), FieldError> {
         let check = |command: &[String], launchable: &Launchable| {

@@ -1,19 +1,23 @@
 //! The bodies of requests and replies that are not stored objects.
 
 mod claim;
+mod deploy;
 mod envelope;
 mod farm;
 mod pod_message;
 mod preview;
 mod problem;
 mod report;
+mod secret_values;
 mod versions;
 
 pub(crate) use claim::Claim;
+pub use deploy::DeployRequest;
 pub use envelope::{Event, Info, List};
 pub use farm::Farm;
 pub(crate) use pod_message::PodMessage;
 pub use preview::{Difference, Exclusion, Preview, SinceLastGood, Wave};
 pub use problem::{FieldError, Problem};
 pub use report::{PodReport, Report};
+pub(crate) use secret_values::{PodSecrets, SecretBytes, SecretRequest, ValueChanges};
 pub use versions::{AgentCount, ServerVersion, Versions};

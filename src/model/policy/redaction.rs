@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::model::{
     DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FailingPod, FieldError, Launchable, Manifest, Pod,
-    Rc, RcSpec, Reality, Roll, StatusCheck, StoredManifest,
+    PodFile, Rc, RcSpec, Reality, Roll, StatusCheck, StoredManifest,
 };
 
 /// Stands in place of each secret value.
@@ -22,6 +22,7 @@ impl Manifest {
         let mut manifest = self.clone();
         let Self {
             config,
+            files,
             launchables,
             artifact_registry,
             status,
@@ -52,6 +53,9 @@ impl Manifest {
         } = status;
         headers.values_mut().for_each(|value| REDACTED.clone_into(value));
         config.values_mut().for_each(hide_leaves);
+        for PodFile { text, fill_in: _, secret: _ } in files.values_mut() {
+            text.iter_mut().for_each(|text| REDACTED.clone_into(text));
+        }
         launchables.values_mut().for_each(hide_in_launchable);
         if let Some(url) = artifact_registry {
             hide_credentials(url);
@@ -78,7 +82,9 @@ impl Manifest {
         let in_registry = self.artifact_registry.as_ref().filter(|url| url.ends_with(REDACTED));
         let in_headers = self.status.headers.iter().find(|(_, value)| *value == REDACTED);
         let in_headers = in_headers.map(|(name, _)| format!("status.headers.{name}"));
+        let in_files = self.files.iter().find(|(_, file)| file.text.as_deref() == Some(REDACTED));
         let hidden = in_config
+            .or(in_files.map(|(path, _)| format!("files.{path}.text")))
             .or(in_launchables)
             .or(in_headers)
             .or(in_registry.map(|_| "artifact_registry".to_owned()));
@@ -93,6 +99,8 @@ fn hide_in_launchable(launchable: &mut Launchable) {
         location,
         launchable_type: _,
         command: _,
+        secret_env: _,
+        secret_headers: _,
         restart_policy: _,
         stop_signal: _,
         stop_main_only: _,
@@ -195,6 +203,7 @@ impl Deployment {
             spread_by: _,
             reschedule_after: _,
             rollout: _,
+            note: _,
             labels: _,
         } = &mut deployment.spec;
         *manifest = Arc::new(manifest.redacted());
@@ -205,8 +214,15 @@ impl Deployment {
 impl DaemonSet {
     pub(in crate::model) fn redacted(&self) -> Option<Self> {
         let mut daemon_set = self.clone();
-        let DaemonSetSpec { manifest, node_selector: _, pod_labels: _, disabled: _, rollout: _, labels: _ } =
-            &mut daemon_set.spec;
+        let DaemonSetSpec {
+            manifest,
+            node_selector: _,
+            pod_labels: _,
+            disabled: _,
+            rollout: _,
+            note: _,
+            labels: _,
+        } = &mut daemon_set.spec;
         *manifest = Arc::new(manifest.redacted());
         Some(daemon_set)
     }

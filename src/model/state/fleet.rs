@@ -9,8 +9,8 @@ use imbl::OrdMap;
 
 use super::indexes::Indexes;
 use crate::model::{
-    self, App, Damage, Freeze, Kind, Loads, Node, Record, Revision, Selector, SoftwareVersion, Stored, Time,
-    Txn, for_each_stored_kind,
+    self, App, Damage, Freeze, Kind, Loads, Name, Node, Record, Revision, SecretRef, SecretValue, Selector,
+    Setting, SoftwareVersion, Stored, Time, Txn, for_each_stored_kind,
 };
 
 macro_rules! declare_fleet {
@@ -67,6 +67,16 @@ impl Fleet {
     pub fn freeze_on(&self, app: &App, now: Time) -> Option<&Arc<Freeze>> {
         let applying = self.freezes.values().filter(|freeze| freeze.applies_to(app, now));
         applying.max_by_key(|freeze| (freeze.spec.until.is_none(), freeze.spec.until))
+    }
+
+    /// The present value of a secret's key, and who set it.
+    pub fn setting_of(&self, reference: &SecretRef) -> Option<&Setting> {
+        self.secrets.get(&reference.secret)?.memo.present.get(&reference.key)
+    }
+
+    /// Every stored value of a secret, earlier ones too.
+    pub fn values_of<'a>(&'a self, secret: &'a Name) -> impl Iterator<Item = &'a Arc<SecretValue>> {
+        self.secret_values.values().filter(move |value| value.reference.secret == *secret)
     }
 
     /// Applies a transaction as Postgres would if its guards passed, for looking ahead on a clone.

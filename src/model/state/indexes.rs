@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
-use crate::model::{App, Fleet, Node, NodeName, Pod, Rc, RcId, Record, Sha, Stored};
+use crate::model::{App, Fleet, Manifest, Name, Node, NodeName, Pod, Rc, RcId, Record, Sha, Stored};
 
 /// Placement looks every node up in these, and the standard hasher would be most of its time.
 type HashMap<K, V> =
@@ -33,6 +33,26 @@ pub(super) struct Indexes {
     rcs_by_sha: OrdSet<(Sha, RcId)>,
     rcs_wanting_pods: HashMap<App, OrdSet<RcId>>,
     rcs_by_fixed_port: HashMap<u16, OrdMap<RcId, App>>,
+    secret_holders: HashMap<Name, OrdSet<SecretHolder>>,
+}
+
+/// An object whose manifest refers to a secret.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum SecretHolder {
+    Deployment(Name),
+    DaemonSet(Name),
+    Rc(RcId),
+}
+
+impl SecretHolder {
+    fn of(record: &Record) -> Option<(Self, &Arc<Manifest>)> {
+        match record {
+            Record::Deployment(one) => Some((Self::Deployment(one.name.clone()), &one.spec.manifest)),
+            Record::DaemonSet(one) => Some((Self::DaemonSet(one.name.clone()), &one.spec.manifest)),
+            Record::Rc(rc) => Some((Self::Rc(rc.id), &rc.spec.manifest)),
+            _ => None,
+        }
+    }
 }
 
 impl Loads {
@@ -121,6 +141,10 @@ impl Fleet {
         rcs.zip(pod.rc()).is_some_and(|(rcs, rc)| rcs.contains_key(&rc))
     }
 
+    pub fn secret_holders(&self, secret: &Name) -> impl Iterator<Item = &SecretHolder> + use<'_> {
+        self.indexes.secret_holders.get(secret).into_iter().flatten()
+    }
+
     /// Any RC that runs the manifest with this sha.
     pub fn rc_running(&self, sha: &Sha) -> Option<&Arc<Rc>> {
         let (found, id) = self.indexes.rcs_by_sha.get_next(&(sha.clone(), RcId::from(uuid::Uuid::nil())))?;
@@ -136,6 +160,25 @@ impl Indexes {
             Record::Pod(pod) => self.update_pod(before.and_then(Pod::from_record), pod, delete),
             Record::Rc(rc) => self.update_rc(before.and_then(Rc::from_record), rc, delete),
             _ => {}
+        }
+        self.update_secret_holders(before, record, delete);
+    }
+
+    fn update_secret_holders(&mut self, before: Option<&Record>, record: &Record, delete: bool) {
+        let Some((holder, manifest)) = SecretHolder::of(record) else { return };
+        let was = before.and_then(SecretHolder::of).map(|(_, manifest)| manifest);
+        if !delete && was.is_some_and(|was| Arc::ptr_eq(was, manifest)) {
+            return;
+        }
+        for used in was.into_iter().flat_map(|was| was.secret_refs()) {
+            let holders = self.secret_holders.entry(used.secret.clone()).or_default();
+            holders.remove(&holder);
+            if holders.is_empty() {
+                self.secret_holders.remove(&used.secret);
+            }
+        }
+        for used in manifest.secret_refs().into_iter().filter(|_| !delete) {
+            self.secret_holders.entry(used.secret.clone()).or_default().insert(holder.clone());
         }
     }
 

@@ -11,7 +11,7 @@ mod txn;
 pub(crate) use damage::Damage;
 pub(crate) use filter::{Facets, Filter};
 pub(crate) use fleet::Fleet;
-pub(crate) use indexes::Loads;
+pub(crate) use indexes::{Loads, SecretHolder};
 pub(crate) use record::{Record, Stored};
 pub(in crate::model) use record::{Row, to_json};
 pub(crate) use txn::{Guard, Heartbeat, Lease, Receipt, Txn, Write};

@@ -16,8 +16,26 @@ pub(crate) const APP_HEALTH: Addition = since(V0_2, Part::Field("ReleaseStatus",
 pub(crate) const RECENT_RESTARTS: Addition = since(V0_2, Part::Field("PodStatus", "recent_restarts"));
 pub(crate) const NODE_LOST_ALERT: Addition = since(V0_2, Part::Value("AlertCode", "node_lost"));
 pub(crate) const AGENT_ID: Addition = since(V0_2, Part::Field("NodeMemo", "agent_id"));
+pub(crate) const RELEASE_TAG: Addition = since(V0_2, Part::Field("Rc", "release"));
 
 pub(super) const ALL: &[Addition] = &[
+    RELEASE_TAG,
+    since(V0_2, Part::Field("Roll", "release")),
+    since(V0_2, Part::Field("ReleaseStatus", "manifest_release")),
+    since(V0_2, Part::Field("Release", "note")),
+    since(V0_2, Part::Field("Release", "artifact")),
+    since(V0_2, Part::Field("DeploymentSpec", "note")),
+    since(V0_2, Part::Field("DaemonSetSpec", "note")),
+    since(V0_2, Part::Kind("secret")),
+    since(V0_2, Part::Kind("secret_value")),
+    since(V0_2, Part::Field("Manifest", "files")),
+    since(V0_2, Part::Field("Launchable", "secret_env")),
+    since(V0_2, Part::Field("Launchable", "secret_headers")),
+    since(V0_2, Part::Field("RcMemo", "secrets")),
+    since(V0_2, Part::Field("History", "tried_values")),
+    since(V0_2, Part::Value("Cause", "secret")),
+    since(V0_2, Part::Value("ReasonCode", "old_value")),
+    since(V0_2, Part::Value("ReasonCode", "secret_lost")),
     AGENT_ID,
     APP_HEALTH,
     RECENT_RESTARTS,

@@ -27,3 +27,53 @@ pub(in crate::model) fn check(patterns: &[String]) -> Result<(), FieldError> {
 pub(in crate::model) fn any_matches(patterns: &[String], app: &App) -> bool {
     patterns.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(app.as_str()))
 }
+
+/// Whether each of `inner` is so narrow that one of `outer` matches every app that it does.
+pub(in crate::model) fn lie_within(inner: &[String], outer: &[String]) -> bool {
+    inner.iter().all(|inner| outer.iter().any(|outer| covers(outer.as_bytes(), inner.as_bytes())))
+}
+
+/// Matches a pattern against another as if that were a name, but that a `?` cannot stand for a `*`.
+fn covers(outer: &[u8], inner: &[u8]) -> bool {
+    // `reached[n]` says whether the part of `outer` read so far covers the first `n` bytes of `inner`.
+    let mut reached = vec![false; inner.len() + 1];
+    reached[0] = true;
+    for &token in outer {
+        if token == b'*' {
+            let Some(first) = reached.iter().position(|&is_reached| is_reached) else { return false };
+            reached[first..].fill(true);
+        } else {
+            for (index, &byte) in inner.iter().enumerate().rev() {
+                reached[index + 1] = reached[index] && (token == byte || (token == b'?' && byte != b'*'));
+            }
+            reached[0] = false;
+        }
+        if !reached.contains(&true) {
+            return false;
+        }
+    }
+    reached[inner.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_lies_within_another_only_if_all_its_apps_do() {
+        for (inner, outer, is_within) in [
+            ("shop", "shop*", true),
+            ("shop-*", "shop*", true),
+            ("shop?", "shop*", true),
+            ("shop*", "*", true),
+            ("a*b*c", "a*c", true),
+            ("shop*", "shop-*", false),
+            ("shop*", "shop?", false),
+            ("shop?", "shop1", false),
+            ("*", "shop*", false),
+            ("*shop", "shop*", false),
+        ] {
+            assert_eq!(lie_within(&[inner.to_owned()], &[outer.to_owned()]), is_within, "{inner} in {outer}");
+        }
+    }
+}

@@ -82,7 +82,7 @@ name_type!(
     MAX_APP
 );
 name_type!(
-    /// The name of a deployment, a daemon set, a pod cluster, a freeze or a webhook, in lower case.
+    /// The name of a deployment, a daemon set, a pod cluster, a secret, a freeze or a webhook, in lower case.
     Name,
     "A name: up to 63 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.",
     "web",
@@ -114,6 +114,11 @@ id_type!(
     /// The id of a request for a pod's output.
     LogRequestId,
     "The id of a request for logs: a UUID made by the server."
+);
+id_type!(
+    /// The id of one value of a secret. It is random, so it says nothing of the value.
+    ValueId,
+    "The id of a stored value of a secret: a UUID made by the server."
 );
 
 impl RcId {

@@ -51,6 +51,8 @@ pub enum ReasonCode {
     Draining,
     Brake,
     Restoring,
+    OldValue,
+    SecretLost,
     DeadlineExceeded,
     RollbackRequested,
     Cancelled,

@@ -5,20 +5,21 @@
 
 use std::sync::Arc;
 
-use super::history;
 use super::status::with_status_after;
+use super::{history, notes};
 use crate::model::{
-    Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase, Rc,
-    RcId, RcSpec, Release, ReleaseStatus, Roll, RollId, Span, Time, Txn, Version, Wish,
+    Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase,
+    Pins, Rc, RcId, RcSpec, Release, ReleaseStatus, Roll, RollId, Span, Time, Txn, Version, Wish,
 };
 use crate::plan::roll::rules::freeze;
+use crate::plan::secrets::{pins, tried};
 use crate::plan::{Refusal, replicas, retention, roll};
 
 /// A caller's wish for one deployment or daemon set.
 pub(crate) struct ApplyRequest<'a, M: MakesReleases> {
     pub name: &'a Name,
     pub spec: M::Spec,
-    /// Anything but `Apply` starts a release even if the wish is unchanged. That of a `Restart` is of what runs.
+    /// Anything but `Apply` starts a release even if the wish is unchanged. That of a `Restart` or a `Secret` is of what runs.
     pub cause: Cause,
     pub actor: &'a str,
     /// For the RC and the roll of a release.
@@ -27,9 +28,9 @@ pub(crate) struct ApplyRequest<'a, M: MakesReleases> {
 }
 
 impl<M: MakesReleases> ApplyRequest<'_, M> {
-    /// What its release would run, which for a restart is not always what is wished for.
+    /// What its release would run, which for a restart or a rotation is not always what is wished for.
     pub(super) fn wish_to_release(&self, fleet: &Fleet) -> Result<Wish, FieldError> {
-        match fleet.get::<M>(self.name).filter(|_| self.cause == Cause::Restart) {
+        match fleet.get::<M>(self.name).filter(|_| self.cause.takes_what_runs()) {
             Some(object) => Ok(M::wish(&history::spec_to_restart(fleet, object.as_ref())?)),
             None => Ok(M::wish(&self.spec)),
         }
@@ -66,18 +67,23 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
     if cause == Cause::Apply && before.is_some_and(|before| *before.spec() == spec) {
         // It needs a version to wait for, but nothing has changed.
         meta.version = Version::PENDING;
-    } else {
+    } else if cause != Cause::Secret {
         meta.touch(now.at);
     }
     let mut change = Change { fleet, wish: &wish, size, now, txn: &mut txn };
     let status = match before {
         Some(before) if !is_release => {
             let is_scaled = was.is_some_and(|was| was.rc.replicas != wish.rc.replicas);
+            if let Some(note) = &wish.note {
+                notes::correct(&mut history, note);
+            }
             change.apply_in_place(&history, before.status(), is_scaled);
             before.status().clone()
         }
         _ => {
-            let release = change.start_release(M::parent(name), &mut history, cause, actor, ids)?;
+            let version = meta.version;
+            let release =
+                change.start_release(M::parent(name), &mut history, (cause, version), actor, ids)?;
             before.map_or_else(|| first_status(&release), |before| before.status().clone())
         }
     };
@@ -90,8 +96,9 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
 /// succeeds, so a caller who asks for the wish again must be given another one to wait for.
 fn has_version_of_passing_restart<M: MakesReleases>(object: &M) -> bool {
     let history = object.history();
-    history.passed_over().is_some()
-        && history.releases.first().is_some_and(|newest| newest.version == object.meta().version)
+    let is_that =
+        |release: &Release| release.cause == Cause::Restart && release.version == object.meta().version;
+    history.passed_over().is_some() && history.releases.iter().any(is_that)
 }
 
 /// Deletes it with its RCs, cancels its roll and stops its pods.
@@ -142,6 +149,7 @@ fn first_status(release: &Release) -> ReleaseStatus {
         rc: release.rc,
         roll: release.roll,
         manifest_sha: release.sha.clone(),
+        manifest_release: None,
         farm: None,
         counts: Counts::default(),
         skipped_nodes: Vec::new(),
@@ -164,6 +172,9 @@ impl Change<'_> {
         let wanted = self.wish.rc.replicas;
         let befores: Vec<_> = history.rcs.iter().filter_map(|id| self.fleet.rcs.get(id)).collect();
         let mut rcs: Vec<Rc> = befores.iter().map(|rc| self.refreshed(rc)).collect();
+        for rc in rcs.iter_mut().filter(|rc| rc.release.is_some()) {
+            rc.release = notes::tag_of_rc(self.fleet, history, rc.id).or(rc.release.take());
+        }
         let roll = unfinished_roll(self.fleet, history);
         if let Some(roll) = roll {
             self.update_roll(roll, is_scaled);
@@ -211,7 +222,7 @@ impl Change<'_> {
         &mut self,
         parent: Parent,
         history: &mut History,
-        cause: Cause,
+        (cause, version): (Cause, Version),
         actor: &str,
         (rc_id, roll_id): (RcId, RollId),
     ) -> Result<Release, Refusal> {
@@ -220,18 +231,38 @@ impl Change<'_> {
         if cause != Cause::Rollback {
             self.txn.guards.push(freeze::admit(fleet, &wish.rc.manifest.id, now)?);
         }
+        let mut new = Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now);
+        let number = history.releases.first().map_or(1, |newest| newest.number + 1);
+        let release = Release {
+            number,
+            sha: new.status.manifest_sha.clone(),
+            note: wish.note.clone(),
+            artifact: notes::artifact_name(fleet, &wish.rc.manifest),
+            node_selector: wish.rc.node_selector.clone(),
+            actor: actor.to_owned(),
+            at: now,
+            cause,
+            outcome: Phase::Running,
+            seen_to_work: None,
+            rollback_target: false,
+            reason: None,
+            version,
+            rc: rc_id,
+            roll: roll_id,
+        };
+        new.owner = Some(parent.clone());
+        new.release = notes::tag(fleet, &release);
+        new.memo.secrets = self.pin_secrets(history, &release)?;
         let recreated = self.recreate_last_good_rc(&parent, history);
+        self.guard_secrets(history, [&new].into_iter().chain(&recreated));
         let last_good = history.last_good().map(|release| release.rc);
         let last_good = last_good.filter(|rc| recreated.is_some() || fleet.rcs.contains_key(rc));
         let is_needed = |rc: &&Arc<Rc>| Some(rc.id) == last_good || fleet.pods_of(rc.id).next().is_some();
         let (olds, unneeded): (Vec<_>, Vec<_>) =
             history.rcs.iter().filter_map(|id| fleet.rcs.get(id)).partition(is_needed);
-        let mut new = Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now);
-        new.owner = Some(parent);
         let all_olds: Vec<&Rc> = olds.iter().map(|rc| rc.as_ref()).chain(&recreated).collect();
         let mut roll = self.new_roll(roll_id, &new, &all_olds, last_good, cause);
 
-        let number = history.releases.first().map_or(1, |newest| newest.number + 1);
         if let Some(earlier) = unfinished_roll(fleet, history) {
             // What is above the earlier roll's base is its surge, which this one must not build on.
             roll.memo.base = roll.memo.base.min(earlier.size().max(earlier.memo.base));
@@ -258,27 +289,28 @@ impl Change<'_> {
         }
         roll::claim(&mut new, roll_id);
 
-        let release = Release {
-            number,
-            sha: new.status.manifest_sha.clone(),
-            node_selector: wish.rc.node_selector.clone(),
-            actor: actor.to_owned(),
-            at: now,
-            cause,
-            outcome: Phase::Running,
-            seen_to_work: None,
-            rollback_target: false,
-            reason: None,
-            version: Version::PENDING,
-            rc: rc_id,
-            roll: roll_id,
-        };
         history.rcs = roll.rcs().collect();
         history::add(history, release.clone());
         self.txn.put(None, new);
         self.txn.put(None, roll);
         retention::keep_manifest(self.txn, fleet, &wish.rc.manifest, now);
         Ok(release)
+    }
+
+    fn pin_secrets(&self, history: &mut History, release: &Release) -> Result<Arc<Pins>, FieldError> {
+        let undoes_rotation = release.cause == Cause::Rollback
+            && history::unfinished_rotation(history)
+                .is_some_and(|rotation| rotation.is_same_version(release));
+        let retried = tried::settle(self.fleet, history, release.cause, undoes_rotation);
+        let pins = pins::choose(self.fleet, &self.wish.rc.manifest, history)?;
+        tried::begin(self.fleet, history, release, &pins, &retried);
+        Ok(pins)
+    }
+
+    fn guard_secrets<'r>(&mut self, history: &History, new_rcs: impl Iterator<Item = &'r Rc>) {
+        let rcs = history.rcs.iter().filter_map(|id| self.fleet.rcs.get(id));
+        let had = rcs.flat_map(|rc| rc.memo.secrets.keys()).collect();
+        pins::guard(self.fleet, self.txn, new_rcs.flat_map(|rc| rc.memo.secrets.keys()), &had);
     }
 
     /// The last good release has lost its RC if a later one succeeded with no pods. A rollback needs one to go to.
@@ -291,7 +323,10 @@ impl Change<'_> {
             replicas: 0,
             ..self.wish.rc.clone()
         };
-        Some(Rc { owner: Some(parent.clone()), ..Rc::new(good.rc, spec, self.now.at) })
+        let mut rc = Rc { owner: Some(parent.clone()), ..Rc::new(good.rc, spec, self.now.at) };
+        rc.release = notes::tag(self.fleet, good);
+        rc.memo.secrets = pins::choose(self.fleet, &rc.spec.manifest, history).ok()?;
+        Some(rc)
     }
 
     fn new_roll(&self, id: RollId, new: &Rc, olds: &[&Rc], last_good: Option<RcId>, cause: Cause) -> Roll {

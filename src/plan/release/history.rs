@@ -38,9 +38,11 @@ pub(crate) fn listed(history: &History) -> Vec<Release> {
     history.releases.iter().map(mark).collect()
 }
 
-/// The object's spec, with the manifest and the selector of one of its releases.
+/// The object's spec, with the manifest, the selector and the note of one of its releases.
 fn spec_of<M: MakesReleases>(fleet: &Fleet, object: &M, release: &Release) -> Result<M::Spec, FieldError> {
-    Ok(M::with_release_fields(object.spec(), manifest_of(fleet, release)?, release.node_selector.clone()))
+    let spec =
+        M::with_release_fields(object.spec(), manifest_of(fleet, release)?, release.node_selector.clone());
+    Ok(M::with_note(spec, release.note.clone()))
 }
 
 pub(super) fn manifest_of(fleet: &Fleet, release: &Release) -> Result<Arc<Manifest>, FieldError> {
@@ -60,8 +62,11 @@ pub(super) fn meant_to_run(history: &History) -> Option<&Release> {
     }
 }
 
-/// The release whose version a restart gives to every pod.
-pub(super) fn release_to_restart<'a, M: MakesReleases>(fleet: &Fleet, object: &'a M) -> Option<&'a Release> {
+/// The release whose version a restart or a rotation gives to every pod.
+pub(in crate::plan) fn release_to_restart<'a, M: MakesReleases>(
+    fleet: &Fleet,
+    object: &'a M,
+) -> Option<&'a Release> {
     let history = object.history();
     let is_paused_on_failure =
         fleet.rolls.get(&object.status().roll).is_some_and(|roll| roll.status.failure.is_some());
@@ -84,7 +89,16 @@ pub(super) fn spec_to_restart<M: MakesReleases>(fleet: &Fleet, object: &M) -> Re
         .map_or_else(|| Ok(object.spec().clone()), |release| spec_of(fleet, object, release))
 }
 
+/// While a rotation is under way, it is the new value that a person means to undo, and not the version.
 fn rollback_target(history: &History) -> Option<&Release> {
+    unfinished_rotation(history).and(history.last_good()).or_else(|| version_before(history))
+}
+
+pub(super) fn unfinished_rotation(history: &History) -> Option<&Release> {
+    history.releases.first().filter(|newest| newest.cause == Cause::Secret && !newest.outcome.is_finished())
+}
+
+fn version_before(history: &History) -> Option<&Release> {
     let wished = history.wished()?;
     let mut trail = trail(history);
     // A rollback that has not succeeded still counts as a step back, so the next one goes further.
@@ -112,10 +126,10 @@ fn trail(history: &History) -> Vec<&Release> {
     trail
 }
 
-/// The rollback that `release` is, or that it carries on as a restart or a retry.
+/// The rollback that `release` is, or that it carries on as a restart, a rotation or a retry.
 fn rollback_behind<'a>(history: &'a History, release: &Release) -> Option<&'a Release> {
     let mut so_far = history.releases.iter().filter(|other| other.number <= release.number);
-    let origin = so_far.find(|other| !matches!(other.cause, Cause::Restart | Cause::Retry))?;
+    let origin = so_far.find(|other| !other.cause.takes_what_runs() && other.cause != Cause::Retry)?;
     (origin.cause == Cause::Rollback && origin.is_same_version(release)).then_some(origin)
 }
 
@@ -131,7 +145,7 @@ pub(super) fn add(history: &mut History, release: Release) {
     let newest = release.number;
     history.releases.insert(0, release);
     let landmarks = |history: &History| {
-        [history.last_good(), history.wished(), history.passed_over(), rollback_target(history)]
+        [history.last_good(), history.wished(), history.passed_over(), version_before(history)]
             .map(|release| release.map(|release| release.number))
     };
     let needed = landmarks(history);

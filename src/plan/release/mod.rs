@@ -7,6 +7,7 @@
 
 mod apply;
 mod history;
+mod notes;
 mod preview;
 mod status;
 pub(super) mod trial;
@@ -15,6 +16,7 @@ mod warnings;
 use crate::model::{Fleet, ParentKind, Rc, Rollout};
 
 pub(crate) use apply::{ApplyRequest, apply, deletion};
+pub(super) use history::release_to_restart;
 pub(crate) use history::{listed, recall};
 pub(crate) use preview::preview;
 pub(crate) use status::update_owner_status;

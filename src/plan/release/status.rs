@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{history, trial};
+use super::{history, notes, trial};
 use crate::model::{
-    AppHealth, Counts, DaemonSet, Deployment, Fleet, MakesReleases, Parent, ParentKind, Phase, Rc, Reason,
-    ReasonCode, Release, Roll, Txn, Version, additions,
+    AppHealth, Cause, Counts, DaemonSet, Deployment, Fleet, MakesReleases, Parent, ParentKind, Phase, Rc,
+    Reason, ReasonCode, Release, Roll, Txn, Version, additions,
 };
 use crate::plan::explain;
+use crate::plan::secrets::tried;
 
 const SKIPPED_NODES_SHOWN: usize = 100;
 
@@ -48,9 +49,11 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
         {
             release.outcome = roll.status.phase;
             release.reason = if release.outcome.is_finished() { roll.status.reason.clone() } else { None };
+            let number = release.number;
             if release.outcome == Phase::Succeeded {
                 trial::note_success(fleet, &mut history, index, roll);
             }
+            tried::follow(&mut history, number, roll);
         }
     }
     let Some((newest, meant_to_run)) = history.releases.first().zip(history::meant_to_run(&history)) else {
@@ -63,6 +66,7 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
     status.roll = newest.roll;
     status.rc = meant_to_run.rc;
     status.manifest_sha = meant_to_run.sha.clone();
+    status.manifest_release = notes::tag(fleet, meant_to_run);
     status.farm = rcs.iter().find_map(|rc| rc.status.farm.clone());
 
     let desired = if M::PARENT == ParentKind::DaemonSet {
@@ -110,6 +114,9 @@ fn reason_after_release(
             format!(
                 "Release {number} does not run, and release {good} restarted an earlier version: apply a fix, or retry."
             )
+        }
+        Phase::RolledBack if ended.cause == Cause::Secret => {
+            format!("Release {number} was rolled back to the old secret value: set another, or retry.")
         }
         Phase::RolledBack => {
             format!("Release {number} was rolled back to release {good}: apply a fix, or retry.")

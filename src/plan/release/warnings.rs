@@ -108,7 +108,7 @@ fn of_history<M: MakesReleases>(
                     "release {number} has not finished, so this takes it over: every pod gets its version"
                 )
             };
-            (!newest.outcome.is_finished() && newest.cause != Cause::Restart).then(message)
+            (!newest.outcome.is_finished() && !newest.cause.takes_what_runs()).then(message)
         };
     }
     let failed = history.passed_over().unwrap_or(newest);

@@ -1,4 +1,4 @@
-//! In a release, pods that already run the target's manifest change hands without a restart.
+//! In a release, pods that already run the target's manifest, with its secret values, change hands without a restart.
 
 use super::{Step, TARGET};
 use crate::model::Cause;
@@ -12,10 +12,13 @@ pub(super) fn adopt(step: &mut Step<'_>) -> bool {
         None => false,
         Some(Cause::Restart) => step.limits.is_rollback && placed.pod.healthy,
         Some(Cause::Retry) => placed.pod.healthy,
-        Some(Cause::Apply | Cause::Rollback | Cause::Unrecognized) => placed.pod.memo.failed_since.is_none(),
+        Some(Cause::Apply | Cause::Rollback | Cause::Secret | Cause::Unrecognized) => {
+            placed.pod.memo.failed_since.is_none()
+        }
     };
     let adoptable = pods.old().filter(|placed| {
         placed.pod.is_to_run(&pods.rcs[TARGET].status.manifest_sha)
+            && pods.rcs[placed.rc_index].memo.secrets == pods.rcs[TARGET].memo.secrets
             && pods.needs(TARGET).matches(placed.node)
             && may_run_on(placed)
     });

@@ -7,7 +7,7 @@ use crate::model::{
     Counts, FieldError, Fleet, Labels, Meta, NewRc, Pod, Rc, RcId, Roll, RollId, RollMemo, RollRequest,
     RollStart, RollStatus, Rollout, Time, Txn,
 };
-use crate::plan::Refusal;
+use crate::plan::{Refusal, secrets};
 
 /// The transaction that starts a roll. `new_rc_id` is used if the request creates an RC.
 pub(crate) fn start(
@@ -21,13 +21,17 @@ pub(crate) fn start(
         let rc = fleet.rcs.get(&id).ok_or_else(|| FieldError::new(field, format!("there is no RC {id}")))?;
         Refusal::unless_free(rc).map(|()| rc)
     };
+    let mut txn = Txn::default();
     let old_before = find("old_rc", request.old_rc)?;
     let (new_before, mut new) = match &request.new_rc {
         NewRc::Existing(id) => find("new_rc", *id).map(|rc| (Some(rc), Rc::clone(rc)))?,
         NewRc::Create(spec) => {
             let mut empty = spec.clone();
             empty.replicas = 0;
-            (None, Rc::new(new_rc_id, empty, now))
+            let mut rc = Rc::new(new_rc_id, empty, now);
+            rc.memo.secrets =
+                secrets::pin(fleet, &mut txn, &spec.manifest).map_err(|error| error.under("new_rc"))?;
+            (None, rc)
         }
     };
     let mut old = Rc::clone(old_before);
@@ -54,7 +58,6 @@ pub(crate) fn start(
     }
     actions::claim(&mut old, id);
     actions::claim(&mut new, id);
-    let mut txn = Txn::default();
     txn.guards.push(freeze::admit(fleet, &roll.app, now)?);
     txn.put(Some(old_before), old);
     txn.put(new_before, new);
@@ -92,6 +95,7 @@ pub(in crate::plan) fn new_roll(
         id,
         app: new.app().clone(),
         owner: new.owner.clone(),
+        release: new.release.clone(),
         old_rc: None,
         new_rc: Some(new.id),
         replicas,

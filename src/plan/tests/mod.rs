@@ -58,13 +58,14 @@ pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
         spread_by,
         reschedule_after,
         rollout,
+        note: None,
         labels,
     }
 }
 
 pub(crate) fn daemon_set_spec(rc: RcSpec, rollout: Rollout) -> DaemonSetSpec {
     let RcSpec { manifest, node_selector, pod_labels, disabled, labels, .. } = rc;
-    DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, labels }
+    DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, note: None, labels }
 }
 
 fn writes_pod(txn: &Txn, node: &str) -> bool {

@@ -1,6 +1,7 @@
-//! Waiting for a roll, a release or a pod, with an answer whose status code alone is a correct gate for CI.
+//! Waiting for a roll, a release, a rotation or a pod, with an answer whose status code alone is a correct gate for CI.
 
 mod change;
+pub(super) mod rotation;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -157,23 +158,29 @@ async fn wait_for_release<M: ReleaseResource>(call: Call) -> Result<Response, Ap
 
 async fn wait<K: Resource>(
     call: &Call,
-    mut judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Progress, ApiError>,
+    judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Progress, ApiError>,
 ) -> Result<Response, ApiError> {
+    let object = outcome_for_caller(call, judge).await?;
+    Ok(reply::with_etag(reply::json(&call.caller.shown(object.clone()))?, object.meta().version))
+}
+
+/// As [`outcome`], without the log lines that the caller may not read.
+async fn outcome_for_caller<K: Resource>(
+    call: &Call,
+    mut judge: impl FnMut(&Fleet, &Arc<K>) -> Result<Progress, ApiError>,
+) -> Result<Arc<K>, ApiError> {
     let mut may_see_logs = false;
     let judge_and_note_rights = |fleet: &Fleet, object: &Arc<K>| {
         may_see_logs = !call.caller.is_denied_secrets_of(&K::record(object.clone()));
         judge(fleet, object)
     };
     let mut refusal = match outcome(call, judge_and_note_rights).await {
-        Ok(object) => {
-            return Ok(reply::with_etag(
-                reply::json(&call.caller.shown(object.clone()))?,
-                object.meta().version,
-            ));
-        }
+        Ok(object) => return Ok(object),
         Err(refusal) => refusal,
     };
-    if !may_see_logs {
+    // A secret belongs to no one app, so there the roll's decides.
+    if !may_see_logs && !refusal.problem.roll.as_ref().is_some_and(|roll| call.caller.spec().owns(&roll.app))
+    {
         let problem = &mut refusal.problem;
         FailingPod::hide_logs(&mut problem.failing_pods);
         if let Some(roll) = &mut problem.roll {
@@ -235,7 +242,7 @@ async fn outcome<K: Resource>(
             None if is_time_up => {
                 let farms = api.farm_selectors().await?;
                 let progress = object
-                    .without_farm(&fleet, &farms)
+                    .as_read(&fleet, &farms, now.at)
                     .map_or(Ok(progress), |shown| judge(&fleet, &Arc::new(shown)))?;
                 let detail = format!("It has not finished after {timeout}.");
                 return Err(progress.into_error_with_trouble(&fleet, now.at, Code::WaitTimedOut, detail));

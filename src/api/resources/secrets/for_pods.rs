@@ -1,0 +1,59 @@
+//! Giving an agent the values of one of its pods. This is the only reply that holds a value.
+
+use axum::response::Response;
+use utoipa::openapi::HttpMethod;
+
+use crate::api::framework::call::Call;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::route::{Param, ParamType, Route};
+use crate::api::framework::{reply, resource, verbs};
+use crate::model::{Kind, Pod, PodSecrets, Rc, Secret, Serial};
+
+const SERIAL: Param = Param {
+    name: "serial",
+    of_type: ParamType::Number,
+    about: "The serial of the pod's present intent. Required.",
+};
+
+pub(in crate::api::resources) fn routes() -> Vec<Route> {
+    let route = Route::new(HttpMethod::Get, verbs::object_path::<Pod>() + "/secrets", values)
+        .named(Secret::COLLECTION, "get_pod_secrets", "Get the values that a pod is to run with")
+        .about(
+            "For agents. They are those that the pod's RC began with, so they never change for one serial.",
+        )
+        .for_nodes_alone()
+        .params(&[SERIAL])
+        .reply::<PodSecrets>(200, "The values.")
+        .errors(&[Code::NotFound, Code::NoSecretKey, Code::SecretLost, Code::UnreadableRow]);
+    vec![route]
+}
+
+async fn values(call: Call) -> Result<Response, ApiError> {
+    let key = call.key::<Pod>()?;
+    let serial = call
+        .number(SERIAL.name)?
+        .map(Serial)
+        .ok_or_else(|| ApiError::invalid(SERIAL.name, "this is required"))?;
+    call.sync().await?;
+    let fleet = call.api.feed.view();
+    let pod = resource::find::<Pod>(&fleet, &key)?;
+    let rc = pod.rc().map(|id| resource::lookup::<Rc>(&fleet, &id)).transpose()?.flatten();
+    let is_asked_for = pod.intent.as_ref().is_some_and(|intent| intent.serial == serial);
+    // After a restore an intent can come from the node's own report, so the RC must agree with it.
+    let Some(rc) = rc.filter(|rc| is_asked_for && pod.is_to_run(&rc.status.manifest_sha)) else {
+        return Err(ApiError::new(
+            Code::NotFound,
+            format!("The pod {key} has no intent with the serial {serial}."),
+        ));
+    };
+    let mut secrets = PodSecrets::default();
+    for (reference, id) in rc.memo.secrets.iter() {
+        let lost = || {
+            let detail = format!("The value of {reference} was lost with the secret key. Set it again.");
+            ApiError::new(Code::SecretLost, detail)
+        };
+        let value = fleet.secret_values.get(id).ok_or_else(lost)?;
+        secrets.values.insert(reference.clone(), call.api.keyring.open(value)?);
+    }
+    reply::json(&secrets)
+}

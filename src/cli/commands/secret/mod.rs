@@ -1,0 +1,164 @@
+//! `rollfarm secret`. No value is ever taken from a command line, which every user of the host can read.
+
+mod env_file;
+mod values;
+
+use anyhow::{Context, ensure};
+use clap::builder::BoolishValueParser;
+use serde_json::{Map, Value, json};
+
+use self::values::Sources;
+use crate::cli::kinds::{if_found, table_of};
+use crate::cli::options::{Change, Wait, Write};
+use crate::cli::output::exit::Outcome;
+use crate::cli::output::terminal::{ignore_closed_pipe, note};
+use crate::cli::output::words::counted;
+use crate::cli::output::{Output, Verbatim};
+use crate::cli::progress::rotation::{users_of, wait_for_rotation};
+use crate::client::{Client, Query};
+use crate::model::{Name, Secret};
+
+#[derive(clap::Args)]
+pub struct SecretArgs {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Store values, and wait for the releases of whatever uses them
+    Set(Set),
+    /// List the secrets with their keys, and never a value
+    List(Output),
+    /// Remove keys that nothing uses
+    Unset(Unset),
+    /// Encrypt every secret with the last key in the servers' key file
+    Rekey(Write),
+}
+
+#[derive(clap::Args)]
+struct Set {
+    /// The secret, which is made if there is none
+    name: Name,
+    #[command(flatten)]
+    sources: Sources,
+    /// An app that may use it, in which * is any text and ? one character; these replace the present ones
+    #[arg(long = "app", env = "ROLLFARM_SECRET_APP", value_name = "PATTERN", value_delimiter = ',')]
+    apps: Vec<String>,
+    /// Start no release; each user gets the values with its next one
+    #[arg(long, env = "ROLLFARM_SECRET_NO_RELEASE", value_parser = BoolishValueParser::new())]
+    no_release: bool,
+    #[command(flatten)]
+    wait: Wait,
+    #[command(flatten)]
+    change: Change,
+}
+
+#[derive(clap::Args)]
+struct Unset {
+    name: Name,
+    #[arg(value_name = "KEY", required = true)]
+    keys: Vec<String>,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl SecretArgs {
+    pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        match self.command {
+            Command::Set(set) => return set.run(client).await,
+            Command::List(output) => {
+                let list = client.list::<Verbatim<Secret>>(&Query::default()).await?;
+                let secrets = || list.items.iter().map(Verbatim::value);
+                output.print(&list, secrets().map(|secret| &secret.name), || Ok(table_of(secrets())))?;
+            }
+            Command::Unset(unset) => unset.run(client).await?,
+            Command::Rekey(write) => rekey(client, &write).await?,
+        }
+        Ok(Outcome::Succeeded)
+    }
+}
+
+impl Set {
+    async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        let name = &self.name;
+        let before = if_found(client.get::<Secret>(name).await)?;
+        ensure!(
+            before.is_some() || !self.apps.is_empty(),
+            "there is no secret {name} yet: to make it, say which apps may use it, as in --app shop"
+        );
+        let values = self.sources.read(name)?;
+        ensure!(
+            !values.is_empty() || !self.apps.is_empty(),
+            "say what to set: a KEY, --from-file, --from-env-file or --app"
+        );
+        let encoded: Map<_, _> =
+            values.iter().map(|(key, bytes)| (key.clone(), json!({"base64": bytes}))).collect();
+        let mut body = json!({"values": encoded});
+        if !self.apps.is_empty() {
+            body["apps"] = json!(self.apps);
+        }
+        let write = &self.change.write;
+        let will_wait = !(self.wait.no_wait || write.dry_run || self.no_release);
+        // The wait says the same, and keeps it up to date.
+        let writer = if will_wait {
+            self.change.client(client).on_warning(|_| {})
+        } else {
+            self.change.client(client)
+        };
+        let after: Verbatim<Secret> =
+            writer.write_secret(name, &body, before.is_some(), !self.no_release).await?;
+
+        let keys: Vec<_> = values.keys().map(String::as_str).collect();
+        let sentence = match &before {
+            None => format!("Created secret {name}."),
+            Some(before) if before.meta.updated_at == after.meta.updated_at => {
+                format!("No change to secret {name}.")
+            }
+            Some(_) if keys.is_empty() => format!("Changed the apps of secret {name}."),
+            Some(_) => format!("Set {} in secret {name}.", keys.join(", ")),
+        };
+        ignore_closed_pipe(write.confirm(&after, sentence))?;
+        if !will_wait || users_of(&after, &keys).next().is_none() {
+            return Ok(Outcome::Succeeded);
+        }
+        let ending = wait_for_rotation(client, name, &keys, self.wait.timeout()).await?;
+        note(ending.in_words);
+        Ok(ending.outcome)
+    }
+}
+
+impl Unset {
+    async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let name = &self.name;
+        let present = client.get::<Secret>(name).await?.keys;
+        ensure!(
+            self.keys.iter().all(|key| present.contains(key)),
+            "the secret {name} has only these keys: {}",
+            present.into_iter().collect::<Vec<_>>().join(", ")
+        );
+        let nulls: Map<_, _> = self.keys.iter().map(|key| (key.clone(), Value::Null)).collect();
+        let after =
+            self.change.client(client).patch::<Verbatim<Secret>>(name, &json!({"values": nulls})).await?;
+        self.change.write.confirm(&after, format!("Removed {} from secret {name}.", self.keys.join(", ")))
+    }
+}
+
+async fn rekey(client: &Client, write: &Write) -> anyhow::Result<()> {
+    let mut secrets = Vec::new();
+    for secret in client.list::<Secret>(&Query::default()).await?.items {
+        let stopped =
+            || format!("stopped at the secret {}, after {}", secret.name, counted(secrets.len(), "other"));
+        let done = write
+            .client(client)
+            .act::<Verbatim<Secret>>(&secret.name, "rekey")
+            .await
+            .with_context(stopped)?;
+        secrets.push(done);
+    }
+    write.confirm_each(&secrets, |secret| {
+        format!("The secret {} is encrypted with the newest key.", secret.name)
+    })?;
+    note("Keep the older keys for as long as you keep backups that were made with them.");
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! The routes of secrets that other kinds do not have.
+
+use std::time::Duration;
+
+use reqwest::Method;
+
+use super::call::Call;
+use super::routes::path_of;
+use super::{Client, Error, Query};
+use crate::model::{Kind, Name, Pod, PodKey, PodSecrets, Secret, Serial};
+
+impl Client {
+    /// Waits for the releases that the present values of these keys have started, or with no keys those of all.
+    ///
+    /// The errors are those of [`wait_for_roll`](Self::wait_for_roll).
+    pub async fn wait_for_secret(
+        &self,
+        name: &Name,
+        keys: &[&str],
+        timeout: Duration,
+    ) -> Result<Secret, Error> {
+        let keys = (!keys.is_empty()).then(|| keys.join(","));
+        self.wait(name, Query::default().if_given(keys, |query, keys| query.with("keys", keys)), timeout)
+            .await
+    }
+
+    /// A patch if the secret `exists`, and otherwise its creation.
+    pub(crate) async fn write_secret<K: Kind<Key = Name>>(
+        &self,
+        name: &Name,
+        body: &serde_json::Value,
+        exists: bool,
+        releases: bool,
+    ) -> Result<K, Error> {
+        let path = path_of::<Secret>(name);
+        let call = if exists {
+            Call::new(Method::PATCH, path).repeatable()
+        } else {
+            Call::new(Method::PUT, path).only_if_absent()
+        };
+        self.call(call.query(Query::default().with("release", releases)).body(body)?).await
+    }
+
+    /// Only the token of the pod's own node gets them.
+    pub(crate) async fn pod_secrets(&self, pod: &PodKey, serial: Serial) -> Result<PodSecrets, Error> {
+        let call = Call::get(format!("{}/secrets", path_of::<Pod>(pod)));
+        self.call(call.query(Query::default().with("serial", serial))).await
+    }
+}

@@ -1,0 +1,44 @@
+//! Which secret values pods get. The planners see only the ids of values, and never a value.
+//!
+//! An RC *pins* the values that it begins with, and all its pods get those. So a new value reaches pods as a new
+//! manifest does, by a release: a *rotation*. It has the same floor, the same stages and the same way back.
+
+pub(super) mod pins;
+pub(super) mod rotation;
+pub(super) mod tried;
+mod users;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+pub(crate) use pins::{assume_set, pin};
+pub(crate) use users::{status, users};
+
+use crate::model::{Fleet, Secret, Time, Txn};
+
+/// One transaction for each secret whose stored status is no longer true. Watchers see only what is stored.
+pub(crate) fn status_updates(fleet: &Fleet, now: Time) -> Vec<Txn> {
+    let update = |before: &Arc<Secret>| {
+        let mut txn = Txn::default();
+        txn.update(before, Secret { status: status(fleet, before, now), ..Secret::clone(before) });
+        txn
+    };
+    fleet.secrets.values().map(update).filter(|txn| !txn.is_empty() && fleet.may_write(txn)).collect()
+}
+
+/// One transaction for each earlier value that nothing can need again.
+pub(super) fn unused_values(fleet: &Fleet) -> Vec<Txn> {
+    // A row that cannot be read may be what needs one.
+    if fleet.secret_values.is_empty() || fleet.damaged().next().is_some() {
+        return Vec::new();
+    }
+    let present =
+        fleet.secrets.values().flat_map(|secret| secret.memo.present.values()).map(|setting| setting.value);
+    let pinned = fleet.rcs.values().flat_map(|rc| rc.memo.secrets.values()).copied();
+    let histories = fleet.deployments.values().map(|one| &one.history);
+    let histories = histories.chain(fleet.daemon_sets.values().map(|one| &one.history));
+    let kept =
+        histories.flat_map(|history| history.tried_values.values()).filter_map(|tried| tried.last_good);
+    let needed: HashSet<_> = present.chain(pinned).chain(kept).collect();
+    fleet.secret_values.values().filter(|value| !needed.contains(&value.id)).map(Txn::deleting).collect()
+}

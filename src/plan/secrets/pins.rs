@@ -1,0 +1,114 @@
+//! Choosing the values of a new RC.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::tried;
+use crate::model::{
+    FieldError, Fleet, History, Labels, Manifest, Meta, Name, Pins, Record, Secret, SecretRef, SecretSpec,
+    SecretValue, Setting, Time, Txn, ValueId,
+};
+
+/// The values for an RC that belongs to no deployment or daemon set. `txn` is the one that creates it.
+pub(crate) fn pin(fleet: &Fleet, txn: &mut Txn, manifest: &Manifest) -> Result<Arc<Pins>, FieldError> {
+    let pins = choose(fleet, manifest, &History::default())?;
+    guard(fleet, txn, pins.keys(), &BTreeSet::new());
+    Ok(pins)
+}
+
+/// The present values, but for those that `history` has turned back.
+pub(in crate::plan) fn choose(
+    fleet: &Fleet,
+    manifest: &Manifest,
+    history: &History,
+) -> Result<Arc<Pins>, FieldError> {
+    let pin = |(field, reference): (String, &SecretRef)| match value_of(fleet, manifest, history, reference) {
+        Ok(value) => Ok((reference.clone(), value)),
+        Err(message) => Err(FieldError::new(format!("manifest.{field}"), message)),
+    };
+    manifest.secret_uses().map(pin).collect::<Result<_, _>>().map(Arc::new)
+}
+
+fn value_of(
+    fleet: &Fleet,
+    manifest: &Manifest,
+    history: &History,
+    reference: &SecretRef,
+) -> Result<ValueId, String> {
+    let SecretRef { secret: name, key } = reference;
+    let app = &manifest.id;
+    let set = format!("`rollfarm secret set {name} {key}");
+    let secret = fleet
+        .secrets
+        .get(name)
+        .ok_or_else(|| format!("there is no secret {name}: run {set} --app {app}`"))?;
+    if !secret.spec.is_for(app) {
+        return Err(format!(
+            "the secret {name} is for the apps {}, and not for {app}",
+            secret.spec.apps.join(", ")
+        ));
+    }
+    let present = secret
+        .memo
+        .present
+        .get(key)
+        .ok_or_else(|| format!("the secret {name} has no key {key}: run {set}`"))?;
+    let mut stored = tried::value_kept(fleet, history, reference).into_iter().chain([present.value]);
+    stored
+        .find(|value| fleet.secret_values.contains_key(value))
+        .ok_or_else(|| format!("the value of {reference} was lost with the secret key: run {set}`"))
+}
+
+/// Makes `txn` fail if one of these secrets has changed since the view.
+///
+/// Where a reference is not among those that its maker `had`, the secret is written as it is. So whoever is
+/// deleting the key, and has not seen this use of it, is refused too.
+pub(in crate::plan) fn guard<'a>(
+    fleet: &Fleet,
+    txn: &mut Txn,
+    references: impl Iterator<Item = &'a SecretRef>,
+    had: &BTreeSet<&SecretRef>,
+) {
+    let (old, new): (Vec<_>, Vec<_>) = references.partition(|reference| had.contains(reference));
+    let names = |references: Vec<&'a SecretRef>| -> BTreeSet<&Name> {
+        references.into_iter().map(|used| &used.secret).collect()
+    };
+    let (old, new) = (names(old), names(new));
+    for secret in old.union(&new).filter_map(|name| fleet.secrets.get(*name)) {
+        if new.contains(&secret.name) {
+            txn.put(Some(secret), Secret::clone(secret))
+        } else {
+            txn.rely_on(secret)
+        }
+    }
+}
+
+/// Makes a copy of the view look as if these keys were set and open to every app, for a plan or a dry run.
+pub(crate) fn assume_set(fleet: &mut Fleet, references: &[SecretRef], now: Time) {
+    let stand_in = ValueId::from(Uuid::nil());
+    for reference in references {
+        let open = SecretSpec { apps: vec!["*".to_owned()], labels: Labels::default() };
+        let mut secret = match fleet.secrets.get(&reference.secret) {
+            Some(secret) => Secret { spec: open, ..Secret::clone(secret) },
+            None => Secret::new(reference.secret.clone(), open, now),
+        };
+        if fleet.setting_of(reference).is_none_or(|setting| !fleet.secret_values.contains_key(&setting.value))
+        {
+            secret.set(
+                &reference.key,
+                Some(Setting { value: stand_in, at: now, actor: String::new(), releases: false }),
+            );
+        }
+        let value = SecretValue {
+            id: stand_in,
+            reference: reference.clone(),
+            key_id: String::new(),
+            sealed: "".into(),
+            meta: Meta::new(now),
+        };
+        fleet.apply(&Record::Secret(Arc::new(secret)), false);
+        fleet.apply(&Record::SecretValue(Arc::new(value)), false);
+    }
+}
