@@ -12,6 +12,7 @@
 //! `output::terminal`, since much of what is printed was written by other users or by workloads.
 
 mod commands;
+mod contexts;
 mod input;
 mod kinds;
 mod options;

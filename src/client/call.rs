@@ -149,6 +149,9 @@ impl Client {
             request = request.header(CONTENT_TYPE, body.content_type).body(body.bytes.clone());
         }
         if call.method != Method::GET {
+            if let Some(announce) = &self.before_write {
+                announce();
+            }
             if let Some(version) = self.if_match {
                 request = request.header(IF_MATCH, format!("\"{version}\""));
             }

@@ -55,6 +55,7 @@ pub struct Client {
     if_match: Option<Version>,
     dry_run: bool,
     on_warning: Arc<dyn Fn(&str) + Send + Sync>,
+    before_write: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 impl Client {
@@ -87,6 +88,7 @@ impl Client {
             if_match: None,
             dry_run: false,
             on_warning: Arc::new(|_| {}),
+            before_write: None,
         })
     }
 
@@ -124,6 +126,11 @@ impl Client {
     #[must_use]
     pub fn on_warning(&self, receive: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { on_warning: Arc::new(receive), ..self.clone() }
+    }
+
+    /// A client that calls `announce` before each request but a `GET`.
+    pub(crate) fn before_write(&self, announce: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { before_write: Some(Arc::new(announce)), ..self.clone() }
     }
 
     /// Whether every server is on this host.

@@ -51,8 +51,7 @@ impl Client {
 
     /// `force` also removes the pods that would otherwise stand in the way.
     pub async fn delete<K: Kind>(&self, key: &K::Key, force: bool) -> Result<(), Error> {
-        let query = if force { Query::default().with("force", true) } else { Query::default() };
-        self.call(Call::new(Method::DELETE, path_of::<K>(key)).query(query)).await
+        self.delete_at(&path_of::<K>(key), force).await
     }
 
     /// The present objects, then every change to them.
@@ -273,6 +272,11 @@ impl Client {
 
     pub(crate) async fn create<K: Kind>(&self, body: &impl Serialize) -> Result<K, Error> {
         self.call(Call::post_once(K::COLLECTION).body(body)?).await
+    }
+
+    pub(crate) async fn delete_at(&self, path: &str, force: bool) -> Result<(), Error> {
+        let query = if force { Query::default().with("force", true) } else { Query::default() };
+        self.call(Call::new(Method::DELETE, path).query(query)).await
     }
 
     pub(crate) async fn put_yaml<T: DeserializeOwned>(&self, path: &str, yaml: String) -> Result<T, Error> {

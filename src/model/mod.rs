@@ -41,7 +41,8 @@ pub use values::text::ParseError;
 pub use values::time::{Span, Time};
 
 pub(crate) use manifest::{
-    Cgroup, CommandTooLong, Location, TypedLaunchable, check_filled_size, filled_in, is_loopback,
+    Cgroup, CommandTooLong, Location, MAX_MANIFEST_BYTES, TypedLaunchable, check_filled_size, filled_in,
+    is_loopback,
 };
 pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{

@@ -67,6 +67,18 @@ async fn agent_and_cli_trust_a_custom_authority_and_a_new_certificate_needs_no_r
 }
 
 #[tokio::test]
+async fn a_context_keeps_its_authority_for_use_from_any_folder() {
+    let (sandbox, database) = (Sandbox::new(), Database::new().await);
+    issue(&sandbox, "ca.pem");
+    let command = serve(&sandbox, &database, &["--tls-cert", "server.pem", "--tls-key", "server.key"]);
+    let server = Server::run(command, &sandbox, TOKEN).await;
+    assert!(server.cli(&["context", "add", "prod", "--ca-cert", "ca.pem"]).wait().await.success());
+    let mut get = sandbox.rollfarm();
+    get.args(["get", "nodes", "--context", "prod"]).current_dir(sandbox.home());
+    assert!(Process::spawn("get", &mut get, &sandbox).wait().await.success());
+}
+
+#[tokio::test]
 async fn certificates_and_keys_are_read_with_a_byte_order_mark() {
     let (sandbox, database) = (Sandbox::new(), Database::new().await);
     issue(&sandbox, "ca.pem");

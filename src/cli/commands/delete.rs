@@ -5,17 +5,25 @@ use std::collections::BTreeSet;
 use anyhow::bail;
 use clap::builder::BoolishValueParser;
 
+use super::apply::{Files, delete_defined};
 use crate::cli::kinds::{CliKind, KindName, OnKind};
 use crate::cli::options::Write;
 use crate::cli::output::Verbatim;
 use crate::client::Client;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("paths", |paths| paths.required(false)),
+    override_usage = "rollfarm delete [OPTIONS] <KIND> <NAME>...\n       rollfarm delete [OPTIONS] --file <FILE>..."
+)]
 pub struct Delete {
-    kind: KindName,
+    #[arg(required_unless_present = "paths", conflicts_with_all = ["paths", "var", "var_file"])]
+    kind: Option<KindName>,
     /// Their names; for RCs and rolls, ids or apps
-    #[arg(required = true, value_name = "NAME")]
+    #[arg(required_unless_present = "paths", value_name = "NAME")]
     names: Vec<String>,
+    #[command(flatten)]
+    files: Files,
     /// Delete them even if they have pods, and stop those
     #[arg(long, env = "ROLLFARM_FORCE", value_parser = BoolishValueParser::new())]
     force: bool,
@@ -25,7 +33,10 @@ pub struct Delete {
 
 impl Delete {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        self.kind.dispatch(&self, client).await
+        match self.kind {
+            Some(kind) => kind.dispatch(&self, client).await,
+            None => delete_defined(client, &self.files, self.force, &self.write).await,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod amend;
 mod apply;
 mod completions;
+mod context;
 mod delete;
 mod describe;
 mod drain;
@@ -21,6 +22,7 @@ mod steer;
 mod template;
 mod token;
 mod version;
+mod wait;
 mod watch;
 
 use std::process::{ExitCode, Termination};
@@ -38,6 +40,8 @@ pub enum Command {
     Apply(Connected<Apply>),
     /// Show what apply would do, and change nothing
     Plan(Connected<apply::Plan>),
+    /// Wait for the outcome of the last change to a deployment or a daemon set
+    Wait(Connected<wait::WaitArgs>),
     /// Print deployments, daemon sets, pod clusters, nodes and freezes as a file for apply
     Export(Connected<apply::Export>),
     /// Show what needs attention, or where one deployment or daemon set stands
@@ -70,7 +74,7 @@ pub enum Command {
     Freeze(Connected<freeze::FreezeArgs>),
     /// Lift a freeze
     Unfreeze(Connected<freeze::Unfreeze>),
-    /// Delete objects
+    /// Delete objects, by name or as some files define them
     Delete(Connected<delete::Delete>),
     /// List objects, or show one
     Get(Connected<get::Get>),
@@ -92,6 +96,9 @@ pub enum Command {
     Roll(Connected<roll::RollArgs>),
     /// Make, list and revoke tokens; by itself, print the token that the other commands would use
     Token(Connected<token::TokenArgs>),
+    /// Save the server and token of each cluster under a name, and choose among them
+    #[command(subcommand)]
+    Context(context::ContextCommand),
     /// Show the versions of this CLI, the servers and the agents, and what is left of an upgrade
     Version(Connected<version::VersionArgs>),
 }
@@ -110,6 +117,7 @@ impl Command {
         match self {
             Self::Apply(command) => command.run(Apply::run).await,
             Self::Plan(command) => command.run(apply::Plan::run).await,
+            Self::Wait(command) => command.run(wait::WaitArgs::run).await,
             Self::Export(command) => command.run(apply::Export::run).await,
             Self::Status(command) => command.run(status::Status::run).await,
             Self::History(command) => command.run(history::History::run).await,
@@ -136,6 +144,7 @@ impl Command {
             Self::Label(command) => command.run(label::Label::run).await,
             Self::Rc(command) => command.run(rc::RcArgs::run).await,
             Self::Roll(command) => command.run(roll::RollArgs::run).await,
+            Self::Context(command) => command.run().map(Termination::report),
             // These two have something to print even if no client can be made.
             Self::Token(command) => command.args.run(&command.connection).await.map(Termination::report),
             Self::Version(command) => command.args.run(&command.connection).await.map(Termination::report),

@@ -1,7 +1,7 @@
 //! `rollfarm token`.
 
 use crate::cli::kinds::{CliKind, table_of};
-use crate::cli::options::{Connection, Write};
+use crate::cli::options::{Connection, Destination, Write};
 use crate::cli::output::terminal::{note, say};
 use crate::cli::output::time::now;
 use crate::cli::output::{Format, Output, Verbatim};
@@ -69,10 +69,11 @@ fn parse_role(text: &str) -> Result<Role, &'static str> {
 
 impl TokenArgs {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<()> {
-        let Some(command) = self.command else { return say(connection.token()?) };
-        let client = connection.client()?;
+        let destination = connection.destination()?;
+        let Some(command) = self.command else { return say(destination.token()?) };
+        let client = destination.client()?;
         match command {
-            Command::Create(create) => create.run(&client, connection).await,
+            Command::Create(create) => create.run(&client, &destination).await,
             Command::List(output) => {
                 let list = client.list::<Verbatim<Token>>(&Query::default()).await?;
                 let tokens = || list.items.iter().map(Verbatim::value);
@@ -89,7 +90,7 @@ impl TokenArgs {
 }
 
 impl Create {
-    async fn run(self, client: &Client, connection: &Connection) -> anyhow::Result<()> {
+    async fn run(self, client: &Client, destination: &Destination) -> anyhow::Result<()> {
         let labels = Labels::from_pairs(self.node_labels)?;
         let spec = TokenSpec {
             name: self.name.unwrap_or_default(),
@@ -110,12 +111,12 @@ impl Create {
         if matches!(token.spec.role, Role::Join | Role::Node) {
             note(format_args!(
                 "\nOn a host, with the secret in ROLLFARM_TOKEN:\n  {}",
-                agent_command(&token.spec, connection)
+                agent_command(&token.spec, destination)
             ));
             if client.is_local() {
                 note("On another host, give a --server that it can reach.");
             }
-            if let Some(file) = &connection.ca_cert {
+            if let Some(file) = &destination.ca_cert {
                 note(format_args!("Copy {} there first.", file.display()));
             }
         }
@@ -123,13 +124,13 @@ impl Create {
     }
 }
 
-fn agent_command(spec: &TokenSpec, connection: &Connection) -> String {
+fn agent_command(spec: &TokenSpec, destination: &Destination) -> String {
     let node = spec.node.as_ref().map_or("\"$(hostname)\"".to_owned(), NodeName::to_string);
     let mut command = format!(
         "rollfarm agent --server {} --node {node} --data-dir /var/lib/rollfarm-agent",
-        connection.server
+        destination.server
     );
-    if let Some(file) = &connection.ca_cert {
+    if let Some(file) = &destination.ca_cert {
         command += &format!(" --ca-cert {}", file.display());
     }
     for (key, value) in spec.node_labels.iter().flat_map(Labels::iter) {

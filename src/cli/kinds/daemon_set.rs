@@ -14,6 +14,7 @@ impl CliKind for DaemonSet {
     const COLUMNS: &[&str] = workload::COLUMNS;
     const IN_FILES: Option<FileRules> = Some(FileRules {
         has_plan_route: true,
+        is_pruned: true,
         export_spellings: &["daemonset", "daemonsets", "ds"],
         ..FileRules::for_spec::<DaemonSetSpec>()
     });

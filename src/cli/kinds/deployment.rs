@@ -17,6 +17,7 @@ impl CliKind for Deployment {
     const IN_FILES: Option<FileRules> = Some(FileRules {
         check_body,
         has_plan_route: true,
+        is_pruned: true,
         export_spellings: &["deploy"],
         ..FileRules::for_spec::<DeploymentSpec>()
     });

@@ -13,7 +13,7 @@ impl CliKind for Freeze {
     const COLUMNS: &[&str] = &["NAME", "STATE", "APPS", "UNTIL", "AGE", "MESSAGE"];
     /// It goes last, or it would stop the very releases that came with it.
     const IN_FILES: Option<FileRules> =
-        Some(FileRules { turn: Turn::AfterWait, ..FileRules::for_spec::<FreezeSpec>() });
+        Some(FileRules { turn: Turn::AfterWait, is_pruned: true, ..FileRules::for_spec::<FreezeSpec>() });
 
     fn row(&self) -> Vec<String> {
         vec![

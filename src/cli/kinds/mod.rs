@@ -80,6 +80,8 @@ pub struct FileRules {
     pub has_plan_route: bool,
     /// If so, `export` prints it only when asked for this kind, since an export is often committed.
     pub is_secret: bool,
+    /// Whether `apply --prune` may delete one. By default it may not.
+    pub is_pruned: bool,
     /// What `export` takes for it besides [`CliKind::SPELLINGS`].
     pub export_spellings: &'static [&'static str],
 }
@@ -103,6 +105,7 @@ impl FileRules {
             turn: Turn::WithReleases,
             has_plan_route: false,
             is_secret: false,
+            is_pruned: false,
             export_spellings: &[],
         }
     }

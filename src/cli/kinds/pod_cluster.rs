@@ -12,7 +12,8 @@ impl CliKind for PodCluster {
     const PLACE_IN_HELP: u8 = 6;
     const TITLE: &str = "pod cluster";
     const COLUMNS: &[&str] = &["NAME", "APP", "SELECTOR", "ZONE", "AGE"];
-    const IN_FILES: Option<FileRules> = Some(FileRules::for_spec::<PodClusterSpec>());
+    const IN_FILES: Option<FileRules> =
+        Some(FileRules { is_pruned: true, ..FileRules::for_spec::<PodClusterSpec>() });
 
     fn row(&self) -> Vec<String> {
         vec![

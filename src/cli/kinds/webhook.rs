@@ -13,8 +13,12 @@ impl CliKind for Webhook {
     const TITLE: &str = "webhook";
     const COLUMNS: &[&str] = &["NAME", "TO", "AGE", "REASON"];
     /// It goes first, so that it hears of a release that fails.
-    const IN_FILES: Option<FileRules> =
-        Some(FileRules { turn: Turn::First, is_secret: true, ..FileRules::for_spec::<WebhookSpec>() });
+    const IN_FILES: Option<FileRules> = Some(FileRules {
+        turn: Turn::First,
+        is_secret: true,
+        is_pruned: true,
+        ..FileRules::for_spec::<WebhookSpec>()
+    });
 
     fn row(&self) -> Vec<String> {
         vec![

@@ -1,42 +1,110 @@
 //! Which server a command talks to, and with which token.
 
 use std::path::PathBuf;
+use std::sync::Once;
 
-use anyhow::{Context, bail};
+use anyhow::{Context as _, bail, ensure};
+use clap::parser::ValueSource;
 
-use crate::cli::output::terminal::warn;
+use super::Matches;
+use crate::cli::contexts::{Context, Contexts};
+use crate::cli::output::terminal::{note, warn};
 use crate::client::{Client, read_text, token_file, trim_token};
+use crate::model::Name;
+
+const DEFAULT_SERVER: &str = "http://127.0.0.1:7640";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
-    /// The server, or several of one cluster
-    #[arg(
-        long,
-        env = "ROLLFARM_SERVER",
-        global = true,
-        value_name = "URL[,URL...]",
-        default_value = "http://127.0.0.1:7640"
-    )]
-    pub server: String,
-    /// The API token [default: the one that a server on this host saved]
+    #[command(flatten)]
+    matches: Matches,
+    /// A cluster that `rollfarm context add` saved [default: the current one, if any]
+    #[arg(long, env = "ROLLFARM_CONTEXT", global = true, value_name = "NAME")]
+    context: Option<Name>,
+    /// The server, or several of one cluster [default: the context's, or http://127.0.0.1:7640]
+    #[arg(long, env = "ROLLFARM_SERVER", global = true, value_name = "URL[,URL...]")]
+    server: Option<String>,
+    /// The API token [default: the context's, or the one that a server on this host saved]
     #[arg(long, env = "ROLLFARM_TOKEN", global = true, hide_env_values = true)]
     token: Option<String>,
-    /// Trust only the authorities in this PEM file for the servers' certificates [default: the system's]
+    /// Trust only the authorities in this PEM file for the servers' certificates [default: the context's, or the system's]
     #[arg(long, env = "ROLLFARM_CA_CERT", global = true, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+}
+
+/// What the options, the variables and the context come to.
+pub struct Destination {
+    pub server: String,
     pub ca_cert: Option<PathBuf>,
+    token: Option<String>,
+    context: Option<Name>,
 }
 
 impl Connection {
     pub fn client(&self) -> anyhow::Result<Client> {
-        let client = Client::from_options(&self.server, &self.token()?, self.ca_cert.as_deref())?;
-        Ok(client.on_warning(|text| warn(text)))
+        self.destination()?.client()
+    }
+
+    pub fn destination(&self) -> anyhow::Result<Destination> {
+        // Whoever types `--context` means that cluster, whatever the shell has exported for another.
+        let counts = |option| self.is_typed(option) || !self.is_typed("context");
+        let server = self.server.clone().filter(|_| counts("server"));
+        let ca_cert = self.ca_cert.clone().filter(|_| counts("ca_cert"));
+        let token =
+            self.token.as_deref().map(trim_token).filter(|token| !token.is_empty() && counts("token"));
+        let token = token.map(str::to_owned);
+
+        // A script that brings its own server and token does not depend on the file of contexts.
+        let needs_context = server.is_none() || token.is_none() || self.is_typed("context");
+        let context = if needs_context { self.context_for(server.as_deref())? } else { None };
+        Ok(match context {
+            Some((name, context)) => Destination {
+                server: server.unwrap_or(context.server),
+                ca_cert: ca_cert.or(context.ca_cert),
+                token: token.or(Some(context.token)),
+                context: Some(name),
+            },
+            None => {
+                let server = server.unwrap_or_else(|| DEFAULT_SERVER.to_owned());
+                Destination { server, ca_cert, token, context: None }
+            }
+        })
+    }
+
+    /// The named or the current context, unless `server` is not its own and so must not get its token.
+    fn context_for(&self, server: Option<&str>) -> anyhow::Result<Option<(Name, Context)>> {
+        let saved = Contexts::load()?;
+        let Some(name) = self.context.as_ref().or(saved.current.as_ref()) else { return Ok(None) };
+        let context = saved.get(name)?;
+        let fits = server.is_none_or(|server| context.has_servers(server));
+        ensure!(
+            fits || !self.is_typed("context"),
+            "the context {name} is for {}, and --server names another: leave out one of the two",
+            context.server
+        );
+        Ok(fits.then(|| (name.clone(), context.clone())))
+    }
+
+    fn is_typed(&self, option: &str) -> bool {
+        self.matches.0.value_source(option) == Some(ValueSource::CommandLine)
+    }
+}
+
+impl Destination {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        let client = Client::from_options(&self.server, &self.token()?, self.ca_cert.as_deref());
+        let client = client.map(|client| client.on_warning(|text| warn(text)));
+        let Some(name) = &self.context else { return client };
+        let client = client.with_context(|| format!("cannot use the context {name}"))?;
+        let (once, sentence) = (Once::new(), format!("Using the context {name} ({}).", self.server));
+        Ok(client.before_write(move || once.call_once(|| note(&sentence))))
     }
 
     pub fn token(&self) -> anyhow::Result<String> {
         const GIVE_ONE: &str = "set ROLLFARM_TOKEN or pass --token";
-        if let Some(token) = self.token.as_deref().map(trim_token).filter(|token| !token.is_empty()) {
-            return Ok(token.to_owned());
+        if let Some(token) = &self.token {
+            return Ok(token.clone());
         }
         let file = token_file().with_context(|| format!("no token: {GIVE_ONE}"))?;
         let token = match read_text(&file) {

@@ -5,10 +5,12 @@
 
 mod connection;
 mod filters;
+mod matches;
 mod target;
 mod write;
 
-pub use connection::Connection;
+pub use connection::{Connection, Destination};
 pub use filters::Filters;
+pub use matches::Matches;
 pub use target::{OnTarget, Target};
 pub use write::{Change, Wait, Write};

@@ -50,10 +50,14 @@ impl Write {
         if self.dry_run { client.dry_run() } else { client.clone() }
     }
 
+    /// What follows a sentence that says what was done.
+    pub fn caveat(&self) -> &'static str {
+        if self.dry_run { " (Dry run: nothing was changed.)" } else { "" }
+    }
+
     /// Prints the object as the write left it, or for people the sentence.
     pub fn confirm<K: Kind>(&self, object: &Verbatim<K>, sentence: String) -> anyhow::Result<()> {
-        let caveat = if self.dry_run { " (Dry run: nothing was changed.)" } else { "" };
-        self.output.print(object, [object.key()], || Ok(format!("{sentence}{caveat}")))
+        self.output.print(object, [object.key()], || Ok(format!("{sentence}{}", self.caveat())))
     }
 
     /// As `confirm`, for a command that takes several names. Programs get one array.

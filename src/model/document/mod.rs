@@ -8,12 +8,14 @@ mod ambiguous;
 mod flow;
 mod json;
 mod read;
+mod variables;
 mod yaml;
 
 use foldhash::HashSetExt;
 use serde::de::DeserializeOwned;
 
 pub(crate) use read::{Tolerance, fields_of, nearest};
+pub(crate) use variables::{Filler, Uses, check_variable_name};
 
 use super::FieldError;
 use crate::model::values::text::quoted;
@@ -177,6 +179,33 @@ impl Document {
         match self {
             Self::Map(entries) => entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value),
             _ => None,
+        }
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Document> {
+        let Self::Map(entries) = self else { return None };
+        entries.iter_mut().find(|entry| entry.key == key).map(|entry| &mut entry.value)
+    }
+
+    /// Each key of a map, with its line and its value.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, Option<usize>, &Document)> {
+        let entries = if let Self::Map(entries) = self { entries.as_slice() } else { &[] };
+        entries.iter().map(|entry| (entry.key.as_str(), entry.line, &entry.value))
+    }
+
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = (&str, &mut Document)> {
+        let entries = if let Self::Map(entries) = self { entries.as_mut_slice() } else { &mut [] };
+        entries.iter_mut().map(|entry| (entry.key.as_str(), &mut entry.value))
+    }
+
+    pub fn forget_lines(&mut self) {
+        match self {
+            Self::Null | Self::Plain(_) | Self::Text(_) => {}
+            Self::List(items) => items.iter_mut().for_each(Self::forget_lines),
+            Self::Map(entries) => entries.iter_mut().for_each(|entry| {
+                entry.line = None;
+                entry.value.forget_lines();
+            }),
         }
     }
 

@@ -26,15 +26,28 @@ pub(super) fn parse(text: &str) -> Result<Vec<Document>, Unreadable> {
     if let Some(offset) = text.find('\0') {
         return Err(at_line("a NUL character is not allowed", 1 + text[..offset].matches('\n').count()));
     }
-    // It looks like a space and is none, so the parser's complaint is often about a later line.
-    let with_likely_cause = |error| match (error, text.lines().position(|line| line.contains('\u{a0}'))) {
-        (Unreadable::Syntax(message), Some(index)) => Unreadable::Syntax(format!(
-            "{message}; line {} has a no-break space, which may be the cause",
-            index + 1
-        )),
+    documents(text).map_err(|error| match (error, likely_cause(text)) {
+        (Unreadable::Syntax(message), Some(cause)) => Unreadable::Syntax(format!("{message}; {cause}")),
         (error, _) => error,
-    };
-    documents(text).map_err(with_likely_cause)
+    })
+}
+
+/// The slips about which the parser's complaint says little, or names a later line.
+fn likely_cause(text: &str) -> Option<String> {
+    let line_that = |has_slip: fn(&str) -> bool| text.lines().position(has_slip).map(|index| index + 1);
+    if let Some(line) = line_that(|line| line.contains('\u{a0}')) {
+        return Some(format!("line {line} has a no-break space, which may be the cause"));
+    }
+    let line = line_that(has_bare_variable_in_brackets)?;
+    Some(format!(
+        "line {line} may have a variable inside {{ }} or [ ], where it needs quotes: \"${{var.NAME}}\""
+    ))
+}
+
+fn has_bare_variable_in_brackets(line: &str) -> bool {
+    let Some((before, _)) = line.rsplit_once("${var.") else { return false };
+    let count = |marks: [char; 2]| before.matches(marks).count();
+    count(['{', '[']) > count(['}', ']']) && count(['"', '\'']) % 2 == 0
 }
 
 fn documents(text: &str) -> Result<Vec<Document>, Unreadable> {

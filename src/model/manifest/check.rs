@@ -11,7 +11,7 @@ use crate::model::{FieldError, Sha, Size};
 const MAX_LAUNCHABLE_NAME: usize = 63;
 const MAX_USER_NAME: usize = 64;
 /// A manifest is part of its RC's row, which is written again at every change of status.
-const MAX_MANIFEST_BYTES: usize = 256 * 1024;
+pub(crate) const MAX_MANIFEST_BYTES: usize = 256 * 1024;
 
 impl Manifest {
     /// The same manifest in its canonical spelling, or the first thing that is wrong with it.

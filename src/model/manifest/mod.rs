@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub(crate) use check::MAX_MANIFEST_BYTES;
 pub use files::PodFile;
 pub(crate) use launchable::Cgroup;
 use launchable::ResourceLimits;

@@ -81,6 +81,14 @@ impl Selector {
         })
     }
 
+    /// Whether it compares a label with empty text, as `env=` does.
+    pub(crate) fn has_empty_value(&self) -> bool {
+        self.requirements().any(|(_, test)| match test {
+            Test::In(values) | Test::NotIn(values) => values.iter().any(String::is_empty),
+            Test::Exists | Test::Absent | Test::Above(_) | Test::Below(_) => false,
+        })
+    }
+
     /// The one spelling that all equal selectors share. It is their shortest, so it is within the limit on length.
     pub(crate) fn canonical(&self) -> String {
         let spell = |(key, test): &(LabelKey, Test)| match test {

@@ -2,12 +2,16 @@
 
 mod apply;
 mod connecting;
+mod contexts;
 mod failover;
 mod health;
+mod included;
 mod objects;
 mod operate;
 mod other_versions;
+mod pruning;
 mod rolls;
+mod variables;
 
 use std::process::{Command, Stdio};
 

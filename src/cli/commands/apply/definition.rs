@@ -5,12 +5,14 @@ use std::fmt;
 use anyhow::anyhow;
 use serde::Serialize;
 
+use super::included::include_files;
+use super::source::Source;
 use crate::cli::kinds::{FileKind, Summary};
 use crate::cli::output::Verbatim;
 use crate::cli::output::terminal::warn;
 use crate::client::{self, Client};
 use crate::model::document::{Document, SERVER_FIELDS, nearest};
-use crate::model::{FieldError, Meta, Object};
+use crate::model::{FieldError, Labels, Meta, Object};
 
 /// Fields that a manifest's health check has, and the server's `status` has not.
 const HEALTH_CHECK_FIELDS: [&str; 5] = ["port", "path", "http", "tcp", "command"];
@@ -18,9 +20,7 @@ const HEALTH_CHECK_FIELDS: [&str; 5] = ["port", "path", "http", "tcp", "command"
 pub struct Definition {
     pub kind: FileKind,
     pub name: String,
-    file: String,
-    /// As it was typed.
-    document: Document,
+    source: Source,
 }
 
 /// What a write does to its object.
@@ -29,6 +29,7 @@ pub struct Definition {
 pub enum Effect {
     Create,
     Change,
+    Delete,
     None,
 }
 
@@ -40,18 +41,19 @@ pub struct Written {
 
 impl Definition {
     /// Checks all that can be checked without a server.
-    pub fn read(file: &str, document: Document) -> anyhow::Result<Self> {
-        let located = |fault: FieldError| anyhow!("{}: {fault}", place_of(file, &document, &fault.field));
-        let kind = kind_of(&document).map_err(located)?;
-        let name = name_of(&document, kind).map_err(located)?;
-        let definition = Self { kind, name, file: file.to_owned(), document };
-        definition.check().map_err(|fault| anyhow!(definition.locate(&fault)))?;
+    pub fn read(source: Source) -> anyhow::Result<Self> {
+        let located = |fault: FieldError| anyhow!("{}: {fault}", source.place_of(&fault.field));
+        let kind = kind_of(&source.document).map_err(located)?;
+        let name = name_of(&source.document, kind).map_err(located)?;
+        let mut definition = Self { kind, name, source };
+        let checked = include_files(&mut definition.source).and_then(|()| definition.check());
+        checked.map_err(|fault| anyhow!(definition.locate(&fault)))?;
         Ok(definition)
     }
 
     fn check(&self) -> Result<(), FieldError> {
         // The server's `status` is ignored, so a slip of indentation would silently drop the health check.
-        if let Some(status) = self.document.get("status")
+        if let Some(status) = self.source.document.get("status")
             && HEALTH_CHECK_FIELDS.iter().any(|field| status.get(field).is_some())
         {
             return Err(FieldError::new("status", "a health check belongs under manifest: indent it"));
@@ -63,10 +65,14 @@ impl Definition {
     }
 
     pub fn body(&self) -> Document {
-        let mut body = self.document.clone();
+        let mut body = self.source.document.clone();
         body.split_off(&["kind", "name"]);
         body.split_off(&SERVER_FIELDS);
         body
+    }
+
+    pub fn labels(&self) -> Labels {
+        self.source.document.get("labels").and_then(|labels| labels.read().ok()).unwrap_or_default()
     }
 
     /// Its route below `/v1`.
@@ -76,7 +82,7 @@ impl Definition {
 
     /// Its file and line.
     pub fn place(&self) -> String {
-        place_of(&self.file, &self.document, "")
+        self.source.place_of("")
     }
 
     /// A client whose warnings say which document they are about.
@@ -119,7 +125,7 @@ impl Definition {
     /// The fault, after its line in the file. Its own line is left out, since that counts within the
     /// text that its reader was given, such as the body of the request.
     fn locate(&self, fault: &FieldError) -> String {
-        let place = place_of(&self.file, &self.document, &fault.field);
+        let place = self.source.place_of(&fault.field);
         format!("{place}: {self}: {}", FieldError::new(&fault.field, fault.message_without_line()))
     }
 }
@@ -144,7 +150,8 @@ fn kind_of(document: &Document) -> Result<FileKind, FieldError> {
     let typed = required_text(document, "kind")
         .map_err(|error| FieldError::new("kind", format!("{}; it is one of {choices}", error.message)))?;
     FileKind::all().iter().copied().find(|kind| kind.wire_name() == typed).ok_or_else(|| {
-        let hint = nearest(&typed, &names).map(|name| format!("; did you mean {name}?"));
+        let hint = nearest(&typed, &[&names[..], &["variables"]].concat())
+            .map(|name| format!("; did you mean {name}?"));
         FieldError::new("kind", format!("{typed:?} is not one of {choices}{}", hint.unwrap_or_default()))
     })
 }
@@ -157,12 +164,5 @@ fn required_text(document: &Document, field: &str) -> Result<String, FieldError>
     match document.get(field) {
         None | Some(Document::Null) => Err(FieldError::new(field, "this field is required")),
         Some(value) => value.read().map_err(|error| error.under(field)),
-    }
-}
-
-fn place_of(file: &str, document: &Document, field: &str) -> String {
-    match document.line_of(field) {
-        Some(line) => format!("{file}:{line}"),
-        None => file.to_owned(),
     }
 }

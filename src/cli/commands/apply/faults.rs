@@ -1,6 +1,6 @@
 //! All that is wrong with a set of files, so that one run shows it all.
 
-use anyhow::bail;
+use anyhow::anyhow;
 
 use crate::cli::output::terminal::one_line;
 
@@ -17,11 +17,19 @@ impl Faults {
         result.map_err(|fault| self.add(fault)).ok()
     }
 
-    /// One error that prints as a line for each fault.
     pub fn fail_if_any(self) -> anyhow::Result<()> {
-        if !self.0.is_empty() {
-            bail!("{}\nNothing was changed.", self.0.join("\nerror: "));
-        }
-        Ok(())
+        if self.0.is_empty() { Ok(()) } else { Err(self.into_error()) }
+    }
+
+    /// For a fault after which no more can be looked for.
+    pub fn only(fault: anyhow::Error) -> anyhow::Error {
+        let mut faults = Self::default();
+        faults.add(fault);
+        faults.into_error()
+    }
+
+    /// One error that prints as a line for each fault.
+    fn into_error(self) -> anyhow::Error {
+        anyhow!("{}\nNothing was changed.", self.0.join("\nerror: "))
     }
 }

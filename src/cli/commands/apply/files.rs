@@ -7,8 +7,8 @@ use anyhow::{Context, anyhow, ensure};
 
 use super::definition::Definition;
 use super::faults::Faults;
-use crate::cli::input::{InputFile, read_file};
-use crate::model::document::Document;
+use super::source::sources_in;
+use super::variables::VariableOptions;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -16,22 +16,33 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 pub struct Files {
     /// Files of YAML or JSON documents, or folders of such files; - is standard input
     #[arg(short = 'f', long = "file", value_name = "FILE", required = true, num_args = 1..)]
-    pub paths: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: VariableOptions,
 }
 
 impl Files {
+    pub fn only(file: &Path) -> Self {
+        Self { paths: vec![file.to_owned()], variables: VariableOptions::default() }
+    }
+
     /// Every definition, in the order in which to send them, or else every fault.
     pub fn read(&self) -> anyhow::Result<Vec<Definition>> {
-        let mut definitions = Vec::new();
+        let mut sources = Vec::new();
         let mut faults = Faults::default();
         for path in &self.paths {
             for file in faults.take_error(files_at(path)).unwrap_or_default() {
-                let Some((name, documents)) = faults.take_error(documents_in(&file)) else { continue };
-                for document in documents {
-                    definitions.extend(faults.take_error(Definition::read(&name, document)));
-                }
+                sources.extend(faults.take_error(sources_in(&file)).unwrap_or_default());
             }
         }
+        if self.variables.are_in_use(&sources) {
+            // A file that cannot be read may be the one that sets a variable, or that uses it.
+            std::mem::take(&mut faults).fail_if_any()?;
+            sources = self.variables.fill_in(sources)?;
+        }
+        let definitions =
+            sources.into_iter().filter_map(|source| faults.take_error(Definition::read(source)));
+        let mut definitions: Vec<_> = definitions.collect();
         find_repeats(&definitions, &mut faults);
         faults.fail_if_any()?;
         definitions.sort_by_key(|definition| definition.kind.rules.turn);
@@ -49,15 +60,6 @@ fn find_repeats(definitions: &[Definition], faults: &mut Faults) {
             first_places.insert(definition.path(), place);
         }
     }
-}
-
-/// What to call the file, and its documents.
-fn documents_in(file: &Path) -> anyhow::Result<(String, Vec<Document>)> {
-    let InputFile { name, bytes } = read_file(file)?;
-    let documents = Document::all_in(&bytes).with_context(|| name.clone())?;
-    // A script that failed to make the file leaves an empty one, which must not pass for success.
-    ensure!(!documents.is_empty(), "{name} holds no document");
-    Ok((name, documents))
 }
 
 fn files_at(path: &Path) -> anyhow::Result<Vec<PathBuf>> {

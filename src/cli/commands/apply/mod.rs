@@ -1,14 +1,20 @@
-//! `rollfarm apply`, and the two commands that share its files: `plan` and `export`.
+//! `rollfarm apply`, and the commands that share its files: `plan`, `export` and `delete -f`.
 //!
 //! The API has no write of several objects, so every document is first sent to the server as a dry
 //! run. Only a change that someone else makes in between can stop an apply halfway.
 
 mod definition;
+mod deletion;
 mod export;
 mod faults;
 mod files;
+mod included;
 mod plan;
+mod prune;
+mod source;
+mod variables;
 
+use std::fmt::Display;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -16,7 +22,9 @@ use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use serde::Serialize;
 
+pub use deletion::delete_defined;
 pub use export::Export;
+pub use files::Files;
 pub use plan::Plan;
 
 use crate::cli::kinds::Turn;
@@ -28,15 +36,18 @@ use crate::cli::progress::release::wait_for_release;
 use crate::client::Client;
 use crate::model::{Object, ReleaseStatus, Span};
 use definition::{Definition, Effect, Written};
+use deletion::Deletion;
 use faults::Faults;
-use files::Files;
+use prune::Prune;
 
 #[derive(clap::Args)]
 pub struct Apply {
     #[command(flatten)]
     files: Files,
+    #[command(flatten)]
+    prune: Prune,
     /// Return as soon as the server has taken the documents
-    #[arg(long, env = "ROLLFARM_NO_WAIT", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "ROLLFARM_NO_WAIT", value_parser = BoolishValueParser::new(), conflicts_with = "prune")]
     no_wait: bool,
     /// Stop waiting after this long, and exit with 5; the releases go on
     #[arg(long, env = "ROLLFARM_TIMEOUT", value_name = "DURATION")]
@@ -49,16 +60,27 @@ impl Apply {
     /// As `rollfarm apply -f FILE --timeout TIMEOUT`.
     pub fn of_file(file: &Path, timeout: Span) -> Self {
         let write = Write { dry_run: false, output: Output { format: Format::Table } };
-        Self { files: Files { paths: vec![file.to_owned()] }, no_wait: false, timeout: Some(timeout), write }
+        Self {
+            files: Files::only(file),
+            prune: Prune::default(),
+            no_wait: false,
+            timeout: Some(timeout),
+            write,
+        }
     }
 
     pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
         let definitions = self.files.read()?;
         let dry_runs = self.dry_run(client, &definitions).await?;
+        let deletions = self.prune.find(client, &definitions).await?;
+        deletion::dry_run(client, &deletions, true).await?;
         if self.write.dry_run {
             for (definition, Written { object, effect }) in dry_runs {
-                let sentence = format!("{} (Dry run: nothing was changed.)", would_do(effect, definition));
-                print(self.write.output, definition, &object, sentence)?;
+                let sentence = would_do(effect, definition) + self.write.caveat();
+                print(self.write.output, &definition.name, &object, sentence)?;
+            }
+            for deletion in &deletions {
+                self.report(would_do(Effect::Delete, deletion) + self.write.caveat())?;
             }
             return Ok(Outcome::Succeeded);
         }
@@ -76,7 +98,31 @@ impl Apply {
         }
         // These are sent even if the wait failed.
         self.send(client, &after_wait).await?;
+        if matches!(outcome, Ok(Outcome::Succeeded)) {
+            self.delete(client, &deletions).await?;
+        } else if !deletions.is_empty() {
+            note("Nothing was pruned, since not every release succeeded.");
+        }
         outcome
+    }
+
+    /// The wait may have been long, so an object that someone has changed since it was chosen is refused.
+    async fn delete(&self, client: &Client, deletions: &[Deletion]) -> anyhow::Result<()> {
+        for deletion in deletions {
+            let sent = deletion.send(&client.if_match(deletion.object.version), true).await;
+            sent.with_context(|| format!("the files are applied, but pruning stopped at {deletion}"))?;
+            self.report(did(Effect::Delete, deletion, None))?;
+        }
+        Ok(())
+    }
+
+    /// For programs, standard output has one document for each of input, and nothing else.
+    fn report(&self, sentence: String) -> anyhow::Result<()> {
+        match self.write.output.format {
+            Format::Table => ignore_closed_pipe(say(sentence))?,
+            Format::Json | Format::Yaml | Format::Name => note(sentence),
+        }
+        Ok(())
     }
 
     /// Fails with the faults of all the definitions that the server would refuse.
@@ -115,9 +161,9 @@ impl Apply {
             })?;
             ignore_closed_pipe(print(
                 self.write.output,
-                definition,
+                &definition.name,
                 &written.object,
-                did(&written, definition),
+                did(written.effect, definition, release_status(&written.object)),
             ))?;
             objects.push(written.object);
         }
@@ -140,32 +186,29 @@ impl Apply {
                 }
                 _ => continue,
             };
-            match self.write.output.format {
-                Format::Table => ignore_closed_pipe(say(ending.in_words))?,
-                Format::Json | Format::Yaml | Format::Name => note(ending.in_words),
-            }
+            self.report(ending.in_words)?;
             outcomes.push(ending.outcome);
         }
         Ok(Outcome::of_all(outcomes))
     }
 }
 
-fn would_do(effect: Effect, definition: &Definition) -> String {
+fn would_do(effect: Effect, object: impl Display) -> String {
     match effect {
-        Effect::Create => format!("Would create {definition}."),
-        Effect::Change => format!("Would change {definition}."),
-        Effect::None => format!("No change to {definition}."),
+        Effect::Create => format!("Would create {object}."),
+        Effect::Change => format!("Would change {object}."),
+        Effect::Delete => format!("Would delete {object}, which is not in the files."),
+        Effect::None => format!("No change to {object}."),
     }
 }
 
-fn did(written: &Written, definition: &Definition) -> String {
-    let release =
-        release_status(&written.object).map(|status| format!(" It is at release {}.", status.release));
-    let release = release.unwrap_or_default();
-    match written.effect {
-        Effect::Create => format!("Created {definition}."),
-        Effect::Change => format!("Changed {definition}.{release}"),
-        Effect::None => format!("No change to {definition}.{release}"),
+fn did(effect: Effect, object: impl Display, status: Option<&ReleaseStatus>) -> String {
+    let release = status.map(|status| format!(" It is at release {}.", status.release)).unwrap_or_default();
+    match effect {
+        Effect::Create => format!("Created {object}."),
+        Effect::Change => format!("Changed {object}.{release}"),
+        Effect::Delete => format!("Deleted {object}, which is not in the files."),
+        Effect::None => format!("No change to {object}.{release}"),
     }
 }
 
@@ -178,14 +221,9 @@ fn release_status(object: &Object) -> Option<&ReleaseStatus> {
 }
 
 /// One document of output for each of input, so that the shape does not depend on their number.
-fn print(
-    output: Output,
-    definition: &Definition,
-    reply: &impl Serialize,
-    for_people: String,
-) -> anyhow::Result<()> {
+fn print(output: Output, name: &str, reply: &impl Serialize, for_people: String) -> anyhow::Result<()> {
     if output.format == Format::Yaml {
         say("---")?;
     }
-    output.print(reply, [&definition.name], || Ok(for_people))
+    output.print(reply, [name], || Ok(for_people))
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::definition::{Definition, Effect};
 use super::faults::Faults;
 use super::files::Files;
+use super::prune::Prune;
 use super::{print, would_do};
 use crate::cli::output::terminal::one_line;
 use crate::cli::output::{Output, Verbatim};
@@ -22,6 +23,8 @@ const NODES_SHOWN: usize = 10;
 pub struct Plan {
     #[command(flatten)]
     files: Files,
+    #[command(flatten)]
+    prune: Prune,
     /// Show the values that change also when the table goes to a file or a pipe; they may be passwords
     #[arg(long, env = "ROLLFARM_PLAN_SHOW_VALUES", value_parser = BoolishValueParser::new())]
     show_values: bool,
@@ -58,6 +61,7 @@ impl Plan {
             }
         }
         faults.fail_if_any()?;
+        let deletions = self.prune.find(client, &definitions).await?;
         // What is not a terminal is mostly a log that many can read.
         let shows_values = self.show_values || std::io::stdout().is_terminal();
         for (definition, Forecast { effect, preview }) in forecasts {
@@ -71,7 +75,12 @@ impl Plan {
                 effect,
                 preview: preview.map(serde_json::to_value).transpose()?,
             };
-            print(self.output, definition, &for_programs, lines.join("\n"))?;
+            print(self.output, &definition.name, &for_programs, lines.join("\n"))?;
+        }
+        for deletion in &deletions {
+            let (name, effect) = (&deletion.object.name, Effect::Delete);
+            let for_programs = ForPrograms { kind: deletion.kind.wire_name(), name, effect, preview: None };
+            print(self.output, name, &for_programs, would_do(effect, deletion))?;
         }
         Ok(())
     }
