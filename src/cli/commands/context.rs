@@ -7,7 +7,7 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use crate::cli::contexts::{Context, Contexts};
-use crate::cli::input::read_file;
+use crate::cli::input::{ask_unseen, read_file};
 use crate::cli::output::Output;
 use crate::cli::output::table::{or_blank, table};
 use crate::cli::output::terminal::{say, warn};
@@ -91,9 +91,7 @@ fn read_token(name: &Name) -> anyhow::Result<(String, &'static str)> {
         return Ok((token, "ROLLFARM_TOKEN"));
     }
     if std::io::stdin().is_terminal() {
-        let terminal = console::Term::stderr();
-        terminal.write_str(&format!("Token for {name}: "))?;
-        return Ok((terminal.read_secure_line()?, "the prompt"));
+        return Ok((ask_unseen(&format!("Token for {name}"))?, "the prompt"));
     }
     Ok((decode_text(&read_file(Path::new("-"))?.bytes)?.into_owned(), "standard input"))
 }

@@ -64,6 +64,25 @@ async fn what_matches_and_has_left_the_files_is_planned_and_then_deleted_but_for
 }
 
 #[tokio::test]
+async fn a_secret_is_never_pruned_and_is_deleted_with_its_file_after_its_user() {
+    let sandbox = Sandbox::new();
+    let server = Server::private(&sandbox, &sandbox.join("data")).await;
+    let shell = Shell::at(&server);
+    let mut web = deployment("web", "v1", "shop");
+    web["replicas"] = json!(0);
+    shell.write("web.json", &web);
+    shell.write("db.yaml", "kind: secret\nname: db\napps: [web]\nlabels: {team: shop}\nvalues: {url: x}");
+    shell.ok("apply -f db.yaml").await;
+    shell.ok(&format!("apply -f web.json {PRUNE}")).await;
+    assert_eq!(names(&shell, "secrets").await, "db");
+
+    web["manifest"]["files"] = json!({"url": {"secret": "db/url"}});
+    shell.write("web.json", &web);
+    shell.ok("apply -f web.json").await;
+    assert_eq!(shell.ok("delete -f web.json db.yaml").await, "Deleted deployment web.\nDeleted secret db.");
+}
+
+#[tokio::test]
 async fn nothing_is_pruned_unless_every_release_succeeds() {
     let (_server, fleet, shell) = cluster().await;
     fleet.set(&manifest("web", "v2"), Conduct::Installing).await;

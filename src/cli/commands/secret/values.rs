@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::env_file;
-use crate::cli::input::read_file;
+use crate::cli::input::{ask_unseen, read_file};
 use crate::model::document::decode_text;
 use crate::model::{Name, SecretBytes, SecretRef};
 
@@ -62,9 +62,7 @@ impl Sources {
 
 fn typed_or_piped(reference: &str) -> anyhow::Result<Vec<u8>> {
     let value = if std::io::stdin().is_terminal() {
-        let terminal = console::Term::stderr();
-        terminal.write_str(&format!("Value of {reference} (it is not shown): "))?;
-        terminal.read_secure_line()?.into_bytes()
+        ask_unseen(&format!("Value of {reference}"))?.into_bytes()
     } else {
         let piped = read_file(Path::new("-"))?.bytes;
         single_line(&piped).map_or(piped, String::into_bytes)
