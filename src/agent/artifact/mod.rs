@@ -2,19 +2,22 @@
 //!
 //! An install is put together in a private folder and then renamed into place, so one that exists is whole.
 
+mod cancel;
 mod download;
+mod executable;
 mod installs;
 mod sparse;
+mod tarball;
 mod tree;
 mod unpack;
+mod zip_file;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use self::cancel::{CancelOnDrop, Cancelled};
 pub use self::download::Downloader;
 pub use self::installs::Installs;
 use super::pod_dir::{PASS_THROUGH, create_folder};
@@ -31,16 +34,6 @@ pub struct Artifact {
     owner: User,
     /// Where it is, once it is whole.
     pub install: PathBuf,
-}
-
-/// Stops the work of a blocking thread when the future that waits for it is dropped.
-#[derive(Default)]
-struct CancelOnDrop(Arc<AtomicBool>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
 }
 
 impl Artifact {
@@ -84,7 +77,7 @@ impl Artifact {
             }
         };
         let guard = CancelOnDrop::default();
-        let cancelled = Arc::clone(&guard.0);
+        let cancelled = guard.0.clone();
         blocking(move || this.unpack_and_place(&archive, staging.path(), max_size, &cancelled)).await
     }
 
@@ -93,15 +86,15 @@ impl Artifact {
         archive: &Path,
         staging: &Path,
         max_size: Size,
-        cancelled: &AtomicBool,
+        cancelled: &Cancelled,
     ) -> Result<()> {
-        let mut file = match &self.location {
+        let file = match &self.location {
             // Without this check, a manifest could have a root agent unpack what its own user may not read.
             Location::File(_) => self.owner.open_if_permitted(archive)?,
             Location::Http(_) => std::fs::File::open(archive)?,
         };
         if let Some(wanted) = &self.launchable.sha256 {
-            let found = unpack::sha256_of(&mut file, cancelled)
+            let found = unpack::sha256_of(cancelled.guard(&file))
                 .with_context(|| format!("cannot read {}", self.location))?;
             ensure!(
                 found == *wanted,
@@ -110,7 +103,7 @@ impl Artifact {
             );
         }
         let tree = staging.join("tree");
-        unpack::unpack(file, &tree, max_size, cancelled)
+        unpack::unpack(file, &self.location, &tree, max_size, cancelled)
             .with_context(|| format!("cannot unpack {}", self.location))?;
         // One that cannot run is not kept, so that a mended file at the same place is fetched.
         launchable::prepare(&self.name, &self.launchable, Some(&tree))

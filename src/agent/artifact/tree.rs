@@ -1,4 +1,5 @@
-//! The folder that an archive is unpacked into, which decides where each entry goes.
+//! The folder that an archive is unpacked into, which decides where each entry goes and keeps the
+//! limits, whatever the format.
 //!
 //! The tar library can do that too, but it cannot replace a hard link or name a sparse file, and it puts
 //! no limit on the folders that one entry implies.
@@ -10,23 +11,30 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::model::Size;
+
 /// Several times a large `node_modules`, and well below the inodes of a disk.
 pub const MAX_ENTRIES: usize = 500_000;
 /// Finding an entry's place takes time by the square of its depth.
 const MAX_DEPTH: usize = 128;
+/// Only the owner may write.
+pub const UMASK: u32 = 0o022;
+pub const DEVICE_OR_PIPE: &str = "it is a device or a pipe";
 
 pub struct Tree {
     /// With no link in it.
     root: PathBuf,
     /// Those of the archive, and the folders that they imply.
     entries: usize,
+    bytes: u64,
+    max_size: Size,
 }
 
 impl Tree {
-    pub fn create(root: &Path) -> Result<Self> {
+    pub fn create(root: &Path, max_size: Size) -> Result<Self> {
         fs::create_dir(root)?;
         fs::set_permissions(root, Permissions::from_mode(0o700))?;
-        Ok(Self { root: root.canonicalize()?, entries: 0 })
+        Ok(Self { root: root.canonicalize()?, entries: 0, bytes: 0, max_size })
     }
 
     pub fn root(&self) -> &Path {
@@ -36,6 +44,13 @@ impl Tree {
     pub fn count_entry(&mut self) -> Result<()> {
         self.entries += 1;
         ensure!(self.entries <= MAX_ENTRIES, "it has over {MAX_ENTRIES} entries");
+        Ok(())
+    }
+
+    /// Called before the bytes are written.
+    pub fn count_bytes(&mut self, bytes: u64) -> Result<()> {
+        self.bytes = self.bytes.saturating_add(bytes);
+        ensure!(self.bytes <= self.max_size.0, "it unpacks to over {} (--max-artifact-size)", self.max_size);
         Ok(())
     }
 
@@ -78,4 +93,23 @@ pub fn make_way(place: &Path) -> Result<()> {
         Ok(_) => Ok(fs::remove_file(place)?),
         Err(_) => Ok(()),
     }
+}
+
+pub fn make_folder(place: &Path, mode: u32) -> Result<()> {
+    if !place.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        make_way(place)?;
+        fs::create_dir(place)?;
+    }
+    // An agent that is not root could neither fill nor remove a read-only folder.
+    Ok(fs::set_permissions(place, permissions(mode | 0o700))?)
+}
+
+/// What is kept of an entry's mode.
+pub fn permissions(mode: u32) -> Permissions {
+    Permissions::from_mode(mode & 0o777 & !UMASK)
+}
+
+/// An entry, as an error names it.
+pub fn about(name: &Path) -> String {
+    format!("the entry {:.200}", format!("{name:?}"))
 }

@@ -1,191 +1,75 @@
-//! Unpacking a `.tar.gz`, which may be hostile.
+//! Unpacking an artifact, which may be hostile. Its format is told by its first bytes, since a URL often
+//! has no extension.
 
-use std::cell::Cell;
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use flate2::bufread::MultiGzDecoder;
+use anyhow::{Result, bail};
 use sha2::{Digest, Sha256};
-use tar::{Archive, Entry, EntryType};
 
-use super::sparse::SparseFile;
-use super::tree::{MAX_ENTRIES, Tree, make_way};
-use crate::model::Size;
+use super::cancel::Cancelled;
+use super::tree::Tree;
+use super::{executable, tarball, zip_file};
+use crate::model::{Location, Size};
 
-/// The reader keeps an entry's long names and extensions in memory.
-const MAX_HEADER_BYTES: u64 = 1024 * 1024;
-/// For all headers together, which count towards no file's size. Each of an ordinary archive takes under 2 KiB.
-const MAX_ALL_HEADERS_BYTES: u64 = MAX_ENTRIES as u64 * 4096;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// Only the owner may write.
-const UMASK: u32 = 0o022;
-
-/// GNU tar's own types of entry.
-const LISTED_FOLDER: u8 = b'D';
-const CONTINUED_FILE: u8 = b'M';
-
-/// Reads only as much as it has been allowed since the last entry.
-struct Metered<'a, R> {
-    source: R,
-    allowance: &'a Cell<u64>,
-    cancelled: &'a AtomicBool,
-}
-
-impl<R: Read> Read for Metered<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        check_wanted(self.cancelled)?;
-        let count = self.source.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("an entry's header is far too long"))?);
-        Ok(count)
-    }
-}
-
-fn check_wanted(cancelled: &AtomicBool) -> io::Result<()> {
-    if cancelled.load(Ordering::Relaxed) { Err(io::Error::other("it is no longer wanted")) } else { Ok(()) }
-}
-
-/// Leaves the file at its start.
-pub fn sha256_of(file: &mut File, cancelled: &AtomicBool) -> io::Result<String> {
+pub fn sha256_of(mut file: impl Read) -> io::Result<String> {
     let mut hasher = Sha256::new();
     let mut buffer = vec![0; 64 * 1024];
     loop {
-        check_wanted(cancelled)?;
         match file.read(&mut buffer)? {
-            0 => return file.rewind().map(|()| hex::encode(hasher.finalize())),
+            0 => return Ok(hex::encode(hasher.finalize())),
             count => hasher.update(&buffer[..count]),
         }
     }
 }
 
 /// Makes the folder `tree`. Owners and set-id bits are dropped, and nobody else can write to what it makes.
-pub fn unpack(file: impl Read, tree: &Path, max_size: Size, cancelled: &AtomicBool) -> Result<()> {
-    let mut file = BufReader::new(file);
-    ensure!(file.fill_buf()?.starts_with(&GZIP_MAGIC), "it is not a .tar.gz");
-    let mut tree = Tree::create(tree)?;
-    let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut archive =
-        Archive::new(Metered { source: MultiGzDecoder::new(file), allowance: &allowance, cancelled });
-    archive.set_mask(UMASK);
-    let (mut bytes, mut header_bytes) = (0u64, 0);
-    for entry in archive.entries()? {
-        let mut entry = entry.map_err(|error| match header_bytes {
-            0 => anyhow!("{}; or it begins with a volume label, from tar -V", damaged(error)),
-            _ => damaged(error),
-        })?;
-        tree.count_entry()?;
-        header_bytes += MAX_HEADER_BYTES - allowance.get();
-        ensure!(header_bytes <= MAX_ALL_HEADERS_BYTES, "its entries' headers are far too long");
-        if entry.header().entry_type() != EntryType::XGlobalHeader {
-            let stored_name = entry.path()?.into_owned();
-            let sparse = SparseFile::of(&mut entry).with_context(|| about(&stored_name))?;
-            bytes = bytes.saturating_add(entry.size().max(sparse.as_ref().map_or(0, |sparse| sparse.size)));
-            ensure!(bytes <= max_size.0, "it unpacks to over {max_size} (--max-artifact-size)");
-            allowance.set(entry.size());
-            let name = sparse.as_ref().map_or(&stored_name, |sparse| &sparse.name);
-            unpack_entry(&mut entry, name, sparse.as_ref(), &mut tree).with_context(|| about(name))?;
-            // A folder of an incremental archive lists its files, which must not count as the next header.
-            io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
-        }
-        allowance.set(MAX_HEADER_BYTES);
-    }
-    // The checksum comes after the archive's end. Some programs pad beyond it, which is no fault.
-    match io::copy(&mut archive.into_inner(), &mut io::sink()) {
-        Err(error) if error.to_string().contains("checksum") => Err(damaged(error)),
-        Ok(_) | Err(_) => Ok(()),
-    }
-}
-
-fn damaged(error: io::Error) -> anyhow::Error {
-    anyhow!("it is damaged, or not a .tar.gz ({:.200})", error.to_string())
-}
-
-fn about(name: &Path) -> String {
-    format!("the entry {:.200}", format!("{name:?}"))
-}
-
-fn unpack_entry(
-    entry: &mut Entry<impl Read>,
-    name: &Path,
-    sparse: Option<&SparseFile>,
-    tree: &mut Tree,
+pub fn unpack(
+    mut file: File,
+    from: &Location,
+    tree: &Path,
+    max_size: Size,
+    cancelled: &Cancelled,
 ) -> Result<()> {
-    let kind = entry.header().entry_type();
-    match kind {
-        EntryType::Char | EntryType::Block | EntryType::Fifo => bail!("it is a device or a pipe"),
-        _ if kind.as_byte() == CONTINUED_FILE => bail!("it continues a file of another volume"),
-        _ => ensure!(!has_lost_its_name(entry), "its name has a line end in it: rename the file"),
-    }
-    let place = tree.place_of(name)?;
-    if place == tree.root() {
-        return Ok(());
-    }
-    let mode = entry.header().mode().unwrap_or(0o644) & 0o777 & !UMASK;
-    // The oldest format marks a folder by its name alone.
-    let is_named_as_folder = kind.is_file() && entry.path_bytes().ends_with(b"/");
-    if kind.is_dir() || kind.as_byte() == LISTED_FOLDER || is_named_as_folder {
-        if !place.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            make_way(&place)?;
-            fs::create_dir(&place)?;
+    let mut start = Vec::new();
+    file.rewind()?;
+    (&file).take(tarball::BLOCK_BYTES as u64).read_to_end(&mut start)?;
+    file.rewind()?;
+    let tree = &mut Tree::create(tree, max_size)?;
+    let buffered = BufReader::new(&file);
+    match start[..] {
+        // This comes first, since a tar archive begins with a name, which may look like any magic number.
+        _ if tarball::starts_with_a_header(&start) => tarball::unpack_plain(buffered, tree, cancelled),
+        [0x1f, 0x8b, ..] => tarball::unpack_gzip(buffered, tree, cancelled),
+        // The second is a frame to be skipped, which `pzstd` begins with.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            tarball::unpack_zstd(buffered, tree, cancelled)
         }
-        // An agent that is not root could neither fill nor remove a read-only folder.
-        return Ok(fs::set_permissions(&place, Permissions::from_mode(mode | 0o700))?);
-    }
-    if kind.is_hard_link() {
-        let original = tree.place_of(&entry.link_name()?.unwrap_or_default())?;
-        ensure!(
-            original.symlink_metadata().is_ok(),
-            "it is a hard link to a file that did not come before it"
-        );
-        // A file that tar is given twice, as by `find . | tar -T -`, is stored again as a link to itself.
-        if original != place {
-            make_way(&place)?;
-            fs::hard_link(original, place)?;
+        [b'P', b'K', 3, 4, ..] => zip_file::unpack(&file, tree, cancelled),
+        _ if executable::has_magic(&start) => {
+            executable::place(cancelled.guard(buffered), &start, file.metadata()?.len(), from, tree)
         }
-        return Ok(());
+        _ => {
+            bail!("it is not a .tar.gz, .tar.zst, .tar or .zip, nor an executable (ELF, or a script with #!)")
+        }
     }
-    make_way(&place)?;
-    let Some(sparse) = sparse else {
-        return entry.unpack(place).map(drop).map_err(|error| explain_failed_entry(error, tree.root()));
-    };
-    let mut file = File::create_new(place)?;
-    sparse.write(&mut *entry, &mut file)?;
-    let age = Duration::from_secs(entry.header().mtime().unwrap_or_default());
-    file.set_modified(SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH))?;
-    Ok(file.set_permissions(Permissions::from_mode(mode))?)
-}
-
-/// The library cannot read a pax record with a line end in it, and falls back on the header's name, which
-/// may be cut short. A name's record comes first, and those of attributes do not matter.
-fn has_lost_its_name(entry: &mut Entry<impl Read>) -> bool {
-    const LONGEST_UNCUT_NAME: usize = 98;
-    let may_be_cut = entry.header().path_bytes().len() > LONGEST_UNCUT_NAME;
-    let first_record = entry.pax_extensions().ok().flatten().and_then(|mut records| records.next());
-    may_be_cut && first_record.is_some_and(|record| record.is_err())
-}
-
-/// The library's messages name the staging folder, which would change the pod's message at each try.
-fn explain_failed_entry(error: io::Error, tree: &Path) -> anyhow::Error {
-    let kind = error.kind();
-    let cause = anyhow::Error::new(error).root_cause().to_string().replace(&*tree.to_string_lossy(), "");
-    io::Error::new(kind, cause).into()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
+    use std::fs;
+    use std::io::{Cursor, Write};
+    use std::os::unix::fs::PermissionsExt;
 
     use flate2::write::GzEncoder;
+    use tar::EntryType;
+    use zip::write::SimpleFileOptions;
 
     use super::*;
 
     /// Each entry's type, path, mode, and its content or the target of its link.
-    fn archive(entries: &[(EntryType, &str, u32, &str)]) -> Vec<u8> {
+    fn plain_tar(entries: &[(EntryType, &str, u32, &str)]) -> Vec<u8> {
         let mut builder = tar::Builder::new(Vec::new());
         for &(kind, path, mode, text) in entries {
             let (mut header, is_link) = (tar::Header::new_gnu(), kind.is_symlink() || kind.is_hard_link());
@@ -199,14 +83,53 @@ mod tests {
             header.set_cksum();
             builder.append(&header, content.as_bytes()).unwrap();
         }
+        builder.into_inner().unwrap()
+    }
+
+    fn archive(entries: &[(EntryType, &str, u32, &str)]) -> Vec<u8> {
         let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(&builder.into_inner().unwrap()).unwrap();
+        encoder.write_all(&plain_tar(entries)).unwrap();
         encoder.finish().unwrap()
     }
 
+    fn zstd_of(bytes: &[u8]) -> Vec<u8> {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.include_checksum(true).unwrap();
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    /// Of files and symbolic links.
+    fn zip_of(entries: &[(EntryType, &str, u32, &str)]) -> Vec<u8> {
+        let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        for &(kind, path, mode, text) in entries {
+            let options = SimpleFileOptions::default().unix_permissions(mode);
+            if kind.is_symlink() {
+                writer.add_symlink(path, text, options).unwrap();
+            } else {
+                writer.start_file(path, options).unwrap();
+                writer.write_all(text.as_bytes()).unwrap();
+            }
+        }
+        writer.finish().unwrap().into_inner()
+    }
+
+    /// With other bytes at an offset in its first entry's record in the list.
+    fn altered(mut zip: Vec<u8>, offset: usize, bytes: &[u8]) -> Vec<u8> {
+        let record = zip.windows(4).position(|magic| magic == b"PK\x01\x02").unwrap();
+        zip[record + offset..][..bytes.len()].copy_from_slice(bytes);
+        zip
+    }
+
     fn unpack_beside(folder: &Path, bytes: &[u8]) -> Result<(), String> {
+        unpack_from("https://example.com/v1/my%20tool?key=a/b", folder, bytes)
+    }
+
+    fn unpack_from(location: &str, folder: &Path, bytes: &[u8]) -> Result<(), String> {
         fs::remove_dir_all(folder.join("tree")).ok();
-        unpack(bytes, &folder.join("tree"), Size(1000), &AtomicBool::new(false))
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(bytes).unwrap();
+        unpack(file, &location.parse().unwrap(), &folder.join("tree"), Size(1000), &Cancelled::default())
             .map_err(|error| format!("{error:#}"))
     }
 
@@ -226,10 +149,17 @@ mod tests {
             &[(Link, "twin", 0o644, victim_text)],
             &[(Symlink, "door", 0o777, outside), (Link, "twin", 0o644, "door/victim")],
         ] {
-            let said = unpack_beside(folder.path(), &archive(entries)).unwrap_err();
-            assert!(said.contains("it would leave the folder"), "{entries:?}: {said}");
+            let zip = entries.iter().all(|(kind, ..)| *kind != Link).then(|| zip_of(entries));
+            for bytes in
+                [archive(entries), plain_tar(entries), zstd_of(&plain_tar(entries))].into_iter().chain(zip)
+            {
+                let said = unpack_beside(folder.path(), &bytes).unwrap_err();
+                assert!(said.contains("it would leave the folder"), "{entries:?}: {said}");
+            }
         }
         let over_a_link = archive(&[(Symlink, "file", 0o777, victim_text), (Regular, "file", 0o644, "x")]);
+        unpack_beside(folder.path(), &over_a_link).unwrap();
+        let over_a_link = zip_of(&[(Symlink, "file", 0o777, victim_text), (Regular, "./file", 0o644, "x")]);
         unpack_beside(folder.path(), &over_a_link).unwrap();
         assert_eq!(fs::read_to_string(victim).unwrap(), "whole");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
@@ -279,5 +209,60 @@ mod tests {
             let said = unpack_beside(folder.path(), &bytes).unwrap_err();
             assert!(said.contains(cause), "{cause}: {said}");
         }
+    }
+
+    #[test]
+    fn the_other_formats_are_refused_for_the_same_causes() {
+        let folder = tempfile::tempdir().unwrap();
+        let long = "x".repeat(600);
+        let two = [(EntryType::Regular, "a", 0o644, long.as_str()), (EntryType::Regular, "b", 0o644, &long)];
+        let (tar, zip) = (plain_tar(&two[..1]), zip_of(&two[..1]));
+        let zstd = zstd_of(&tar);
+        let (mut bad_checksum, mut wide_window) = (zstd.clone(), zstd.clone());
+        bad_checksum[zstd.len() - 1] ^= 1;
+        // A window of 2 GiB.
+        wide_window[5] = 21 << 3;
+        let deep = "d/".repeat(129) + "file";
+        for (bytes, cause) in [
+            (plain_tar(&two), "unpacks to over 1000"),
+            (tar[..1536].to_vec(), "its end is missing"),
+            (tar[..700].to_vec(), "the entry \"a\""),
+            (zstd_of(&plain_tar(&two)), "unpacks to over 1000"),
+            (zstd[..zstd.len() - 2].to_vec(), "incomplete frame"),
+            (bad_checksum, "checksum"),
+            (wide_window, "it needs over 128 MiB of memory"),
+            (zstd_of(long.as_bytes()), "not a tar archive"),
+            (zip_of(&two), "unpacks to over 1000"),
+            (zip_of(&[(EntryType::Regular, &deep, 0o644, "")]), "over 128 folders deep"),
+            (zip[..zip.len() - 30].to_vec(), "damaged"),
+            (altered(zip.clone(), 8, &[1]), "it is encrypted"),
+            (altered(zip.clone(), 10, &[12]), "another method than deflate"),
+            (altered(zip.clone(), 16, b"sum!"), "damaged"),
+            (altered(zip.clone(), 24, &[10, 0]), "damaged"),
+            (altered(zip.clone(), 40, &0o010_644_u16.to_le_bytes()), "a device or a pipe"),
+            (format!("#!{long}{long}").into_bytes(), "unpacks to over 1000"),
+            (fs::read("/bin/sh").unwrap()[..900].to_vec(), "its end is missing"),
+            (Vec::new(), "it is not a .tar.gz"),
+        ] {
+            let said = unpack_beside(folder.path(), &bytes).expect_err(cause);
+            assert!(said.contains(cause), "{cause}: {said}");
+        }
+    }
+
+    #[test]
+    fn one_executable_is_named_after_its_location_and_stays_inside() {
+        let folder = tempfile::tempdir().unwrap();
+        for (location, name) in [
+            ("https://example.com/v1/my%20tool?key=a/b", "my tool"),
+            ("https://example.com/..%2F..%2Ftool", "tool"),
+            ("/srv/tool-1.2", "tool-1.2"),
+        ] {
+            unpack_from(location, folder.path(), b"#!/bin/sh").unwrap();
+            let placed = folder.path().join("tree").join(name);
+            assert_eq!(placed.metadata().unwrap().permissions().mode() & 0o7777, 0o755);
+            assert_eq!(fs::read(placed).unwrap(), b"#!/bin/sh");
+        }
+        let said = unpack_from("https://example.com/latest/", folder.path(), b"#!/bin/sh").unwrap_err();
+        assert!(said.contains("must end in a name"), "{said}");
     }
 }

@@ -194,3 +194,18 @@ async fn a_new_location_with_the_last_versions_checksum_is_no_success() {
     release(&v1).await.expect(200);
     assert!(release(&v2).await.problem(409, "roll_failed").to_string().contains("has the sha256"));
 }
+
+#[tokio::test]
+async fn one_binary_or_script_runs_under_the_name_of_its_location() {
+    let (server, agent) = one_node().await;
+    let files = FileServer::of(&agent.sandbox).await;
+    fs::write(agent.sandbox.join("nap"), fs::read("/bin/sleep").unwrap()).unwrap();
+    fs::write(agent.sandbox.join("greet"), "#!/bin/sh\necho hello > $POD_HOME/said; exec sleep 600").unwrap();
+    let launchables = json!({
+        "binary": {"launchable_type": "exec", "location": files.url("nap?v=2"), "command": ["./nap", "600"]},
+        "script": {"launchable_type": "hoist", "location": agent.sandbox.join("greet"), "entry_points": ["greet"]},
+    });
+    server.release_web(&json!({"id": "web", "launchables": launchables}), json!({})).await.expect(200);
+    assert_eq!(agent.written("web", "said").await, "hello");
+    agent.until_pids("web", 2).await;
+}
