@@ -22,8 +22,10 @@ pub struct Found<'a> {
     pub supervised: bool,
     /// Whether any of its processes may be alive, also without a supervisor.
     pub may_have_processes: bool,
-    /// Whether another manifest was wanted in its place, and never got as far as stopping it.
+    /// Whether another manifest or other secrets were wanted in its place, and never got as far as stopping it.
     pub outlived_successor: bool,
+    /// Whether it has secrets that are not known to be those of the wanted intent.
+    pub may_have_other_secrets: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +56,11 @@ pub fn to_prepare<'a>(wanted: &'a Wanted, found: Option<Found>) -> Option<&'a In
 /// Without a release in between, the same manifest under a new serial asks for a restart.
 fn can_adopt(intent: &Intent, found: Found) -> bool {
     let is_same_manifest = found.intent.is_some_and(|running| running.sha == intent.sha && running != intent);
-    is_same_manifest && found.outlived_successor && found.supervised && !found.stopping
+    is_same_manifest
+        && !found.may_have_other_secrets
+        && found.outlived_successor
+        && found.supervised
+        && !found.stopping
 }
 
 pub fn next_step(wanted: &Wanted, found: Option<Found>, prepared: Option<&Intent>) -> Step {
@@ -98,6 +104,7 @@ mod tests {
             supervised: true,
             may_have_processes: true,
             outlived_successor: false,
+            may_have_other_secrets: false,
         }
     }
 
@@ -163,6 +170,7 @@ mod tests {
         assert_eq!(step(survivor), Step::Adopt);
         assert_eq!(step(running(&old)), Step::Stop);
         assert_eq!(step(Found { supervised: false, ..survivor }), Step::Stop);
+        assert_eq!(step(Found { may_have_other_secrets: true, ..survivor }), Step::Stop);
 
         // Another manifest may have settings that the running supervisor never read.
         let mut other = intent(1);

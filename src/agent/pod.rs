@@ -16,7 +16,6 @@ use rustix::process::Signal;
 
 use super::artifact::Installs;
 use super::decide::Found;
-use super::logs;
 use super::pod_dir::{PodDir, is_same_file, try_lock};
 use super::prepare::{Prepared, explain};
 use super::process::ProcessId;
@@ -24,6 +23,7 @@ use super::run::{Run, Status};
 use super::run_record::RunRecord;
 use super::state_file::{self, Outlives};
 use super::teardown::Teardown;
+use super::{logs, pod_files};
 
 /// The least time between two supervisors, in case they cannot get going.
 const SUPERVISOR_RETRY: Duration = Duration::from_secs(1);
@@ -72,6 +72,7 @@ impl Observation {
             supervised: self.supervised,
             may_have_processes: self.status.is_some(),
             outlived_successor: false,
+            may_have_other_secrets: self.run.as_ref().is_ok_and(|run| !run.secrets.is_empty()),
         }
     }
 }
@@ -220,7 +221,7 @@ impl LocalPod {
                 .with_context(|| format!("cannot give {} to {}", path.display(), user.name))?;
         }
         Installs::switch_to(&prepared.run)?;
-        state_file::write(&self.dir.run_file(), &prepared.run, Outlives::PowerCut)
+        self.dir.write_run(&prepared.run)
     }
 
     /// Records a new intent for the same manifest. The supervisor never reads the intent, so the
@@ -284,7 +285,10 @@ impl LocalPod {
     /// The pod's home, logs and installs stay.
     pub fn clear(&mut self) -> Result<()> {
         let dir = &self.dir;
+        // What holds secrets goes before the run's file, since without that no later agent would look here.
+        pod_files::remove(dir)?;
         [
+            state_file::draft_of(&dir.run_file()),
             dir.run_file(),
             dir.config_file(),
             dir.platform_file(),

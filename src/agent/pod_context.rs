@@ -11,7 +11,7 @@ use crate::model::{CommandTooLong, check_filled_size, filled_in};
 pub const PROGRAM: &str = "POD_PROGRAM";
 pub const INSTANCE: &str = "POD_INSTANCE";
 
-type Variables = BTreeMap<String, String>;
+pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Copy)]
 pub struct PodContext<'a> {
@@ -43,6 +43,12 @@ fn variables(run: &Run, port: Option<u16>, program: &Program, root: &Path) -> Va
     let env: Vec<_> = program.env.iter().map(fill).collect();
     variables.extend(env);
     variables
+}
+
+/// Files belong to the whole pod. As a check's command does, they get the variables of its first launchable.
+pub fn variables_for_files(dir: &PodDir, run: &Run, port: Option<u16>) -> Variables {
+    let first = run.programs.values().min_by_key(|program| &program.launchable).cloned().unwrap_or_default();
+    variables(run, port, &first, &first.install.clone().unwrap_or_else(|| dir.home()))
 }
 
 /// Servers refuse such a command too, but 0.1.0 did not, and none knows the values of this host.

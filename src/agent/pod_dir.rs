@@ -10,7 +10,7 @@ use rustix::fs::{CWD, Mode, OFlags};
 
 use super::process::boot_id;
 use super::run::{Run, Status};
-use super::state_file::{self, Outlives};
+use super::state_file::{self, Format, Outlives};
 use super::user::User;
 
 /// Other users may pass through, on the way to the files of a pod that runs as them, but not list.
@@ -76,6 +76,14 @@ impl PodDir {
         self.0.join("limits.yaml")
     }
 
+    pub fn files(&self) -> PathBuf {
+        self.0.join("files")
+    }
+
+    pub fn files_draft(&self) -> PathBuf {
+        self.0.join("files.new")
+    }
+
     pub fn home(&self) -> PathBuf {
         self.0.join("home")
     }
@@ -122,6 +130,12 @@ impl PodDir {
 
     pub fn read_run(&self) -> Result<Option<Run>> {
         state_file::read(&self.run_file(), Outlives::PowerCut)
+    }
+
+    pub fn write_run(&self, run: &Run) -> Result<()> {
+        let is_plain = run.secrets.is_empty() && run.files.is_empty();
+        let format = if is_plain { Format::First } else { Format::WithSecrets };
+        state_file::write_in(format, &self.run_file(), run, Outlives::PowerCut)
     }
 
     /// A status from before the last boot describes nothing, and counts as none.

@@ -8,17 +8,20 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::artifact::{Artifact, Downloader, Installs};
+use super::link::SecretSource;
 use super::pod_dir::PodDir;
 use super::resolve::Resolver;
 use super::run::Run;
+use super::secrets::Secrets;
 use super::user::User;
-use super::{blocking, launchable};
+use super::{blocking, launchable, pod_files};
 use crate::client::Client;
 use crate::model::{Intent, Manifest, NodeName, Sha, Size, Span};
 
-/// The room on disk that a run needs for its state files and first log lines, besides its config.
+/// The room on disk that a run needs for its status and first log lines, besides what can be measured.
 const ROOM_BYTES: usize = 64 * 1024;
 
 /// What the host's operator allows pods.
@@ -51,6 +54,7 @@ pub struct Host {
     pub address: IpAddr,
     pub rules: HostRules,
     pub downloader: Downloader,
+    pub secrets: SecretSource,
 }
 
 /// One intent to get ready.
@@ -62,6 +66,8 @@ pub struct Preparation {
     pub intent: Intent,
     /// What it is busy with, if that may take long.
     pub activity: Arc<Mutex<Option<String>>>,
+    /// They are fixed for the intent's serial, so they are fetched once for all tries.
+    pub secrets: Arc<OnceCell<Secrets>>,
 }
 
 #[derive(Debug, Clone)]
@@ -102,6 +108,8 @@ impl Preparation {
             let manifest = Arc::clone(&manifest);
             blocking(move || this.find_user_and_artifacts(&manifest)).await?
         };
+        let secrets = self.secrets.get_or_try_init(|| self.fetch_secrets(&manifest)).await?.clone();
+        secrets.check_suit(&manifest)?;
 
         self.installs
             .prune_except(artifacts.values().map(|artifact| artifact.install.clone()).collect())
@@ -109,10 +117,10 @@ impl Preparation {
         for artifact in artifacts.values().filter(|artifact| !artifact.install.is_dir()) {
             *self.activity.lock() = Some(format!("it is installing {}", artifact.location));
             artifact
-                .install(&self.host.downloader, &self.installs, self.host.rules.max_artifact_size)
+                .install(&self.host.downloader, &secrets, &self.installs, self.host.rules.max_artifact_size)
                 .await?;
         }
-        Ok(blocking(move || self.finish(&manifest, user, &artifacts)).await?)
+        Ok(blocking(move || self.finish(&manifest, user, &artifacts, secrets)).await?)
     }
 
     async fn fetch_manifest(&self) -> Result<Manifest, Setback> {
@@ -125,6 +133,13 @@ impl Preparation {
                 Setback::Failed(format!("its agent cannot fetch the manifest: {error}"))
             }
         })
+    }
+
+    async fn fetch_secrets(&self, manifest: &Manifest) -> Result<Secrets, Setback> {
+        if manifest.secret_refs().is_empty() {
+            return Ok(Secrets::default());
+        }
+        self.host.secrets.fetch(&manifest.id, self.intent.serial).await
     }
 
     /// This refuses all that can be refused before anything is downloaded.
@@ -147,9 +162,10 @@ impl Preparation {
         manifest: &Manifest,
         user: User,
         artifacts: &BTreeMap<String, Artifact>,
+        secrets: Secrets,
     ) -> Result<Prepared> {
         let resolver = Resolver { host: &self.host, dir: &self.dir, manifest, artifacts };
-        let run = resolver.resolve(self.intent.clone(), user)?;
+        let run = resolver.resolve(self.intent.clone(), user, secrets)?;
         let config =
             serde_saphyr::to_string(&manifest.config).context("its config cannot be written as YAML")?;
         let mut files = vec![(self.dir.config_file(), config)];
@@ -158,7 +174,9 @@ impl Preparation {
             files.extend(launchable::limit_files::contents(&self.dir, manifest)?);
         }
         // The old version must not be stopped for one that has no room to start.
-        let filler = vec![0; files.iter().map(|(_, text)| text.len()).sum::<usize>() + ROOM_BYTES];
+        let own_bytes = serde_json::to_vec(&run)?.len() + pod_files::measure(&self.dir, &run)?;
+        let filler =
+            vec![0; files.iter().map(|(_, text)| text.len()).sum::<usize>() + own_bytes + ROOM_BYTES];
         let room = tempfile::tempfile_in(self.dir.path()).and_then(|mut file| file.write_all(&filler));
         room.with_context(|| format!("cannot write in {}", self.dir.path().display()))?;
         Ok(Prepared { run, files })

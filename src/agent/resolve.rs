@@ -13,9 +13,10 @@ use super::launchable::{self, Runnable, Runtime};
 use super::pod_context::check_command_size;
 use super::pod_dir::PodDir;
 use super::prepare::Host;
-use super::run::{Cgroup, Check, Hook, Limits, NODE_ADDRESS, Probe, Program, Run, Script};
+use super::run::{Cgroup, Check, FileContent, Hook, Limits, NODE_ADDRESS, Probe, Program, Run, Script};
+use super::secrets::Secrets;
 use super::user::User;
-use crate::model::{self, Intent, Launchable, Manifest, RestartPolicy, Size, Span, StatusCheck};
+use crate::model::{self, Intent, Launchable, Manifest, PodFile, RestartPolicy, Size, Span, StatusCheck};
 
 const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SCRIPT_TIMEOUT: Span = Span::from_secs(60);
@@ -35,7 +36,7 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    pub fn resolve(&self, intent: Intent, user: User) -> Result<Run> {
+    pub fn resolve(&self, intent: Intent, user: User, secrets: Secrets) -> Result<Run> {
         let variables = [
             ("POD_ID", self.manifest.id.to_string()),
             ("POD_HOME", self.dir.home().display().to_string()),
@@ -54,7 +55,17 @@ impl Resolver<'_> {
             scripts: Vec::new(),
             cgroup: self.cgroup(),
             old_address: None,
+            files: self
+                .manifest
+                .files
+                .iter()
+                .map(|(path, file)| (path.clone(), FileContent::of(file)))
+                .collect(),
+            secrets,
         };
+        if !run.files.is_empty() {
+            run.variables.insert("FILES_DIR".to_owned(), self.dir.files().display().to_string());
+        }
         // A check's command runs as the first launchable does.
         let mut template_for_checks = None;
         let mut programs_bytes = 0;
@@ -130,6 +141,7 @@ impl Resolver<'_> {
             runtime: runtime.clone(),
             install: self.install(name).map(Path::to_owned),
             env,
+            secret_env: launchable.secret_env.clone(),
             restart: launchable.restart_policy != RestartPolicy::Never,
             stop_timeout: launchable.restart_timeout_or_default(),
             ..Program::default()
@@ -181,6 +193,17 @@ impl Resolver<'_> {
         let has_limits =
             cgroup.launchables.values().chain([&cgroup.pod]).any(|limits| *limits != Limits::default());
         has_limits.then_some(cgroup)
+    }
+}
+
+impl FileContent {
+    fn of(file: &PodFile) -> Self {
+        let text = file.text.clone().unwrap_or_default();
+        match &file.secret {
+            Some(reference) => Self::Secret(reference.clone()),
+            None if file.fill_in => Self::Template(text),
+            None => Self::Text(text),
+        }
     }
 }
 

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::launchable::{Handle, Runtime};
 use super::process::ProcessId;
+use super::secrets::Secrets;
 use super::user::User;
-use crate::model::{Intent, Port, Span, StopSignal, Time};
+use crate::model::{Intent, Port, SecretRef, Span, StopSignal, Time};
 
 pub const NODE_ADDRESS: &str = "NODE_ADDRESS";
 
@@ -36,6 +37,21 @@ pub struct Run {
     /// The supervisor that had read this run before the node's address changed, and the address that it got.
     #[serde(default, skip_serializing_if = "is_default")]
     pub old_address: Option<(ProcessId, Option<IpAddr>)>,
+    /// By their paths under `FILES_DIR`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, FileContent>,
+    /// They are kept with the run, so that it starts after a reboot with no server, and they go when it does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: Secrets,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileContent {
+    Text(String),
+    /// Text whose variables are filled in.
+    Template(String),
+    Secret(SecretRef),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +91,8 @@ pub struct Program {
     pub install: Option<PathBuf>,
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_env: BTreeMap<String, SecretRef>,
     pub restart: bool,
     /// The time between the stop signal and KILL.
     pub stop_timeout: Span,

@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use super::pod_dir::PodDir;
 use super::run::Run;
-use super::state_file::{self, Outlives};
 
 /// A file's inode, length and time, which tell whether it has to be read again.
 type Stamp = (u64, u64, SystemTime);
@@ -47,7 +46,7 @@ impl RunRecord {
 
     fn save(&mut self, dir: &PodDir) -> Result<()> {
         let Some(run) = &self.last else { return Ok(()) };
-        state_file::write(&dir.run_file(), run, Outlives::PowerCut)?;
+        dir.write_run(run)?;
         self.is_unsaved = false;
         Ok(())
     }

@@ -13,14 +13,14 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::artifact::Installs;
-use super::decide::{Step, Wanted, next_step, to_prepare};
+use super::decide::{Found, Step, Wanted, next_step, to_prepare};
 use super::health::{Checker, Prober, readdressed};
 use super::logs::TailPace;
 use super::pod::{LocalPod, Observation};
 use super::pod_dir::PodDir;
 use super::prepare::{Host, Preparation, Setback, explain};
+use super::run::Run;
 use super::slots::{Board, Wishes};
-use super::state_file::{self, Outlives};
 use super::successor::Successor;
 use super::{blocking, logs, reality};
 use crate::model::{App, Health, Intent, PodReport, Serial};
@@ -43,7 +43,7 @@ pub struct Slot {
     /// The last run whose installs were noted as good.
     marked_good: Option<Serial>,
     successor: Option<Successor>,
-    /// The last run for which a successor with another manifest was being prepared.
+    /// The last run for which a successor with another manifest or other secrets was being prepared.
     successor_tried_for: Option<Serial>,
     bell: Option<pipe::Receiver>,
     /// The last posting, without its log tail. `Some(None)` is a posting that the slot has no pod.
@@ -130,13 +130,8 @@ impl Slot {
         }
         let mut observed = self.on_pod(LocalPod::observe).await?;
         let mut found = observed.as_ref().map(Observation::found);
-        if let Some(found) = &mut found
-            && let Some(running) = found.intent
-        {
-            if matches!(wanted, Wanted::Run(intent) if intent.sha != running.sha) {
-                self.successor_tried_for = Some(running.serial);
-            }
-            found.outlived_successor = self.successor_tried_for == Some(running.serial);
+        if let (Some(found), Some(Observation { run: Ok(run), .. })) = (&mut found, &observed) {
+            self.compare_with_successors(found, run, wanted);
         }
         self.set_successor(to_prepare(wanted, found).zip(host));
         let prepared = self.successor.as_ref().and_then(|successor| successor.prepared.clone());
@@ -172,13 +167,31 @@ impl Slot {
         Ok(step)
     }
 
+    /// Adds what decides whether the run may be adopted, which its folder does not show.
+    fn compare_with_successors(&mut self, found: &mut Found, run: &Run, wanted: &Wanted) {
+        let Wanted::Run(intent) = wanted else { return };
+        // A rotation has the same manifest as the run, so it shows only in a failure that is given up on.
+        let is_given_up = |successor: &Successor| {
+            successor.intent() != intent && matches!(successor.setback(), Some(Setback::Failed(_)))
+        };
+        let undoes_a_rotation = !run.secrets.is_empty() && self.successor.as_ref().is_some_and(is_given_up);
+        if intent.sha != run.intent.sha || undoes_a_rotation {
+            self.successor_tried_for = Some(run.intent.serial);
+        }
+        found.outlived_successor = self.successor_tried_for == Some(run.intent.serial);
+        let successor = self.successor.as_ref().filter(|successor| successor.intent() == intent);
+        if successor.and_then(Successor::secrets) == Some(&run.secrets) {
+            found.may_have_other_secrets = false;
+        }
+    }
+
     async fn follow_address(&mut self, observed: &mut Observation, host: &Host) {
         let Some(moved) = readdressed(observed, host).await else {
             return self.checker.restart_if_readdressed(observed);
         };
         // On a full disk the checks still move. The restart waits, since it would bring back the old address.
-        let (path, run) = (self.dir.run_file(), moved.clone());
-        if let Err(error) = blocking(move || state_file::write(&path, &run, Outlives::PowerCut)).await {
+        let (dir, run) = (self.dir.clone(), moved.clone());
+        if let Err(error) = blocking(move || dir.write_run(&run)).await {
             tracing::debug!("{error:#}");
         }
         observed.run = Ok(moved);
@@ -194,6 +207,7 @@ impl Slot {
                     installs: self.installs.clone(),
                     intent: intent.clone(),
                     activity: Arc::default(),
+                    secrets: Arc::default(),
                 })
             });
         }

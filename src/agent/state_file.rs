@@ -1,21 +1,29 @@
 //! The JSON files in which the agent and its supervisors keep their state.
 //!
 //! A supervisor outlives the binary that started it, so these files are an interface between
-//! versions. Add fields with a default, and write a later [`FORMAT`] only for what an older reader
+//! versions. Add fields with a default, and write a later [`Format`] only for what an older reader
 //! would get dangerously wrong; a version must go on reading every earlier format.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u32 = 1;
-/// Several times the run of the largest manifest with one artifact's most entry points.
+/// Twice the run of the largest manifest, with the most entry points and the largest secrets.
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    First = 1,
+    /// A run with secrets or files, which an agent of 0.1.0 would start without them.
+    WithSecrets = 2,
+}
+
+const LATEST_FORMAT: u32 = Format::WithSecrets as u32;
 
 /// What a file must survive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +58,7 @@ pub fn read<T: DeserializeOwned>(path: &Path, outlives: Outlives) -> Result<Opti
         stamp => stamp.with_context(damaged)?.format,
     };
     ensure!(
-        format <= FORMAT,
+        format <= LATEST_FORMAT,
         "{} is in format {format}, from a later release of rollfarm: run that release",
         path.display()
     );
@@ -58,7 +66,11 @@ pub fn read<T: DeserializeOwned>(path: &Path, outlives: Outlives) -> Result<Opti
 }
 
 pub fn write<T: Serialize>(path: &Path, state: &T, outlives: Outlives) -> Result<()> {
-    let json = serde_json::to_vec_pretty(&Stamped { format: FORMAT, state })?;
+    write_in(Format::First, path, state, outlives)
+}
+
+pub fn write_in<T: Serialize>(format: Format, path: &Path, state: &T, outlives: Outlives) -> Result<()> {
+    let json = serde_json::to_vec_pretty(&Stamped { format: format as u32, state })?;
     ensure!(json.len() as u64 <= MAX_BYTES, "{} would be over {} MiB", path.display(), MAX_BYTES >> 20);
     let replaced = replace(path, &json, outlives);
     if replaced.is_err() && outlives == Outlives::Process && overwrite(path, json).is_ok() {
@@ -111,7 +123,7 @@ fn overwrite(path: &Path, mut json: Vec<u8>) -> io::Result<()> {
 
 /// Swaps in a file that only its owner can read, so that a reader never sees half of it.
 pub fn replace(path: &Path, bytes: &[u8], outlives: Outlives) -> Result<()> {
-    let draft = path.with_extension("new");
+    let draft = draft_of(path);
     let swap = || -> io::Result<()> {
         let mut file = create(&draft)?;
         file.write_all(bytes)?;
@@ -125,6 +137,11 @@ pub fn replace(path: &Path, bytes: &[u8], outlives: Outlives) -> Result<()> {
     swap()
         .inspect_err(|_| drop(fs::remove_file(&draft)))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// What [`replace`] leaves behind if its process is killed.
+pub fn draft_of(path: &Path) -> PathBuf {
+    path.with_extension("new")
 }
 
 pub fn remove(path: &Path) -> Result<()> {
@@ -154,7 +171,7 @@ mod tests {
     fn a_field_from_a_later_version_is_passed_over_but_a_later_format_is_refused() {
         let added = read_text(r#"{"format": 1, "count": 3, "added": true}"#, Outlives::PowerCut);
         assert_eq!(added.unwrap(), Some(Sample { count: 3 }));
-        let later = read_text(r#"{"format": 2, "count": 3}"#, Outlives::Process).unwrap_err();
+        let later = read_text(r#"{"format": 3, "count": 3}"#, Outlives::Process).unwrap_err();
         assert!(later.to_string().contains("later release"), "{later}");
     }
 

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
 
 use super::prepare::{Preparation, Prepared, Setback};
+use super::secrets::Secrets;
 use crate::backoff::Backoff;
 use crate::model::Intent;
 
@@ -41,6 +42,11 @@ impl Successor {
 
     pub fn intent(&self) -> &Intent {
         &self.preparation.intent
+    }
+
+    /// `None` until they have been fetched.
+    pub fn secrets(&self) -> Option<&Secrets> {
+        self.preparation.secrets.get()
     }
 
     /// Why it is not ready yet, if that is known. A failure is reported until a try succeeds.

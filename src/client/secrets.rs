@@ -44,6 +44,13 @@ impl Client {
     /// Only the token of the pod's own node gets them.
     pub(crate) async fn pod_secrets(&self, pod: &PodKey, serial: Serial) -> Result<PodSecrets, Error> {
         let call = Call::get(format!("{}/secrets", path_of::<Pod>(pod)));
-        self.call(call.query(Query::default().with("serial", serial))).await
+        let server = self.servers.current();
+        let reply = self.call(call.query(Query::default().with("serial", serial))).await;
+        // Each server has its own file of keys, so the next call may fare better with another.
+        let problem = reply.as_ref().err().and_then(Error::problem);
+        if problem.is_some_and(|problem| problem.code == "no_secret_key" || problem.status >= 500) {
+            self.servers.leave(server);
+        }
+        reply
     }
 }

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use reqwest::{Client, StatusCode, Url};
+use reqwest::header::{HeaderMap, LOCATION};
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{Client, Response, StatusCode, Url};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use crate::backoff::Backoff;
@@ -19,6 +21,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(750);
 const LONGEST_PAUSE: Duration = Duration::from_millis(7500);
 /// For a server that trickles just fast enough not to count as silent.
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(3600);
+const MOST_REDIRECTS: usize = 10;
 const WRITE_BUFFER_BYTES: usize = 256 * 1024;
 
 #[derive(Debug)]
@@ -39,12 +42,13 @@ impl Downloader {
         Self { timeout, client: OnceLock::new() }
     }
 
-    pub async fn fetch(&self, url: &Url, to: &Path, max_size: Size) -> Result<()> {
+    /// `headers` go to the host of `url` alone.
+    pub async fn fetch(&self, url: &Url, headers: &HeaderMap, to: &Path, max_size: Size) -> Result<()> {
         let client = self.client()?;
         let mut backoff = Backoff::jittered(FIRST_PAUSE, LONGEST_PAUSE).growing_by(4);
         let mut retries_left = RETRIES;
         loop {
-            match self.try_once(client, url, to, max_size).await {
+            match self.try_once(client, url, headers, to, max_size).await {
                 Ok(()) => return Ok(()),
                 Err(Fault::Transient(error)) if retries_left > 0 => {
                     tracing::warn!("a download failed and will be tried again: {error:#}");
@@ -56,9 +60,15 @@ impl Downloader {
         }
     }
 
-    async fn try_once(&self, client: &Client, url: &Url, to: &Path, max_size: Size) -> Result<(), Fault> {
-        let mut response =
-            client.get(url.clone()).send().await.map_err(|error| self.connection_fault(error))?;
+    async fn try_once(
+        &self,
+        client: &Client,
+        url: &Url,
+        headers: &HeaderMap,
+        to: &Path,
+        max_size: Size,
+    ) -> Result<(), Fault> {
+        let mut response = self.get(client, url, headers).await?;
         let status = response.status();
         if status != StatusCode::OK {
             let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
@@ -84,6 +94,20 @@ impl Downloader {
         file.flush().await.map_err(unwritable)
     }
 
+    /// The library would send all but a few well-known headers on to another host. So it stops at a redirect
+    /// to one, which is followed here by a request without them.
+    async fn get(&self, client: &Client, url: &Url, headers: &HeaderMap) -> Result<Response, Fault> {
+        let mut request = client.get(url.clone()).headers(headers.clone());
+        for _ in 0..=MOST_REDIRECTS {
+            let response = request.send().await.map_err(|error| self.connection_fault(error))?;
+            match redirect_of(&response) {
+                Some(next) => request = client.get(next),
+                None => return Ok(response),
+            }
+        }
+        Err(Fault::Permanent(anyhow!("too many redirects")))
+    }
+
     /// Only the last cause, since the others repeat the URL with its credentials.
     fn connection_fault(&self, error: reqwest::Error) -> Fault {
         if error.is_timeout() {
@@ -101,9 +125,23 @@ impl Downloader {
                 .connect_timeout(self.timeout.duration())
                 .read_timeout(self.timeout.duration())
                 .timeout(LONGEST_DOWNLOAD)
+                .redirect(Policy::custom(follow_within_one_host))
                 .pool_max_idle_per_host(0)
         });
         let client = client.context("cannot set up downloads")?;
         Ok(self.client.get_or_init(|| client))
     }
+}
+
+fn follow_within_one_host(attempt: Attempt) -> Action {
+    if attempt.previous().len() > MOST_REDIRECTS {
+        return attempt.error("too many redirects");
+    }
+    let stays = attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
+    if stays { attempt.follow() } else { attempt.stop() }
+}
+
+fn redirect_of(response: &Response) -> Option<Url> {
+    let target = response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
+    response.url().join(str::from_utf8(target.as_bytes()).ok()?).ok()
 }

@@ -1,9 +1,7 @@
 //! An artifact that is one executable, and no archive.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -18,29 +16,23 @@ pub fn has_magic(start: &[u8]) -> bool {
 }
 
 /// `start` is the first bytes of `content`, and `length` counts all of it.
-pub fn place(
-    mut content: impl Read,
-    start: &[u8],
-    length: u64,
-    from: &Location,
-    tree: &mut Tree,
-) -> Result<()> {
+pub fn place(content: impl Read, start: &[u8], length: u64, from: &Location, tree: &mut Tree) -> Result<()> {
     let name = file_name(from).context("it is one executable, so its location must end in a name for it")?;
     ensure!(least_length(start).unwrap_or(0) <= length, "it is damaged (its end is missing)");
     tree.count_bytes(length)?;
     let mut file = File::create_new(tree.place_of(&name)?)?;
-    io::copy(&mut content.by_ref().take(length), &mut file)?;
+    io::copy(&mut content.take(length), &mut file)?;
     Ok(file.set_permissions(permissions(0o755))?)
 }
 
 fn file_name(location: &Location) -> Option<PathBuf> {
-    let path = match location {
-        Location::File(path) => path.clone(),
-        Location::Http(url) => {
-            OsString::from_vec(percent_decode_str(url.path_segments()?.next_back()?).collect()).into()
-        }
+    let name = location.file_name()?;
+    let name = match location {
+        Location::Http(_) => percent_decode_str(name).decode_utf8_lossy(),
+        Location::File(_) => name.into(),
     };
-    Path::file_name(&path).map(PathBuf::from)
+    // An encoded slash must not make it a path.
+    Path::new(&*name).file_name().map(PathBuf::from)
 }
 
 /// Where the table of sections ends in a 64-bit, little-endian ELF file. Linkers put that table last.

@@ -21,6 +21,7 @@ use self::cancel::{CancelOnDrop, Cancelled};
 pub use self::download::Downloader;
 pub use self::installs::Installs;
 use super::pod_dir::{PASS_THROUGH, create_folder};
+use super::secrets::Secrets;
 use super::user::User;
 use super::{blocking, launchable};
 use crate::model::{Launchable, Location, Size};
@@ -61,7 +62,13 @@ impl Artifact {
         }))
     }
 
-    pub async fn install(&self, downloader: &Downloader, installs: &Installs, max_size: Size) -> Result<()> {
+    pub async fn install(
+        &self,
+        downloader: &Downloader,
+        secrets: &Secrets,
+        installs: &Installs,
+        max_size: Size,
+    ) -> Result<()> {
         let this = self.clone();
         let installs = installs.clone();
         let staging = blocking(move || installs.staging_folder()).await?;
@@ -70,7 +77,7 @@ impl Artifact {
             Location::Http(url) => {
                 let path = staging.path().join("download");
                 downloader
-                    .fetch(url, &path, max_size)
+                    .fetch(url, &secrets.headers(&self.launchable.secret_headers)?, &path, max_size)
                     .await
                     .with_context(|| format!("cannot download {}", self.location))?;
                 path

@@ -9,7 +9,7 @@ use std::net::Ipv4Addr;
 use super::{CheckHistory, Subject, Verdict};
 use crate::agent::pod::Observation;
 use crate::agent::prepare::Host;
-use crate::agent::run::{Condition, Hindrance, NODE_ADDRESS, Probe, Run, Status};
+use crate::agent::run::{Condition, FileContent, Hindrance, NODE_ADDRESS, Probe, Run, Status};
 
 /// The observed run as it must be rewritten, if it was resolved for another address.
 pub async fn readdressed(observed: &Observation, host: &Host) -> Option<Run> {
@@ -48,7 +48,10 @@ pub(super) fn calls_for_restart(run: &Run, status: &Status, history: &CheckHisto
     }
     let mut texts =
         run.programs.values().flat_map(|program| program.command.iter().chain(program.env.values()));
-    let names_the_address = texts.any(|text| text.contains(NODE_ADDRESS));
+    let is_in_file =
+        |file: &FileContent| matches!(file, FileContent::Template(text) if text.contains(NODE_ADDRESS));
+    let names_the_address =
+        texts.any(|text| text.contains(NODE_ADDRESS)) || run.files.values().any(is_in_file);
     let has_exited = status.programs.iter().any(|(name, program)| {
         program.condition >= Condition::Restarting
             && run.programs.get(name).is_some_and(|program| program.restart)

@@ -8,6 +8,8 @@ use reqwest::{Client, ClientBuilder, Response, Url};
 
 use super::Verdict;
 use super::probe::failure;
+use crate::agent::mask::Mask;
+use crate::agent::secrets::Secrets;
 use crate::http_client;
 
 /// A body that has got this far counts as whole, so that a large page does not keep the agent busy.
@@ -21,6 +23,7 @@ pub struct Get<'a> {
     pub address: SocketAddr,
     pub path: &'a str,
     pub headers: &'a BTreeMap<String, String>,
+    pub secrets: &'a Secrets,
 }
 
 pub fn client() -> ClientBuilder {
@@ -53,7 +56,7 @@ impl Get<'_> {
     }
 
     async fn send(&self, shared: &Client) -> reqwest::Result<Response> {
-        let Self { https, address, path, headers } = *self;
+        let Self { https, address, path, headers, .. } = *self;
         let mut request = match self.server_name().filter(|_| https) {
             // A server with several names picks its certificate, or refuses, by the name in the handshake.
             Some(name) => {
@@ -78,10 +81,11 @@ impl Get<'_> {
         Url::parse(&format!("https://{}", host.trim())).ok()?.domain().map(str::to_owned)
     }
 
-    /// Viewers read a pod's message. So it has no query or password, and none of the headers' values,
-    /// which a redirect often repeats.
+    /// Viewers read a pod's message. So it has no query or password, and none of the pod's secrets,
+    /// or of the headers' values, which a redirect often repeats.
     fn fit_to_show(&self, location: &[u8]) -> String {
-        let location = String::from_utf8_lossy(location);
+        let location = Mask::of(self.secrets.values()).apply(location);
+        let location = String::from_utf8_lossy(&location);
         let mut shown = location.split(['?', '#', ';']).next().unwrap_or_default().to_owned();
         if let Some(url) = Url::parse(&shown).ok().filter(Url::has_host) {
             shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
@@ -133,7 +137,13 @@ mod tests {
             ("Cookie", "sid=topsecret; a=b"),
         ];
         let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let get = Get { https: false, address: "127.0.0.1:1".parse().unwrap(), path: "/", headers: &headers };
+        let get = Get {
+            https: false,
+            address: "127.0.0.1:1".parse().unwrap(),
+            path: "/",
+            headers: &headers,
+            secrets: &Secrets::default(),
+        };
         for (location, shown) in [
             ("/login?next=/health", "/login"),
             ("/s3cret-token/sid%3Dtopsecret; a=b", "/<...>/sid%3D<...>"),

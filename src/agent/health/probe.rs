@@ -25,7 +25,10 @@ impl Prober {
         let attempt = async {
             match &check.probe {
                 Probe::Http { https, host, path, headers } => {
-                    Get { https: *https, address: address(*host), path, headers }.verdict(&self.0).await
+                    let secrets = &context.run.secrets;
+                    Get { https: *https, address: address(*host), path, headers, secrets }
+                        .verdict(&self.0)
+                        .await
                 }
                 Probe::Tcp { host } => TcpStream::connect(address(*host))
                     .await

@@ -32,6 +32,8 @@ pub fn command(
         .envs([("PATH", &run.search_path), ("HOME", &run.user.home), ("USER", &run.user.name)])
         .env("LANG", "C.UTF-8")
         .envs(&variables)
+        // These are not among the variables that are filled in, since any user can read a command line.
+        .envs(run.secrets.variables(&program.secret_env))
         .env(PROGRAM, mark)
         .env(INSTANCE, context.status.instance())
         .current_dir(folder)

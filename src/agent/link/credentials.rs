@@ -16,8 +16,12 @@ use crate::model::{NodeName, Role, TokenSpec};
 pub struct Credentials {
     /// With the token that the agent was started with, or else the saved one.
     given: Client,
-    file: PathBuf,
+    pub(super) file: TokenFile,
 }
+
+/// Where the node's own token is kept.
+#[derive(Debug, Clone)]
+pub(super) struct TokenFile(PathBuf);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,15 +30,20 @@ struct Saved {
     /// The `Idempotency-Key` of a request for a token whose reply has not been saved. With it, an agent
     /// that dies in between gets the same token, and not a refusal because the node has one.
     pending_request: Option<Uuid>,
+    /// The token's node, if an admin's token made it. The agent goes on using the admin's for all else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    for_secrets_of: Option<NodeName>,
 }
 
 impl Credentials {
     /// The admin token that a server on this host saved is the last resort, and is never sent to another host.
     pub fn find(servers: &str, ca_file: Option<&Path>, data_dir: &Path) -> Result<Self> {
         const NO_TOKEN: &str = "there is no token: set ROLLFARM_TOKEN to a join token, from `rollfarm token create NAME --role join`";
-        let file = data_dir.join("token.json");
+        let file = TokenFile(data_dir.join("token.json"));
         let from_variable = std::env::var("ROLLFARM_TOKEN").ok().filter(|token| !token.is_empty());
-        if let Some(token) = from_variable.or(read(&file)?.secret) {
+        let saved = file.read()?;
+        let from_joining = saved.secret.filter(|_| saved.for_secrets_of.is_none());
+        if let Some(token) = from_variable.or(from_joining) {
             return Ok(Self { given: Client::from_options(servers, &token, ca_file)?, file });
         }
         let admin_token = token_file().and_then(|path| read_text(&path).ok());
@@ -61,7 +70,7 @@ impl Credentials {
             Err(error) if error.status() == Some(401) => Some(error),
             Err(error) => return Err(error.into()),
         };
-        let saved = read(&self.file)?;
+        let saved = self.file.read()?;
         if let Some(secret) = &saved.secret {
             let own = given.with_token(secret)?;
             match own.info().await {
@@ -72,32 +81,58 @@ impl Credentials {
         }
         match refusal {
             Some(error) => Err(error.into()),
-            None => self.trade_join_token(&given, node, saved).await,
+            None => self.file.trade_join_token(&given, node, saved).await,
         }
+    }
+}
+
+impl TokenFile {
+    /// The saved token, or a new one if there is none but the one that was `refused`.
+    pub async fn token_for_secrets(
+        &self,
+        admin: &Client,
+        node: &NodeName,
+        refused: Option<&str>,
+    ) -> Result<String> {
+        let saved = self.read()?;
+        let is_of_this_node = saved.for_secrets_of.as_ref().is_none_or(|owner| owner == node);
+        match &saved.secret {
+            Some(secret) if is_of_this_node && Some(secret.as_str()) != refused => return Ok(secret.clone()),
+            Some(_) | None => {}
+        }
+        let secret = self.request_token(admin, node, saved).await?;
+        let for_secrets_of = Some(node.clone());
+        self.save(Saved { secret: Some(secret.clone()), pending_request: None, for_secrets_of }).await?;
+        tracing::info!(file = %self.0.display(), "made this node a token, with which to fetch secrets");
+        Ok(secret)
     }
 
     async fn trade_join_token(&self, given: &Client, node: &NodeName, saved: Saved) -> Result<Client> {
+        let secret = self.request_token(given, node, saved).await?;
+        let own = given.with_token(&secret)?;
+        self.save(Saved { secret: Some(secret), ..Saved::default() }).await?;
+        tracing::info!(file = %self.0.display(), "traded the join token for this node's own");
+        Ok(own)
+    }
+
+    async fn request_token(&self, maker: &Client, node: &NodeName, saved: Saved) -> Result<String> {
         let key = saved.pending_request.unwrap_or_else(Uuid::new_v4);
         self.save(Saved { pending_request: Some(key), ..saved }).await?;
         let spec = TokenSpec { node: Some(node.clone()), ..TokenSpec::new("", Role::Node) };
-        let made = given.create_token_under(key, &spec).await;
+        let made = maker.create_token_under(key, &spec).await;
         if made.as_ref().is_err_and(|error| error.status() == Some(422)) {
             // The key was used for another name, or for a token that has been revoked since.
             self.save(Saved::default()).await?;
         }
-        let secret = made?.secret.context("the server sent a token without its secret")?;
-        let own = given.with_token(&secret)?;
-        self.save(Saved { secret: Some(secret), pending_request: None }).await?;
-        tracing::info!(file = %self.file.display(), "traded the join token for this node's own");
-        Ok(own)
+        made?.secret.context("the server sent a token without its secret")
+    }
+
+    fn read(&self) -> Result<Saved> {
+        Ok(state_file::read(&self.0, Outlives::PowerCut)?.unwrap_or_default())
     }
 
     async fn save(&self, saved: Saved) -> Result<()> {
-        let file = self.file.clone();
+        let file = self.0.clone();
         crate::agent::blocking(move || state_file::write(&file, &saved, Outlives::PowerCut)).await
     }
-}
-
-fn read(file: &Path) -> Result<Saved> {
-    Ok(state_file::read(file, Outlives::PowerCut)?.unwrap_or_default())
 }

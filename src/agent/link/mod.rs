@@ -9,6 +9,7 @@ mod lasting_problem;
 mod pace;
 mod register;
 mod reporter;
+mod secret_source;
 
 use std::convert::Infallible;
 
@@ -27,13 +28,14 @@ use self::intents::{Intents, Update};
 use self::lasting_problem::LastingProblem;
 use self::pace::Pace;
 use self::reporter::{Reporter, next_generation};
+pub use self::secret_source::SecretSource;
 use super::artifact::Downloader;
 use super::data_dir::{DataDir, Enrollment};
 use super::logs;
 use super::prepare::{Host, HostRules};
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client};
-use crate::model::{AgentWork, Claim, Event, Labels, LogRequest, NodeName, Revision, Span};
+use crate::model::{AgentWork, Claim, Event, Labels, LogRequest, NodeName, Revision, Role, Span};
 
 /// Of requests for logs. A server lets fewer than this wait for one node.
 const MAX_ANSWERS_UNDER_WAY: usize = 128;
@@ -155,7 +157,9 @@ impl Link<'_> {
         }
         tracing::info!(%node, %address, cluster = %info.cluster_id, "joined");
         let downloader = Downloader::new(rules.download_timeout);
-        let host = Host { client, node: node.clone(), address, rules: rules.clone(), downloader };
+        let token_file = (info.caller.role == Role::Admin).then(|| credentials.file.clone());
+        let secrets = SecretSource::new(client.clone(), node.clone(), token_file);
+        let host = Host { client, node: node.clone(), address, rules: rules.clone(), downloader, secrets };
         Ok((enrollment, Arc::new(host)))
     }
 

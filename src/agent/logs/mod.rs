@@ -45,7 +45,7 @@ impl Log {
 
     /// Output that cannot be written is dropped: a full disk must not stall the workload.
     pub fn append(&mut self, bytes: &[u8]) {
-        if self.try_append(bytes).is_ok() {
+        if !bytes.is_empty() && self.try_append(bytes).is_ok() {
             self.is_mid_line = !bytes.ends_with(b"\n");
         }
     }

@@ -15,6 +15,7 @@ mod search;
 mod signals;
 mod spawn;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -26,12 +27,13 @@ use self::lifecycle::Lifecycle;
 use self::search::Search;
 use self::signals::Signals;
 use self::spawn::{FINAL_OUTPUT_PATIENCE, Spawner};
-use super::inheritance;
+use super::mask::Mask;
 use super::pod_context::PodContext;
 use super::pod_dir::PodDir;
 use super::process::{ProcessId, boot_id};
 use super::run::{Probe, Run, Status};
 use super::state_file::{self, Outlives};
+use super::{inheritance, pod_files};
 
 /// For processes whose run cannot be read. The same as a launchable's default.
 const FALLBACK_STOP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -109,6 +111,7 @@ fn run_to_its_end(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &S
         hindrance: None,
         no_limits,
     };
+    pod_files::write(dir, run, status.port)?;
     keep_running(dir, run, &groups, Lifecycle::new(dir, run, earlier), &mut status, signals)?;
     Ending::end_everything(Search::below_this_supervisor(), longest_stop_timeout(Some(run)));
     if run.check.as_ref().is_some_and(|check| matches!(check.probe, Probe::Command(_))) {
@@ -142,10 +145,11 @@ fn keep_running(
     // The status is written before anything starts: by it, the next supervisor finds what this one leaves.
     publish(dir, status)?;
     let mut published = status.clone();
+    let mask = &Arc::new(Mask::of(run.secrets.values()));
     loop {
         let exits: Vec<_> = std::iter::from_fn(reap).collect();
         let mut pass = Pass {
-            spawner: Spawner { context: PodContext { dir, run, status }, groups },
+            spawner: Spawner { context: PodContext { dir, run, status }, groups, mask },
             search: Search::below_this_supervisor(),
             output_due: Instant::now() + FINAL_OUTPUT_PATIENCE,
         };

@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 
 use super::cgroup::Groups;
 use crate::agent::logs::Log;
+use crate::agent::mask::Mask;
 use crate::agent::pod_context::{PodContext, check_command_size};
+use crate::agent::pod_files;
 use crate::agent::process::ProcessId;
 use crate::agent::run::Program;
 
@@ -24,6 +26,7 @@ pub const FINAL_OUTPUT_PATIENCE: Duration = Duration::from_millis(100);
 pub struct Spawner<'a> {
     pub context: PodContext<'a>,
     pub groups: &'a Groups,
+    pub mask: &'a Arc<Mask>,
 }
 
 /// The supervisor's loop reaps it, along with every orphan below it.
@@ -48,6 +51,7 @@ impl Spawner<'_> {
     fn spawn(self, mut command: Command, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
         let user = &self.context.run.user;
         self.context.dir.restore_home(user)?;
+        pod_files::restore(self.context.dir, self.context.run, self.context.status.port)?;
         let (output, writer) = io::pipe()?;
         // Opening `/dev/stdout` opens the pipe anew, which only its owner may do.
         if !user.is_own() {
@@ -55,8 +59,9 @@ impl Spawner<'_> {
         }
         let (closing, output_closed) = mpsc::channel();
         let log = Arc::clone(log);
+        let mask = Arc::clone(self.mask);
         std::thread::Builder::new().spawn(move || {
-            copy(output, &log);
+            copy(output, &mask, &log);
             drop(closing);
         })?;
         let spawned = command.stdout(writer.try_clone()?).stderr(writer).spawn();
@@ -91,13 +96,21 @@ fn explain(error: io::Error, program: &Path) -> anyhow::Error {
     }
 }
 
-fn copy(mut output: PipeReader, log: &Mutex<Log>) {
+fn copy(mut output: PipeReader, mask: &Mask, log: &Mutex<Log>) {
     let mut buffer = [0; 16 * 1024];
+    let mut pending = Vec::new();
     loop {
         match output.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Ok(0) | Err(_) => return log.lock().end_line(),
-            Ok(count) => log.lock().append(&buffer[..count]),
+            Ok(0) | Err(_) => break,
+            Ok(count) => {
+                pending.extend(&buffer[..count]);
+                let masked = mask.take_decided(&mut pending);
+                log.lock().append(&masked);
+            }
         }
     }
+    let mut log = log.lock();
+    log.append(&mask.apply(&pending));
+    log.end_line();
 }

@@ -36,7 +36,8 @@ pub struct Launchable {
     /// The time between `stop_signal` and KILL; 60s by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart_timeout: Option<Span>,
-    /// A `.tar.gz` to unpack first: an HTTP(S) or `file:` URL, or an absolute path on the hosts.
+    /// An artifact to install first: an HTTP(S) or `file:` URL, or an absolute path on the hosts. It is a `.tar.gz`,
+    /// `.tar.zst`, `.tar` or `.zip`, or one executable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
     /// The SHA-256 that the file at `location` must have, as 64 hexadecimal digits.

@@ -40,3 +40,32 @@ async fn a_release_stops_nothing_that_it_cannot_replace_and_goes_on_as_agents_ar
         assert_eq!(agent.written("web", "signal").await, "INT");
     }
 }
+
+#[tokio::test]
+async fn an_agent_that_is_put_back_leaves_a_pod_with_files_running_and_never_starts_it_without_them() {
+    let server = Server::start().await;
+    let mut agent = agent(NEW, &[&server], "n1", &[]).await;
+    let web = script_pod("web", "cat $FILES_DIR/note >> starts; exec sleep 600");
+    server
+        .release_web(&web.with(json!({"files": {"note": {"text": "given\n"}}})), json!({}))
+        .await
+        .expect(200);
+    agent.written("web", "starts").await;
+    let pids = agent.until_pids("web", 1).await;
+
+    install(OLD, &agent.sandbox);
+    agent.stop().await;
+    agent.start_again();
+    let refuses = |pod: &Value| pod["reality"]["message"].to_string().contains("from a later release");
+    server.until("/v1/pods/n1/web", refuses).await;
+    assert_eq!(agent.pids("web"), pids);
+
+    agent.stop().await;
+    send_signal(agent.supervisors("web")[0], Signal::TERM);
+    eventually("the pod ends", async || agent.supervisors("web").is_empty().then_some(())).await;
+    agent.start_again();
+    agent.until_logged("from a later release").await;
+    upgrade_agent(&mut agent).await;
+    let has_restarted = async || (agent.written("web", "starts").await == "given\ngiven").then_some(());
+    eventually("it starts with its files", has_restarted).await;
+}

@@ -1,0 +1,110 @@
+//! A manifest's `files`, in the folder that `FILES_DIR` names.
+//!
+//! A supervisor writes them, since only it knows the port, and since by then no process of the last version
+//! is left. The pod's user owns the folder and could plant links in it. So nothing is ever written there: a
+//! new folder is filled out of that user's reach, and takes the old one's place.
+
+use std::borrow::Cow;
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::geteuid;
+
+use super::pod_context::{Variables, fill_in, variables_for_files};
+use super::pod_dir::{PRIVATE, PodDir};
+use super::run::{FileContent, Run};
+use super::state_file;
+use crate::model::filled_in;
+
+/// For all the files with `fill_in`, since a long value that is named many times multiplies.
+const MAX_FILLED_BYTES: usize = 4 << 20;
+/// What the shortest file takes on a disk.
+const BLOCK_BYTES: usize = 4096;
+
+/// About the room that they take on disk. Refuses those that could not be written.
+pub fn measure(dir: &PodDir, run: &Run) -> Result<usize> {
+    let variables = variables_for_files(dir, run, run.port.map(|_| u16::MAX));
+    let (mut filled_bytes, mut other_bytes) = (0, 0);
+    for content in run.files.values() {
+        match content {
+            FileContent::Template(text) => {
+                filled_bytes += filled_in(text, &variables).map(str::len).sum::<usize>()
+            }
+            FileContent::Text(text) => other_bytes += text.len(),
+            FileContent::Secret(reference) => other_bytes += run.secrets.get(reference)?.len(),
+        }
+    }
+    ensure!(
+        filled_bytes <= MAX_FILLED_BYTES,
+        "its files take over {} MiB once their variables are filled in",
+        MAX_FILLED_BYTES >> 20
+    );
+    Ok(filled_bytes + other_bytes + run.files.len() * BLOCK_BYTES)
+}
+
+/// Replaces whatever is there.
+pub fn write(dir: &PodDir, run: &Run, port: Option<u16>) -> Result<()> {
+    if run.files.is_empty() {
+        return Ok(());
+    }
+    remove(dir)?;
+    let variables = variables_for_files(dir, run, port);
+    let tree = dir.files_draft().join("tree");
+    DirBuilder::new().mode(PRIVATE).create(dir.files_draft()).context("cannot write its files")?;
+    for (name, content) in &run.files {
+        write_file(&tree.join(name), &bytes_of(content, run, &variables)?)
+            .with_context(|| format!("cannot write its file {name}"))?;
+    }
+    run.user.take_over(&tree)?;
+    fs::rename(&tree, dir.files())
+        .and_then(|()| fs::remove_dir(dir.files_draft()))
+        .context("cannot write its files")
+}
+
+/// Writes them again if their folder has been removed.
+pub fn restore(dir: &PodDir, run: &Run, port: Option<u16>) -> Result<()> {
+    if run.files.is_empty() || dir.files().exists() { Ok(()) } else { write(dir, run, port) }
+}
+
+pub fn remove(dir: &PodDir) -> Result<()> {
+    for folder in [dir.files(), dir.files_draft()] {
+        if !geteuid().is_root() {
+            make_writable(&folder);
+        }
+        // This follows no link, even one that appears meanwhile.
+        match fs::remove_dir_all(&folder) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                state_file::remove(&folder)?;
+            }
+            removed => removed.with_context(|| format!("cannot remove {}", folder.display()))?,
+        }
+    }
+    Ok(())
+}
+
+fn bytes_of<'a>(content: &'a FileContent, run: &'a Run, variables: &Variables) -> Result<Cow<'a, [u8]>> {
+    Ok(match content {
+        FileContent::Text(text) => text.as_bytes().into(),
+        FileContent::Template(text) => fill_in(text, variables).into_bytes().into(),
+        FileContent::Secret(reference) => run.secrets.get(reference)?.into(),
+    })
+}
+
+fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(PRIVATE).create(path.parent().unwrap_or(path))?;
+    state_file::create(path)?.write_all(bytes)
+}
+
+/// A program may have made its folders read-only, and only root can empty those as they are.
+fn make_writable(folder: &Path) {
+    let mut left = vec![folder.to_owned()];
+    while let Some(path) = left.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = fs::set_permissions(&path, Permissions::from_mode(PRIVATE));
+            left.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
+    }
+}
