@@ -89,6 +89,7 @@ impl Connection {
         let request = (Request::builder().method(method).uri(path))
             .header("host", "127.0.0.1")
             .header("authorization", &self.endpoint.authorization)
+            .header("rollfarm-agent-version", env!("CARGO_PKG_VERSION"))
             .header("content-type", media_type);
         let response = sender.send_request(request.body(Full::new(body))?).await?;
         self.sender = Some(sender);

@@ -1,5 +1,5 @@
 //! Simulated agents. Each has its own watch, reports at once on a change, and sends heartbeats at
-//! the real agent's pace. Whatever is wanted runs and passes at once.
+//! the real agent's pace. Whatever is wanted runs and passes at once, or once its secrets are fetched.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::common::events::{Event, Host};
-use crate::common::http::{Connection, Pool};
+use crate::common::http::{Connection, Endpoint, Pool};
 
 /// The real agent's, at the default node timeout.
 const HEARTBEAT: Duration = Duration::from_millis(7500);
@@ -20,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(12);
 const RETRY: Duration = Duration::from_secs(1);
 /// Room for the driver's own connections, and for the files that the server keeps back from all connections.
 const SPARE_FILES: usize = 1200;
+/// The apps whose names start so have secrets.
+pub const WITH_SECRETS: &str = "vault-";
 
 pub struct Agents {
     pub tally: Arc<Tally>,
@@ -44,6 +46,8 @@ struct Agent {
     node: String,
     api: Pool,
     host: parking_lot::Mutex<Host>,
+    /// The paths of the secrets that it must fetch before its next report.
+    to_fetch: parking_lot::Mutex<Vec<String>>,
     changed: Notify,
     tally: Arc<Tally>,
 }
@@ -65,8 +69,8 @@ impl Agents {
         let mut registered = stream::iter(0..nodes).map(register).buffer_unordered(32);
         while let Some(number) = registered.next().await {
             let (node, api, tally) = (format!("node-{number}"), api.clone(), tally.clone());
-            let agent =
-                Arc::new(Agent { node, api, host: Default::default(), changed: Notify::new(), tally });
+            let (host, to_fetch, changed) = Default::default();
+            let agent = Arc::new(Agent { node, api, host, to_fetch, changed, tally });
             tasks.spawn(agent.clone().watch());
             tasks.spawn(agent.report(for_reports[number % for_reports.len()].clone()));
         }
@@ -99,6 +103,13 @@ impl Agent {
                         self.tally.synced.fetch_add(1, Relaxed);
                     }
                     if self.host.lock().take_in(&event) {
+                        if let Some((pod, intent)) = event.object.as_ref().zip(event.intent())
+                            && pod.app.starts_with(WITH_SECRETS)
+                        {
+                            let path =
+                                format!("/v1/pods/{}/{}/secrets?serial={}", pod.node, pod.app, intent.serial);
+                            self.to_fetch.lock().push(path);
+                        }
                         self.tally.orders.fetch_add(1, Relaxed);
                         self.changed.notify_one();
                     }
@@ -121,13 +132,27 @@ impl Agent {
         }
     }
 
+    async fn connect_as_node(&self) -> Connection {
+        let token = self.api.json("POST", "/v1/tokens", &json!({"role": "node", "node": self.node})).await;
+        let authorization = format!("Bearer {}", token["secret"].as_str().unwrap());
+        Connection::to(&Arc::new(Endpoint { address: self.api.endpoint.address, authorization, tls: None }))
+    }
+
     async fn report(self: Arc<Self>, connection: Arc<Mutex<Connection>>) {
         let (path, mut pause) =
             (format!("/v1/nodes/{}/report", self.node), HEARTBEAT.mul_f64(fastrand::f64()));
+        let mut for_secrets = None;
         for round in 0_u64.. {
             timeout(pause, self.changed.notified()).await.ok();
             let mut connection = connection.lock().await;
             let report = self.host.lock().report();
+            let to_fetch = std::mem::take(&mut *self.to_fetch.lock());
+            for path in to_fetch {
+                if for_secrets.is_none() {
+                    for_secrets = Some(self.connect_as_node().await);
+                }
+                for_secrets.as_mut().unwrap().send("GET", &path, "").await.unwrap();
+            }
             pause = match timeout(PATIENCE, connection.send("POST", &path, report)).await {
                 Ok(Ok(_)) => HEARTBEAT.mul_f64(0.8 + 0.2 * fastrand::f64()),
                 Ok(Err(_)) | Err(_) => RETRY.mul_f64(0.5 + fastrand::f64()),

@@ -11,6 +11,7 @@ mod growth;
 mod joining;
 mod limit;
 mod probe;
+mod rotation;
 mod soak;
 
 use std::process::ExitCode;
@@ -20,7 +21,7 @@ use clap::Parser;
 
 #[derive(Parser)]
 struct Options {
-    #[arg(value_enum, default_values_t = [Part::Fleet, Part::Joining, Part::Growth])]
+    #[arg(value_enum, default_values_t = [Part::Fleet, Part::Joining, Part::Growth, Part::Rotation])]
     parts: Vec<Part>,
     /// How long the soak lasts
     #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
@@ -38,6 +39,8 @@ enum Part {
     Joining,
     /// What ten times the pods cost
     Growth,
+    /// A new value for a secret that 10,000 pods use
+    Rotation,
     /// Steady releases with a short history
     Soak,
     /// More and more pods, up to 1,000,000, until something gives way
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
                 Part::Fleet => fleet::run(&mut sheet).await,
                 Part::Joining => joining::run(&mut sheet).await,
                 Part::Growth => growth::run(&mut sheet).await,
+                Part::Rotation => rotation::run(&mut sheet).await,
                 Part::Soak => soak::run(&mut sheet, options.soak_time).await,
                 Part::Limit => limit::run(&sheet).await,
             }

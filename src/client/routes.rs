@@ -279,16 +279,22 @@ impl Client {
         self.call(Call::new(Method::DELETE, path).query(query)).await
     }
 
-    pub(crate) async fn put_yaml<T: DeserializeOwned>(&self, path: &str, yaml: String) -> Result<T, Error> {
-        self.call(Call::new(Method::PUT, path).yaml(yaml)).await
+    pub(crate) async fn put_yaml<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query,
+        yaml: String,
+    ) -> Result<T, Error> {
+        self.call(Call::new(Method::PUT, path).query(query).yaml(yaml)).await
     }
 
     pub(crate) async fn preview_yaml<T: DeserializeOwned>(
         &self,
         path: &str,
+        query: Query,
         yaml: String,
     ) -> Result<T, Error> {
-        self.call(Call::new(Method::POST, format!("{path}/plan")).repeatable().yaml(yaml)).await
+        self.call(Call::new(Method::POST, format!("{path}/plan")).repeatable().query(query).yaml(yaml)).await
     }
 
     pub(crate) async fn act<K: Kind>(&self, key: &K::Key, action: impl Display) -> Result<K, Error> {

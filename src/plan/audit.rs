@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::explain;
+use super::secrets::rotation;
 use crate::model::{
     Alert, AuditEvent, Fleet, NodeName, Parent, ParentKind, Phase, Pod, PodState, Rc, Record, Roll, Stored,
     Time, Txn, Write,
@@ -35,6 +36,12 @@ fn change_of_state(fleet: &Fleet, write: &Write) -> Option<(String, String)> {
                 "Its agent has not reported for a node timeout."
             };
             Some((node.status.state.to_string(), why.to_owned()))
+        }
+        (Some(Record::Deployment(before)), Record::Deployment(after)) => {
+            Some(("rotate".to_owned(), rotation::describe_start(&before.history, &after.history)?))
+        }
+        (Some(Record::DaemonSet(before)), Record::DaemonSet(after)) => {
+            Some(("rotate".to_owned(), rotation::describe_start(&before.history, &after.history)?))
         }
         (_, Record::Alert(alert)) if write.delete => {
             Some((Alert::RESOLVED.to_owned(), format!("The alert was: {}", alert.message)))

@@ -20,6 +20,7 @@ fn made_by_people(records: &[Record], now: Time) -> BTreeMap<(&'static str, Stri
         | Record::Roll(_)
         | Record::Alert(_)
         | Record::LogRequest(_)
+        | Record::SecretValue(_)
         | Record::StoredManifest(_) => false,
         Record::Rc(rc) => rc.owner.is_none(),
         Record::Token(token) => !token.spec.has_expired(now),
@@ -45,6 +46,9 @@ fn change(before: Option<&Record>, after: Option<&Record>) -> Option<String> {
             _ if version(before) == version(after) => return None,
             // A host that joins again gets a new secret under the same id.
             _ if matches!(after, Record::Token(_)) => "works again with its earlier secret".to_owned(),
+            _ if matches!(after, Record::Secret(_)) => {
+                "gets the backup's values, which new pods will be given".to_owned()
+            }
             _ => "gets the backup's settings".to_owned(),
         },
     };

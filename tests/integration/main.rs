@@ -45,6 +45,7 @@ mod rolls;
 mod saved_files;
 #[cfg(feature = "interop-tests")]
 mod schemathesis;
+mod secrets;
 mod servers;
 mod stalls;
 mod stored;

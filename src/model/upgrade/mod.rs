@@ -143,6 +143,11 @@ impl Manifest {
     }
 }
 
+/// Whether the kind came after 0.1.0, so that some servers do not know it.
+pub(crate) fn is_added_kind(kind: &str) -> bool {
+    additions::ALL.iter().any(|addition| addition.part == Part::Kind(kind))
+}
+
 /// A field of an object that a client is too old to know.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct NewerField {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::tried;
 use crate::model::{
-    AuditEvent, Cause, DaemonSet, Deployment, Fleet, MakesReleases, Now, Parent, ParentKind, Rc, Reason,
+    Cause, DaemonSet, Deployment, Fleet, History, MakesReleases, Now, Parent, ParentKind, Rc, Reason,
     ReasonCode, SecretRef, Setting, Time, Txn,
 };
 use crate::plan::release::{self, ApplyRequest};
@@ -98,7 +98,7 @@ pub(super) fn start<M: MakesReleases>(
         ids: (rc.into(), roll.into()),
         now,
     };
-    let mut txn = release::apply(fleet, request).map_err(|refusal| match refusal {
+    let txn = release::apply(fleet, request).map_err(|refusal| match refusal {
         Refusal::Frozen(why) => Reason::new(ReasonCode::Frozen, why),
         Refusal::Invalid(error) => {
             Reason::new(ReasonCode::OldValue, format!("No release can start: {error}."))
@@ -111,14 +111,16 @@ pub(super) fn start<M: MakesReleases>(
             format!("No release can start, because {damage}."),
         ));
     }
-    let references: Vec<_> = due.keys().map(ToString::to_string).collect();
-    let detail = format!(
-        "Release {} starts, because {actor} set {}.",
-        object.status().release + 1,
-        references.join(", ")
-    );
-    txn.add_events([AuditEvent::about(&M::record(object.clone()), "rotate", detail, now.at)]);
     Ok(txn)
+}
+
+/// For the audit log: why a rotation has started, if `after` has a new release that is one.
+pub(in crate::plan) fn describe_start(before: &History, after: &History) -> Option<String> {
+    let newest = after.releases.first().filter(|newest| newest.cause == Cause::Secret)?;
+    before.releases.first().filter(|earlier| earlier.number != newest.number)?;
+    let tried = after.tried_values.iter().filter(|(_, tried)| tried.release == newest.number);
+    let references: Vec<_> = tried.map(|(reference, _)| reference.to_string()).collect();
+    Some(format!("Release {} starts, because {} set {}.", newest.number, newest.actor, references.join(", ")))
 }
 
 /// A planner draws no random numbers, so the id follows from that of the release before.

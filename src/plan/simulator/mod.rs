@@ -14,6 +14,7 @@ mod neighbour;
 mod operator;
 mod planted;
 mod releaser;
+mod rotator;
 mod tally;
 mod trace;
 mod upgrades;

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use uuid::Uuid;
 
 use super::agent::{Agent, Nature};
-use super::neighbour;
 use super::world::{Event, World};
+use super::{neighbour, rotator};
 use crate::model::{
     Amount, DaemonSet, Deployment, Hold, Labels, NewRc, Node, NodeSpec, Now, OnFailure, Rc, RcSpec,
     RescheduleAfter, Roll, RollAction, RollRequest, Rollout, Scheduling, Selector, SoftwareVersion, Span,
@@ -83,6 +83,7 @@ pub(super) struct Habits {
     pub new_agents: u8,
     uses_new_fields: bool,
     has_neighbour: bool,
+    pub has_secret: bool,
     pub begins_with_old_server: bool,
 }
 
@@ -121,15 +122,21 @@ impl Habits {
         if has_neighbour {
             meddlings.extend([World::move_neighbour as Meddling; 2]);
         }
+        let has_secret = !uses_new_fields && !has_neighbour && !matches!(start, Start::Rc) && rng.u8(..3) > 0;
+        if has_secret {
+            meddlings.extend([World::rotate as Meddling; 4]);
+            meddlings.push(World::sweep_values);
+        }
         Self {
             meddlings,
             start,
             agents_confirm: rng.bool(),
             slowness: [0, 5, 30][rng.usize(..3)],
             budget: [1, 3, 1000, 1000][rng.usize(..4)],
-            new_agents: [0, 50, 80, 100][rng.usize(..4)],
+            new_agents: if has_secret { 100 } else { [0, 50, 80, 100][rng.usize(..4)] },
             uses_new_fields,
             has_neighbour,
+            has_secret,
             begins_with_old_server,
         }
     }
@@ -138,6 +145,7 @@ impl Habits {
 impl World {
     pub fn begin(&mut self) {
         let manifests = PLAIN_MANIFESTS.iter().chain(NEW_MANIFESTS.iter()).chain(PORT_MANIFESTS.iter());
+        let manifests = manifests.chain(rotator::MANIFESTS.iter());
         self.natures = manifests.map(|(spec, nature)| (spec.manifest.sha(), *nature)).collect();
         if !self.habits.begins_with_old_server {
             self.database.fleet.cluster_version = SoftwareVersion::CURRENT;
@@ -147,6 +155,9 @@ impl World {
         }
         if self.habits.has_neighbour {
             self.create_neighbour();
+        }
+        if self.habits.has_secret {
+            self.create_secret();
         }
         self.make_first_wish().expect("the first wish is valid");
 
@@ -163,7 +174,13 @@ impl World {
     fn make_first_wish(&mut self) -> Option<()> {
         let has_new_field =
             self.habits.uses_new_fields && !self.habits.begins_with_old_server && self.rng.bool();
-        let (good, _) = if has_new_field { &NEW_MANIFESTS[0] } else { &PLAIN_MANIFESTS[0] };
+        let (good, _) = if has_new_field {
+            &NEW_MANIFESTS[0]
+        } else if self.habits.has_secret {
+            &rotator::MANIFESTS[0]
+        } else {
+            &PLAIN_MANIFESTS[0]
+        };
         let mut spec =
             RcSpec { manifest: good.manifest.clone(), node_selector: Selector::all(), ..self.any_spec() };
         spec.replicas = spec.replicas.max(1);
@@ -227,6 +244,8 @@ impl World {
             &NEW_MANIFESTS
         } else if self.habits.has_neighbour && self.rng.bool() {
             &PORT_MANIFESTS
+        } else if self.habits.has_secret && self.rng.u8(..6) > 0 {
+            &rotator::MANIFESTS
         } else {
             &PLAIN_MANIFESTS
         };
@@ -304,11 +323,14 @@ impl World {
     }
 
     fn create_rc(&mut self) -> Option<()> {
-        let rc = Rc::new(self.id().into(), self.any_spec(), self.now.at);
+        let mut rc = Rc::new(self.id().into(), self.any_spec(), self.now.at);
         if self.database.fleet.rcs.len() >= MOST_RCS {
             return None;
         }
-        self.create(rc)
+        let mut txn = Txn::default();
+        rc.memo.secrets = plan::secrets::pin(&self.database.fleet, &mut txn, &rc.spec.manifest).ok()?;
+        txn.put(None, rc);
+        self.request(txn)
     }
 
     fn edit_rc(&mut self) -> Option<()> {

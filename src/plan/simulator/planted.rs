@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::neighbour;
 use super::world::World;
 use crate::model::{
-    Amount, Fleet, Guard, MakesReleases, Node, Phase, Pod, Record, Roll, SoftwareVersion, Time, Txn,
+    Amount, Deployment, Fleet, Guard, MakesReleases, Node, Phase, Pod, Rc, Record, Roll, SoftwareVersion,
+    Time, Txn,
 };
 use crate::plan::Controller;
 
@@ -30,6 +31,10 @@ pub(super) enum PlantedFault {
     RestartsTheWish,
     /// The planners know of no other app with their port.
     BlindToPorts,
+    /// A roll takes the values of its old pods for those of its new ones, and so adopts them.
+    BlindToValues,
+    /// The planners forget which values a deployment has turned back.
+    ForgetsFailedValues,
 }
 
 impl PlantedFault {
@@ -50,6 +55,18 @@ impl PlantedFault {
             (Self::BlindToPorts, _) if controller.app(view)?.as_str() != neighbour::APP => {
                 let other = view.rcs.values().find(|rc| rc.app().as_str() == neighbour::APP)?;
                 falsified.apply(&Record::Rc(other.clone()), true);
+            }
+            (Self::BlindToValues, Controller::Roll(id)) => {
+                let roll = &view.rolls[id];
+                let (mut old, new) = (Rc::clone(&view.rcs[&roll.old_rc?]), view.rcs.get(&roll.new_rc?)?);
+                old.memo.secrets =
+                    Some(new.memo.secrets.clone()).filter(|_| old.spec.manifest == new.spec.manifest)?;
+                falsified.apply(&Record::Rc(Arc::new(old)), false);
+            }
+            (Self::ForgetsFailedValues, Controller::Rc(_)) => {
+                let mut deployment = Deployment::clone(view.deployments.values().next()?);
+                deployment.history.tried_values.clear();
+                falsified.apply(&Record::Deployment(Arc::new(deployment)), false);
             }
             (Self::BlindToFreezes, _) => falsified.freezes.clear(),
             (Self::BlindToOldAgents, _) => {
@@ -181,4 +198,14 @@ fn a_restart_that_changes_the_version_is_caught() {
 #[test]
 fn a_pod_given_a_port_that_is_taken_is_caught() {
     assert_caught(PlantedFault::BlindToPorts, "port:");
+}
+
+#[test]
+fn a_pod_adopted_with_other_values_is_caught() {
+    assert_caught(PlantedFault::BlindToValues, "values:");
+}
+
+#[test]
+fn a_failed_value_that_is_tried_again_is_caught() {
+    assert_caught(PlantedFault::ForgetsFailedValues, "values:");
 }

@@ -8,6 +8,7 @@ use super::agent::{Agent, Nature};
 use super::checks::{self, Verdict};
 use super::operator::Habits;
 use super::planted::PlantedFault;
+use super::rotator::Values;
 use super::tally::Tally;
 use super::trace;
 use crate::model::{
@@ -36,6 +37,8 @@ pub(super) enum Event {
     Deliver(usize, Report),
     Reconnect(usize),
     CheckLiveness,
+    /// The deletion of a secret value that was unused when it was planned.
+    Sweep(Txn),
 }
 
 pub(super) struct World {
@@ -45,6 +48,7 @@ pub(super) struct World {
     pub app: App,
     pub agents: Vec<Agent>,
     pub natures: HashMap<Sha, Nature>,
+    pub values: Values,
     pub habits: Habits,
     pub tally: Tally,
     pub is_calm: bool,
@@ -70,6 +74,7 @@ impl World {
             app: "web".parse().unwrap(),
             agents: Vec::new(),
             natures: HashMap::new(),
+            values: Values::default(),
             tally: Tally::default(),
             is_calm: false,
             ever_passed: HashSet::new(),
@@ -167,6 +172,11 @@ impl World {
                 self.send_intent(index);
             }
             Event::CheckLiveness => self.check_liveness(),
+            Event::Sweep(txn) if self.database.accepts(&txn) => {
+                self.tally.note("a value swept");
+                self.write(txn);
+            }
+            Event::Sweep(_) => {}
         }
         Ok(())
     }
@@ -233,7 +243,12 @@ impl World {
                 nodes.push(pod.node.clone());
             }
         }
+        let before = self.habits.has_secret.then(|| self.database.fleet.clone());
         self.database.fleet.assume(txn);
+        if let Some(before) = before {
+            let verdict = checks::secrets::check_write(self, &before);
+            self.judge(verdict);
+        }
         for node in nodes {
             let index = self.agents.iter().position(|agent| agent.name == node).unwrap();
             self.send_intent(index);
@@ -246,8 +261,10 @@ impl World {
     fn send_intent(&mut self, index: usize) {
         let lag = self.lag();
         let fleet = &self.database.fleet;
-        let intent = fleet.pod(&self.agents[index].name, &self.app).and_then(|pod| pod.intent.clone());
-        let wanted = intent.map(|intent| (intent.clone(), self.natures[&intent.sha]));
+        let pod = fleet.pod(&self.agents[index].name, &self.app);
+        let harm = pod.and_then(|pod| self.harm_of_values(pod));
+        let intent = pod.and_then(|pod| pod.intent.clone());
+        let wanted = intent.map(|intent| (intent.clone(), harm.unwrap_or(self.natures[&intent.sha])));
         self.schedule(lag, Event::Learn(index, wanted, fleet.revision));
     }
 

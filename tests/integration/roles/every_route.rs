@@ -18,7 +18,7 @@ const CALLERS: [(char, &str); 6] = [
 const ANYONE: &str = "adovnj-";
 
 /// Who may call what. A route that is in no row fails the test.
-const RIGHTS: [(&str, &str); 9] = [
+const RIGHTS: [(&str, &str); 10] = [
     (ANYONE, "check_health check_readiness"),
     ("adovnj", "get_info"),
     ("adovn", "list_nodes get_node list_pods get_pod get_manifest watch"),
@@ -26,19 +26,24 @@ const RIGHTS: [(&str, &str); 9] = [
         "adov",
         "list_deployments get_deployment list_deployment_releases plan_deployment wait_for_deployment \
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
-         list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
+         list_secrets get_secret wait_for_secret list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
          list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics",
     ),
     (
         "ad",
         "put_deployment patch_deployment delete_deployment rollback_deployment retry_deployment restart_deployment \
          put_daemon_set patch_daemon_set delete_daemon_set rollback_daemon_set retry_daemon_set restart_daemon_set \
+         deploy_deployment deploy_daemon_set put_secret patch_secret delete_secret \
          put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod restart_pod get_pod_logs create_rc patch_rc delete_rc \
          create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll",
     ),
     ("an", "put_node patch_node claim_node report_node answer_log_request"),
+    ("n", "get_pod_secrets"),
     ("aj", "create_token"),
-    ("a", "delete_node put_freeze patch_freeze delete_freeze list_tokens get_token delete_token"),
+    (
+        "a",
+        "delete_node rekey_secret put_freeze patch_freeze delete_freeze list_tokens get_token delete_token",
+    ),
     ("a", "list_webhooks get_webhook put_webhook patch_webhook delete_webhook"),
 ];
 
@@ -58,6 +63,7 @@ impl World {
         for (path, body) in [
             ("daemon-sets/web", json!({"manifest": v1(), "node_selector": "no=such"})),
             ("pod-clusters/web", json!({"app": "web"})),
+            ("secrets/web", json!({"apps": ["web"]})),
             ("freezes/web", json!({"apps": ["other"]})),
             ("webhooks/web", json!({"url": format!("{}/healthz", server.url())})),
         ] {
@@ -104,6 +110,7 @@ impl World {
         let body = match id {
             "create_rc" => rc(&v1(), 0),
             "create_roll" => json!({"old_rc": self.keys["rcs"], "new_rc": rc(&v2(), 0)}),
+            "put_secret" => json!({"apps": ["web"]}),
             "create_token" => json!({"role": "node", "node": "new"}),
             "plan_deployment" | "plan_daemon_set" => json!({"manifest": v2(), "node_selector": "*"}),
             _ => json!({}),

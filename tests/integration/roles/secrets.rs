@@ -11,6 +11,7 @@ fn with_secrets(version: &str) -> Value {
     json!({
         "id": "web",
         "launchables": {"main": main},
+        "files": {"settings.py": {"text": format!("KEY = '{SECRET}-{version}'")}},
         "config": {"db": {"keys": [SECRET], "port": 5432}},
         "status": {"port": "auto", "headers": {"Authorization": format!("Bearer {SECRET}-{version}")}},
     })

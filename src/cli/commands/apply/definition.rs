@@ -1,5 +1,6 @@
 //! One document of a file, which defines an object: the body of a `PUT`, with its kind and its name.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::anyhow;
@@ -10,9 +11,9 @@ use super::source::Source;
 use crate::cli::kinds::{FileKind, Summary};
 use crate::cli::output::Verbatim;
 use crate::cli::output::terminal::warn;
-use crate::client::{self, Client};
+use crate::client::{self, Client, Query};
 use crate::model::document::{Document, SERVER_FIELDS, nearest};
-use crate::model::{FieldError, Labels, Meta, Object};
+use crate::model::{FieldError, Labels, Meta, Object, SecretRef};
 
 /// Fields that a manifest's health check has, and the server's `status` has not.
 const HEALTH_CHECK_FIELDS: [&str; 5] = ["port", "path", "http", "tcp", "command"];
@@ -20,6 +21,8 @@ const HEALTH_CHECK_FIELDS: [&str; 5] = ["port", "path", "http", "tcp", "command"
 pub struct Definition {
     pub kind: FileKind,
     pub name: String,
+    /// Its references to secrets that the same input defines.
+    pub coming_secrets: BTreeSet<SecretRef>,
     source: Source,
 }
 
@@ -45,7 +48,7 @@ impl Definition {
         let located = |fault: FieldError| anyhow!("{}: {fault}", source.place_of(&fault.field));
         let kind = kind_of(&source.document).map_err(located)?;
         let name = name_of(&source.document, kind).map_err(located)?;
-        let mut definition = Self { kind, name, source };
+        let mut definition = Self { kind, name, coming_secrets: BTreeSet::new(), source };
         let checked = include_files(&mut definition.source).and_then(|()| definition.check());
         checked.map_err(|fault| anyhow!(definition.locate(&fault)))?;
         Ok(definition)
@@ -80,6 +83,16 @@ impl Definition {
         format!("{}/{}", self.kind.collection(), self.name)
     }
 
+    /// What a dry run or a plan of it must be told.
+    pub fn query(&self) -> Query {
+        let references: Vec<_> = self.coming_secrets.iter().map(SecretRef::to_string).collect();
+        if references.is_empty() {
+            Query::default()
+        } else {
+            Query::default().with("assume_secrets", references.join(","))
+        }
+    }
+
     /// Its file and line.
     pub fn place(&self) -> String {
         self.source.place_of("")
@@ -101,7 +114,8 @@ impl Definition {
 
     pub async fn put(&self, client: &Client) -> Result<Written, client::Error> {
         let before = self.present_meta(client).await?;
-        let object: Verbatim<Object> = client.put_yaml(&self.path(), self.body().to_flow_yaml()).await?;
+        let object: Verbatim<Object> =
+            client.put_yaml(&self.path(), self.query(), self.body().to_flow_yaml()).await?;
         let after = Summary::of(&object).map(|summary| summary.meta);
         let effect = match before {
             None => Effect::Create,
@@ -124,7 +138,7 @@ impl Definition {
 
     /// The fault, after its line in the file. Its own line is left out, since that counts within the
     /// text that its reader was given, such as the body of the request.
-    fn locate(&self, fault: &FieldError) -> String {
+    pub fn locate(&self, fault: &FieldError) -> String {
         let place = self.source.place_of(&fault.field);
         format!("{place}: {self}: {}", FieldError::new(&fault.field, fault.message_without_line()))
     }

@@ -5,11 +5,12 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cli::kinds::FileKind;
+use crate::cli::kinds::{FileKind, if_found};
 use crate::cli::output::terminal::{printable, say};
 use crate::cli::output::{WithoutServerFields, pretty_json, yaml};
 use crate::client::{Client, Query};
 use crate::model::document::Document;
+use crate::model::upgrade::is_added_kind;
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -39,7 +40,10 @@ impl Export {
 
     async fn objects(&self, client: &Client, kind: FileKind) -> anyhow::Result<Vec<WithoutServerFields>> {
         if self.names.is_empty() {
-            return Ok(client.pages(kind.collection(), &Query::default()).await?.items);
+            let all = client.pages(kind.collection(), &Query::default()).await;
+            // An older server has no route for a newer kind, and so no such objects.
+            let all = if is_added_kind(kind.wire_name()) { if_found(all)? } else { Some(all?) };
+            return Ok(all.map(|list| list.items).unwrap_or_default());
         }
         let mut objects = Vec::new();
         for name in &self.names {

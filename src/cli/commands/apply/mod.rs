@@ -11,6 +11,7 @@ mod files;
 mod included;
 mod plan;
 mod prune;
+mod references;
 mod source;
 mod variables;
 
@@ -33,8 +34,9 @@ use crate::cli::output::exit::Outcome;
 use crate::cli::output::terminal::{ignore_closed_pipe, note, say};
 use crate::cli::output::{Format, Output, Verbatim};
 use crate::cli::progress::release::wait_for_release;
+use crate::cli::progress::rotation::wait_for_rotation;
 use crate::client::Client;
-use crate::model::{Object, ReleaseStatus, Span};
+use crate::model::{Name, Object, ReleaseStatus, Span};
 use definition::{Definition, Effect, Written};
 use deletion::Deletion;
 use faults::Faults;
@@ -70,7 +72,8 @@ impl Apply {
     }
 
     pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
-        let definitions = self.files.read()?;
+        let mut definitions = self.files.read()?;
+        references::link(client, &mut definitions).await?;
         let dry_runs = self.dry_run(client, &definitions).await?;
         let deletions = self.prune.find(client, &definitions).await?;
         deletion::dry_run(client, &deletions, true).await?;
@@ -88,13 +91,16 @@ impl Apply {
         let (after_wait, before_wait): (Vec<_>, Vec<_>) =
             definitions.iter().partition(|definition| definition.kind.rules.turn == Turn::AfterWait);
         let objects = self.send(client, &before_wait).await?;
-        let has_releases = objects.iter().any(|object| release_status(object).is_some());
+        let secrets = before_wait.iter().filter_map(|definition| references::as_secret(definition));
+        let with_values: Vec<_> = secrets.filter_map(|(name, _, keys)| keys.map(|_| name)).collect();
+        let has_releases =
+            !with_values.is_empty() || objects.iter().any(|object| release_status(object).is_some());
         let mut outcome = Ok(Outcome::Succeeded);
         if has_releases && !self.no_wait {
             for definition in &after_wait {
                 note(format_args!("The {definition} is sent once the wait is over."));
             }
-            outcome = self.wait(client, &objects).await;
+            outcome = self.wait(client, &objects, &with_values).await;
         }
         // These are sent even if the wait failed.
         self.send(client, &after_wait).await?;
@@ -170,12 +176,20 @@ impl Apply {
         Ok(objects)
     }
 
-    /// The releases run side by side, and are waited for one after another.
-    async fn wait(&self, client: &Client, objects: &[Verbatim<Object>]) -> anyhow::Result<Outcome> {
+    /// The releases run side by side, and are waited for one after another. So are those of the secrets `with_values`.
+    async fn wait(
+        &self,
+        client: &Client,
+        objects: &[Verbatim<Object>],
+        with_values: &[Name],
+    ) -> anyhow::Result<Outcome> {
         let timeout = self.timeout.map_or(Duration::MAX, Span::duration);
         let started = Instant::now();
         let mut outcomes = Vec::new();
-        for object in objects {
+        // A rotation may be waiting for one of the releases, whose progress says more.
+        let (secrets, others): (Vec<_>, Vec<_>) =
+            objects.iter().partition(|object| matches!(object.value(), Object::Secret(_)));
+        for object in others.into_iter().chain(secrets) {
             let time_left = timeout.saturating_sub(started.elapsed());
             let ending = match object.value() {
                 Object::Deployment(deployment) => {
@@ -183,6 +197,12 @@ impl Apply {
                 }
                 Object::DaemonSet(daemon_set) => {
                     wait_for_release(client, daemon_set.as_ref(), time_left).await?
+                }
+                Object::Secret(secret)
+                    if with_values.contains(&secret.name) && !secret.status.used_by.is_empty() =>
+                {
+                    let keys: Vec<_> = secret.keys.iter().map(String::as_str).collect();
+                    wait_for_rotation(client, &secret.name, &keys, time_left).await?
                 }
                 _ => continue,
             };

@@ -10,7 +10,7 @@ use super::definition::{Definition, Effect};
 use super::faults::Faults;
 use super::files::Files;
 use super::prune::Prune;
-use super::{print, would_do};
+use super::{print, references, would_do};
 use crate::cli::output::terminal::one_line;
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{self, Client};
@@ -51,7 +51,8 @@ struct ForPrograms<'a> {
 
 impl Plan {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let definitions = self.files.read()?;
+        let mut definitions = self.files.read()?;
+        references::link(client, &mut definitions).await?;
         let mut forecasts = Vec::new();
         let mut faults = Faults::default();
         for definition in &definitions {
@@ -94,7 +95,7 @@ async fn forecast(client: &Client, definition: &Definition) -> Result<Forecast, 
     // The preview repeats the warnings of its headers.
     let quiet = client.on_warning(|_| {});
     let preview: Verbatim<Preview> =
-        quiet.preview_yaml(&definition.path(), definition.body().to_flow_yaml()).await?;
+        quiet.preview_yaml(&definition.path(), definition.query(), definition.body().to_flow_yaml()).await?;
     let effect = match definition.present_meta(client).await? {
         None => Effect::Create,
         Some(_) if preview.diff.is_empty() && preview.release.is_none() => Effect::None,

@@ -16,7 +16,7 @@ use crate::cli::output::words::counted;
 use crate::cli::output::{Output, Verbatim};
 use crate::cli::progress::rotation::{users_of, wait_for_rotation};
 use crate::client::{Client, Query};
-use crate::model::{Name, Secret};
+use crate::model::{Name, Secret, SecretUse};
 
 #[derive(clap::Args)]
 pub struct SecretArgs {
@@ -119,6 +119,12 @@ impl Set {
             Some(_) => format!("Set {} in secret {name}.", keys.join(", ")),
         };
         ignore_closed_pipe(write.confirm(&after, sentence))?;
+        if write.dry_run && !self.no_release {
+            let released = users_of(&after, &keys).filter(|user| user.state == SecretUse::Waiting);
+            released.for_each(|user| {
+                note(format_args!("A new value would start a release of {}.", user.title()))
+            });
+        }
         if !will_wait || users_of(&after, &keys).next().is_none() {
             return Ok(Outcome::Succeeded);
         }

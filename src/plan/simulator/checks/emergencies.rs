@@ -34,7 +34,9 @@ pub(in crate::plan::simulator) fn check<M: MakesReleases>(
     }
     if cause == Cause::Rollback {
         let is_same = wished.manifest.sha() == *sha && wished.node_selector == released.spec.node_selector;
-        require!(!is_same, "going back: the rollback is to the present version");
+        let newest = &was.history().releases[0];
+        let undoes_rotation = newest.cause == Cause::Secret && !newest.outcome.is_finished();
+        require!(!is_same || undoes_rotation, "going back: the rollback is to the present version");
         world.tally.note("a rollback by command");
     }
     if cause == Cause::Restart {

@@ -1,0 +1,76 @@
+//! References from a manifest to a secret that the same input defines.
+//!
+//! Every document is checked before any is sent, so the server cannot know that secret yet. Such references are
+//! checked here, and the server is told to take them as given.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::anyhow;
+
+use super::definition::Definition;
+use super::faults::Faults;
+use crate::cli::kinds::if_found;
+use crate::client::Client;
+use crate::model::{FieldError, Kind, Manifest, Name, Secret, SecretRef, SecretSpec, ValueChanges};
+
+/// A secret as it will be once its document has been sent.
+struct Coming {
+    spec: SecretSpec,
+    keys: BTreeSet<String>,
+}
+
+pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Result<()> {
+    let mut coming = HashMap::new();
+    for (name, spec, keys) in definitions.iter().filter_map(as_secret).collect::<Vec<_>>() {
+        let keys = match keys {
+            Some(keys) => keys,
+            None => {
+                if_found(client.get::<Secret>(&name).await)?.map(|secret| secret.keys).unwrap_or_default()
+            }
+        };
+        coming.insert(name, Coming { spec, keys });
+    }
+    let mut faults = Faults::default();
+    for definition in definitions.iter_mut().filter(|_| !coming.is_empty()) {
+        let Some(manifest) = manifest_of(definition) else { continue };
+        for (field, reference) in manifest.secret_uses() {
+            let SecretRef { secret: name, key } = reference;
+            let message = match coming.get(name) {
+                None => continue,
+                Some(secret) if !secret.spec.is_for(&manifest.id) => {
+                    format!(
+                        "the secret {name} is for the apps {}, and not for {}",
+                        secret.spec.apps.join(", "),
+                        manifest.id
+                    )
+                }
+                Some(secret) if !secret.keys.contains(key) => format!(
+                    "the secret {name} has no key {key}: run `rollfarm secret set {name} {key} --app {}`",
+                    manifest.id
+                ),
+                Some(_) => {
+                    definition.coming_secrets.insert(reference.clone());
+                    continue;
+                }
+            };
+            faults.add(anyhow!(definition.locate(&FieldError::new(format!("manifest.{field}"), message))));
+        }
+    }
+    faults.fail_if_any()
+}
+
+/// Its name, its spec, and its keys if it has `values`. `None` for any other kind.
+pub fn as_secret(definition: &Definition) -> Option<(Name, SecretSpec, Option<BTreeSet<String>>)> {
+    let name = definition.name.parse().ok().filter(|_| definition.kind.wire_name() == Secret::NAME)?;
+    let mut body = definition.body();
+    body.split_off(&["keys"]);
+    let values = ValueChanges::take_from(&mut body, &name).ok()?;
+    let keys = values.map(|values| values.0.into_keys().map(|reference| reference.key).collect());
+    Some((name, body.read().ok()?, keys))
+}
+
+fn manifest_of(definition: &Definition) -> Option<Manifest> {
+    let mut body = definition.body();
+    body.expand_yaml("manifest").ok()?;
+    body.get("manifest")?.read().ok()
+}
