@@ -8,8 +8,8 @@ use crate::plan::simulator::world::World;
 
 /// Whether the node's agent, as stored, is too old for the RC.
 pub(super) fn is_too_old(node: &Node, rc: &Rc) -> bool {
-    // Of the simulator's manifests, only those for new agents have a launchable.
-    !rc.spec.manifest.launchables.is_empty()
+    // Of the simulator's manifests, only those for new agents have a launchable or a file.
+    !(rc.spec.manifest.launchables.is_empty() && rc.spec.manifest.files.is_empty())
         && matches!(node.status.agent_version.as_deref(), None | Some("0.1.0"))
 }
 
