@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use super::explain;
 use super::secrets::rotation;
 use crate::model::{
-    Alert, AuditEvent, Fleet, NodeName, Parent, ParentKind, Phase, Pod, PodState, Rc, Record, Roll, Stored,
-    Time, Txn, Write,
+    Alert, AuditEvent, Fleet, NodeName, Parent, ParentKind, Phase, Pod, PodState, Rc, Record, Release,
+    ReleaseTag, Roll, Sha, Stored, Time, Txn, Write,
 };
 
 /// `fleet` is the view that `txn` was planned from.
@@ -55,8 +55,8 @@ fn change_of_state(fleet: &Fleet, write: &Write) -> Option<(String, String)> {
 pub(super) fn describe_roll(fleet: &Fleet, roll: &Roll) -> String {
     let status = &roll.status;
     let title = match &roll.owner {
-        Some(parent) => match release_number(fleet, parent, roll) {
-            Some(number) => format!("Release {number} of {parent}"),
+        Some(parent) => match release_of(fleet, parent, roll) {
+            Some(release) => format!("Release {} of {parent}", release.number_and_note()),
             None => format!("A release of {parent}"),
         },
         None => format!("The roll of {}", roll.app),
@@ -74,13 +74,13 @@ pub(super) fn describe_roll(fleet: &Fleet, roll: &Roll) -> String {
     format!("{title} {verb} {}. {why}", status.phase.to_string().replace('_', " "))
 }
 
-fn release_number(fleet: &Fleet, parent: &Parent, roll: &Roll) -> Option<u32> {
+fn release_of(fleet: &Fleet, parent: &Parent, roll: &Roll) -> Option<ReleaseTag> {
     let history = match parent.kind {
         ParentKind::Deployment => &fleet.deployments.get(&parent.name)?.history,
         ParentKind::DaemonSet => &fleet.daemon_sets.get(&parent.name)?.history,
         ParentKind::Unrecognized => return None,
     };
-    history.releases.iter().find(|release| release.roll == roll.id).map(|release| release.number)
+    history.releases.iter().find(|release| release.roll == roll.id).map(Release::tag)
 }
 
 /// The words before and after the nodes in a sentence about a move. Moves with the same words share a sentence.
@@ -94,14 +94,14 @@ struct Wording {
 fn wording(fleet: &Fleet, before: Option<&Pod>, after: Option<&Pod>) -> Option<Wording> {
     let intent = after.and_then(|pod| Some((pod, pod.intent.as_ref()?)));
     let (what, why) = match (before, intent) {
-        (Some(before), Some((_, intent))) if before.intent.as_ref() != Some(intent) => {
-            (format!("Switched to {} on", intent.sha.short()), None)
+        (Some(before), Some((pod, intent))) if before.intent.as_ref() != Some(intent) => {
+            (format!("Switched to {} on", version(fleet, pod, &intent.sha)), None)
         }
         (None, Some((pod, intent))) => {
             let replaced = pod.memo.replaces.as_ref().and_then(|(node, _)| fleet.pod(node, &pod.app));
             let trouble = replaced.and_then(|replaced| trouble(fleet, replaced));
             let why = trouble.map(|trouble| format!(", to replace a pod elsewhere whose {trouble}"));
-            (format!("Placed {} on", intent.sha.short()), why)
+            (format!("Placed {} on", version(fleet, pod, &intent.sha)), why)
         }
         (Some(before), None) => {
             let why = trouble(fleet, before).map(|trouble| format!(", as its {trouble}"));
@@ -110,6 +110,11 @@ fn wording(fleet: &Fleet, before: Option<&Pod>, after: Option<&Pod>) -> Option<W
         (Some(_), Some(_)) | (None, None) => return None,
     };
     Some(Wording { what, why: why.unwrap_or_default() })
+}
+
+fn version(fleet: &Fleet, pod: &Pod, sha: &Sha) -> String {
+    let rc = pod.rc().and_then(|id| fleet.rcs.get(&id)).filter(|rc| rc.status.manifest_sha == *sha);
+    rc.map_or_else(|| sha.short().to_owned(), |rc| rc.version_in_words())
 }
 
 /// One event for all the pods of a step, about the roll or the RC that it belongs to.

@@ -60,7 +60,7 @@ fn release(before: Option<&Record>, after: &Record) -> Option<String> {
     }
     let started = status(after)
         .filter(|after| before.and_then(status).is_none_or(|was| was.release != after.release))?;
-    Some(format!("starts release {} of {}", started.release, started.manifest_sha.short()))
+    Some(format!("starts {} of {}", started.newest_release(), started.manifest_sha.short()))
 }
 
 fn changes(before: &Record, after: &Record) -> Option<String> {

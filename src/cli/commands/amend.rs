@@ -146,8 +146,8 @@ async fn name_target<K: Workload>(
         |release: &&Release| number.map_or(release.rollback_target, |number| release.number == number);
     let Some(target) = releases.iter().find(is_target) else { return Ok(number) };
     note(format_args!(
-        "Going back to release {} of {}: {}, by {} {} ago.",
-        target.number,
+        "Going back to {} of {}: {}, by {} {} ago.",
+        target.tag(),
         object.title_and_name(),
         target.sha.short(),
         one_line(&target.actor),
@@ -167,6 +167,6 @@ impl Amendment {
         };
         // The sha is the server's. One worked out here would leave out the fields of a later version.
         let status = after.status();
-        format!("Started release {} of {subject}, {what} {}.", status.release, status.manifest_sha.short())
+        format!("Started {} of {subject}, {what} {}.", status.newest_release(), status.manifest_sha.short())
     }
 }

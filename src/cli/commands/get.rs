@@ -3,14 +3,15 @@
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use serde::Serialize;
 
-use crate::cli::kinds::{CliKind, KindName, OnKind, manifest_sha, table_of};
+use crate::cli::kinds::{CliKind, KindName, OnKind, manifest_sha};
 use crate::cli::options::Filters;
 use crate::cli::output::table::table;
 use crate::cli::output::time::age;
-use crate::cli::output::{Output, Verbatim, yaml};
+use crate::cli::output::{Format, Output, Verbatim, yaml};
 use crate::client::{Client, Query};
-use crate::model::{Farm, Kind, Manifest};
+use crate::model::{Farm, Manifest};
 
 const FARM_COLUMNS: &[&str] = &["NAME", "SHARDS", "LIVENESS", "VERSION", "AGE", "SELECTOR"];
 
@@ -58,6 +59,18 @@ impl Get {
         }
     }
 
+    async fn print<K: CliKind>(
+        &self,
+        client: &Client,
+        reply: &impl Serialize,
+        objects: &[&K],
+    ) -> anyhow::Result<()> {
+        // A table may take further requests, which the other formats can do without.
+        let table =
+            if self.output.format == Format::Table { K::table(objects, client).await } else { String::new() };
+        self.output.print(reply, objects.iter().map(|object| object.key()), || Ok(table))
+    }
+
     async fn farms(&self, client: &Client) -> anyhow::Result<()> {
         ensure!(
             self.name.is_none() && self.filters.is_empty(),
@@ -91,10 +104,10 @@ impl OnKind for Get {
     async fn run_on<K: CliKind>(&self, client: &Client) -> anyhow::Result<()> {
         if let Some(name) = &self.name {
             let object = client.get::<Verbatim<K>>(&K::find(client, name).await?).await?;
-            return self.output.print(&object, [object.key()], || Ok(table_of([object.value()])));
+            return self.print(client, &object, &[object.value()]).await;
         }
         let list = client.list::<Verbatim<K>>(&self.filters.query(client).await?).await?;
-        let objects = || list.items.iter().map(Verbatim::value);
-        self.output.print(&list, objects().map(K::key), || Ok(table_of(objects())))
+        let objects: Vec<&K> = list.items.iter().map(Verbatim::value).collect();
+        self.print(client, &list, &objects).await
     }
 }

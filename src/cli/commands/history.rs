@@ -2,14 +2,14 @@
 
 use crate::cli::kinds::Workload;
 use crate::cli::options::{OnTarget, Target};
-use crate::cli::output::table::table;
+use crate::cli::output::table::{or_blank, table};
 use crate::cli::output::time::age;
 use crate::cli::output::words::message_of;
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{Client, Query};
 use crate::model::Release;
 
-const COLUMNS: &[&str] = &["RELEASE", "OUTCOME", "SHA", "CAUSE", "BY", "AGE", "NODES", "REASON"];
+const COLUMNS: &[&str] = &["RELEASE", "OUTCOME", "SHA", "CAUSE", "BY", "AGE", "NODES", "NOTE", "REASON"];
 
 #[derive(clap::Args)]
 pub struct History {
@@ -40,6 +40,7 @@ impl OnTarget for History {
                 release.actor.clone(),
                 age(release.at),
                 release.node_selector.to_string(),
+                or_blank(release.tag().note),
                 message_of(release.reason.as_ref()),
             ]
         });

@@ -5,6 +5,7 @@ mod apply;
 mod completions;
 mod context;
 mod delete;
+mod deploy;
 mod describe;
 mod drain;
 mod events;
@@ -40,6 +41,8 @@ pub enum Command {
     Apply(Connected<Apply>),
     /// Show what apply would do, and change nothing
     Plan(Connected<apply::Plan>),
+    /// Ship another artifact, change nothing else, and wait for the outcome
+    Deploy(Connected<deploy::Deploy>),
     /// Wait for the outcome of the last change to a deployment or a daemon set
     Wait(Connected<wait::WaitArgs>),
     /// Print deployments, daemon sets, pod clusters, nodes and freezes as a file for apply
@@ -117,6 +120,7 @@ impl Command {
         match self {
             Self::Apply(command) => command.run(Apply::run).await,
             Self::Plan(command) => command.run(apply::Plan::run).await,
+            Self::Deploy(command) => command.run(deploy::Deploy::run).await,
             Self::Wait(command) => command.run(wait::WaitArgs::run).await,
             Self::Export(command) => command.run(apply::Export::run).await,
             Self::Status(command) => command.run(status::Status::run).await,

@@ -5,12 +5,12 @@ use serde::Serialize;
 use crate::cli::kinds::{Workload, is_active, release_sheet, table_of};
 use crate::cli::options::{OnTarget, Target};
 use crate::cli::output::table::{Sheet, table};
-use crate::cli::output::words::message_of;
+use crate::cli::output::words::{message_of, release_or_blank};
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{Client, Query};
 use crate::model::{Alert, AppHealth, DaemonSet, Deployment, Freeze, Node, Phase, ReleaseStatus, Scheduling};
 
-const COLUMNS: &[&str] = &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "REASON"];
+const COLUMNS: &[&str] = &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "RUNS", "REASON"];
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -124,6 +124,7 @@ impl<'a> Line<'a> {
             status.release.to_string(),
             status.phase.to_string(),
             status.manifest_sha.short().to_owned(),
+            release_or_blank(status.manifest_release.as_ref()),
             message_of(status.reason.as_ref()),
         ]
     }

@@ -34,7 +34,7 @@ impl OnTarget for Request {
 
     async fn run_on<K: Workload>(&self, client: &Client, object: &Verbatim<K>) -> anyhow::Result<()> {
         let status = object.status();
-        let release = format!("{} of {}", status.release, object.title_and_name());
+        let release = format!("{} of {}", status.newest_release().number_and_note(), object.title_and_name());
         ensure!(
             !status.phase.is_finished(),
             "nothing to {}: release {release} has ended as {}",

@@ -49,6 +49,11 @@ pub trait CliKind: Kind {
 
     fn row(&self) -> Vec<String>;
 
+    /// For a kind whose rows have something to add from other objects.
+    async fn table(objects: &[&Self], _client: &Client) -> String {
+        table_of(objects.iter().copied())
+    }
+
     async fn describe(&self, client: &Client) -> anyhow::Result<Sheet>;
 
     /// The key of the object that a user means by `name`.

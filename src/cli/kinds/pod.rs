@@ -1,52 +1,38 @@
 //! Pods.
 
+use super::shared::PodReleases;
 use super::{CliKind, FileRules};
-use crate::cli::output::table::{Sheet, or_blank};
+use crate::cli::output::table::{Sheet, or_blank, table};
 use crate::cli::output::time::{now, time_and_age};
-use crate::cli::output::words::message_and_code;
+use crate::cli::output::words::{message_and_code, release_or_blank};
 use crate::client::Client;
-use crate::model::{Kind, Name, Pod, Reality, ReasonCode, RecentRestarts};
+use crate::model::{Kind, Name, Pod, Reality, ReasonCode, RecentRestarts, ReleaseTag};
 
 impl CliKind for Pod {
     const SPELLINGS: &[&str] = &["pod", "pods"];
     const PLACE_IN_HELP: u8 = 5;
     const TITLE: &str = "pod";
-    const COLUMNS: &[&str] = &["NAME", "OWNER", "SHA", "STATE", "HEALTH", "PORT", "RESTARTS", "REASON"];
+    const COLUMNS: &[&str] =
+        &["NAME", "OWNER", "SHA", "STATE", "HEALTH", "PORT", "RESTARTS", "RELEASE", "REASON"];
     const IN_FILES: Option<FileRules> = None;
     const WHY_NOT_DELETED: Option<&str> =
         Some("a pod cannot be deleted: scale or restart its owner, or drain its node");
 
     fn row(&self) -> Vec<String> {
-        // The row shows the wanted sha, so it leaves out the state of an earlier one that still runs.
-        let reality = if self.intent.is_some() { self.current_reality() } else { self.reality.as_ref() };
-        let sha = self.intent.as_ref().map(|intent| &intent.sha).or(reality.map(|reality| &reality.sha));
-        let is_lost = self.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::NodeLost);
-        let (state, health) = match (reality, &self.intent) {
-            _ if is_lost => ("lost".to_owned(), String::new()),
-            (_, None) => ("stopping".to_owned(), String::new()),
-            (None, Some(_)) => ("pending".to_owned(), String::new()),
-            (Some(reality), Some(_)) => (reality.state.to_string(), reality.health.to_string()),
-        };
-        let owner =
-            self.owner.as_ref().map(|owner| owner.name.as_ref().map_or(owner.id.short(), Name::to_string));
-        vec![
-            self.key().to_string(),
-            or_blank(owner),
-            or_blank(sha.map(|sha| sha.short())),
-            state,
-            health,
-            or_blank(reality.and_then(|reality| reality.port)),
-            or_blank(reality.map(|reality| reality.restarts)),
-            // A healthy pod can have something to say too, such as that its limits are not enforced.
-            match &self.status.reason {
-                Some(reason) => reason.message.clone(),
-                None => or_blank(self.restarting_clause(now()).or_else(|| reality?.message.clone())),
-            },
-        ]
+        row(self, None)
     }
 
-    async fn describe(&self, _: &Client) -> anyhow::Result<Sheet> {
-        let intent = self.intent.as_ref().map(|intent| format!("{}, serial {}", intent.sha, intent.serial));
+    async fn table(pods: &[&Self], client: &Client) -> String {
+        let releases = PodReleases::read(client, pods).await;
+        table(Self::COLUMNS, pods.iter().map(|pod| row(pod, releases.wanted(pod))))
+    }
+
+    async fn describe(&self, client: &Client) -> anyhow::Result<Sheet> {
+        let releases = PodReleases::read(client, &[self]).await;
+        let of = |release: Option<&ReleaseTag>| or_blank(release.map(|release| format!(", of {release}")));
+        let (wanted, running) = (of(releases.wanted(self)), of(releases.running(self)));
+        let intent =
+            self.intent.as_ref().map(|intent| format!("{}, serial {}{wanted}", intent.sha, intent.serial));
         let reported = |part: fn(&Reality) -> String| or_blank(self.reality.as_ref().map(part));
         // Alone, "running" and "passing" would read as the present state of what is wanted.
         let caveat = match &self.status.reason {
@@ -67,7 +53,10 @@ impl CliKind for Pod {
             )
             .field("Reason", message_and_code(self.status.reason.as_ref()))
             .field("Intent", intent.as_deref().unwrap_or("none: it is to stop"))
-            .field("Reality", reported(|reality| format!("{}, serial {}", reality.sha, reality.serial)))
+            .field(
+                "Reality",
+                reported(|reality| format!("{}, serial {}", reality.sha, reality.serial)) + &running,
+            )
             .field("State", last_known(|reality| reality.state.to_string()))
             .field("Health", last_known(|reality| reality.health.to_string()))
             .field("Message", reported(|reality| or_blank(reality.message.as_ref())))
@@ -77,6 +66,35 @@ impl CliKind for Pod {
             .field("Labels", &self.labels)
             .block("Last output", reported(|reality| or_blank(reality.log_tail.as_ref()))))
     }
+}
+
+fn row(pod: &Pod, release: Option<&ReleaseTag>) -> Vec<String> {
+    // The row shows the wanted sha, so it leaves out the state of an earlier one that still runs.
+    let reality = if pod.intent.is_some() { pod.current_reality() } else { pod.reality.as_ref() };
+    let sha = pod.intent.as_ref().map(|intent| &intent.sha).or(reality.map(|reality| &reality.sha));
+    let is_lost = pod.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::NodeLost);
+    let (state, health) = match (reality, &pod.intent) {
+        _ if is_lost => ("lost".to_owned(), String::new()),
+        (_, None) => ("stopping".to_owned(), String::new()),
+        (None, Some(_)) => ("pending".to_owned(), String::new()),
+        (Some(reality), Some(_)) => (reality.state.to_string(), reality.health.to_string()),
+    };
+    let owner = pod.owner.as_ref().map(|owner| owner.name.as_ref().map_or(owner.id.short(), Name::to_string));
+    vec![
+        pod.key().to_string(),
+        or_blank(owner),
+        or_blank(sha.map(|sha| sha.short())),
+        state,
+        health,
+        or_blank(reality.and_then(|reality| reality.port)),
+        or_blank(reality.map(|reality| reality.restarts)),
+        release_or_blank(release),
+        // A healthy pod can have something to say too, such as that its limits are not enforced.
+        match &pod.status.reason {
+            Some(reason) => reason.message.clone(),
+            None => or_blank(pod.restarting_clause(now()).or_else(|| reality?.message.clone())),
+        },
+    ]
 }
 
 fn last_restart(restarts: &RecentRestarts) -> String {

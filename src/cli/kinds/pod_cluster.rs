@@ -1,8 +1,12 @@
 //! Pod clusters.
 
+use std::collections::HashMap;
+
+use super::shared::PodReleases;
 use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank, table};
 use crate::cli::output::time::age;
+use crate::cli::output::words::release_or_blank;
 use crate::cli::output::yaml;
 use crate::client::{Client, Query};
 use crate::model::{Member, Pod, PodCluster, PodClusterSpec};
@@ -43,16 +47,25 @@ impl CliKind for PodCluster {
 /// The table of its members, or why there are none.
 async fn members_block(client: &Client, cluster: &PodCluster) -> anyhow::Result<String> {
     let members = client.members(&cluster.name).await?.items;
-    if !members.is_empty() {
-        return Ok(table(&["NODE", "ENDPOINT", "SHA"], members.iter().map(member_row)));
-    }
     let app = &cluster.spec.app;
-    if client.list::<Pod>(&Query::default().app(app)).await?.items.is_empty() {
+    let pods = client.list::<Pod>(&Query::default().app(app)).await?.items;
+    if pods.is_empty() {
         return Ok(format!("None: the app {app} has no pods."));
     }
-    Ok("None: no pod that it chooses is healthy.".to_owned())
-}
-
-fn member_row(member: &Member) -> Vec<String> {
-    vec![member.node.to_string(), member.endpoint(), or_blank(member.sha.as_ref().map(|sha| sha.short()))]
+    if members.is_empty() {
+        return Ok("None: no pod that it chooses is healthy.".to_owned());
+    }
+    let releases = PodReleases::read(client, &Vec::from_iter(&pods)).await;
+    let running: HashMap<_, _> =
+        pods.iter().filter_map(|pod| Some((&pod.node, releases.running(pod)?))).collect();
+    let row = |member: &Member| {
+        let sha = or_blank(member.sha.as_ref().map(|sha| sha.short()));
+        vec![
+            member.node.to_string(),
+            member.endpoint(),
+            sha,
+            release_or_blank(running.get(&member.node).copied()),
+        ]
+    };
+    Ok(table(&["NODE", "ENDPOINT", "SHA", "RELEASE"], members.iter().map(row)))
 }

@@ -4,7 +4,9 @@ use super::shared::{find, pods_block};
 use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank};
 use crate::cli::output::time::age;
-use crate::cli::output::words::{counts_in_words, message_and_code, message_of, yes_or_blank};
+use crate::cli::output::words::{
+    counts_in_words, message_and_code, message_of, release_or_blank, yes_or_blank,
+};
 use crate::cli::output::yaml;
 use crate::client::{Client, Query};
 use crate::model::{Overlap, Rc, RcId};
@@ -13,7 +15,8 @@ impl CliKind for Rc {
     const SPELLINGS: &[&str] = &["rc", "rcs"];
     const PLACE_IN_HELP: u8 = 7;
     const TITLE: &str = "RC";
-    const COLUMNS: &[&str] = &["ID", "APP", "OWNER", "SHA", "HEALTHY", "STATE", "AGE", "NODES", "REASON"];
+    const COLUMNS: &[&str] =
+        &["ID", "APP", "OWNER", "SHA", "HEALTHY", "STATE", "AGE", "NODES", "RELEASE", "REASON"];
     const IN_FILES: Option<FileRules> = None;
 
     fn row(&self) -> Vec<String> {
@@ -31,6 +34,7 @@ impl CliKind for Rc {
             state.to_owned(),
             age(self.meta.created_at),
             self.spec.node_selector.to_string(),
+            release_or_blank(self.release.as_ref()),
             message_of(self.status.reason.as_ref()),
         ]
     }
@@ -41,6 +45,7 @@ impl CliKind for Rc {
             .field("RC", self.id)
             .field("App", self.app())
             .field("Owner", or_blank(self.owner.as_ref()))
+            .field("Release", release_or_blank(self.release.as_ref()))
             .field("Sha", &self.status.manifest_sha)
             .field("Counts", counts_in_words(&self.status.counts))
             .field("Reason", message_and_code(self.status.reason.as_ref()))

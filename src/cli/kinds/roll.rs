@@ -5,7 +5,9 @@ use super::shared::{find, pods_block};
 use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank};
 use crate::cli::output::time::{age, time_and_age};
-use crate::cli::output::words::{counts_in_words, failing_pods, message_and_code, message_of, yes_or_blank};
+use crate::cli::output::words::{
+    counts_in_words, failing_pods, message_and_code, message_of, release_or_blank, yes_or_blank,
+};
 use crate::client::{Client, Query};
 use crate::model::{Roll, RollId, Time};
 
@@ -13,7 +15,8 @@ impl CliKind for Roll {
     const SPELLINGS: &[&str] = &["roll", "rolls"];
     const PLACE_IN_HELP: u8 = 8;
     const TITLE: &str = "roll";
-    const COLUMNS: &[&str] = &["ID", "APP", "OWNER", "PHASE", "NEW", "OLD", "FLOOR", "AGE", "REASON"];
+    const COLUMNS: &[&str] =
+        &["ID", "APP", "OWNER", "PHASE", "NEW", "OLD", "FLOOR", "AGE", "RELEASE", "REASON"];
     const IN_FILES: Option<FileRules> = None;
 
     fn row(&self) -> Vec<String> {
@@ -27,6 +30,7 @@ impl CliKind for Roll {
             status.old.healthy.to_string(),
             status.floor.to_string(),
             age(self.meta.created_at),
+            release_or_blank(self.release.as_ref()),
             message_of(status.reason.as_ref().or(status.failure.as_ref())),
         ]
     }
@@ -42,6 +46,7 @@ impl CliKind for Roll {
             .field("Roll", self.id)
             .field("App", &self.app)
             .field("Owner", or_blank(self.owner.as_ref()))
+            .field("Release", release_or_blank(self.release.as_ref()))
             .field("Phase", status.phase)
             .field("Stage", or_blank(stage_in_words(self)))
             .field("Working on", or_blank(status.domain.as_ref()))

@@ -12,7 +12,7 @@ use serde_transcode::Transcoder;
 
 pub use verbatim::{Verbatim, WithoutServerFields};
 
-use terminal::say;
+use terminal::{ignore_closed_pipe, note, say};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
@@ -43,6 +43,15 @@ impl Output {
             Format::Yaml => say(yaml(reply)?),
             Format::Name => names.into_iter().try_for_each(|name| say(name.to_string())),
         }
+    }
+
+    /// Prints a result that has no form for programs. Their standard output is kept free of it.
+    pub fn report(self, sentence: String) -> anyhow::Result<()> {
+        match self.format {
+            Format::Table => ignore_closed_pipe(say(sentence))?,
+            Format::Json | Format::Yaml | Format::Name => note(sentence),
+        }
+        Ok(())
     }
 }
 

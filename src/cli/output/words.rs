@@ -1,7 +1,7 @@
 //! The words for the model's values that turn up in many commands.
 
 use super::terminal::{indented, one_line};
-use crate::model::{Counts, FailingPod, Phase, Reason, ReleaseStatus};
+use crate::model::{Counts, FailingPod, Phase, Reason, ReleaseStatus, ReleaseTag};
 
 pub fn message_of(reason: Option<&Reason>) -> String {
     reason.map(|reason| reason.message.clone()).unwrap_or_default()
@@ -9,6 +9,11 @@ pub fn message_of(reason: Option<&Reason>) -> String {
 
 pub fn message_and_code(reason: Option<&Reason>) -> String {
     reason.map(|reason| format!("{} ({})", reason.message, reason.code)).unwrap_or_default()
+}
+
+/// Such as "7 (1.4.2)". An RC with no deployment has no release, and an older server names none.
+pub fn release_or_blank(release: Option<&ReleaseTag>) -> String {
+    release.map(ReleaseTag::number_and_note).unwrap_or_default()
 }
 
 pub fn counts_in_words(counts: &Counts) -> String {

@@ -3,7 +3,7 @@
 //! The server's `wait` alone decides the outcome, so the CLI and `curl` always agree. A watch runs
 //! beside it only to show progress.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 
@@ -11,12 +11,40 @@ use super::release_bars::show_progress;
 use super::{short_lines, with_causes};
 use crate::cli::kinds::Workload;
 use crate::cli::output::exit::Outcome;
+use crate::cli::output::{Output, Verbatim};
 use crate::client::{self, Client};
-use crate::model::{Phase, Problem, ReleaseStatus};
+use crate::model::{History, Object, Phase, Problem, Release, ReleaseStatus, Version};
+
+const TIME_TO_NAME_RELEASE: Duration = Duration::from_secs(10);
 
 pub struct Ending {
     pub outcome: Outcome,
     pub in_words: String,
+}
+
+/// Waits for those of `objects` that make releases, and tells each outcome. The releases run side by
+/// side, and are waited for one after another.
+pub async fn wait_for_each(
+    client: &Client,
+    objects: &[Verbatim<Object>],
+    timeout: Duration,
+    output: Output,
+) -> anyhow::Result<Outcome> {
+    let started = Instant::now();
+    let mut outcomes = Vec::new();
+    for object in objects {
+        let time_left = timeout.saturating_sub(started.elapsed());
+        let ending = match object.value() {
+            Object::Deployment(deployment) => {
+                wait_for_release(client, deployment.as_ref(), time_left).await?
+            }
+            Object::DaemonSet(daemon_set) => wait_for_release(client, daemon_set.as_ref(), time_left).await?,
+            _ => continue,
+        };
+        output.report(ending.in_words)?;
+        outcomes.push(ending.outcome);
+    }
+    Ok(Outcome::of_all(outcomes))
 }
 
 /// Waits for the change that made this version of `object`, and shows its progress meanwhile.
@@ -31,11 +59,27 @@ pub async fn wait_for_release<K: Workload>(
         answer = client.wait_for_release::<K>(&name, object.meta().version, timeout) => answer,
         error = show_progress(client, object) => return Err(error).context(format!("lost sight of {title}")),
     };
-    let subject = format!("Release {} of {title}", object.status().release);
+    // The outcome must be told even if the object has been deleted, or the server has just gone.
+    let listed = tokio::time::timeout(TIME_TO_NAME_RELEASE, client.releases::<K>(&name)).await;
+    let releases = listed.ok().and_then(Result::ok).map(|list| list.items).unwrap_or_default();
+    let history = History { releases, ..History::default() };
+    let release = judged_release(&history, object.meta().version)
+        .map_or_else(|| object.status().newest_release(), Release::tag);
+    let subject = format!("Release {} of {title}", release.number_and_note());
     match answer {
         Ok(settled) => Ok(Ending::success(&subject, settled.status())),
         Err(error) => Ending::of_error(&subject, error).context(format!("cannot wait for {title}")),
     }
+}
+
+/// The release whose outcome the server gives for the change that made `version`. That is not the
+/// newest one if a rotation has come since, or a restart of another version than the wished one.
+fn judged_release(history: &History, version: Version) -> Option<&Release> {
+    let own = history.started_by(version)?;
+    let unmet = history.passed_over().filter(|unmet| {
+        unmet.number < own.number && own.outcome == Phase::Succeeded && own.version != version
+    });
+    Some(unmet.unwrap_or(history.redeemed(own)))
 }
 
 impl Ending {

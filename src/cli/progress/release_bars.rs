@@ -97,20 +97,18 @@ impl Progress {
         let name = &self.workload.name;
         let pods = healthy_pods(&status.counts);
         let release = format!("release {}, {}", status.release, phase_in_words(status.phase));
+        let heading = format!("{name} ({release}): {pods}");
+        let version = |rc: &Rc| one_line(&rc.version_in_words());
         if self.bar.is_hidden() {
-            let share = |(index, rc): (usize, &&Rc)| {
-                let age = if index == 0 { "new" } else { "old" };
-                format!(", {} on {age} {}", rc.status.counts.healthy, rc.status.manifest_sha.short())
-            };
-            let shares: String = rcs.iter().enumerate().filter(|_| rcs.len() > 1).map(share).collect();
-            return self.log.show(format!("{name}: {pods}{shares} ({release})"), status.reason.as_ref());
+            let share = |rc: &&Rc| format!(", {} on {}", rc.status.counts.healthy, version(rc));
+            let shares: String = rcs.iter().filter(|_| rcs.len() > 1).map(share).collect();
+            return self.log.show(heading + &shares, status.reason.as_ref());
         }
-        let heading = format!("{name}: {pods} ({release})");
         let reason = one_line(&message_of(status.reason.as_ref()));
-        let health = |rc: &Rc| format!("{}/{} healthy", rc.status.counts.healthy, rc.status.counts.current);
         let rows = rcs.iter().map(|rc| {
+            let Counts { healthy, current, .. } = rc.status.counts;
             let bar = bar(&rc.status.counts, status.counts.desired);
-            format!("  {} {bar} {}\n", rc.status.manifest_sha.short(), health(rc))
+            format!("  {bar} {healthy}/{current} healthy on {}\n", version(rc))
         });
         self.bar.set_prefix(heading);
         self.bar.set_message(format!("{}  {reason}", rows.collect::<String>()));

@@ -180,6 +180,13 @@ impl RcStatus {
 }
 
 impl Rc {
+    /// Its release, or else the start of its manifest's sha.
+    pub(crate) fn version_in_words(&self) -> String {
+        self.release
+            .as_ref()
+            .map_or_else(|| self.status.manifest_sha.short().to_owned(), ReleaseTag::to_string)
+    }
+
     pub(crate) fn new(id: RcId, spec: RcSpec, now: Time) -> Self {
         let status = RcStatus {
             observed_version: 0,

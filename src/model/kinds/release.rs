@@ -76,7 +76,7 @@ pub struct Release {
     /// What people call its version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-    /// The file name of its first artifact.
+    /// The file name of its artifact. Of several, that of the one which changed last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub artifact: Option<String>,
     pub node_selector: Selector,
@@ -223,8 +223,25 @@ impl fmt::Display for Parent {
 /// Such as "release 7 (1.4.2)".
 impl fmt::Display for ReleaseTag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "release {}", self.number)?;
-        self.note.iter().try_for_each(|note| write!(f, " ({note})"))
+        write!(f, "release {}", self.number_and_note())
+    }
+}
+
+impl ReleaseTag {
+    /// Such as "7 (1.4.2)", for a place that has the word "release" already.
+    pub(crate) fn number_and_note(&self) -> String {
+        match &self.note {
+            Some(note) => format!("{} ({note})", self.number),
+            None => self.number.to_string(),
+        }
+    }
+}
+
+impl ReleaseStatus {
+    /// It has no note once it has been given up, since the status then has that of what runs in its place.
+    pub(crate) fn newest_release(&self) -> ReleaseTag {
+        let running = self.manifest_release.clone().filter(|running| running.number == self.release);
+        running.unwrap_or(ReleaseTag { number: self.release, note: None })
     }
 }
 
@@ -259,6 +276,22 @@ impl History {
     /// The newest release that was made for the present wish. A restart or a rotation is never that one.
     pub fn wished(&self) -> Option<&Release> {
         self.releases.iter().find(|release| !release.cause.takes_what_runs()).or(self.releases.first())
+    }
+
+    /// The newest release that a change started, up to the change that made `version`. A rotation is no change.
+    pub fn started_by(&self, version: Version) -> Option<&Release> {
+        self.releases.iter().find(|release| release.cause != Cause::Secret && release.version <= version)
+    }
+
+    /// The release whose outcome stands for that of `own`. A version that failed for lack of the right
+    /// secret value may have succeeded with it since.
+    pub fn redeemed<'a>(&'a self, own: &'a Release) -> &'a Release {
+        let mut since = self
+            .releases
+            .iter()
+            .take_while(|later| later.number > own.number && later.cause == Cause::Secret);
+        let redeemed = since.find(|later| later.is_same_version(own) && later.outcome == Phase::Succeeded);
+        redeemed.filter(|_| own.outcome != Phase::Succeeded).unwrap_or(own)
     }
 
     /// The last try of the wished version, if an earlier version has been restarted since.

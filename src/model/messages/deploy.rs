@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::values::text::quoted;
-use crate::model::{FieldError, Manifest};
+use crate::model::{FieldError, Location, Manifest, Sha};
 
 /// Another artifact for one launchable.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -34,6 +34,9 @@ impl DeployRequest {
         let location = self.location.clone().filter(|location| !location.is_empty());
         let location =
             location.ok_or_else(|| FieldError::new("location", "give the artifact's URL or path"))?;
+        location.parse::<Location>().map_err(|error| FieldError::new("location", error))?;
+        let sha256 = self.sha256.as_deref().map(str::parse::<Sha>).transpose();
+        sha256.map_err(|error| FieldError::new("sha256", error))?;
         let name = self.launchable_in(manifest)?;
         let mut manifest = manifest.clone();
         let launchable = manifest.launchables.get_mut(&name).expect("the name is one of the manifest's");

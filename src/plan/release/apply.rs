@@ -9,7 +9,7 @@ use super::status::with_status_after;
 use super::{history, notes};
 use crate::model::{
     Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase,
-    Pins, Rc, RcId, RcSpec, Release, ReleaseStatus, Roll, RollId, Span, Time, Txn, Version, Wish,
+    Pins, Rc, RcId, RcSpec, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Span, Time, Txn, Version, Wish,
 };
 use crate::plan::roll::rules::freeze;
 use crate::plan::secrets::{pins, tried};
@@ -176,8 +176,14 @@ impl Change<'_> {
             rc.release = notes::tag_of_rc(self.fleet, history, rc.id).or(rc.release.take());
         }
         let roll = unfinished_roll(self.fleet, history);
-        if let Some(roll) = roll {
-            self.update_roll(roll, is_scaled);
+        for release in &history.releases {
+            let Some(before) = self.fleet.rolls.get(&release.roll) else { continue };
+            let release = before.release.as_ref().map(|_| release.tag());
+            if roll.is_some_and(|roll| roll.id == before.id) {
+                self.update_roll(before, release, is_scaled);
+            } else if release != before.release {
+                self.txn.update(before, Roll { release, ..Roll::clone(before) });
+            }
         }
         // A roll does the growing itself. But one that is halted keeps its RCs at their counts, so
         // it shrinks only if those are lowered.
@@ -190,8 +196,8 @@ impl Change<'_> {
         }
     }
 
-    fn update_roll(&mut self, before: &Arc<Roll>, is_scaled: bool) {
-        let mut roll = Roll::clone(before);
+    fn update_roll(&mut self, before: &Arc<Roll>, release: Option<ReleaseTag>, is_scaled: bool) {
+        let mut roll = Roll { release, ..Roll::clone(before) };
         roll.rollout = self.wish.rollout.clone();
         roll.labels = self.wish.rc.labels.clone();
         if is_scaled {
@@ -237,7 +243,7 @@ impl Change<'_> {
             number,
             sha: new.status.manifest_sha.clone(),
             note: wish.note.clone(),
-            artifact: notes::artifact_name(fleet, &wish.rc.manifest),
+            artifact: notes::artifact_name(fleet, history, &wish.rc.manifest),
             node_selector: wish.rc.node_selector.clone(),
             actor: actor.to_owned(),
             at: now,

@@ -3,7 +3,7 @@
 //! Every write of a wish pays for these, so nodes are counted no further than it matters.
 
 use super::apply::ApplyRequest;
-use super::history;
+use super::{history, notes};
 use crate::model::{Cause, Fleet, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, Wish};
 use crate::plan::fit::Needs;
 use crate::plan::roll::{self, rules};
@@ -28,6 +28,8 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
 
     let mut warnings = Vec::new();
     warnings.extend(before.and_then(|before| of_history(fleet, before, &wish.rc, request.cause, is_release)));
+    let applied_over = was.as_ref().filter(|_| request.cause == Cause::Apply);
+    warnings.extend(applied_over.and_then(|was| notes::warning(was, &wish)));
     warnings.extend(shared_app::of_workload(
         fleet,
         &M::parent(request.name),

@@ -33,8 +33,7 @@ async fn running_v1(v2_conduct: Conduct) -> (Server, FakeFleet, Shell) {
 async fn a_release_is_followed_to_its_end_and_a_second_apply_changes_nothing() {
     let (server, fleet, shell) = running_v1(Conduct::Installing).await;
     let apply = shell.spawn("apply -f v2.json");
-    let shas = ["v1", "v2"].map(|version| sha_of(&manifest("web", version))[..8].to_owned());
-    let shows_both = |line: &str| shas.iter().all(|sha| line.contains(sha));
+    let shows_both = |line: &str| line.contains(" on release 2, ") && line.ends_with(" on release 1");
     eventually("a line shows both versions", async || apply.stderr().lines().any(shows_both).then_some(()))
         .await;
     fleet.set(&manifest("web", "v2"), Conduct::Healthy).await;
@@ -266,7 +265,7 @@ async fn after_a_failed_release_plan_restart_and_rollback_say_what_they_start_fr
     assert_has(&shell.run("restart web").await.exits(0).stderr, &["every pod gets that of release 2"]);
     assert_has(
         &shell.run("apply -f v2.json").await.exits(3).stdout,
-        &["No change", "Release 3 does not run"],
+        &["No change", "Release 3 of deployment web was rolled back", "Release 3 does not run"],
     );
 
     for (number, version) in [(4, "v3"), (1, "v1")] {

@@ -47,7 +47,7 @@ async fn progress_off_a_terminal_is_short_lines_in_a_users_words() {
         let ran = shell.run("apply -f web.json").await.exits(code);
         log += &(ran.stderr + &ran.stdout);
     }
-    assert_has(&log, &["pods healthy, ", " on old ", "(release 2, running)", FakeFleet::FAILURE]);
+    assert_has(&log, &["pods healthy, ", " on release 1", "(release 2, running)", FakeFleet::FAILURE]);
     assert!(log.lines().all(|line| line.chars().count() <= 100), "{log}");
     assert!(
         !["min_healthy_time", "farm", "intent", "reported"].iter().any(|word| log.contains(word)),

@@ -3,6 +3,7 @@
 mod apply;
 mod connecting;
 mod contexts;
+mod deploy;
 mod failover;
 mod health;
 mod included;

@@ -1,6 +1,7 @@
 //! Declarative releases, over the raw API. Every test has one app, `web`, on fake nodes.
 
 mod daemon_sets;
+mod deploying;
 mod deployments;
 mod drains;
 mod emergencies;

@@ -2,7 +2,7 @@
 
 use super::{Deadline, Progress};
 use crate::api::resources::releases::ReleaseResource;
-use crate::model::{Cause, Fleet, Phase, Reason, ReasonCode, Version};
+use crate::model::{Fleet, Phase, Reason, ReasonCode, Version};
 
 pub(super) fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: Version) -> Progress {
     let status = object.status();
@@ -20,17 +20,11 @@ pub(super) fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: V
         }
     };
     // A rotation leaves the wish alone, so it neither answers a change nor overtakes one.
-    let releases = &object.history().releases;
-    let of_changes = || releases.iter().filter(|release| release.cause != Cause::Secret);
-    let Some(own) = of_changes().find(|release| release.version <= version) else {
-        return overtaken();
-    };
-    let is_newest_change = of_changes().next().is_some_and(|newest| newest.number == own.number);
-    // But a version that failed for lack of the right value may have succeeded with it since.
-    let mut since =
-        releases.iter().take_while(|later| later.number > own.number && later.cause == Cause::Secret);
-    let redeemed = since.find(|later| later.is_same_version(own) && later.outcome == Phase::Succeeded);
-    let release = redeemed.filter(|_| own.outcome != Phase::Succeeded).unwrap_or(own);
+    let history = object.history();
+    let Some(own) = history.started_by(version) else { return overtaken() };
+    let is_newest_change =
+        history.started_by(object.meta().version).is_some_and(|newest| newest.number == own.number);
+    let release = history.redeemed(own);
     let phase = release.outcome;
     let roll = fleet.rolls.get(&release.roll).cloned();
     // Otherwise the change applied in place, on top of that release.

@@ -24,9 +24,10 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
     let roll = if_found(client.get::<Roll>(&status.roll).await)?;
     let unfinished = roll.as_ref().filter(|roll| !roll.status.phase.is_finished());
 
-    let origin = releases.iter().find(|release| release.number == status.release).map(|release| {
+    let newest = releases.iter().find(|release| release.number == status.release).map(|release| {
         format!(
-            ": {} of {} by {}, {} ago",
+            "{}: {} of {} by {}, {} ago",
+            release.tag().number_and_note(),
             release.cause,
             release.sha.short(),
             release.actor,
@@ -44,7 +45,7 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
     Ok(Sheet::default()
         .field(if K::PARENT == ParentKind::DaemonSet { "Daemon set" } else { "Deployment" }, &name)
         .field("Health", health_in_words(status))
-        .field("Release", format_args!("{}{}", status.release, or_blank(origin)))
+        .field("Release", newest.unwrap_or_else(|| status.release.to_string()))
         .field("Phase", status.phase)
         .field("Stage", or_blank(unfinished.and_then(stage_in_words)))
         .field("Working on", or_blank(unfinished.and_then(|roll| roll.status.domain.as_ref())))
@@ -61,12 +62,13 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
 async fn evidence_of(client: &Client, release: &Release) -> anyhow::Result<String> {
     let roll = if_found(client.get::<Roll>(&release.roll).await)?;
     let pods = roll.map(|roll| roll.status.failing_pods).filter(|pods| !pods.is_empty());
-    Ok(or_blank(pods.map(|pods| format!("Of release {}:\n{}", release.number, failing_pods(&pods)))))
+    Ok(or_blank(pods.map(|pods| format!("Of {}:\n{}", release.tag(), failing_pods(&pods)))))
 }
 
 /// A row for each RC that has or wants pods, newest first.
 fn table_of_rcs(rcs: &[Rc], releases: &[Release]) -> String {
-    let number = |rc: &Rc| releases.iter().find(|release| release.rc == rc.id).map(|release| release.number);
+    let release = |rc: &Rc| releases.iter().find(|release| release.rc == rc.id);
+    let number = |rc: &Rc| release(rc).map(|release| release.number);
     let mut rcs: Vec<&Rc> =
         rcs.iter().filter(|rc| rc.spec.replicas > 0 || rc.status.counts.current > 0).collect();
     if rcs.is_empty() {
@@ -81,7 +83,8 @@ fn table_of_rcs(rcs: &[Rc], releases: &[Release]) -> String {
             counts.desired.to_string(),
             counts.current.to_string(),
             counts.healthy.to_string(),
+            or_blank(release(rc).and_then(|release| release.tag().note)),
         ]
     });
-    table(&["RELEASE", "SHA", "WANTED", "PLACED", "HEALTHY"], rows)
+    table(&["RELEASE", "SHA", "WANTED", "PLACED", "HEALTHY", "NOTE"], rows)
 }

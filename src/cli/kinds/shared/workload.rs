@@ -5,7 +5,7 @@ use super::rollout::with_rollout;
 use crate::cli::kinds::CliKind;
 use crate::cli::output::table::{Sheet, or_blank};
 use crate::cli::output::time::age;
-use crate::cli::output::words::message_of;
+use crate::cli::output::words::{message_of, release_or_blank};
 use crate::cli::output::yaml;
 use crate::client::{Client, Query, Releases};
 use crate::model::{App, MakesReleases};
@@ -21,7 +21,7 @@ pub trait Workload: CliKind + MakesReleases + Releases {
 }
 
 pub const COLUMNS: &[&str] =
-    &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "AGE", "NODES", "REASON"];
+    &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "AGE", "NODES", "RUNS", "REASON"];
 
 pub fn row<K: Workload>(object: &K) -> Vec<String> {
     let status = object.status();
@@ -34,6 +34,7 @@ pub fn row<K: Workload>(object: &K) -> Vec<String> {
         status.manifest_sha.short().to_owned(),
         age(object.meta().created_at),
         K::wish(object.spec()).rc.node_selector.to_string(),
+        release_or_blank(status.manifest_release.as_ref()),
         message_of(status.reason.as_ref()),
     ]
 }
