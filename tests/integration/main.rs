@@ -47,6 +47,8 @@ mod saved_files;
 mod schemathesis;
 mod secrets;
 mod servers;
+#[cfg(feature = "interop-tests")]
+mod shop;
 mod stalls;
 mod stored;
 mod template;

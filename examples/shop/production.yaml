@@ -1,0 +1,3 @@
+env: production
+replicas: 3
+database: host=db.example.com dbname=shop_production

@@ -1,0 +1,3 @@
+env: staging
+replicas: 1
+database: host=db.example.com dbname=shop_staging

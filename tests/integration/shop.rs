@@ -1,0 +1,222 @@
+//! `examples/shop`, taken through its README with real agents and a PostgreSQL that asks for passwords.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+use reqwest::Method;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::support::*;
+
+const SHOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/shop");
+const CUSTOMERS: usize = 3;
+
+/// The people who run the shop, with their cluster and their database server.
+struct Team {
+    server: Server,
+    postgres: Postgres,
+    artifacts: FileServer,
+}
+
+impl Team {
+    async fn new() -> Self {
+        let mut postgres = Postgres::start().await;
+        postgres.stop().await;
+        let rules = "local all tester trust\nlocal all all scram-sha-256\n";
+        fs::write(postgres.data().join("pg_hba.conf"), rules).unwrap();
+        postgres.start_with(&["password_encryption=scram-sha-256"]).await;
+        let sandbox = Sandbox::new();
+        let server = Server::private(&sandbox, &sandbox.join("data")).await;
+        Self { artifacts: FileServer::of(&sandbox).await, server, postgres }
+    }
+
+    /// Starts a command with this standard input.
+    fn start(&self, mut command: std::process::Command, input: &str) -> Process {
+        let sandbox = &self.server.sandbox;
+        fs::write(sandbox.join("input"), input).unwrap();
+        let name = format!("{:?}", command.get_args());
+        Process::spawn(&name, command.stdin(File::open(sandbox.join("input")).unwrap()), sandbox)
+    }
+
+    /// What a superuser's script prints.
+    async fn psql(&self, database: &str, script: &str) -> String {
+        let mut psql = self.postgres.command("psql").await;
+        psql.args(["-XqAt", "-v", "ON_ERROR_STOP=1", database]);
+        output_of(self.start(psql, script), 0).await
+    }
+
+    /// All that a command prints, which must exit with `code`.
+    async fn rollfarm(&self, args: &[&str], input: &str, code: i32) -> String {
+        let mut command = self.server.sandbox.rollfarm();
+        command.args(args).current_dir(SHOP);
+        command.env("ROLLFARM_SERVER", self.server.url()).env("ROLLFARM_TOKEN", self.server.token());
+        let output = output_of(self.start(command, input), code).await;
+        println!("$ rollfarm {}\n{output}\n", args.join(" "));
+        output
+    }
+
+    /// Returns the artifact's checksum.
+    async fn build(&self, version: &str) -> String {
+        let mut build = self.server.sandbox.command(format!("{SHOP}/build"));
+        build.arg(version);
+        output_of(self.start(build, ""), 0).await
+    }
+
+    async fn set_up(&self, env: &str, sha256: &str) {
+        let (app, secret, role) = (format!("shop-{env}"), format!("shop-{env}-db"), format!("shop_{env}_a"));
+        let schema = fs::read_to_string(format!("{SHOP}/database.sql")).unwrap();
+        self.psql("postgres", &format!("\\set name shop_{env}\n{schema}")).await;
+        self.psql("postgres", &format!("ALTER ROLE {role} LOGIN PASSWORD 'first of {env}'")).await;
+        self.rollfarm(&["secret", "set", &secret, "user", "--app", &app], &format!("{role}\n"), 0).await;
+        self.rollfarm(&["secret", "set", &secret, "password"], &format!("first of {env}\n"), 0).await;
+        self.apply(env, "1.0", sha256).await;
+    }
+
+    async fn apply(&self, env: &str, version: &str, sha256: &str) -> String {
+        let values = [
+            format!("--var-file={env}.yaml"),
+            format!("--var=database=host={} dbname=shop_{env}", self.postgres.socket_dir().display()),
+            format!("--var=artifacts={}", self.artifacts.url("").trim_end_matches('/')),
+            format!("--var=version={version}"),
+            format!("--var=sha256={sha256}"),
+        ];
+        let args = ["apply", "-f", "shop.yaml"].into_iter().chain(values.iter().map(String::as_str));
+        self.rollfarm(&args.collect::<Vec<_>>(), "", 0).await
+    }
+
+    /// The title and the version on each member's front page.
+    async fn front_pages(&self, env: &str) -> Vec<String> {
+        let mut pages = Vec::new();
+        for member in members(&self.server, env).await {
+            let page = member.read("/").await;
+            pages.push(format!("{} {}", text(&page["title"]), text(&page["version"])));
+        }
+        pages
+    }
+}
+
+async fn output_of(mut process: Process, code: i32) -> String {
+    assert_eq!(process.wait().await.code(), Some(code));
+    (process.stderr() + &process.stdout()).trim_end().to_owned()
+}
+
+async fn members(server: &Api, env: &str) -> Vec<Api> {
+    let members = server.list(&format!("/v1/pod-clusters/shop-{env}/members")).await;
+    members.iter().map(|member| Api::new(&format!("http://127.0.0.1:{}", member["port"]), "none")).collect()
+}
+
+/// The version that took an order, or what went wrong.
+type Outcome = Result<String, String>;
+
+/// Customers who order from each of production's members in turn, and never try again.
+struct Load {
+    outcomes: Arc<Mutex<BTreeMap<Outcome, usize>>>,
+    closing: CancellationToken,
+    customers: JoinSet<()>,
+}
+
+impl Load {
+    fn start(server: &Server) -> Self {
+        let mut load =
+            Self { outcomes: Arc::default(), closing: CancellationToken::new(), customers: JoinSet::new() };
+        for _ in 0..CUSTOMERS {
+            let (server, outcomes, closing) = (server.api(), load.outcomes.clone(), load.closing.clone());
+            load.customers.spawn(async move {
+                for turn in (0..).take_while(|_| !closing.is_cancelled()) {
+                    let outcome = Self::order(&server, turn).await;
+                    *outcomes.lock().unwrap().entry(outcome).or_default() += 1;
+                }
+            });
+        }
+        load
+    }
+
+    async fn order(server: &Api, turn: usize) -> Outcome {
+        let members = members(server, "production").await;
+        let member = members.iter().cycle().nth(turn % 6).ok_or("there is no member")?;
+        match member.call(Method::POST, "/products/hay/orders").try_send().await {
+            Ok(reply) if reply.status == 201 => Ok(text(&reply.body["version"]).to_owned()),
+            Ok(reply) => Err(reply.text),
+            Err(error) => Err(format!("{error:?}")),
+        }
+    }
+
+    /// Waits until every member has been asked again, and asserts that no order has failed so far.
+    async fn goes_on(&self) {
+        let total = || self.outcomes.lock().unwrap().values().sum::<usize>();
+        let before = total();
+        eventually("the load goes on", async || (total() > before + 10 * CUSTOMERS).then_some(())).await;
+        let outcomes = self.outcomes.lock().unwrap().clone();
+        assert!(outcomes.keys().all(Result::is_ok), "{outcomes:#?}");
+    }
+
+    async fn end(self) -> BTreeMap<Outcome, usize> {
+        self.closing.cancel();
+        self.customers.join_all().await;
+        self.outcomes.lock().unwrap().clone()
+    }
+}
+
+#[tokio::test]
+async fn it_ships_to_two_environments_and_loses_no_order_to_a_new_version_or_a_new_or_wrong_password() {
+    let team = Team::new().await;
+    let start = async |(number, env): (u32, &str)| {
+        let args = ["--address", "127.0.0.1", "--label", &format!("env={env}")];
+        Agent::with(&team.server, &format!("n{number}"), &args).await
+    };
+    let agents = join_all((1..).zip(["staging", "production", "production", "production"]).map(start)).await;
+
+    let sha256 = team.build("1.0").await;
+    team.set_up("staging", &sha256).await;
+    team.set_up("production", &sha256).await;
+    assert_eq!(team.front_pages("production").await, ["The farm shop 1.0"; 3]);
+    let staging = async || {
+        let pod = team.server.pod("n1", "shop-staging").await;
+        let releases = team.server.list("/v1/deployments/shop-staging/releases").await;
+        (team.front_pages("staging").await, agents[0].pids("shop-staging"), pod["intent"].clone(), releases)
+    };
+    let staging_before = staging().await;
+    assert_eq!(staging_before.0, ["The farm shop (staging) 1.0"]);
+    let load = Load::start(&team.server);
+    load.goes_on().await;
+
+    let (sha256, url) = (team.build("1.1").await, team.artifacts.url("shop-1.1.tar.gz"));
+    team.rollfarm(
+        &["deploy", "shop-production", "--artifact", &url, "--sha256", &sha256, "--note", "1.1"],
+        "",
+        0,
+    )
+    .await;
+    load.goes_on().await;
+
+    // The app connects for each request, so a pod that kept the old role would fail from here on.
+    let set = ["secret", "set", "shop-production-db"];
+    team.psql("postgres", "ALTER ROLE shop_production_b LOGIN PASSWORD 'the second'").await;
+    fs::write(team.server.sandbox.join("new.env"), "user=shop_production_b\npassword=the second\n").unwrap();
+    team.rollfarm(&[&set[..], &["--from-env-file", &team.server.sandbox.join("new.env")]].concat(), "", 0)
+        .await;
+    team.psql("postgres", "ALTER ROLE shop_production_a NOLOGIN PASSWORD NULL").await;
+    load.goes_on().await;
+
+    let refusal = team.rollfarm(&[&set[..], &["password"]].concat(), "a slip of the pen\n", 3).await;
+    assert!(refusal.contains("password authentication failed") && !refusal.contains("a slip"), "{refusal}");
+    assert_eq!(team.front_pages("production").await, ["The farm shop 1.1"; 3]);
+    load.goes_on().await;
+
+    let outcomes = load.end().await;
+    let orders = team.psql("shop_production", "SELECT count(*) FROM orders").await;
+    assert_eq!(orders, outcomes.values().sum::<usize>().to_string());
+    assert_eq!(outcomes.into_keys().collect::<Vec<_>>(), [Ok("1.0".to_owned()), Ok("1.1".to_owned())]);
+    let releases = team.server.list("/v1/deployments/shop-production/releases").await;
+    assert_eq!(texts(&releases, "cause"), ["secret", "secret", "apply", "apply"]);
+    assert_eq!(texts(&releases, "outcome"), ["rolled_back", "succeeded", "succeeded", "succeeded"]);
+    assert_eq!(texts(&releases, "note"), ["1.1", "1.1", "1.1", "1.0"]);
+    let again = team.apply("production", "1.1", &sha256).await;
+    assert!(again.contains("No change to deployment") && again.contains("Release 2 (1.1) of"), "{again}");
+
+    assert_eq!(staging().await, staging_before);
+    assert_eq!(team.psql("shop_staging", "SELECT count(*) FROM orders").await, "0");
+}
