@@ -114,3 +114,38 @@ scenario(
     assert.equal(await button(page, "Apply").count(), 0);
   },
 );
+
+scenario(
+  "a note names its version in every view, as text, and an edit keeps it",
+  async ({ cluster, page, visit }) => {
+    const note = "<b>1.9</b>";
+    await cluster.released("succeeded", "noted", SERVE, { env: { MODE: "one" }, note });
+    await cluster.call("PUT", "pod-clusters/noted", { app: "noted" });
+    const { status } = await cluster.call("GET", "deployments/noted");
+    const [{ node }] = (await cluster.call("GET", "pods?app=noted")).items;
+    for (const path of [
+      "/",
+      "/ui/deployments/noted",
+      "/ui/rolls?finished=yes",
+      `/ui/rolls/${status.roll}`,
+      "/ui/rcs",
+      "/ui/pods",
+      `/ui/pods/${node}/noted`,
+      `/ui/nodes/${node}`,
+      "/ui/pod-clusters/noted",
+    ]) {
+      await visit(path);
+      await sees(page, `${note} · release 1`);
+    }
+
+    await cluster.call("PATCH", "deployments/noted", { note: "1.10" });
+    await visit("/ui/deployments/noted/edit");
+    await edit(page, "MODE: one", "MODE: two");
+    await button(page, "Show the plan").click();
+    await button(page, "Apply").click();
+    await page.getByRole("status").getByText("succeeded").waitFor();
+    await page.getByRole("link", { name: "‹ noted" }).click();
+    await sees(row(section(page, "Releases"), "Release 2"), "1.10");
+    assert.equal((await cluster.call("GET", "deployments/noted")).note, "1.10");
+  },
+);

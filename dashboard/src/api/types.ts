@@ -19,6 +19,7 @@ export type Problem = Schemas["Problem"];
 export type Rc = Schemas["Rc"];
 export type Reason = Schemas["Reason"];
 export type Release = Schemas["Release"];
+export type ReleaseTag = Schemas["ReleaseTag"];
 export type Role = Schemas["Role"];
 export type Roll = Schemas["Roll"];
 export type Sample = Schemas["Sample"];

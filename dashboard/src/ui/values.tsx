@@ -3,7 +3,7 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 
-import type { Labels, Rc } from "../api/types";
+import type { Labels, Rc, Release, ReleaseTag } from "../api/types";
 import { urls } from "../urls";
 import { short } from "./text";
 import { dateTime, roughly, useNow } from "./time";
@@ -17,8 +17,30 @@ export function Age({ at }: { at: string }): ReactNode {
   );
 }
 
-export function Sha({ sha }: { sha: string | null | undefined }): ReactNode {
-  return sha ? <code title={sha}>{short(sha)}</code> : null;
+export const noteOf = (release: Release): string | null | undefined => release.note ?? release.artifact;
+
+interface VersionProps {
+  sha?: string | null;
+  /** An RC with no deployment has none. */
+  release?: Partial<ReleaseTag> | null;
+}
+
+/** The note first, since that is what people know it by. `bdi` keeps its direction from its neighbours. */
+export function Version({ sha, release }: VersionProps): ReactNode {
+  const { note, number } = release ?? {};
+  if (!sha && !release) return null;
+  return (
+    <span className="version">
+      {note && <bdi>{note}</bdi>}
+      {note && number && " · "}
+      {number && <span className={note ? "muted" : undefined}>release&nbsp;{number}</span>}{" "}
+      {sha && (
+        <code className={(note ?? number) ? "muted" : undefined} title={sha}>
+          {short(sha)}
+        </code>
+      )}
+    </span>
+  );
 }
 
 export function Chips({ labels }: { labels: Labels | null | undefined }): ReactNode {

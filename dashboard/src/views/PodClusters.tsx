@@ -8,8 +8,9 @@ import { Badge } from "../ui/Badge";
 import { Empty, Heading, Loaded, Missing, Page, Section } from "../ui/Page";
 import { Table } from "../ui/Table";
 import { byName, plural } from "../ui/text";
-import { Age, Block, Facts, Sha } from "../ui/values";
+import { Age, Block, Facts, Version } from "../ui/values";
 import { urls } from "../urls";
+import { usePodReleases } from "./pods/releases";
 import { WithApp } from "./WithApp";
 
 const CLUSTERS: [string, string] = ["/ui/pod-clusters", "Pod clusters"];
@@ -51,6 +52,7 @@ function ClusterPage({ cluster, pods }: { cluster: PodCluster; pods: readonly Po
     (api) => api.GET("/v1/pod-clusters/{name}/members", { params: { path: { name }, query: { all: true } } }),
     { after: pods },
   );
+  const { running } = usePodReleases(pods);
   // The reply is an array only with `format=prometheus`.
   const members = Array.isArray(read.data) ? undefined : read.data;
   const serving = members?.items.filter((member) => member.healthy).length;
@@ -98,7 +100,10 @@ function ClusterPage({ cluster, pods }: { cluster: PodCluster; pods: readonly Po
                 ),
                 Address: (member) => member.address,
                 Port: (member) => member.port,
-                Version: (member) => <Sha sha={member.sha} />,
+                Version: ({ node, sha }) => {
+                  const pod = pods.find((pod) => pod.node === node);
+                  return <Version sha={sha} release={pod && running(pod)} />;
+                },
               }}
             />
           )}

@@ -12,7 +12,7 @@ import { Empty, Heading, Loaded, Missing, Page, Section } from "../ui/Page";
 import { ofRc } from "../ui/standing";
 import { Table } from "../ui/Table";
 import { byName, listed, short } from "../ui/text";
-import { Age, Facts, OwnerLink, Sha } from "../ui/values";
+import { Age, Facts, OwnerLink, Version } from "../ui/values";
 import { urls } from "../urls";
 import { PodTable } from "./pods/Pods";
 import { WithApp } from "./WithApp";
@@ -46,7 +46,7 @@ export function RcsView(): ReactNode {
                 ),
                 State: (rc) => <Badge {...ofRc(rc)} />,
                 Healthy: (rc) => <HealthBar counts={rc.status} />,
-                Version: (rc) => <Sha sha={rc.status.manifest_sha} />,
+                Version: (rc) => <Version sha={rc.status.manifest_sha} release={rc.release} />,
                 Nodes: (rc) => <code>{rc.node_selector}</code>,
                 Owner: (rc) => <OwnerLink owner={rc.owner} />,
               }}
@@ -104,7 +104,7 @@ function RcPage({ id, objects }: { id: string; objects: Snapshot }): ReactNode {
         <Facts
           facts={{
             Healthy: <HealthBar counts={status} />,
-            Version: <Sha sha={status.manifest_sha} />,
+            Version: <Version sha={status.manifest_sha} release={rc.release} />,
             Nodes: <code>{rc.node_selector}</code>,
             Owner: rc.owner && <OwnerLink owner={rc.owner} />,
             "Spread by": rc.spread_by,

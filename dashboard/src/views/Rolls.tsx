@@ -8,7 +8,7 @@ import { Empty, Page } from "../ui/Page";
 import { ofRoll } from "../ui/standing";
 import { Table } from "../ui/Table";
 import { short } from "../ui/text";
-import { Age } from "../ui/values";
+import { Age, Version } from "../ui/values";
 import { urls } from "../urls";
 
 export function RollsView(): ReactNode {
@@ -45,6 +45,7 @@ export function RollsView(): ReactNode {
                   </Link>
                 ),
                 State: (roll) => <Badge {...ofRoll(roll.status)} />,
+                Version: (roll) => <Version release={roll.release} />,
                 "New and healthy": (roll) => (
                   <HealthBar counts={{ healthy: roll.status.new.healthy, desired: roll.replicas }} />
                 ),

@@ -1,7 +1,7 @@
 import { type ReactNode, useMemo } from "react";
 import { Link } from "wouter";
 
-import type { Counts, Freeze } from "../../api/types";
+import type { Counts, Freeze, ReleaseTag } from "../../api/types";
 import type { Snapshot } from "../../live/tables";
 import { useConnection, Watching } from "../../live/Watching";
 import { useIsAdmin } from "../../session/session";
@@ -13,7 +13,7 @@ import { isFinished, ofRc, ofWorkload } from "../../ui/standing";
 import { Table } from "../../ui/Table";
 import { byName, count, words } from "../../ui/text";
 import { useNow } from "../../ui/time";
-import { Age, Sha } from "../../ui/values";
+import { Age, Version } from "../../ui/values";
 import { urls } from "../../urls";
 import { concerns } from "./concerns";
 
@@ -23,7 +23,7 @@ interface AppRow {
   kind: string;
   standing: Standing;
   sha: string;
-  release?: number;
+  release?: ReleaseTag | null;
   counts: Counts;
   roll?: string | null;
   changedAt: string;
@@ -37,15 +37,13 @@ function appRows({
   const released = [...deployment, ...daemon_set].map((workload): AppRow => {
     const { status, name, kind, updated_at } = workload;
     const roll = isFinished(status.phase) ? null : status.roll;
-    // After a rollback, what runs is not the newest release's.
-    const release = ["rolled_back", "rolling_back"].includes(status.phase) ? undefined : status.release;
     return {
       name,
       href: urls.workload(workload),
       kind: words(kind),
       standing: ofWorkload(workload),
       sha: status.manifest_sha,
-      release,
+      release: status.manifest_release,
       counts: status,
       roll,
       changedAt: updated_at,
@@ -169,12 +167,7 @@ function Overview({ objects }: { objects: Snapshot }): ReactNode {
               </span>
             ),
             Healthy: (app) => <HealthBar counts={app.counts} />,
-            Version: (app) => (
-              <span>
-                <Sha sha={app.sha} />
-                {app.release && <span className="muted"> release {app.release}</span>}
-              </span>
-            ),
+            Version: (app) => <Version sha={app.sha} release={app.release} />,
             Kind: (app) => app.kind,
             Changed: (app) => <Age at={app.changedAt} />,
           }}

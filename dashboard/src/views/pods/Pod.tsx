@@ -9,9 +9,10 @@ import { Notice } from "../../ui/Notice";
 import { Heading, Missing, Section } from "../../ui/Page";
 import { ofPod } from "../../ui/standing";
 import { short } from "../../ui/text";
-import { Age, Chips, Facts, OwnerLink, Sha } from "../../ui/values";
+import { Age, Chips, Facts, OwnerLink, Version } from "../../ui/values";
 import { urls } from "../../urls";
 import { Logs } from "./Logs";
+import { usePodReleases } from "./releases";
 
 function Owner({ owner }: { owner: NonNullable<Pod["owner"]> }): ReactNode {
   if (!owner.name) return <Link href={urls.rc(owner.id)}>RC {short(owner.id)}</Link>;
@@ -24,6 +25,7 @@ function Owner({ owner }: { owner: NonNullable<Pod["owner"]> }): ReactNode {
 
 function PodPage({ pod }: { pod: Pod }): ReactNode {
   const [{ intent, reality, status }, mayReadLogs] = [pod, useOwns(pod.app)];
+  const { wanted, running } = usePodReleases([pod]);
   return (
     <>
       <Heading
@@ -37,10 +39,10 @@ function PodPage({ pod }: { pod: Pod }): ReactNode {
           facts={{
             Node: <Link href={urls.node(pod.node)}>{pod.node}</Link>,
             Owner: pod.owner && <Owner owner={pod.owner} />,
-            "Should run": intent ? <Sha sha={intent.sha} /> : "nothing",
+            "Should run": intent ? <Version sha={intent.sha} release={wanted(pod)} /> : "nothing",
             Runs: reality ? (
               <span>
-                <Sha sha={reality.sha} /> {reality.state}, check {reality.health}
+                <Version sha={reality.sha} release={running(pod)} /> {reality.state}, check {reality.health}
               </span>
             ) : (
               "not reported yet"

@@ -11,13 +11,15 @@ import { Empty, Loaded, Page } from "../../ui/Page";
 import { ofPod, urgency } from "../../ui/standing";
 import { Table } from "../../ui/Table";
 import { byName } from "../../ui/text";
-import { Sha } from "../../ui/values";
+import { Version } from "../../ui/values";
 import { urls } from "../../urls";
+import { usePodReleases } from "./releases";
 
 /** A fleet may have hundreds of thousands, so only one app's or one node's are streamed. */
 const UNFILTERED = 500;
 
 export function PodTable({ pods, empty }: { pods: readonly Pod[]; empty: ReactNode }): ReactNode {
+  const { wanted } = usePodReleases(pods);
   const sorted = useMemo(
     () =>
       pods.toSorted(
@@ -40,7 +42,7 @@ export function PodTable({ pods, empty }: { pods: readonly Pod[]; empty: ReactNo
           </Link>
         ),
         State: (pod) => <Badge {...ofPod(pod)} />,
-        Version: (pod) => <Sha sha={pod.intent?.sha ?? pod.reality?.sha} />,
+        Version: (pod) => <Version sha={pod.intent?.sha ?? pod.reality?.sha} release={wanted(pod)} />,
         Port: (pod) => pod.reality?.port,
         Restarts: (pod) => pod.reality?.restarts,
         Reason: pods.some((pod) => pod.status.reason) && ((pod) => pod.status.reason?.message),

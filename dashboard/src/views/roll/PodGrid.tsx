@@ -12,8 +12,9 @@ import { Badge } from "../../ui/Badge";
 import { Empty } from "../../ui/Page";
 import { healthOf, ofPod, type PodHealth } from "../../ui/standing";
 import { count } from "../../ui/text";
-import { Sha } from "../../ui/values";
+import { Version } from "../../ui/values";
 import { urls } from "../../urls";
+import { usePodReleases } from "../pods/releases";
 import { seat, zonesOf } from "./zones";
 
 const BLOCK = 200;
@@ -110,12 +111,12 @@ function Legend({ pods, look }: { pods: readonly Pod[]; look: Look }): ReactNode
   );
 }
 
-function Chosen({ pod }: { pod: Pod | undefined }): ReactNode {
-  if (!pod) return <p className="chosen muted">Point at a pod, or use the arrow keys, to see its state.</p>;
+function Chosen({ pod }: { pod: Pod }): ReactNode {
+  const { wanted } = usePodReleases([pod]);
   return (
     <p className="chosen">
       <Link href={urls.pod(pod)}>{pod.node}</Link> <Badge {...ofPod(pod)} />{" "}
-      <Sha sha={pod.intent?.sha ?? pod.reality?.sha} />{" "}
+      <Version sha={pod.intent?.sha ?? pod.reality?.sha} release={wanted(pod)} />{" "}
       <span className="muted">{pod.status.reason?.message}</span>
     </p>
   );
@@ -200,7 +201,11 @@ export function PodGrid({ pods, nodes, newRc, versions: [newName, oldName], grou
           </div>
         ))}
       </div>
-      <Chosen pod={chosen} />
+      {chosen ? (
+        <Chosen pod={chosen} />
+      ) : (
+        <p className="chosen muted">Point at a pod, or use the arrow keys, to see its state.</p>
+      )}
     </div>
   );
 }

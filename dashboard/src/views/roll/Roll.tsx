@@ -11,7 +11,7 @@ import { Heading, Loaded, Missing, Section } from "../../ui/Page";
 import { isFinished, ofRoll } from "../../ui/standing";
 import { count, short, words } from "../../ui/text";
 import { countdown, roughly, useNow } from "../../ui/time";
-import { Age, Facts, Sha } from "../../ui/values";
+import { Age, Facts, Version } from "../../ui/values";
 import { urls } from "../../urls";
 import { RecentEvents } from "../Events";
 import { WithApp } from "../WithApp";
@@ -145,14 +145,23 @@ function RollPage({ first, objects }: { first: Roll; objects: Snapshot }): React
       />
       <Why roll={roll} />
       <div className="figures">
-        <Figure label="New and healthy" note={newRc ? <Sha sha={newRc.status.manifest_sha} /> : "at its end"}>
+        <Figure
+          label="New and healthy"
+          note={newRc ? <Version sha={newRc.status.manifest_sha} release={newRc.release} /> : "at its end"}
+        >
           <strong>{count(status.new.healthy)}</strong>
           <span className="muted"> of {count(roll.replicas)}</span>
         </Figure>
         <Figure
           label="Old"
           note={
-            oldRc ? <Sha sha={oldRc.status.manifest_sha} /> : isOver ? "at its end" : "no earlier version"
+            oldRc ? (
+              <Version sha={oldRc.status.manifest_sha} release={oldRc.release} />
+            ) : isOver ? (
+              "at its end"
+            ) : (
+              "no earlier version"
+            )
           }
         >
           <strong>{count(status.old.current)}</strong>
@@ -181,6 +190,7 @@ function RollPage({ first, objects }: { first: Roll; objects: Snapshot }): React
         <Facts
           facts={{
             Id: <code>{roll.id}</code>,
+            Version: roll.release && <Version release={roll.release} />,
             Started: <Age at={roll.created_at} />,
             From: oldRc && <Link href={urls.rc(oldRc.id)}>RC {short(oldRc.id)}</Link>,
             To: newRc && <Link href={urls.rc(newRc.id)}>RC {short(newRc.id)}</Link>,

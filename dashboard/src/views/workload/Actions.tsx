@@ -5,7 +5,8 @@ import type { Deployment, Release, Workload } from "../../api/types";
 import { atVersion, routeOf } from "../../api/workloads";
 import { Action, Dialog, Opener } from "../../ui/Action";
 import { isFinished } from "../../ui/standing";
-import { plural, short } from "../../ui/text";
+import { plural } from "../../ui/text";
+import { noteOf, Version } from "../../ui/values";
 import { urls } from "../../urls";
 
 /** After an action that starts a release, its roll is what there is to see. */
@@ -74,7 +75,7 @@ export function RollBackTo({
       }
     >
       <p>
-        A new release takes it to the manifest <code>{short(release.sha)}</code> on{" "}
+        A new release takes it to <Version sha={release.sha} release={{ note: noteOf(release) }} /> on{" "}
         <code>{release.node_selector}</code>.{" "}
         {release.sha === workload.status.manifest_sha &&
           "That version is the one that is meant to run now, so its pods stay, and the manifest that failed is dropped. "}

@@ -9,7 +9,7 @@ import { Loaded, Section } from "../../ui/Page";
 import { ofPhase } from "../../ui/standing";
 import { Table } from "../../ui/Table";
 import { short } from "../../ui/text";
-import { Age, Sha } from "../../ui/values";
+import { Age, noteOf, Version } from "../../ui/values";
 import { urls } from "../../urls";
 import { RollBackTo } from "./Actions";
 import { Diff } from "./Diff";
@@ -61,9 +61,9 @@ function Compare({ releases }: { releases: Release[] }): ReactNode {
           )
         }
       >
-        {releases.map(({ number, sha }) => (
-          <option key={number} value={number}>
-            {number} · {short(sha)}
+        {releases.map((release) => (
+          <option key={release.number} value={release.number}>
+            {release.number} · {noteOf(release) ?? short(release.sha)}
           </option>
         ))}
       </select>
@@ -99,7 +99,7 @@ export function Releases({ workload, releases }: { workload: Workload; releases:
           columns={{
             Release: (release) => <Link href={urls.roll(release.roll)}>Release {release.number}</Link>,
             Outcome: (release) => <Badge {...ofPhase(release.outcome)} />,
-            Version: (release) => <Sha sha={release.sha} />,
+            Version: (release) => <Version sha={release.sha} release={{ note: noteOf(release) }} />,
             Who: (release) => (
               <span>
                 {release.actor} <span className="muted">({release.cause})</span>

@@ -11,7 +11,7 @@ import { Notice } from "../../ui/Notice";
 import { Heading, Loaded, Missing, Section } from "../../ui/Page";
 import { isFinished, ofWorkload } from "../../ui/standing";
 import { listed, words } from "../../ui/text";
-import { Age, Chips, Facts, Sha } from "../../ui/values";
+import { Age, Chips, Facts, Version } from "../../ui/values";
 import { urls } from "../../urls";
 import { RecentEvents } from "../Events";
 import { PodGrid } from "../roll/PodGrid";
@@ -33,7 +33,7 @@ function WorkloadPage({ workload, objects }: { workload: Workload; objects: Snap
   const releases = useRead(
     `${kind} ${name}`,
     (api) => api.GET(`${routeOf(kind)}/releases`, { params: { path: { name } } }),
-    { after: `${status.release} ${status.phase}` },
+    { after: `${status.release} ${status.phase} ${workload.note}` },
   );
   const rollLink = status.phase !== "succeeded" && (
     <Link href={urls.roll(status.roll)}>
@@ -57,7 +57,7 @@ function WorkloadPage({ workload, objects }: { workload: Workload; objects: Snap
         <Facts
           facts={{
             Healthy: <HealthBar counts={status} />,
-            Version: <Sha sha={status.manifest_sha} />,
+            Version: <Version sha={status.manifest_sha} release={status.manifest_release} />,
             App: app !== name && app,
             Nodes: (
               <Link href={`/ui/nodes?selector=${encodeURIComponent(workload.node_selector)}`}>
