@@ -172,6 +172,28 @@ export interface paths {
         patch: operations["patch_daemon_set"];
         trace?: never;
     };
+    "/v1/daemon-sets/{name}/deploy": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Ship another version of a daemon set
+         * @description Changes one launchable's artifact and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["deploy_daemon_set"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/daemon-sets/{name}/plan": {
         parameters: {
             query?: never;
@@ -364,6 +386,28 @@ export interface paths {
          *     Roles: admin or deployer.
          */
         patch: operations["patch_deployment"];
+        trace?: never;
+    };
+    "/v1/deployments/{name}/deploy": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Ship another version of a deployment
+         * @description Changes one launchable's artifact and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["deploy_deployment"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
         trace?: never;
     };
     "/v1/deployments/{name}/plan": {
@@ -954,6 +998,28 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/pods/{node}/{app}/secrets": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get the values that a pod is to run with
+         * @description For agents. They are those that the pod's RC began with, so they never change for one serial.
+         *
+         *     Roles: node.
+         */
+        get: operations["get_pod_secrets"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/pods/{node}/{app}/wait": {
         parameters: {
             query?: never;
@@ -1276,6 +1342,112 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/secrets": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List or watch secrets
+         * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["list_secrets"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/secrets/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get a secret
+         * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["get_secret"];
+        /**
+         * Create or replace a secret
+         * @description With `values`, it has those keys and no others. A new value starts a release of each deployment and daemon set that uses its key. A dry run takes every value as new. A body that changes nothing writes nothing.
+         *
+         *     Roles: admin or deployer.
+         */
+        put: operations["put_secret"];
+        post?: never;
+        /**
+         * Delete a secret
+         * @description Its values go with it. Refused while anything uses it, even with `force=true`.
+         *
+         *     Roles: admin or deployer.
+         */
+        delete: operations["delete_secret"];
+        options?: never;
+        head?: never;
+        /**
+         * Change a secret
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. `values` is merged too. A new value starts a release of each deployment and daemon set that uses its key.
+         *
+         *     Roles: admin or deployer.
+         */
+        patch: operations["patch_secret"];
+        trace?: never;
+    };
+    "/v1/secrets/{name}/rekey": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Encrypt a secret with the newest key
+         * @description That is the last one in this server's key file, which every server must have. It starts no release.
+         *
+         *     Roles: admin.
+         */
+        post: operations["rekey_secret"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/secrets/{name}/wait": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Wait for the releases of a secret's new values
+         * @description Waits until none of its users is `releasing` or `waiting`. Then 200, or 409 if one has `failed`; 408 when the time is up. The errors carry `reason`, and the `roll` and `failing_pods` of one user.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["wait_for_secret"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/tokens": {
         parameters: {
             query?: never;
@@ -1545,10 +1717,10 @@ export interface components {
             revision: components["schemas"]["Revision"];
         };
         /**
-         * @description What started a release.
+         * @description What started a release. `secret` is a new value of a secret that it uses.
          * @enum {string}
          */
-        Cause: "apply" | "rollback" | "retry" | "restart";
+        Cause: "apply" | "rollback" | "retry" | "restart" | "secret";
         /** @description CPU and memory limits. */
         Cgroup: {
             /**
@@ -1622,6 +1794,8 @@ export interface components {
             manifest: components["schemas"]["Manifest"];
             name: components["schemas"]["Name"];
             node_selector: components["schemas"]["Selector"];
+            /** @description What people call this version, such as `1.4.2`. Its release keeps it. */
+            note?: string | null;
             /** @description Labels kept on its pods. */
             pod_labels?: components["schemas"]["Labels"];
             rollout?: components["schemas"]["Rollout"];
@@ -1665,9 +1839,45 @@ export interface components {
             /** @description What to run. Its `id` never changes. On the way in it may be YAML in one string. */
             manifest: components["schemas"]["Manifest"];
             node_selector: components["schemas"]["Selector"];
+            /** @description What people call this version, such as `1.4.2`. Its release keeps it. */
+            note?: string | null;
             /** @description Labels kept on its pods. */
             pod_labels?: components["schemas"]["Labels"];
             rollout?: components["schemas"]["Rollout"];
+        };
+        /**
+         * @description Another artifact for one launchable.
+         * @example {
+         *       "location": "https://example.com/shop-1.4.2.tar.gz",
+         *       "note": "1.4.2"
+         *     }
+         */
+        DeployRequest: {
+            /**
+             * @description For a container, which this version cannot run.
+             * @default null
+             */
+            image?: string | null;
+            /**
+             * @description Required if the manifest has several with a `location`.
+             * @default null
+             */
+            launchable?: string | null;
+            /**
+             * @description Where the artifact is.
+             * @default null
+             */
+            location?: string | null;
+            /**
+             * @description What people call this version. The note of the version before does not carry over.
+             * @default null
+             */
+            note?: string | null;
+            /**
+             * @description Required if the launchable has one now, so that a check is never dropped by accident.
+             * @default null
+             */
+            sha256?: string | null;
         };
         /** @description A named wish for a number of pods, which Rollfarm reaches by releases. */
         Deployment: {
@@ -1680,6 +1890,8 @@ export interface components {
             manifest: components["schemas"]["Manifest"];
             name: components["schemas"]["Name"];
             node_selector: components["schemas"]["Selector"];
+            /** @description What people call this version, such as `1.4.2`. Its release keeps it. */
+            note?: string | null;
             /** @description Labels kept on its pods. */
             pod_labels?: components["schemas"]["Labels"];
             /**
@@ -1735,6 +1947,8 @@ export interface components {
             /** @description What to run. Its `id` never changes. On the way in it may be YAML in one string. */
             manifest: components["schemas"]["Manifest"];
             node_selector: components["schemas"]["Selector"];
+            /** @description What people call this version, such as `1.4.2`. Its release keeps it. */
+            note?: string | null;
             /** @description Labels kept on its pods. */
             pod_labels?: components["schemas"]["Labels"];
             /**
@@ -1762,8 +1976,8 @@ export interface components {
          */
         Event: {
             /** @enum {string} */
-            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "freeze" | "pod_cluster" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
-            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
+            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "secret" | "freeze" | "pod_cluster" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
+            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Secret"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
             revision?: components["schemas"]["Revision"];
             /** @enum {string} */
             type: "put" | "delete" | "synced" | "expired";
@@ -1954,6 +2168,14 @@ export interface components {
             no_halt_on_update?: boolean;
             restart_policy?: components["schemas"]["RestartPolicy"];
             restart_timeout?: components["schemas"]["Span"] | null;
+            /** @description Environment variables whose values come from secrets. They are never filled into `command`. */
+            secret_env?: {
+                [key: string]: components["schemas"]["SecretRef"];
+            };
+            /** @description Headers for the download, whose values come from secrets. They are not sent on to another host after a redirect. */
+            secret_headers?: {
+                [key: string]: components["schemas"]["SecretRef"];
+            };
             /** @description The SHA-256 that the file at `location` must have, as 64 hexadecimal digits. */
             sha256?: string | null;
             /** @description Send `stop_signal` to the main process alone, and to the others only once that has exited. */
@@ -2006,6 +2228,10 @@ export interface components {
             /** @description Written as YAML to the file that `CONFIG_PATH` names. */
             config?: {
                 [key: string]: unknown;
+            };
+            /** @description By their paths under the folder that `FILES_DIR` names. Only the pod's user can read them. */
+            files?: {
+                [key: string]: components["schemas"]["PodFile"];
             };
             id: components["schemas"]["App"];
             /** @description The programs of the pod, by name. */
@@ -2249,6 +2475,13 @@ export interface components {
             /** @description Matches the pods' labels. All the app's pods by default. */
             pod_selector?: components["schemas"]["Selector"];
         };
+        /** @description One file of a pod. It has either `text` or `secret`. */
+        PodFile: {
+            /** @description Replace `${PORT}` and the pod's other variables in `text`. */
+            fill_in?: boolean;
+            secret?: components["schemas"]["SecretRef"] | null;
+            text?: string | null;
+        };
         /** @description One page of a list. */
         PodList: {
             items: components["schemas"]["Pod"][];
@@ -2278,6 +2511,13 @@ export interface components {
             serial: components["schemas"]["Serial"];
             sha: components["schemas"]["Sha"];
             state: components["schemas"]["PodState"];
+        };
+        /** @description The values of one pod, for one of its intents. */
+        PodSecrets: {
+            /** @description By `name/key`, in base64. */
+            values: {
+                [key: string]: string;
+            };
         };
         /**
          * @description `failed` means that it cannot be installed, is in a crash loop, or has exited for good.
@@ -2372,6 +2612,7 @@ export interface components {
             owner?: components["schemas"]["Parent"] | null;
             /** @description Labels kept on its pods. */
             pod_labels?: components["schemas"]["Labels"];
+            release?: components["schemas"]["ReleaseTag"] | null;
             /** Format: int32 */
             replicas?: number;
             reschedule_after?: components["schemas"]["RescheduleAfter"];
@@ -2512,7 +2753,7 @@ export interface components {
          * @description The stable name of a blocker. Later versions may add values.
          * @enum {string}
          */
-        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "old_value" | "secret_lost" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
         /**
          * @description Restarts of a pod, each within 5 minutes of the one before. From the third on, the pod *keeps restarting*,
          *     until 5 minutes pass without another. A crash loop is not counted here, since it makes the pod `failed`.
@@ -2531,9 +2772,13 @@ export interface components {
         Release: {
             /** @description Who started it. */
             actor: string;
+            /** @description The file name of its artifact. Of several, that of the one which changed last. */
+            artifact?: string | null;
             at: components["schemas"]["Time"];
             cause: components["schemas"]["Cause"];
             node_selector: components["schemas"]["Selector"];
+            /** @description What people call its version. */
+            note?: string | null;
             /**
              * Format: int32
              * @description Counts from 1.
@@ -2581,6 +2826,7 @@ export interface components {
             health?: components["schemas"]["AppHealth"] | null;
             /** Format: int32 */
             healthy: number;
+            manifest_release?: components["schemas"]["ReleaseTag"] | null;
             /** @description What is meant to run now. */
             manifest_sha: components["schemas"]["Sha"];
             /**
@@ -2622,6 +2868,13 @@ export interface components {
              * @description Wanted and not yet placed, or real with unknown health or on a lost node.
              */
             unknown: number;
+        };
+        /** @description A release, as people name it. */
+        ReleaseTag: {
+            /** @description Its note, or failing that its artifact's file name. */
+            note?: string | null;
+            /** Format: int32 */
+            number: number;
         };
         /** @description A node's whole reality, and its heartbeat. */
         Report: {
@@ -2709,6 +2962,7 @@ export interface components {
              * @default 10m
              */
             progress_deadline?: components["schemas"]["Span"];
+            release?: components["schemas"]["ReleaseTag"] | null;
             /**
              * Format: int32
              * @description How many pods the new RC ends with.
@@ -2922,6 +3176,94 @@ export interface components {
          * @enum {string}
          */
         Scheduling: "open" | "cordoned" | "draining";
+        /** @description Named values, such as passwords, that manifests refer to. No reply shows a value. */
+        Secret: {
+            /** @description The apps that may use it, in which `*` stands for any text and `?` for one character. */
+            apps: string[];
+            created_at: components["schemas"]["Time"];
+            /** @description The names of its values. */
+            keys: string[];
+            /** @enum {string} */
+            kind: "secret";
+            labels?: components["schemas"]["Labels"];
+            name: components["schemas"]["Name"];
+            status: components["schemas"]["SecretStatus"];
+            /** @description When `version` last grew. */
+            updated_at: components["schemas"]["Time"];
+            version: components["schemas"]["Version"];
+        };
+        /** @description One page of a list. */
+        SecretList: {
+            items: components["schemas"]["Secret"][];
+            /** @description Pass this as `after` for the next page. Null on the last one. */
+            next: string | null;
+            revision: components["schemas"]["Revision"];
+        };
+        /**
+         * @description One key of a secret, written `name/key`.
+         * @example shop-db/url
+         */
+        SecretRef: string;
+        /**
+         * @description A secret as it is written.
+         * @example {
+         *       "apps": [
+         *         "shop*"
+         *       ],
+         *       "values": {
+         *         "password": "correct horse"
+         *       }
+         *     }
+         */
+        SecretRequest: {
+            /** @description The apps that may use it, in which `*` stands for any text and `?` for one character. */
+            apps: string[];
+            labels?: components["schemas"]["Labels"];
+            /** @description By key: text, or `{"base64": ...}` for any bytes. A `PUT` without it keeps the present values. */
+            values?: {
+                [key: string]: string | {
+                    base64: string;
+                };
+            };
+        };
+        /** @description The fields of a secret that are both written and read. */
+        SecretSpec: {
+            /** @description The apps that may use it, in which `*` stands for any text and `?` for one character. */
+            apps: string[];
+            labels?: components["schemas"]["Labels"];
+        };
+        /** @description Who uses a secret, and whether they run its present values. */
+        SecretStatus: {
+            reason?: components["schemas"]["Reason"] | null;
+            /** @description When each key got its present value. */
+            set_at: {
+                [key: string]: components["schemas"]["Time"];
+            };
+            /** @description Up to 1,000, with those that do not run the present values first. */
+            used_by: components["schemas"]["SecretUser"][];
+        };
+        /**
+         * @description `current` runs the present values. `releasing` is on its way to them, and `waiting` will be once its turn comes.
+         *     `failed` did not come up with them, and keeps the old ones. `outdated` has old ones, and no release is due.
+         * @enum {string}
+         */
+        SecretUse: "failed" | "releasing" | "waiting" | "outdated" | "current";
+        /** @description A deployment, a daemon set or an RC that uses a secret. */
+        SecretUser: {
+            app: components["schemas"]["App"];
+            keys: string[];
+            /** @description `deployment`, `daemon_set` or `rc`. */
+            kind: string;
+            /** @description Of an RC, its id. */
+            name: string;
+            reason?: components["schemas"]["Reason"] | null;
+            /**
+             * Format: int32
+             * @description The release that is under way with the present values, or that failed with them.
+             */
+            release?: number | null;
+            state: components["schemas"]["SecretUse"];
+        };
         /**
          * @description A label selector: requirements joined by commas, each `k=v`, `k!=v`, `k in (a,b)`, `k notin (a,b)`, `k`, `!k`, `k>1` or `k<1`. `*` matches all; blank is refused.
          * @example role=web,zone in (a,b)
@@ -3695,6 +4037,8 @@ export interface operations {
             query?: {
                 /** @description Check the request and give its answer, but change nothing. */
                 dry_run?: boolean;
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
             };
             header?: {
                 /** @description Write only if the object is at this `ETag`, such as `"790"`. */
@@ -4045,9 +4389,138 @@ export interface operations {
             };
         };
     };
+    deploy_daemon_set: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description Any unique text. For 24 hours, the same request with the same key is answered again and not carried out again. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DeployRequest"];
+                "application/yaml": components["schemas"]["DeployRequest"];
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DaemonSet"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `frozen`, `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `idempotency_key_reused`, `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     plan_daemon_set: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
+            };
             header?: never;
             path: {
                 /** @description The object's name. */
@@ -4868,6 +5341,8 @@ export interface operations {
             query?: {
                 /** @description Check the request and give its answer, but change nothing. */
                 dry_run?: boolean;
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
             };
             header?: {
                 /** @description Write only if the object is at this `ETag`, such as `"790"`. */
@@ -5218,9 +5693,138 @@ export interface operations {
             };
         };
     };
+    deploy_deployment: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description Any unique text. For 24 hours, the same request with the same key is answered again and not carried out again. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DeployRequest"];
+                "application/yaml": components["schemas"]["DeployRequest"];
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Deployment"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `frozen`, `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `idempotency_key_reused`, `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     plan_deployment: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
+            };
             header?: never;
             path: {
                 /** @description The object's name. */
@@ -8787,6 +9391,97 @@ export interface operations {
             };
         };
     };
+    get_pod_secrets: {
+        parameters: {
+            query?: {
+                /** @description The serial of the pod's present intent. Required. */
+                serial?: number;
+            };
+            header?: never;
+            path: {
+                /** @description The name of the pod's node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The values. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PodSecrets"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `no_secret_key`, `secret_lost`, `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     wait_for_pod: {
         parameters: {
             query?: {
@@ -10663,6 +11358,739 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Roll"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wait_timed_out` */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `roll_failed`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `shutting_down`, `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_secrets: {
+        parameters: {
+            query?: {
+                /** @description Only objects whose labels match. Blank matches all. */
+                selector?: string;
+                /** @description The most items in a page: 1 to 5000, and 500 by default. */
+                limit?: number;
+                /** @description The `next` of the page before. */
+                after?: string;
+                /** @description Answer with the event stream that `GET /v1/watch` describes, and not with a page. */
+                watch?: boolean;
+                /** @description Send every change after this revision, and not the present objects. */
+                since?: number;
+                /** @description Let a slow reader skip to each object's newest state. */
+                coalesce?: boolean;
+            };
+            header?: {
+                /** @description The same as `since`, which it overrides. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SecretList"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `history_gone` */
+            410: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_secret: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The object. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Secret"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_secret: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+                /** @description `false` stores new values with no release. Each user gets them with its next one. */
+                release?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description `*` creates, and never replaces. */
+                "If-None-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SecretRequest"];
+                "application/yaml": components["schemas"]["SecretRequest"];
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Secret"];
+                };
+            };
+            /** @description The new object. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Secret"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `client_too_old`, `in_use`, `no_secret_key`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch`, `already_exists` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_secret: {
+        parameters: {
+            query?: {
+                /** @description Delete it even though it has pods. */
+                force?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `in_use`, `held_by_roll`, `owned`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    patch_secret: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+                /** @description `false` stores new values with no release. Each user gets them with its next one. */
+                release?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+                "application/yaml": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Secret"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `in_use`, `no_secret_key`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    rekey_secret: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The secret. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Secret"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `no_secret_key`, `secret_lost`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    wait_for_secret: {
+        parameters: {
+            query?: {
+                /** @description Only for these keys, joined by commas; all by default. */
+                keys?: string;
+                /** @description How long to wait, such as `5m`; `50s` by default. */
+                timeout?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No release is left to wait for, and none has failed. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Secret"];
                 };
             };
             /** @description `unauthorized` */
