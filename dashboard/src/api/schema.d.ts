@@ -2162,7 +2162,10 @@ export interface components {
                 [key: string]: string;
             };
             launchable_type: components["schemas"]["LaunchableType"];
-            /** @description A `.tar.gz` to unpack first: an HTTP(S) or `file:` URL, or an absolute path on the hosts. */
+            /**
+             * @description An artifact to install first: an HTTP(S) or `file:` URL, or an absolute path on the hosts. It is a `.tar.gz`,
+             *     `.tar.zst`, `.tar` or `.zip`, or one executable.
+             */
             location?: string | null;
             /** @description From P2. Kept, but not acted on. */
             no_halt_on_update?: boolean;
