@@ -5,7 +5,6 @@
 
 use foldhash::HashMap;
 use percent_encoding::percent_decode_str;
-use url::Url;
 
 const STARS: &[u8] = b"***";
 /// Anything shorter turns up in ordinary output, where a mask would garble the text and give the value away.
@@ -107,13 +106,16 @@ impl Mask {
 }
 
 /// The password of a URL, as it is written there and as a driver reads it.
+///
+/// Database URLs may have several hosts or none, which a parser of web URLs refuses.
 fn passwords_in(line: &[u8]) -> Vec<Vec<u8>> {
-    let Some(url) = str::from_utf8(line).ok().and_then(|line| Url::parse(line).ok()) else {
+    let Some((_scheme, rest)) = str::from_utf8(line).ok().and_then(|line| line.split_once("://")) else {
         return Vec::new();
     };
-    let in_query =
-        url.query().unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("password="));
-    let written = url.password().into_iter().chain(in_query);
+    let authority = rest.split(['/', '?']).next().unwrap_or_default();
+    let in_authority = authority.rsplit_once('@').and_then(|(login, _hosts)| Some(login.split_once(':')?.1));
+    let in_query = rest.split(['?', '&', ';']).skip(1).filter_map(|pair| pair.strip_prefix("password="));
+    let written = in_authority.into_iter().chain(in_query);
     written.flat_map(|password| [password.into(), percent_decode_str(password).collect()]).collect()
 }
 
@@ -128,13 +130,16 @@ mod tests {
             "abc",
             "postgres://shop:p%40ssword@db/shop",
             "jdbc:mysql://db/shop?user=shop&password=letmein",
+            "mongodb://shop:on-two-hosts@db1:27017,db2:27017/shop",
+            "postgres://shop:on-a-socket@/shop?host=/run/postgresql",
             "{\r\n  first long line\r\n  second long line\r\n}",
             "one\ntwo",
         ];
         Mask::of(values.into_iter().map(str::as_bytes))
     }
 
-    const CASES: [(&str, &str); 8] = [
+    const CASES: [(&str, &str); 9] = [
+        ("on-two-hosts, on-a-socket", "***, ***"),
         ("a hunter2, hunter2hunter2.", "a ***, ******."),
         ("hunter2-and-more hunter2-and-less hunhunter2", "*** ***-and-less hun***"),
         ("abc hunter", "abc hunter"),

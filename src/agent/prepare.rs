@@ -114,7 +114,11 @@ impl Preparation {
         self.installs
             .prune_except(artifacts.values().map(|artifact| artifact.install.clone()).collect())
             .await;
-        for artifact in artifacts.values().filter(|artifact| !artifact.install.is_dir()) {
+        for artifact in artifacts.values() {
+            if artifact.install.is_dir() {
+                artifact.try_new_headers(&self.host.downloader, &secrets, &self.installs).await?;
+                continue;
+            }
             *self.activity.lock() = Some(format!("it is installing {}", artifact.location));
             artifact
                 .install(&self.host.downloader, &secrets, &self.installs, self.host.rules.max_artifact_size)

@@ -48,13 +48,6 @@ pub fn read_file(path: &Path) -> anyhow::Result<InputFile> {
     Ok(InputFile { name, bytes })
 }
 
-/// Reads a line from the terminal without showing it.
-pub fn ask_unseen(what: &str) -> std::io::Result<String> {
-    let terminal = console::Term::stderr();
-    terminal.write_str(&format!("{what} (it is not shown): "))?;
-    terminal.read_secure_line()
-}
-
 /// Reads one byte more than is allowed, so that the caller can see that there was too much.
 fn read_up_to_limit(source: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();

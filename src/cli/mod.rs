@@ -18,6 +18,7 @@ mod kinds;
 mod options;
 mod output;
 mod progress;
+mod prompt;
 
 pub(crate) use commands::{Apply, Command, Completions};
 pub(crate) use kinds::table_of;

@@ -19,9 +19,18 @@ impl Client {
         keys: &[&str],
         timeout: Duration,
     ) -> Result<Secret, Error> {
-        let keys = (!keys.is_empty()).then(|| keys.join(","));
-        self.wait(name, Query::default().if_given(keys, |query, keys| query.with("keys", keys)), timeout)
-            .await
+        self.wait(name, for_keys(keys), timeout).await
+    }
+
+    /// Releases the values of these keys that were stored without a release, and with `retries` those that failed.
+    pub(crate) async fn release_secret<K: Kind<Key = Name>>(
+        &self,
+        name: &Name,
+        keys: &[&str],
+        retries: bool,
+    ) -> Result<K, Error> {
+        let call = Call::post_once(format!("{}/release", path_of::<Secret>(name)));
+        self.call(call.query(for_keys(keys).with("retry", retries))).await
     }
 
     /// A patch if the secret `exists`, and otherwise its creation.
@@ -53,4 +62,9 @@ impl Client {
         }
         reply
     }
+}
+
+/// No keys stand for all of them.
+fn for_keys(keys: &[&str]) -> Query {
+    if keys.is_empty() { Query::default() } else { Query::default().with("keys", keys.join(",")) }
 }

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::secrets::{self, rotation};
 use super::{audit, brake, explain};
 use crate::model::{
     Alert, AlertCode, AlertName, App, Fleet, Node, ParentKind, Phase, Rc, Roll, Span, Time, Txn, Write,
@@ -99,6 +100,14 @@ pub(crate) fn plan(
     }
     let restarting = apps_that_keep_restarting(fleet);
     due.extend(restarting.values().map(|rc| alert_of_restarts(fleet, rc, now)));
+    let lost_values = secrets::lost_values_in_use(fleet);
+    due.extend(lost_values.first().map(|first| {
+        let message = format!(
+            "The value of {first}{} was lost with the secret key, so pods that use it cannot be replaced. See `rollfarm secret list`.",
+            explain::and_more(lost_values.len() - 1)
+        );
+        Alert::new(AlertCode::SecretLost, None, None, message, now)
+    }));
     let lost_nodes = alerts_of_lost_nodes(fleet, now);
     let has_unnamed_lost_nodes = lost_nodes.iter().any(|alert| alert.node.is_none());
     due.extend(lost_nodes);
@@ -116,6 +125,7 @@ pub(crate) fn plan(
             Some(name) => fleet.node(name).is_none_or(|node| !node.is_silent()),
             None => !has_unnamed_lost_nodes,
         },
+        AlertCode::SecretLost => lost_values.is_empty(),
         AlertCode::DuplicateNode | AlertCode::Unrecognized => false,
     };
     let cleared = fleet.alerts.values().filter(is_over).map(Txn::deleting);
@@ -184,6 +194,7 @@ fn is_still_true(fleet: &Fleet, alert: &Alert) -> bool {
     });
     has_owner
         && !has_come_up
+        && !rotation::is_withdrawn(fleet, roll)
         && (code_for(roll) == Some(alert.code) || roll.status.phase == Phase::Superseded)
 }
 

@@ -89,7 +89,11 @@ async fn release_twice(server: &Server, path: &str, app: &str, fields: Value) ->
 
 #[tokio::test]
 async fn generated_requests_get_only_the_replies_that_the_document_describes() {
-    let server = Server::with(&["--node-timeout", "1h", "--alert-after", "100ms"]).await;
+    let keys = Sandbox::new();
+    let key = keys.join("key");
+    std::fs::write(&key, "k".repeat(64)).unwrap();
+    let server =
+        Server::with(&["--node-timeout", "1h", "--alert-after", "100ms", "--secret-key-file", &key]).await;
     let _fleet = FakeFleet::start(&server, 3).await;
     let _answering = answer_requests_for_logs(server.api()).await;
     server.create_node("spare", json!({})).await;
@@ -106,6 +110,13 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
     let succeeded = server.list("/v1/rolls?app=calm").await.remove(0);
     server.put("/v1/pod-clusters/web", json!({"app": "web", "pod_selector": "*"})).await.expect(201);
     server.put("/v1/freezes/shop", json!({"apps": ["shop"]})).await.expect(201);
+    server
+        .put("/v1/secrets/db", json!({"apps": ["*"], "values": {"url": "postgres://db"}}))
+        .await
+        .expect(201);
+    let node =
+        server.post("/v1/tokens", json!({"name": "n2", "role": "node", "node": "n2"})).await.expect(201);
+    let serial = server.pod("n2", "still").await["intent"]["serial"].take();
     let token = server.post("/v1/tokens", json!({"name": "eyes", "role": "viewer"})).await.expect(201);
 
     let old = server.settled_rc(rc(&manifest("api", "v1"), 2)).await;
@@ -129,9 +140,11 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "pods": {"node": "n1", "app": "still"},
         "rcs": {"id": idle["id"]},
         "rolls": {"id": held["id"]},
+        "secrets": {"name": "db"},
         "tokens": {"id": token["id"]},
         "/v1/daemon-sets/{name}/wait": {"name": "still"},
         "/v1/deployments/{name}/wait": {"name": "calm"},
+        "/v1/pods/{node}/{app}/secrets": {"node": "n2", "app": "still", "serial": serial, "token": node["secret"]},
         "/v1/rolls/{id}/wait": {"id": succeeded["id"]},
     });
     let bodies = json!({

@@ -7,8 +7,8 @@ from typing import Any
 import schemathesis
 from schemathesis import Case, HookContext, Response
 
-# The path parameters of a real object, by path or else by collection.
-OBJECTS: dict[str, dict[str, str]] = json.loads(os.environ["OBJECTS"])
+# The parameters of a real object, by path or else by collection. `token` is for a route that an admin may not call.
+OBJECTS: dict[str, dict[str, Any]] = json.loads(os.environ["OBJECTS"])
 # Bodies that the server accepts, by operation, where the document's example is not enough.
 BODIES: dict[str, Any] = json.loads(os.environ["BODIES"])
 STREAM = "text/event-stream"
@@ -18,7 +18,7 @@ WATCH_PARAMETERS = {"since", "coalesce", "Last-Event-ID"}
 JSON_ONLY = {"create_rc", "create_roll", "plan_daemon_set", "plan_deployment", "put_daemon_set"}
 
 
-def object_under(path: str) -> dict[str, str]:
+def object_under(path: str) -> dict[str, Any]:
     return OBJECTS.get(path) or OBJECTS.get(path.removeprefix("/v1/").split("/")[0], {})
 
 
@@ -33,7 +33,8 @@ def before_load_schema(_: HookContext, document: dict[str, Any]) -> None:
     for path, operations in document["paths"].items():
         for operation in operations.values():
             for parameter in operation.get("parameters", []):
-                if parameter["in"] == "path" and parameter["name"] in object_under(path):
+                is_of_object = parameter["in"] == "path" or parameter["name"] == "serial"
+                if is_of_object and parameter["name"] in object_under(path):
                     parameter["example"] = object_under(path)[parameter["name"]]
                 if parameter["name"] == "format":
                     parameter["schema"]["enum"] = ["prometheus"]
@@ -59,6 +60,8 @@ def isolate(case: Case, subject: str) -> None:
 def before_call(_: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
     if case.meta and case.meta.phase.name == "coverage" and case.meta.phase.data.parameter:
         isolate(case, case.meta.phase.data.parameter)
+    if token := object_under(case.path).get("token"):
+        kwargs["headers"] = {**(kwargs.get("headers") or {}), "Authorization": f"Bearer {token}"}
     # A roll from a made-up RC would be refused before its other fields are looked at.
     if case.path == "/v1/rolls" and isinstance(case.body, dict) and isinstance(case.body.get("old_rc"), str):
         case.body["old_rc"] = BODIES["create_roll"]["old_rc"]

@@ -1426,6 +1426,28 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/secrets/{name}/release": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Release a secret's present values
+         * @description Starts a release of the version that runs, for each user that is `outdated` or has `failed`.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["release_secret"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/secrets/{name}/wait": {
         parameters: {
             query?: never;
@@ -1649,7 +1671,7 @@ export interface components {
          * @description What an alert is about. Later versions may add values.
          * @enum {string}
          */
-        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node";
+        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node" | "secret_lost";
         /** @description One page of a list. */
         AlertList: {
             items: components["schemas"]["Alert"][];
@@ -12070,6 +12092,111 @@ export interface operations {
             };
         };
     };
+    release_secret: {
+        parameters: {
+            query?: {
+                /** @description Only for these keys, joined by commas; all by default. */
+                keys?: string;
+                /** @description `false` leaves out the values that have failed. */
+                retry?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The secret. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Secret"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     wait_for_secret: {
         parameters: {
             query?: {
@@ -12087,7 +12214,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description No release is left to wait for, and none has failed. */
+            /** @description No release is left to wait for, and none has failed. Its `status.used_by` is about `keys` alone. */
             200: {
                 headers: {
                     [name: string]: unknown;

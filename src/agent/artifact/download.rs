@@ -60,6 +60,16 @@ impl Downloader {
         }
     }
 
+    /// Fails only if the server turns these headers away. An artifact that is installed does not need it otherwise.
+    pub async fn check_access(&self, url: &Url, headers: &HeaderMap) -> Result<()> {
+        match self.get(self.client()?, url, headers).await.map(|response| response.status()) {
+            Ok(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) => {
+                Err(anyhow!("the server answered {status}"))
+            }
+            Ok(_) | Err(_) => Ok(()),
+        }
+    }
+
     async fn try_once(
         &self,
         client: &Client,

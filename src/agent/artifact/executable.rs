@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +10,9 @@ use percent_encoding::percent_decode_str;
 
 use super::tree::{Tree, permissions};
 use crate::model::Location;
+
+/// A file's own name often has its version in it. This one stays the same, and is where `hoist` looks.
+const LASTING_NAME: &str = "bin/launch";
 
 /// Whether a file that begins so is a binary or a script.
 pub fn has_magic(start: &[u8]) -> bool {
@@ -22,7 +26,11 @@ pub fn place(content: impl Read, start: &[u8], length: u64, from: &Location, tre
     tree.count_bytes(length)?;
     let mut file = File::create_new(tree.place_of(&name)?)?;
     io::copy(&mut content.take(length), &mut file)?;
-    Ok(file.set_permissions(permissions(0o755))?)
+    file.set_permissions(permissions(0o755))?;
+    if name != Path::new("bin") {
+        symlink(Path::new("..").join(name), tree.place_of(Path::new(LASTING_NAME))?)?;
+    }
+    Ok(())
 }
 
 fn file_name(location: &Location) -> Option<PathBuf> {

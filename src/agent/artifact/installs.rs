@@ -1,6 +1,6 @@
 //! The folder of one pod's unpacked artifacts, and which of them are kept.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,16 +8,20 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use crate::agent::blocking;
 use crate::agent::pod_dir::{PASS_THROUGH, PodDir, create_folder};
 use crate::agent::run::Run;
+use crate::agent::secrets::Secrets;
 use crate::agent::state_file::{self, Outlives};
+use crate::model::SecretRef;
 
 /// A version can pass for a while and still be rolled back, so the one before it stays too.
 const GOOD_VERSIONS_KEPT: usize = 2;
+const HEADERS_REMEMBERED: usize = 64;
 const CURRENT: &str = "current";
 /// No launchable's name starts with an underscore.
 const GOOD_FILE: &str = "_good.json";
@@ -27,6 +31,8 @@ pub struct Installs {
     dir: PodDir,
     /// Prunings run one at a time and in order, even one whose preparation has been cancelled since.
     turn: Arc<Mutex<()>>,
+    /// Hashes of the header values that its last runs had, newest first.
+    known_headers: Arc<Mutex<VecDeque<[u8; 32]>>>,
 }
 
 /// The installs of the last versions that passed their check, newest first.
@@ -37,7 +43,7 @@ struct Good {
 
 impl Installs {
     pub fn new(dir: PodDir) -> Self {
-        Self { dir, turn: Arc::default() }
+        Self { dir, turn: Arc::default(), known_headers: Arc::default() }
     }
 
     pub fn folder_of(&self, launchable: &str) -> PathBuf {
@@ -54,6 +60,25 @@ impl Installs {
         // The error's text has the folder's random name, which would change the pod's message at each try.
         let made = made.map_err(|error| std::io::Error::from(error.kind()));
         made.with_context(|| format!("cannot write in {}", self.dir.installs().display()))
+    }
+
+    /// Whether the present run or a recent one had these values. A rollback to those must not need the artifact's server.
+    pub async fn has_run_with(&self, headers: &BTreeMap<String, SecretRef>, secrets: &Secrets) -> bool {
+        let hash = |secrets: &Secrets| -> [u8; 32] {
+            let values = headers.values().map(|reference| secrets.get(reference).unwrap_or_default());
+            values
+                .fold(Sha256::new(), |hasher, value| hasher.chain_update(value).chain_update([0]))
+                .finalize()
+                .into()
+        };
+        let dir = self.dir.clone();
+        let present = blocking(move || dir.read_run()).await.ok().flatten().map(|run| hash(&run.secrets));
+        let mut known = self.known_headers.lock().await;
+        if let Some(present) = present.filter(|present| !known.contains(present)) {
+            known.push_front(present);
+            known.truncate(HEADERS_REMEMBERED);
+        }
+        known.contains(&hash(secrets))
     }
 
     /// Makes room before a download.

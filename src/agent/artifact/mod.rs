@@ -88,6 +88,22 @@ impl Artifact {
         blocking(move || this.unpack_and_place(&archive, staging.path(), max_size, &cancelled)).await
     }
 
+    /// For one that is installed. A wrong new value must fail its own release, and not some later download.
+    pub async fn try_new_headers(
+        &self,
+        downloader: &Downloader,
+        secrets: &Secrets,
+        installs: &Installs,
+    ) -> Result<()> {
+        let references = &self.launchable.secret_headers;
+        let Location::Http(url) = &self.location else { return Ok(()) };
+        if references.is_empty() || installs.has_run_with(references, secrets).await {
+            return Ok(());
+        }
+        let checked = downloader.check_access(url, &secrets.headers(references)?).await;
+        checked.with_context(|| format!("cannot download {} with the new secret_headers", self.location))
+    }
+
     fn unpack_and_place(
         &self,
         archive: &Path,

@@ -111,7 +111,7 @@ fn unreadable_start(error: io::Error) -> anyhow::Error {
     if error.to_string().contains("too much memory") {
         return anyhow!("it needs over 128 MiB of memory: pack it with at most --long={MAX_WINDOW_LOG}");
     }
-    anyhow!("{}; or it begins with a volume label, from tar -V", damaged(error))
+    anyhow!("{}; or it is one compressed file, or begins with a volume label from tar -V", damaged(error))
 }
 
 fn unpack_entry(
@@ -173,5 +173,9 @@ fn has_lost_its_name(entry: &mut Entry<impl Read>) -> bool {
 fn explain_failed_entry(error: io::Error, tree: &Path) -> anyhow::Error {
     let kind = error.kind();
     let cause = anyhow::Error::new(error).root_cause().to_string().replace(&*tree.to_string_lossy(), "");
+    // These are the library's words for an archive that ends within an entry.
+    if cause == "failed to write entire file" {
+        return anyhow!("the archive is damaged (its end is missing)");
+    }
     io::Error::new(kind, cause).into()
 }

@@ -254,12 +254,10 @@ async fn deploy<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let request: DeployRequest = call.document_to_store()?.read()?;
     write::write(&call, |fleet, now| {
         let object = resource::find_to_change::<M>(&call, fleet, &name)?;
-        let rc = M::wish(object.spec()).rc;
+        let Wish { rc, note, .. } = M::wish(object.spec());
         let manifest = Arc::new(request.applied_to(&rc.manifest)?);
-        let spec = M::with_note(
-            M::with_release_fields(object.spec(), manifest, rc.node_selector),
-            request.note.clone(),
-        );
+        let note = request.note.clone().or(note.filter(|_| manifest == rc.manifest));
+        let spec = M::with_note(M::with_release_fields(object.spec(), manifest, rc.node_selector), note);
         decide::<M>(&call.caller, fleet, &name, canonical::<M>(&spec)?, Cause::Apply, now)
     })
     .await

@@ -7,11 +7,12 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use crate::cli::contexts::{Context, Contexts};
-use crate::cli::input::{ask_unseen, read_file};
+use crate::cli::input::read_file;
 use crate::cli::output::Output;
 use crate::cli::output::table::{or_blank, table};
 use crate::cli::output::terminal::{say, warn};
 use crate::cli::output::words::yes_or_blank;
+use crate::cli::prompt::ask_unseen;
 use crate::client::{Client, trim_token};
 use crate::model::Name;
 use crate::model::document::decode_text;

@@ -45,7 +45,7 @@ pub enum Command {
     Deploy(Connected<deploy::Deploy>),
     /// Wait for the outcome of the last change to a deployment or a daemon set
     Wait(Connected<wait::WaitArgs>),
-    /// Print deployments, daemon sets, pod clusters, nodes and freezes as a file for apply
+    /// Print deployments, daemon sets, pod clusters, nodes, freezes and secrets (without values) as a file for apply
     Export(Connected<apply::Export>),
     /// Show what needs attention, or where one deployment or daemon set stands
     Status(Connected<status::Status>),

@@ -63,7 +63,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
             note(format_args!("  {fault}"));
         }
     } else if error.found_no_server() {
-        note("Start one with `rollfarm serve`, or name another with --server or ROLLFARM_SERVER.");
+        note("Start one with `rollfarm serve`, or name another with --server, ROLLFARM_SERVER or --context.");
     }
     ExitCode::FAILURE
 }

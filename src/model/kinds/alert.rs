@@ -36,6 +36,7 @@ pub enum AlertCode {
     PodsRestarting,
     NodeLost,
     DuplicateNode,
+    SecretLost,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,

@@ -75,7 +75,8 @@ impl Manifest {
             if let Some(names) = first_few(self.unfilled_in_env(launchable)) {
                 warnings.push(format!(
                     "launchables.{name}.env has a ${{NAME}} that nothing fills in, in {names}: the program gets it as it \
-                     is. For a value of the file's own, write ${{var.NAME}}; for a password, use secret_env"
+                     is. ${{PORT}} needs status.port; for a value of the file's own, write ${{var.NAME}}; for a \
+                     password, use secret_env"
                 ));
             }
             if let Some(names) = first_few(launchable.likely_passwords()) {

@@ -36,6 +36,7 @@ pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Value("Cause", "secret")),
     since(V0_2, Part::Value("ReasonCode", "old_value")),
     since(V0_2, Part::Value("ReasonCode", "secret_lost")),
+    since(V0_2, Part::Value("AlertCode", "secret_lost")),
     AGENT_ID,
     APP_HEALTH,
     RECENT_RESTARTS,

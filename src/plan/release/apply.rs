@@ -274,8 +274,10 @@ impl Change<'_> {
             roll.memo.base = roll.memo.base.min(earlier.size().max(earlier.memo.base));
             let is_going_back =
                 earlier.status.phase == Phase::RollingBack || earlier.memo.cause == Some(Cause::Rollback);
-            if cause == Cause::Restart && is_going_back {
-                // It finishes that rollback, which no stage or delay may hold up.
+            let has_good_values = |rc: &&Rc| Some(rc.id) == last_good && rc.memo.secrets == new.memo.secrets;
+            let takes_values_back = cause == Cause::Secret && all_olds.iter().any(has_good_values);
+            if (cause == Cause::Restart && is_going_back) || takes_values_back {
+                // It amounts to a rollback, which no stage or delay may hold up.
                 roll.rollout.stages.clear();
                 roll.rollout.roll_delay = Span::ZERO;
             }
@@ -308,7 +310,7 @@ impl Change<'_> {
             && history::unfinished_rotation(history)
                 .is_some_and(|rotation| rotation.is_same_version(release));
         let retried = tried::settle(self.fleet, history, release.cause, undoes_rotation);
-        let pins = pins::choose(self.fleet, &self.wish.rc.manifest, history)?;
+        let pins = pins::choose(self.fleet, &self.wish.rc.manifest, history, release.cause)?;
         tried::begin(self.fleet, history, release, &pins, &retried);
         Ok(pins)
     }
@@ -331,7 +333,7 @@ impl Change<'_> {
         };
         let mut rc = Rc { owner: Some(parent.clone()), ..Rc::new(good.rc, spec, self.now.at) };
         rc.release = notes::tag(self.fleet, good);
-        rc.memo.secrets = pins::choose(self.fleet, &rc.spec.manifest, history).ok()?;
+        rc.memo.secrets = pins::choose(self.fleet, &rc.spec.manifest, history, Cause::Rollback).ok()?;
         Some(rc)
     }
 

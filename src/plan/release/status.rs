@@ -8,7 +8,7 @@ use crate::model::{
     Reason, ReasonCode, Release, Roll, Txn, Version, additions,
 };
 use crate::plan::explain;
-use crate::plan::secrets::tried;
+use crate::plan::secrets::{rotation, tried};
 
 const SKIPPED_NODES_SHOWN: usize = 100;
 
@@ -48,7 +48,7 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
             && let Some(roll) = roll_after(release)
         {
             release.outcome = roll.status.phase;
-            release.reason = if release.outcome.is_finished() { roll.status.reason.clone() } else { None };
+            release.reason = release.outcome.is_finished().then(|| reason_of_end(fleet, roll)).flatten();
             let number = release.number;
             if release.outcome == Phase::Succeeded {
                 trial::note_success(fleet, &mut history, index, roll);
@@ -92,12 +92,24 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
         } else {
             Some(Reason::new(ReasonCode::Pending, "Waiting for a server to act on the change."))
         };
-        let unmet = history.passed_over().filter(|_| newest.outcome == Phase::Succeeded);
-        reason_after_release(unmet.unwrap_or(newest), meant_to_run, rc_reason)
+        let is_withdrawn = roll_after(newest).is_some_and(|roll| rotation::is_withdrawn(fleet, roll));
+        match history.passed_over().filter(|_| newest.outcome == Phase::Succeeded || is_withdrawn) {
+            Some(unmet) => reason_after_release(unmet, meant_to_run, rc_reason),
+            None if is_withdrawn => rc_reason,
+            None => reason_after_release(newest, meant_to_run, rc_reason),
+        }
     } else {
         roll_after(newest).and_then(|roll| roll.status.reason.clone())
     };
     object.with_status_and_history(status, history)
+}
+
+fn reason_of_end(fleet: &Fleet, roll: &Roll) -> Option<Reason> {
+    let reason = roll.status.reason.clone()?;
+    match roll.status.failure.as_ref().and_then(|_| tried::name_new_values(fleet, roll)) {
+        Some(new_values) => Some(explain::append(reason, &new_values)),
+        None => Some(reason),
+    }
 }
 
 /// A release that did not succeed stays the reason, since the wish is still unmet.
@@ -116,7 +128,9 @@ fn reason_after_release(
             )
         }
         Phase::RolledBack if ended.cause == Cause::Secret => {
-            format!("Release {number} was rolled back to the old secret value: set another, or retry.")
+            format!(
+                "Release {number} was rolled back to the old one: set another, or try it again with `rollfarm secret release`."
+            )
         }
         Phase::RolledBack => {
             format!("Release {number} was rolled back to release {good}: apply a fix, or retry.")

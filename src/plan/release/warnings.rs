@@ -4,7 +4,9 @@
 
 use super::apply::ApplyRequest;
 use super::{history, notes};
-use crate::model::{Cause, Fleet, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, Wish};
+use crate::model::{
+    Cause, Fleet, Launchable, Location, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, Wish,
+};
 use crate::plan::fit::Needs;
 use crate::plan::roll::{self, rules};
 use crate::plan::warnings::of_old_agents;
@@ -30,6 +32,7 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
     warnings.extend(before.and_then(|before| of_history(fleet, before, &wish.rc, request.cause, is_release)));
     let applied_over = was.as_ref().filter(|_| request.cause == Cause::Apply);
     warnings.extend(applied_over.and_then(|was| notes::warning(was, &wish)));
+    warnings.extend(applied_over.and_then(|was| of_renamed_executable(&was.rc.manifest, &wish.rc.manifest)));
     warnings.extend(shared_app::of_workload(
         fleet,
         &M::parent(request.name),
@@ -153,6 +156,19 @@ fn replaces_any(fleet: &Fleet, pods: &[&Pod], spec: &RcSpec, needs: Needs<'_>) -
     !pods.iter().all(stays)
 }
 
+/// An artifact that is one executable is named after its location, and `deploy` leaves the command as it is.
+fn of_renamed_executable(was: &Manifest, manifest: &Manifest) -> Option<String> {
+    let file_name = |launchable: &Launchable| {
+        Some(launchable.location.as_ref()?.parse::<Location>().ok()?.file_name()?.to_owned())
+    };
+    manifest.launchables.iter().find_map(|(name, launchable)| {
+        let (old, new) = (file_name(was.launchables.get(name)?)?, file_name(launchable)?);
+        (old != new && launchable.command.first()?.strip_prefix("./") == Some(&old)).then(|| {
+            format!("launchables.{name}.command runs ./{old}, and the artifact is now {new}: write bin/launch, which fits any name")
+        })
+    })
+}
+
 /// For a release that ends with `size` pods, and replaces some of the `present` ones.
 fn of_replacing(wish: &Wish, needs: Needs<'_>, size: u32, present: &[&Pod]) -> Vec<String> {
     let growth = (size as usize).saturating_sub(present.len());
@@ -163,6 +179,7 @@ fn of_replacing(wish: &Wish, needs: Needs<'_>, size: u32, present: &[&Pod]) -> V
     let mut warnings = Vec::new();
     if floor == 0 && !can_surge && growth == 0 {
         warnings.push(match size {
+            1 if needs.is_daemon => "the only copy will go down while it is replaced".to_owned(),
             1 => "the only copy will go down while it is replaced: set rollout.max_surge to avoid that"
                 .to_owned(),
             _ => "the floor is 0, so every copy may be down at once".to_owned(),

@@ -8,13 +8,36 @@ pub(super) mod rotation;
 pub(super) mod tried;
 mod users;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 pub(crate) use pins::{assume_set, pin};
-pub(crate) use users::{status, users};
+pub(crate) use users::{status, status_of_keys, users};
 
-use crate::model::{Fleet, Secret, Time, Txn};
+use crate::model::{Fleet, Secret, SecretRef, SecretUse, Setting, Time, Txn};
+
+/// The secret with a release due for each chosen value that was stored without one. With `retries`, each that has
+/// failed for some user is due again too.
+pub(crate) fn released(
+    fleet: &Fleet,
+    secret: &Secret,
+    is_chosen: &dyn Fn(&str) -> bool,
+    retries: bool,
+    (actor, now): (&str, Time),
+) -> Secret {
+    let mut secret = secret.clone();
+    for (key, setting) in secret.memo.present.iter_mut().filter(|(key, _)| is_chosen(key)) {
+        let has_failed = || {
+            let users = users(fleet, &secret.name, &|other| other == key, now);
+            users.iter().any(|user| user.state == SecretUse::Failed)
+        };
+        if !setting.releases || (retries && has_failed()) {
+            // A failure is remembered of one setting, so it does not count against this one.
+            *setting = Setting { value: setting.value, at: now, actor: actor.to_owned(), releases: true };
+        }
+    }
+    secret
+}
 
 /// One transaction for each secret whose stored status is no longer true. Watchers see only what is stored.
 pub(crate) fn status_updates(fleet: &Fleet, now: Time) -> Vec<Txn> {
@@ -24,6 +47,14 @@ pub(crate) fn status_updates(fleet: &Fleet, now: Time) -> Vec<Txn> {
         txn
     };
     fleet.secrets.values().map(update).filter(|txn| !txn.is_empty() && fleet.may_write(txn)).collect()
+}
+
+/// The references for which some RC has pinned a value that is no longer stored.
+pub(super) fn lost_values_in_use(fleet: &Fleet) -> BTreeSet<&SecretRef> {
+    let pins = fleet.rcs.values().flat_map(|rc| rc.memo.secrets.iter());
+    pins.filter(|(_, value)| !fleet.secret_values.contains_key(*value))
+        .map(|(reference, _)| reference)
+        .collect()
 }
 
 /// One transaction for each earlier value that nothing can need again.

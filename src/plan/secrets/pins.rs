@@ -7,26 +7,36 @@ use uuid::Uuid;
 
 use super::tried;
 use crate::model::{
-    FieldError, Fleet, History, Labels, Manifest, Meta, Name, Pins, Record, Secret, SecretRef, SecretSpec,
-    SecretValue, Setting, Time, Txn, ValueId,
+    Cause, FieldError, Fleet, History, Labels, Manifest, Meta, Name, Pins, Record, Secret, SecretRef,
+    SecretSpec, SecretValue, Setting, Time, Txn, ValueId,
 };
 
 /// The values for an RC that belongs to no deployment or daemon set. `txn` is the one that creates it.
 pub(crate) fn pin(fleet: &Fleet, txn: &mut Txn, manifest: &Manifest) -> Result<Arc<Pins>, FieldError> {
-    let pins = choose(fleet, manifest, &History::default())?;
+    let pins = choose(fleet, manifest, &History::default(), Cause::Apply)?;
     guard(fleet, txn, pins.keys(), &BTreeSet::new());
     Ok(pins)
 }
 
 /// The present values, but for those that `history` has turned back.
+///
+/// A rollback passes freezes and stages, so it leaves a value that waits for its own release to that release.
 pub(in crate::plan) fn choose(
     fleet: &Fleet,
     manifest: &Manifest,
     history: &History,
+    cause: Cause,
 ) -> Result<Arc<Pins>, FieldError> {
-    let pin = |(field, reference): (String, &SecretRef)| match value_of(fleet, manifest, history, reference) {
-        Ok(value) => Ok((reference.clone(), value)),
-        Err(message) => Err(FieldError::new(format!("manifest.{field}"), message)),
+    let last_good = history.last_good().and_then(|release| fleet.rcs.get(&release.rc));
+    let pin = |(field, reference): (String, &SecretRef)| {
+        let leaves_to_rotation =
+            cause == Cause::Rollback && fleet.setting_of(reference).is_some_and(|present| present.releases);
+        let working = last_good.and_then(|rc| rc.memo.secrets.get(reference)).filter(|_| leaves_to_rotation);
+        let preferred = tried::value_kept(fleet, history, reference).or(working.copied());
+        match value_of(fleet, manifest, reference, preferred) {
+            Ok(value) => Ok((reference.clone(), value)),
+            Err(message) => Err(FieldError::new(format!("manifest.{field}"), message)),
+        }
     };
     manifest.secret_uses().map(pin).collect::<Result<_, _>>().map(Arc::new)
 }
@@ -34,8 +44,8 @@ pub(in crate::plan) fn choose(
 fn value_of(
     fleet: &Fleet,
     manifest: &Manifest,
-    history: &History,
     reference: &SecretRef,
+    preferred: Option<ValueId>,
 ) -> Result<ValueId, String> {
     let SecretRef { secret: name, key } = reference;
     let app = &manifest.id;
@@ -55,7 +65,7 @@ fn value_of(
         .present
         .get(key)
         .ok_or_else(|| format!("the secret {name} has no key {key}: run {set}`"))?;
-    let mut stored = tried::value_kept(fleet, history, reference).into_iter().chain([present.value]);
+    let mut stored = preferred.into_iter().chain([present.value]);
     stored
         .find(|value| fleet.secret_values.contains_key(value))
         .ok_or_else(|| format!("the value of {reference} was lost with the secret key: run {set}`"))

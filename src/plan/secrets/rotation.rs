@@ -11,8 +11,8 @@ use uuid::Uuid;
 
 use super::tried;
 use crate::model::{
-    Cause, DaemonSet, Deployment, Fleet, History, MakesReleases, Now, Parent, ParentKind, Rc, Reason,
-    ReasonCode, SecretRef, Setting, Time, Txn,
+    Cause, DaemonSet, Deployment, Fleet, History, MakesReleases, Now, Parent, ParentKind, Phase, Rc, Reason,
+    ReasonCode, Roll, SecretRef, Setting, Time, Txn,
 };
 use crate::plan::release::{self, ApplyRequest};
 use crate::plan::{Context, Plan, Refusal};
@@ -112,6 +112,17 @@ pub(super) fn start<M: MakesReleases>(
         ));
     }
     Ok(txn)
+}
+
+/// Whether a rotation was rolled back, and the values that it went back to have been made the present ones again.
+pub(in crate::plan) fn is_withdrawn(fleet: &Fleet, roll: &Roll) -> bool {
+    let is_present = |(reference, pinned): (&SecretRef, &_)| {
+        fleet.setting_of(reference).is_some_and(|present| present.value == *pinned)
+    };
+    let old = roll.old_rc.and_then(|rc| fleet.rcs.get(&rc));
+    roll.memo.cause == Some(Cause::Secret)
+        && roll.status.phase == Phase::RolledBack
+        && old.is_some_and(|old| old.memo.secrets.iter().all(is_present))
 }
 
 /// For the audit log: why a rotation has started, if `after` has a new release that is one.

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Cause, Fleet, History, Phase, Pins, Release, Roll, SecretRef, TriedValue, ValueId};
+use crate::plan::explain;
 
 /// The try of the reference's present value, unless one of the values of that try has been set again since.
 pub(super) fn of_present_value<'a>(
@@ -48,7 +49,9 @@ pub(in crate::plan) fn settle(
     BTreeSet::new()
 }
 
-/// Notes the values that a release is to try: those that are `retried`, and for a rotation all that are new.
+/// Notes the values that a release is to try: those that are `retried`, and all that are new.
+///
+/// A release of new code tries none, since its failure may be the code's, and the fix may need the value.
 pub(in crate::plan) fn begin(
     fleet: &Fleet,
     history: &mut History,
@@ -58,12 +61,18 @@ pub(in crate::plan) fn begin(
 ) {
     let pins_of = |rc| fleet.rcs.get(&rc).map(|rc| &rc.memo.secrets);
     let last_good = history.last_good().and_then(|release| pins_of(release.rc));
+    let has_worked = history.releases.iter().any(|other| other.is_good() && other.is_same_version(release));
+    let is_a_try = match release.cause {
+        Cause::Secret => true,
+        Cause::Restart | Cause::Rollback => has_worked,
+        Cause::Apply | Cause::Retry | Cause::Unrecognized => false,
+    };
     for (reference, value) in pins {
         let Some(setting) = fleet.setting_of(reference).filter(|setting| setting.value == *value) else {
             continue;
         };
         let mut earlier = history.rcs.iter().filter_map(|rc| pins_of(*rc)?.get(reference));
-        let is_new = release.cause == Cause::Secret && earlier.any(|earlier| earlier != value);
+        let is_new = is_a_try && earlier.any(|earlier| earlier != value);
         if is_new || retried.contains(reference) {
             let last_good = last_good.and_then(|pins| pins.get(reference)).copied();
             let tried = TriedValue {
@@ -75,6 +84,16 @@ pub(in crate::plan) fn begin(
             history.tried_values.insert(reference.clone(), tried);
         }
     }
+}
+
+/// For the reason of a roll that has not succeeded: the values that it changed, if any.
+pub(in crate::plan) fn name_new_values(fleet: &Fleet, roll: &Roll) -> Option<String> {
+    let [old, new] = [roll.old_rc?, roll.new_rc?].map(|rc| Some(&fleet.rcs.get(&rc)?.memo.secrets));
+    let (old, new) = (old?, new?);
+    let changed = new.iter().filter(|(reference, value)| old.get(reference).is_some_and(|old| old != *value));
+    let mut changed = changed.map(|(reference, _)| reference);
+    let first = changed.next()?;
+    Some(format!("It had a new value of {first}{}.", explain::and_more(changed.count())))
 }
 
 /// Takes in how the roll of release `number` stands.

@@ -14,7 +14,16 @@ use crate::plan::explain;
 const USERS_SHOWN: usize = 1000;
 
 pub(crate) fn status(fleet: &Fleet, secret: &Secret, now: Time) -> SecretStatus {
-    let mut used_by = users(fleet, &secret.name, &|_| true, now);
+    status_of_keys(fleet, secret, &|_| true, now)
+}
+
+pub(crate) fn status_of_keys(
+    fleet: &Fleet,
+    secret: &Secret,
+    is_chosen: &dyn Fn(&str) -> bool,
+    now: Time,
+) -> SecretStatus {
+    let mut used_by = users(fleet, &secret.name, is_chosen, now);
     let lost =
         secret.memo.present.iter().filter(|(_, setting)| !fleet.secret_values.contains_key(&setting.value));
     let lost: Vec<_> = lost.map(|(key, _)| key.as_str()).collect();
@@ -119,8 +128,9 @@ fn standing<M: MakesReleases>(
     used: &BTreeSet<&SecretRef>,
     now: Time,
 ) -> Option<(SecretUse, Option<u32>, Option<Reason>)> {
-    let (name, history) = (object.key(), object.history());
+    let history = object.history();
     let newest = history.releases.first()?;
+    let secret = &used.first()?.secret;
     let is_old = |rc: &Arc<Rc>| has_old_value(fleet, rc, &|reference| used.contains(reference));
     let has_old = rotation::rcs_of(fleet, object.as_ref()).any(is_old);
     let tried = used.iter().filter_map(|used| tried::of_present_value(fleet, history, used));
@@ -136,7 +146,7 @@ fn standing<M: MakesReleases>(
         }
         let consequence = if has_old { ", so it still runs the old one" } else { "" };
         let message = format!(
-            "Release {number} did not succeed with the new value{consequence}. Set another, or run `rollfarm retry {name}`."
+            "Release {number} did not succeed with the new value{consequence}. Set another, or try it again with `rollfarm secret release {secret}`."
         );
         return Some((SecretUse::Failed, failed, said(ReasonCode::OldValue, message)));
     }
@@ -160,6 +170,7 @@ fn standing<M: MakesReleases>(
         let message = format!("Pods with the old value go when release {} ends.", newest.number);
         return Some((SecretUse::Waiting, None, said(ReasonCode::Rolling, message)));
     }
-    let message = format!("It gets the new value with its next release, such as `rollfarm restart {name}`.");
+    let message =
+        format!("It gets the new value with its next release, or with `rollfarm secret release {secret}`.");
     Some((SecretUse::Outdated, None, said(ReasonCode::OldValue, message)))
 }

@@ -105,6 +105,14 @@ impl Habits {
             Start::DaemonSet => World::apply_daemon_set,
         };
         meddlings.extend([change_manifest; 3]);
+        let steer: Meddling = match start {
+            Start::Rc => World::act_on_roll,
+            Start::Deployment => World::steer::<Deployment>,
+            Start::DaemonSet => World::steer::<DaemonSet>,
+        };
+        if rng.u8(..3) == 0 {
+            meddlings.extend([steer; 3]);
+        }
 
         let uses_new_fields = rng.u8(..3) == 0;
         if uses_new_fields {
@@ -125,7 +133,7 @@ impl Habits {
         let has_secret = !uses_new_fields && !has_neighbour && !matches!(start, Start::Rc) && rng.u8(..3) > 0;
         if has_secret {
             meddlings.extend([World::rotate as Meddling; 4]);
-            meddlings.push(World::sweep_values);
+            meddlings.extend([World::sweep_values as Meddling, World::set_value_back, World::release_values]);
         }
         Self {
             meddlings,

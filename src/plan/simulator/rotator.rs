@@ -1,7 +1,7 @@
 //! The secret of a run: its manifests, its right and wrong values, and the sweep of unused ones.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use super::agent::Nature;
 use super::world::{Event, World};
@@ -9,7 +9,7 @@ use crate::model::{
     Labels, Manifest, Meta, Parent, Pins, Pod, RcSpec, Secret, SecretRef, SecretSpec, SecretValue, Selector,
     Setting, Span, Txn, ValueId,
 };
-use crate::plan::retention;
+use crate::plan::{retention, secrets};
 
 const KEYS: [&str; 2] = ["user", "password"];
 
@@ -30,7 +30,7 @@ pub(super) static MANIFESTS: LazyLock<Vec<(RcSpec, Nature)>> = LazyLock::new(|| 
 pub(super) struct Values {
     /// What a program does that is given one of these.
     wrong: HashMap<ValueId, Nature>,
-    /// The values that were new in a rotation or a retry which did not succeed, by its owner.
+    /// The values that were in a release, other than an `apply`, which did not succeed, by its owner.
     pub ever_failed: HashSet<(Parent, ValueId)>,
     /// Those whose rotation was rolled back, with no value set and no retry made since it began.
     pub turned_back: HashSet<(Parent, ValueId)>,
@@ -69,9 +69,35 @@ impl World {
             self.values.wrong.extend(harm.map(|harm| (id, harm)));
         }
         self.trace(|| format!("new values for {keys:?}: {harm:?}, with a release: {releases}"));
+        self.write_secret(&before, secret, txn)
+    }
+
+    /// Makes a value that some RC has the present one again.
+    pub fn set_value_back(&mut self) -> Option<()> {
+        let fleet = self.database.fleet.clone();
+        let before = fleet.secrets.values().next()?;
+        let pins = fleet.rcs.values().flat_map(|rc| rc.memo.secrets.iter());
+        let earlier = pins.filter(|(reference, value)| before.memo.present[&reference.key].value != **value);
+        let (reference, &value) = self.rng.choice(earlier.collect::<Vec<_>>())?;
+        let mut secret = Secret::clone(before);
+        let setting = Setting { value, at: self.now.at, actor: "simulator".to_owned(), releases: true };
+        secret.set(&reference.key, Some(setting));
+        self.trace(|| format!("an earlier value for {reference}"));
+        self.write_secret(before, secret, Txn::default())
+    }
+
+    pub fn release_values(&mut self) -> Option<()> {
+        let fleet = self.database.fleet.clone();
+        let before = fleet.secrets.values().next()?;
+        let secret = secrets::released(&fleet, before, &|_| true, true, ("simulator", self.now.at));
+        self.trace(|| "secret release".to_owned());
+        (secret != **before).then(|| self.write_secret(before, secret, Txn::default()))?
+    }
+
+    fn write_secret(&mut self, before: &Arc<Secret>, secret: Secret, mut txn: Txn) -> Option<()> {
         self.values.turned_back.clear();
         self.values.on_trial.clear();
-        txn.put(Some(&before), secret);
+        txn.put(Some(before), secret);
         self.request(txn)
     }
 

@@ -21,6 +21,7 @@ impl Tally {
         "a restart that passed over the wish",
         "a rotation",
         "a rotation that passed over the wish",
+        "a rollback that left a value to its rotation",
         "a release with the last working value",
         "a secret's user current",
         "a secret's user waiting",

@@ -277,6 +277,26 @@ async fn headers_go_to_the_artifacts_own_host_alone_and_a_bad_one_is_not_shown()
 }
 
 #[tokio::test]
+async fn a_wrong_download_header_is_turned_back_though_the_artifact_is_installed() {
+    let (server, agent) = one_node_with(json!({"word": "Bearer good-one"})).await;
+    let archive = fs::read(tarball(&agent.sandbox, "v1", &[("bin/launch", "exec sleep 600")])).unwrap();
+    let (registry, _registry) = serve(move |_, headers| {
+        let is_good =
+            headers.get("authorization").is_some_and(|value| value.as_bytes().starts_with(b"Bearer good"));
+        let status = if is_good { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+        std::future::ready((status, archive.clone()).into_response())
+    })
+    .await;
+    let mut web = hoist_pod(&format!("{registry}/latest"));
+    web["launchables"]["app"]["secret_headers"] = json!({"Authorization": "shop/word"});
+    server.release_web(&web, json!({})).await.expect(200);
+
+    let said = rotate(&server, json!("Bearer wrong")).await.problem(409, "roll_failed").to_string();
+    assert!(said.contains("with the new secret_headers: the server answered 401"), "{said}");
+    rotate(&server, json!("Bearer good-two")).await.expect(200);
+}
+
+#[tokio::test]
 async fn an_admins_agent_makes_one_token_when_it_first_needs_one_and_another_if_that_is_revoked() {
     let (server, mut agent) = one_node_with(json!({"word": "first-word"})).await;
     server.release_web(&v1(), json!({})).await.expect(200);

@@ -68,7 +68,7 @@ async fn help_lists_the_kinds_that_a_command_takes_in_their_order() {
             "describe",
             "deployment, daemon-set, secret, freeze, node, pod, pod-cluster, rc, roll, alert, token, webhook",
         ),
-        ("export", "node, secret, deployment, daemon-set, pod-cluster, freeze, webhook"),
+        ("export", "secret, node, deployment, daemon-set, pod-cluster, freeze, webhook"),
     ] {
         let help = squeezed(&shell.ok(&format!("{command} --help")).await).replace('\n', " ");
         assert_has(&help, &[&format!("[possible values: {kinds}")]);

@@ -33,7 +33,7 @@ const RIGHTS: [(&str, &str); 10] = [
         "ad",
         "put_deployment patch_deployment delete_deployment rollback_deployment retry_deployment restart_deployment \
          put_daemon_set patch_daemon_set delete_daemon_set rollback_daemon_set retry_daemon_set restart_daemon_set \
-         deploy_deployment deploy_daemon_set put_secret patch_secret delete_secret \
+         deploy_deployment deploy_daemon_set put_secret patch_secret release_secret delete_secret \
          put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod restart_pod get_pod_logs create_rc patch_rc delete_rc \
          create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll",
     ),

@@ -29,7 +29,8 @@ async fn a_piped_line_loses_what_an_editor_wrapped_it_in_and_anything_else_stays
     let line = " pä$$ 'wo\"rd' ${PORT} ";
     let pem = "-----BEGIN KEY-----\r\nabc\r\n-----END KEY-----\r\n";
     let binary: Vec<u8> = (0..=255).chain([b'\n']).collect();
-    let cases: [(&str, Vec<u8>, &[u8]); 7] = [
+    let cases: [(&str, Vec<u8>, &[u8]); 8] = [
+        ("blank-lines", format!("{line}\n\n\n").into(), line.as_bytes()),
         ("plain", line.into(), line.as_bytes()),
         ("echoed", format!("{line}\n").into(), line.as_bytes()),
         ("notepad", format!("\u{feff}{line}\r\n").into(), line.as_bytes()),
@@ -118,4 +119,72 @@ async fn a_deployment_may_refer_to_a_secret_later_in_the_same_input() {
     let (_, exported) = run(&site.server, "export", "").await;
     assert!(exported.contains("kind: secret") && !exported.contains("second"), "{exported}");
     assert_ran(apply("apply -f -", exported).await, 0, "No change to secret db");
+}
+
+#[tokio::test]
+async fn new_code_and_its_new_value_in_one_input_are_one_release() {
+    let site = Site::running(2).await;
+    let secret = json!({"kind": "secret", "name": "db", "apps": ["web"]}).with(password("second"));
+    let deployment = wish(&app("two"), 2).with(json!({"kind": "deployment", "name": "web"}));
+    // These are sent in between, which gives a rotation the time to start.
+    let others = (0..20).map(|number| {
+        format!("{}\n", json!({"kind": "node", "name": format!("spare{number}"), "scheduling": "cordoned"}))
+    });
+    let input = format!("{secret}\n{}{deployment}", others.collect::<String>());
+
+    assert_ran(run(&site.server, "apply -f -", input).await, 0, "It is at release 2");
+    site.assert_all_run("two second").await;
+    assert_eq!(site.causes().await, ["apply", "apply"]);
+}
+
+/// Types into the prompt of a command through a real terminal, and exits with the command's code.
+const TYPIST: &str = r#"
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[1], sys.argv[1:])
+shown = b""
+try:
+    while b"not shown" not in shown:
+        shown += os.read(terminal, 4096)
+    os.write(terminal, os.environb[b"TYPED"])
+    while True:
+        shown += os.read(terminal, 4096)
+except OSError:
+    sys.stdout.buffer.write(shown)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+"#;
+
+#[tokio::test]
+async fn a_prompt_takes_one_line_and_refuses_what_the_terminal_may_have_cut() {
+    let (server, _keys) = server_with_key(&[]).await;
+    for (typed, code, words) in [
+        ("hunter2-pä$$x\x7f\r", 0, "Created secret db"),
+        ("hunter2\rits second line", 1, "takes one line"),
+        (&format!("{}\r", "hunter2".repeat(1000)), 1, "takes one line"),
+        ("hunter2\x1b[D3\r", 1, "such as an arrow"),
+        ("\r", 1, "is empty"),
+    ] {
+        let mut command = std::process::Command::new("python3");
+        command.args([
+            "-c",
+            TYPIST,
+            env!("CARGO_BIN_EXE_rollfarm"),
+            "secret",
+            "set",
+            "db",
+            "word",
+            "--app",
+            "web",
+        ]);
+        command
+            .env("TYPED", typed)
+            .env("ROLLFARM_SERVER", server.url())
+            .env("ROLLFARM_TOKEN", server.token());
+        let mut process = Process::spawn("typist", &mut command, &server.sandbox);
+        let ran = (process.wait().await.code().unwrap(), process.stdout() + &process.stderr());
+        assert!(!ran.1.contains("hunter2"), "{}", ran.1);
+        assert_ran(ran, code, words);
+    }
+    assert_eq!(values_given(&server, &["word"]).await, ["hunter2-pä$$".as_bytes()]);
 }

@@ -122,6 +122,7 @@ async fn forgetting_after_a_lost_key_stops_no_pod_and_setting_the_value_again_me
 
     assert_has(&site.server.read(SECRET).await, json!({"keys": ["password"]}));
     assert_eq!(site.server.read(SECRET).await["status"]["reason"]["code"], "secret_lost");
+    site.server.until("/v1/alerts", |alerts| alerts["items"][0]["code"] == "secret_lost").await;
     assert_ran(run(&site.server, "restart web", "").await, 1, "rollfarm secret set db password");
     site.release(wish(&app("one"), 2).with(json!({"labels": {"seen": "yes"}}))).await.expect(200);
     assert_eq!(site.processes().await, before);
@@ -129,4 +130,5 @@ async fn forgetting_after_a_lost_key_stops_no_pod_and_setting_the_value_again_me
     site.rotate("second").await.expect(200);
     site.assert_all_run("one second").await;
     assert!(site.server.read(SECRET).await["status"]["reason"].is_null());
+    site.server.until("/v1/alerts", |alerts| alerts["items"] == json!([])).await;
 }

@@ -75,6 +75,68 @@ async fn setting_the_working_value_again_after_a_wrong_one_restarts_nothing() {
     site.rotate("first").await.expect(200);
     assert_eq!((site.processes().await, &site.user().await["state"]), (before, &json!("current")));
     assert_eq!(site.causes().await, ["apply", "secret"]);
+    site.server.until(DEPLOYMENT, |web| web["status"]["reason"].is_null()).await;
+    site.server.until("/v1/alerts", |alerts| alerts["items"] == json!([])).await;
+}
+
+#[tokio::test]
+async fn setting_the_old_value_again_at_a_hold_takes_the_canary_back() {
+    let site = Site::running(2).await;
+    site.server.patch(DEPLOYMENT, json!({"rollout": {"stages": [{"replicas": 1}]}})).await.expect(200);
+    site.server.patch(SECRET, password("second")).await.expect(200);
+    site.server.until(DEPLOYMENT, |web| web["status"]["phase"] == "holding").await;
+
+    site.rotate("first").await.expect(200);
+    site.assert_all_run("one first").await;
+}
+
+#[tokio::test]
+async fn a_rollback_under_a_freeze_does_not_bring_a_value_that_waits_for_it() {
+    let site = Site::running(2).await;
+    site.release(wish(&app("two"), 2)).await.expect(200);
+    site.server.put("/v1/freezes/holiday", json!({})).await.expect(201);
+    site.server.patch(SECRET, password("second")).await.expect(200);
+
+    site.act("rollback").await.expect(200);
+    site.assert_all_run("one first").await;
+    site.server.delete("/v1/freezes/holiday").await.expect(204);
+    site.server.get(&format!("{SECRET}/wait")).await.expect(200);
+    site.assert_all_run("one second").await;
+}
+
+#[tokio::test]
+async fn a_wrong_value_that_was_stored_without_a_release_is_named_and_then_passed_over() {
+    let site = Site::running(2).await;
+    assert_ran(run(&site.server, "secret set db password --no-release", WRONG).await, 0, "Set password");
+
+    // New code may be at fault itself, so the value keeps its chance.
+    let failed = site.release(wish(&app("two"), 2)).await.problem(409, "roll_failed");
+    assert!(text(&failed["reason"]["message"]).contains("a new value of db/password"), "{failed}");
+    assert_eq!(site.user().await["state"], "outdated");
+
+    assert_ran(run(&site.server, "restart web", "").await, 3, "a new value of db/password");
+    assert_eq!(site.user().await["state"], "failed");
+    site.release(wish(&app("three"), 2)).await.expect(200);
+    site.assert_all_run("three first").await;
+}
+
+#[tokio::test]
+async fn releasing_a_secret_tries_its_values_on_what_runs_and_never_on_a_broken_wish() {
+    let site = Site::running(2).await;
+    site.release(wish(&app("broken"), 2)).await.problem(409, "roll_failed");
+    assert_ran(run(&site.server, "secret set db password", WRONG).await, 3, "rollfarm secret release db");
+
+    assert_ran(run(&site.server, "secret release db", "").await, 3, "Release 4 did not succeed");
+    assert_ran(run(&site.server, "secret set db password --no-release", "second").await, 0, "Set password");
+    assert_ran(
+        run(&site.server, "secret release db password", "").await,
+        0,
+        "present values: deployment web",
+    );
+    site.assert_all_run("one second").await;
+    assert_ran(run(&site.server, "secret release db", "").await, 0, "No value of secret db has failed");
+    assert_ran(run(&site.server, "secret release db pasword", "").await, 1, "only these keys");
+    assert_eq!(site.causes().await, ["apply", "apply", "secret", "secret", "secret"]);
 }
 
 #[tokio::test]

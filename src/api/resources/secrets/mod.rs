@@ -9,13 +9,13 @@ use axum::response::Response;
 use utoipa::openapi::HttpMethod;
 
 use self::change::Change;
-use super::wait;
+use super::wait::{self, rotation::KEYS};
 use crate::api::framework::call::Call;
 use crate::api::framework::decision::Decision;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::resource::{self, Deletable, Resource};
 use crate::api::framework::route::{Param, ParamType, Route};
-use crate::api::framework::write::{self, DRY_RUN};
+use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
 use crate::api::framework::{named, verbs};
 use crate::model::document::Document;
 use crate::model::{
@@ -28,6 +28,11 @@ const RELEASE: Param = Param {
     name: "release",
     of_type: ParamType::Flag,
     about: "`false` stores new values with no release. Each user gets them with its next one.",
+};
+const RETRY: Param = Param {
+    name: "retry",
+    of_type: ParamType::Flag,
+    about: "`false` leaves out the values that have failed.",
 };
 const ROTATION: &str = "A new value starts a release of each deployment and daemon set that uses its key.";
 
@@ -55,9 +60,16 @@ impl Resource for Secret {
             .params(&[DRY_RUN])
             .reply::<Self>(200, "The secret.")
             .errors(&[Code::NotFound, Code::NoSecretKey, Code::SecretLost]);
+        let release = Route::new(HttpMethod::Post, format!("{path}/release"), release)
+            .named(Self::COLLECTION, "release_secret", "Release a secret's present values")
+            .about("Starts a release of the version that runs, for each user that is `outdated` or has `failed`.")
+            .open_to(Self::WRITERS)
+            .params(&[KEYS, RETRY, IF_MATCH, DRY_RUN])
+            .reply::<Self>(200, "The secret.")
+            .errors(&[Code::NotFound, Code::VersionMismatch]);
         let writes =
             [put, patch].map(|route| route.params(&[RELEASE]).errors(&[Code::InUse, Code::NoSecretKey]));
-        let others = [verbs::delete_route::<Self>(), rekey, wait::rotation::route()];
+        let others = [verbs::delete_route::<Self>(), release, rekey, wait::rotation::route()];
         verbs::read_routes::<Self>().into_iter().chain(writes).chain(others).collect()
     }
 
@@ -152,6 +164,20 @@ async fn patch(call: Call) -> Result<Response, ApiError> {
         Ok(change(&call, fleet, now)?
             .decide(Some(before), secret, values.as_ref())?
             .warn_of(other_name.as_ref()))
+    })
+    .await
+}
+
+async fn release(call: Call) -> Result<Response, ApiError> {
+    let name = call.key::<Secret>()?;
+    call.no_body()?;
+    let retries = call.text(RETRY.name).is_none() || call.flag(RETRY.name)?;
+    let is_chosen = wait::rotation::chosen_keys(&call);
+    write::write(&call, |fleet, now| {
+        let before = resource::find_to_change::<Secret>(&call, fleet, &name)?;
+        let by = (call.caller.spec().name.as_str(), now.at);
+        let secret = secrets::released(fleet, before, &is_chosen, retries, by);
+        change(&call, fleet, now)?.decide(Some(before), secret, None)
     })
     .await
 }

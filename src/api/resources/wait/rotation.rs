@@ -15,7 +15,7 @@ use crate::api::framework::{reply, rights, verbs};
 use crate::model::{DaemonSet, Fleet, Kind, Name, Phase, Reason, Roll, Secret, SecretUse, SecretUser};
 use crate::plan::secrets;
 
-const KEYS: Param = Param {
+pub(in crate::api::resources) const KEYS: Param = Param {
     name: "keys",
     of_type: ParamType::Text,
     about: "Only for these keys, joined by commas; all by default.",
@@ -29,21 +29,25 @@ pub(in crate::api::resources) fn route() -> Route {
              the time is up. The errors carry `reason`, and the `roll` and `failing_pods` of one user.",
         )
         .params(&[KEYS, TIMEOUT])
-        .reply::<Secret>(200, "No release is left to wait for, and none has failed.")
+        .reply::<Secret>(200, "No release is left to wait for, and none has failed. Its `status.used_by` is about `keys` alone.")
         .open_to(rights::READERS)
         .class(RequestClass::Waiting)
         .errors(&ERRORS)
 }
 
-async fn wait(call: Call) -> Result<Response, ApiError> {
+pub(in crate::api::resources) fn chosen_keys(call: &Call) -> impl Fn(&str) -> bool {
     let keys: Option<HashSet<_>> = call.text(KEYS.name).map(|keys| keys.split(',').collect());
-    let is_chosen = |key: &str| keys.as_ref().is_none_or(|keys| keys.contains(key));
+    move |key| keys.as_ref().is_none_or(|keys| keys.contains(key))
+}
+
+async fn wait(call: Call) -> Result<Response, ApiError> {
+    let is_chosen = chosen_keys(&call);
     let now = || call.api.database.clock().now().at;
     let judge = |fleet: &Fleet, secret: &Arc<Secret>| {
         Ok(progress(fleet, &secrets::users(fleet, &secret.name, &is_chosen, now())))
     };
     let secret = outcome_for_caller(&call, judge).await?;
-    let status = secrets::status(&call.api.feed.view(), &secret, now());
+    let status = secrets::status_of_keys(&call.api.feed.view(), &secret, &is_chosen, now());
     Ok(reply::with_etag(reply::json(&Secret { status, ..Secret::clone(&secret) })?, secret.meta.version))
 }
 

@@ -23,6 +23,8 @@ pub struct Definition {
     pub name: String,
     /// Its references to secrets that the same input defines.
     pub coming_secrets: BTreeSet<SecretRef>,
+    /// Of a secret that others in the input refer to. It starts no release until they have been sent.
+    pub holds_release: bool,
     source: Source,
 }
 
@@ -48,7 +50,8 @@ impl Definition {
         let located = |fault: FieldError| anyhow!("{}: {fault}", source.place_of(&fault.field));
         let kind = kind_of(&source.document).map_err(located)?;
         let name = name_of(&source.document, kind).map_err(located)?;
-        let mut definition = Self { kind, name, coming_secrets: BTreeSet::new(), source };
+        let mut definition =
+            Self { kind, name, coming_secrets: BTreeSet::new(), holds_release: false, source };
         let checked = include_files(&mut definition.source).and_then(|()| definition.check());
         checked.map_err(|fault| anyhow!(definition.locate(&fault)))?;
         Ok(definition)
@@ -114,8 +117,9 @@ impl Definition {
 
     pub async fn put(&self, client: &Client) -> Result<Written, client::Error> {
         let before = self.present_meta(client).await?;
+        let query = if self.holds_release { self.query().with("release", false) } else { self.query() };
         let object: Verbatim<Object> =
-            client.put_yaml(&self.path(), self.query(), self.body().to_flow_yaml()).await?;
+            client.put_yaml(&self.path(), query, self.body().to_flow_yaml()).await?;
         let after = Summary::of(&object).map(|summary| summary.meta);
         let effect = match before {
             None => Effect::Create,

@@ -91,6 +91,7 @@ impl Apply {
         let (after_wait, before_wait): (Vec<_>, Vec<_>) =
             definitions.iter().partition(|definition| definition.kind.rules.turn == Turn::AfterWait);
         let objects = self.send(client, &before_wait).await?;
+        references::release_held(client, &before_wait).await?;
         let secrets = before_wait.iter().filter_map(|definition| references::as_secret(definition));
         let with_values: Vec<_> = secrets.filter_map(|(name, _, keys)| keys.map(|_| name)).collect();
         let has_releases =

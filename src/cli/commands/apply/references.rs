@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 
 use super::definition::Definition;
 use super::faults::Faults;
@@ -45,8 +45,8 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
                     )
                 }
                 Some(secret) if !secret.keys.contains(key) => format!(
-                    "the secret {name} has no key {key}: run `rollfarm secret set {name} {key} --app {}`",
-                    manifest.id
+                    "the secret {name} has no key {key}: run `rollfarm secret set {name} {key} --app '{}'`",
+                    secret.spec.apps.join(",")
                 ),
                 Some(_) => {
                     definition.coming_secrets.insert(reference.clone());
@@ -56,7 +56,25 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
             faults.add(anyhow!(definition.locate(&FieldError::new(format!("manifest.{field}"), message))));
         }
     }
+    let used = definitions.iter().flat_map(|definition| &definition.coming_secrets);
+    let used: BTreeSet<_> = used.map(|reference| reference.secret.clone()).collect();
+    for definition in definitions {
+        definition.holds_release =
+            as_secret(definition).is_some_and(|(name, _, keys)| keys.is_some() && used.contains(&name));
+    }
     faults.fail_if_any()
+}
+
+/// Releases the values that were held back, so that new code and its new value would go out as one release.
+/// If the command stops before this, the next one does it.
+pub async fn release_held(client: &Client, definitions: &[&Definition]) -> anyhow::Result<()> {
+    for definition in definitions.iter().filter(|definition| definition.holds_release) {
+        // The wait tells of the users that have to wait their turn.
+        let client = client.on_warning(|_| {});
+        let released = client.release_secret::<Secret>(&definition.name.parse()?, &[], false).await;
+        released.with_context(|| format!("the values of {definition} are stored, but not released"))?;
+    }
+    Ok(())
 }
 
 /// Its name, its spec, and its keys if it has `values`. `None` for any other kind.

@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 /// A later line for a key replaces an earlier one, as in a shell.
 pub fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
     let mut values = BTreeMap::new();
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut lines = (1..).zip(text.lines());
     while let Some((number, line)) = lines.next() {
         let line = line.trim_start();
@@ -82,7 +83,7 @@ mod tests {
     #[test]
     fn values_keep_their_dollars_and_lose_only_their_quotes_and_comments() {
         let text = "# Settings\r\nexport A = pa$$w0rd#1 # why\r\nB='${A} \\n' # why\r\n\r\nC=\"a\\nb \\\" \\q\"\r\n\
-                    D=\"one\r\n  two\"\r\nE=\r\nF=é=1";
+                    D=\"one\r\n  two\"\r\nE=\rF=é=1";
         let expected = [
             ("A", "pa$$w0rd#1"),
             ("B", "${A} \\n"),

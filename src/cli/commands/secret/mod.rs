@@ -3,6 +3,8 @@
 mod env_file;
 mod values;
 
+use std::time::Duration;
+
 use anyhow::{Context, ensure};
 use clap::builder::BoolishValueParser;
 use serde_json::{Map, Value, json};
@@ -28,6 +30,8 @@ pub struct SecretArgs {
 enum Command {
     /// Store values, and wait for the releases of whatever uses them
     Set(Set),
+    /// Release values that were stored with --no-release, or try again those that failed
+    Release(Release),
     /// List the secrets with their keys, and never a value
     List(Output),
     /// Remove keys that nothing uses
@@ -55,6 +59,18 @@ struct Set {
 }
 
 #[derive(clap::Args)]
+struct Release {
+    name: Name,
+    /// [default: all of them]
+    #[arg(value_name = "KEY")]
+    keys: Vec<String>,
+    #[command(flatten)]
+    wait: Wait,
+    #[command(flatten)]
+    change: Change,
+}
+
+#[derive(clap::Args)]
 struct Unset {
     name: Name,
     #[arg(value_name = "KEY", required = true)]
@@ -67,6 +83,7 @@ impl SecretArgs {
     pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
         match self.command {
             Command::Set(set) => return set.run(client).await,
+            Command::Release(release) => return release.run(client).await,
             Command::List(output) => {
                 let list = client.list::<Verbatim<Secret>>(&Query::default()).await?;
                 let secrets = || list.items.iter().map(Verbatim::value);
@@ -98,16 +115,9 @@ impl Set {
         if !self.apps.is_empty() {
             body["apps"] = json!(self.apps);
         }
-        let write = &self.change.write;
-        let will_wait = !(self.wait.no_wait || write.dry_run || self.no_release);
-        // The wait says the same, and keeps it up to date.
-        let writer = if will_wait {
-            self.change.client(client).on_warning(|_| {})
-        } else {
-            self.change.client(client)
-        };
+        let rotation = Rotation { change: &self.change, wait: (!self.no_release).then_some(&self.wait) };
         let after: Verbatim<Secret> =
-            writer.write_secret(name, &body, before.is_some(), !self.no_release).await?;
+            rotation.writer(client).write_secret(name, &body, before.is_some(), !self.no_release).await?;
 
         let keys: Vec<_> = values.keys().map(String::as_str).collect();
         let sentence = match &before {
@@ -118,31 +128,84 @@ impl Set {
             Some(_) if keys.is_empty() => format!("Changed the apps of secret {name}."),
             Some(_) => format!("Set {} in secret {name}.", keys.join(", ")),
         };
-        ignore_closed_pipe(write.confirm(&after, sentence))?;
-        if write.dry_run && !self.no_release {
-            let released = users_of(&after, &keys).filter(|user| user.state == SecretUse::Waiting);
-            released.for_each(|user| {
-                note(format_args!("A new value would start a release of {}.", user.title()))
-            });
+        rotation.follow(client, &after, &keys, sentence).await
+    }
+}
+
+impl Release {
+    async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        let name = &self.name;
+        let before = read_with_keys(client, name, &self.keys).await?;
+        let chosen: Vec<_> = self.keys.iter().map(String::as_str).collect();
+        let rotation = Rotation { change: &self.change, wait: Some(&self.wait) };
+        let after: Verbatim<Secret> = rotation.writer(client).release_secret(name, &chosen, true).await?;
+        let sentence = if before.meta.updated_at == after.meta.updated_at {
+            format!("No value of secret {name} has failed or was stored without a release.")
+        } else {
+            format!("Releasing the present values of secret {name}.")
+        };
+        let keys = if chosen.is_empty() { before.keys.iter().map(String::as_str).collect() } else { chosen };
+        rotation.follow(client, &after, &keys, sentence).await
+    }
+}
+
+/// A write of a secret, and the releases that follow from it.
+struct Rotation<'a> {
+    change: &'a Change,
+    /// `None` if the write starts no release.
+    wait: Option<&'a Wait>,
+}
+
+impl Rotation<'_> {
+    /// `None` if the command does not wait.
+    fn timeout(&self) -> Option<Duration> {
+        self.wait.filter(|wait| !wait.no_wait && !self.change.write.dry_run).map(Wait::timeout)
+    }
+
+    fn writer(&self, client: &Client) -> Client {
+        let writer = self.change.client(client);
+        // The wait says what the warnings do, and keeps it up to date.
+        if self.timeout().is_some() { writer.on_warning(|_| {}) } else { writer }
+    }
+
+    async fn follow(
+        &self,
+        client: &Client,
+        secret: &Verbatim<Secret>,
+        keys: &[&str],
+        sentence: String,
+    ) -> anyhow::Result<Outcome> {
+        let write = &self.change.write;
+        ignore_closed_pipe(write.confirm(secret, sentence))?;
+        if write.dry_run && self.wait.is_some() {
+            for user in users_of(secret, keys).filter(|user| user.state == SecretUse::Waiting) {
+                note(format_args!("A new value would start a release of {}.", user.title()));
+            }
         }
-        if !will_wait || users_of(&after, &keys).next().is_none() {
+        let Some(timeout) = self.timeout().filter(|_| users_of(secret, keys).next().is_some()) else {
             return Ok(Outcome::Succeeded);
-        }
-        let ending = wait_for_rotation(client, name, &keys, self.wait.timeout()).await?;
+        };
+        let ending = wait_for_rotation(client, &secret.name, keys, timeout).await?;
         note(ending.in_words);
         Ok(ending.outcome)
     }
 }
 
+/// Fails unless it has all of `keys`.
+async fn read_with_keys(client: &Client, name: &Name, keys: &[String]) -> anyhow::Result<Secret> {
+    let secret = client.get::<Secret>(name).await?;
+    ensure!(
+        keys.iter().all(|key| secret.keys.contains(key)),
+        "the secret {name} has only these keys: {}",
+        secret.keys.into_iter().collect::<Vec<_>>().join(", ")
+    );
+    Ok(secret)
+}
+
 impl Unset {
     async fn run(self, client: &Client) -> anyhow::Result<()> {
         let name = &self.name;
-        let present = client.get::<Secret>(name).await?.keys;
-        ensure!(
-            self.keys.iter().all(|key| present.contains(key)),
-            "the secret {name} has only these keys: {}",
-            present.into_iter().collect::<Vec<_>>().join(", ")
-        );
+        read_with_keys(client, name, &self.keys).await?;
         let nulls: Map<_, _> = self.keys.iter().map(|key| (key.clone(), Value::Null)).collect();
         let after =
             self.change.client(client).patch::<Verbatim<Secret>>(name, &json!({"values": nulls})).await?;

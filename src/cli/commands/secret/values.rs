@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::env_file;
-use crate::cli::input::{ask_unseen, read_file};
+use crate::cli::input::read_file;
+use crate::cli::output::terminal::warn;
+use crate::cli::prompt::ask_unseen;
 use crate::model::document::decode_text;
 use crate::model::{Name, SecretBytes, SecretRef};
 
@@ -40,6 +42,9 @@ impl Sources {
             let lines =
                 decode_text(&file.bytes).map_err(anyhow::Error::new).and_then(|text| env_file::parse(&text));
             let lines = lines.with_context(|| format!("cannot read {}", file.name))?;
+            for (key, _) in lines.iter().filter(|(_, value)| value.is_empty()) {
+                warn(format_args!("{}: the value of {key} is empty", file.name));
+            }
             values.extend(lines.into_iter().map(|(key, value)| (key, value.into_bytes())));
         }
         for pair in &self.from_file {
@@ -80,5 +85,5 @@ fn typed_or_piped(reference: &str) -> anyhow::Result<Vec<u8>> {
 fn single_line(bytes: &[u8]) -> Option<String> {
     let text = decode_text(bytes).ok()?;
     let mut lines = text.lines();
-    lines.next().filter(|_| lines.next().is_none()).map(str::to_owned)
+    lines.next().filter(|_| lines.all(str::is_empty)).map(str::to_owned)
 }

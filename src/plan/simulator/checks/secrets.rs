@@ -46,7 +46,7 @@ fn check_releases<M: MakesReleases>(world: &mut World, before: &Fleet) -> Verdic
         return Ok(());
     };
     let (earlier, newest) = (&was.history().releases[0], &object.history().releases[0]);
-    if matches!(earlier.cause, Cause::Secret | Cause::Retry) && !earlier.outcome.is_finished() {
+    if earlier.cause != Cause::Apply && !earlier.outcome.is_finished() {
         let is_undone = newest.number != earlier.number && newest.cause == Cause::Rollback;
         let roll = &after.rolls[&earlier.roll].status;
         if is_undone || roll.failure.is_some() || roll.phase == Phase::Cancelled {
@@ -68,6 +68,15 @@ fn check_releases<M: MakesReleases>(world: &mut World, before: &Fleet) -> Verdic
     let pins = &after.rcs[&newest.rc].memo.secrets;
     for (reference, &value) in pins.iter() {
         let present = present(&after, reference);
+        let working =
+            was.history().last_good().and_then(|good| before.rcs.get(&good.rc)?.memo.secrets.get(reference));
+        let awaits_rotation = working.is_some_and(|working| *working != present)
+            && after.setting_of(reference).is_some_and(|setting| setting.releases);
+        if newest.cause == Cause::Rollback && awaits_rotation {
+            require!(value != present, "values: a rollback brings a new {reference}");
+            world.tally.note("a rollback that left a value to its rotation");
+            continue;
+        }
         let may_pass_over =
             newest.cause != Cause::Retry && values.ever_failed.contains(&(parent.clone(), present));
         require!(
