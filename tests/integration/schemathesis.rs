@@ -33,6 +33,9 @@ async fn passes(server: &Server, filter: [&str; 2], objects: Value, bodies: Valu
         .arg(format!("--seed={}", setting("SCHEMATHESIS_SEED", 7)))
         .arg(format!("--max-examples={examples}"));
     command.env("SCHEMATHESIS_HOOKS", format!("{SETTINGS}/hooks.py")).env("ROLLFARM_TOKEN", server.token());
+    let node =
+        server.post("/v1/tokens", json!({"name": "n2", "role": "node", "node": "n2"})).await.expect(201);
+    command.env("TOKEN_OF_N2", text(&node["secret"]));
     command.env("OBJECTS", objects.to_string()).env("BODIES", bodies.to_string());
 
     let mut process = Process::spawn("Schemathesis", &mut command, &sandbox);
@@ -114,8 +117,6 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         .put("/v1/secrets/db", json!({"apps": ["*"], "values": {"url": "postgres://db"}}))
         .await
         .expect(201);
-    let node =
-        server.post("/v1/tokens", json!({"name": "n2", "role": "node", "node": "n2"})).await.expect(201);
     let serial = server.pod("n2", "still").await["intent"]["serial"].take();
     let token = server.post("/v1/tokens", json!({"name": "eyes", "role": "viewer"})).await.expect(201);
 
@@ -144,7 +145,7 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "tokens": {"id": token["id"]},
         "/v1/daemon-sets/{name}/wait": {"name": "still"},
         "/v1/deployments/{name}/wait": {"name": "calm"},
-        "/v1/pods/{node}/{app}/secrets": {"node": "n2", "app": "still", "serial": serial, "token": node["secret"]},
+        "/v1/pods/{node}/{app}/secrets": {"node": "n2", "app": "still", "serial": serial},
         "/v1/rolls/{id}/wait": {"id": succeeded["id"]},
     });
     let bodies = json!({

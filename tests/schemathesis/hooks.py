@@ -7,7 +7,7 @@ from typing import Any
 import schemathesis
 from schemathesis import Case, HookContext, Response
 
-# The parameters of a real object, by path or else by collection. `token` is for a route that an admin may not call.
+# The parameters of a real object, by path or else by collection.
 OBJECTS: dict[str, dict[str, Any]] = json.loads(os.environ["OBJECTS"])
 # Bodies that the server accepts, by operation, where the document's example is not enough.
 BODIES: dict[str, Any] = json.loads(os.environ["BODIES"])
@@ -60,8 +60,6 @@ def isolate(case: Case, subject: str) -> None:
 def before_call(_: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
     if case.meta and case.meta.phase.name == "coverage" and case.meta.phase.data.parameter:
         isolate(case, case.meta.phase.data.parameter)
-    if token := object_under(case.path).get("token"):
-        kwargs["headers"] = {**(kwargs.get("headers") or {}), "Authorization": f"Bearer {token}"}
     # A roll from a made-up RC would be refused before its other fields are looked at.
     if case.path == "/v1/rolls" and isinstance(case.body, dict) and isinstance(case.body.get("old_rc"), str):
         case.body["old_rc"] = BODIES["create_roll"]["old_rc"]
