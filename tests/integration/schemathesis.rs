@@ -92,11 +92,7 @@ async fn release_twice(server: &Server, path: &str, app: &str, fields: Value) ->
 
 #[tokio::test]
 async fn generated_requests_get_only_the_replies_that_the_document_describes() {
-    let keys = Sandbox::new();
-    let key = keys.join("key");
-    std::fs::write(&key, "k".repeat(64)).unwrap();
-    let server =
-        Server::with(&["--node-timeout", "1h", "--alert-after", "100ms", "--secret-key-file", &key]).await;
+    let (server, _keys) = server_with_key(&["--node-timeout", "1h", "--alert-after", "100ms"]).await;
     let _fleet = FakeFleet::start(&server, 3).await;
     let _answering = answer_requests_for_logs(server.api()).await;
     server.create_node("spare", json!({})).await;

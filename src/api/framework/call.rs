@@ -121,8 +121,13 @@ impl Call {
 
     /// A flag with no value is set, so that `?dry_run` never writes.
     pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
+        self.flag_or(name, false)
+    }
+
+    pub fn flag_or(&self, name: &str, default: bool) -> Result<bool, ApiError> {
         match self.text(name).map(str::to_ascii_lowercase).as_deref() {
-            None | Some("false" | "0") => Ok(false),
+            None => Ok(default),
+            Some("false" | "0") => Ok(false),
             Some("true" | "1" | "") => Ok(true),
             Some(_) => Err(ApiError::invalid(name, "expected true or false")),
         }

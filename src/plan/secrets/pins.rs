@@ -27,12 +27,11 @@ pub(in crate::plan) fn choose(
     history: &History,
     cause: Cause,
 ) -> Result<Arc<Pins>, FieldError> {
-    let last_good = history.last_good().and_then(|release| fleet.rcs.get(&release.rc));
     let pin = |(field, reference): (String, &SecretRef)| {
         let leaves_to_rotation =
             cause == Cause::Rollback && fleet.setting_of(reference).is_some_and(|present| present.releases);
-        let working = last_good.and_then(|rc| rc.memo.secrets.get(reference)).filter(|_| leaves_to_rotation);
-        let preferred = tried::value_kept(fleet, history, reference).or(working.copied());
+        let working = tried::last_good_value(fleet, history, reference).filter(|_| leaves_to_rotation);
+        let preferred = tried::value_kept(fleet, history, reference).or(working);
         match value_of(fleet, manifest, reference, preferred) {
             Ok(value) => Ok((reference.clone(), value)),
             Err(message) => Err(FieldError::new(format!("manifest.{field}"), message)),

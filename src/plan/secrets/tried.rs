@@ -27,6 +27,11 @@ pub(super) fn value_kept(fleet: &Fleet, history: &History, reference: &SecretRef
     of_present_value(fleet, history, reference).filter(|tried| tried.has_failed)?.last_good
 }
 
+/// The value that the last good release had.
+pub(super) fn last_good_value(fleet: &Fleet, history: &History, reference: &SecretRef) -> Option<ValueId> {
+    fleet.rcs.get(&history.last_good()?.rc)?.memo.secrets.get(reference).copied()
+}
+
 /// Forgets the tries that a new release of this cause is not bound by. Returns the references that it retries.
 pub(in crate::plan) fn settle(
     fleet: &Fleet,
@@ -60,7 +65,6 @@ pub(in crate::plan) fn begin(
     retried: &BTreeSet<SecretRef>,
 ) {
     let pins_of = |rc| fleet.rcs.get(&rc).map(|rc| &rc.memo.secrets);
-    let last_good = history.last_good().and_then(|release| pins_of(release.rc));
     let has_worked = history.releases.iter().any(|other| other.is_good() && other.is_same_version(release));
     let is_a_try = match release.cause {
         Cause::Secret => true,
@@ -74,7 +78,7 @@ pub(in crate::plan) fn begin(
         let mut earlier = history.rcs.iter().filter_map(|rc| pins_of(*rc)?.get(reference));
         let is_new = is_a_try && earlier.any(|earlier| earlier != value);
         if is_new || retried.contains(reference) {
-            let last_good = last_good.and_then(|pins| pins.get(reference)).copied();
+            let last_good = last_good_value(fleet, history, reference);
             let tried = TriedValue {
                 release: release.number,
                 setting: setting.clone(),

@@ -17,20 +17,6 @@ const DEPLOYMENT: &str = "/v1/deployments/web";
 /// With this password, the app exits at once.
 const WRONG: &str = "wrong-password";
 
-/// Writes a key file with a key for each letter, and returns its path.
-fn key_file(sandbox: &Sandbox, name: &str, letters: &str) -> String {
-    let keys: Vec<_> = letters.chars().map(|letter| letter.to_string().repeat(64) + "\n").collect();
-    fs::write(sandbox.join(name), keys.concat()).unwrap();
-    sandbox.join(name)
-}
-
-/// A server on an external database, and the folder of its key file.
-async fn server_with_key(args: &[&str]) -> (Server, Sandbox) {
-    let sandbox = Sandbox::new();
-    let key = key_file(&sandbox, "key", "a");
-    (Server::with(&[&["--secret-key-file", &key], args].concat()).await, sandbox)
-}
-
 /// It fails if its version is `broken`, or its password is wrong.
 fn app(version: &str) -> Value {
     let works = format!(r#"[ "$PASSWORD" != {WRONG} ] && [ "$VERSION" != broken ]"#);

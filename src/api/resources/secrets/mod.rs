@@ -116,7 +116,7 @@ fn read_spec(body: &Document) -> Result<SecretSpec, ApiError> {
 }
 
 fn change<'a>(call: &'a Call, fleet: &'a Fleet, now: Now) -> Result<Change<'a>, ApiError> {
-    let releases = call.text(RELEASE.name).is_none() || call.flag(RELEASE.name)?;
+    let releases = call.flag_or(RELEASE.name, true)?;
     Ok(Change { call, fleet, now: now.at, releases, is_dry_run: call.flag(DRY_RUN.name)? })
 }
 
@@ -171,7 +171,7 @@ async fn patch(call: Call) -> Result<Response, ApiError> {
 async fn release(call: Call) -> Result<Response, ApiError> {
     let name = call.key::<Secret>()?;
     call.no_body()?;
-    let retries = call.text(RETRY.name).is_none() || call.flag(RETRY.name)?;
+    let retries = call.flag_or(RETRY.name, true)?;
     let is_chosen = wait::rotation::chosen_keys(&call);
     write::write(&call, |fleet, now| {
         let before = resource::find_to_change::<Secret>(&call, fleet, &name)?;
