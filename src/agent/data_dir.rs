@@ -66,10 +66,10 @@ impl DataDir {
         PodDir::new(self.path.join("pods").join(app.as_str()))
     }
 
-    /// The apps that have a run here.
+    /// The apps that have a recipe here.
     pub fn apps(&self) -> Result<Vec<App>> {
         let mut apps = self.folders()?;
-        apps.retain(|app| self.pod(app).run_file().exists());
+        apps.retain(|app| self.pod(app).recipe_file().exists());
         Ok(apps)
     }
 
@@ -88,7 +88,7 @@ impl DataDir {
         let trash = self.path.join("trash");
         for app in self.folders().unwrap_or_default().iter().filter(|app| !has_slot(app)) {
             let dir = self.pod(app);
-            // Removing the run's file was the last change to the folder.
+            // Removing the recipe's file was the last change to the folder.
             let left_at = dir.path().metadata().and_then(|found| found.modified());
             let is_abandoned = left_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > INSTALLS_KEPT_FOR));
             if is_abandoned && dir.installs().exists() && create_folder(&trash, 0o700).is_ok() {

@@ -13,7 +13,7 @@ pub enum Wanted {
     Run(Intent),
 }
 
-/// A run that is on disk.
+/// A recipe that is on disk.
 #[derive(Debug, Clone, Copy)]
 pub struct Found<'a> {
     /// `None` if its record cannot be read.
@@ -31,13 +31,13 @@ pub struct Found<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     Rest,
-    /// Put the prepared run on disk.
+    /// Put the prepared recipe on disk.
     Install,
-    /// Record the wanted intent on the run that is there, and leave its processes alone.
+    /// Record the wanted intent on the recipe that is there, and leave its processes alone.
     Adopt,
     Supervise,
     Stop,
-    /// Forget a run whose processes are all gone.
+    /// Forget a recipe whose processes are all gone.
     Clear,
     /// Nothing is there and nothing is wanted.
     Retire,
@@ -46,7 +46,7 @@ pub enum Step {
 /// The intent to get ready, which happens while whatever runs goes on running.
 pub fn to_prepare<'a>(wanted: &'a Wanted, found: Option<Found>) -> Option<&'a Intent> {
     let Wanted::Run(intent) = wanted else { return None };
-    // A stop is always carried through, so a run that is stopping must be prepared again even if it is wanted.
+    // A stop is always carried through, so a recipe that is stopping must be prepared again even if it is wanted.
     let is_there = found
         .is_some_and(|found| (found.intent == Some(intent) && !found.stopping) || can_adopt(intent, found));
     (!is_there).then_some(intent)
@@ -75,7 +75,7 @@ pub fn next_step(wanted: &Wanted, found: Option<Found>, prepared: Option<&Intent
     match found.intent {
         _ if found.stopping && !found.supervised && !found.may_have_processes => Step::Clear,
         _ if found.stopping || *wanted == Wanted::Nothing => Step::Stop,
-        // Its record cannot be read, so it may be the run that is wanted.
+        // Its record cannot be read, so it may be the recipe that is wanted.
         None => Step::Rest,
         Some(_) if matches!(wanted, Wanted::Run(intent) if can_adopt(intent, found)) => Step::Adopt,
         Some(_) if successor_is_ready => Step::Stop,
@@ -87,12 +87,12 @@ pub fn next_step(wanted: &Wanted, found: Option<Found>, prepared: Option<&Intent
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::run::samples;
+    use crate::agent::recipe::samples;
     use crate::model::Serial;
 
-    /// These all have one sha, since a new serial alone must be enough to replace a run.
+    /// These all have one sha, since a new serial alone must be enough to replace a recipe.
     fn intent(serial: u64) -> Intent {
-        let mut intent = samples::run().intent;
+        let mut intent = samples::recipe().intent;
         intent.serial = Serial(serial);
         intent
     }

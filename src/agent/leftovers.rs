@@ -17,7 +17,7 @@ use super::pod_dir::is_same_file;
 use super::process::{Process, ProcessId};
 use crate::model::App;
 
-/// Each pod that has a run or a process. It reads all of `/proc`.
+/// Each pod that has a recipe or a process. It reads all of `/proc`.
 pub fn find(data_dir: &DataDir) -> Result<BTreeMap<App, LocalPod>> {
     let mut supervisors: BTreeMap<App, BTreeSet<ProcessId>> =
         data_dir.apps()?.into_iter().map(|app| (app, BTreeSet::new())).collect();

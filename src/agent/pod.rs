@@ -1,7 +1,7 @@
 //! Observing one pod on this host, and taking steps on it. Everything here blocks, briefly.
 //!
-//! A supervisor reads its run once, as it starts, and is always started from the agent's own program.
-//! So a new run gets a supervisor that knows all its settings, whatever version the last one was and
+//! A supervisor reads its recipe once, as it starts, and is always started from the agent's own program.
+//! So a new recipe gets a supervisor that knows all its settings, whatever version the last one was and
 //! whatever binary is on disk by now.
 //!
 //! What was last seen is also kept in memory, so a pod can be stopped when its disk is full or its files are gone.
@@ -19,8 +19,8 @@ use super::decide::Found;
 use super::pod_dir::{PodDir, is_same_file, try_lock};
 use super::prepare::{Prepared, explain};
 use super::process::ProcessId;
-use super::run::{Run, Status};
-use super::run_record::RunRecord;
+use super::recipe::{Recipe, Status};
+use super::recipe_record::RecipeRecord;
 use super::state_file::{self, Outlives};
 use super::teardown::Teardown;
 use super::{logs, pod_files};
@@ -42,7 +42,7 @@ pub struct LocalPod {
     last_spawn: Option<Instant>,
     /// Why the last supervisor gave up, until one gets going.
     supervisor_error: Option<String>,
-    run: RunRecord,
+    recipe: RecipeRecord,
     status: Option<Status>,
     /// Supervisors that no status has named yet: one that is starting, and those found as the agent started.
     unnamed: Vec<ProcessId>,
@@ -54,7 +54,7 @@ pub struct LocalPod {
 /// What a pod's folder and its supervisor showed at one moment.
 #[derive(Debug, Clone)]
 pub struct Observation {
-    pub run: Result<Run, String>,
+    pub recipe: Result<Recipe, String>,
     /// The status of the supervisor that is alive, or of the last one.
     pub status: Option<Status>,
     /// Whether the supervisor that wrote `status` is alive.
@@ -67,12 +67,12 @@ pub struct Observation {
 impl Observation {
     pub fn found(&self) -> Found<'_> {
         Found {
-            intent: self.run.as_ref().ok().map(|run| &run.intent),
+            intent: self.recipe.as_ref().ok().map(|recipe| &recipe.intent),
             stopping: self.stopping,
             supervised: self.supervised,
             may_have_processes: self.status.is_some(),
             outlived_successor: false,
-            may_have_other_secrets: self.run.as_ref().is_ok_and(|run| !run.secrets.is_empty()),
+            may_have_other_secrets: self.recipe.as_ref().is_ok_and(|recipe| !recipe.secrets.is_empty()),
         }
     }
 }
@@ -86,7 +86,7 @@ impl LocalPod {
             created_at: Instant::now(),
             last_spawn: None,
             supervisor_error: None,
-            run: RunRecord::default(),
+            recipe: RecipeRecord::default(),
             status: None,
             unnamed: found,
             is_stopping: false,
@@ -100,10 +100,10 @@ impl LocalPod {
 
     /// `None` if the slot is empty. A pod that has lost its files begins to stop, to be installed afresh.
     pub fn observe(&mut self) -> Result<Option<Observation>> {
-        let on_disk = self.run.read(&self.dir).transpose();
-        let has_run_file = on_disk.is_some();
-        let mut run = match on_disk.or_else(|| self.run.last().cloned().map(Ok)) {
-            Some(run) => run.map_err(|error| format!("{error:#}")),
+        let on_disk = self.recipe.read(&self.dir).transpose();
+        let has_recipe_file = on_disk.is_some();
+        let mut recipe = match on_disk.or_else(|| self.recipe.last().cloned().map(Ok)) {
+            Some(recipe) => recipe.map_err(|error| format!("{error:#}")),
             None if !self.knows_of_a_supervisor() => return Ok(None),
             None => Err("its files were removed, so its processes are being ended".to_owned()),
         };
@@ -111,10 +111,10 @@ impl LocalPod {
         // The lock comes first: once it is free, nobody changes the status.
         let locked = self.is_locked()?;
         let has_stop_file = self.dir.is_stopping();
-        if let Err(error) = self.read_status(has_run_file && has_stop_file) {
-            run = Err(format!("{error:#}"));
+        if let Err(error) = self.read_status(has_recipe_file && has_stop_file) {
+            recipe = Err(format!("{error:#}"));
         }
-        self.is_stopping |= has_stop_file || !has_run_file || self.lacks_an_install();
+        self.is_stopping |= has_stop_file || !has_recipe_file || self.lacks_an_install();
         self.end_strays();
         self.advance_teardowns()?;
 
@@ -132,7 +132,7 @@ impl LocalPod {
         }
         let is_busy = !self.unnamed.is_empty() || !self.teardowns.iter().all(Teardown::is_over);
         Ok(Some(Observation {
-            run,
+            recipe,
             status,
             status_is_live: supervisor.is_some(),
             supervised: locked || supervisor.is_some() || self.child.is_some() || is_busy,
@@ -172,9 +172,9 @@ impl LocalPod {
 
     /// Whether a program cannot be started again because its unpacked artifact has been removed.
     fn lacks_an_install(&self) -> bool {
-        let Some((run, status)) = self.run.last().zip(self.status.as_ref()) else { return false };
+        let Some((recipe, status)) = self.recipe.last().zip(self.status.as_ref()) else { return false };
         let waiting = status.programs.iter().filter(|(_, program)| program.next_try.is_some());
-        let mut installs = waiting.filter_map(|(name, _)| run.programs.get(name)?.install.as_ref());
+        let mut installs = waiting.filter_map(|(name, _)| recipe.programs.get(name)?.install.as_ref());
         installs.any(|install| install.try_exists().is_ok_and(|exists| !exists))
     }
 
@@ -208,29 +208,29 @@ impl LocalPod {
         Ok(())
     }
 
-    /// The run's file comes last, since it is what makes the slot taken.
+    /// The recipe's file comes last, since it is what makes the slot taken.
     pub fn install(&mut self, prepared: &Prepared) -> Result<()> {
         self.clear()?;
         self.dir.create()?;
         for (path, text) in &prepared.files {
             state_file::replace(path, text.as_bytes(), Outlives::PowerCut)?;
         }
-        let user = &prepared.run.user;
+        let user = &prepared.recipe.user;
         for path in prepared.files.iter().map(|(path, _)| path).chain([&self.dir.home()]) {
             lchown(path, Some(user.uid), (!user.is_own()).then_some(user.gid))
                 .with_context(|| format!("cannot give {} to {}", path.display(), user.name))?;
         }
-        Installs::switch_to(&prepared.run)?;
-        self.dir.write_run(&prepared.run)
+        Installs::switch_to(&prepared.recipe)?;
+        self.dir.write_recipe(&prepared.recipe)
     }
 
     /// Records a new intent for the same manifest. The supervisor never reads the intent, so the
     /// processes go on as they are.
-    pub fn adopt(&mut self, run: &Run) -> Result<()> {
+    pub fn adopt(&mut self, recipe: &Recipe) -> Result<()> {
         // This comes first, so that a check that passed under the old intent never counts for the new one.
         state_file::remove(&self.dir.health_file())?;
         // A rollback must work on the full disk that made the release fail.
-        if let Err(error) = self.run.replace(&self.dir, run.clone()) {
+        if let Err(error) = self.recipe.replace(&self.dir, recipe.clone()) {
             tracing::warn!("{}", explain(&error));
         }
         Ok(())
@@ -266,7 +266,7 @@ impl LocalPod {
         Ok(())
     }
 
-    /// Asks for the run's end, and does not wait for it.
+    /// Asks for the recipe's end, and does not wait for it.
     pub fn stop(&mut self) -> Result<()> {
         self.is_stopping = true;
         // The file lets the next agent carry the stop through. This one does without it if it must.
@@ -276,7 +276,7 @@ impl LocalPod {
         let named = self.status.as_ref().map(|status| status.supervisor);
         for supervisor in self.unnamed.drain(..).chain(named) {
             if self.teardowns.iter().all(|teardown| teardown.supervisor != supervisor) {
-                self.teardowns.push(Teardown::begin(supervisor, self.run.last().cloned()));
+                self.teardowns.push(Teardown::begin(supervisor, self.recipe.last().cloned()));
             }
         }
         self.advance_teardowns()
@@ -285,11 +285,11 @@ impl LocalPod {
     /// The pod's home, logs and installs stay.
     pub fn clear(&mut self) -> Result<()> {
         let dir = &self.dir;
-        // What holds secrets goes before the run's file, since without that no later agent would look here.
+        // What holds secrets goes before the recipe's file, since without that no later agent would look here.
         pod_files::remove(dir)?;
         [
-            state_file::draft_of(&dir.run_file()),
-            dir.run_file(),
+            state_file::draft_of(&dir.recipe_file()),
+            dir.recipe_file(),
             dir.config_file(),
             dir.platform_file(),
             dir.limits_file(),

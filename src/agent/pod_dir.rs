@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{CWD, Mode, OFlags};
 
 use super::process::boot_id;
-use super::run::{Run, Status};
+use super::recipe::{Recipe, Status};
 use super::state_file::{self, Format, Outlives};
 use super::user::User;
 
@@ -29,7 +29,7 @@ impl PodDir {
         &self.0
     }
 
-    pub fn run_file(&self) -> PathBuf {
+    pub fn recipe_file(&self) -> PathBuf {
         self.0.join("run.json")
     }
 
@@ -41,12 +41,12 @@ impl PodDir {
         self.0.join("health.json")
     }
 
-    /// Exists from the moment that the run is to end, so that no crash can forget it.
+    /// Exists from the moment that the recipe is to end, so that no crash can forget it.
     pub fn stop_file(&self) -> PathBuf {
         self.0.join("stop")
     }
 
-    /// Exists once the run's `bin/post-activate` scripts have succeeded.
+    /// Exists once the recipe's `bin/post-activate` scripts have succeeded.
     pub fn activated_file(&self) -> PathBuf {
         self.0.join("activated")
     }
@@ -128,14 +128,14 @@ impl PodDir {
         user.take_over(&self.home())
     }
 
-    pub fn read_run(&self) -> Result<Option<Run>> {
-        state_file::read(&self.run_file(), Outlives::PowerCut)
+    pub fn read_recipe(&self) -> Result<Option<Recipe>> {
+        state_file::read(&self.recipe_file(), Outlives::PowerCut)
     }
 
-    pub fn write_run(&self, run: &Run) -> Result<()> {
-        let is_plain = run.secrets.is_empty() && run.files.is_empty();
+    pub fn write_recipe(&self, recipe: &Recipe) -> Result<()> {
+        let is_plain = recipe.secrets.is_empty() && recipe.files.is_empty();
         let format = if is_plain { Format::First } else { Format::WithSecrets };
-        state_file::write_in(format, &self.run_file(), run, Outlives::PowerCut)
+        state_file::write_in(format, &self.recipe_file(), recipe, Outlives::PowerCut)
     }
 
     /// A status from before the last boot describes nothing, and counts as none.

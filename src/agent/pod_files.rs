@@ -15,7 +15,7 @@ use rustix::process::geteuid;
 
 use super::pod_context::{Variables, fill_in, variables_for_files};
 use super::pod_dir::{PRIVATE, PodDir};
-use super::run::{FileContent, Run};
+use super::recipe::{FileContent, Recipe};
 use super::state_file;
 use crate::model::filled_in;
 
@@ -25,16 +25,16 @@ const MAX_FILLED_BYTES: usize = 4 << 20;
 const BLOCK_BYTES: usize = 4096;
 
 /// About the room that they take on disk. Refuses those that could not be written.
-pub fn measure(dir: &PodDir, run: &Run) -> Result<usize> {
-    let variables = variables_for_files(dir, run, run.port.map(|_| u16::MAX));
+pub fn measure(dir: &PodDir, recipe: &Recipe) -> Result<usize> {
+    let variables = variables_for_files(dir, recipe, recipe.port.map(|_| u16::MAX));
     let (mut filled_bytes, mut other_bytes) = (0, 0);
-    for content in run.files.values() {
+    for content in recipe.files.values() {
         match content {
             FileContent::Template(text) => {
                 filled_bytes += filled_in(text, &variables).map(str::len).sum::<usize>()
             }
             FileContent::Text(text) => other_bytes += text.len(),
-            FileContent::Secret(reference) => other_bytes += run.secrets.get(reference)?.len(),
+            FileContent::Secret(reference) => other_bytes += recipe.secrets.get(reference)?.len(),
         }
     }
     ensure!(
@@ -42,31 +42,31 @@ pub fn measure(dir: &PodDir, run: &Run) -> Result<usize> {
         "its files take over {} MiB once their variables are filled in",
         MAX_FILLED_BYTES >> 20
     );
-    Ok(filled_bytes + other_bytes + run.files.len() * BLOCK_BYTES)
+    Ok(filled_bytes + other_bytes + recipe.files.len() * BLOCK_BYTES)
 }
 
 /// Replaces whatever is there.
-pub fn write(dir: &PodDir, run: &Run, port: Option<u16>) -> Result<()> {
-    if run.files.is_empty() {
+pub fn write(dir: &PodDir, recipe: &Recipe, port: Option<u16>) -> Result<()> {
+    if recipe.files.is_empty() {
         return Ok(());
     }
     remove(dir)?;
-    let variables = variables_for_files(dir, run, port);
+    let variables = variables_for_files(dir, recipe, port);
     let tree = dir.files_draft().join("tree");
     DirBuilder::new().mode(PRIVATE).create(dir.files_draft()).context("cannot write its files")?;
-    for (name, content) in &run.files {
-        write_file(&tree.join(name), &bytes_of(content, run, &variables)?)
+    for (name, content) in &recipe.files {
+        write_file(&tree.join(name), &bytes_of(content, recipe, &variables)?)
             .with_context(|| format!("cannot write its file {name}"))?;
     }
-    run.user.take_over(&tree)?;
+    recipe.user.take_over(&tree)?;
     fs::rename(&tree, dir.files())
         .and_then(|()| fs::remove_dir(dir.files_draft()))
         .context("cannot write its files")
 }
 
 /// Writes them again if their folder has been removed.
-pub fn restore(dir: &PodDir, run: &Run, port: Option<u16>) -> Result<()> {
-    if run.files.is_empty() || dir.files().exists() { Ok(()) } else { write(dir, run, port) }
+pub fn restore(dir: &PodDir, recipe: &Recipe, port: Option<u16>) -> Result<()> {
+    if recipe.files.is_empty() || dir.files().exists() { Ok(()) } else { write(dir, recipe, port) }
 }
 
 pub fn remove(dir: &PodDir) -> Result<()> {
@@ -85,11 +85,15 @@ pub fn remove(dir: &PodDir) -> Result<()> {
     Ok(())
 }
 
-fn bytes_of<'a>(content: &'a FileContent, run: &'a Run, variables: &Variables) -> Result<Cow<'a, [u8]>> {
+fn bytes_of<'a>(
+    content: &'a FileContent,
+    recipe: &'a Recipe,
+    variables: &Variables,
+) -> Result<Cow<'a, [u8]>> {
     Ok(match content {
         FileContent::Text(text) => text.as_bytes().into(),
         FileContent::Template(text) => fill_in(text, variables).into_bytes().into(),
-        FileContent::Secret(reference) => run.secrets.get(reference)?.into(),
+        FileContent::Secret(reference) => recipe.secrets.get(reference)?.into(),
     })
 }
 

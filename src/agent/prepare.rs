@@ -13,15 +13,15 @@ use tokio::sync::OnceCell;
 use super::artifact::{Artifact, Downloader, Installs};
 use super::link::SecretSource;
 use super::pod_dir::PodDir;
+use super::recipe::Recipe;
 use super::resolve::Resolver;
-use super::run::Run;
 use super::secrets::Secrets;
 use super::user::User;
 use super::{blocking, launchable, pod_files};
 use crate::client::Client;
 use crate::model::{Intent, Manifest, NodeName, Sha, Size, Span};
 
-/// The room on disk that a run needs for its status and first log lines, besides what can be measured.
+/// The room on disk that a recipe needs for its status and first log lines, besides what can be measured.
 const ROOM_BYTES: usize = 64 * 1024;
 
 /// What the host's operator allows pods.
@@ -72,7 +72,7 @@ pub struct Preparation {
 
 #[derive(Debug, Clone)]
 pub struct Prepared {
-    pub run: Run,
+    pub recipe: Recipe,
     /// The files that its variables name, such as `CONFIG_PATH`, with their text.
     pub files: Vec<(PathBuf, String)>,
 }
@@ -169,7 +169,7 @@ impl Preparation {
         secrets: Secrets,
     ) -> Result<Prepared> {
         let resolver = Resolver { host: &self.host, dir: &self.dir, manifest, artifacts };
-        let run = resolver.resolve(self.intent.clone(), user, secrets)?;
+        let recipe = resolver.resolve(self.intent.clone(), user, secrets)?;
         let config =
             serde_saphyr::to_string(&manifest.config).context("its config cannot be written as YAML")?;
         let mut files = vec![(self.dir.config_file(), config)];
@@ -178,12 +178,12 @@ impl Preparation {
             files.extend(launchable::limit_files::contents(&self.dir, manifest)?);
         }
         // The old version must not be stopped for one that has no room to start.
-        let own_bytes = serde_json::to_vec(&run)?.len() + pod_files::measure(&self.dir, &run)?;
+        let own_bytes = serde_json::to_vec(&recipe)?.len() + pod_files::measure(&self.dir, &recipe)?;
         let filler =
             vec![0; files.iter().map(|(_, text)| text.len()).sum::<usize>() + own_bytes + ROOM_BYTES];
         let room = tempfile::tempfile_in(self.dir.path()).and_then(|mut file| file.write_all(&filler));
         room.with_context(|| format!("cannot write in {}", self.dir.path().display()))?;
-        Ok(Prepared { run, files })
+        Ok(Prepared { recipe, files })
     }
 }
 

@@ -4,7 +4,7 @@ use super::health::{CheckHistory, RestartCause, Subject, Verdict};
 use super::logs;
 use super::pod::Observation;
 use super::prepare::Setback;
-use super::run::{Condition, Hindrance, Hook, Probe, Run, Status};
+use super::recipe::{Condition, Hindrance, Probe, Recipe, ScriptKind, Status};
 use crate::model::{App, Health, Intent, PodMessage, PodReport, PodState};
 
 /// A program that crashes too slowly for the supervisor to call it a loop is in one after this many runs
@@ -25,17 +25,17 @@ pub fn of_pending(app: &App, intent: &Intent, setback: Option<&Setback>) -> PodR
     report(app, intent, summary)
 }
 
-pub fn of_run(app: &App, run: &Run, observed: &Observation, history: &CheckHistory) -> PodReport {
+pub fn of_run(app: &App, recipe: &Recipe, observed: &Observation, history: &CheckHistory) -> PodReport {
     let summary = match (&observed.status, &observed.supervisor_error) {
         _ if observed.stopping => (PodState::Stopping, Health::Unknown, None),
-        (Some(status), _) if observed.status_is_live => summarise(run, status, history),
+        (Some(status), _) if observed.status_is_live => summarise(recipe, status, history),
         (_, Some(error)) => {
             (PodState::Failed, Health::Critical, Some(format!("its supervisor failed: {error}")))
         }
-        (Some(status), None) => restarting(run, status, history, "its supervisor is being replaced"),
+        (Some(status), None) => restarting(recipe, status, history, "its supervisor is being replaced"),
         (None, None) => (PodState::Installing, Health::Unknown, None),
     };
-    let mut report = report(app, &run.intent, summary);
+    let mut report = report(app, &recipe.intent, summary);
     // The port is left out until something has started, which saves the server one write.
     if let Some(status) = observed.status.as_ref().filter(|_| report.state != PodState::Installing) {
         report.port = status.port;
@@ -62,41 +62,39 @@ fn report(app: &App, intent: &Intent, (state, health, message): Summary) -> PodR
     report
 }
 
-fn summarise(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
-    let of_programs = of_programs(run, status, history);
+fn summarise(recipe: &Recipe, status: &Status, history: &CheckHistory) -> Summary {
+    let of_programs = of_programs(recipe, status, history);
     let (_, health_of_programs, _) = of_programs;
-    let running = |hook: &Hook| Some(format!("its {} is running", hook.path()));
+    let running = |hook: &ScriptKind| Some(format!("its {} is running", hook.path()));
     match &status.hindrance {
         None => of_programs,
-        Some(Hindrance::Leaving) => restarting(run, status, history, "its supervisor was told to stop"),
+        Some(Hindrance::Leaving) => restarting(recipe, status, history, "its supervisor was told to stop"),
         // A program that crashes is the likelier cause of an `enable` that does not get through.
-        Some(Hindrance::Script(Hook::Enable) | Hindrance::ScriptFailed { hook: Hook::Enable, .. })
-            if health_of_programs == Health::Critical =>
-        {
-            of_programs
-        }
+        Some(
+            Hindrance::Script(ScriptKind::Enable) | Hindrance::ScriptFailed { hook: ScriptKind::Enable, .. },
+        ) if health_of_programs == Health::Critical => of_programs,
         Some(Hindrance::ScriptFailed { why, .. }) => (PodState::Failed, Health::Critical, Some(why.clone())),
         Some(Hindrance::Script(hook)) => (PodState::Installing, Health::Unknown, running(hook)),
     }
 }
 
 /// A pod whose supervisor is on its way out. `otherwise` is the message if that was not the agent's doing.
-fn restarting(run: &Run, status: &Status, history: &CheckHistory, otherwise: &str) -> Summary {
+fn restarting(recipe: &Recipe, status: &Status, history: &CheckHistory, otherwise: &str) -> Summary {
     let message = match history.cause_of_restart_at(status.restarts) {
-        Some(cause) => format!("it is being restarted because {}", describe_cause(run, status, cause)),
+        Some(cause) => format!("it is being restarted because {}", describe_cause(recipe, status, cause)),
         None => otherwise.to_owned(),
     };
     (PodState::Restarting, Health::Critical, Some(message))
 }
 
-fn describe_cause(run: &Run, status: &Status, cause: &RestartCause) -> String {
+fn describe_cause(recipe: &Recipe, status: &Status, cause: &RestartCause) -> String {
     match cause {
-        RestartCause::FailedCheck(verdict) => describe_check(run, status, Some(verdict)),
+        RestartCause::FailedCheck(verdict) => describe_check(recipe, status, Some(verdict)),
         RestartCause::NewAddress => "its node's address has changed".to_owned(),
     }
 }
 
-fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
+fn of_programs(recipe: &Recipe, status: &Status, history: &CheckHistory) -> Summary {
     let worst =
         status.programs.iter().max_by_key(|(_, program)| (program.condition, program.last_end.is_some()));
     let condition = worst.map_or(Condition::Running, |(_, program)| program.condition);
@@ -105,11 +103,11 @@ fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
     let has_crashed_since = worst.is_some_and(|(_, program)| program.next_try.is_some());
     let is_latest_end = matches!(condition, Condition::Running | Condition::Restarting) && !has_crashed_since;
     let last_end = match forced.filter(|_| is_latest_end) {
-        Some(cause) => Some(format!("it was restarted because {}", describe_cause(run, status, cause))),
+        Some(cause) => Some(format!("it was restarted because {}", describe_cause(recipe, status, cause))),
         None => last_end,
     };
-    let never_comes_up =
-        run.check.is_some() && history.runs_without_a_pass(status.restarts) >= RUNS_WITHOUT_A_PASS_IN_A_LOOP;
+    let never_comes_up = recipe.check.is_some()
+        && history.runs_without_a_pass(status.restarts) >= RUNS_WITHOUT_A_PASS_IN_A_LOOP;
     let in_a_loop = || {
         let next_try = worst.and_then(|(_, program)| program.next_try);
         let message = last_end.clone().map(|cause| PodMessage { cause, next_try }.to_string());
@@ -124,21 +122,21 @@ fn of_programs(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
         Condition::Restarting | Condition::Running if never_comes_up => in_a_loop(),
         Condition::Restarting => (PodState::Restarting, Health::Critical, last_end),
         Condition::Starting => (PodState::Installing, Health::Unknown, None),
-        Condition::Running => of_check(run, status, history),
+        Condition::Running => of_check(recipe, status, history),
     }
 }
 
-fn of_check(run: &Run, status: &Status, history: &CheckHistory) -> Summary {
+fn of_check(recipe: &Recipe, status: &Status, history: &CheckHistory) -> Summary {
     let verdict = Subject::of(status).and_then(|subject| history.verdict_on(subject));
-    if run.check.is_none() || verdict == Some(&Verdict::Passed) {
+    if recipe.check.is_none() || verdict == Some(&Verdict::Passed) {
         return (PodState::Running, Health::Passing, None);
     }
     let health = if verdict.is_some() { Health::Critical } else { Health::Unknown };
-    (PodState::Running, health, Some(describe_check(run, status, verdict)))
+    (PodState::Running, health, Some(describe_check(recipe, status, verdict)))
 }
 
-fn describe_check(run: &Run, status: &Status, verdict: Option<&Verdict>) -> String {
-    let title = match (run.check.as_ref().map(|check| &check.probe), status.port) {
+fn describe_check(recipe: &Recipe, status: &Status, verdict: Option<&Verdict>) -> String {
+    let title = match (recipe.check.as_ref().map(|check| &check.probe), status.port) {
         (Some(Probe::Http { path, .. }), Some(port)) => {
             format!("the check of {path:.MOST_CHARS_OF_A_PATH$} on port {port}")
         }
@@ -161,12 +159,12 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::agent::run::samples;
+    use crate::agent::recipe::samples;
 
     fn summarise(status: &Status, history: &CheckHistory) -> Summary {
-        let mut run = samples::run();
-        run.check.take_if(|_| status.port.is_none());
-        super::summarise(&run, status, history)
+        let mut recipe = samples::recipe();
+        recipe.check.take_if(|_| status.port.is_none());
+        super::summarise(&recipe, status, history)
     }
 
     fn history(status: &Status, verdict: Verdict, age_in_seconds: u64) -> CheckHistory {

@@ -1,4 +1,4 @@
-//! Turning a manifest into a [`Run`] for this host.
+//! Turning a manifest into a [`Recipe`] for this host.
 //!
 //! Every default is settled here, so a supervisor needs to know nothing about manifests.
 
@@ -13,7 +13,9 @@ use super::launchable::{self, Runnable, Runtime};
 use super::pod_context::check_command_size;
 use super::pod_dir::PodDir;
 use super::prepare::Host;
-use super::run::{Cgroup, Check, FileContent, Hook, Limits, NODE_ADDRESS, Probe, Program, Run, Script};
+use super::recipe::{
+    Cgroup, Check, FileContent, Limits, NODE_ADDRESS, Probe, Program, Recipe, Script, ScriptKind,
+};
 use super::secrets::Secrets;
 use super::user::User;
 use crate::model::{self, Intent, Launchable, Manifest, PodFile, RestartPolicy, Size, Span, StatusCheck};
@@ -24,7 +26,7 @@ const SCRIPT_TIMEOUT: Span = Span::from_secs(60);
 const POST_ACTIVATE_TIMEOUT: Span = Span::from_secs(600);
 
 const LONGEST_GRACE_PERIOD_SECONDS: u32 = 86_400;
-/// Each entry point has a copy of its launchable's `env`, and the agent reads the run at every look.
+/// Each entry point has a copy of its launchable's `env`, and the agent reads the recipe at every look.
 const MAX_PROGRAMS_BYTES: usize = 4 << 20;
 
 pub struct Resolver<'a> {
@@ -36,14 +38,14 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    pub fn resolve(&self, intent: Intent, user: User, secrets: Secrets) -> Result<Run> {
+    pub fn resolve(&self, intent: Intent, user: User, secrets: Secrets) -> Result<Recipe> {
         let variables = [
             ("POD_ID", self.manifest.id.to_string()),
             ("POD_HOME", self.dir.home().display().to_string()),
             ("CONFIG_PATH", self.dir.config_file().display().to_string()),
             (NODE_ADDRESS, self.host.address.to_string()),
         ];
-        let mut run = Run {
+        let mut recipe = Recipe {
             intent,
             user,
             port: self.manifest.status.port,
@@ -63,8 +65,8 @@ impl Resolver<'_> {
                 .collect(),
             secrets,
         };
-        if !run.files.is_empty() {
-            run.variables.insert("FILES_DIR".to_owned(), self.dir.files().display().to_string());
+        if !recipe.files.is_empty() {
+            recipe.variables.insert("FILES_DIR".to_owned(), self.dir.files().display().to_string());
         }
         // A check's command runs as the first launchable does.
         let mut template_for_checks = None;
@@ -80,27 +82,28 @@ impl Resolver<'_> {
                  move values to config",
                 MAX_PROGRAMS_BYTES >> 20
             );
-            self.add(&mut run, launchable, runnable, &template).with_context(about)?;
+            self.add(&mut recipe, launchable, runnable, &template).with_context(about)?;
             template_for_checks.get_or_insert(template);
         }
-        run.check = self.check(template_for_checks.unwrap_or_default());
-        self.check_command_sizes(&run)?;
-        Ok(run)
+        recipe.check = self.check(template_for_checks.unwrap_or_default());
+        self.check_command_sizes(&recipe)?;
+        Ok(recipe)
     }
 
-    fn check_command_sizes(&self, run: &Run) -> Result<()> {
-        for (name, program) in &run.programs {
-            check_command_size(self.dir, run, program).with_context(|| format!("the command of {name}"))?;
+    fn check_command_sizes(&self, recipe: &Recipe) -> Result<()> {
+        for (name, program) in &recipe.programs {
+            check_command_size(self.dir, recipe, program)
+                .with_context(|| format!("the command of {name}"))?;
         }
-        if let Some(Check { probe: Probe::Command(program), .. }) = &run.check {
-            check_command_size(self.dir, run, program).context("the check's command")?;
+        if let Some(Check { probe: Probe::Command(program), .. }) = &recipe.check {
+            check_command_size(self.dir, recipe, program).context("the check's command")?;
         }
         Ok(())
     }
 
     fn add(
         &self,
-        run: &mut Run,
+        recipe: &mut Recipe,
         launchable: &Launchable,
         runnable: Runnable,
         template: &Program,
@@ -115,12 +118,12 @@ impl Resolver<'_> {
                 stop_main_only: launchable.stop_main_only,
                 ..template.clone()
             };
-            let clash = run.programs.insert(entry_point.name.clone(), program);
+            let clash = recipe.programs.insert(entry_point.name.clone(), program);
             ensure!(clash.is_none(), "two programs would be called {}: rename one", entry_point.name);
         }
         for (hook, command) in runnable.scripts {
             let program = Program { command, ..template.clone() };
-            run.scripts.push(Script { hook, program, timeout: self.timeout_of(hook) });
+            recipe.scripts.push(Script { hook, program, timeout: self.timeout_of(hook) });
         }
         Ok(())
     }
@@ -148,11 +151,11 @@ impl Resolver<'_> {
         }
     }
 
-    fn timeout_of(&self, hook: Hook) -> Span {
+    fn timeout_of(&self, hook: ScriptKind) -> Span {
         match (hook, self.manifest.termination_grace_period) {
-            (Hook::PostActivate, _) => POST_ACTIVATE_TIMEOUT,
-            (Hook::Enable, _) | (Hook::Disable, 0) => SCRIPT_TIMEOUT,
-            (Hook::Disable, seconds) => Span::from_secs(seconds.min(LONGEST_GRACE_PERIOD_SECONDS)),
+            (ScriptKind::PostActivate, _) => POST_ACTIVATE_TIMEOUT,
+            (ScriptKind::Enable, _) | (ScriptKind::Disable, 0) => SCRIPT_TIMEOUT,
+            (ScriptKind::Disable, seconds) => Span::from_secs(seconds.min(LONGEST_GRACE_PERIOD_SECONDS)),
         }
     }
 

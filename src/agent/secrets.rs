@@ -14,7 +14,7 @@ use crate::model::{Manifest, SecretBytes, SecretRef};
 /// For one launchable. With its usual stack limit, Linux allows 2 MiB of arguments and variables in all.
 const MAX_ENV_BYTES: usize = 1 << 20;
 
-/// Clones share the values, since a run is cloned at every look.
+/// Clones share the values, since a recipe is cloned at every look.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Secrets(Arc<BTreeMap<SecretRef, SecretBytes>>);
 
@@ -58,7 +58,7 @@ impl Secrets {
         Ok(())
     }
 
-    /// A run has all the values that it names, which [`Secrets::check_suit`] has seen to.
+    /// A recipe has all the values that it names, which [`Secrets::check_suit`] has seen to.
     pub fn variables<'a>(
         &'a self,
         secret_env: &'a BTreeMap<String, SecretRef>,

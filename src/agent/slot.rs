@@ -19,7 +19,7 @@ use super::logs::TailPace;
 use super::pod::{LocalPod, Observation};
 use super::pod_dir::PodDir;
 use super::prepare::{Host, Preparation, Setback, explain};
-use super::run::Run;
+use super::recipe::Recipe;
 use super::slots::{Board, Wishes};
 use super::successor::Successor;
 use super::{blocking, logs, reality};
@@ -40,10 +40,10 @@ pub struct Slot {
     board: Board,
     checker: Checker,
     installs: Installs,
-    /// The last run whose installs were noted as good.
+    /// The last recipe whose installs were noted as good.
     marked_good: Option<Serial>,
     successor: Option<Successor>,
-    /// The last run for which a successor with another manifest or other secrets was being prepared.
+    /// The last recipe for which a successor with another manifest or other secrets was being prepared.
     successor_tried_for: Option<Serial>,
     bell: Option<pipe::Receiver>,
     /// The last posting, without its log tail. `Some(None)` is a posting that the slot has no pod.
@@ -130,12 +130,12 @@ impl Slot {
         }
         let mut observed = self.on_pod(LocalPod::observe).await?;
         let mut found = observed.as_ref().map(Observation::found);
-        if let (Some(found), Some(Observation { run: Ok(run), .. })) = (&mut found, &observed) {
-            self.compare_with_successors(found, run, wanted);
+        if let (Some(found), Some(Observation { recipe: Ok(recipe), .. })) = (&mut found, &observed) {
+            self.compare_with_successors(found, recipe, wanted);
         }
         self.set_successor(to_prepare(wanted, found).zip(host));
         let prepared = self.successor.as_ref().and_then(|successor| successor.prepared.clone());
-        let step = next_step(wanted, found, prepared.as_ref().map(|prepared| &prepared.run.intent));
+        let step = next_step(wanted, found, prepared.as_ref().map(|prepared| &prepared.recipe.intent));
 
         match (step, &mut observed, prepared) {
             (Step::Install, _, Some(prepared)) => {
@@ -143,10 +143,12 @@ impl Slot {
                 // The folder may have been made anew.
                 self.bell = None;
             }
-            (Step::Adopt, Some(Observation { run: Ok(run), .. }), _) if let Wanted::Run(intent) = wanted => {
-                run.intent = intent.clone();
-                let run = run.clone();
-                self.on_pod(move |pod| pod.adopt(&run)).await?;
+            (Step::Adopt, Some(Observation { recipe: Ok(recipe), .. }), _)
+                if let Wanted::Run(intent) = wanted =>
+            {
+                recipe.intent = intent.clone();
+                let recipe = recipe.clone();
+                self.on_pod(move |pod| pod.adopt(&recipe)).await?;
                 self.checker.set_target(None);
             }
             (Step::Supervise, ..) => self.on_pod(LocalPod::supervise).await?,
@@ -167,20 +169,21 @@ impl Slot {
         Ok(step)
     }
 
-    /// Adds what decides whether the run may be adopted, which its folder does not show.
-    fn compare_with_successors(&mut self, found: &mut Found, run: &Run, wanted: &Wanted) {
+    /// Adds what decides whether the recipe may be adopted, which its folder does not show.
+    fn compare_with_successors(&mut self, found: &mut Found, recipe: &Recipe, wanted: &Wanted) {
         let Wanted::Run(intent) = wanted else { return };
-        // A rotation has the same manifest as the run, so it shows only in a failure that is given up on.
+        // A rotation has the same manifest as the recipe, so it shows only in a failure that is given up on.
         let is_given_up = |successor: &Successor| {
             successor.intent() != intent && matches!(successor.setback(), Some(Setback::Failed(_)))
         };
-        let undoes_a_rotation = !run.secrets.is_empty() && self.successor.as_ref().is_some_and(is_given_up);
-        if intent.sha != run.intent.sha || undoes_a_rotation {
-            self.successor_tried_for = Some(run.intent.serial);
+        let undoes_a_rotation =
+            !recipe.secrets.is_empty() && self.successor.as_ref().is_some_and(is_given_up);
+        if intent.sha != recipe.intent.sha || undoes_a_rotation {
+            self.successor_tried_for = Some(recipe.intent.serial);
         }
-        found.outlived_successor = self.successor_tried_for == Some(run.intent.serial);
+        found.outlived_successor = self.successor_tried_for == Some(recipe.intent.serial);
         let successor = self.successor.as_ref().filter(|successor| successor.intent() == intent);
-        if successor.and_then(Successor::secrets) == Some(&run.secrets) {
+        if successor.and_then(Successor::secrets) == Some(&recipe.secrets) {
             found.may_have_other_secrets = false;
         }
     }
@@ -190,11 +193,11 @@ impl Slot {
             return self.checker.restart_if_readdressed(observed);
         };
         // On a full disk the checks still move. The restart waits, since it would bring back the old address.
-        let (dir, run) = (self.dir.clone(), moved.clone());
-        if let Err(error) = blocking(move || dir.write_run(&run)).await {
+        let (dir, recipe) = (self.dir.clone(), moved.clone());
+        if let Err(error) = blocking(move || dir.write_recipe(&recipe)).await {
             tracing::debug!("{error:#}");
         }
-        observed.run = Ok(moved);
+        observed.recipe = Ok(moved);
     }
 
     /// A new intent cancels the preparation of the last one, and starts with no back-off.
@@ -213,17 +216,17 @@ impl Slot {
         }
     }
 
-    /// Once a run has passed its check, its installs are kept for a rollback.
+    /// Once a recipe has passed its check, its installs are kept for a rollback.
     fn mark_good(&mut self, observed: Option<&Observation>) {
-        let Some(Observation { run: Ok(run), .. }) = observed else { return };
+        let Some(Observation { recipe: Ok(recipe), .. }) = observed else { return };
         let is_passing = matches!(&self.posted, Some(Some(report)) if report.health == Health::Passing);
-        if !is_passing || self.marked_good == Some(run.intent.serial) {
+        if !is_passing || self.marked_good == Some(recipe.intent.serial) {
             return;
         }
         let may_prune = self.successor.is_none();
-        let is_marked = self.installs.mark_good(run, may_prune);
+        let is_marked = self.installs.mark_good(recipe, may_prune);
         if is_marked {
-            self.marked_good = Some(run.intent.serial);
+            self.marked_good = Some(recipe.intent.serial);
         }
     }
 
@@ -233,14 +236,14 @@ impl Slot {
         };
         let setback = self.successor.as_ref().and_then(Successor::setback);
         let Some(observed) = observed else { return pending(setback) };
-        match &observed.run {
+        match &observed.recipe {
             // Its processes are still there, so it stays in the report even if it is not wanted.
             Err(why) if observed.stopping => {
                 pending(Some(Setback::Delayed(why.clone()))).or_else(|| self.posted.clone().flatten())
             }
             Err(why) => pending(Some(Setback::Failed(why.clone()))),
             Ok(_) if setback.is_some() && !observed.stopping => pending(setback),
-            Ok(run) => Some(reality::of_run(&self.app, run, observed, self.checker.history())),
+            Ok(recipe) => Some(reality::of_run(&self.app, recipe, observed, self.checker.history())),
         }
     }
 
@@ -284,10 +287,11 @@ impl Slot {
         }
     }
 
-    /// Only the output of the run that the report is about.
+    /// Only the output of the recipe that the report is about.
     async fn log_tail(&mut self, report: &PodReport, observed: Option<&Observation>) -> Option<String> {
-        let observed = observed
-            .filter(|observed| observed.run.as_ref().is_ok_and(|run| run.intent.serial == report.serial))?;
+        let observed = observed.filter(|observed| {
+            observed.recipe.as_ref().is_ok_and(|recipe| recipe.intent.serial == report.serial)
+        })?;
         let files: Vec<_> = reality::logs_that_may_explain(observed.status.as_ref()?)
             .into_iter()
             .map(|name| self.dir.log_file(name))

@@ -168,7 +168,7 @@ pub async fn run(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::run::samples;
+    use crate::agent::recipe::samples;
 
     #[test]
     fn no_output_of_any_number_of_pods_makes_a_report_larger_than_a_server_accepts() {
@@ -176,7 +176,7 @@ mod tests {
         let why = Setback::Failed(format!("the cause{}", "\u{1}".repeat(20_000)));
         for number in 0..500 {
             let app = format!("app{number}").parse().unwrap();
-            let mut pod = reality::of_pending(&app, &samples::run().intent, Some(&why));
+            let mut pod = reality::of_pending(&app, &samples::recipe().intent, Some(&why));
             pod.log_tail = Some(format!("{}the end", "\u{1}".repeat(4000)));
             board.post(&app, Some(pod));
         }

@@ -13,13 +13,13 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// Twice the run of the largest manifest, with the most entry points and the largest secrets.
+/// Twice the recipe of the largest manifest, with the most entry points and the largest secrets.
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
 
 #[derive(Clone, Copy)]
 pub enum Format {
     First = 1,
-    /// A run with secrets or files, which an agent of 0.1.0 would start without them.
+    /// A recipe with secrets or files, which an agent of 0.1.0 would start without them.
     WithSecrets = 2,
 }
 

@@ -7,17 +7,17 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 
 use super::process::ProcessId;
-use super::run::{Hook, Run, Status};
+use super::recipe::{Recipe, ScriptKind, Status};
 use super::supervisor::{clean_up_after, longest_stop_timeout};
 
 /// On top of all the time that a stop may take, before the supervisor is taken to hang.
 const MARGIN: Duration = Duration::from_secs(10);
-/// For a supervisor whose run is not known. It knows its own limits, so this one is long.
+/// For a supervisor whose recipe is not known. It knows its own limits, so this one is long.
 const FALLBACK_PATIENCE: Duration = Duration::from_secs(3600);
 
 pub struct Teardown {
     pub supervisor: ProcessId,
-    run: Option<Run>,
+    recipe: Option<Recipe>,
     stage: Stage,
 }
 
@@ -28,10 +28,10 @@ enum Stage {
 }
 
 impl Teardown {
-    pub fn begin(supervisor: ProcessId, run: Option<Run>) -> Self {
+    pub fn begin(supervisor: ProcessId, recipe: Option<Recipe>) -> Self {
         supervisor.signal(Signal::TERM);
-        let patience = run.as_ref().map_or(FALLBACK_PATIENCE, longest_stop);
-        Self { supervisor, run, stage: Stage::Asked { kill_at: Instant::now().checked_add(patience) } }
+        let patience = recipe.as_ref().map_or(FALLBACK_PATIENCE, longest_stop);
+        Self { supervisor, recipe, stage: Stage::Asked { kill_at: Instant::now().checked_add(patience) } }
     }
 
     pub fn is_over(&self) -> bool {
@@ -55,8 +55,8 @@ impl Teardown {
             }
             Stage::Asked { .. } => {
                 let status = status.filter(|status| status.supervisor == supervisor).cloned();
-                let run = self.run.clone();
-                let work = move || clean_up_after(supervisor, status.as_ref(), run.as_ref());
+                let recipe = self.recipe.clone();
+                let work = move || clean_up_after(supervisor, status.as_ref(), recipe.as_ref());
                 let thread = thread::Builder::new().spawn(work).context("cannot end the pod's processes")?;
                 self.stage = Stage::CleaningUp(thread);
             }
@@ -68,9 +68,9 @@ impl Teardown {
 }
 
 /// The programs get their time to exit, and then what belongs to none of them gets it again.
-fn longest_stop(run: &Run) -> Duration {
-    let scripts = run.scripts.iter().filter(|script| script.hook == Hook::Disable);
-    let of_programs = longest_stop_timeout(Some(run));
-    let steps = [run.shutdown_delay.duration(), of_programs, of_programs];
+fn longest_stop(recipe: &Recipe) -> Duration {
+    let scripts = recipe.scripts.iter().filter(|script| script.hook == ScriptKind::Disable);
+    let of_programs = longest_stop_timeout(Some(recipe));
+    let steps = [recipe.shutdown_delay.duration(), of_programs, of_programs];
     scripts.map(|script| script.timeout.duration()).chain(steps).fold(MARGIN, Duration::saturating_add)
 }

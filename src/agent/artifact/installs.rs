@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use crate::agent::blocking;
 use crate::agent::pod_dir::{PASS_THROUGH, PodDir, create_folder};
-use crate::agent::run::Run;
+use crate::agent::recipe::Recipe;
 use crate::agent::secrets::Secrets;
 use crate::agent::state_file::{self, Outlives};
 use crate::model::SecretRef;
@@ -62,7 +62,7 @@ impl Installs {
         made.with_context(|| format!("cannot write in {}", self.dir.installs().display()))
     }
 
-    /// Whether the present run or a recent one had these values. A rollback to those must not need the artifact's server.
+    /// Whether the present recipe or a recent one had these values. A rollback to those must not need the artifact's server.
     pub async fn has_run_with(&self, headers: &BTreeMap<String, SecretRef>, secrets: &Secrets) -> bool {
         let hash = |secrets: &Secrets| -> [u8; 32] {
             let values = headers.values().map(|reference| secrets.get(reference).unwrap_or_default());
@@ -72,7 +72,8 @@ impl Installs {
                 .into()
         };
         let dir = self.dir.clone();
-        let present = blocking(move || dir.read_run()).await.ok().flatten().map(|run| hash(&run.secrets));
+        let present =
+            blocking(move || dir.read_recipe()).await.ok().flatten().map(|recipe| hash(&recipe.secrets));
         let mut known = self.known_headers.lock().await;
         if let Some(present) = present.filter(|present| !known.contains(present)) {
             known.push_front(present);
@@ -92,12 +93,12 @@ impl Installs {
         .await;
     }
 
-    /// Notes that the run has passed its check. `may_prune` is false while another is being prepared.
+    /// Notes that the recipe has passed its check. `may_prune` is false while another is being prepared.
     /// Returns false if it must be called again.
-    pub fn mark_good(&self, run: &Run, may_prune: bool) -> bool {
+    pub fn mark_good(&self, recipe: &Recipe, may_prune: bool) -> bool {
         let Ok(turn) = Arc::clone(&self.turn).try_lock_owned() else { return false };
         let this = self.clone();
-        let version: Vec<_> = run.installs().into_values().cloned().collect();
+        let version: Vec<_> = recipe.installs().into_values().cloned().collect();
         // Removing a large tree takes a while, and the pod's checks must go on.
         tokio::task::spawn_blocking(move || {
             let mut good = this.good();
@@ -119,9 +120,9 @@ impl Installs {
         true
     }
 
-    /// Points each launchable's `current` at the run's install.
-    pub fn switch_to(run: &Run) -> Result<()> {
-        for install in run.installs().into_values() {
+    /// Points each launchable's `current` at the recipe's install.
+    pub fn switch_to(recipe: &Recipe) -> Result<()> {
+        for install in recipe.installs().into_values() {
             let link = install.with_file_name(CURRENT);
             let draft = install.with_file_name("next");
             state_file::remove(&draft)?;
@@ -140,10 +141,12 @@ impl Installs {
     }
 
     fn prune(&self, wanted: &[PathBuf]) {
-        // A run that cannot be read may use any of them.
-        let Ok(run) = self.dir.read_run() else { return };
+        // A recipe that cannot be read may use any of them.
+        let Ok(recipe) = self.dir.read_recipe() else { return };
         let mut kept: HashSet<PathBuf> = self.good().versions.into_iter().flatten().collect();
-        kept.extend(run.iter().flat_map(Run::installs).map(|(_, install)| install).chain(wanted).cloned());
+        kept.extend(
+            recipe.iter().flat_map(Recipe::installs).map(|(_, install)| install).chain(wanted).cloned(),
+        );
         let in_use: HashSet<&Path> = kept.iter().filter_map(|install| install.parent()).collect();
         for folder in folders_in(&self.dir.installs()) {
             if !in_use.contains(folder.as_path()) {

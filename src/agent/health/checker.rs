@@ -17,7 +17,7 @@ use crate::agent::blocking;
 use crate::agent::pod::Observation;
 use crate::agent::pod_context::PodContext;
 use crate::agent::pod_dir::PodDir;
-use crate::agent::run::{Check, Probe, Run, Status};
+use crate::agent::recipe::{Check, Probe, Recipe, Status};
 use crate::agent::state_file::{self, Outlives};
 
 /// A sweep reads all of `/proc`, which is too much for every try of every pod.
@@ -48,7 +48,7 @@ struct ProbeInputs {
     prober: Prober,
     check: Check,
     dir: PodDir,
-    run: Run,
+    recipe: Recipe,
     status: Status,
     /// `None` if the pod has no port.
     port_watch: Option<Mutex<PortWatch>>,
@@ -61,7 +61,7 @@ impl ProbeInputs {
             if sweeps_first && matches!(self.check.probe, Probe::Command(_)) {
                 command::sweep(self.status.instance()).await;
             }
-            let context = PodContext { dir: &self.dir, run: &self.run, status: &self.status };
+            let context = PodContext { dir: &self.dir, recipe: &self.recipe, status: &self.status };
             let verdict = self.prober.probe(&self.check, context).await;
             let has_another_pod =
                 move || self.port_watch.as_ref().is_some_and(|watch| watch.lock().has_another_pod());
@@ -77,10 +77,10 @@ impl ProbeInputs {
 }
 
 /// Where an answer may come from, the likeliest first. A command does not say where it asks.
-fn checked_hosts(check: &Check, run: &Run) -> Vec<IpAddr> {
+fn checked_hosts(check: &Check, recipe: &Recipe) -> Vec<IpAddr> {
     match check.probe {
         Probe::Http { host, .. } | Probe::Tcp { host } => vec![host],
-        Probe::Command(_) => run.node_address().into_iter().chain([Ipv4Addr::LOCALHOST.into()]).collect(),
+        Probe::Command(_) => recipe.node_address().into_iter().chain([Ipv4Addr::LOCALHOST.into()]).collect(),
     }
 }
 
@@ -117,25 +117,25 @@ impl Checker {
         }
         let wanted =
             observed.filter(|observed| observed.status_is_live && !observed.stopping).and_then(|observed| {
-                let run = observed.run.as_ref().ok()?;
+                let recipe = observed.recipe.as_ref().ok()?;
                 let status = observed.status.as_ref()?;
-                Some((Subject::of(status)?, run.check.as_ref()?, run, status))
+                Some((Subject::of(status)?, recipe.check.as_ref()?, recipe, status))
             });
-        let wanted_aim = wanted.map(|(subject, _, run, _)| (subject, run.node_address()));
-        let aim = self.target.as_ref().map(|target| (target.subject, target.inputs.run.node_address()));
+        let wanted_aim = wanted.map(|(subject, _, recipe, _)| (subject, recipe.node_address()));
+        let aim = self.target.as_ref().map(|target| (target.subject, target.inputs.recipe.node_address()));
         if wanted_aim != aim {
             self.restart_timer.start_over();
-            self.target = wanted.map(|(subject, check, run, status)| {
+            self.target = wanted.map(|(subject, check, recipe, status)| {
                 let now = Instant::now();
                 let inputs = Arc::new(ProbeInputs {
                     prober: self.prober.clone(),
                     check: check.clone(),
                     dir: self.dir.clone(),
-                    run: run.clone(),
+                    recipe: recipe.clone(),
                     status: status.clone(),
                     port_watch: status
                         .port
-                        .map(|port| PortWatch::new(checked_hosts(check, run), port, status).into()),
+                        .map(|port| PortWatch::new(checked_hosts(check, recipe), port, status).into()),
                 });
                 let probe = Arc::clone(&inputs).probe_at(now, true);
                 Target {
@@ -153,11 +153,11 @@ impl Checker {
 
     /// Restarts the observed pod if it needs that to get the node's new address.
     pub fn restart_if_readdressed(&mut self, observed: &Observation) {
-        if let (Ok(run), Some(status)) = (&observed.run, &observed.status)
+        if let (Ok(recipe), Some(status)) = (&observed.recipe, &observed.status)
             && observed.status_is_live
             && !observed.stopping
-            && address::calls_for_restart(run, status, &self.history)
-            && may_restart(run, status)
+            && address::calls_for_restart(recipe, status, &self.history)
+            && may_restart(recipe, status)
         {
             self.restart(status, RestartCause::NewAddress);
         }
@@ -193,7 +193,7 @@ impl Checker {
         };
         // A pass that has not reached its threshold is a sign of life too.
         let passes = *counted == Verdict::Passed || latest == Verdict::Passed;
-        if may_restart(&inputs.run, &inputs.status)
+        if may_restart(&inputs.recipe, &inputs.status)
             && self.restart_timer.is_due(passes, restart_after.duration(), Instant::now())
         {
             self.restart(&inputs.status, RestartCause::FailedCheck(latest));

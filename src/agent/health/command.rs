@@ -12,7 +12,7 @@ use rustix::process::{self as os, Pid, Signal, WaitId, WaitIdOptions};
 use super::Verdict;
 use crate::agent::pod_context::{INSTANCE, PROGRAM, PodContext};
 use crate::agent::process::{Process, describe_exit, with_descendants};
-use crate::agent::run::Program;
+use crate::agent::recipe::Program;
 use crate::agent::{blocking, inheritance};
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);

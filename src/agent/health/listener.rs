@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use crate::agent::pod_context::INSTANCE;
 use crate::agent::process::{Process, ProcessId, with_descendants};
-use crate::agent::run::Status;
+use crate::agent::recipe::Status;
 
 /// While this pod holds its socket, another can only join it through `SO_REUSEPORT`. That is rare, and
 /// the newcomer's own check sees it at once, while each read of the tables takes the kernel milliseconds.

@@ -21,7 +21,7 @@ pub use self::probe::Prober;
 use self::restart::ForcedRestart;
 pub use self::restart::RestartCause;
 use super::process::ProcessId;
-use super::run::{Check, Condition, Status};
+use super::recipe::{Check, Condition, Status};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(25);
 /// For this long, a program that does not listen yet is taken to be starting.
@@ -129,11 +129,11 @@ impl CheckHistory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::run::samples;
+    use crate::agent::recipe::samples;
 
     #[test]
     fn a_verdict_counts_only_once_it_has_come_its_thresholds_number_of_times_in_a_row() {
-        let check = Check { failure_threshold: 3, success_threshold: 2, ..samples::run().check.unwrap() };
+        let check = Check { failure_threshold: 3, success_threshold: 2, ..samples::recipe().check.unwrap() };
         let mut streak = Streak::default();
         let verdict = |mark| if mark == '+' { Verdict::Passed } else { Verdict::NotListening };
         let counted = "+-+++--+----"

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use super::http::{self, Get};
 use super::{Verdict, command};
 use crate::agent::pod_context::{PodContext, check_command_size};
-use crate::agent::run::{Check, Probe};
+use crate::agent::recipe::{Check, Probe};
 
 #[derive(Clone)]
 pub struct Prober(reqwest::Client);
@@ -25,7 +25,7 @@ impl Prober {
         let attempt = async {
             match &check.probe {
                 Probe::Http { https, host, path, headers } => {
-                    let secrets = &context.run.secrets;
+                    let secrets = &context.recipe.secrets;
                     Get { https: *https, address: address(*host), path, headers, secrets }
                         .verdict(&self.0)
                         .await
@@ -33,8 +33,8 @@ impl Prober {
                 Probe::Tcp { host } => TcpStream::connect(address(*host))
                     .await
                     .map_or_else(|error| failure(&error), |_| Verdict::Passed),
-                // An agent of 0.1.0 has prepared runs without measuring their commands.
-                Probe::Command(program) => match check_command_size(context.dir, context.run, program) {
+                // An agent of 0.1.0 has prepared recipes without measuring their commands.
+                Probe::Command(program) => match check_command_size(context.dir, context.recipe, program) {
                     Ok(()) => command::run(context, program).await,
                     Err(error) => Verdict::Failed(format!("cannot start: {error}")),
                 },

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Verdict;
-use crate::agent::run::{Run, Status};
+use crate::agent::recipe::{Recipe, Status};
 use crate::backoff::Backoff;
 
 /// The wait doubles with each restart that did not help, up to this many times `restart_after`.
@@ -66,15 +66,15 @@ impl RestartTimer {
 }
 
 /// Not while a program runs that would never be started again.
-pub fn may_restart(run: &Run, status: &Status) -> bool {
+pub fn may_restart(recipe: &Recipe, status: &Status) -> bool {
     let mut running = status.programs.iter().filter(|(_, program)| program.process.is_some());
-    running.all(|(name, _)| run.programs.get(name).is_some_and(|program| program.restart))
+    running.all(|(name, _)| recipe.programs.get(name).is_some_and(|program| program.restart))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::run::samples;
+    use crate::agent::recipe::samples;
 
     /// With a check each second and a `restart_after` of 10 s: the seconds at which the pod is restarted.
     fn restarts_within(seconds: u64, passes: impl Fn(u64) -> bool) -> Vec<u64> {
@@ -99,11 +99,11 @@ mod tests {
 
     #[test]
     fn a_program_that_would_not_come_back_is_not_stopped() {
-        let (mut run, mut status) = (samples::run(), samples::status());
-        assert!(may_restart(&run, &status));
-        run.programs.get_mut("server").unwrap().restart = false;
-        assert!(!may_restart(&run, &status));
+        let (mut recipe, mut status) = (samples::recipe(), samples::status());
+        assert!(may_restart(&recipe, &status));
+        recipe.programs.get_mut("server").unwrap().restart = false;
+        assert!(!may_restart(&recipe, &status));
         status.programs.get_mut("server").unwrap().process = None;
-        assert!(may_restart(&run, &status));
+        assert!(may_restart(&recipe, &status));
     }
 }

@@ -10,7 +10,7 @@ use rustix::thread::{Gid, Uid, set_thread_gid, set_thread_groups, set_thread_uid
 use super::{Handle, Recipients};
 use crate::agent::pod_context::{INSTANCE, PROGRAM, PodContext, fill_in};
 use crate::agent::process::{Census, Process, signal_groups};
-use crate::agent::run::Program;
+use crate::agent::recipe::Program;
 use crate::agent::user::User;
 
 /// The command starts a process group of its own, and inherits no variable.
@@ -20,7 +20,7 @@ pub fn command(
     program: &Program,
     enter_cgroup: impl FnOnce(&mut Command),
 ) -> Command {
-    let run = context.run;
+    let recipe = context.recipe;
     let folder = program.install.clone().unwrap_or_else(|| context.dir.home());
     let variables = context.variables(program, &folder);
     let mut words = program.command.iter().map(|word| fill_in(word, &variables));
@@ -29,11 +29,11 @@ pub fn command(
     command
         .args(words)
         .env_clear()
-        .envs([("PATH", &run.search_path), ("HOME", &run.user.home), ("USER", &run.user.name)])
+        .envs([("PATH", &recipe.search_path), ("HOME", &recipe.user.home), ("USER", &recipe.user.name)])
         .env("LANG", "C.UTF-8")
         .envs(&variables)
         // These are not among the variables that are filled in, since any user can read a command line.
-        .envs(run.secrets.variables(&program.secret_env))
+        .envs(recipe.secrets.variables(&program.secret_env))
         .env(PROGRAM, mark)
         .env(INSTANCE, context.status.instance())
         .current_dir(folder)
@@ -41,8 +41,8 @@ pub fn command(
         .process_group(0);
     // This needs the agent's rights, so it comes before the change of user.
     enter_cgroup(&mut command);
-    if !run.user.is_own() {
-        become_user(&mut command, &run.user);
+    if !recipe.user.is_own() {
+        become_user(&mut command, &recipe.user);
     }
     command
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::agent::pod_dir::PodDir;
-use crate::agent::run::Limits;
+use crate::agent::recipe::Limits;
 use crate::model::{Cgroup, Manifest};
 
 /// The variables that name the files.

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pod_context::PodContext;
 use super::process::{Census, Process, ProcessId};
-use super::run::{Hook, Program};
+use super::recipe::{Program, ScriptKind};
 use crate::model::{Launchable, TypedLaunchable};
 
 /// What the agent asks of a type of launchable.
@@ -48,7 +48,7 @@ pub struct Runnable {
     pub runtime: Runtime,
     pub entry_points: Vec<EntryPoint>,
     /// The lifecycle scripts that it has, with their commands.
-    pub scripts: Vec<(Hook, Vec<String>)>,
+    pub scripts: Vec<(ScriptKind, Vec<String>)>,
 }
 
 /// One long-running program of a launchable.
@@ -62,7 +62,7 @@ pub struct EntryPoint {
 
 /// How a program is run. A variant may carry whatever its driver has found out.
 ///
-/// Version 0.1.0 does not read this, and runs every program as a host process. So a run with any other
+/// Version 0.1.0 does not read this, and runs every program as a host process. So a recipe with any other
 /// runtime must be written in a later format of `state_file`, which 0.1.0 refuses.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -120,9 +120,9 @@ pub fn prepare(name: &str, launchable: &Launchable, install: Option<&Path>) -> R
     Ok(Runnable { runtime, entry_points, scripts })
 }
 
-fn lifecycle_scripts_in(install: &Path) -> Result<Vec<(Hook, Vec<String>)>> {
+fn lifecycle_scripts_in(install: &Path) -> Result<Vec<(ScriptKind, Vec<String>)>> {
     let mut scripts = Vec::new();
-    for hook in Hook::ALL {
+    for hook in ScriptKind::ALL {
         let path = install.join(hook.path());
         if path.exists() {
             ensure!(is_executable(&path), "its {} is not executable", hook.path());
@@ -206,7 +206,7 @@ mod tests {
             let scripts = prepare_with_an_artifact(launchable).unwrap().scripts;
             scripts.into_iter().map(|(hook, _)| hook).collect::<Vec<_>>()
         };
-        assert_eq!(hooks_of(json!({"launchable_type": "hoist", "location": "/a"})), [Hook::Enable]);
+        assert_eq!(hooks_of(json!({"launchable_type": "hoist", "location": "/a"})), [ScriptKind::Enable]);
         assert_eq!(hooks_of(json!({"launchable_type": "exec", "location": "/a", "command": ["run"]})), []);
     }
 

@@ -85,12 +85,12 @@ impl Intents {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::run::samples;
+    use crate::agent::recipe::samples;
     use crate::model::{Pod, Time};
 
     fn put(revision: u64, app: &str, wanted: bool) -> Event<AgentWork> {
         let mut object = Pod::vacant(format!("n1/{app}").parse().unwrap(), Time::default());
-        object.intent = wanted.then(|| samples::run().intent);
+        object.intent = wanted.then(|| samples::recipe().intent);
         Event::Put { revision: Revision(revision), object: AgentWork::Pod(Box::new(object)) }
     }
 

@@ -33,12 +33,12 @@ pub async fn answer(dir: PodDir, request: &LogRequest) -> Logs {
     }
 }
 
-/// The logs of the present run, after those that other runs wrote lately: a release that was rolled back
+/// The logs of the present recipe, after those that other recipes wrote lately: a release that was rolled back
 /// may have had programs of other names.
 fn logs_to_show(dir: &PodDir) -> Vec<String> {
-    let Ok(Some(run)) = dir.read_run() else { return dir.log_names() };
-    let mut own: Vec<_> = run.programs.into_keys().collect();
-    if !run.scripts.is_empty() {
+    let Ok(Some(recipe)) = dir.read_recipe() else { return dir.log_names() };
+    let mut own: Vec<_> = recipe.programs.into_keys().collect();
+    if !recipe.scripts.is_empty() {
         own.push(SCRIPTS.to_owned());
     }
     let is_recent = |name: &str| {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use crate::agent::pod::OWN_BINARY;
-use crate::agent::run::{Cgroup, Limits};
+use crate::agent::recipe::{Cgroup, Limits};
 
 const CPU_PERIOD_MICROS: u64 = 100_000;
 

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use super::search::Search;
 use crate::agent::launchable::{Handle, Recipients};
 use crate::agent::process::{Process, ProcessId, signal_groups};
-use crate::agent::run::{Program, Run, Status};
+use crate::agent::recipe::{Program, Recipe, Status};
 
 /// The exit of a grandchild raises no signal here, so an ending has to look.
 pub const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -101,16 +101,21 @@ impl Ending {
     }
 }
 
-/// Ends what a dead supervisor has left. If its status and run are known, each program gets its own signal
+/// Ends what a dead supervisor has left. If its status and recipe are known, each program gets its own signal
 /// and time to exit. What belongs to none gets TERM, and `longest`.
-pub fn end_orphans(supervisor: ProcessId, status: Option<&Status>, run: Option<&Run>, longest: Duration) {
+pub fn end_orphans(
+    supervisor: ProcessId,
+    status: Option<&Status>,
+    recipe: Option<&Recipe>,
+    longest: Duration,
+) {
     let mut search = Search::for_orphans_of(supervisor, status);
     let everything = Ending::unsignalled(&mut search, None, longest);
     let mut endings = Vec::new();
-    if let Some((status, run)) = status.zip(run) {
-        for (name, program) in &run.programs {
+    if let Some((status, recipe)) = status.zip(recipe) {
+        for (name, program) in &recipe.programs {
             let main = status.programs.get(name).and_then(|status| status.process);
-            let handle = run.handle_of(name, program, main);
+            let handle = recipe.handle_of(name, program, main);
             endings.push(Ending::of_program(&mut search, handle, program, program.stop_timeout.duration()));
         }
     }

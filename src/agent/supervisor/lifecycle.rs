@@ -13,11 +13,11 @@ use super::program::Supervised;
 use super::scripts::Scripts;
 use crate::agent::logs::{self, Log};
 use crate::agent::pod_dir::PodDir;
-use crate::agent::run::{Hindrance, Hook, Run, Status};
+use crate::agent::recipe::{Hindrance, Recipe, ScriptKind, Status};
 
 pub struct Lifecycle<'a> {
     dir: &'a PodDir,
-    run: &'a Run,
+    recipe: &'a Recipe,
     stage: Stage<'a>,
     programs: Vec<Supervised<'a>>,
     restarts: u32,
@@ -39,18 +39,18 @@ enum Stage<'a> {
 
 impl<'a> Lifecycle<'a> {
     /// `earlier` is the status that a supervisor before this one left for the same intent.
-    pub fn new(dir: &'a PodDir, run: &'a Run, earlier: Option<&Status>) -> Self {
+    pub fn new(dir: &'a PodDir, recipe: &'a Recipe, earlier: Option<&Status>) -> Self {
         let script_log = Log::of_run(dir.log_file(logs::SCRIPTS), earlier.is_none());
         let stage = if dir.activated_file().exists() {
-            Stage::Enabling(Scripts::of(run, Hook::Enable, &script_log))
+            Stage::Enabling(Scripts::of(recipe, ScriptKind::Enable, &script_log))
         } else {
-            Stage::Activating(Scripts::of(run, Hook::PostActivate, &script_log))
+            Stage::Activating(Scripts::of(recipe, ScriptKind::PostActivate, &script_log))
         };
         let programs =
-            run.programs.iter().map(|(name, program)| Supervised::new(dir, name, program, earlier));
+            recipe.programs.iter().map(|(name, program)| Supervised::new(dir, name, program, earlier));
         Self {
             dir,
-            run,
+            recipe,
             stage,
             programs: programs.collect(),
             // A new supervisor is one restart of the pod, however many programs it has.
@@ -88,7 +88,7 @@ impl<'a> Lifecycle<'a> {
     }
 
     pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, pass: &mut Pass) {
-        self.programs.iter_mut().for_each(|program| program.notice_exit(pid, exit, self.run, pass));
+        self.programs.iter_mut().for_each(|program| program.notice_exit(pid, exit, self.recipe, pass));
         if let Some(scripts) = self.scripts() {
             scripts.notice_exit(pid, exit, pass);
         }
@@ -118,7 +118,7 @@ impl<'a> Lifecycle<'a> {
             match next {
                 // If the file cannot be written, the only harm is that `bin/post-activate` runs again after a reboot.
                 Stage::Enabling(_) => drop(std::fs::File::create(self.dir.activated_file())),
-                Stage::Ending => self.programs.iter_mut().for_each(|program| program.stop(self.run, pass)),
+                Stage::Ending => self.programs.iter_mut().for_each(|program| program.stop(self.recipe, pass)),
                 Stage::Activating(_) | Stage::Serving | Stage::Lingering { .. } | Stage::Disabling(_) => {}
             }
             self.stage = next;
@@ -126,7 +126,7 @@ impl<'a> Lifecycle<'a> {
     }
 
     fn next_stage(&self) -> Option<Stage<'a>> {
-        let scripts = |hook| Scripts::of(self.run, hook, &self.script_log);
+        let scripts = |hook| Scripts::of(self.recipe, hook, &self.script_log);
         match &self.stage {
             Stage::Activating(current) | Stage::Enabling(current) | Stage::Disabling(current)
                 if !current.are_done() =>
@@ -134,14 +134,14 @@ impl<'a> Lifecycle<'a> {
                 None
             }
             Stage::Activating(_) if self.is_leaving => Some(Stage::Ending),
-            Stage::Activating(_) => Some(Stage::Enabling(scripts(Hook::Enable))),
+            Stage::Activating(_) => Some(Stage::Enabling(scripts(ScriptKind::Enable))),
             Stage::Enabling(_) => Some(Stage::Serving),
             Stage::Serving => self
                 .is_leaving
-                .then(|| Stage::Lingering { until: Instant::now() + self.run.shutdown_delay.duration() }),
+                .then(|| Stage::Lingering { until: Instant::now() + self.recipe.shutdown_delay.duration() }),
             Stage::Lingering { until } => {
                 let is_due = Instant::now() >= *until || !self.programs.iter().any(Supervised::is_running);
-                is_due.then(|| Stage::Disabling(scripts(Hook::Disable)))
+                is_due.then(|| Stage::Disabling(scripts(ScriptKind::Disable)))
             }
             Stage::Disabling(_) => Some(Stage::Ending),
             Stage::Ending => None,

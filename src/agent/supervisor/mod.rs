@@ -31,11 +31,11 @@ use super::mask::Mask;
 use super::pod_context::PodContext;
 use super::pod_dir::PodDir;
 use super::process::{ProcessId, boot_id};
-use super::run::{Probe, Run, Status};
+use super::recipe::{Probe, Recipe, Status};
 use super::state_file::{self, Outlives};
 use super::{inheritance, pod_files};
 
-/// For processes whose run cannot be read. The same as a launchable's default.
+/// For processes whose recipe cannot be read. The same as a launchable's default.
 const FALLBACK_STOP_TIMEOUT: Duration = Duration::from_secs(60);
 const WRITE_RETRY: Duration = Duration::from_secs(1);
 /// Several times what a look at one program takes.
@@ -58,20 +58,20 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     inheritance::reset_in_supervisor();
     let signals = Signals::catch().context("cannot catch signals")?;
 
-    let run = dir.read_run();
-    let known_run = run.as_ref().ok().and_then(Option::as_ref);
+    let recipe = dir.read_recipe();
+    let known_recipe = recipe.as_ref().ok().and_then(Option::as_ref);
     let earlier = dir.read_status()?;
     if let Some(earlier) = &earlier {
         // The last supervisor's programs cannot be taken over: they write to pipes that died with it, and
         // their exit codes would be lost.
-        clean_up_after(earlier.supervisor, Some(earlier), known_run);
-    } else if let Some(wanted) = known_run.and_then(|run| run.cgroup.as_ref()) {
+        clean_up_after(earlier.supervisor, Some(earlier), known_recipe);
+    } else if let Some(wanted) = known_recipe.and_then(|recipe| recipe.cgroup.as_ref()) {
         // One that was killed before it wrote a status may have made its groups already.
         cgroup::remove(&wanted.path);
     }
     if !dir.is_stopping() {
-        let run = run?.context("there is nothing to run")?;
-        run_to_its_end(dir, &run, earlier.as_ref(), &signals)?;
+        let recipe = recipe?.context("there is nothing to run")?;
+        run_to_its_end(dir, &recipe, earlier.as_ref(), &signals)?;
     }
     // If it was not the agent that asked for the stop, the status stays, so that the next supervisor
     // goes on counting restarts.
@@ -82,26 +82,26 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     Ok(())
 }
 
-/// Ends what a dead supervisor has left, going by its status and run as far as they are known. It writes nothing.
-pub fn clean_up_after(supervisor: ProcessId, status: Option<&Status>, run: Option<&Run>) {
-    if let Some((status, run)) = status.zip(run) {
-        wait_out_shutdown_delay(status, run);
+/// Ends what a dead supervisor has left, going by its status and recipe as far as they are known. It writes nothing.
+pub fn clean_up_after(supervisor: ProcessId, status: Option<&Status>, recipe: Option<&Recipe>) {
+    if let Some((status, recipe)) = status.zip(recipe) {
+        wait_out_shutdown_delay(status, recipe);
     }
-    end_orphans(supervisor, status, run, longest_stop_timeout(run));
+    end_orphans(supervisor, status, recipe, longest_stop_timeout(recipe));
     // Its groups may have other limits than the next supervisor's.
-    if let Some(wanted) = run.and_then(|run| run.cgroup.as_ref()) {
+    if let Some(wanted) = recipe.and_then(|recipe| recipe.cgroup.as_ref()) {
         cgroup::remove(&wanted.path);
     }
 }
 
 /// Starts the pod, and returns once it has been asked to stop and none of its processes is left.
-fn run_to_its_end(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &Signals) -> Result<()> {
-    let (groups, no_limits) = match run.cgroup.as_ref().map(Groups::create).transpose() {
+fn run_to_its_end(dir: &PodDir, recipe: &Recipe, earlier: Option<&Status>, signals: &Signals) -> Result<()> {
+    let (groups, no_limits) = match recipe.cgroup.as_ref().map(Groups::create).transpose() {
         Ok(groups) => (groups.unwrap_or_default(), None),
         Err(error) => (Groups::default(), Some(format!("{error:#}"))),
     };
     let earlier_port = earlier.and_then(|status| status.port);
-    let port = run.port.map(|port| port::claim(port, earlier_port)).transpose()?;
+    let port = recipe.port.map(|port| port::claim(port, earlier_port)).transpose()?;
     let mut status = Status {
         boot_id: boot_id().to_owned(),
         supervisor: ProcessId::of(std::process::id())?,
@@ -111,10 +111,10 @@ fn run_to_its_end(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &S
         hindrance: None,
         no_limits,
     };
-    pod_files::write(dir, run, status.port)?;
-    keep_running(dir, run, &groups, Lifecycle::new(dir, run, earlier), &mut status, signals)?;
-    Ending::end_everything(Search::below_this_supervisor(), longest_stop_timeout(Some(run)));
-    if run.check.as_ref().is_some_and(|check| matches!(check.probe, Probe::Command(_))) {
+    pod_files::write(dir, recipe, status.port)?;
+    keep_running(dir, recipe, &groups, Lifecycle::new(dir, recipe, earlier), &mut status, signals)?;
+    Ending::end_everything(Search::below_this_supervisor(), longest_stop_timeout(Some(recipe)));
+    if recipe.check.as_ref().is_some_and(|check| matches!(check.probe, Probe::Command(_))) {
         // A check is the agent's child, so what one has left behind is not below this process.
         Ending::end_everything(Search::for_orphans_of(status.supervisor, Some(&status)), Duration::ZERO);
     }
@@ -123,8 +123,8 @@ fn run_to_its_end(dir: &PodDir, run: &Run, earlier: Option<&Status>, signals: &S
 }
 
 /// A dead supervisor's programs may still be serving, and the agent has only just reported them down.
-fn wait_out_shutdown_delay(earlier: &Status, run: &Run) {
-    let until = Instant::now() + run.shutdown_delay.duration();
+fn wait_out_shutdown_delay(earlier: &Status, recipe: &Recipe) {
+    let until = Instant::now() + recipe.shutdown_delay.duration();
     let is_serving =
         || earlier.programs.values().any(|program| program.process.is_some_and(ProcessId::is_alive));
     while Instant::now() < until && is_serving() {
@@ -135,7 +135,7 @@ fn wait_out_shutdown_delay(earlier: &Status, run: &Run) {
 /// Returns once it has been asked to stop and every program has ended.
 fn keep_running(
     dir: &PodDir,
-    run: &Run,
+    recipe: &Recipe,
     groups: &Groups,
     mut lifecycle: Lifecycle,
     status: &mut Status,
@@ -145,11 +145,11 @@ fn keep_running(
     // The status is written before anything starts: by it, the next supervisor finds what this one leaves.
     publish(dir, status)?;
     let mut published = status.clone();
-    let mask = &Arc::new(Mask::of(run.secrets.values()));
+    let mask = &Arc::new(Mask::of(recipe.secrets.values()));
     loop {
         let exits: Vec<_> = std::iter::from_fn(reap).collect();
         let mut pass = Pass {
-            spawner: Spawner { context: PodContext { dir, run, status }, groups, mask },
+            spawner: Spawner { context: PodContext { dir, recipe, status }, groups, mask },
             search: Search::below_this_supervisor(),
             output_due: Instant::now() + FINAL_OUTPUT_PATIENCE,
         };
@@ -168,7 +168,7 @@ fn keep_running(
             return Ok(());
         }
         let retry = (*status != published).then(|| Instant::now() + WRITE_RETRY);
-        std::thread::sleep(rest_for(run.programs.len()));
+        std::thread::sleep(rest_for(recipe.programs.len()));
         signals.wait_until(lifecycle.next_wake().into_iter().chain(retry).min());
     }
 }
@@ -188,7 +188,7 @@ fn reap() -> Option<(os::Pid, os::WaitStatus)> {
     os::wait(WaitOptions::NOHANG).ok().flatten()
 }
 
-pub fn longest_stop_timeout(run: Option<&Run>) -> Duration {
-    let timeouts = run.into_iter().flat_map(|run| run.programs.values());
+pub fn longest_stop_timeout(recipe: Option<&Recipe>) -> Duration {
+    let timeouts = recipe.into_iter().flat_map(|recipe| recipe.programs.values());
     timeouts.map(|program| program.stop_timeout.duration()).max().unwrap_or(FALLBACK_STOP_TIMEOUT)
 }

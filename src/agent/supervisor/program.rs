@@ -15,7 +15,7 @@ use super::spawn::{Spawned, Spawner};
 use crate::agent::logs::Log;
 use crate::agent::pod_dir::PodDir;
 use crate::agent::process::{ProcessId, describe_exit};
-use crate::agent::run::{Condition, Program, ProgramStatus, Run, Status};
+use crate::agent::recipe::{Condition, Program, ProgramStatus, Recipe, Status};
 
 const DAEMONISED: &str = "left processes running: it must stay in the foreground, and not daemonise";
 
@@ -42,7 +42,7 @@ enum Phase {
         since: Instant,
         memory_kills: u64,
     },
-    /// Nothing starts while a process of the last run might still have the port open.
+    /// Nothing starts while a process of the last start might still have the port open.
     Ending {
         ending: Ending,
         then_start_at: Option<Instant>,
@@ -116,13 +116,13 @@ impl<'a> Supervised<'a> {
         }
     }
 
-    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, run: &Run, pass: &mut Pass) {
+    pub fn notice_exit(&mut self, pid: Pid, exit: WaitStatus, recipe: &Recipe, pass: &mut Pass) {
         let Phase::Running { spawned, since, memory_kills } = &self.phase else { return };
         if spawned.process.pid != pid.as_raw_nonzero().get() {
             return;
         }
         let delay = self.exits.after_run_of(since.elapsed());
-        let ending = self.begin_ending(spawned.process, run, pass);
+        let ending = self.begin_ending(spawned.process, recipe, pass);
         spawned.wait_for_final_output(pass.output_due);
 
         let is_clean = exit.exit_status() == Some(0);
@@ -165,11 +165,13 @@ impl<'a> Supervised<'a> {
         }
     }
 
-    pub fn stop(&mut self, run: &Run, pass: &mut Pass) {
+    pub fn stop(&mut self, recipe: &Recipe, pass: &mut Pass) {
         self.forbid_restarts();
         if let Phase::Running { spawned, .. } = &self.phase {
-            self.phase =
-                Phase::Ending { ending: self.begin_ending(spawned.process, run, pass), then_start_at: None };
+            self.phase = Phase::Ending {
+                ending: self.begin_ending(spawned.process, recipe, pass),
+                then_start_at: None,
+            };
             self.status.condition = Condition::Restarting;
             self.status.last_end = Some("was told to stop".to_owned());
         }
@@ -217,8 +219,8 @@ impl<'a> Supervised<'a> {
         Instant::now() + delay
     }
 
-    fn begin_ending(&self, main: ProcessId, run: &Run, pass: &mut Pass) -> Ending {
-        let handle = run.handle_of(self.name, self.program, Some(main));
+    fn begin_ending(&self, main: ProcessId, recipe: &Recipe, pass: &mut Pass) -> Ending {
+        let handle = recipe.handle_of(self.name, self.program, Some(main));
         Ending::of_program(&mut pass.search, handle, self.program, self.program.stop_timeout.duration())
     }
 }

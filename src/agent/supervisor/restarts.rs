@@ -6,10 +6,10 @@ use crate::backoff::Backoff;
 
 /// Also between the tries of a script.
 pub const DELAYS: Backoff = Backoff::exact(Duration::from_millis(250), Duration::from_secs(30));
-/// A run shorter than this never got going.
+/// A start that lasts less than this never got going.
 const QUICK: Duration = Duration::from_secs(1);
 const QUICK_EXITS_IN_A_LOOP: u32 = 3;
-/// After a run this long, the delays start over.
+/// After running this long, the delays start over.
 const STEADY: Duration = Duration::from_secs(10);
 /// How long a program must stay up to leave a crash loop. Well over [`QUICK`], so that a slow
 /// crash does not pass for a recovery.
@@ -17,7 +17,7 @@ pub const RECOVERY: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct RecentExits {
-    /// Since the last steady run, and counting its own.
+    /// Since the last steady spell, and counting its own.
     ends: u32,
     /// In a row.
     quick_ends: u32,

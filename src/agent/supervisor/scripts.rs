@@ -13,14 +13,14 @@ use super::restarts::DELAYS;
 use super::spawn::Spawned;
 use crate::agent::logs::{self, Log};
 use crate::agent::process::describe_exit;
-use crate::agent::run::{Hindrance, Hook, Run, Script};
+use crate::agent::recipe::{Hindrance, Recipe, Script, ScriptKind};
 
 /// `bin/enable` often talks to a program that has only just been started.
 const TRIES_BEFORE_FAILING: u32 = 3;
 
 pub struct Scripts<'a> {
-    run: &'a Run,
-    hook: Hook,
+    recipe: &'a Recipe,
+    hook: ScriptKind,
     /// The first is the one under way.
     left: VecDeque<&'a Script>,
     phase: Phase,
@@ -48,15 +48,15 @@ enum Phase {
 }
 
 impl<'a> Scripts<'a> {
-    pub fn of(run: &'a Run, hook: Hook, log: &Arc<Mutex<Log>>) -> Self {
+    pub fn of(recipe: &'a Recipe, hook: ScriptKind, log: &Arc<Mutex<Log>>) -> Self {
         Self {
-            run,
+            recipe,
             hook,
-            left: run.scripts.iter().filter(|script| script.hook == hook).collect(),
+            left: recipe.scripts.iter().filter(|script| script.hook == hook).collect(),
             phase: Phase::Waiting { until: Instant::now() },
             failures: 0,
             last_failure: String::new(),
-            retries: hook != Hook::Disable,
+            retries: hook != ScriptKind::Disable,
             log: Arc::clone(log),
         }
     }
@@ -137,7 +137,7 @@ impl<'a> Scripts<'a> {
 
     fn fail(&mut self, why: String, pass: &mut Pass) {
         if let (Phase::Running { spawned, .. }, Some(script)) = (&self.phase, self.left.front()) {
-            let handle = self.run.handle_of(&mark(script), &script.program, Some(spawned.process));
+            let handle = self.recipe.handle_of(&mark(script), &script.program, Some(spawned.process));
             let ending = Ending::of_program(&mut pass.search, handle, &script.program, Duration::ZERO);
             self.phase = Phase::Ending { ending, why };
         }

@@ -7,7 +7,7 @@ use rustix::process::getpid;
 use crate::agent::launchable::Handle;
 use crate::agent::pod_context::INSTANCE;
 use crate::agent::process::{Census, Process, ProcessId, with_descendants};
-use crate::agent::run::Status;
+use crate::agent::recipe::Status;
 
 /// A scan misses a process whose parent exits in the middle of it, so finding nothing takes two.
 const SCANS_TO_FIND_NOTHING: usize = 2;

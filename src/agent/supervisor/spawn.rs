@@ -16,7 +16,7 @@ use crate::agent::mask::Mask;
 use crate::agent::pod_context::{PodContext, check_command_size};
 use crate::agent::pod_files;
 use crate::agent::process::ProcessId;
-use crate::agent::run::Program;
+use crate::agent::recipe::Program;
 
 /// An exit is published only once the output that explains it is in the log. A child may keep the pipe
 /// open, so the wait for that is limited.
@@ -37,8 +37,8 @@ pub struct Spawned {
 
 impl Spawner<'_> {
     pub fn start_program(self, name: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
-        // An agent of 0.1.0 has prepared runs without measuring their commands.
-        check_command_size(self.context.dir, self.context.run, program)?;
+        // An agent of 0.1.0 has prepared recipes without measuring their commands.
+        check_command_size(self.context.dir, self.context.recipe, program)?;
         let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
         self.spawn(program.runtime.start(self.context, name, program, enter_cgroup), program, log)
     }
@@ -49,9 +49,9 @@ impl Spawner<'_> {
     }
 
     fn spawn(self, mut command: Command, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
-        let user = &self.context.run.user;
+        let user = &self.context.recipe.user;
         self.context.dir.restore_home(user)?;
-        pod_files::restore(self.context.dir, self.context.run, self.context.status.port)?;
+        pod_files::restore(self.context.dir, self.context.recipe, self.context.status.port)?;
         let (output, writer) = io::pipe()?;
         // Opening `/dev/stdout` opens the pipe anew, which only its owner may do.
         if !user.is_own() {

@@ -1,4 +1,4 @@
-//! What passes between the agent and a supervisor: a [`Run`] one way, its [`Status`] the other.
+//! What passes between the agent and a supervisor: a [`Recipe`] one way, its [`Status`] the other.
 //!
 //! The two may be of different versions, and a host may be put back to an earlier one. So a new field
 //! has a default, which is never written: a pod that uses nothing new has the files of 0.1.0.
@@ -20,7 +20,7 @@ pub const NODE_ADDRESS: &str = "NODE_ADDRESS";
 
 /// One intent, resolved for this host. A supervisor needs neither a server nor the manifest to run it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Run {
+pub struct Recipe {
     pub intent: Intent,
     pub user: User,
     pub port: Option<Port>,
@@ -34,13 +34,13 @@ pub struct Run {
     pub scripts: Vec<Script>,
     /// `None` if the manifest sets no limit.
     pub cgroup: Option<Cgroup>,
-    /// The supervisor that had read this run before the node's address changed, and the address that it got.
+    /// The supervisor that had read this recipe before the node's address changed, and the address that it got.
     #[serde(default, skip_serializing_if = "is_default")]
     pub old_address: Option<(ProcessId, Option<IpAddr>)>,
     /// By their paths under `FILES_DIR`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: BTreeMap<String, FileContent>,
-    /// They are kept with the run, so that it starts after a reboot with no server, and they go when it does.
+    /// They are kept with the recipe, so that it starts after a reboot with no server, and they go when it does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: Secrets,
 }
@@ -105,14 +105,14 @@ pub struct Program {
 /// One of a hoist artifact's lifecycle scripts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Script {
-    pub hook: Hook,
+    pub hook: ScriptKind,
     pub program: Program,
     pub timeout: Span,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Hook {
+pub enum ScriptKind {
     PostActivate,
     Enable,
     Disable,
@@ -149,9 +149,9 @@ pub struct Status {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hindrance {
-    Script(Hook),
+    Script(ScriptKind),
     ScriptFailed {
-        hook: Hook,
+        hook: ScriptKind,
         why: String,
     },
     /// The supervisor is ending the pod.
@@ -186,7 +186,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl Run {
+impl Recipe {
     /// `mark` is the name of one of its programs, or the mark of a script.
     pub fn handle_of(&self, mark: &str, program: &Program, main: Option<ProcessId>) -> Handle {
         let is_alone = self.programs.len() == 1 && self.scripts.is_empty();
@@ -209,7 +209,7 @@ impl Run {
 impl Program {
     pub fn signal_to_stop(&self) -> Signal {
         match self.stop_signal {
-            // An agent prepares no run with a signal that it does not know, but a later one may have left it.
+            // An agent prepares no recipe with a signal that it does not know, but a later one may have left it.
             StopSignal::Term | StopSignal::Unrecognized => Signal::TERM,
             StopSignal::Int => Signal::INT,
             StopSignal::Quit => Signal::QUIT,
@@ -221,7 +221,7 @@ impl Program {
     }
 }
 
-impl Hook {
+impl ScriptKind {
     pub const ALL: [Self; 3] = [Self::PostActivate, Self::Enable, Self::Disable];
 
     pub fn path(self) -> &'static str {
@@ -255,7 +255,7 @@ pub mod samples {
     use super::*;
 
     /// As format 1 wrote them. Hosts keep such files across upgrades: add samples, never edit these.
-    const RUN: &str = r#"{
+    const RECIPE: &str = r#"{
         "format": 1,
         "intent": {"sha": "0e1fe112ce2828a85d400f21603ff6dab4e5db6a399c45d85e911f8d775593a1", "serial": 41},
         "user": {"name": "web", "uid": 1001, "gid": 1001, "groups": [1001], "home": "/home/web"},
@@ -283,8 +283,8 @@ pub mod samples {
         }
     }"#;
 
-    pub fn run() -> Run {
-        serde_json::from_str(RUN).unwrap()
+    pub fn recipe() -> Recipe {
+        serde_json::from_str(RECIPE).unwrap()
     }
 
     pub fn status() -> Status {
@@ -293,7 +293,7 @@ pub mod samples {
 
     #[test]
     fn files_of_the_first_format_still_open() {
-        assert_eq!(run().port, Some(Port::Auto));
+        assert_eq!(recipe().port, Some(Port::Auto));
         assert_eq!(status().programs["server"].condition, Condition::Running);
     }
 
@@ -303,6 +303,6 @@ pub mod samples {
             "launchable": "server", "install": null, "command": ["serve", "${PORT}"], "env": {},
             "restart": true, "stop_timeout": "1m",
         });
-        assert_eq!(serde_json::json!(run().programs["server"]), written);
+        assert_eq!(serde_json::json!(recipe().programs["server"]), written);
     }
 }
