@@ -38,7 +38,7 @@ enum Command {
         #[command(flatten)]
         log: LogArgs,
     },
-    /// End all the pods of an agent that has been stopped
+    /// End all the pods and runs of an agent that has been stopped
     StopPods(agent::StopPodsArgs),
     /// The supervisor of one pod, which only an agent starts
     #[command(hide = true)]

@@ -34,6 +34,8 @@ mod plan;
 #[cfg(feature = "server")]
 mod postgres;
 #[cfg(feature = "server")]
+mod relay;
+#[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]
 mod store;

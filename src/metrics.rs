@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     pub pass_errors: Counter,
     pub shards_held: Gauge,
     pub webhook_deliveries: Labelled<1, Counter>,
+    pub relayed_bytes: Counter,
     pub registry: Registry,
 }
 
@@ -103,6 +104,12 @@ impl Metrics {
                 Counter::default(),
             ),
             shards_held: register(all, "farm_shards_held", "Shards that this server holds", Gauge::default()),
+            relayed_bytes: register(
+                all,
+                "relayed_bytes",
+                "Bytes of shells and logs sent to other servers",
+                Counter::default(),
+            ),
             webhook_deliveries: register(
                 all,
                 "webhook_deliveries",

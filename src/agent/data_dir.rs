@@ -1,4 +1,4 @@
-//! An agent's folder: its lock, who it is, and its pods.
+//! An agent's folder: its lock, who it is, its pods and its runs.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::artifact::Installs;
 use super::pod_dir::{PASS_THROUGH, PodDir, create_folder, try_lock};
 use super::state_file::{self, Outlives};
-use crate::model::{App, NodeName, Revision, Span};
+use crate::model::{App, NodeName, Revision, RunId, Span};
 
 /// An agent that was killed a moment ago may still be on its way out.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -62,6 +63,10 @@ impl DataDir {
         }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn pod(&self, app: &App) -> PodDir {
         PodDir::new(self.path.join("pods").join(app.as_str()))
     }
@@ -73,8 +78,20 @@ impl DataDir {
         Ok(apps)
     }
 
+    pub fn run(&self, id: RunId) -> PodDir {
+        PodDir::new(self.path.join("runs").join(id.to_string()))
+    }
+
+    pub fn runs(&self) -> Result<Vec<RunId>> {
+        self.names_in("runs")
+    }
+
     fn folders(&self) -> Result<Vec<App>> {
-        let folder = self.path.join("pods");
+        self.names_in("pods")
+    }
+
+    fn names_in<Name: std::str::FromStr>(&self, folder: &str) -> Result<Vec<Name>> {
+        let folder = self.path.join(folder);
         if !folder.exists() {
             return Ok(Vec::new());
         }
@@ -92,7 +109,7 @@ impl DataDir {
             let left_at = dir.path().metadata().and_then(|found| found.modified());
             let is_abandoned = left_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > INSTALLS_KEPT_FOR));
             if is_abandoned && dir.installs().exists() && create_folder(&trash, 0o700).is_ok() {
-                std::fs::rename(dir.installs(), trash.join(format!("{:x}", fastrand::u64(..)))).ok();
+                Installs::new(dir).abandon(&trash, INSTALLS_KEPT_FOR);
             }
         }
         tokio::task::spawn_blocking(move || std::fs::remove_dir_all(trash).ok());

@@ -11,7 +11,7 @@
 //! The agent owns no workload. Each pod has a detached supervisor, and all that the two share is
 //! in the pod's folder, so the agent can be killed at any point and the next one finds the same
 //! facts. What to do about them is decided in `decide`, and what to report in `reality`; both are pure.
-//! All that depends on the type of a launchable is in `launchable`.
+//! All that depends on the type of a launchable is in `launchable`. `runs` and `shell` use the same parts.
 
 mod artifact;
 mod data_dir;
@@ -33,7 +33,9 @@ mod reality;
 mod recipe;
 mod recipe_record;
 mod resolve;
+mod runs;
 mod secrets;
+mod shell;
 mod slot;
 mod slots;
 mod state_file;
@@ -136,6 +138,7 @@ async fn serve(settings: &link::Settings, data_dir: &DataDir) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let enrollment = data_dir.enrollment(&settings.node)?;
     let revision = enrollment.as_ref().map_or(Revision(0), |enrollment| enrollment.revision);
+    shell::end_leftovers(data_dir.path());
     let adopted = leftovers::find(data_dir)?;
     let board = Board::new(adopted.keys(), revision);
     let wishes = watch::Sender::new(None);

@@ -6,7 +6,7 @@
 //!
 //! What was last seen is also kept in memory, so a pod can be stopped when its disk is full or its files are gone.
 
-use std::os::unix::fs::{MetadataExt, lchown};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -109,7 +109,7 @@ impl LocalPod {
         };
         self.reap();
         // The lock comes first: once it is free, nobody changes the status.
-        let locked = self.is_locked()?;
+        let locked = self.dir.is_locked()?;
         let has_stop_file = self.dir.is_stopping();
         if let Err(error) = self.read_status(has_recipe_file && has_stop_file) {
             recipe = Err(format!("{error:#}"));
@@ -211,15 +211,7 @@ impl LocalPod {
     /// The recipe's file comes last, since it is what makes the slot taken.
     pub fn install(&mut self, prepared: &Prepared) -> Result<()> {
         self.clear()?;
-        self.dir.create()?;
-        for (path, text) in &prepared.files {
-            state_file::replace(path, text.as_bytes(), Outlives::PowerCut)?;
-        }
-        let user = &prepared.recipe.user;
-        for path in prepared.files.iter().map(|(path, _)| path).chain([&self.dir.home()]) {
-            lchown(path, Some(user.uid), (!user.is_own()).then_some(user.gid))
-                .with_context(|| format!("cannot give {} to {}", path.display(), user.name))?;
-        }
+        prepared.write_files(&self.dir, Outlives::PowerCut)?;
         Installs::switch_to(&prepared.recipe)?;
         self.dir.write_recipe(&prepared.recipe)
     }
@@ -241,27 +233,10 @@ impl LocalPod {
         if self.last_spawn.is_some_and(|last| last.elapsed() < SUPERVISOR_RETRY) {
             return Ok(());
         }
-        let path = self.dir.lock_file();
-        let lock = try_lock(&path).with_context(|| format!("cannot lock {}", path.display()))?;
-        let Some(lock) = lock else { return Ok(()) };
+        let spawned = spawn_supervisor(&self.dir).transpose();
+        let Some(spawned) = spawned else { return Ok(()) };
         self.last_spawn = Some(Instant::now());
-        let errors = self.dir.supervisor_errors();
-        let errors =
-            state_file::create(&errors).with_context(|| format!("cannot write {}", errors.display()))?;
-        // The child inherits the lock as its standard input. So even if this agent dies here, the lock
-        // is never free, and the next agent does not start a second supervisor.
-        let child = Command::new(OWN_BINARY)
-            .arg0("rollfarm")
-            .arg("supervise")
-            .arg(self.dir.path())
-            .env_clear()
-            .envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .current_dir("/")
-            .stdin(lock)
-            .stdout(Stdio::null())
-            .stderr(errors)
-            .spawn();
-        let child = self.child.insert(child.context("cannot start a supervisor")?);
+        let child = self.child.insert(spawned?);
         self.unnamed.push(ProcessId::of(child.id())?);
         Ok(())
     }
@@ -314,17 +289,27 @@ impl LocalPod {
                 Some(said.unwrap_or("it could write no reason; is the disk full?").into());
         }
     }
+}
 
-    /// A lock that cannot be opened cannot be taken either, so no second supervisor starts for want of it.
-    fn is_locked(&self) -> Result<bool> {
-        let path = self.dir.lock_file();
-        match path.exists().then(|| try_lock(&path)) {
-            // Closing would not do: a child that another thread has just forked shares the file.
-            Some(Ok(Some(lock))) => {
-                lock.unlock().map(|()| false).context("cannot release a supervisor's lock")
-            }
-            Some(Ok(None)) => Ok(true),
-            Some(Err(_)) | None => Ok(false),
-        }
-    }
+/// `None` if the folder has one already.
+pub fn spawn_supervisor(dir: &PodDir) -> Result<Option<Child>> {
+    let path = dir.lock_file();
+    let lock = try_lock(&path).with_context(|| format!("cannot lock {}", path.display()))?;
+    let Some(lock) = lock else { return Ok(None) };
+    let errors = dir.supervisor_errors();
+    let errors = state_file::create(&errors).with_context(|| format!("cannot write {}", errors.display()))?;
+    // The child inherits the lock as its standard input. So even if this agent dies here, the lock
+    // is never free, and the next agent does not start a second supervisor.
+    let child = Command::new(OWN_BINARY)
+        .arg0("rollfarm")
+        .arg("supervise")
+        .arg(dir.path())
+        .env_clear()
+        .envs(INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+        .current_dir("/")
+        .stdin(lock)
+        .stdout(Stdio::null())
+        .stderr(errors)
+        .spawn();
+    child.map(Some).context("cannot start a supervisor")
 }

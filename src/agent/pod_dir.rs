@@ -1,4 +1,4 @@
-//! The folder of one pod, through which the agent and the pod's supervisor meet.
+//! The folder of one pod or one run, through which the agent and the supervisor meet.
 
 use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::fs::{CWD, Mode, OFlags};
+use tokio::net::unix::pipe;
 
 use super::process::boot_id;
 use super::recipe::{Recipe, Status};
 use super::state_file::{self, Format, Outlives};
 use super::user::User;
+use crate::model::RunReport;
 
 /// Other users may pass through, on the way to the files of a pod that runs as them, but not list.
 pub const PASS_THROUGH: u32 = 0o711;
@@ -49,6 +51,15 @@ impl PodDir {
     /// Exists once the recipe's `bin/post-activate` scripts have succeeded.
     pub fn activated_file(&self) -> PathBuf {
         self.0.join("activated")
+    }
+
+    /// Of a run: on disk before its process is started, and never removed but with the folder.
+    pub fn started_file(&self) -> PathBuf {
+        self.0.join("started")
+    }
+
+    pub fn outcome_file(&self) -> PathBuf {
+        self.0.join("outcome.json")
     }
 
     pub fn installs(&self) -> PathBuf {
@@ -144,8 +155,31 @@ impl PodDir {
         Ok(status.filter(|status| status.boot_id == boot_id()))
     }
 
+    /// How a run has ended.
+    pub fn read_outcome(&self) -> Result<Option<RunReport>> {
+        state_file::read(&self.outcome_file(), Outlives::PowerCut)
+    }
+
+    /// Whether a supervisor is alive. A lock that cannot be opened cannot be taken either, so no second one starts for want of it.
+    pub fn is_locked(&self) -> Result<bool> {
+        let path = self.lock_file();
+        match path.exists().then(|| try_lock(&path)) {
+            // Closing would not do: a child that another thread has just forked shares the file.
+            Some(Ok(Some(lock))) => {
+                lock.unlock().map(|()| false).context("cannot release a supervisor's lock")
+            }
+            Some(Ok(None)) => Ok(true),
+            Some(Err(_)) | None => Ok(false),
+        }
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stop_file().exists()
+    }
+
+    /// The bell is opened for writing too, or it would read as closed whenever no supervisor has it open.
+    pub fn listen(&self) -> Option<pipe::Receiver> {
+        pipe::OpenOptions::new().read_write(true).open_receiver(self.bell()).ok()
     }
 
     /// Wakes the agent through the bell. It never blocks, and does nothing if no agent is listening.

@@ -70,19 +70,21 @@ pub fn restore(dir: &PodDir, recipe: &Recipe, port: Option<u16>) -> Result<()> {
 }
 
 pub fn remove(dir: &PodDir) -> Result<()> {
-    for folder in [dir.files(), dir.files_draft()] {
-        if !geteuid().is_root() {
-            make_writable(&folder);
-        }
-        // This follows no link, even one that appears meanwhile.
-        match fs::remove_dir_all(&folder) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                state_file::remove(&folder)?;
-            }
-            removed => removed.with_context(|| format!("cannot remove {}", folder.display()))?,
-        }
+    remove_tree(&dir.files()).and_then(|()| remove_tree(&dir.files_draft()))
+}
+
+/// Removes a folder that a program has had its way with.
+pub fn remove_tree(folder: &Path) -> Result<()> {
+    if !geteuid().is_root() {
+        make_writable(folder);
     }
-    Ok(())
+    // This follows no link, even one that appears meanwhile.
+    match fs::remove_dir_all(folder) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            state_file::remove(folder)
+        }
+        removed => removed.with_context(|| format!("cannot remove {}", folder.display())),
+    }
 }
 
 fn bytes_of<'a>(

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
 use std::net::IpAddr;
+use std::os::unix::fs::lchown;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use super::pod_dir::PodDir;
 use super::recipe::Recipe;
 use super::resolve::Resolver;
 use super::secrets::Secrets;
+use super::state_file::{self, Outlives};
 use super::user::User;
 use super::{blocking, launchable, pod_files};
 use crate::client::Client;
@@ -39,6 +41,10 @@ pub struct HostRules {
     /// How long the server of an artifact may be silent
     #[arg(long, env = "ROLLFARM_DOWNLOAD_TIMEOUT", value_name = "DURATION", default_value = "30s")]
     pub download_timeout: Span,
+
+    /// Refuse `rollfarm exec` on this host
+    #[arg(long, env = "ROLLFARM_NO_SHELL", value_parser = clap::builder::BoolishValueParser::new())]
+    pub no_shell: bool,
 }
 
 /// A relative path would mean something else to a supervisor, which has another working folder.
@@ -75,6 +81,22 @@ pub struct Prepared {
     pub recipe: Recipe,
     /// The files that its variables name, such as `CONFIG_PATH`, with their text.
     pub files: Vec<(PathBuf, String)>,
+}
+
+impl Prepared {
+    /// Writes all but the recipe.
+    pub fn write_files(&self, dir: &PodDir, outlives: Outlives) -> Result<()> {
+        dir.create()?;
+        for (path, text) in &self.files {
+            state_file::replace(path, text.as_bytes(), outlives)?;
+        }
+        let user = &self.recipe.user;
+        for path in self.files.iter().map(|(path, _)| path).chain([&dir.home()]) {
+            lchown(path, Some(user.uid), (!user.is_own()).then_some(user.gid))
+                .with_context(|| format!("cannot give {} to {}", path.display(), user.name))?;
+        }
+        Ok(())
+    }
 }
 
 /// Why an intent is not ready. Both kinds are tried again.
@@ -127,8 +149,8 @@ impl Preparation {
         Ok(blocking(move || self.finish(&manifest, user, &artifacts, secrets)).await?)
     }
 
-    async fn fetch_manifest(&self) -> Result<Manifest, Setback> {
-        self.host.client.manifest(&self.intent.sha).await.map_err(|error| {
+    pub async fn fetch_manifest(&self) -> Result<Manifest, Setback> {
+        let manifest = self.host.client.manifest(&self.intent.sha).await.map_err(|error| {
             if error.is_transient() || error.is_fault_of_server_or_proxy() {
                 // The cause names a server, and would change with each try.
                 tracing::debug!(%error, "cannot fetch a manifest");
@@ -136,19 +158,20 @@ impl Preparation {
             } else {
                 Setback::Failed(format!("its agent cannot fetch the manifest: {error}"))
             }
-        })
+        })?;
+        check_is_understood(&manifest, &self.intent.sha)?;
+        Ok(manifest)
     }
 
     async fn fetch_secrets(&self, manifest: &Manifest) -> Result<Secrets, Setback> {
         if manifest.secret_refs().is_empty() {
             return Ok(Secrets::default());
         }
-        self.host.secrets.fetch(&manifest.id, self.intent.serial).await
+        self.host.secrets.of_pod(&manifest.id, self.intent.serial).await
     }
 
     /// This refuses all that can be refused before anything is downloaded.
-    fn find_user_and_artifacts(&self, manifest: &Manifest) -> Result<(User, BTreeMap<String, Artifact>)> {
-        check_is_understood(manifest, &self.intent.sha)?;
+    pub fn find_user_and_artifacts(&self, manifest: &Manifest) -> Result<(User, BTreeMap<String, Artifact>)> {
         let user = User::for_pod(manifest.run_as.as_deref(), &self.host.rules.allow_user)?;
         self.dir.create()?;
         user.check_can_reach(self.dir.path()).context("its agent needs another --data-dir")?;
@@ -161,7 +184,7 @@ impl Preparation {
         Ok((user, artifacts))
     }
 
-    fn finish(
+    pub fn finish(
         &self,
         manifest: &Manifest,
         user: User,

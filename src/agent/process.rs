@@ -165,6 +165,11 @@ pub fn signal_groups(processes: &[Process], signal: Signal) {
     }
 }
 
+/// As a shell gives it.
+pub fn exit_code(code: Option<i32>, signal: Option<i32>) -> i32 {
+    code.unwrap_or(128 + signal.unwrap_or(0))
+}
+
 /// How a process ended, as a clause that follows its name.
 pub fn describe_exit(code: Option<i32>, signal: Option<i32>) -> String {
     match (code, signal) {

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::launchable::{Handle, Runtime};
 use super::process::ProcessId;
@@ -43,6 +44,16 @@ pub struct Recipe {
     /// They are kept with the recipe, so that it starts after a reboot with no server, and they go when it does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: Secrets,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub once: Option<Once>,
+}
+
+/// What makes a recipe a run's: its one program starts at most once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Once {
+    /// With this the agent asks a server whether the run may start.
+    pub ticket: Uuid,
+    pub timeout: Option<Span>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -64,6 +64,7 @@ impl Resolver<'_> {
                 .map(|(path, file)| (path.clone(), FileContent::of(file)))
                 .collect(),
             secrets,
+            once: None,
         };
         if !recipe.files.is_empty() {
             recipe.variables.insert("FILES_DIR".to_owned(), self.dir.files().display().to_string());

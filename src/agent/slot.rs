@@ -125,8 +125,7 @@ impl Slot {
 
     async fn take_step(&mut self, wanted: &Wanted, host: Option<&Arc<Host>>) -> Result<Step> {
         if self.bell.is_none() {
-            // It is opened for writing too, or it would read as closed whenever no supervisor has it open.
-            self.bell = pipe::OpenOptions::new().read_write(true).open_receiver(self.dir.bell()).ok();
+            self.bell = self.dir.listen();
         }
         let mut observed = self.on_pod(LocalPod::observe).await?;
         let mut found = observed.as_ref().map(Observation::found);

@@ -8,8 +8,10 @@ use anyhow::{Context, Result};
 
 use super::data_dir::DataDir;
 use super::decide::{Step, Wanted, next_step};
-use super::leftovers;
 use super::pod::LocalPod;
+use super::pod_dir::PodDir;
+use super::supervisor::{clean_up_after, forget_recipe};
+use super::{leftovers, runs, shell};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
@@ -26,7 +28,16 @@ impl StopPodsArgs {
         let data_dir = DataDir::open(&self.data_dir)?;
         let mut pods = leftovers::find(&data_dir)?;
         let mut outcome = Ok(());
-        while !pods.is_empty() {
+        let mut unfinished_runs = data_dir.runs()?;
+        unfinished_runs.retain(|id| data_dir.run(*id).recipe_file().exists());
+        shell::end_leftovers(data_dir.path());
+        while !pods.is_empty() || !unfinished_runs.is_empty() {
+            unfinished_runs.retain(|id| {
+                advance_stop_of_run(&data_dir.run(*id)).unwrap_or_else(|error| {
+                    outcome = Err(error).with_context(|| format!("cannot stop the run {id}"));
+                    false
+                })
+            });
             pods.retain(|app, pod| match advance_stop(pod) {
                 Ok(false) => true,
                 Ok(true) => {
@@ -52,4 +63,17 @@ fn advance_stop(pod: &mut LocalPod) -> Result<bool> {
         Step::Clear => pod.clear().map(|()| true),
         _ => pod.stop().map(|()| false),
     }
+}
+
+/// Returns whether anything of the run may be left.
+fn advance_stop_of_run(dir: &PodDir) -> Result<bool> {
+    runs::ask_to_stop(dir);
+    if dir.is_locked()? {
+        return Ok(true);
+    }
+    // If its supervisor was killed, its program may have outlived that.
+    if let Some(status) = dir.read_status()?.filter(|_| !runs::has_ended(dir)) {
+        clean_up_after(status.supervisor, Some(&status), dir.read_recipe()?.as_ref());
+    }
+    forget_recipe(dir).map(|()| false)
 }

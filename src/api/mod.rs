@@ -26,6 +26,7 @@ use self::framework::error::{ApiError, Code};
 use self::framework::{cors, limits, middleware, no_farm, openapi, write};
 use crate::feed::Feed;
 use crate::model::Span;
+use crate::relay::Relay;
 use crate::store::{Committer, Database};
 
 pub(crate) struct Settings {
@@ -43,6 +44,7 @@ pub(crate) struct Overflow;
 pub(crate) struct Api {
     database: Database,
     feed: Feed,
+    relay: Relay,
     committer: Committer,
     admin_tokens: AdminTokens,
     keyring: Keyring,
@@ -58,6 +60,7 @@ impl Api {
     pub fn new(
         database: Database,
         feed: Feed,
+        relay: Relay,
         committer: Committer,
         settings: Settings,
         stopping: CancellationToken,
@@ -66,6 +69,7 @@ impl Api {
         Self {
             database,
             feed,
+            relay,
             committer,
             admin_tokens,
             keyring,

@@ -14,6 +14,7 @@ use super::{Client, Error, Query, warning};
 
 pub(super) const CLUSTER_HEADER: &str = "rollfarm-cluster";
 
+#[derive(Clone)]
 pub(super) struct Call {
     method: Method,
     /// Below `/v1/`.
@@ -27,6 +28,7 @@ pub(super) struct Call {
     long_poll: Duration,
 }
 
+#[derive(Clone)]
 struct Body {
     content_type: &'static str,
     bytes: Bytes,
@@ -74,6 +76,10 @@ impl Call {
 
     pub fn query(self, query: Query) -> Self {
         Self { query, ..self }
+    }
+
+    pub fn param(self, name: &'static str, value: impl std::fmt::Display) -> Self {
+        Self { query: self.query.with(name, value), ..self }
     }
 
     pub fn long_poll(self, long_poll: Duration) -> Self {

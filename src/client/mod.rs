@@ -15,9 +15,11 @@
 
 mod call;
 mod error;
+pub(crate) mod exec;
 mod query;
 mod releases;
 mod routes;
+mod runs;
 mod secrets;
 mod servers;
 mod warning;

@@ -32,6 +32,12 @@ impl Query {
         self.with("owner", owner)
     }
 
+    /// The runs of one task.
+    #[must_use]
+    pub fn task(self, task: impl Display) -> Self {
+        self.with("task", task)
+    }
+
     /// The events about objects of one kind.
     #[must_use]
     pub fn kind(self, kind: impl Display) -> Self {

@@ -40,6 +40,11 @@ impl Client {
         self.act(name, "retry").await
     }
 
+    /// As [`retry`](Self::retry), and runs a hook again whose last run is lost.
+    pub(crate) async fn force_retry<K: Releases>(&self, name: &Name) -> Result<K, Error> {
+        self.call(Call::post_once(format!("{}/retry", path_of::<K>(name))).param("force", true)).await
+    }
+
     /// Starts a release that restarts every pod.
     pub async fn restart<K: Releases>(&self, name: &Name) -> Result<K, Error> {
         self.act(name, "restart").await

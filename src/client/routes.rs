@@ -39,7 +39,7 @@ impl Client {
         self.pages(K::COLLECTION, query).await
     }
 
-    /// Creates or replaces an object that has a name: a deployment, a daemon set, a pod cluster, a node, a secret, a freeze or a webhook.
+    /// Creates or replaces an object that has a name: a deployment, a daemon set, a task, a pod cluster, a node, a secret, a freeze or a webhook.
     pub async fn put<K: Kind>(&self, key: &K::Key, body: &impl Serialize) -> Result<K, Error> {
         self.call(Call::new(Method::PUT, path_of::<K>(key)).body(body)?).await
     }
@@ -59,13 +59,15 @@ impl Client {
         Watch::new(self.clone(), K::COLLECTION, query.clone().with("watch", true), Recovery::Resume)
     }
 
-    /// A node's pods, and the requests for their logs.
+    /// A node's pods and runs, and the calls and requests for its agent.
     ///
     /// After a break it lists them again, which a server answers from memory. To resume a watch it would
     /// scan the log, and thousands of agents must not ask for that at once.
     pub(crate) fn watch_agent_work(&self, node: &NodeName) -> Watch<AgentWork> {
         let query = Query::default().node(node).with("kinds", [Pod::NAME, LogRequest::NAME].join(","));
-        Watch::new(self.clone(), "watch", query, Recovery::ListAgain)
+        let call =
+            Call::get("watch").query(query).header(Report::AGENT_VERSION_HEADER, env!("CARGO_PKG_VERSION"));
+        Watch::of_call(self.clone(), call, Recovery::ListAgain)
     }
 
     /// The pods of a pod cluster that should get traffic.
@@ -81,21 +83,39 @@ impl Client {
 
     /// The last `lines` lines of each of a pod's programs.
     pub async fn logs(&self, pod: &PodKey, lines: u32) -> Result<Logs, Error> {
-        self.ask_for_logs(pod, Query::default().with("lines", lines)).await
+        self.logs_of::<Pod>(pod, Query::default().with("lines", lines), None).await
     }
 
     /// What a pod has written since the reply with this cursor. If nothing, it waits a few seconds for some.
     pub async fn logs_after(&self, pod: &PodKey, cursor: &str) -> Result<Logs, Error> {
-        self.ask_for_logs(pod, Query::default().with("after", cursor).with("wait", LOG_WAIT)).await
+        self.logs_of::<Pod>(pod, Query::default(), Some(cursor)).await
     }
 
-    async fn ask_for_logs(&self, pod: &PodKey, query: Query) -> Result<Logs, Error> {
-        let call = Call::get(format!("{}/logs", path_of::<Pod>(pod)));
+    /// Of a pod or a run. With a cursor, it waits a few seconds for new output.
+    pub(crate) async fn logs_of<K: Kind>(
+        &self,
+        key: &K::Key,
+        query: Query,
+        cursor: Option<&str>,
+    ) -> Result<Logs, Error> {
+        let query =
+            query.if_given(cursor, |query, cursor| query.with("after", cursor).with("wait", LOG_WAIT));
+        let call = Call::get(format!("{}/logs", path_of::<K>(key)));
         self.call(call.query(query).long_poll(LOG_WAIT.duration())).await
     }
 
     pub(crate) async fn answer_log_request(&self, id: LogRequestId, logs: &Logs) -> Result<(), Error> {
         let path = format!("{}/answer", path_of::<LogRequest>(&id));
+        self.call(Call::new(Method::POST, path).repeatable().body(logs)?).await
+    }
+
+    pub(crate) async fn answer_call(
+        &self,
+        node: &NodeName,
+        id: LogRequestId,
+        logs: &Logs,
+    ) -> Result<(), Error> {
+        let path = format!("{}/answers/{id}", path_of::<Node>(node));
         self.call(Call::new(Method::POST, path).repeatable().body(logs)?).await
     }
 

@@ -53,8 +53,12 @@ impl Client {
     /// Only the token of the pod's own node gets them.
     pub(crate) async fn pod_secrets(&self, pod: &PodKey, serial: Serial) -> Result<PodSecrets, Error> {
         let call = Call::get(format!("{}/secrets", path_of::<Pod>(pod)));
+        self.secret_values(call.query(Query::default().with("serial", serial))).await
+    }
+
+    pub(super) async fn secret_values(&self, call: Call) -> Result<PodSecrets, Error> {
         let server = self.servers.current();
-        let reply = self.call(call.query(Query::default().with("serial", serial))).await;
+        let reply = self.call(call).await;
         // Each server has its own file of keys, so the next call may fare better with another.
         let problem = reply.as_ref().err().and_then(Error::problem);
         if problem.is_some_and(|problem| problem.code == "no_secret_key" || problem.status >= 500) {

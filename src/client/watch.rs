@@ -41,11 +41,14 @@ pub(super) enum Recovery {
 
 impl<T: DeserializeOwned + Send + 'static> Watch<T> {
     pub(super) fn new(client: Client, path: impl Into<String>, query: Query, recovery: Recovery) -> Self {
+        Self::of_call(client, Call::get(path).query(query), recovery)
+    }
+
+    pub(super) fn of_call(client: Client, call: Call, recovery: Recovery) -> Self {
         let backoff = client.backoff();
         let reader = Reader {
             client,
-            path: path.into(),
-            query,
+            call,
             recovery,
             backoff,
             link: Link::New,
@@ -81,8 +84,7 @@ impl<T> std::fmt::Debug for Watch<T> {
 
 struct Reader {
     client: Client,
-    path: String,
-    query: Query,
+    call: Call,
     recovery: Recovery,
     backoff: Backoff,
     link: Link,
@@ -96,8 +98,8 @@ enum Link {
     Lost,
 }
 
-struct Connection {
-    server: Server,
+pub(super) struct Connection {
+    pub server: Server,
     blocks: BoxStream<'static, Result<Sse, sse_stream::Error>>,
 }
 
@@ -137,12 +139,12 @@ impl Reader {
     }
 
     async fn connect(&mut self) -> Result<(), Error> {
-        let query = match &self.delivered {
-            Delivered::UpTo(cursor) => self.query.clone().with("since", cursor),
-            Delivered::Nothing | Delivered::Fragment => self.query.clone(),
+        let call = match &self.delivered {
+            Delivered::UpTo(cursor) => self.call.clone().param("since", cursor),
+            Delivered::Nothing | Delivered::Fragment => self.call.clone(),
         };
         let resuming = matches!(self.delivered, Delivered::UpTo(_));
-        let call = Call::get(&self.path).query(query);
+
         let server = self.client.servers.current().clone();
         let sent = within(self.client.patience, &server, self.client.send(&server, &call)).await.flatten();
         let response = match sent {
@@ -164,8 +166,7 @@ impl Reader {
             return Ok(());
         }
         self.cluster_id = cluster_id;
-        self.link =
-            Link::Open(Connection { server, blocks: SseByteStream::new(response.bytes_stream()).boxed() });
+        self.link = Link::Open(Connection::new(server, response));
         if !resuming {
             self.delivered = Delivered::Fragment;
         }
@@ -208,14 +209,18 @@ impl Reader {
 }
 
 impl Connection {
+    pub fn new(server: Server, response: reqwest::Response) -> Self {
+        Self { server, blocks: SseByteStream::new(response.bytes_stream()).boxed() }
+    }
+
     /// The `data` and the `id` of the next block that has data.
-    async fn next_block(&mut self, client: &Client) -> Result<(String, Option<String>), Error> {
+    pub async fn next_block(&mut self, client: &Client) -> Result<(String, Option<String>), Error> {
         loop {
             match within(client.patience, &self.server, self.blocks.next()).await? {
                 Some(Ok(Sse { data: Some(data), id, .. })) => return Ok((data, id)),
                 Some(Ok(_)) => {}
                 Some(Err(error)) => return Err(Error::cut(&self.server.name, root_cause(&error))),
-                None => return Err(Error::cut(&self.server.name, "the server ended the watch")),
+                None => return Err(Error::cut(&self.server.name, "the server ended the stream")),
             }
         }
     }

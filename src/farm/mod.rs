@@ -103,7 +103,9 @@ impl Farm {
 
     fn wake_where(&self, chosen: impl Fn(&App) -> bool) {
         let fleet = self.feed.view();
-        self.queue.wake_all(fleet.rcs.values().filter(|rc| chosen(rc.app())).map(|rc| Controller::of(rc)));
+        self.queue.wake_all(
+            Controller::all(&fleet).filter(|(_, app)| chosen(app)).map(|(controller, _)| controller),
+        );
     }
 }
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::queue::Queue;
 use super::waiting_rcs::WaitingRcs;
 use crate::feed::Observer;
-use crate::model::{Fleet, Name, Node, Pod, Rc, RcId, Record, SecretHolder};
+use crate::model::{Fleet, Name, Node, Pod, Rc, RcId, Record, Roll, Run, SecretHolder};
 use crate::plan::{self, Controller};
 
 pub(super) struct Waker {
@@ -97,6 +97,31 @@ impl Waker {
         for pod in fleet.pods_on(&node.name) {
             self.pod_changed(fleet, pod);
         }
+        let may_want_it = fleet.unplaced_runs().filter(|run| node.matches(&run.node_selector));
+        for run in fleet.unfinished_runs_on(&node.name).chain(may_want_it) {
+            self.queue.wake(Controller::Run(run.id));
+        }
+    }
+
+    fn run_changed(&self, fleet: &Fleet, run: &Run) {
+        if run.goes_on() {
+            self.queue.wake(Controller::Run(run.id));
+        }
+        if let Some(task) = &run.task {
+            self.queue.wake(Controller::Task(task.clone()));
+        }
+        // The roll that waits for a hook may be a later one than the hook's own.
+        let deployment = run.deployment.as_ref().filter(|_| run.hook.is_some());
+        if let Some(deployment) = deployment.and_then(|name| fleet.deployments.get(name)) {
+            self.queue.wake(Controller::Roll(deployment.status.roll));
+        }
+    }
+
+    fn roll_changed(&self, roll: &Roll) {
+        self.queue.wake(Controller::Roll(roll.id));
+        if let Some(run) = roll.memo.hooks.as_ref().and_then(|hooks| hooks.run) {
+            self.queue.wake(Controller::Run(run));
+        }
     }
 }
 
@@ -114,7 +139,9 @@ impl Observer for Waker {
                 Record::Node(node) => self.node_changed(fleet, node),
                 Record::Pod(pod) => self.pod_changed(fleet, pod),
                 Record::Rc(rc) => self.wake_among(fleet, [rc.id].iter(), |_| true),
-                Record::Roll(roll) => self.queue.wake(Controller::Roll(roll.id)),
+                Record::Roll(roll) => self.roll_changed(roll),
+                Record::Run(run) => self.run_changed(fleet, run),
+                Record::Task(task) => self.queue.wake(Controller::Task(task.name.clone())),
                 Record::Deployment(one) => self.wake_among(fleet, one.history.rcs.iter(), |_| true),
                 Record::DaemonSet(one) => self.wake_among(fleet, one.history.rcs.iter(), |_| true),
                 Record::Freeze(_) => {
@@ -160,7 +187,7 @@ impl Observer for Waker {
         for rc in fleet.rcs.values() {
             state.waiting.replace(None, Some(rc));
         }
-        self.queue.wake_all(fleet.rcs.values().map(|rc| Controller::of(rc)));
+        self.queue.wake_all(Controller::all(fleet).map(|(controller, _)| controller));
     }
 }
 

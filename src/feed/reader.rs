@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::{Feed, Round, apply_to_view};
 use crate::model::Fleet;
-use crate::store::{Change, Head, LogReader, LoggedFaults, Notifications, StoreError};
+use crate::relay::Relay;
+use crate::store::{Change, Head, LogReader, LoggedFaults, Notification, Notifications, StoreError};
 
 /// Covers a notification that was lost.
 const POLL: Duration = Duration::from_secs(1);
@@ -25,9 +26,9 @@ pub(super) async fn snapshot(log: &mut LogReader) -> Result<(Fleet, Head), Store
 }
 
 impl Feed {
-    /// Keeps the view up with the log until it is dropped.
-    pub async fn run(self) {
-        tokio::join!(self.read_on_demand(), self.listen());
+    /// Keeps the view up with the log until it is dropped. The relay shares its LISTEN connection.
+    pub async fn run(self, relay: Relay) {
+        tokio::join!(self.read_on_demand(), self.listen(&relay));
     }
 
     async fn read_on_demand(&self) {
@@ -110,16 +111,21 @@ impl Feed {
         Ok(())
     }
 
-    /// A notification carries nothing but "read the log", so losing one only costs time.
-    async fn listen(&self) {
+    /// A notification of a write says nothing but "read the log", so losing one only costs time.
+    async fn listen(&self, relay: &Relay) {
         let mut logged_faults = LoggedFaults::default();
         loop {
             match Notifications::open(&self.0.database).await {
                 Ok(mut notifications) => {
                     self.0.demand.notify_one();
-                    while notifications.next().await.is_ok() {
-                        self.0.demand.notify_one();
+                    let mut receiver = relay.receiver();
+                    while let Ok(notification) = notifications.next().await {
+                        match notification {
+                            Notification::Written => self.0.demand.notify_one(),
+                            Notification::Relayed(payload) => receiver.take_in(&payload).await,
+                        }
                     }
+                    relay.interrupt();
                     self.0.demand.notify_one();
                 }
                 Err(error) if logged_faults.is_due(&error) => {

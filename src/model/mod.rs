@@ -31,7 +31,7 @@ pub use manifest::{
 pub use messages::*;
 pub use values::amount::Amount;
 pub use values::labels::{LabelKey, Labels};
-pub use values::names::{AlertName, App, Name, NodeName, RcId, RollId, TokenId};
+pub use values::names::{AlertName, App, Name, NodeName, RcId, RollId, RunId, TokenId};
 pub use values::reason::{Reason, ReasonCode};
 pub use values::revision::{Revision, Serial, Version};
 pub use values::secret_ref::SecretRef;
@@ -50,6 +50,7 @@ pub(crate) use state::{
     Txn, Write,
 };
 pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
-pub(crate) use values::names::{LogRequestId, ValueId};
+pub(crate) use values::names::{ExecId, LogRequestId, ValueId};
+pub(crate) use values::schedule::Schedule;
 pub(crate) use values::size::Size;
 pub(crate) use values::time::Now;

@@ -1,7 +1,8 @@
 //! When alerts fire and clear.
 //!
 //! A roll's alert is written by the step that fails it, so none is missed however soon a fix follows.
-//! A duplicate node's is written when its agent is [refused](super::claim). The others are conditions that last,
+//! A duplicate node's is written when its agent is [refused](super::claim), and a task's by [its planner](super::runs::task).
+//! The others are conditions that last,
 //! which one server looks for.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -126,7 +127,10 @@ pub(crate) fn plan(
             None => !has_unnamed_lost_nodes,
         },
         AlertCode::SecretLost => lost_values.is_empty(),
-        AlertCode::DuplicateNode | AlertCode::Unrecognized => false,
+        AlertCode::DuplicateNode
+        | AlertCode::TaskFailed
+        | AlertCode::TaskMissed
+        | AlertCode::Unrecognized => false,
     };
     let cleared = fleet.alerts.values().filter(is_over).map(Txn::deleting);
     raised.chain(cleared).filter(|txn| fleet.may_write(txn)).collect()

@@ -43,6 +43,15 @@ fn change_of_state(fleet: &Fleet, write: &Write) -> Option<(String, String)> {
         (Some(Record::DaemonSet(before)), Record::DaemonSet(after)) => {
             Some(("rotate".to_owned(), rotation::describe_start(&before.history, &after.history)?))
         }
+        (None, Record::Run(run)) => Some(("create".to_owned(), format!("A run of the {}.", run.origin()))),
+        (Some(Record::Run(before)), Record::Run(run))
+            if before.status.phase != run.status.phase && run.status.phase.is_finished() =>
+        {
+            Some((
+                run.status.phase.to_string(),
+                format!("Of the {}: {}", run.origin(), super::runs::in_words(run)),
+            ))
+        }
         (_, Record::Alert(alert)) if write.delete => {
             Some((Alert::RESOLVED.to_owned(), format!("The alert was: {}", alert.message)))
         }

@@ -16,7 +16,9 @@ pub(crate) fn reason(fleet: &Fleet, node: &Node) -> Option<Reason> {
     };
     let left: Vec<_> = fleet.pods_on(&node.name).filter(|pod| !stays(pod)).collect();
     // One that has yet to move is more likely to be stuck than one that is exiting.
-    let first = left.iter().find(|pod| pod.intent.is_some()).or(left.first())?;
+    let Some(first) = left.iter().find(|pod| pod.intent.is_some()).or(left.first()) else {
+        return reason_of_runs(fleet, node);
+    };
     let rc = first.rc().and_then(|id| fleet.rcs.get(&id)).filter(|_| first.intent.is_some());
     let why = match rc {
         None => "It has been told to stop, and has yet to exit.".to_owned(),
@@ -24,6 +26,17 @@ pub(crate) fn reason(fleet: &Fleet, node: &Node) -> Option<Reason> {
     };
     let more = explain::and_more(left.len() - 1);
     Some(Reason::new(ReasonCode::Draining, format!("The drain waits for {}{more}. {why}", first.app)))
+}
+
+fn reason_of_runs(fleet: &Fleet, node: &Node) -> Option<Reason> {
+    let mut runs = fleet.unfinished_runs_on(&node.name);
+    let first = runs.next()?;
+    let (id, more) = (first.id.short(), explain::and_more(runs.count()));
+    let message = format!(
+        "The drain waits for run {id} of the {}{more}. Let it end, or use `rollfarm run --cancel {id}`.",
+        first.origin()
+    );
+    Some(Reason::new(ReasonCode::Draining, message))
 }
 
 /// The end of a sentence about what keeps `pod` from being replaced.

@@ -6,7 +6,9 @@
 
 use std::sync::Arc;
 
-use crate::model::{App, Fleet, Kind, Node, Owner, Pod, Rc, RcSpec, Scheduling, Selector, SoftwareVersion};
+use crate::model::{
+    App, Fleet, Kind, Node, Owner, Pod, Rc, RcSpec, Run, Scheduling, Selector, SoftwareVersion, additions,
+};
 
 /// What the pods of one RC ask of a node.
 #[derive(Clone, Copy)]
@@ -21,7 +23,7 @@ pub(super) struct Needs<'a> {
     pub is_daemon: bool,
 }
 
-/// What a node is asked to do. Each asks for all that the one before does.
+/// What a node is asked to do.
 #[derive(Clone, Copy)]
 pub(super) enum Ask<'a> {
     /// Go on running a pod that it has. That needs nothing of its agent, so one that goes back to
@@ -30,6 +32,8 @@ pub(super) enum Ask<'a> {
     /// Start a pod in the place of one of the same controller. A cordon keeps pods out and not in,
     /// and a lost node catches up when it returns, so neither is an obstacle.
     Replace,
+    /// Start a run, which takes no slot and no port.
+    Run,
     /// Start a pod where the controller has none. `slot` gives the app's pod on that node, and is
     /// called only if the answer depends on it. `own_rcs` are the controller's.
     Add { slot: &'a dyn Fn() -> Option<&'a Pod>, own_rcs: &'a [&'a Arc<Rc>] },
@@ -80,13 +84,28 @@ impl<'a> Needs<'a> {
         }
     }
 
+    pub fn of_run(fleet: &'a Fleet, run: &'a Run) -> Self {
+        let of_manifest = fleet.manifests.get(&run.manifest_sha);
+        let oldest_agent =
+            of_manifest.map(|row| row.manifest.oldest_agent()).unwrap_or_default().max(additions::RUNS.since);
+        Self {
+            fleet,
+            app: &run.app,
+            selector: &run.node_selector,
+            oldest_agent,
+            contested_port: None,
+            is_daemon: false,
+        }
+    }
+
     /// The first thing that keeps `node` from doing what is asked.
     pub fn obstacle(&self, node: &Node, ask: Ask<'_>) -> Option<Obstacle> {
         let scheduling = if self.is_daemon { Scheduling::Open } else { node.spec.scheduling };
         if !node.matches(self.selector) {
             return Some(Obstacle::Unmatched);
         }
-        if matches!(ask, Ask::Add { .. }) && !node.is_ready() {
+        let is_newcomer = matches!(ask, Ask::Add { .. } | Ask::Run);
+        if is_newcomer && !node.is_ready() {
             return Some(Obstacle::Lost);
         }
         if scheduling == Scheduling::Draining {
@@ -97,12 +116,13 @@ impl<'a> Needs<'a> {
         {
             return Some(Obstacle::PortTaken { port, by: by.clone() });
         }
-        if let Ask::Add { slot, own_rcs } = ask {
-            if let Some(owner) = slot().filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref())
-            {
-                let is_own = own_rcs.iter().any(|rc| rc.id == owner.id);
-                return Some(if is_own { Obstacle::Own } else { Obstacle::TakenBy(owner.clone()) });
-            }
+        if let Ask::Add { slot, own_rcs } = ask
+            && let Some(owner) = slot().filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref())
+        {
+            let is_own = own_rcs.iter().any(|rc| rc.id == owner.id);
+            return Some(if is_own { Obstacle::Own } else { Obstacle::TakenBy(owner.clone()) });
+        }
+        if is_newcomer {
             if scheduling != Scheduling::Open {
                 return Some(Obstacle::Cordoned);
             }

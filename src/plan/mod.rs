@@ -28,6 +28,7 @@ mod restart_pod;
 pub(crate) mod restore;
 pub(crate) mod retention;
 pub(crate) mod roll;
+pub(crate) mod runs;
 pub(crate) mod secrets;
 pub(crate) mod shared_app;
 #[cfg(test)]
@@ -37,7 +38,8 @@ pub(crate) mod tests;
 pub(crate) mod warnings;
 
 use crate::model::{
-    App, Fleet, Labels, Now, Parent, Rc, RcId, Reason, ReasonCode, Roll, RollId, Span, Time, Txn,
+    App, Fleet, Labels, Name, Now, Parent, Rc, RcId, Reason, ReasonCode, Roll, RollId, Run, RunId, Span,
+    Task, Time, Txn,
 };
 
 pub(crate) use brake::is_on as brake_is_on;
@@ -49,6 +51,8 @@ pub(crate) use restart_pod::restart_pod;
 pub(crate) enum Controller {
     Rc(RcId),
     Roll(RollId),
+    Run(RunId),
+    Task(Name),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -100,11 +104,20 @@ impl Controller {
         rc.status.roll.map_or(Self::Rc(rc.id), Self::Roll)
     }
 
+    /// All that may have something to decide, each with its app. A roll comes once for each of its RCs.
+    pub fn all(fleet: &Fleet) -> impl Iterator<Item = (Self, &App)> {
+        let of_rcs = fleet.rcs.values().map(|rc| (Self::of(rc), rc.app()));
+        let runs = fleet.runs.values().filter(|run| run.goes_on()).map(|run| (Self::Run(run.id), &run.app));
+        let tasks = fleet.tasks.values().map(|task| (Self::Task(task.name.clone()), &task.app));
+        of_rcs.chain(runs).chain(tasks)
+    }
+
     /// The RCs that it plans. Empty once it has nothing more to decide.
     pub fn rcs<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Rc> {
         let ids: Vec<RcId> = match self {
             Self::Rc(id) => vec![*id],
             Self::Roll(id) => fleet.rolls.get(id).into_iter().flat_map(|roll| roll.rcs()).collect(),
+            Self::Run(_) | Self::Task(_) => Vec::new(),
         };
         ids.iter()
             .filter_map(|id| fleet.rcs.get(id))
@@ -117,6 +130,8 @@ impl Controller {
         match self {
             Self::Rc(id) => fleet.rcs.get(id).map(|rc| rc.app()),
             Self::Roll(id) => fleet.rolls.get(id).map(|roll| &roll.app),
+            Self::Run(id) => fleet.runs.get(id).map(|run| &run.app),
+            Self::Task(name) => fleet.tasks.get(name).map(|task| &task.app),
         }
     }
 
@@ -126,7 +141,11 @@ impl Controller {
 
     /// The label sets that a farm's selector must all match for it to run this controller.
     pub fn labels<'a>(&self, fleet: &'a Fleet) -> Vec<&'a Labels> {
-        self.rcs(fleet).into_iter().map(|rc| &rc.spec.labels).collect()
+        match self {
+            Self::Rc(_) | Self::Roll(_) => self.rcs(fleet).into_iter().map(|rc| &rc.spec.labels).collect(),
+            Self::Run(id) => fleet.runs.get(id).map(|run| &run.labels).into_iter().collect(),
+            Self::Task(name) => fleet.tasks.get(name).map(|task| &task.spec.labels).into_iter().collect(),
+        }
     }
 }
 
@@ -135,6 +154,8 @@ impl std::fmt::Display for Controller {
         match self {
             Self::Rc(id) => write!(f, "rc/{id}"),
             Self::Roll(id) => write!(f, "roll/{id}"),
+            Self::Run(id) => write!(f, "run/{id}"),
+            Self::Task(name) => write!(f, "task/{name}"),
         }
     }
 }
@@ -161,6 +182,10 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
             Some(roll) if !roll.status.phase.is_finished() => roll::plan(context, roll),
             _ => Plan::default(),
         },
+        Controller::Run(id) => fleet.runs.get(id).map(|run| runs::plan(context, run)).unwrap_or_default(),
+        Controller::Task(name) => {
+            fleet.tasks.get(name).map(|task| runs::task::plan(context, task)).unwrap_or_default()
+        }
     };
     if let Some(halted) = restore::hold_back(context, controller, &plan.txn) {
         return halted;
@@ -197,6 +222,20 @@ fn give_reason(fleet: &Fleet, controller: &Controller, reason: Reason) -> Txn {
                 let mut roll = Roll::clone(before);
                 roll.status.reason = Some(reason);
                 txn.update(before, roll);
+            }
+        }
+        Controller::Run(id) => {
+            if let Some(before) = fleet.runs.get(id).filter(|run| !run.status.phase.is_finished()) {
+                let mut run = Run::clone(before);
+                run.status.reason = Some(reason);
+                txn.update(before, run);
+            }
+        }
+        Controller::Task(name) => {
+            if let Some(before) = fleet.tasks.get(name) {
+                let mut task = Task::clone(before);
+                task.status.reason = Some(reason);
+                txn.update(before, task);
             }
         }
     }

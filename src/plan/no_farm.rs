@@ -6,7 +6,7 @@
 use super::Controller;
 use crate::model::{
     AppHealth, DaemonSet, Deployment, Fleet, MakesReleases, Rc, Reason, ReasonCode, Roll, Selector, Stored,
-    Time, Txn,
+    Task, Time, Txn,
 };
 
 fn reason(fleet: &Fleet, controller: &Controller, farms: &[Selector]) -> Option<Reason> {
@@ -16,7 +16,7 @@ fn reason(fleet: &Fleet, controller: &Controller, farms: &[Selector]) -> Option<
     }
     let message = match (farms, controller) {
         ([], _) => "No server is running farms. Start one without --no-farms.",
-        (_, Controller::Rc(_)) => {
+        (_, Controller::Rc(_) | Controller::Run(_) | Controller::Task(_)) => {
             "No live server's --farm-selector matches its labels. Start one that does, or change the labels."
         }
         (_, Controller::Roll(_)) => {
@@ -26,7 +26,7 @@ fn reason(fleet: &Fleet, controller: &Controller, farms: &[Selector]) -> Option<
     Some(Reason::new(ReasonCode::NoFarm, message))
 }
 
-/// Like the two below, `None` if one of `farms` will run it.
+/// Like those below, `None` if one of `farms` will run it.
 pub(crate) fn rc(fleet: &Fleet, before: &Rc, farms: &[Selector]) -> Option<Rc> {
     let reason = reason(fleet, &Controller::of(before), farms)?;
     let mut rc = before.clone();
@@ -44,6 +44,12 @@ pub(crate) fn roll(fleet: &Fleet, before: &Roll, farms: &[Selector]) -> Option<R
     roll.status.reason = Some(reason);
     roll.status.farm = None;
     Some(roll)
+}
+
+pub(crate) fn task(fleet: &Fleet, before: &Task, farms: &[Selector]) -> Option<Task> {
+    let mut task = before.clone();
+    task.status.reason = Some(reason(fleet, &Controller::Task(before.name.clone()), farms)?);
+    Some(task)
 }
 
 pub(crate) fn owner<M: MakesReleases>(fleet: &Fleet, before: &M, farms: &[Selector]) -> Option<M> {

@@ -1,6 +1,8 @@
 //! Why a wish is not taken.
 
-use crate::model::{FieldError, Parent, Rc, RcId, RollId};
+use std::fmt;
+
+use crate::model::{FieldError, Name, Parent, Rc, RcId, RollId};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Refusal {
@@ -14,9 +16,13 @@ pub(crate) enum Refusal {
     /// With the freeze's own explanation.
     Frozen(String),
     NoGoodRelease,
-    /// These two each have a whole sentence.
+    /// Each text here is a whole sentence.
     BelowFloor(String),
     NotRestartable(String),
+    /// The deployment has no good release.
+    NothingToRunFrom(Name),
+    HookLost(String),
+    TooMany(String),
 }
 
 impl From<FieldError> for Refusal {
@@ -32,6 +38,30 @@ impl Refusal {
             (Some(parent), _) => Err(Self::Owned(parent.clone())),
             (None, Some(roll)) => Err(Self::Claimed { rc: rc.id, roll }),
             (None, None) => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(error) => write!(f, "It cannot be done ({error})."),
+            Self::Claimed { rc, roll } => {
+                write!(f, "Roll {roll} holds RC {rc}. Wait for it to finish, or cancel it.")
+            }
+            Self::Owned(parent) => write!(f, "It belongs to the {parent}. Change that instead."),
+            Self::NoGoodRelease => f.write_str(
+                "No earlier version has been seen to work. Name a release by its number, or apply a fix.",
+            ),
+            Self::NothingToRunFrom(name) => write!(
+                f,
+                "The deployment {name} has no good release to run from. See `rollfarm status {name}`."
+            ),
+            Self::Frozen(why)
+            | Self::BelowFloor(why)
+            | Self::NotRestartable(why)
+            | Self::HookLost(why)
+            | Self::TooMany(why) => f.write_str(why),
         }
     }
 }

@@ -1,11 +1,11 @@
-//! Dropping finished rolls, unused manifests, earlier secret values and expired tokens once they are no longer worth keeping.
+//! Dropping finished rolls and runs, unused manifests, earlier secret values and expired tokens once they are no longer worth keeping.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::model::{
-    App, AuditEvent, Fleet, LogRequest, Manifest, Meta, Record, Span, StoredManifest, Time, Token, Txn,
+    App, AuditEvent, Fleet, LogRequest, Manifest, Meta, Record, Sha, Span, StoredManifest, Time, Token, Txn,
 };
 
 /// Every server keeps every roll in memory, so a busy pipeline must not pile them up without end.
@@ -18,15 +18,19 @@ const MANIFEST_GRACE: Span = Span::from_secs(300);
 /// For this long, whoever still uses an expired token is told that it has expired, and an admin can see it.
 const EXPIRED_TOKEN_GRACE: Span = Span::from_secs(30 * 86_400);
 
-/// Gives a manifest a row of its own, so that it outlives its RCs.
-pub(crate) fn keep_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) {
+/// Gives a manifest a row of its own, so that it outlives its RCs. Returns its sha.
+pub(crate) fn keep_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) -> Sha {
     let sha = manifest.sha();
     match fleet.manifests.get(&sha) {
         Some(row) if now - row.meta.updated_at < MANIFEST_GRACE.half() => txn.rely_on(row),
         before => {
-            txn.put(before, StoredManifest { sha, manifest: manifest.clone(), meta: Meta::new(now) });
+            txn.put(
+                before,
+                StoredManifest { sha: sha.clone(), manifest: manifest.clone(), meta: Meta::new(now) },
+            );
         }
     }
+    sha
 }
 
 pub(crate) fn abandoned_log_requests(fleet: &Fleet, now: Time) -> Vec<Txn> {
@@ -37,10 +41,11 @@ pub(crate) fn abandoned_log_requests(fleet: &Fleet, now: Time) -> Vec<Txn> {
         .collect()
 }
 
-/// One transaction for each unused manifest, unused secret value and long-expired token, and for each roll that finished over `keep_for` ago or
+/// One transaction for each unused manifest, unused secret value and long-expired token, and for each roll or run that finished over `keep_for` ago or
 /// has too many newer ones.
 pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
     let mut deletions = old_rolls(fleet, keep_for, now);
+    deletions.extend(super::runs::retention::old_runs(fleet, keep_for, now));
     deletions.extend(unused_manifests(fleet, now));
     deletions.extend(super::secrets::unused_values(fleet));
     deletions.extend(expired_tokens(fleet, now));
@@ -81,7 +86,8 @@ fn unused_manifests(fleet: &Fleet, now: Time) -> Vec<Txn> {
     let of_deployments = fleet.deployments.values().flat_map(|deployment| &deployment.history.releases);
     let of_daemon_sets = fleet.daemon_sets.values().flat_map(|set| &set.history.releases);
     let of_releases = of_deployments.chain(of_daemon_sets).map(|release| &release.sha);
-    let in_use: HashSet<_> = of_rcs.chain(of_pods).chain(of_releases).collect();
+    let of_runs = fleet.runs.values().map(|run| &run.manifest_sha);
+    let in_use: HashSet<_> = of_rcs.chain(of_pods).chain(of_releases).chain(of_runs).collect();
     let unused = fleet.manifests.values().filter(|row| {
         let may_have_unread_users = fleet.damage_halting(&row.manifest.id).is_some();
         !in_use.contains(&row.sha) && now - row.meta.updated_at > MANIFEST_GRACE && !may_have_unread_users

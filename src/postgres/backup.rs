@@ -61,7 +61,8 @@ impl Dumper {
             .map_err(cannot("write in", folder))?;
         let mut dump = self.command("pg_dump");
         // No watch resumes across a restore, so the log of changes would be dead weight.
-        dump.args(["--format=custom", "--exclude-table-data=changes", "--file"]).arg(draft.path());
+        dump.args(["--format=custom", "--exclude-table-data=changes", "--exclude-table-data=relay_key"]);
+        dump.arg("--file").arg(draft.path());
         // A hosted database comes with extensions that another may lack. Naming the built-in one leaves them out.
         dump.arg("--extension=plpgsql");
         dump.args(without_schemas.iter().map(|name| format!("--exclude-schema={}", quoted(name))));

@@ -34,6 +34,7 @@ use crate::farm::{self, Farm};
 use crate::feed::Feed;
 use crate::model::{Selector, Span};
 use crate::postgres;
+use crate::relay::Relay;
 use crate::store::{self, Committer, Database};
 
 #[derive(clap::Args)]
@@ -48,7 +49,7 @@ pub(crate) struct ServeArgs {
     /// How far back a watch can resume
     #[arg(long, env = "ROLLFARM_HISTORY", default_value = "15m", value_name = "DURATION", value_parser = at_least_100ms)]
     history: Span,
-    /// How long a finished roll is kept; at most the newest 100 of an app are
+    /// How long a finished roll or run is kept; at most an app's newest 100 rolls and a task's newest 20 runs are
     #[arg(long, env = "ROLLFARM_ROLL_HISTORY", default_value = "30d", value_name = "DURATION", value_parser = at_least_100ms)]
     roll_history: Span,
     /// How long the audit log keeps an event
@@ -130,7 +131,8 @@ impl ServeArgs {
         background.spawn(committing);
         // This is the view that the keys were held against, since the feed has yet to move it.
         secret_key::forget_locked(&keyring, &feed.view(), &committer, database.clock().now().at).await?;
-        background.spawn(feed.clone().run());
+        let relay = Relay::new(database.clone());
+        background.spawn(feed.clone().run(relay.clone()));
         background.spawn(store::run_upkeep(database.clone(), self.history, self.event_history));
         background.spawn(store::raise_version_when_alone(database.clone()));
         if self.no_farms || self.farm_selector.is_some() {
@@ -160,7 +162,7 @@ impl ServeArgs {
             node_timeout: self.node_timeout,
             limits: self.exposure.limits(),
         };
-        let router = Api::new(database, feed, committer.clone(), settings, stop.clone())
+        let router = Api::new(database, feed, relay, committer.clone(), settings, stop.clone())
             .into_router(&self.exposure.cors_origin);
         let url = format!("{}://{address}", if http.certificate.is_some() { "https" } else { "http" });
         tracing::info!(url, max_connections = http.max_connections, "serving");

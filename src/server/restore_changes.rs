@@ -18,6 +18,7 @@ fn made_by_people(records: &[Record], now: Time) -> BTreeMap<(&'static str, Stri
     let is_shown = |record: &&Record| match record {
         Record::Pod(_)
         | Record::Roll(_)
+        | Record::Run(_)
         | Record::Alert(_)
         | Record::LogRequest(_)
         | Record::SecretValue(_)

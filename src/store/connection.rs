@@ -48,6 +48,7 @@ pub(super) enum Job {
     Liveness,
     Migrations,
     Reads,
+    Relay,
     Restore,
     Setup,
     Snapshot,
@@ -97,6 +98,7 @@ impl Job {
             Self::Liveness => "rollfarm liveness",
             Self::Migrations => "rollfarm migrations",
             Self::Reads => "rollfarm reads",
+            Self::Relay => "rollfarm relay",
             Self::Restore => "rollfarm restore",
             Self::Setup => "rollfarm setup",
             Self::Snapshot => "rollfarm snapshot",
@@ -107,7 +109,9 @@ impl Job {
     /// Postgres gives up before the server does, so that no statement lingers after its caller has gone.
     fn time_limits(self) -> &'static str {
         match self {
-            Self::Feed | Self::Liveness => "SET lock_timeout = '2s'; SET statement_timeout = '14s'",
+            Self::Feed | Self::Liveness | Self::Relay => {
+                "SET lock_timeout = '2s'; SET statement_timeout = '14s'"
+            }
             // A server that freezes loses its shards.
             Self::Farm => {
                 "SET lock_timeout = '2s'; SET statement_timeout = '14s'; SET idle_session_timeout = '4s'"

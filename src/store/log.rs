@@ -8,7 +8,7 @@ use sqlx::{Connection, PgConnection, Row};
 use uuid::Uuid;
 
 use super::connection::{Job, KeptConnection, QUICK, SLOW, within};
-use super::{Change, Database, StoreError, clock, rows, versions};
+use super::{Change, Database, StoreError, clock, relay, rows, versions};
 use crate::model::{Record, Revision, SoftwareVersion};
 
 /// Small enough to be read well within the time limit of a quick call.
@@ -129,6 +129,12 @@ fn head(row: &PgRow) -> sqlx::Result<Head> {
     })
 }
 
+pub(crate) enum Notification {
+    /// Another server has written.
+    Written,
+    Relayed(String),
+}
+
 /// The server's one LISTEN connection.
 pub(crate) struct Notifications {
     database: Database,
@@ -142,16 +148,19 @@ impl Notifications {
         let pool = pool.connect_lazy_with(database.direct_route().last_good(Job::Listener));
         let mut listener = within(QUICK, PgListener::connect_with(&pool)).await?;
         listener.eager_reconnect(false);
-        within(QUICK, listener.listen("rollfarm")).await?;
+        within(QUICK, listener.listen_all(["rollfarm", relay::CHANNEL])).await?;
         Ok(Self { database: database.clone(), listener })
     }
 
-    /// Waits until another server has written. An error means that some notifications may be lost.
-    pub async fn next(&mut self) -> Result<(), StoreError> {
+    /// An error means that some notifications may be lost.
+    pub async fn next(&mut self) -> Result<Notification, StoreError> {
         loop {
             match tokio::time::timeout(QUICK, self.listener.try_recv()).await {
+                Ok(Ok(Some(notification))) if notification.channel() == relay::CHANNEL => {
+                    return Ok(Notification::Relayed(notification.payload().to_owned()));
+                }
                 Ok(Ok(Some(notification))) if notification.payload() == self.database.sender() => {}
-                Ok(Ok(Some(_))) => return Ok(()),
+                Ok(Ok(Some(_))) => return Ok(Notification::Written),
                 Ok(lost) => {
                     self.database.note_fault();
                     return Err(lost

@@ -1,10 +1,13 @@
 //! The folder of one pod's unpacked artifacts, and which of them are kept.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -13,7 +16,7 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use crate::agent::blocking;
-use crate::agent::pod_dir::{PASS_THROUGH, PodDir, create_folder};
+use crate::agent::pod_dir::{PASS_THROUGH, PodDir, create_folder, is_same_file};
 use crate::agent::recipe::Recipe;
 use crate::agent::secrets::Secrets;
 use crate::agent::state_file::{self, Outlives};
@@ -23,6 +26,8 @@ use crate::model::SecretRef;
 const GOOD_VERSIONS_KEPT: usize = 2;
 const HEADERS_REMEMBERED: usize = 64;
 const CURRENT: &str = "current";
+/// The extension of a file beside an install.
+const LAST_USED: &str = "used";
 /// No launchable's name starts with an underscore.
 const GOOD_FILE: &str = "_good.json";
 
@@ -133,6 +138,16 @@ impl Installs {
         Ok(())
     }
 
+    /// For an app that has no pod here: moves to `trash` all that no run has used for `unused_for`.
+    pub fn abandon(&self, trash: &Path, unused_for: Duration) {
+        for install in folders_in(&self.dir.installs()).flat_map(|folder| folders_in(&folder)) {
+            let used_at = install.with_extension(LAST_USED).metadata().and_then(|found| found.modified());
+            if !used_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < unused_for)) {
+                move_unless_held(&install, &trash.join(format!("{:x}", fastrand::u64(..))));
+            }
+        }
+    }
+
     fn good(&self) -> Good {
         state_file::read(&self.dir.installs().join(GOOD_FILE), Outlives::Process)
             .ok()
@@ -149,13 +164,11 @@ impl Installs {
         );
         let in_use: HashSet<&Path> = kept.iter().filter_map(|install| install.parent()).collect();
         for folder in folders_in(&self.dir.installs()) {
-            if !in_use.contains(folder.as_path()) {
+            let unwanted = folders_in(&folder).filter(|install| !kept.contains(install));
+            let are_all_gone = unwanted.filter(|install| !discard(install)).count() == 0;
+            if are_all_gone && !in_use.contains(folder.as_path()) {
                 discard(&folder);
-                continue;
             }
-            folders_in(&folder)
-                .filter(|install| !kept.contains(install))
-                .for_each(|install| discard(&install));
         }
     }
 }
@@ -168,10 +181,34 @@ fn folders_in(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(|entry| entry.path())
 }
 
-/// Renames it first, so that half of an install is never taken for a whole one.
-fn discard(folder: &Path) {
+/// Keeps an install from being removed for as long as the file is open. Runs share a pod's installs, and come and go
+/// as they like. It fails if the install is not there.
+pub fn hold_install(install: &Path) -> io::Result<File> {
+    let folder = File::open(install)?;
+    folder.lock_shared()?;
+    if !is_same_file(install, format!("/proc/self/fd/{}", folder.as_raw_fd()).as_ref()) {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    // On a node without a pod of the app, this time alone tells whether anything still uses it.
+    state_file::create(&install.with_extension(LAST_USED)).ok();
+    Ok(folder)
+}
+
+/// Renames it first, so that half of an install is never taken for a whole one. False if a run holds it.
+fn discard(folder: &Path) -> bool {
     let trash = folder.with_file_name(format!("_trash-{:x}", fastrand::u64(..)));
-    if let Err(error) = fs::rename(folder, &trash).and_then(|()| fs::remove_dir_all(&trash)) {
+    let Some(moved) = move_unless_held(folder, &trash) else { return false };
+    if let Err(error) = moved.and_then(|()| fs::remove_dir_all(&trash)) {
         tracing::warn!("cannot remove {}: {error}", folder.display());
     }
+    true
+}
+
+fn move_unless_held(install: &Path, to: &Path) -> Option<io::Result<()>> {
+    let opened = File::open(install);
+    if opened.as_ref().is_ok_and(|folder| matches!(folder.try_lock(), Err(TryLockError::WouldBlock))) {
+        return None;
+    }
+    fs::remove_file(install.with_extension(LAST_USED)).ok();
+    Some(fs::rename(install, to))
 }

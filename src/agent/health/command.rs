@@ -47,7 +47,7 @@ fn run_to_its_end(mut command: Command, cancellation: &mpsc::Receiver<()>) -> io
     // the change of user, which would clear it.
     unsafe { command.pre_exec(|| Ok(os::set_parent_process_death_signal(Some(Signal::KILL))?)) };
     inheritance::reset_in_child(&mut command);
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut child = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let pid = Pid::from_child(&child);
     // It is left unreaped, so that its pid, which names the group, cannot pass to another.
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;

@@ -13,7 +13,7 @@ use crate::agent::process::{Census, Process, signal_groups};
 use crate::agent::recipe::Program;
 use crate::agent::user::User;
 
-/// The command starts a process group of its own, and inherits no variable.
+/// The command inherits no variable.
 pub fn command(
     context: PodContext,
     mark: &str,
@@ -37,8 +37,7 @@ pub fn command(
         .env(PROGRAM, mark)
         .env(INSTANCE, context.status.instance())
         .current_dir(folder)
-        .stdin(Stdio::null())
-        .process_group(0);
+        .stdin(Stdio::null());
     // This needs the agent's rights, so it comes before the change of user.
     enter_cgroup(&mut command);
     if !recipe.user.is_own() {

@@ -151,7 +151,8 @@ impl Runtime {
         }
     }
 
-    /// The command that runs a script or a check, with the user, folder and variables of its launchable.
+    /// The command that runs a script, a check or a shell, with the user, folder and variables of its launchable.
+    /// As with `start`, the caller gives it a process group or a session of its own.
     pub fn exec(
         &self,
         context: PodContext,

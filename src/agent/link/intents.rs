@@ -52,10 +52,7 @@ impl Intents {
                 self.by_app.remove(&pod.app);
                 (revision, true)
             }
-            Event::Put { object: AgentWork::LogRequest(_) | AgentWork::Unrecognized, .. }
-            | Event::Delete { object: AgentWork::LogRequest(_) | AgentWork::Unrecognized, .. } => {
-                return Update::None;
-            }
+            Event::Put { .. } | Event::Delete { .. } => return Update::None,
             Event::Synced { revision } => {
                 if self.phase == Phase::Opening {
                     self.phase = Phase::Behind;

@@ -2,6 +2,7 @@
 //!
 //! Whatever goes wrong here, the slots keep their last wishes, so an outage stops no pod.
 
+mod calls;
 mod credentials;
 mod identity;
 mod intents;
@@ -18,10 +19,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
+use self::calls::Calls;
 pub use self::credentials::Credentials;
 pub use self::identity::Identity;
 use self::intents::{Intents, Update};
@@ -31,14 +32,11 @@ use self::reporter::{Reporter, next_generation};
 pub use self::secret_source::SecretSource;
 use super::artifact::Downloader;
 use super::data_dir::{DataDir, Enrollment};
-use super::logs;
 use super::prepare::{Host, HostRules};
+use super::runs::Runs;
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client};
-use crate::model::{AgentWork, Claim, Event, Labels, LogRequest, NodeName, Revision, Role, Span};
-
-/// Of requests for logs. A server lets fewer than this wait for one node.
-const MAX_ANSWERS_UNDER_WAY: usize = 128;
+use crate::model::{Claim, Event, Labels, NodeName, Revision, Role, Span};
 
 /// What the agent was started with.
 pub struct Settings {
@@ -69,12 +67,13 @@ pub async fn run(
     let generation = next_generation(enrollment.as_ref().map(|enrollment| enrollment.generation));
     let link = Link { settings, data_dir, identity, generation };
     let mut reporter = Reporter::new(board.subscribe(), generation);
+    let (mut runs, mut calls) = (Runs::new(data_dir), Calls::new(data_dir));
     loop {
         let (joined, host) = link.join(enrollment.as_ref()).await?;
         let pace = Pace { node_timeout: joined.node_timeout };
         let enrollment = enrollment.insert(joined);
         tokio::select! {
-            () = link.watch_intents(&host, enrollment, wishes) => tracing::info!("the node timeout has changed"),
+            () = link.watch_work(&host, enrollment, wishes, &mut runs, &mut calls) => tracing::info!("the node timeout has changed"),
             cause = reporter.run(&host.client, &settings.node, &identity.id, pace) => {
                 tracing::warn!("{cause}; registering it again");
                 sleep(pace.retry_after(1)).await;
@@ -163,15 +162,17 @@ impl Link<'_> {
         Ok((enrollment, Arc::new(host)))
     }
 
-    /// Passes intents on to the slots. Returns when the cluster's node timeout has changed.
-    async fn watch_intents(
+    /// Passes on what is wanted of this node. Returns when the cluster's node timeout has changed.
+    async fn watch_work(
         &self,
         host: &Arc<Host>,
         enrollment: &mut Enrollment,
         wishes: &watch::Sender<Option<Wishes>>,
+        runs: &mut Runs<'_>,
+        calls: &mut Calls<'_>,
     ) {
         let mut watch = host.client.watch_agent_work(&enrollment.node);
-        let mut answers = JoinSet::new();
+        runs.expect_list();
         let mut intents = Intents::no_older_than(enrollment.revision);
         let mut broken = LastingProblem::new("cannot watch this node's pods");
         let mut behind = LastingProblem::new("taking no orders");
@@ -195,9 +196,8 @@ impl Link<'_> {
                     return;
                 }
             }
-            if let Event::Put { object: AgentWork::LogRequest(request), .. } = &event {
-                self.answer_log_request(&host.client, LogRequest::clone(request), &mut answers);
-            }
+            calls.take_in(&event, host);
+            runs.take_in(&event, host);
             match intents.take_in(event) {
                 Update::None => {}
                 Update::Behind { seen } => behind.warn(format_args!(
@@ -208,6 +208,7 @@ impl Link<'_> {
                 )),
                 Update::Act(revision) => {
                     behind.resolve();
+                    runs.drop_unlisted(host);
                     enrollment.revision = revision;
                     if wishes.borrow().as_ref().is_none_or(|wishes| wishes.intents != *intents.by_app()) {
                         self.save_if_possible(enrollment).await;
@@ -217,21 +218,6 @@ impl Link<'_> {
                 }
             }
         }
-    }
-
-    fn answer_log_request(&self, client: &Client, request: LogRequest, under_way: &mut JoinSet<()>) {
-        while under_way.try_join_next().is_some() {}
-        if under_way.len() >= MAX_ANSWERS_UNDER_WAY {
-            return;
-        }
-        let client = client.clone();
-        let dir = self.data_dir.pod(&request.app);
-        under_way.spawn(async move {
-            let logs = logs::answer(dir, &request).await;
-            if let Err(error) = client.answer_log_request(request.id, &logs).await {
-                tracing::debug!(%error, "cannot answer a request for logs");
-            }
-        });
     }
 
     /// A full disk must not stop the agent from removing the pod that filled it.

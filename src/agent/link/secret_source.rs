@@ -1,4 +1,4 @@
-//! Asking a server for the values of a pod's secrets.
+//! Asking a server for the values of a pod's or a run's secrets.
 //!
 //! Only a node's own token gets them, so an agent that runs with an admin's makes one when it first needs to.
 
@@ -9,7 +9,7 @@ use super::credentials::TokenFile;
 use crate::agent::prepare::Setback;
 use crate::agent::secrets::Secrets;
 use crate::client::{self, Client};
-use crate::model::{App, NodeName, PodKey, PodSecrets, Serial};
+use crate::model::{App, NodeName, PodKey, PodSecrets, RunId, Serial};
 
 #[derive(Debug)]
 pub struct SecretSource {
@@ -24,20 +24,41 @@ impl SecretSource {
         Self { client, node, token_file: token_file.map(Mutex::new) }
     }
 
-    pub async fn fetch(&self, app: &App, serial: Serial) -> Result<Secrets, Setback> {
-        let pod = PodKey { node: self.node.clone(), app: app.clone() };
-        self.ask(&pod, serial).await.map(|reply| Secrets::new(reply.values)).map_err(setback_of)
+    pub async fn of_pod(&self, app: &App, serial: Serial) -> Result<Secrets, Setback> {
+        self.fetch(&Subject::Pod(PodKey { node: self.node.clone(), app: app.clone() }, serial)).await
     }
 
-    async fn ask(&self, pod: &PodKey, serial: Serial) -> Result<PodSecrets> {
-        let Some(file) = &self.token_file else { return Ok(self.client.pod_secrets(pod, serial).await?) };
+    pub async fn of_run(&self, id: RunId) -> Result<Secrets, Setback> {
+        self.fetch(&Subject::Run(id)).await
+    }
+
+    async fn fetch(&self, subject: &Subject) -> Result<Secrets, Setback> {
+        self.ask(subject).await.map(|reply| Secrets::new(reply.values)).map_err(setback_of)
+    }
+
+    async fn ask(&self, subject: &Subject) -> Result<PodSecrets> {
+        let Some(file) = &self.token_file else { return Ok(subject.ask(&self.client).await?) };
         let token = file.lock().await.token_for_secrets(&self.client, &self.node, None).await?;
-        match self.client.with_token(&token)?.pod_secrets(pod, serial).await {
+        match subject.ask(&self.client.with_token(&token)?).await {
             Err(error) if error.status() == Some(401) => {}
             answered => return Ok(answered?),
         }
         let token = file.lock().await.token_for_secrets(&self.client, &self.node, Some(&token)).await?;
-        Ok(self.client.with_token(&token)?.pod_secrets(pod, serial).await?)
+        Ok(subject.ask(&self.client.with_token(&token)?).await?)
+    }
+}
+
+enum Subject {
+    Pod(PodKey, Serial),
+    Run(RunId),
+}
+
+impl Subject {
+    async fn ask(&self, client: &Client) -> Result<PodSecrets, client::Error> {
+        match self {
+            Self::Pod(pod, serial) => client.pod_secrets(pod, *serial).await,
+            Self::Run(id) => client.run_secrets(*id).await,
+        }
     }
 }
 

@@ -7,26 +7,26 @@ use tokio::time::{Instant, sleep};
 
 use super::cursor::{Cursor, Place};
 use super::stream::Stream;
+use super::times::Times;
 use super::{OLDER_FILES, SCRIPTS};
 use crate::agent::blocking;
 use crate::agent::pod_dir::PodDir;
-use crate::model::{LogRequest, Logs, ProgramLog};
+use crate::model::{LogQuery, Logs, ProgramLog};
 
-/// For all programs together. The answer passes through the change log.
+/// For all programs together. The answer may have to pass from one server to another.
 const MAX_BYTES: usize = 256 * 1024;
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// How long the output of a program that is no longer in the manifest is still shown.
 const OTHER_PROGRAMS_FOR: Duration = Duration::from_secs(24 * 3600);
 
-pub async fn answer(dir: PodDir, request: &LogRequest) -> Logs {
-    let deadline = Instant::now() + request.wait.duration();
-    let lines = request.lines as usize;
+/// `has_ended` says whether nothing more will be written, which only a run's folder can show.
+pub async fn answer(dir: PodDir, query: &LogQuery, has_ended: fn(&PodDir) -> bool) -> Logs {
+    let deadline = Instant::now() + query.wait.duration();
     loop {
-        let dir = dir.clone();
-        let cursor = request.after.as_deref().map(Cursor::parse);
-        let logs = blocking(move || read(&dir, lines, cursor.as_ref())).await;
+        let (dir, asked) = (dir.clone(), query.clone());
+        let logs = blocking(move || read(&dir, &asked, has_ended(&dir))).await;
         let is_empty = logs.programs.iter().all(|program| program.lines.is_empty());
-        if !is_empty || request.after.is_none() || Instant::now() >= deadline {
+        if !is_empty || logs.complete || query.after.is_none() || Instant::now() >= deadline {
             return logs;
         }
         sleep(LOOK_EVERY).await;
@@ -52,21 +52,38 @@ fn logs_to_show(dir: &PodDir) -> Vec<String> {
     names
 }
 
-fn read(dir: &PodDir, lines: usize, cursor: Option<&Cursor>) -> Logs {
-    let names = logs_to_show(dir);
+fn read(dir: &PodDir, query: &LogQuery, has_ended: bool) -> Logs {
+    let mut names = logs_to_show(dir);
+    names.retain(|name| query.takes_program(name));
     let budget = (MAX_BYTES / names.len().max(1)) as u64;
-    let mut programs = Vec::new();
+    let cursor = query.after.as_deref().map(Cursor::parse);
+    let mut logs = Logs { complete: has_ended, ..Logs::default() };
     let mut places = Vec::new();
     for name in names {
-        let stream = Stream::open(&dir.log_file(&name), OLDER_FILES);
-        let read = match cursor {
-            Some(cursor) => stream.lines_after(cursor.position_in(&stream), budget),
-            None => stream.last_lines(lines, budget),
+        let path = dir.log_file(&name);
+        let mut stream = Stream::open(&path, OLDER_FILES);
+        let position = cursor.as_ref().map(|cursor| cursor.position_in(&stream));
+        // A follower mostly finds nothing new, and is spared the reading of the times.
+        let has_news = position.is_none_or(|position| position < stream.len());
+        let times = has_news.then(|| Times::read(&path, &stream));
+        let mut floor =
+            times.as_ref().zip(query.since).map_or(0, |(times, since)| times.position_before(since));
+        if let Some((start, end)) = times.as_ref().filter(|_| query.previous).map(Times::previous_process) {
+            floor = floor.max(start);
+            stream.truncate(end);
+        }
+        let read = match position {
+            Some(position) => stream.lines_after(position.max(floor), budget),
+            None => stream.last_lines(query.lines as usize, budget),
         };
         places.extend(Place::after(&read, &stream));
-        programs.push(ProgramLog { name, lines: read.lines });
+        logs.complete &= !read.has_more;
+        let timed = read.lines.into_iter().zip(read.starts).filter(|(_, start)| *start >= floor);
+        let timed = timed.filter_map(|(line, start)| Some((line, times.as_ref()?.at(start))));
+        let (lines, times) = timed.filter(|(_, time)| query.since.is_none_or(|since| since <= *time)).unzip();
+        logs.programs.push(ProgramLog { name, lines, times });
     }
-    Logs { programs, cursor: Cursor::text_of(places) }
+    Logs { cursor: Cursor::text_of(places), ..logs }
 }
 
 #[cfg(test)]
@@ -96,11 +113,15 @@ mod tests {
         }
 
         fn last(&mut self, count: usize) -> Vec<String> {
-            self.take_in(read(&self.dir, count, None))
+            self.take_in(read(&self.dir, &LogQuery { lines: count as u32, ..LogQuery::default() }, false))
         }
 
         fn follow(&mut self) -> Vec<String> {
-            self.take_in(read(&self.dir, 0, Some(&Cursor::parse(&self.cursor))))
+            self.take_in(read(
+                &self.dir,
+                &LogQuery { after: Some(self.cursor.clone()), ..LogQuery::default() },
+                false,
+            ))
         }
 
         fn take_in(&mut self, logs: Logs) -> Vec<String> {

@@ -4,6 +4,7 @@ mod cursor;
 mod excerpt;
 mod stream;
 mod tail;
+mod times;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 
 pub use self::excerpt::answer;
 pub use self::tail::{TailPace, tail};
+use self::times::TimeWriter;
 use super::pod_dir::PRIVATE;
 
 /// The log of the lifecycle scripts. No launchable's name starts with an underscore.
@@ -27,16 +29,19 @@ const OLDER_FILES: u32 = 3;
 pub struct Log {
     path: PathBuf,
     is_mid_line: bool,
+    times: TimeWriter,
 }
 
 impl Log {
     fn new(path: PathBuf) -> Self {
-        Self { path, is_mid_line: false }
+        Self { times: TimeWriter::new(&path), path, is_mid_line: false }
     }
 
     /// A new intent starts a new file, so that another version's output is never quoted in its report.
-    pub fn of_run(path: PathBuf, is_new_intent: bool) -> Arc<Mutex<Self>> {
-        let log = Self::new(path);
+    pub fn of_supervisor(path: PathBuf, is_new_intent: bool) -> Arc<Mutex<Self>> {
+        let mut log = Self::new(path);
+        // The last supervisor may have been killed before it could note this.
+        log.end_process();
         if is_new_intent {
             log.rotate();
         }
@@ -51,9 +56,12 @@ impl Log {
     }
 
     /// Keeps the last words of one process apart from the first of the next.
-    pub fn end_line(&mut self) {
+    pub fn end_process(&mut self) {
         if self.is_mid_line {
             self.append(b"\n");
+        }
+        if let Ok(found) = self.path.metadata() {
+            self.times.note_end_of_process(&found);
         }
     }
 
@@ -67,8 +75,8 @@ impl Log {
         }
     }
 
-    fn try_append(&self, bytes: &[u8]) -> io::Result<()> {
-        let mut file = match self.open_with_room_for(bytes) {
+    fn try_append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let (mut file, found) = match self.open_with_room_for(bytes) {
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                 self.rotate();
                 self.open_with_room_for(bytes)?
@@ -80,17 +88,19 @@ impl Log {
             }
             opened => opened?,
         };
+        self.times.note_write(&found);
         file.write_all(bytes)
     }
 
-    fn open_with_room_for(&self, bytes: &[u8]) -> io::Result<File> {
+    fn open_with_room_for(&self, bytes: &[u8]) -> io::Result<(File, fs::Metadata)> {
         // A named pipe in its place would otherwise wait for a reader.
         let file =
             File::options().create(true).append(true).custom_flags(libc::O_NONBLOCK).open(&self.path)?;
-        if file.metadata()?.len() + bytes.len() as u64 > MAX_FILE_BYTES {
+        let found = file.metadata()?;
+        if found.len() + bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        Ok(file)
+        Ok((file, found))
     }
 }
 

@@ -11,6 +11,8 @@ use crate::agent::state_file::open_regular;
 const CHUNK_BYTES: u64 = 16 * 1024;
 /// All that a log keeps. Only a file that someone else has put there makes it longer.
 const MOST_BYTES_READ: u64 = MAX_FILE_BYTES * (OLDER_FILES as u64 + 1);
+/// Each line goes out with its time, which for short ones is most of an answer.
+const MOST_LINES: usize = 10_000;
 /// A line is cut to this part of the budget, so that it cannot hide the others.
 const LINES_THAT_ALWAYS_FIT: u64 = 4;
 /// After this long with no more output, a line is taken to be complete without its line end.
@@ -29,6 +31,8 @@ pub struct Part {
 /// Some lines, and the position after them.
 pub struct Lines {
     pub lines: Vec<String>,
+    /// The position of each.
+    pub starts: Vec<u64>,
     pub reached: u64,
     /// Whether the budget ended them.
     pub has_more: bool,
@@ -55,6 +59,12 @@ impl Stream {
 
     pub fn len(&self) -> u64 {
         self.0.last().map_or(0, |part| part.end)
+    }
+
+    /// Leaves out all from `end` on.
+    pub fn truncate(&mut self, end: u64) {
+        self.0.retain(|part| part.start < end);
+        self.0.iter_mut().for_each(|part| part.end = part.end.min(end));
     }
 
     /// It ends early at a file that has been truncated since it was opened.
@@ -110,7 +120,7 @@ impl Stream {
     }
 
     fn read_lines(&self, start: u64, budget: u64, takes_unfinished: bool) -> Lines {
-        let mut read = Lines { lines: Vec::new(), reached: start, has_more: false };
+        let mut read = Lines { lines: Vec::new(), starts: Vec::new(), reached: start, has_more: false };
         let (mut position, mut spent) = (start, 0);
         let mut kept = Vec::new();
         loop {
@@ -129,11 +139,12 @@ impl Stream {
                     continue;
                 }
                 spent += cost;
-                if spent > budget {
+                if spent > budget || read.lines.len() >= MOST_LINES {
                     return Lines { has_more: true, ..read };
                 }
                 let left_out = (length - cost).saturating_sub(has_end.into());
                 read.lines.push(as_text(&std::mem::take(&mut kept), left_out));
+                read.starts.push(read.reached);
                 read.reached = position;
             }
         }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use crate::agent::pod::OWN_BINARY;
-use crate::agent::recipe::{Cgroup, Limits};
+use crate::agent::recipe::{Cgroup, Limits, Recipe};
 
 const CPU_PERIOD_MICROS: u64 = 100_000;
 
@@ -27,7 +27,15 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn create(wanted: &Cgroup) -> Result<Self> {
+    /// If the host allows no limits, that is none and the cause.
+    pub fn for_recipe(recipe: &Recipe) -> (Self, Option<String>) {
+        match recipe.cgroup.as_ref().map(Self::create).transpose() {
+            Ok(groups) => (groups.unwrap_or_default(), None),
+            Err(error) => (Self::default(), Some(format!("{error:#}"))),
+        }
+    }
+
+    fn create(wanted: &Cgroup) -> Result<Self> {
         let all = || wanted.launchables.values().chain([&wanted.pod]);
         let controllers = [
             all().any(|limits| limits.cpus.is_some()).then_some("cpu"),
@@ -46,8 +54,7 @@ impl Groups {
         limit(&wanted.path, wanted.pod)?;
         enable(&wanted.path, &controllers)?;
         for (name, limits) in &wanted.launchables {
-            // The @ keeps a launchable's name from clashing with the kernel's own files.
-            let leaf = wanted.path.join(format!("@{name}"));
+            let leaf = leaf_of(wanted, name);
             make(&leaf)?;
             limit(&leaf, *limits)?;
             let procs = leaf.join("cgroup.procs");
@@ -61,8 +68,7 @@ impl Groups {
     /// Has the process join before it runs anything, so that none of its children escapes.
     pub fn enter(&self, launchable: &str, command: &mut Command) {
         if let Some((_, procs)) = self.leaves.get(launchable).cloned() {
-            // SAFETY: between fork and exec this makes one system call and allocates nothing.
-            unsafe { command.pre_exec(move || (&*procs).write_all(b"0")) };
+            enter(procs, command);
         }
     }
 
@@ -88,6 +94,24 @@ impl Drop for Groups {
             remove(pod);
         }
     }
+}
+
+/// For a command that the agent starts beside a pod, whose supervisor has made the groups.
+pub fn enter_group_of_pod(wanted: &Cgroup, launchable: &str) -> Result<impl FnOnce(&mut Command) + use<>> {
+    let path = leaf_of(wanted, launchable).join("cgroup.procs");
+    let procs =
+        File::options().write(true).open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+    Ok(|command: &mut Command| enter(Arc::new(procs), command))
+}
+
+fn enter(procs: Arc<File>, command: &mut Command) {
+    // SAFETY: between fork and exec this makes one system call and allocates nothing.
+    unsafe { command.pre_exec(move || (&*procs).write_all(b"0")) };
+}
+
+/// The @ keeps a launchable's name from clashing with the kernel's own files.
+fn leaf_of(wanted: &Cgroup, launchable: &str) -> PathBuf {
+    wanted.path.join(format!("@{launchable}"))
 }
 
 /// Removes a pod's groups. The kernel refuses while one has a process.

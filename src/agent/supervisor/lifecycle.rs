@@ -40,7 +40,7 @@ enum Stage<'a> {
 impl<'a> Lifecycle<'a> {
     /// `earlier` is the status that a supervisor before this one left for the same intent.
     pub fn new(dir: &'a PodDir, recipe: &'a Recipe, earlier: Option<&Status>) -> Self {
-        let script_log = Log::of_run(dir.log_file(logs::SCRIPTS), earlier.is_none());
+        let script_log = Log::of_supervisor(dir.log_file(logs::SCRIPTS), earlier.is_none());
         let stage = if dir.activated_file().exists() {
             Stage::Enabling(Scripts::of(recipe, ScriptKind::Enable, &script_log))
         } else {

@@ -7,6 +7,7 @@
 mod cgroup;
 mod ending;
 mod lifecycle;
+mod once;
 mod port;
 mod program;
 mod restarts;
@@ -22,8 +23,10 @@ use anyhow::{Context, Result};
 use rustix::process::{self as os, WaitOptions};
 
 use self::cgroup::Groups;
+pub use self::cgroup::enter_group_of_pod;
 use self::ending::{Ending, end_orphans};
 use self::lifecycle::Lifecycle;
+pub use self::once::forget_recipe;
 use self::search::Search;
 use self::signals::Signals;
 use self::spawn::{FINAL_OUTPUT_PATIENCE, Spawner};
@@ -59,6 +62,9 @@ pub fn supervise(dir: &PodDir) -> Result<()> {
     let signals = Signals::catch().context("cannot catch signals")?;
 
     let recipe = dir.read_recipe();
+    if dir.started_file().exists() || matches!(&recipe, Ok(Some(recipe)) if recipe.once.is_some()) {
+        return once::supervise(dir, recipe.ok().flatten().as_ref(), &signals);
+    }
     let known_recipe = recipe.as_ref().ok().and_then(Option::as_ref);
     let earlier = dir.read_status()?;
     if let Some(earlier) = &earlier {
@@ -96,21 +102,10 @@ pub fn clean_up_after(supervisor: ProcessId, status: Option<&Status>, recipe: Op
 
 /// Starts the pod, and returns once it has been asked to stop and none of its processes is left.
 fn run_to_its_end(dir: &PodDir, recipe: &Recipe, earlier: Option<&Status>, signals: &Signals) -> Result<()> {
-    let (groups, no_limits) = match recipe.cgroup.as_ref().map(Groups::create).transpose() {
-        Ok(groups) => (groups.unwrap_or_default(), None),
-        Err(error) => (Groups::default(), Some(format!("{error:#}"))),
-    };
+    let (groups, no_limits) = Groups::for_recipe(recipe);
     let earlier_port = earlier.and_then(|status| status.port);
     let port = recipe.port.map(|port| port::claim(port, earlier_port)).transpose()?;
-    let mut status = Status {
-        boot_id: boot_id().to_owned(),
-        supervisor: ProcessId::of(std::process::id())?,
-        port: port.as_ref().map(|claim| claim.port),
-        restarts: 0,
-        programs: Default::default(),
-        hindrance: None,
-        no_limits,
-    };
+    let mut status = first_status(port.as_ref().map(|claim| claim.port), no_limits)?;
     pod_files::write(dir, recipe, status.port)?;
     keep_running(dir, recipe, &groups, Lifecycle::new(dir, recipe, earlier), &mut status, signals)?;
     Ending::end_everything(Search::below_this_supervisor(), longest_stop_timeout(Some(recipe)));
@@ -120,6 +115,18 @@ fn run_to_its_end(dir: &PodDir, recipe: &Recipe, earlier: Option<&Status>, signa
     }
     while reap().is_some() {}
     Ok(())
+}
+
+fn first_status(port: Option<u16>, no_limits: Option<String>) -> Result<Status> {
+    Ok(Status {
+        boot_id: boot_id().to_owned(),
+        supervisor: ProcessId::of(std::process::id())?,
+        port,
+        restarts: 0,
+        programs: Default::default(),
+        hindrance: None,
+        no_limits,
+    })
 }
 
 /// A dead supervisor's programs may still be serving, and the agent has only just reported them down.

@@ -53,7 +53,7 @@ enum Phase {
 impl<'a> Supervised<'a> {
     /// `earlier` is the status that a supervisor before this one left for the same intent.
     pub fn new(dir: &PodDir, name: &'a str, program: &'a Program, earlier: Option<&Status>) -> Self {
-        let log = Log::of_run(dir.log_file(name), earlier.is_none());
+        let log = Log::of_supervisor(dir.log_file(name), earlier.is_none());
         let earlier = earlier.and_then(|status| status.programs.get(name)).filter(|status| status.has_run);
         let fresh = ProgramStatus {
             condition: Condition::Starting,

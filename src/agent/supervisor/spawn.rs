@@ -2,6 +2,7 @@
 
 use std::io::{self, PipeReader, Read};
 use std::os::unix::fs::fchown;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
@@ -64,7 +65,7 @@ impl Spawner<'_> {
             copy(output, &mask, &log);
             drop(closing);
         })?;
-        let spawned = command.stdout(writer.try_clone()?).stderr(writer).spawn();
+        let spawned = command.process_group(0).stdout(writer.try_clone()?).stderr(writer).spawn();
         // The error names the program as the manifest does. With its variables filled in, it could show
         // a value of `env` to whoever reads the pod.
         let mut child = spawned
@@ -112,5 +113,5 @@ fn copy(mut output: PipeReader, mask: &Mask, log: &Mutex<Log>) {
     }
     let mut log = log.lock();
     log.append(&mask.apply(&pending));
-    log.end_line();
+    log.end_process();
 }

@@ -50,6 +50,12 @@ impl Decision {
         Self::change(before, txn)
     }
 
+    /// Adds writes to other objects.
+    pub fn add(&mut self, txn: Txn) {
+        self.rest.guards.extend(txn.guards);
+        self.rest.writes.extend(txn.writes);
+    }
+
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
         self.warnings.extend(warnings);
         self

@@ -29,6 +29,11 @@ pub(crate) enum Code {
     BelowFloor,
     WrongPhase,
     RollFailed,
+    RunFailed,
+    HookLost,
+    AgentTooOld,
+    ShellRefused,
+    ExecFailed,
     WrongCluster,
     UnreadableRow,
     AgentSilent,
@@ -57,7 +62,7 @@ impl Code {
         match self {
             Self::Unreadable => StatusCode::BAD_REQUEST,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::Forbidden | Self::ShellRefused => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::WaitTimedOut => StatusCode::REQUEST_TIMEOUT,
@@ -69,6 +74,10 @@ impl Code {
             | Self::BelowFloor
             | Self::WrongPhase
             | Self::RollFailed
+            | Self::RunFailed
+            | Self::HookLost
+            | Self::AgentTooOld
+            | Self::ExecFailed
             | Self::WrongCluster
             | Self::UnreadableRow
             | Self::AgentSilent
@@ -152,23 +161,18 @@ impl From<FieldError> for ApiError {
 
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Invalid(error) => error.into(),
-            Refusal::Claimed { rc, roll } => Self::new(
-                Code::HeldByRoll,
-                format!("Roll {roll} holds RC {rc}. Wait for it to finish, or cancel it."),
-            ),
-            Refusal::Owned(parent) => {
-                Self::new(Code::Owned, format!("It belongs to the {parent}. Change that instead."))
-            }
-            Refusal::Frozen(why) => Self::new(Code::Frozen, why),
-            Refusal::NoGoodRelease => Self::new(
-                Code::NoGoodRelease,
-                "No earlier version has been seen to work. Name a release by its number, or apply a fix.",
-            ),
-            Refusal::BelowFloor(why) => Self::new(Code::BelowFloor, why),
-            Refusal::NotRestartable(why) => Self::new(Code::WrongPhase, why),
-        }
+        let code = match refusal {
+            Refusal::Invalid(error) => return error.into(),
+            Refusal::Claimed { .. } => Code::HeldByRoll,
+            Refusal::Owned(_) => Code::Owned,
+            Refusal::Frozen(_) => Code::Frozen,
+            Refusal::NoGoodRelease | Refusal::NothingToRunFrom(_) => Code::NoGoodRelease,
+            Refusal::BelowFloor(_) => Code::BelowFloor,
+            Refusal::NotRestartable(_) => Code::WrongPhase,
+            Refusal::HookLost(_) => Code::HookLost,
+            Refusal::TooMany(_) => Code::TooManyRequests,
+        };
+        Self::new(code, refusal.to_string())
     }
 }
 

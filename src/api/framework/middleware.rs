@@ -70,7 +70,7 @@ pub(crate) async fn around_request(
     let micros = took.as_micros();
     // Reads and heartbeats that went well are most of the traffic and none of the news. Nor is each one of a flood.
     let is_routine = status == 429
-        || (status < 400 && (method == Method::GET || method == Method::HEAD || path.ends_with("/report")));
+        || (status < 400 && (method == Method::GET || method == Method::HEAD || is_of_a_stream(route)));
     span.in_scope(|| {
         if is_routine {
             tracing::debug!(%method, path, status, actor, micros, "answered")
@@ -79,6 +79,11 @@ pub(crate) async fn around_request(
         }
     });
     response
+}
+
+/// Heartbeats, and the frames of a shell, whose times would give away what is typed.
+fn is_of_a_stream(route: &str) -> bool {
+    ["/report", "/input", "/output"].iter().any(|end| route.ends_with(end))
 }
 
 fn count(method: &Method, route: &str, status: u16, took: Duration) {

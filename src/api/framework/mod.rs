@@ -4,6 +4,7 @@
 //! `verbs` or `watch`. A write is decided by its kind and carried out by `write`.
 
 mod after_restore;
+mod agent_watch;
 pub(super) mod assumed_secrets;
 mod audit;
 pub(super) mod auth;

@@ -291,7 +291,7 @@ fn parameter(name: &str, place: ParameterIn, value_type: Type, about: &str) -> P
 fn path_parameters(path: &str) -> impl Iterator<Item = ParameterBuilder> {
     path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
         let about = match name {
-            "node" => "The name of the pod's node.",
+            "node" => "The name of the node.",
             "app" => "The pod's app.",
             "sha" => "The manifest's sha.",
             "id" => "The object's id.",

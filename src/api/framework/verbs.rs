@@ -24,7 +24,7 @@ pub(crate) const SELECTOR: Param = Param {
     about: "Only objects whose labels match. Blank matches all.",
 };
 pub(crate) const NODE: Param =
-    Param { name: "node", of_type: ParamType::Text, about: "Only this node, or the pods on it." };
+    Param { name: "node", of_type: ParamType::Text, about: "Only this node, or the pods or runs on it." };
 pub(crate) const APP: Param =
     Param { name: "app", of_type: ParamType::Text, about: "Only objects of this app." };
 pub(crate) const OWNER: Param = Param {
@@ -32,8 +32,13 @@ pub(crate) const OWNER: Param = Param {
     of_type: ParamType::Text,
     about: "Only the pods of the RC with this id, or of the deployment or daemon set with this name.",
 };
-pub(crate) const UNFINISHED: Param =
-    Param { name: "unfinished", of_type: ParamType::Flag, about: "Leave out the rolls that have finished." };
+pub(crate) const TASK: Param =
+    Param { name: "task", of_type: ParamType::Text, about: "Only the runs of this task." };
+pub(crate) const UNFINISHED: Param = Param {
+    name: "unfinished",
+    of_type: ParamType::Flag,
+    about: "Leave out the rolls and runs that have finished.",
+};
 pub(crate) const ALL_NODES: Param = Param {
     name: "all_nodes",
     of_type: ParamType::Flag,
@@ -136,6 +141,7 @@ pub(crate) fn filter(call: &Call, kinds: Vec<&'static str>) -> Result<Filter, Ap
         node: call.param(NODE.name)?,
         app: call.param(APP.name)?,
         owner: call.text(OWNER.name).map(str::to_owned),
+        task: call.param(TASK.name)?,
         all_nodes: call.flag(ALL_NODES.name)?,
         unfinished: call.flag(UNFINISHED.name)?,
     })

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt};
 use utoipa::openapi::HttpMethod;
 
 use super::auth::Caller;
@@ -16,7 +16,7 @@ use super::error::{ApiError, Code};
 use super::limits::OpenWait;
 use super::route::{Param, ParamType, Route};
 use super::verbs::{self, APP, NODE, OWNER, SELECTOR};
-use super::{openapi, reply, rights};
+use super::{agent_watch, openapi, reply, rights};
 use crate::api::Api;
 use crate::feed::{Watch, WatchError, WatchEvent, WatchRequest};
 use crate::model::document::nearest;
@@ -63,7 +63,7 @@ pub(crate) fn routes() -> Vec<Route> {
         )
         .open_to(rights::READERS_AND_NODES)
         .params(&[KINDS, SELECTOR, NODE, APP, OWNER, verbs::UNFINISHED, verbs::ALL_NODES])
-        .params(&PARAMS)
+        .params(&PARAMS).params(&[agent_watch::AGENT_VERSION])
         .reply_of(200, "The stream. Each `data:` line is an `Event`.", Some(("text/event-stream", openapi::event())))
         .errors(&[Code::HistoryGone, Code::UnreadableRow]);
     vec![route]
@@ -89,16 +89,22 @@ async fn watch_kinds(call: Call) -> Result<Response, ApiError> {
     stream(&call, verbs::filter(&call, kinds)?).await
 }
 
-pub(crate) async fn stream(call: &Call, filter: Filter) -> Result<Response, ApiError> {
+pub(crate) async fn stream(call: &Call, mut filter: Filter) -> Result<Response, ApiError> {
+    let calls = agent_watch::extend(call, &mut filter)?;
     let request = request(call, filter)?;
     let caller = call.caller.clone();
     call.sync().await?;
     super::after_restore::wait_for_first_report(call, &request.filter).await?;
-    respond(call, request, String::new(), move |out, event| {
+    let events = open(call, request, String::new(), move |out, event| {
         write_event(out, event, &caller);
         Ok(())
-    })
-    .await
+    });
+    let (events, warnings) = events.await?;
+    let events = match calls {
+        Some(calls) => event_stream(agent_watch::with_calls(events, calls)),
+        None => event_stream(events),
+    };
+    Ok(reply::with_warnings(events, warnings))
 }
 
 pub(crate) fn request(call: &Call, filter: Filter) -> Result<WatchRequest, ApiError> {
@@ -121,14 +127,27 @@ pub(crate) async fn respond(
     opening: String,
     write: impl FnMut(&mut String, &WatchEvent) -> Result<(), WatchError> + Send + 'static,
 ) -> Result<Response, ApiError> {
+    let (events, warnings) = open(call, request, opening, write).await?;
+    Ok(reply::with_warnings(event_stream(events), warnings))
+}
+
+pub(crate) fn event_stream(chunks: impl Stream<Item = String> + Send + 'static) -> Response {
+    // The second header keeps nginx from holding events back.
+    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+    (headers, Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
+}
+
+/// Also returns the warnings for the reply.
+async fn open<W: FnMut(&mut String, &WatchEvent) -> Result<(), WatchError> + Send + 'static>(
+    call: &Call,
+    request: WatchRequest,
+    opening: String,
+    write: W,
+) -> Result<(impl Stream<Item = String> + use<W>, Vec<String>), ApiError> {
     let open_wait = call.api.admission.count_wait(&call.caller)?;
     let warnings = verbs::unreadable_rows_left_out(&call.api.feed.view(), &request.filter)?;
     let watch = call.api.feed.watch(request).await?;
-    // The second header keeps nginx from holding events back.
-    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    let body =
-        Body::from_stream(chunks(call.api.clone(), call.caller.clone(), open_wait, watch, opening, write));
-    Ok(reply::with_warnings((headers, body).into_response(), warnings))
+    Ok((chunks(call.api.clone(), call.caller.clone(), open_wait, watch, opening, write), warnings))
 }
 
 /// Ends without a word when the reader should resume elsewhere: at a stop, or when cut off from the log.
@@ -140,7 +159,7 @@ fn chunks(
     mut watch: Watch,
     mut chunk: String,
     mut write: impl FnMut(&mut String, &WatchEvent) -> Result<(), WatchError>,
-) -> impl Stream<Item = Result<String, Infallible>> {
+) -> impl Stream<Item = String> {
     async_stream::stream! {
         let _counted = open_wait;
         'open: while let Some(next) = api.stopping.run_until_cancelled(watch.next()).await {
@@ -148,21 +167,21 @@ fn chunks(
                 Ok(events) if !api.feed.is_cut_off(api.max_time_cut_off()) && api.check_token(&caller).is_ok() => events,
                 Ok(_) | Err(WatchError::Store(_)) => break,
                 Err(WatchError::Expired) => {
-                    yield Ok(chunk + EXPIRED);
+                    yield chunk + EXPIRED;
                     break;
                 }
             };
             for event in events {
                 if chunk.len() >= CHUNK_BYTES {
-                    yield Ok(std::mem::take(&mut chunk));
+                    yield std::mem::take(&mut chunk);
                 }
                 if write(&mut chunk, &event).is_err() {
-                    yield Ok(chunk + EXPIRED);
+                    yield chunk + EXPIRED;
                     break 'open;
                 }
             }
             if !chunk.is_empty() {
-                yield Ok(std::mem::take(&mut chunk));
+                yield std::mem::take(&mut chunk);
             }
         }
     }

@@ -13,7 +13,7 @@ pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Get, "/v1/manifests/{sha}", manifest)
         .named("manifests", "get_manifest", "Get a manifest by its sha")
         .about(
-            "It comes in its canonical spelling, with defaults left out. A node reads only those that its pods \
+            "It comes in its canonical spelling, with defaults left out. A node reads only those that its pods and runs \
              are to run.",
         )
         .open_to(rights::READERS_AND_NODES)
@@ -29,7 +29,10 @@ async fn manifest(call: Call) -> Result<Response, ApiError> {
     // A node's reports can claim any sha, and after a restore that can become an intent. So the RC must agree.
     let is_of_its_rc =
         |pod: &Pod| pod.rc().and_then(|rc| fleet.rcs.get(&rc)).is_none_or(|rc| rc.status.manifest_sha == sha);
-    let is_to_run = |node| fleet.pods_on(node).any(|pod| pod.is_to_run(&sha) && is_of_its_rc(pod));
+    let is_to_run = |node| {
+        fleet.pods_on(node).any(|pod| pod.is_to_run(&sha) && is_of_its_rc(pod))
+            || fleet.unfinished_runs_on(node).any(|run| run.manifest_sha == sha)
+    };
     let node = call.caller.spec().node.as_ref();
     if let Some(node) = node.filter(|node| !is_to_run(node)) {
         return Err(rights::forbidden(format!("No pod of the node {node} is to run that manifest.")));

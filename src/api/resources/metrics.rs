@@ -18,7 +18,9 @@ use crate::api::framework::limits::RequestClass;
 use crate::api::framework::rights;
 use crate::api::framework::route::Route;
 use crate::metrics::{Labelled, METRICS, register, registry};
-use crate::model::{AlertCode, Fleet, NodeState, Phase, Pod, PodState, Scheduling, SecretUse};
+use crate::model::{
+    AlertCode, Fleet, NodeState, Phase, Pod, PodState, RunPhase, Scheduling, SecretUse, Task,
+};
 use crate::plan;
 
 const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -78,6 +80,10 @@ fn state_of(fleet: &Fleet, lag: Duration) -> Registry {
 
     let phases = fleet.rolls.values().map(|roll| roll.status.phase);
     tally(all, ("rolls", "phase"), "Rolls, with the finished ones that are kept", &PHASES, phases);
+    let phases = fleet.runs.values().map(|run| run.status.phase);
+    tally(all, ("runs", "phase"), "Runs, with the finished ones that are kept", &RUN_PHASES, phases);
+    let states = fleet.tasks.values().map(|task| task_state(task));
+    tally(all, ("tasks", "state"), "Tasks", &TASK_STATES, states);
     let nodes = || fleet.nodes.values();
     tally(
         all,
@@ -120,7 +126,15 @@ const PHASES: [Phase; 9] = [
     Phase::Cancelled,
     Phase::Superseded,
 ];
-const ALERT_CODES: [AlertCode; 7] = [
+const RUN_PHASES: [RunPhase; 6] = [
+    RunPhase::Pending,
+    RunPhase::Running,
+    RunPhase::Succeeded,
+    RunPhase::Failed,
+    RunPhase::Cancelled,
+    RunPhase::Lost,
+];
+const ALERT_CODES: [AlertCode; 10] = [
     AlertCode::RollFailed,
     AlertCode::RollRolledBack,
     AlertCode::AppShortOfPods,
@@ -128,9 +142,22 @@ const ALERT_CODES: [AlertCode; 7] = [
     AlertCode::PodsRestarting,
     AlertCode::NodeLost,
     AlertCode::DuplicateNode,
+    AlertCode::SecretLost,
+    AlertCode::TaskFailed,
+    AlertCode::TaskMissed,
 ];
 const POD_STATES: [&str; 7] =
     ["healthy", "starting", "unhealthy", "restarting", "failed", "stopping", "lost"];
+
+const TASK_STATES: [&str; 3] = ["scheduled", "suspended", "on_request"];
+
+fn task_state(task: &Task) -> &'static str {
+    match task.spec.schedule {
+        _ if task.spec.suspended => "suspended",
+        Some(_) => "scheduled",
+        None => "on_request",
+    }
+}
 
 fn pod_state(fleet: &Fleet, pod: &Pod) -> &'static str {
     match pod.current_reality().map(|reality| reality.state) {

@@ -1,8 +1,10 @@
 //! The routes. Each kind has a file with its rules and its own routes; the other files serve what is no kind.
 
+mod agent_calls;
 mod alerts;
 mod claims;
 mod events;
+mod exec;
 mod farms;
 mod freezes;
 mod logs;
@@ -16,8 +18,10 @@ mod rcs;
 mod releases;
 mod reports;
 mod rolls;
+mod runs;
 mod secrets;
 mod system;
+mod tasks;
 mod tokens;
 mod wait;
 mod webhooks;
@@ -52,6 +56,7 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
         claims::routes(),
         reports::routes(),
         logs::routes(),
+        exec::routes(),
         secrets::for_pods::routes(),
         members::routes(),
         manifests::routes(),

@@ -49,13 +49,21 @@ impl Patchable for Node {
 }
 
 impl Deletable for Node {
-    const DELETION: &str = "Drops its pods too. Refused while it is ready and has some, unless `force=true`.";
+    const DELETION: &str = "Drops its pods too. Refused while it is ready and has some, or an unfinished run, unless `force=true`.";
 
     fn deletion(node: &Arc<Self>, fleet: &Fleet, force: bool, _: Now) -> Result<Txn, ApiError> {
         let pods = fleet.pods_on(&node.name).count();
         if pods > 0 && node.is_ready() && !force {
             let detail = format!(
                 "Node {} is ready and has {pods} pod(s). Drain it first, or add ?force=true.",
+                node.name
+            );
+            return Err(ApiError::new(Code::InUse, detail));
+        }
+        let runs = fleet.count_unfinished_runs_on(&node.name);
+        if runs > 0 && node.is_ready() && !force {
+            let detail = format!(
+                "Node {} is ready and has {runs} unfinished run(s). Drain it first, or add ?force=true.",
                 node.name
             );
             return Err(ApiError::new(Code::InUse, detail));

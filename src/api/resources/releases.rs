@@ -15,7 +15,7 @@ use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
-use crate::api::framework::route::{Param, Route};
+use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
 use crate::api::framework::{older_clients, reply, verbs};
 use crate::model::document::Document;
@@ -24,8 +24,14 @@ use crate::model::{
     MakesReleases, Name, Now, Preview, Release, Role, RollbackRequest, Selector, SoftwareVersion, Time, Txn,
     Wish,
 };
-use crate::plan::no_farm;
 use crate::plan::release::{self, ApplyRequest};
+use crate::plan::{Refusal, no_farm};
+
+const FORCE: Param = Param {
+    name: "force",
+    of_type: ParamType::Flag,
+    about: "Run a hook again although its last run is `lost`, and may have done its work.",
+};
 
 /// What tells a deployment's routes from a daemon set's.
 pub(super) trait ReleaseResource: MakesReleases {
@@ -34,6 +40,11 @@ pub(super) trait ReleaseResource: MakesReleases {
 
     /// `present` is the spec that the body replaces.
     fn read_spec(body: Document, present: Option<&Self::Spec>) -> Result<Self::Spec, FieldError>;
+
+    /// What a retry writes besides its release.
+    fn prepare_retry(&self, _fleet: &Fleet, _force: bool) -> Result<Txn, Refusal> {
+        Ok(Txn::default())
+    }
 }
 
 impl ReleaseResource for Deployment {
@@ -47,7 +58,13 @@ impl ReleaseResource for Deployment {
         if let Some(present) = present.filter(|_| is_left_out) {
             body.merge(&serde_json::json!({"replicas": present.replicas}).into());
         }
-        body.read()
+        let spec: DeploymentSpec = body.read()?;
+        spec.check_dependencies()?;
+        Ok(spec)
+    }
+
+    fn prepare_retry(&self, fleet: &Fleet, force: bool) -> Result<Txn, Refusal> {
+        release::write_off_lost(fleet, self, force)
     }
 }
 
@@ -81,7 +98,8 @@ fn routes<M: ReleaseResource>() -> Vec<Route> {
         starter("rollback", Cause::Rollback, format!("Roll {one} back"), "Sets the wish back to an earlier release's, and ignores freezes, stages and delays.")
             .optional_body::<RollbackRequest>()
             .errors(&[Code::NoGoodRelease]),
-        starter("retry", Cause::Retry, format!("Try the wish of {one} again"), "Pods that already run it and are healthy stay.").errors(&[Code::Frozen]),
+        starter("retry", Cause::Retry, format!("Try the wish of {one} again"), "Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again.").params(&[FORCE])
+            .errors(&[Code::Frozen, Code::HookLost]),
         starter("restart", Cause::Restart, format!("Restart the pods of {one}"), "Replaces every pod, under the floor. After a release that failed or was cancelled, they get the last good version, and the wish stays unmet.")
             .errors(&[Code::Frozen]),
         Route::new(HttpMethod::Post, format!("{path}/deploy"), deploy::<M>)
@@ -244,7 +262,11 @@ async fn start<M: ReleaseResource>(call: Call, cause: Cause) -> Result<Response,
         } else {
             object.spec().clone()
         };
-        decide::<M>(&call.caller, fleet, &name, spec, cause, now)
+        let mut decision = decide::<M>(&call.caller, fleet, &name, spec, cause, now)?;
+        if cause == Cause::Retry {
+            decision.add(object.prepare_retry(fleet, call.flag(FORCE.name)?)?);
+        }
+        Ok(decision)
     })
     .await
 }

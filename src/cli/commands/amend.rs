@@ -34,6 +34,16 @@ pub struct Rollback {
 }
 
 #[derive(clap::Args)]
+pub struct Retry {
+    #[command(flatten)]
+    amend: Amend,
+    // It has no variable, since scripts export ROLLFARM_FORCE for `delete`.
+    /// Run a hook again although its last run is lost, and may have done its work
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
 pub struct Restart {
     #[command(flatten)]
     amend: Amend,
@@ -53,7 +63,7 @@ pub struct Scale {
 #[derive(Clone, Copy)]
 enum Amendment {
     RollBack(Option<u32>),
-    Retry,
+    Retry { force: bool },
     Restart,
     Scale(u32),
 }
@@ -80,11 +90,13 @@ impl Scale {
     }
 }
 
-impl Amend {
-    pub async fn retry(self, client: &Client) -> anyhow::Result<Outcome> {
-        self.run(client, Amendment::Retry).await
+impl Retry {
+    pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
+        self.amend.run(client, Amendment::Retry { force: self.force }).await
     }
+}
 
+impl Amend {
     async fn run(self, client: &Client, amendment: Amendment) -> anyhow::Result<Outcome> {
         self.name.dispatch(&Request { amendment, wait: self.wait, change: self.change }, client).await
     }
@@ -107,7 +119,8 @@ impl OnTarget for Request {
             Amendment::RollBack(number) => {
                 writer.roll_back(&name, name_target(client, before.value(), number).await?).await?
             }
-            Amendment::Retry => writer.retry(&name).await?,
+            Amendment::Retry { force: false } => writer.retry(&name).await?,
+            Amendment::Retry { force: true } => writer.force_retry(&name).await?,
             Amendment::Restart => writer.restart(&name).await?,
             Amendment::Scale(replicas) => {
                 ensure!(
@@ -162,7 +175,7 @@ impl Amendment {
         let what = match self {
             Self::Scale(replicas) => return format!("Scaling {subject} to {replicas}."),
             Self::RollBack(_) => "a rollback to",
-            Self::Retry => "a retry of",
+            Self::Retry { .. } => "a retry of",
             Self::Restart => "a restart of",
         };
         // The sha is the server's. One worked out here would leave out the fields of a later version.

@@ -4,6 +4,7 @@
 
 use anyhow::Context;
 
+use super::dependencies::{Dependencies, Releases};
 use crate::cli::kinds::Workload;
 use crate::cli::options::{OnTarget, Target, Wait, Write};
 use crate::cli::output::exit::Outcome;
@@ -58,13 +59,30 @@ impl Deploy {
         let Self { names, artifact, sha256, image, launchable, note, wait, write } = self;
         let request = &DeployRequest { location: artifact, sha256, image, launchable, note };
         let check = Sending { request, is_dry_run: true, prints_warnings: false };
+        let mut dependencies = Dependencies::default();
+        let mut deployments = Vec::new();
         for name in &names {
-            name.dispatch(&check, client).await.context("nothing was changed")?;
+            let checked = name.dispatch(&check, client).await.context("nothing was changed")?;
+            let deployment =
+                if let Object::Deployment(one) = checked.object.value() { Some(one) } else { None };
+            dependencies.0.extend(deployment.map(|one| (one.name.clone(), one.spec.depends_on.clone())));
+            deployments.push(deployment.map(|one| one.name.clone()));
         }
+        let waiting = dependencies.waiting_in_order().context("nothing was changed")?;
+        let mut targets: Vec<_> = names.iter().zip(&deployments).collect();
+        targets.sort_by_key(|(_, deployment)| {
+            waiting.iter().position(|name| Some(*name) == deployment.as_ref())
+        });
 
         let sending = Sending { request, is_dry_run: write.dry_run, prints_warnings: true };
+        let mut releases = Releases::new(wait.timeout(), write.output);
         let mut objects = Vec::new();
-        for name in &names {
+        for (name, deployment) in targets {
+            if let Some(deployment) = deployment.as_ref().filter(|_| !write.dry_run)
+                && !releases.clear_the_way(client, deployment, &dependencies).await?
+            {
+                continue;
+            }
             let stopped = || format!("stopped at {}; what came before it stands", name.name());
             let Sent { object, name, sentence } =
                 name.dispatch(&sending, client).await.with_context(stopped)?;
@@ -73,15 +91,17 @@ impl Deploy {
                 Format::Name => ignore_closed_pipe(say(name))?,
                 Format::Json | Format::Yaml => {}
             }
+            releases.sent.push(object.clone());
             objects.push(object);
         }
         if matches!(write.output.format, Format::Json | Format::Yaml) {
             ignore_closed_pipe(write.output.print(&objects, [""; 0], || Ok(String::new())))?;
         }
         if wait.no_wait || write.dry_run {
-            return Ok(Outcome::Succeeded);
+            return Ok(releases.outcome());
         }
-        wait_for_each(client, &objects, wait.timeout(), write.output).await
+        let of_the_rest = wait_for_each(client, &releases.sent, releases.time_left(), write.output).await?;
+        Ok(Outcome::of_all([releases.outcome(), of_the_rest]))
     }
 }
 

@@ -5,10 +5,12 @@ mod apply;
 mod completions;
 mod context;
 mod delete;
+mod dependencies;
 mod deploy;
 mod describe;
 mod drain;
 mod events;
+mod exec;
 mod freeze;
 mod get;
 mod history;
@@ -17,6 +19,7 @@ mod logs;
 mod rc;
 mod restart_pod;
 mod roll;
+mod run;
 mod secret;
 mod status;
 mod steer;
@@ -32,6 +35,7 @@ pub use apply::Apply;
 pub use completions::Completions;
 
 use super::options::Connection;
+use super::output::exit;
 use crate::client::Client;
 use crate::model::RollAction;
 
@@ -45,7 +49,7 @@ pub enum Command {
     Deploy(Connected<deploy::Deploy>),
     /// Wait for the outcome of the last change to a deployment or a daemon set
     Wait(Connected<wait::WaitArgs>),
-    /// Print deployments, daemon sets, pod clusters, nodes, freezes and secrets (without values) as a file for apply
+    /// Print deployments, daemon sets, tasks, pod clusters, nodes, freezes and secrets (without values) as a file for apply
     Export(Connected<apply::Export>),
     /// Show what needs attention, or where one deployment or daemon set stands
     Status(Connected<status::Status>),
@@ -54,7 +58,7 @@ pub enum Command {
     /// Go back to an earlier release, and wait for the outcome
     Rollback(Connected<amend::Rollback>),
     /// Release the same manifest again after a failure, and wait for the outcome
-    Retry(Connected<amend::Amend>),
+    Retry(Connected<amend::Retry>),
     /// Restart what runs, every pod or one, and wait for the outcome
     Restart(Connected<amend::Restart>),
     /// Change a deployment's number of pods, and wait until they are healthy
@@ -67,6 +71,10 @@ pub enum Command {
     Resume(Connected<steer::Steer>),
     /// Set, list and remove the values that pods get and nobody reads back
     Secret(Connected<secret::SecretArgs>),
+    /// Run a task or a one-off command, print its output, and exit with its code
+    Run(Connected<run::RunArgs>),
+    /// Run a command, such as a shell, beside a live pod
+    Exec(Connected<exec::Exec>),
     /// Keep new pods off nodes
     Cordon(Connected<drain::Nodes>),
     /// Move the pods off nodes, and wait until they are empty
@@ -87,7 +95,7 @@ pub enum Command {
     Watch(Connected<watch::Watch>),
     /// Show who changed what, and what the farms did and why
     Events(Connected<events::Events>),
-    /// Print the output of an app's pods
+    /// Print the output of an app's pods, or of a run
     Logs(Connected<logs::LogsArgs>),
     /// Keep a file, such as a load balancer's, in step with a pod cluster's members
     Template(Connected<template::Template>),
@@ -126,13 +134,15 @@ impl Command {
             Self::Status(command) => command.run(status::Status::run).await,
             Self::History(command) => command.run(history::History::run).await,
             Self::Rollback(command) => command.run(amend::Rollback::run).await,
-            Self::Retry(command) => command.run(amend::Amend::retry).await,
+            Self::Retry(command) => command.run(amend::Retry::run).await,
             Self::Restart(command) => command.run(amend::Restart::run).await,
             Self::Scale(command) => command.run(amend::Scale::run).await,
             Self::Promote(command) => command.run(async |args, client| args.run(client, Promote).await).await,
             Self::Pause(command) => command.run(async |args, client| args.run(client, Pause).await).await,
             Self::Resume(command) => command.run(async |args, client| args.run(client, Resume).await).await,
             Self::Secret(command) => command.run(secret::SecretArgs::run).await,
+            Self::Run(command) => Ok(command.run_in_place_of(run::RunArgs::run).await),
+            Self::Exec(command) => Ok(command.run_in_place_of(exec::Exec::run).await),
             Self::Cordon(command) => command.run(drain::Nodes::cordon).await,
             Self::Drain(command) => command.run(drain::Drain::run).await,
             Self::Uncordon(command) => command.run(drain::Nodes::uncordon).await,
@@ -164,5 +174,16 @@ impl<Args: clap::Args> Connected<Args> {
     ) -> anyhow::Result<ExitCode> {
         let client = self.connection.client()?;
         Ok(run(self.args, &client).await?.report())
+    }
+
+    /// For a command that exits with the code of another, from which its own failures must be told apart.
+    async fn run_in_place_of(
+        self,
+        run: impl AsyncFnOnce(Args, &Client) -> anyhow::Result<ExitCode>,
+    ) -> ExitCode {
+        self.run(run).await.unwrap_or_else(|error| {
+            exit::report(&error);
+            ExitCode::from(exit::OUR_FAILURE)
+        })
     }
 }

@@ -31,6 +31,7 @@ impl CliKind for Alert {
             .field("App", or_blank(self.app.as_ref()))
             .field("Node", or_blank(self.node.as_ref()))
             .field("Roll", or_blank(self.roll))
+            .field("Task", or_blank(self.task.as_ref()))
             .field("Since", time_and_age(self.meta.created_at))
             .field("Message", &self.message))
     }

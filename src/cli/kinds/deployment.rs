@@ -5,9 +5,10 @@ use serde_json::json;
 use super::shared::{Workload, release_sheet, workload};
 use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank};
+use crate::cli::output::words::command_line;
 use crate::client::Client;
 use crate::model::document::Document;
-use crate::model::{App, Deployment, DeploymentSpec, FieldError};
+use crate::model::{App, Deployment, DeploymentSpec, FieldError, Hook, Name};
 
 impl CliKind for Deployment {
     const SPELLINGS: &[&str] = &["deployment", "deployments"];
@@ -27,11 +28,15 @@ impl CliKind for Deployment {
     }
 
     async fn describe(&self, client: &Client) -> anyhow::Result<Sheet> {
+        let hook = |hook: &Option<Hook>| or_blank(hook.as_ref().map(|hook| command_line(&hook.command)));
         let sheet = release_sheet(client, self)
             .await?
             .field("Replicas", self.spec.replicas)
             .field("Spread by", or_blank(self.spec.spread_by.as_ref()))
-            .field("Reschedule after", self.spec.reschedule_after);
+            .field("Reschedule after", self.spec.reschedule_after)
+            .field("Before hook", hook(&self.spec.hooks.before))
+            .field("After hook", hook(&self.spec.hooks.after))
+            .field("Depends on", Vec::from_iter(self.spec.depends_on.iter().map(Name::as_str)).join(", "));
         workload::with_settings_and_pods(sheet, client, self).await
     }
 }

@@ -13,7 +13,9 @@ mod pod;
 mod pod_cluster;
 mod rc;
 mod roll;
+mod run;
 mod secret;
+mod task;
 mod token;
 mod webhook;
 
@@ -25,6 +27,7 @@ use serde::de::DeserializeOwned;
 pub use freeze::is_active;
 pub use list::{FileKind, KindName, Summary};
 pub use shared::{RolloutOptions, Workload, if_found, manifest_sha, release_sheet};
+pub use task::next_slots;
 
 use super::output::table::{Sheet, table};
 use crate::client::Client;
@@ -98,6 +101,7 @@ pub enum Turn {
     First,
     /// In the order of the files, with the deployments and the daemon sets.
     WithReleases,
+
     /// Once the wait for the releases is over.
     AfterWait,
 }

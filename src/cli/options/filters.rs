@@ -13,12 +13,15 @@ pub struct Filters {
     /// Only those of this app
     #[arg(long, env = "ROLLFARM_FILTER_APP")]
     app: Option<App>,
-    /// Only this node, or its pods
+    /// Only this node, or its pods or runs
     #[arg(long, env = "ROLLFARM_FILTER_NODE")]
     node: Option<NodeName>,
     /// Only the pods of this deployment, daemon set or RC
     #[arg(long, env = "ROLLFARM_FILTER_OWNER", value_name = "NAME")]
     owner: Option<String>,
+    /// Only the runs of this task
+    #[arg(long, env = "ROLLFARM_FILTER_TASK", value_name = "NAME")]
+    task: Option<Name>,
 }
 
 impl Filters {
@@ -26,7 +29,8 @@ impl Filters {
         let query = Query::default()
             .if_given(self.selector.as_ref(), Query::selector)
             .if_given(self.app.as_ref(), Query::app)
-            .if_given(self.node.as_ref(), Query::node);
+            .if_given(self.node.as_ref(), Query::node)
+            .if_given(self.task.as_ref(), Query::task);
         match &self.owner {
             Some(owner) => Ok(query.owner(find_owner(client, owner).await?)),
             None => Ok(query),
@@ -34,7 +38,11 @@ impl Filters {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.selector.is_none() && self.app.is_none() && self.node.is_none() && self.owner.is_none()
+        self.selector.is_none()
+            && self.app.is_none()
+            && self.node.is_none()
+            && self.owner.is_none()
+            && self.task.is_none()
     }
 }
 

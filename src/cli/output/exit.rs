@@ -6,6 +6,9 @@ use super::terminal::{ClosedPipe, note};
 use crate::client;
 use crate::model::{Phase, Problem, Roll};
 
+/// Of `run` and `exec`, whose other codes are those of their command. Docker uses the same.
+pub const OUR_FAILURE: u8 = 125;
+
 /// How a wait ended. Each value is its exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {

@@ -61,3 +61,11 @@ pub fn failing_pods(pods: &[FailingPod]) -> String {
     }
     lines.join("\n")
 }
+
+/// For people to read. A word is quoted if it would not stand as one.
+pub fn command_line(words: &[String]) -> String {
+    let is_plain =
+        |word: &str| !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || "\"'".contains(c));
+    let shown = words.iter().map(|word| if is_plain(word) { word.clone() } else { format!("{word:?}") });
+    shown.collect::<Vec<_>>().join(" ")
+}

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
-use crate::model::{AlertName, App, Declared, Facets, Kind, Meta, NodeName, RollId, Time, ViewersSee};
+use crate::model::{
+    AlertName, App, Declared, Facets, Kind, Meta, Name, NodeName, RollId, Task, Time, ViewersSee,
+};
 
 /// A condition that a person should hear of. It exists for as long as it is firing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -18,6 +20,9 @@ pub struct Alert {
     /// Left out unless it is about one node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<NodeName>,
+    /// Left out unless it is about a task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Name>,
     /// How things stood when it began.
     pub message: String,
     #[serde(flatten)]
@@ -37,6 +42,8 @@ pub enum AlertCode {
     NodeLost,
     DuplicateNode,
     SecretLost,
+    TaskFailed,
+    TaskMissed,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,
@@ -63,9 +70,15 @@ impl Alert {
             app: app.cloned(),
             roll,
             node: None,
+            task: None,
             message,
             meta: Meta::new(now),
         }
+    }
+
+    pub(crate) fn about_task(code: AlertCode, task: &Task, message: String, now: Time) -> Self {
+        let name = AlertName::of(code, Some(task.name.to_string()));
+        Self { name, task: Some(task.name.clone()), ..Self::new(code, Some(&task.app), None, message, now) }
     }
 
     pub(crate) fn about_node(code: AlertCode, node: &NodeName, message: String, now: Time) -> Self {

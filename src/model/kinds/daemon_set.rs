@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    Audited, Declared, Facets, History, Kind, Labels, MakesReleases, Manifest, Meta, Name, ParentKind,
+    Audited, Declared, Facets, History, Hooks, Kind, Labels, MakesReleases, Manifest, Meta, Name, ParentKind,
     RcSpec, ReleaseStatus, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
 };
 
@@ -91,7 +91,7 @@ impl MakesReleases for DaemonSet {
             reschedule_after,
             labels,
         };
-        Wish { rc, rollout, note }
+        Wish { rc, rollout, hooks: Hooks::default(), note }
     }
 
     fn with_release_fields(

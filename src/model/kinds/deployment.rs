@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    Audited, Declared, Facets, History, Kind, LabelKey, Labels, MakesReleases, Manifest, Meta, Name,
-    ParentKind, RcSpec, ReleaseStatus, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
+    Audited, Declared, Facets, FieldError, History, Hooks, Kind, LabelKey, Labels, MakesReleases, Manifest,
+    Meta, Name, ParentKind, RcSpec, ReleaseStatus, RescheduleAfter, Revision, Rollout, Selector, ViewersSee,
+    Wish,
 };
 
 /// A named wish for a number of pods, which Rollfarm reaches by releases.
@@ -51,6 +52,12 @@ pub struct DeploymentSpec {
     pub reschedule_after: RescheduleAfter,
     #[serde(default)]
     pub rollout: Rollout,
+    #[serde(default, skip_serializing_if = "Hooks::is_empty")]
+    pub hooks: Hooks,
+    /// Other deployments. If one command of the CLI changes them too, it sends this one once their releases have succeeded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(max_items = 100)]
+    pub depends_on: Vec<Name>,
     /// What people call this version, such as `1.4.2`. Its release keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(max_length = 100)]
@@ -58,6 +65,17 @@ pub struct DeploymentSpec {
     /// Passed on to its RCs.
     #[serde(default)]
     pub labels: Labels,
+}
+
+impl DeploymentSpec {
+    const MAX_DEPENDENCIES: usize = 100;
+
+    pub(crate) fn check_dependencies(&self) -> Result<(), FieldError> {
+        if self.depends_on.len() > Self::MAX_DEPENDENCIES {
+            return Err(FieldError::new("depends_on", format!("names at most {}", Self::MAX_DEPENDENCIES)));
+        }
+        Ok(())
+    }
 }
 
 impl MakesReleases for Deployment {
@@ -89,6 +107,8 @@ impl MakesReleases for Deployment {
             spread_by,
             reschedule_after,
             rollout,
+            hooks,
+            depends_on: _,
             note,
             labels,
         } = spec.clone();
@@ -102,7 +122,7 @@ impl MakesReleases for Deployment {
             reschedule_after,
             labels,
         };
-        Wish { rc, rollout, note }
+        Wish { rc, rollout, hooks, note }
     }
 
     fn with_release_fields(
@@ -151,7 +171,7 @@ impl Declared for Deployment {
     fn audit_of(field: &str) -> Audited {
         match field {
             "node_selector" | "pod_labels" | "replicas" | "spread_by" | "reschedule_after" | "rollout"
-            | "note" | "labels" => Audited::Values,
+            | "hooks" | "depends_on" | "note" | "labels" => Audited::Values,
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

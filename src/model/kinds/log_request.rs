@@ -1,9 +1,9 @@
-//! Asking an agent for a pod's output. Agents only dial out, so the question is an object that they watch.
+//! A pod's output, and how an agent of 0.1.0 is asked for it: by an object that it watches. Later ones get a call.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{App, Declared, Facets, Kind, Labels, LogRequestId, Meta, NodeName, Span};
+use crate::model::{App, Declared, Facets, Kind, Labels, LogRequestId, Meta, NodeName, Span, Time};
 
 /// A question to a node's agent. It lasts until the agent answers, or for a few seconds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -38,6 +38,9 @@ pub struct Logs {
     pub programs: Vec<ProgramLog>,
     /// Pass this as `after` for what comes next.
     pub cursor: String,
+    /// Of a run: it has ended, and no line follows these.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub complete: bool,
 }
 
 /// The standard output and error of one program.
@@ -48,6 +51,9 @@ pub struct ProgramLog {
     pub name: String,
     /// Oldest first, without their line ends.
     pub lines: Vec<String>,
+    /// When each line was written, on its host's clock. Left out if the agent is too old to know.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub times: Vec<Time>,
 }
 
 impl LogRequest {

@@ -7,6 +7,7 @@ mod daemon_set;
 mod declaration;
 mod deployment;
 mod freeze;
+mod hooks;
 mod log_request;
 mod meta;
 mod node;
@@ -16,23 +17,28 @@ mod rc;
 mod release;
 mod roll;
 mod rollout;
+mod run;
 mod secret;
 mod secret_value;
 mod stored_manifest;
+mod task;
 mod timeline;
 mod token;
 mod webhook;
 
 use serde::Deserialize;
 
+use super::AgentCall;
 pub use app_health::AppHealth;
 pub use audit_event::*;
 pub(in crate::model) use declaration::Candidates;
 pub use declaration::Kind;
 pub(crate) use declaration::{Declared, Sealed};
+pub use hooks::*;
 pub use meta::Meta;
 pub use release::*;
 pub use rollout::*;
+pub(in crate::model) use run::check_command;
 pub use timeline::*;
 
 /// Calls a macro with every kind that has routes, each as `its_module::ItsType => its_table_in_the_view,`.
@@ -47,6 +53,8 @@ macro_rules! for_each_kind {
             roll::Roll => rolls,
             deployment::Deployment => deployments,
             daemon_set::DaemonSet => daemon_sets,
+            task::Task => tasks,
+            run::Run => runs,
             secret::Secret => secrets,
             freeze::Freeze => freezes,
             pod_cluster::PodCluster => pod_clusters,
@@ -101,6 +109,8 @@ for_each_kind!(declare_object);
 pub(crate) enum AgentWork {
     Pod(Box<Pod>),
     LogRequest(Box<LogRequest>),
+    Run(Box<Run>),
+    Call(Box<AgentCall>),
     /// A kind from a later version.
     #[serde(other)]
     Unrecognized,

@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
-    AppHealth, Counts, FieldError, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision, RollId,
-    Rollout, SecretRef, Selector, Setting, Sha, Stored, Time, ValueId, Version,
+    AppHealth, Counts, FieldError, Hooks, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision,
+    RollId, Rollout, SecretRef, Selector, Setting, Sha, Stored, Time, ValueId, Version,
 };
 
 /// The deployment or daemon set that an RC or a roll belongs to.
@@ -93,6 +93,9 @@ pub struct Release {
     /// In the list of releases, true for the one that a rollback goes to by default.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rollback_target: bool,
+    /// True until its `before` hook has succeeded. Until then no pod gets its version, by any command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_hook: bool,
     /// Why it did not succeed.
     pub reason: Option<Reason>,
     /// The version of the deployment or daemon set that started it.
@@ -145,6 +148,9 @@ pub(crate) struct History {
     /// The secret values that a release is trying, or has turned back.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tried_values: BTreeMap<SecretRef, TriedValue>,
+    /// If the wished version has hooks: the roll that first tried it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_try: Option<RollId>,
 }
 
 /// A new value of a secret that has not been seen to work for this deployment or daemon set.
@@ -190,6 +196,7 @@ pub(crate) trait MakesReleases: Stored<Key = Name> {
 pub(crate) struct Wish {
     pub rc: RcSpec,
     pub rollout: Rollout,
+    pub hooks: Hooks,
     pub note: Option<String>,
 }
 
@@ -208,7 +215,7 @@ impl Wish {
                 format!("give one line of up to {} characters", Self::MAX_NOTE_CHARS),
             ));
         }
-        Ok(Self { rc: self.rc.checked()?, rollout: self.rollout, note })
+        Ok(Self { rc: self.rc.checked()?, rollout: self.rollout, hooks: self.hooks, note })
     }
 }
 

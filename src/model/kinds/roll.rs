@@ -9,7 +9,7 @@ use crate::model::document::fields_of;
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
     Amount, App, Audited, Cause, Counts, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Now,
-    Parent, RcId, RcSpec, Reason, ReleaseTag, RollId, Rollout, Span, Time, Timeline, ViewersSee,
+    Parent, RcId, RcSpec, Reason, ReleaseTag, RollHooks, RollId, Rollout, Span, Time, Timeline, ViewersSee,
 };
 
 /// Moves pods from an old RC to a new one without going below a floor of healthy pods.
@@ -190,6 +190,9 @@ pub(crate) struct RollMemo {
     /// Of a daemon set's release: the nodes that were lost when it began, which its size leaves out.
     pub skipped: BTreeSet<NodeName>,
     pub timeline: Timeline,
+    /// Of a release that has hooks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<Box<RollHooks>>,
 }
 
 /// How things stood before a roll, which is what a rollback returns to.

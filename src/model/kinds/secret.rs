@@ -54,11 +54,11 @@ pub struct SecretStatus {
     pub reason: Option<Reason>,
 }
 
-/// A deployment, a daemon set or an RC that uses a secret.
+/// A deployment, a daemon set, an RC or a task that uses a secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct SecretUser {
-    /// `deployment`, `daemon_set` or `rc`.
+    /// `deployment`, `daemon_set`, `rc` or `task`.
     pub kind: String,
     /// Of an RC, its id.
     pub name: String,

@@ -31,6 +31,7 @@ pub(crate) use typed::TypedLaunchable;
 pub(crate) use variables::{CommandTooLong, check_filled_size, filled_in};
 
 use super::document::Document;
+use super::values::text::quoted;
 use super::{App, FieldError, Sha, Span};
 
 /// What to run. Immutable, and addressed by its sha.
@@ -89,6 +90,21 @@ impl Manifest {
     pub fn parse(text: &[u8]) -> Result<Self, FieldError> {
         // JSON is tried first, because it may contain characters, such as U+009E, that YAML wants escaped.
         Document::from_json(text).or_else(|_| Document::from_yaml(text))?.read::<Self>()?.checked()
+    }
+
+    /// The launchable whose artifact and variables a command gets: the named one, or else the first by name.
+    pub(crate) fn launchable_for(&self, wanted: Option<&str>) -> Result<&str, FieldError> {
+        let mut names = self.launchables.keys().map(String::as_str);
+        names.find(|name| wanted.is_none_or(|wanted| wanted == *name)).ok_or_else(|| {
+            let names: Vec<&str> = self.launchables.keys().map(String::as_str).collect();
+            let message = match wanted {
+                Some(wanted) if !names.is_empty() => {
+                    format!("{} is not one of {}", quoted(wanted), names.join(", "))
+                }
+                _ => "the manifest has none, so there is nothing to run a command with".to_owned(),
+            };
+            FieldError::new("launchable", message)
+        })
     }
 
     /// The address of a manifest that came from [`Manifest::parse`] or from the server.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::model::{Hold, NodeName, Reason};
+use crate::model::{Hold, Hooks, NodeName, Reason};
 
 /// What a `PUT` of the same body would do, if every new pod came up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -17,6 +17,9 @@ pub struct Preview {
     /// Present if it starts a release while the present fields are not those of the last good one, as after an automatic rollback.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since_last_good: Option<SinceLastGood>,
+    /// Those that its release would run.
+    #[serde(default, skip_serializing_if = "Hooks::is_empty")]
+    pub hooks: Hooks,
     /// The moves, in order. Each wave waits for the pods of the one before.
     pub waves: Vec<Wave>,
     /// True if there are more waves than the 200 shown.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{FailingPod, Phase, Reason, Roll};
+use crate::model::{FailingPod, Phase, Reason, Roll, Run};
 
 /// An error, as RFC 9457 `application/problem+json`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -35,6 +35,9 @@ pub struct Problem {
     /// From a `wait`: the roll as it stands.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll: Option<Box<Roll>>,
+    /// From the `wait` of a run: the run as it stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Box<Run>>,
 }
 
 /// One fault in a request.

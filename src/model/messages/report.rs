@@ -125,14 +125,11 @@ impl PodReport {
     }
 
     fn stored_message(&self) -> Option<String> {
-        let text = self.message.as_deref().filter(|text| !text.is_empty())?;
-        let text = scrub(text);
-        Some(text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned())
+        storable_message(self.message.as_deref())
     }
 
     fn stored_tail(&self) -> Option<String> {
-        let text = scrub(self.log_tail.as_deref().filter(|text| !text.is_empty())?);
-        Some(text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..].to_owned())
+        storable_tail(self.log_tail.as_deref())
     }
 
     /// Long text is cut, and not refused: one log line must not block a node's status for ever.
@@ -148,6 +145,16 @@ impl PodReport {
             log_tail: self.stored_tail(),
         }
     }
+}
+
+pub(crate) fn storable_message(message: Option<&str>) -> Option<String> {
+    let text = scrub(message.filter(|text| !text.is_empty())?);
+    Some(text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned())
+}
+
+pub(crate) fn storable_tail(tail: Option<&str>) -> Option<String> {
+    let text = scrub(tail.filter(|text| !text.is_empty())?);
+    Some(text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..].to_owned())
 }
 
 /// Postgres cannot hold NUL. What stands in for it is longer, so text is cut afterwards.

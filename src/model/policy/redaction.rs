@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::model::{
     DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, FailingPod, FieldError, Launchable, Manifest, Pod,
-    PodFile, Rc, RcSpec, Reality, Roll, StatusCheck, StoredManifest,
+    PodFile, Rc, RcSpec, Reality, Roll, Run, RunStatus, StatusCheck, StoredManifest, Task, TaskSpec,
 };
 
 /// Stands in place of each secret value.
@@ -203,6 +203,8 @@ impl Deployment {
             spread_by: _,
             reschedule_after: _,
             rollout: _,
+            hooks: _,
+            depends_on: _,
             note: _,
             labels: _,
         } = &mut deployment.spec;
@@ -225,6 +227,48 @@ impl DaemonSet {
         } = &mut daemon_set.spec;
         *manifest = Arc::new(manifest.redacted());
         Some(daemon_set)
+    }
+}
+
+impl Task {
+    pub(in crate::model) fn redacted(&self) -> Option<Self> {
+        let mut task = self.clone();
+        let TaskSpec {
+            manifest,
+            deployment: _,
+            node_selector: _,
+            launchable: _,
+            command: _,
+            schedule: _,
+            time_zone: _,
+            timeout: _,
+            retries: _,
+            suspended: _,
+            start_deadline: _,
+            labels: _,
+        } = &mut task.spec;
+        *manifest = Some(Arc::new(manifest.as_ref()?.redacted()));
+        Some(task)
+    }
+}
+
+impl Run {
+    pub(in crate::model) fn redacted(&self) -> Option<Self> {
+        self.status.log_tail.as_ref()?;
+        let mut run = self.clone();
+        let RunStatus {
+            log_tail,
+            phase: _,
+            node: _,
+            exit_code: _,
+            started_at: _,
+            finished_at: _,
+            retry_at: _,
+            retried_as: _,
+            reason: _,
+        } = &mut run.status;
+        *log_tail = None;
+        Some(run)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{App, Kind, Labels, Node, NodeName, Owner, Selector};
+use crate::model::{App, Kind, Labels, Name, Node, NodeName, Owner, Selector};
 
-/// Everything about an object that a filter can ask. `node` and `app` never change for a key.
+/// Everything about an object that a filter can ask. `app` never changes for a key, nor does `node` once it is set.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Facets {
     pub labels: Labels,
@@ -14,7 +14,10 @@ pub(crate) struct Facets {
     /// Of a pod: whether its pod clusters have it as a member.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub serving: bool,
-    /// Of a roll.
+    /// Of a run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Name>,
+    /// Of a roll or a run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub finished: bool,
 }
@@ -29,7 +32,9 @@ pub(crate) struct Filter {
     pub owner: Option<String>,
     /// Nodes match whatever `app` says.
     pub all_nodes: bool,
-    /// Finished rolls do not match.
+    /// The task of a run.
+    pub task: Option<Name>,
+    /// Finished rolls and runs do not match.
     pub unfinished: bool,
 }
 
@@ -54,6 +59,7 @@ impl Filter {
         self.may_match(kind, facets.node.as_ref(), facets.app.as_ref())
             && !(self.unfinished && facets.finished)
             && self.owner.as_ref().is_none_or(owned_by)
+            && (self.task.is_none() || self.task == facets.task)
             && self.selector.as_ref().is_none_or(selected)
     }
 
@@ -61,6 +67,7 @@ impl Filter {
         self.may_match(kind, None, None)
             && self.selector.is_none()
             && self.owner.is_none()
+            && self.task.is_none()
             && !self.unfinished
     }
 

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
+use super::run_index::RunIndex;
 use crate::model::{App, Fleet, Manifest, Name, Node, NodeName, Pod, Rc, RcId, Record, Sha, Stored};
 
 /// Placement looks every node up in these, and the standard hasher would be most of its time.
-type HashMap<K, V> =
+pub(super) type HashMap<K, V> =
     imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
 
 /// A number of pods for each node.
@@ -34,6 +35,7 @@ pub(super) struct Indexes {
     rcs_wanting_pods: HashMap<App, OrdSet<RcId>>,
     rcs_by_fixed_port: HashMap<u16, OrdMap<RcId, App>>,
     secret_holders: HashMap<Name, OrdSet<SecretHolder>>,
+    pub runs: RunIndex,
 }
 
 /// An object whose manifest refers to a secret.
@@ -42,6 +44,7 @@ pub(crate) enum SecretHolder {
     Deployment(Name),
     DaemonSet(Name),
     Rc(RcId),
+    Task(Name),
 }
 
 impl SecretHolder {
@@ -50,6 +53,7 @@ impl SecretHolder {
             Record::Deployment(one) => Some((Self::Deployment(one.name.clone()), &one.spec.manifest)),
             Record::DaemonSet(one) => Some((Self::DaemonSet(one.name.clone()), &one.spec.manifest)),
             Record::Rc(rc) => Some((Self::Rc(rc.id), &rc.spec.manifest)),
+            Record::Task(task) => Some((Self::Task(task.name.clone()), task.spec.manifest.as_ref()?)),
             _ => None,
         }
     }
@@ -159,25 +163,27 @@ impl Indexes {
             Record::Node(node) => self.update_node(before.and_then(Node::from_record), node, delete),
             Record::Pod(pod) => self.update_pod(before.and_then(Pod::from_record), pod, delete),
             Record::Rc(rc) => self.update_rc(before.and_then(Rc::from_record), rc, delete),
+            Record::Run(run) => self.runs.update(run, delete),
             _ => {}
         }
         self.update_secret_holders(before, record, delete);
     }
 
     fn update_secret_holders(&mut self, before: Option<&Record>, record: &Record, delete: bool) {
-        let Some((holder, manifest)) = SecretHolder::of(record) else { return };
-        let was = before.and_then(SecretHolder::of).map(|(_, manifest)| manifest);
-        if !delete && was.is_some_and(|was| Arc::ptr_eq(was, manifest)) {
+        let (was, is) = (before.and_then(SecretHolder::of), SecretHolder::of(record));
+        let Some((holder, _)) = is.as_ref().or(was.as_ref()) else { return };
+        let [was, manifest] = [&was, &is].map(|held| held.as_ref().map(|(_, manifest)| *manifest));
+        if !delete && was.zip(manifest).is_some_and(|(was, manifest)| Arc::ptr_eq(was, manifest)) {
             return;
         }
         for used in was.into_iter().flat_map(|was| was.secret_refs()) {
             let holders = self.secret_holders.entry(used.secret.clone()).or_default();
-            holders.remove(&holder);
+            holders.remove(holder);
             if holders.is_empty() {
                 self.secret_holders.remove(&used.secret);
             }
         }
-        for used in manifest.secret_refs().into_iter().filter(|_| !delete) {
+        for used in manifest.into_iter().filter(|_| !delete).flat_map(|manifest| manifest.secret_refs()) {
             self.secret_holders.entry(used.secret.clone()).or_default().insert(holder.clone());
         }
     }
@@ -259,19 +265,19 @@ impl Indexes {
     }
 }
 
-/// Puts a pod in a group, or with `None` takes it out. An empty group is dropped.
-fn set_within<G: Hash + Eq + Clone, K: Ord + Clone>(
-    index: &mut HashMap<G, OrdMap<K, Arc<Pod>>>,
+/// Puts an object in a group, or with `None` takes it out. An empty group is dropped.
+pub(super) fn set_within<G: Hash + Eq + Clone, K: Ord + Clone, V>(
+    index: &mut HashMap<G, OrdMap<K, Arc<V>>>,
     group: &G,
     key: &K,
-    pod: Option<&Arc<Pod>>,
+    object: Option<&Arc<V>>,
 ) {
-    let pods = index.entry(group.clone()).or_default();
-    match pod {
-        Some(pod) => pods.insert(key.clone(), pod.clone()),
-        None => pods.remove(key),
+    let objects = index.entry(group.clone()).or_default();
+    match object {
+        Some(object) => objects.insert(key.clone(), object.clone()),
+        None => objects.remove(key),
     };
-    if pods.is_empty() {
+    if objects.is_empty() {
         index.remove(group);
     }
 }

@@ -18,6 +18,8 @@ pub(crate) const NODE_LOST_ALERT: Addition = since(V0_2, Part::Value("AlertCode"
 pub(crate) const AGENT_ID: Addition = since(V0_2, Part::Field("NodeMemo", "agent_id"));
 pub(crate) const RELEASE_TAG: Addition = since(V0_2, Part::Field("Rc", "release"));
 
+pub(crate) const RUNS: Addition = since(V0_2, Part::Kind("run"));
+
 pub(super) const ALL: &[Addition] = &[
     RELEASE_TAG,
     since(V0_2, Part::Field("Roll", "release")),
@@ -37,6 +39,26 @@ pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Value("ReasonCode", "old_value")),
     since(V0_2, Part::Value("ReasonCode", "secret_lost")),
     since(V0_2, Part::Value("AlertCode", "secret_lost")),
+    RUNS,
+    since(V0_2, Part::Field("Logs", "complete")),
+    since(V0_2, Part::Field("ProgramLog", "times")),
+    since(V0_2, Part::Kind("task")),
+    since(V0_2, Part::Field("DeploymentSpec", "hooks")),
+    since(V0_2, Part::Field("DeploymentSpec", "depends_on")),
+    since(V0_2, Part::Field("Release", "awaits_hook")),
+    since(V0_2, Part::Field("History", "first_try")),
+    since(V0_2, Part::Field("RollMemo", "hooks")),
+    since(V0_2, Part::Field("Alert", "task")),
+    since(V0_2, Part::Value("AlertCode", "task_failed")),
+    since(V0_2, Part::Value("AlertCode", "task_missed")),
+    since(V0_2, Part::Value("ReasonCode", "hook_running")),
+    since(V0_2, Part::Value("ReasonCode", "hook_failed")),
+    since(V0_2, Part::Value("ReasonCode", "hook_lost")),
+    since(V0_2, Part::Value("ReasonCode", "run_failed")),
+    since(V0_2, Part::Value("ReasonCode", "run_lost")),
+    since(V0_2, Part::Value("ReasonCode", "slot_skipped")),
+    since(V0_2, Part::Value("ReasonCode", "suspended")),
+    since(V0_2, Part::Value("ReasonCode", "no_good_release")),
     AGENT_ID,
     APP_HEALTH,
     RECENT_RESTARTS,

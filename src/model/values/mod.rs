@@ -7,6 +7,7 @@ mod matcher;
 pub(super) mod names;
 pub(super) mod reason;
 pub(super) mod revision;
+pub(super) mod schedule;
 pub(super) mod secret_ref;
 pub(super) mod selector;
 pub(super) mod sha;

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use sha2::{Digest, Sha256};
 use smol_str::{SmolStr, StrExt};
 use uuid::Uuid;
 
@@ -82,16 +83,16 @@ name_type!(
     MAX_APP
 );
 name_type!(
-    /// The name of a deployment, a daemon set, a pod cluster, a secret, a freeze or a webhook, in lower case.
+    /// The name of a deployment, a daemon set, a task, a pod cluster, a secret, a freeze or a webhook, in lower case.
     Name,
     "A name: up to 63 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.",
     "web",
     MAX_APP
 );
 name_type!(
-    /// An alert's code, then its app, roll or node if it has one.
+    /// An alert's code, then its app, roll, task or node if it has one.
     AlertName,
-    "An alert's code, then a dot and its app, roll or node if it has one.",
+    "An alert's code, then a dot and its app, roll, task or node if it has one.",
     "app_short_of_pods.web",
     MAX_ALERT_NAME
 );
@@ -121,6 +122,30 @@ id_type!(
     "The id of a stored value of a secret: a UUID made by the server."
 );
 
+id_type!(
+    /// The id of a run.
+    RunId,
+    "The id of a run: a UUID made by the server."
+);
+id_type!(
+    /// The id of a command that runs beside a pod.
+    ExecId,
+    "The id of a command that runs beside a pod: a UUID made by the server."
+);
+
+impl RunId {
+    /// The first eight digits, which is how messages and tables refer to it.
+    pub(crate) fn short(&self) -> String {
+        first_digits(self.0)
+    }
+
+    /// A planner draws no random numbers, so it makes an id from what sets the run apart.
+    pub(crate) fn derived_from(facts: &str) -> Self {
+        let hash = Sha256::digest(facts);
+        Self(uuid::Builder::from_random_bytes(std::array::from_fn(|index| hash[index])).into_uuid())
+    }
+}
+
 impl RcId {
     /// The first eight digits, which is how messages and tables refer to it.
     pub(crate) fn short(&self) -> String {
@@ -142,7 +167,7 @@ impl TokenId {
 }
 
 impl AlertName {
-    pub(in crate::model) fn of(code: crate::model::AlertCode, subject: Option<String>) -> Self {
+    pub(crate) fn of(code: crate::model::AlertCode, subject: Option<String>) -> Self {
         Self(subject.map_or(code.to_string(), |subject| format!("{code}.{subject}")).into())
     }
 

@@ -53,6 +53,16 @@ pub enum ReasonCode {
     Restoring,
     OldValue,
     SecretLost,
+    /// A release waits for one of its hooks.
+    HookRunning,
+    HookFailed,
+    HookLost,
+    RunFailed,
+    RunLost,
+    /// A task's slot had no run.
+    SlotSkipped,
+    Suspended,
+    NoGoodRelease,
     DeadlineExceeded,
     RollbackRequested,
     Cancelled,

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::status::with_status_after;
-use super::{history, notes};
+use super::{history, hooks, notes};
 use crate::model::{
     Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase,
     Pins, Rc, RcId, RcSpec, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Span, Time, Txn, Version, Wish,
@@ -40,6 +40,11 @@ impl<M: MakesReleases> ApplyRequest<'_, M> {
 /// The transaction that stores the wish. If nothing changes, it writes nothing.
 pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M>) -> Result<Txn, Refusal> {
     let wish = request.wish_to_release(fleet)?;
+    if request.cause == Cause::Apply
+        && fleet.get::<M>(request.name).is_none_or(|before| *before.spec() != request.spec)
+    {
+        wish.hooks.check(&wish.rc.manifest)?;
+    }
     let ApplyRequest { name, spec, cause, actor, ids, now } = request;
     let before = fleet.get::<M>(name);
     let mut txn = Txn::default();
@@ -188,7 +193,9 @@ impl Change<'_> {
         // A roll does the growing itself. But one that is halted keeps its RCs at their counts, so
         // it shrinks only if those are lowered.
         let is_shrinking = rcs.iter().map(|rc| rc.spec.replicas).sum::<u32>() > wanted;
-        if is_scaled && (roll.is_none() || is_shrinking) {
+        let may_grow = roll.is_none()
+            && !history.releases.iter().any(|release| release.rc == status.rc && release.awaits_hook);
+        if is_scaled && (may_grow || is_shrinking) {
             share_out(&mut rcs, status.rc, wanted, self.now.at);
         }
         for (before, rc) in befores.into_iter().zip(rcs) {
@@ -239,6 +246,7 @@ impl Change<'_> {
         }
         let mut new = Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now);
         let number = history.releases.first().map_or(1, |newest| newest.number + 1);
+        let hooks = hooks::for_release(fleet, history, &wish.hooks, cause, roll_id);
         let release = Release {
             number,
             sha: new.status.manifest_sha.clone(),
@@ -251,6 +259,7 @@ impl Change<'_> {
             outcome: Phase::Running,
             seen_to_work: None,
             rollback_target: false,
+            awaits_hook: hooks.as_ref().is_some_and(|hooks| hooks.due.before.is_some()),
             reason: None,
             version,
             rc: rc_id,
@@ -268,6 +277,7 @@ impl Change<'_> {
             history.rcs.iter().filter_map(|id| fleet.rcs.get(id)).partition(is_needed);
         let all_olds: Vec<&Rc> = olds.iter().map(|rc| rc.as_ref()).chain(&recreated).collect();
         let mut roll = self.new_roll(roll_id, &new, &all_olds, last_good, cause);
+        roll.memo.hooks = hooks;
 
         if let Some(earlier) = unfinished_roll(fleet, history) {
             // What is above the earlier roll's base is its surge, which this one must not build on.

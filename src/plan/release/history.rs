@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use crate::model::{Cause, FieldError, Fleet, History, MakesReleases, Manifest, Phase, Release};
+use crate::model::{Cause, FieldError, Fleet, History, MakesReleases, Manifest, Phase, Pins, Release};
 use crate::plan::Refusal;
+use crate::plan::secrets::pins;
 
 /// They are stored with the object, which is written at every step.
 const RELEASES_KEPT: u32 = 20;
@@ -27,7 +28,35 @@ pub(crate) fn recall<M: MakesReleases>(
         })?,
         None => rollback_target(object.history()).ok_or(Refusal::NoGoodRelease)?,
     };
+    if release.awaits_hook {
+        return Err(FieldError::new("release", unmet_hook(release)).into());
+    }
     Ok(spec_of(fleet, object, release)?)
+}
+
+fn unmet_hook(release: &Release) -> String {
+    format!(
+        "the before hook of release {} has not succeeded, so no pod may get its version: retry or apply it",
+        release.number
+    )
+}
+
+/// The manifest of a good release, and the secret values that its pods have or would get.
+pub(in crate::plan) fn as_it_ran(
+    fleet: &Fleet,
+    history: &History,
+    good: &Release,
+) -> Result<(Arc<Manifest>, Arc<Pins>), FieldError> {
+    if let Some(rc) = fleet.rcs.get(&good.rc) {
+        return Ok((rc.spec.manifest.clone(), rc.memo.secrets.clone()));
+    }
+    let manifest = manifest_of(fleet, good)?;
+    let secrets = pins::choose(fleet, &manifest, history, Cause::Rollback)?;
+    Ok((manifest, secrets))
+}
+
+pub(super) fn is_wish_a_rollback(history: &History) -> bool {
+    history.wished().is_some_and(|wished| rollback_behind(history, wished).is_some())
 }
 
 /// The releases as they are served.
@@ -72,7 +101,8 @@ pub(in crate::plan) fn release_to_restart<'a, M: MakesReleases>(
         fleet.rolls.get(&object.status().roll).is_some_and(|roll| roll.status.failure.is_some());
     sole_healthy_release(fleet, history)
         .or_else(|| history.last_good().filter(|_| is_paused_on_failure))
-        .or_else(|| meant_to_run(history))
+        .or_else(|| meant_to_run(history).filter(|release| !release.awaits_hook))
+        .or_else(|| history.last_good())
 }
 
 /// A release that was cancelled after its last step has every pod, though it never succeeded.
@@ -85,8 +115,11 @@ fn sole_healthy_release<'a>(fleet: &Fleet, history: &'a History) -> Option<&'a R
 }
 
 pub(super) fn spec_to_restart<M: MakesReleases>(fleet: &Fleet, object: &M) -> Result<M::Spec, FieldError> {
-    release_to_restart(fleet, object)
-        .map_or_else(|| Ok(object.spec().clone()), |release| spec_of(fleet, object, release))
+    match (release_to_restart(fleet, object), object.history().releases.first()) {
+        (Some(release), _) => spec_of(fleet, object, release),
+        (None, Some(newest)) => Err(FieldError::new("", unmet_hook(newest))),
+        (None, None) => Ok(object.spec().clone()),
+    }
 }
 
 /// While a rotation is under way, it is the new value that a person means to undo, and not the version.

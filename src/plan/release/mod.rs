@@ -7,6 +7,7 @@
 
 mod apply;
 mod history;
+mod hooks;
 mod notes;
 mod preview;
 mod status;
@@ -16,8 +17,9 @@ mod warnings;
 use crate::model::{Fleet, ParentKind, Rc, Rollout};
 
 pub(crate) use apply::{ApplyRequest, apply, deletion};
-pub(super) use history::release_to_restart;
+pub(super) use history::{as_it_ran, release_to_restart};
 pub(crate) use history::{listed, recall};
+pub(crate) use hooks::write_off_lost;
 pub(crate) use preview::preview;
 pub(crate) use status::update_owner_status;
 pub(crate) use warnings::warnings;

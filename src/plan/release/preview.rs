@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::apply::{ApplyRequest, apply};
 use super::{history, warnings};
 use crate::model::{
-    App, Exclusion, Fleet, Health, Hold, MakesReleases, Name, NodeName, Now, Pod, PodReport, PodState,
+    App, Exclusion, Fleet, Health, Hold, Hooks, MakesReleases, Name, NodeName, Now, Pod, PodReport, PodState,
     Preview, Rc, Reason, ReasonCode, Record, Roll, RollAction, SinceLastGood, Span, Txn, Wave,
 };
 use crate::plan::fit::Obstacle;
@@ -48,11 +48,13 @@ pub(crate) fn preview<M: MakesReleases>(
         warnings.push(format!("this would be refused now. {}", freeze.explain()));
     }
 
+    let hooks = forecast.take_hooks::<M>(name);
     let (waves, blocked) = forecast.run::<M>(name, &app);
     Ok(Preview {
         release,
         diff,
         since_last_good: since_last_good.filter(|_| release.is_some()),
+        hooks: if release.is_some() { hooks } else { Hooks::default() },
         truncated: waves.len() >= MOST_WAVES,
         waves,
         blocked,
@@ -101,6 +103,15 @@ impl Forecast {
     fn rcs<M: MakesReleases>(&self, name: &Name) -> impl Iterator<Item = &Arc<Rc>> {
         let ids = self.fleet.get::<M>(name).into_iter().flat_map(|object| &object.history().rcs);
         ids.filter_map(|id| self.fleet.rcs.get(id))
+    }
+
+    /// Goes on as if the hooks of the newest release had succeeded, and returns them.
+    fn take_hooks<M: MakesReleases>(&mut self, name: &Name) -> Hooks {
+        let roll = self.fleet.get::<M>(name).and_then(|object| self.fleet.rolls.get(&object.status().roll));
+        let Some(mut roll) = roll.map(|roll| Roll::clone(roll)) else { return Hooks::default() };
+        let hooks = roll.memo.hooks.take().map(|hooks| hooks.due).unwrap_or_default();
+        self.fleet.apply(&Record::Roll(Arc::new(roll)), false);
+        hooks
     }
 
     /// Returns the waves, and what blocks the wish after them. In each round the planners move what

@@ -48,6 +48,7 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
             && let Some(roll) = roll_after(release)
         {
             release.outcome = roll.status.phase;
+            release.awaits_hook = roll.memo.hooks.as_ref().is_some_and(|hooks| hooks.due.before.is_some());
             release.reason = release.outcome.is_finished().then(|| reason_of_end(fleet, roll)).flatten();
             let number = release.number;
             if release.outcome == Phase::Succeeded {
@@ -127,6 +128,7 @@ fn reason_after_release(
                 "Release {number} does not run, and release {good} restarted an earlier version: apply a fix, or retry."
             )
         }
+        _ if ended.awaits_hook => format!("Release {number} changed no pod: apply a fix, or retry."),
         Phase::RolledBack if ended.cause == Cause::Secret => {
             format!(
                 "Release {number} was rolled back to the old one: set another, or try it again with `rollfarm secret release`."

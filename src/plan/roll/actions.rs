@@ -32,10 +32,9 @@ pub(crate) fn act(
     let mut roll = Roll::clone(before);
     let mut txn = Txn::default();
     match (action, before.status.phase) {
-        (Pause, Paused)
-        | (Resume, Running | Holding)
-        | (Rollback, RollingBack | RolledBack)
-        | (Cancel, Cancelled) => {}
+        // A person's pause outlasts the return of a lost hook.
+        (Pause, Paused) => roll.memo.hooks.iter_mut().for_each(|hooks| hooks.awaits_lost_run = false),
+        (Resume, Running | Holding) | (Rollback, RollingBack | RolledBack) | (Cancel, Cancelled) => {}
         (Promote, Holding) if stage.is_none_or(|stage| stage == roll.memo.stage) => promote(&mut roll, now),
         // That hold has been passed, so this is the same request again.
         (Promote, Running | Holding | Succeeded) if stage.unwrap_or(0) < roll.memo.stage => {}

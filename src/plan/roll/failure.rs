@@ -10,8 +10,8 @@ use crate::plan::explain;
 use crate::plan::pod_set::PlacedPod;
 
 pub(super) struct Failure {
-    reason: Reason,
-    pods: Vec<FailingPod>,
+    pub reason: Reason,
+    pub pods: Vec<FailingPod>,
 }
 
 /// Only a new high mark is progress, so a pod that flaps buys no time.

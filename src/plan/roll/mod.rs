@@ -14,6 +14,7 @@ mod evidence;
 mod failure;
 mod finish;
 mod flight;
+mod hooks;
 mod limits;
 mod repairs;
 pub(super) mod rules;
@@ -36,7 +37,7 @@ use self::repairs::Repairs;
 use self::waiting::Wait;
 use super::pod_set::{PodSet, TARGET};
 use super::{Context, Controller, Plan, repair, restore};
-use crate::model::{Counts, Guard, Phase, PlacedBy, Rc, Reason, ReasonCode, Roll};
+use crate::model::{Counts, Guard, HookPoint, Phase, PlacedBy, Rc, Reason, ReasonCode, Roll, Write};
 
 /// One pass over one roll.
 struct Step<'a> {
@@ -47,12 +48,14 @@ struct Step<'a> {
     pods: PodSet<'a>,
     limits: Limits,
     guards: Vec<Guard>,
+    /// What it writes besides its pods, its RCs and itself.
+    other_writes: Vec<Write>,
 }
 
-/// Whether a roll with this status is holding, paused or frozen.
+/// Whether a roll with this status is holding, paused, frozen or waiting for a hook.
 pub(super) fn stands_still(phase: Phase, reason: Option<&Reason>) -> bool {
     matches!(phase, Phase::Holding | Phase::Paused)
-        || reason.is_some_and(|reason| reason.code == ReasonCode::Frozen)
+        || reason.is_some_and(|reason| matches!(reason.code, ReasonCode::Frozen | ReasonCode::HookRunning))
 }
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Roll>) -> Plan {
@@ -96,7 +99,7 @@ impl<'a> Step<'a> {
         pods.mark =
             Some(PlacedBy { roll: roll.id, rollback: is_rollback, at: roll.memo.clock.read(context.now) });
         let rcs = (0..pods.rcs.len()).map(|rc_index| pods.copy_of_rc(rc_index)).collect();
-        Some(Self { roll, rcs, pods, limits, guards: Vec::new() })
+        Some(Self { roll, rcs, pods, limits, guards: Vec::new(), other_writes: Vec::new() })
     }
 
     fn is_daemon(&self) -> bool {
@@ -108,6 +111,7 @@ impl<'a> Step<'a> {
         repair::retire_replaced(&mut self.pods);
         // A rollback leaves them to its RC, so that it ends soon.
         let has_strays = !self.limits.is_rollback && restore::replace_strays_of_target(&mut self.pods);
+        hooks::notice_news(self);
         let halt = rules::halt(self);
         if halt.as_ref().is_none_or(|halt| halt.can_fail) {
             failure::note_progress(self);
@@ -120,9 +124,13 @@ impl<'a> Step<'a> {
             return Wait::Halted(halt.wait);
         }
 
+        if let Some(wait) = hooks::pass(self, HookPoint::Before) {
+            return wait;
+        }
         let moves_before = self.pods.moves();
         let wait = match self.move_pods() {
             Wait::Done if has_strays => Wait::Floor,
+            Wait::Done => hooks::pass(self, HookPoint::After).unwrap_or(Wait::Done),
             wait => wait,
         };
         if wait == Wait::Done {
@@ -227,6 +235,7 @@ impl<'a> Step<'a> {
         let wake_at = if phase.is_finished() { None } else { self.pods.alarm.rings_at };
         let mut txn = self.pods.into_txn(rcs.collect());
         txn.guards.extend(self.guards);
+        txn.writes.extend(self.other_writes);
         txn.update(before, self.roll);
         Plan { txn, wake_at }
     }

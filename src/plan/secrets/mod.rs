@@ -70,6 +70,8 @@ pub(super) fn unused_values(fleet: &Fleet) -> Vec<Txn> {
     let histories = histories.chain(fleet.daemon_sets.values().map(|one| &one.history));
     let kept =
         histories.flat_map(|history| history.tried_values.values()).filter_map(|tried| tried.last_good);
-    let needed: HashSet<_> = present.chain(pinned).chain(kept).collect();
+    let unfinished_runs = fleet.runs.values().filter(|run| !run.status.phase.is_finished());
+    let of_runs = unfinished_runs.flat_map(|run| run.memo.secrets.values()).copied();
+    let needed: HashSet<_> = present.chain(pinned).chain(kept).chain(of_runs).collect();
     fleet.secret_values.values().filter(|value| !needed.contains(&value.id)).map(Txn::deleting).collect()
 }

@@ -18,6 +18,17 @@ pub(crate) fn pin(fleet: &Fleet, txn: &mut Txn, manifest: &Manifest) -> Result<A
     Ok(pins)
 }
 
+/// The values for a run of a task that has its own manifest. The task keeps the keys from being deleted.
+pub(in crate::plan) fn present(
+    fleet: &Fleet,
+    txn: &mut Txn,
+    manifest: &Manifest,
+) -> Result<Arc<Pins>, FieldError> {
+    let pins = choose(fleet, manifest, &History::default(), Cause::Apply)?;
+    guard(fleet, txn, pins.keys(), &pins.keys().collect());
+    Ok(pins)
+}
+
 /// The present values, but for those that `history` has turned back.
 ///
 /// A rollback passes freezes and stages, so it leaves a value that waits for its own release to that release.

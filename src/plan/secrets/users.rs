@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{rotation, tried};
 use crate::model::{
     DaemonSet, Deployment, Fleet, Kind, MakesReleases, Name, Now, ParentKind, Phase, Rc, Reason, ReasonCode,
-    Secret, SecretHolder, SecretRef, SecretStatus, SecretUse, SecretUser, Time,
+    Secret, SecretHolder, SecretRef, SecretStatus, SecretUse, SecretUser, Task, Time,
 };
 use crate::plan::explain;
 
@@ -71,6 +71,7 @@ pub(crate) fn users(
         SecretHolder::Deployment(name) => of_workload(fleet, fleet.get::<Deployment>(&name)?, &is_asked, now),
         SecretHolder::DaemonSet(name) => of_workload(fleet, fleet.get::<DaemonSet>(&name)?, &is_asked, now),
         SecretHolder::Rc(id) => Some(of_rc(fleet, fleet.rcs.get(&id)?, &is_asked)),
+        SecretHolder::Task(name) => of_task(fleet.tasks.get(&name)?, &is_asked),
     };
     let mut users: Vec<_> =
         holders.into_iter().filter_map(user).filter(|user| !user.keys.is_empty()).collect();
@@ -97,6 +98,20 @@ fn of_rc(fleet: &Fleet, rc: &Rc, is_asked: &dyn Fn(&SecretRef) -> bool) -> Secre
         release: None,
         reason: is_outdated.then(|| Reason::new(ReasonCode::OldValue, message)),
     }
+}
+
+/// Each of its runs gets the values of that moment.
+fn of_task(task: &Task, is_asked: &dyn Fn(&SecretRef) -> bool) -> Option<SecretUser> {
+    let used = task.spec.manifest.as_ref()?.secret_refs().into_iter().filter(|used| is_asked(used));
+    Some(SecretUser {
+        kind: Task::NAME.to_owned(),
+        name: task.name.to_string(),
+        app: task.app.clone(),
+        keys: used.map(|used| used.key.clone()).collect(),
+        state: SecretUse::Current,
+        release: None,
+        reason: None,
+    })
 }
 
 fn of_workload<M: MakesReleases>(

@@ -15,6 +15,7 @@ mod operator;
 mod planted;
 mod releaser;
 mod rotator;
+mod runner;
 mod tally;
 mod trace;
 mod upgrades;

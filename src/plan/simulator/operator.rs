@@ -84,6 +84,8 @@ pub(super) struct Habits {
     uses_new_fields: bool,
     has_neighbour: bool,
     pub has_secret: bool,
+    pub has_runs: bool,
+    pub has_after_hook: bool,
     pub begins_with_old_server: bool,
 }
 
@@ -135,16 +137,30 @@ impl Habits {
             meddlings.extend([World::rotate as Meddling; 4]);
             meddlings.extend([World::sweep_values as Meddling, World::set_value_back, World::release_values]);
         }
+        let has_runs =
+            matches!(start, Start::Deployment) && !begins_with_old_server && !has_neighbour && rng.bool();
+        if has_runs {
+            meddlings.extend([
+                World::request_run as Meddling,
+                World::cancel_run,
+                World::write_task,
+                World::retry_by_force,
+                World::wipe_disk,
+                World::cut_off_node,
+            ]);
+        }
         Self {
             meddlings,
             start,
             agents_confirm: rng.bool(),
             slowness: [0, 5, 30][rng.usize(..3)],
             budget: [1, 3, 1000, 1000][rng.usize(..4)],
-            new_agents: if has_secret { 100 } else { [0, 50, 80, 100][rng.usize(..4)] },
+            new_agents: if has_secret || has_runs { 100 } else { [0, 50, 80, 100][rng.usize(..4)] },
             uses_new_fields,
             has_neighbour,
             has_secret,
+            has_runs,
+            has_after_hook: rng.bool(),
             begins_with_old_server,
         }
     }
@@ -186,6 +202,8 @@ impl World {
             &NEW_MANIFESTS[0]
         } else if self.habits.has_secret {
             &rotator::MANIFESTS[0]
+        } else if self.habits.has_runs {
+            &NEW_MANIFESTS[0]
         } else {
             &PLAIN_MANIFESTS[0]
         };
@@ -221,7 +239,7 @@ impl World {
         Uuid::from_u128(self.rng.u128(..))
     }
 
-    fn any<K: Stored>(&mut self, keep: impl Fn(&K) -> bool) -> Option<Arc<K>> {
+    pub fn any<K: Stored>(&mut self, keep: impl Fn(&K) -> bool) -> Option<Arc<K>> {
         let all: Vec<_> = K::table(&self.database.fleet).values().filter(|object| keep(object)).collect();
         self.rng.choice(all).cloned()
     }
@@ -232,7 +250,7 @@ impl World {
         self.request(txn)
     }
 
-    fn replace<K: Stored>(&mut self, before: &Arc<K>, after: K) -> Option<()> {
+    pub fn replace<K: Stored>(&mut self, before: &Arc<K>, after: K) -> Option<()> {
         let mut txn = Txn::default();
         txn.update(before, after);
         self.request(txn)
@@ -254,6 +272,9 @@ impl World {
             &PORT_MANIFESTS
         } else if self.habits.has_secret && self.rng.u8(..6) > 0 {
             &rotator::MANIFESTS
+        } else if self.habits.has_runs {
+            // A hook needs a launchable.
+            &NEW_MANIFESTS
         } else {
             &PLAIN_MANIFESTS
         };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::neighbour;
 use super::world::World;
 use crate::model::{
-    Amount, Deployment, Fleet, Guard, MakesReleases, Node, Phase, Pod, Rc, Record, Roll, SoftwareVersion,
-    Time, Txn,
+    Amount, Deployment, Fleet, Guard, MakesReleases, Node, Phase, Pod, Rc, Record, Roll, Run, RunPhase,
+    SoftwareVersion, Time, Txn,
 };
 use crate::plan::Controller;
 
@@ -35,6 +35,16 @@ pub(super) enum PlantedFault {
     BlindToValues,
     /// The planners forget which values a deployment has turned back.
     ForgetsFailedValues,
+    /// A host starts a run whenever a server says that it may.
+    IgnoresTheMark,
+    /// A server lets a run that is going on be started with any ticket.
+    AllowsAnyTicket,
+    /// A roll sees no run of an earlier release's hook.
+    BlindToEarlierHooks,
+    /// A roll forgets its hooks.
+    SkipsHooks,
+    /// A run's planner takes a run that has started for one that has not.
+    RetriesLostRuns,
 }
 
 impl PlantedFault {
@@ -67,6 +77,24 @@ impl PlantedFault {
                 let mut deployment = Deployment::clone(view.deployments.values().next()?);
                 deployment.history.tried_values.clear();
                 falsified.apply(&Record::Deployment(Arc::new(deployment)), false);
+            }
+            (Self::BlindToEarlierHooks, Controller::Roll(id)) => {
+                for run in view.runs.values().filter(|run| run.memo.roll != Some(*id)) {
+                    falsified.apply(&Record::Run(run.clone()), true);
+                }
+            }
+            (Self::SkipsHooks, Controller::Roll(id)) => {
+                let mut roll = Roll::clone(&view.rolls[id]);
+                roll.memo.hooks = None;
+                falsified.apply(&Record::Roll(Arc::new(roll)), false);
+            }
+            (Self::RetriesLostRuns, Controller::Run(id))
+                if !view.is_ready(view.runs[id].status.node.as_ref()?) =>
+            {
+                let mut run = Run::clone(&view.runs[id]);
+                run.status.phase =
+                    Some(RunPhase::Pending).filter(|_| run.status.phase == RunPhase::Running)?;
+                falsified.apply(&Record::Run(Arc::new(run)), false);
             }
             (Self::BlindToFreezes, _) => falsified.freezes.clear(),
             (Self::BlindToOldAgents, _) => {
@@ -208,4 +236,29 @@ fn a_pod_adopted_with_other_values_is_caught() {
 #[test]
 fn a_failed_value_that_is_tried_again_is_caught() {
     assert_caught(PlantedFault::ForgetsFailedValues, "values:");
+}
+
+#[test]
+fn a_host_that_starts_a_run_again_is_caught() {
+    assert_caught(PlantedFault::IgnoresTheMark, "once:");
+}
+
+#[test]
+fn a_server_that_allows_a_second_start_is_caught() {
+    assert_caught(PlantedFault::AllowsAnyTicket, "once:");
+}
+
+#[test]
+fn a_hook_that_does_not_wait_for_another_is_caught() {
+    assert_caught(PlantedFault::BlindToEarlierHooks, "hook:");
+}
+
+#[test]
+fn a_release_that_skips_its_hooks_is_caught() {
+    assert_caught(PlantedFault::SkipsHooks, "hook:");
+}
+
+#[test]
+fn a_lost_run_that_is_shown_as_failed_is_caught() {
+    assert_caught(PlantedFault::RetriesLostRuns, "shown:");
 }

@@ -4,8 +4,8 @@ use super::checks::emergencies;
 use super::planted::{self, PlantedFault};
 use super::world::World;
 use crate::model::{
-    Amount, Cause, DaemonSet, Deployment, Freeze, FreezeSpec, Labels, MakesReleases, Meta, Name, RcSpec,
-    Rollout, Txn,
+    Amount, Cause, DaemonSet, Deployment, DeploymentSpec, Freeze, FreezeSpec, Labels, MakesReleases, Meta,
+    Name, RcSpec, Rollout, Txn,
 };
 use crate::plan::release::{self, ApplyRequest};
 use crate::plan::tests::{daemon_set_spec, deployment_spec};
@@ -16,7 +16,7 @@ fn name() -> Name {
 }
 
 impl World {
-    fn apply<M: MakesReleases>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
+    pub fn apply<M: MakesReleases>(&mut self, spec: M::Spec, cause: Cause) -> Option<()> {
         let name = name();
         let ids = (self.id().into(), self.id().into());
         self.trace(|| format!("{cause} {} {}", M::NAME, serde_json::json!(spec)));
@@ -69,7 +69,10 @@ impl World {
     }
 
     pub fn deploy(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {
-        self.apply::<Deployment>(deployment_spec(rc, rollout), Cause::Apply)
+        self.apply::<Deployment>(
+            DeploymentSpec { hooks: self.hooks(), ..deployment_spec(rc, rollout) },
+            Cause::Apply,
+        )
     }
 
     pub fn run_everywhere(&mut self, rc: RcSpec, rollout: Rollout) -> Option<()> {

@@ -19,7 +19,11 @@ pub(super) static MANIFESTS: LazyLock<Vec<(RcSpec, Nature)>> = LazyLock::new(|| 
     let spec = |(number, nature): (usize, Nature)| {
         let files: Vec<_> =
             KEYS[number % 2..].iter().map(|key| format!("{key}: {{secret: db/{key}}}")).collect();
-        let text = format!("{{id: web, files: {{{}}}, config: {{version: v{number}}}}}", files.join(", "));
+        let launchables = "launchables: {main: {launchable_type: exec, command: [/bin/web]}}";
+        let text = format!(
+            "{{id: web, {launchables}, files: {{{}}}, config: {{version: v{number}}}}}",
+            files.join(", ")
+        );
         (RcSpec::new(Manifest::parse(text.as_bytes()).unwrap(), Selector::all()), nature)
     };
     [Good, Good, Good, Good, Crashes, NeverPasses].into_iter().enumerate().map(spec).collect()

@@ -29,6 +29,13 @@ pub(super) fn describe(txn: &Txn) -> String {
             Record::Roll(roll) => {
                 format!("roll to {} {} {}", roll.replicas, roll.status.phase, code(&roll.status.reason))
             }
+            Record::Run(run) => format!(
+                "run {} of the {} {} on {:?}",
+                run.id.short(),
+                run.origin(),
+                run.status.phase,
+                run.status.node
+            ),
             other => format!("{} {}", other.row().kind(), other.row().key_text()),
         };
         if write.delete { format!("deleted {what}") } else { what }

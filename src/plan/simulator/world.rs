@@ -9,10 +9,12 @@ use super::checks::{self, Verdict};
 use super::operator::Habits;
 use super::planted::PlantedFault;
 use super::rotator::Values;
+use super::runner::{RunEvent, Runs};
 use super::tally::Tally;
 use super::trace;
 use crate::model::{
-    App, Fleet, Health, Intent, Now, Record, Report, Revision, Sha, SoftwareVersion, Span, Time, Txn,
+    App, Fleet, Health, Intent, Now, Record, Report, Revision, Run, RunId, Sha, SoftwareVersion, Span,
+    Stored, Time, Txn,
 };
 use crate::plan::liveness::{self, Silence};
 use crate::plan::tests::database::Database;
@@ -39,6 +41,8 @@ pub(super) enum Event {
     CheckLiveness,
     /// The deletion of a secret value that was unused when it was planned.
     Sweep(Txn),
+    /// With the index of its agent.
+    Run(usize, RunId, RunEvent),
 }
 
 pub(super) struct World {
@@ -49,6 +53,7 @@ pub(super) struct World {
     pub agents: Vec<Agent>,
     pub natures: HashMap<Sha, Nature>,
     pub values: Values,
+    pub runs: Runs,
     pub habits: Habits,
     pub tally: Tally,
     pub is_calm: bool,
@@ -75,6 +80,7 @@ impl World {
             agents: Vec::new(),
             natures: HashMap::new(),
             values: Values::default(),
+            runs: Runs::default(),
             tally: Tally::default(),
             is_calm: false,
             ever_passed: HashSet::new(),
@@ -122,7 +128,7 @@ impl World {
     }
 
     /// The time that a message takes: in the storm, now and then very long.
-    fn lag(&mut self) -> Span {
+    pub fn lag(&mut self) -> Span {
         let is_slow = !self.is_calm && self.rng.u8(..100) < self.habits.slowness;
         Span::from_micros(1000 * if is_slow { self.rng.i64(0..8000) } else { 5 })
     }
@@ -146,7 +152,14 @@ impl World {
     fn handle(&mut self, event: Event) -> Result<(), String> {
         match event {
             Event::Meddle => self.meddle(),
-            Event::Calm => self.is_calm = true,
+            Event::Calm => {
+                self.is_calm = true;
+                // A schedule would never rest, so it is suspended.
+                if !self.database.fleet.tasks.is_empty() {
+                    self.write_task();
+                }
+            }
+            Event::Run(agent, id, event) => self.handle_run_event(agent, id, event),
             Event::Look => {
                 self.looks.retain(|&time| time > self.now.at);
                 let lag = self.lag();
@@ -170,6 +183,7 @@ impl World {
             Event::Reconnect(index) => {
                 self.agents[index].is_connected = true;
                 self.send_intent(index);
+                self.send_runs(index);
             }
             Event::CheckLiveness => self.check_liveness(),
             Event::Sweep(txn) if self.database.accepts(&txn) => {
@@ -227,7 +241,7 @@ impl World {
     }
 
     /// Commits a transaction that was made from the database as it is, and wakes everyone concerned.
-    fn write(&mut self, txn: Txn) {
+    pub fn write(&mut self, txn: Txn) {
         if txn.writes.is_empty() {
             return;
         }
@@ -243,11 +257,20 @@ impl World {
                 nodes.push(pod.node.clone());
             }
         }
-        let before = self.habits.has_secret.then(|| self.database.fleet.clone());
+        let runs = txn.writes.iter().filter_map(|write| Run::from_record(&write.after));
+        let runs: Vec<RunId> = runs.map(|run| run.id).collect();
+        let before = (self.habits.has_secret || self.habits.has_runs).then(|| self.database.fleet.clone());
         self.database.fleet.assume(txn);
-        if let Some(before) = before {
-            let verdict = checks::secrets::check_write(self, &before);
+        if let Some(before) = before.as_ref().filter(|_| self.habits.has_secret) {
+            let verdict = checks::secrets::check_write(self, before);
             self.judge(verdict);
+        }
+        if let Some(before) = before.as_ref().filter(|_| self.habits.has_runs) {
+            let verdict = checks::runs::check_write(self, before);
+            self.judge(verdict);
+        }
+        for id in runs {
+            self.send_run(&self.database.fleet.runs[&id].clone());
         }
         for node in nodes {
             let index = self.agents.iter().position(|agent| agent.name == node).unwrap();
@@ -297,7 +320,12 @@ impl World {
         } else {
             plan::report::absorb(fleet, node, report, self.now.at)
         };
+        let was_lost = !node.is_ready();
         self.write(txn);
+        // An agent goes on saying that a run is going on for as long as that is shown as lost.
+        if was_lost {
+            self.send_runs(index);
+        }
         // Heartbeats are simulated only where they can change something.
         if self
             .database
@@ -344,5 +372,5 @@ impl World {
 }
 
 fn controllers(fleet: &Fleet) -> BTreeSet<Controller> {
-    fleet.rcs.values().map(|rc| Controller::of(rc)).collect()
+    Controller::all(fleet).map(|(controller, _)| controller).collect()
 }

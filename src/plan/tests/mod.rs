@@ -3,6 +3,7 @@
 pub(crate) mod database;
 mod fixed_ports;
 mod health;
+mod hooks;
 mod liveness;
 mod old_agents;
 mod releases;
@@ -10,6 +11,8 @@ mod replicas;
 mod restores;
 mod retention;
 mod rolls;
+mod runs;
+mod tasks;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,7 +23,7 @@ use self::database::Database;
 use super::release::{self, ApplyRequest};
 use super::{Context, Controller, Plan};
 use crate::model::{
-    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Fleet, Health, Labels,
+    Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Fleet, Health, Hooks, Labels,
     MakesReleases, Manifest, NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId, RcSpec,
     Reason, ReasonCode, Record, ReleaseStatus, Report, Roll, RollAction, RollId, RollRequest, Rollout,
     Selector, SoftwareVersion, Span, Stored, Time, Txn,
@@ -58,6 +61,8 @@ pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
         spread_by,
         reschedule_after,
         rollout,
+        hooks: Hooks::default(),
+        depends_on: Vec::new(),
         note: None,
         labels,
     }
@@ -210,8 +215,8 @@ impl Bench {
     pub fn step(&mut self) -> Vec<String> {
         let mut moves = Vec::new();
         for _ in 0..100 {
-            let plans = self.fleet().rcs.values().map(|rc| self.plan(&Controller::of(rc)).txn);
-            let Some(txn) = plans.into_iter().find(|txn| !txn.is_empty()) else { return moves };
+            let plan = |(controller, _)| Some(self.plan(&controller).txn).filter(|txn| !txn.is_empty());
+            let Some(txn) = Controller::all(self.fleet()).find_map(plan) else { return moves };
             moves.extend(
                 txn.writes.iter().filter_map(|write| self.describe(write.before.as_ref(), &write.after)),
             );

@@ -1,4 +1,4 @@
-//! Giving an agent the values of one of its pods. This is the only reply that holds a value.
+//! Giving an agent the values of one of its pods or runs. These are the only replies that hold a value.
 
 use axum::response::Response;
 use utoipa::openapi::HttpMethod;
@@ -7,7 +7,7 @@ use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, resource, verbs};
-use crate::model::{Kind, Pod, PodSecrets, Rc, Secret, Serial};
+use crate::model::{Fleet, Kind, Pins, Pod, PodSecrets, Rc, Secret, Serial};
 
 const SERIAL: Param = Param {
     name: "serial",
@@ -46,8 +46,16 @@ async fn values(call: Call) -> Result<Response, ApiError> {
             format!("The pod {key} has no intent with the serial {serial}."),
         ));
     };
+    reply_with_values(&call, &fleet, &rc.memo.secrets)
+}
+
+pub(in crate::api::resources) fn reply_with_values(
+    call: &Call,
+    fleet: &Fleet,
+    pins: &Pins,
+) -> Result<Response, ApiError> {
     let mut secrets = PodSecrets::default();
-    for (reference, id) in rc.memo.secrets.iter() {
+    for (reference, id) in pins {
         let lost = || {
             let detail = format!("The value of {reference} was lost with the secret key. Set it again.");
             ApiError::new(Code::SecretLost, detail)

@@ -61,6 +61,7 @@ pub(super) fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: V
         Phase::Succeeded if started_the_release && !is_restoring => Some(true),
         Phase::Succeeded if object.history().passed_over().is_some() => Some(false),
         Phase::Succeeded => (is_up && !is_exiting()).then_some(true),
+        _ if phase.is_finished() && release.awaits_hook => Some(false),
         // The failed release's RC is the only one left, so a healthy pod can only be running the wanted manifest.
         Phase::Failed | Phase::Cancelled if !started_the_release && object.history().rcs == [release.rc] => {
             let has_failed = status.observed_version >= version.0 && !is_healthy && counts.unhealthy > 0;

@@ -1,12 +1,14 @@
-//! Waiting for a roll, a release, a rotation or a pod, with an answer whose status code alone is a correct gate for CI.
+//! Waiting for a roll, a release, a rotation, a run or a pod, with an answer whose status code alone is a correct gate for CI.
 
 mod change;
 pub(super) mod rotation;
+pub(super) mod run;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
+use tokio::sync::watch;
 use tokio::time::Instant;
 use utoipa::openapi::HttpMethod;
 
@@ -17,7 +19,9 @@ use crate::api::framework::limits::RequestClass;
 use crate::api::framework::resource::{self, Resource};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, rights, verbs};
-use crate::model::{FailingPod, Fleet, Phase, Pod, RcId, Reason, ReasonCode, Roll, Span, Time, Version};
+use crate::model::{
+    FailingPod, Fleet, Phase, Pod, RcId, Reason, ReasonCode, Revision, Roll, Span, Time, Version,
+};
 use crate::plan::release;
 use crate::plan::roll::pods_in_trouble;
 
@@ -249,15 +253,25 @@ async fn outcome<K: Resource>(
             }
             None => drop(fleet),
         }
-        is_time_up = Instant::now() >= deadline;
-        if is_time_up || api.feed.is_cut_off(api.max_time_cut_off()) {
-            call.sync().await?;
-        } else {
-            let change =
-                tokio::time::timeout_at(deadline.min(Instant::now() + CHECK_EVERY), revisions.changed());
-            api.stopping.run_until_cancelled(change).await.ok_or_else(ApiError::shutting_down)?.ok();
-        }
+        is_time_up = until_change(call, &mut revisions, deadline).await?;
     }
+}
+
+/// Returns once there may be news, or with true once the time is up and the view has been synced.
+async fn until_change(
+    call: &Call,
+    revisions: &mut watch::Receiver<Revision>,
+    deadline: Instant,
+) -> Result<bool, ApiError> {
+    let api = &call.api;
+    let is_time_up = Instant::now() >= deadline;
+    if is_time_up || api.feed.is_cut_off(api.max_time_cut_off()) {
+        call.sync().await?;
+    } else {
+        let change = tokio::time::timeout_at(deadline.min(Instant::now() + CHECK_EVERY), revisions.changed());
+        api.stopping.run_until_cancelled(change).await.ok_or_else(ApiError::shutting_down)?.ok();
+    }
+    Ok(is_time_up)
 }
 
 impl Progress {

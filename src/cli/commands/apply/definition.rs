@@ -5,6 +5,7 @@ use std::fmt;
 
 use anyhow::anyhow;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::included::include_files;
 use super::source::Source;
@@ -13,7 +14,7 @@ use crate::cli::output::Verbatim;
 use crate::cli::output::terminal::warn;
 use crate::client::{self, Client, Query};
 use crate::model::document::{Document, SERVER_FIELDS, nearest};
-use crate::model::{FieldError, Labels, Meta, Object, SecretRef};
+use crate::model::{App, FieldError, Labels, Meta, Object, SecretRef};
 
 /// Fields that a manifest's health check has, and the server's `status` has not.
 const HEALTH_CHECK_FIELDS: [&str; 5] = ["port", "path", "http", "tcp", "command"];
@@ -78,7 +79,18 @@ impl Definition {
     }
 
     pub fn labels(&self) -> Labels {
-        self.source.document.get("labels").and_then(|labels| labels.read().ok()).unwrap_or_default()
+        self.field("labels").unwrap_or_default()
+    }
+
+    pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        self.source.document.get(name)?.read().ok()
+    }
+
+    /// For a task, unless it has an `app` of its own.
+    pub fn state_app(&mut self, app: &App) {
+        if self.source.document.get("app").is_none() {
+            self.source.document.merge(&serde_json::json!({"app": app}).into());
+        }
     }
 
     /// Its route below `/v1`.

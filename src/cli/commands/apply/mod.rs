@@ -5,6 +5,7 @@
 
 mod definition;
 mod deletion;
+mod deployments;
 mod export;
 mod faults;
 mod files;
@@ -17,7 +18,7 @@ mod variables;
 
 use std::fmt::Display;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
@@ -28,6 +29,7 @@ pub use export::Export;
 pub use files::Files;
 pub use plan::Plan;
 
+use super::dependencies::{Dependencies, Releases};
 use crate::cli::kinds::Turn;
 use crate::cli::options::Write;
 use crate::cli::output::exit::Outcome;
@@ -74,6 +76,7 @@ impl Apply {
     pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
         let mut definitions = self.files.read()?;
         references::link(client, &mut definitions).await?;
+        let dependencies = deployments::link(client, &mut definitions).await?;
         let dry_runs = self.dry_run(client, &definitions).await?;
         let deletions = self.prune.find(client, &definitions).await?;
         deletion::dry_run(client, &deletions, true).await?;
@@ -90,18 +93,21 @@ impl Apply {
 
         let (after_wait, before_wait): (Vec<_>, Vec<_>) =
             definitions.iter().partition(|definition| definition.kind.rules.turn == Turn::AfterWait);
-        let objects = self.send(client, &before_wait).await?;
+        let mut releases =
+            Releases::new(self.timeout.map_or(Duration::MAX, Span::duration), self.write.output);
+        self.send_in_order(client, &before_wait, &dependencies, &mut releases).await?;
+        let objects = &releases.sent;
         references::release_held(client, &before_wait).await?;
         let secrets = before_wait.iter().filter_map(|definition| references::as_secret(definition));
         let with_values: Vec<_> = secrets.filter_map(|(name, _, keys)| keys.map(|_| name)).collect();
         let has_releases =
             !with_values.is_empty() || objects.iter().any(|object| release_status(object).is_some());
-        let mut outcome = Ok(Outcome::Succeeded);
+        let mut outcome = Ok(releases.outcome());
         if has_releases && !self.no_wait {
             for definition in &after_wait {
                 note(format_args!("The {definition} is sent once the wait is over."));
             }
-            outcome = self.wait(client, &objects, &with_values).await;
+            outcome = self.wait(client, &releases, &with_values).await;
         }
         // These are sent even if the wait failed.
         self.send(client, &after_wait).await?;
@@ -125,11 +131,7 @@ impl Apply {
 
     /// For programs, standard output has one document for each of input, and nothing else.
     fn report(&self, sentence: String) -> anyhow::Result<()> {
-        match self.write.output.format {
-            Format::Table => ignore_closed_pipe(say(sentence))?,
-            Format::Json | Format::Yaml | Format::Name => note(sentence),
-        }
-        Ok(())
+        self.write.output.report(sentence)
     }
 
     /// Fails with the faults of all the definitions that the server would refuse.
@@ -154,6 +156,30 @@ impl Apply {
         }
         faults.fail_if_any()?;
         Ok(answers)
+    }
+
+    /// Even with `--no-wait`, a deployment waits for those that it depends on.
+    async fn send_in_order(
+        &self,
+        client: &Client,
+        definitions: &[&Definition],
+        dependencies: &Dependencies,
+        releases: &mut Releases,
+    ) -> anyhow::Result<()> {
+        let waiting = dependencies.waiting_in_order()?;
+        let has_to_wait = |definition: &Definition| {
+            deployments::name_of(definition).is_some_and(|name| waiting.contains(&&name))
+        };
+        let (later, at_once): (Vec<_>, Vec<_>) =
+            definitions.iter().copied().partition(|definition| has_to_wait(definition));
+        releases.sent = self.send(client, &at_once).await?;
+        for name in waiting {
+            if releases.clear_the_way(client, name, dependencies).await? {
+                let own = later.iter().copied().filter(|definition| definition.name == name.as_str());
+                releases.sent.extend(self.send(client, &Vec::from_iter(own)).await?);
+            }
+        }
+        Ok(())
     }
 
     async fn send(
@@ -181,17 +207,15 @@ impl Apply {
     async fn wait(
         &self,
         client: &Client,
-        objects: &[Verbatim<Object>],
+        releases: &Releases,
         with_values: &[Name],
     ) -> anyhow::Result<Outcome> {
-        let timeout = self.timeout.map_or(Duration::MAX, Span::duration);
-        let started = Instant::now();
-        let mut outcomes = Vec::new();
+        let mut outcomes = vec![releases.outcome()];
         // A rotation may be waiting for one of the releases, whose progress says more.
         let (secrets, others): (Vec<_>, Vec<_>) =
-            objects.iter().partition(|object| matches!(object.value(), Object::Secret(_)));
+            releases.sent.iter().partition(|object| matches!(object.value(), Object::Secret(_)));
         for object in others.into_iter().chain(secrets) {
-            let time_left = timeout.saturating_sub(started.elapsed());
+            let time_left = releases.time_left();
             let ending = match object.value() {
                 Object::Deployment(deployment) => {
                     wait_for_release(client, deployment.as_ref(), time_left).await?

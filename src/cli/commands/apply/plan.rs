@@ -10,11 +10,13 @@ use super::definition::{Definition, Effect};
 use super::faults::Faults;
 use super::files::Files;
 use super::prune::Prune;
-use super::{print, references, would_do};
+use super::{deployments, print, references, would_do};
+use crate::cli::kinds::next_slots;
 use crate::cli::output::terminal::one_line;
+use crate::cli::output::words::command_line;
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{self, Client};
-use crate::model::{Difference, Hold, NodeName, Preview, SinceLastGood, Wave};
+use crate::model::{Difference, Hold, Hook, NodeName, Object, Preview, SinceLastGood, Wave};
 
 /// More names than this make a line unreadable. `-o json` has them all.
 const NODES_SHOWN: usize = 10;
@@ -37,6 +39,8 @@ struct Forecast {
     effect: Effect,
     /// The reply of the kind's `plan` route, if it has one.
     preview: Option<Verbatim<Preview>>,
+    /// Of a task with a schedule.
+    next_runs: Vec<String>,
 }
 
 /// A forecast as `-o json` and `-o yaml` print it.
@@ -47,12 +51,15 @@ struct ForPrograms<'a> {
     effect: Effect,
     #[serde(flatten)]
     preview: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    next_runs: Vec<String>,
 }
 
 impl Plan {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let mut definitions = self.files.read()?;
         references::link(client, &mut definitions).await?;
+        deployments::link(client, &mut definitions).await?;
         let mut forecasts = Vec::new();
         let mut faults = Faults::default();
         for definition in &definitions {
@@ -65,22 +72,30 @@ impl Plan {
         let deletions = self.prune.find(client, &definitions).await?;
         // What is not a terminal is mostly a log that many can read.
         let shows_values = self.show_values || std::io::stdout().is_terminal();
-        for (definition, Forecast { effect, preview }) in forecasts {
+        for (definition, Forecast { effect, preview, next_runs }) in forecasts {
             let mut lines = vec![would_do(effect, definition)];
             if let Some(preview) = &preview {
                 lines.extend(preview_in_words(preview, shows_values).iter().map(|line| one_line(line)));
             }
+            lines.extend(next_runs.iter().map(|slot| format!("  It runs at {slot}.")));
             let for_programs = ForPrograms {
                 kind: definition.kind.wire_name(),
                 name: &definition.name,
                 effect,
                 preview: preview.map(serde_json::to_value).transpose()?,
+                next_runs,
             };
             print(self.output, &definition.name, &for_programs, lines.join("\n"))?;
         }
         for deletion in &deletions {
             let (name, effect) = (&deletion.object.name, Effect::Delete);
-            let for_programs = ForPrograms { kind: deletion.kind.wire_name(), name, effect, preview: None };
+            let for_programs = ForPrograms {
+                kind: deletion.kind.wire_name(),
+                name,
+                effect,
+                preview: None,
+                next_runs: Vec::new(),
+            };
             print(self.output, name, &for_programs, would_do(effect, deletion))?;
         }
         Ok(())
@@ -90,7 +105,9 @@ impl Plan {
 async fn forecast(client: &Client, definition: &Definition) -> Result<Forecast, client::Error> {
     if !definition.kind.rules.has_plan_route {
         let written = definition.put(&definition.naming_warnings(client).dry_run()).await?;
-        return Ok(Forecast { effect: written.effect, preview: None });
+        let next_runs =
+            if let Object::Task(task) = written.object.value() { next_slots(task) } else { Vec::new() };
+        return Ok(Forecast { effect: written.effect, preview: None, next_runs });
     }
     // The preview repeats the warnings of its headers.
     let quiet = client.on_warning(|_| {});
@@ -101,7 +118,7 @@ async fn forecast(client: &Client, definition: &Definition) -> Result<Forecast, 
         Some(_) if preview.diff.is_empty() && preview.release.is_none() => Effect::None,
         Some(_) => Effect::Change,
     };
-    Ok(Forecast { effect, preview: Some(preview) })
+    Ok(Forecast { effect, preview: Some(preview), next_runs: Vec::new() })
 }
 
 fn preview_in_words(preview: &Preview, shows_values: bool) -> Vec<String> {
@@ -124,6 +141,8 @@ fn preview_in_words(preview: &Preview, shows_values: bool) -> Vec<String> {
         None if !preview.diff.is_empty() => lines.push("  It applies in place, with no release.".to_owned()),
         None => {}
     }
+    let hook = |when: &str, hook: &Hook| format!("  {when}, it runs: {}", command_line(&hook.command));
+    lines.extend(preview.hooks.before.iter().map(|before| hook("First", before)));
     for (number, wave) in (1..).zip(&preview.waves) {
         lines.push(format!("  Wave {number}: {}", moves(wave)));
         match wave.hold {
@@ -135,6 +154,7 @@ fn preview_in_words(preview: &Preview, shows_values: bool) -> Vec<String> {
     if preview.truncated {
         lines.push("  More waves follow.".to_owned());
     }
+    lines.extend(preview.hooks.after.iter().map(|after| hook("Then", after)));
     lines.extend(preview.blocked.iter().map(|reason| format!("  Blocked: {}", reason.message)));
     for excluded in &preview.excluded {
         let nodes = some_names(&excluded.nodes, excluded.count as usize);

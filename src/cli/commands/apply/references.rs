@@ -87,7 +87,7 @@ pub fn as_secret(definition: &Definition) -> Option<(Name, SecretSpec, Option<BT
     Some((name, body.read().ok()?, keys))
 }
 
-fn manifest_of(definition: &Definition) -> Option<Manifest> {
+pub fn manifest_of(definition: &Definition) -> Option<Manifest> {
     let mut body = definition.body();
     body.expand_yaml("manifest").ok()?;
     body.get("manifest")?.read().ok()

@@ -20,6 +20,8 @@ impl Rule for Pause {
 pub(in crate::plan::roll) fn reason(roll: &Roll) -> Reason {
     let message = "It is paused: resume it, roll it back or cancel it.";
     match &roll.status.failure {
+        // Resuming would not help, and the failure says what does.
+        Some(failure) if failure.code == ReasonCode::HookLost => failure.clone(),
         Some(failure) => explain::append(failure.clone(), message),
         None => Reason::new(ReasonCode::Paused, message),
     }

@@ -1,6 +1,6 @@
 //! The checks once nothing more happens: each object has its wish, or a reason that is true.
 
-use super::{Verdict, is_open, ports, require, rules, secrets, versions, wanted};
+use super::{Verdict, is_open, ports, require, rules, runs, secrets, versions, wanted};
 use crate::model::{
     AppHealth, DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc, ReasonCode,
     Scheduling, SoftwareVersion,
@@ -10,6 +10,7 @@ use crate::plan::simulator::world::World;
 pub(in crate::plan::simulator) fn check(world: &mut World) -> Verdict {
     versions::check_at_rest(world)?;
     secrets::check_at_rest(world)?;
+    runs::check_at_rest(world)?;
     check_releasing::<Deployment>(world)?;
     check_releasing::<DaemonSet>(world)?;
     let fleet = &world.database.fleet;

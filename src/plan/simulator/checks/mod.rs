@@ -4,6 +4,7 @@ pub(super) mod at_rest;
 pub(super) mod emergencies;
 mod ports;
 mod rules;
+pub(super) mod runs;
 pub(super) mod secrets;
 pub(super) mod steps;
 pub(super) mod versions;

@@ -20,6 +20,9 @@ pub(in crate::plan::simulator) fn check(
     let (rcs, roll) = match controller {
         Controller::Rc(id) => (vec![*id], None),
         Controller::Roll(id) => (before.rolls[id].rcs().collect(), Some(&before.rolls[id])),
+        Controller::Run(_) | Controller::Task(_) => {
+            return check_ownership(controller, &[], before, &after).map(drop);
+        }
     };
     let first_rc = &before.rcs[&rcs[0]];
     let is_daemon = first_rc.is_daemon();

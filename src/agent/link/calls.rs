@@ -1,0 +1,80 @@
+//! Answering what people ask of this agent: the output of a pod or a run, or a command beside a pod.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::agent::data_dir::DataDir;
+use crate::agent::prepare::Host;
+use crate::agent::{logs, runs, shell};
+use crate::model::{AgentCall, AgentWork, Event, LogQuery, LogRequest, LogsCall};
+
+/// Each is a task and a few open files. One more gets no answer.
+const MAX_UNDER_WAY: usize = 256;
+
+pub struct Calls<'a> {
+    data_dir: &'a DataDir,
+    tasks: JoinSet<()>,
+    /// By id. A server repeats a call until it has an answer.
+    under_way: HashMap<String, AbortHandle>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(data_dir: &'a DataDir) -> Self {
+        Self { data_dir, tasks: JoinSet::new(), under_way: HashMap::new() }
+    }
+
+    pub fn take_in(&mut self, event: &Event<AgentWork>, host: &Arc<Host>) {
+        match event {
+            Event::Put { object: AgentWork::Call(call), .. } => {
+                self.answer(AgentCall::clone(call), Arc::clone(host))
+            }
+            Event::Put { object: AgentWork::LogRequest(request), .. } => {
+                self.answer_older_server(request, Arc::clone(host))
+            }
+            _ => {}
+        }
+    }
+
+    fn answer(&mut self, AgentCall { app, logs, exec }: AgentCall, host: Arc<Host>) {
+        let pod = self.data_dir.pod(&app);
+        if let Some(call) = exec {
+            self.start(call.id.to_string(), shell::serve(host, pod, app, call));
+        } else if let Some(LogsCall { id, run, query }) = logs {
+            let dir = run.map_or(pod, |run| self.data_dir.run(run));
+            self.start(id.to_string(), async move {
+                let logs = logs::answer(dir, &query, runs::has_ended).await;
+                if let Err(error) = host.client.answer_call(&host.node, id, &logs).await {
+                    tracing::debug!(%error, "cannot answer a call for logs");
+                }
+            });
+        }
+    }
+
+    /// Until all servers are upgraded, they store the question and the answer, and so can take no new field.
+    fn answer_older_server(&mut self, request: &LogRequest, host: Arc<Host>) {
+        let (id, dir) = (request.id, self.data_dir.pod(&request.app));
+        let query = LogQuery {
+            lines: request.lines,
+            after: request.after.clone(),
+            wait: request.wait,
+            ..LogQuery::default()
+        };
+        self.start(id.to_string(), async move {
+            let mut logs = logs::answer(dir, &query, |_| false).await;
+            logs.programs.iter_mut().for_each(|program| program.times.clear());
+            if let Err(error) = host.client.answer_log_request(id, &logs).await {
+                tracing::debug!(%error, "cannot answer a request for logs");
+            }
+        });
+    }
+
+    fn start(&mut self, id: String, answer: impl Future<Output = ()> + Send + 'static) {
+        while self.tasks.try_join_next().is_some() {}
+        self.under_way.retain(|_, task| !task.is_finished());
+        if self.under_way.len() < MAX_UNDER_WAY && !self.under_way.contains_key(&id) {
+            self.under_way.insert(id, self.tasks.spawn(answer));
+        }
+    }
+}

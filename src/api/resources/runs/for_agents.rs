@@ -1,0 +1,110 @@
+//! What an agent asks and tells about the runs of its node.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use utoipa::openapi::HttpMethod;
+
+use crate::api::framework::call::Call;
+use crate::api::framework::error::{ApiError, Code};
+use crate::api::framework::route::Route;
+use crate::api::framework::{resource, verbs};
+use crate::api::resources::secrets::for_pods::reply_with_values;
+use crate::model::document::Tolerance;
+use crate::model::{Fleet, Kind, PodSecrets, Role, Run, RunPhase, RunReport, RunStart, Time, Txn};
+use crate::plan::{audit, runs};
+use crate::store::{Lane, Outcome};
+
+/// Each refusal means that the run or its roll has just been written, which cannot go on for long.
+const TRIES: usize = 100;
+
+pub(super) fn routes() -> [Route; 3] {
+    let path = verbs::object_path::<Run>();
+    [
+        Route::new(HttpMethod::Post, format!("{path}/start"), start)
+            .named(Run::COLLECTION, "start_run", "Ask to start a run")
+            .about("For agents, once the run is ready. Only one ticket is ever allowed, and that one may ask again.")
+            .open_to(&[Role::Node])
+            .body::<RunStart>()
+            .reply_of(204, "It may start, and is now `running`.", None)
+            .errors(&[Code::NotFound, Code::WrongPhase]),
+        Route::new(HttpMethod::Post, format!("{path}/report"), report)
+            .named(Run::COLLECTION, "report_run", "Report what has become of a run")
+            .about("For agents. Send one whenever the run's phase on the watch is not the true one.")
+            .open_to(&[Role::Node])
+            .body::<RunReport>()
+            .reply_of(204, "It was taken in, or was no news.", None)
+            .errors(&[Code::NotFound]),
+        Route::new(HttpMethod::Get, format!("{path}/secrets"), secrets)
+            .named(Run::COLLECTION, "get_run_secrets", "Get the values that a run is to start with")
+            .about("For agents, while the run is `pending`.")
+            .for_nodes_alone()
+            .reply::<PodSecrets>(200, "The values.")
+            .errors(&[Code::NotFound, Code::WrongPhase, Code::NoSecretKey, Code::SecretLost]),
+    ]
+}
+
+async fn start(call: Call) -> Result<Response, ApiError> {
+    let start: RunStart = call.document()?.read_tolerating(Tolerance::Fields)?;
+    change(&call, |fleet, run, now| runs::agent::start(fleet, run, start, now)).await
+}
+
+async fn report(call: Call) -> Result<Response, ApiError> {
+    let report: RunReport = call.document()?.read_tolerating(Tolerance::Fields)?;
+    change(&call, |fleet, run, now| Some(runs::agent::report(fleet, run, &report, now))).await
+}
+
+async fn secrets(call: Call) -> Result<Response, ApiError> {
+    call.sync().await?;
+    let fleet = call.api.feed.view();
+    let run = own_run(&call, &fleet)?;
+    if run.status.phase != RunPhase::Pending {
+        return Err(may_not_start());
+    }
+    reply_with_values(&call, &fleet, &run.memo.secrets)
+}
+
+fn own_run<'a>(call: &Call, fleet: &'a Fleet) -> Result<&'a Arc<Run>, ApiError> {
+    let id = call.key::<Run>()?;
+    let run = resource::find::<Run>(fleet, &id)?;
+    call.caller.check_node(run.status.node.as_ref())?;
+    match fleet.damage(Run::NAME, &id) {
+        Some(damage) => Err(damage.into()),
+        None => Ok(run),
+    }
+}
+
+fn may_not_start() -> ApiError {
+    ApiError::new(Code::WrongPhase, "This run may not start: it has started already, or was given up.")
+}
+
+/// As with a user's write, an answer that commits nothing is given only from a view that has been synced.
+async fn change(
+    call: &Call,
+    decide: impl Fn(&Fleet, &Arc<Run>, Time) -> Option<Txn>,
+) -> Result<Response, ApiError> {
+    for tries_so_far in 0..TRIES {
+        let decided = {
+            let (fleet, now) = (call.api.feed.view(), call.api.database.clock().now().at);
+            own_run(call, &fleet).and_then(|run| {
+                let mut txn = decide(&fleet, run, now).ok_or_else(may_not_start)?;
+                txn.add_events(audit::events(&fleet, &txn, now));
+                call.caller.guard_against_revocation(&mut txn);
+                Ok(txn)
+            })
+        };
+        let is_done = match decided {
+            Ok(txn) if !txn.is_empty() => {
+                matches!(call.api.committer.commit(txn, Lane::Agents).await?, Outcome::Done { .. })
+            }
+            unchanged if tries_so_far > 0 => unchanged.map(|_| true)?,
+            _ => false,
+        };
+        if is_done {
+            return Ok(StatusCode::NO_CONTENT.into_response());
+        }
+        call.sync().await?;
+    }
+    Err(ApiError::new(Code::Contended, "The run kept changing. Try again."))
+}

@@ -1,0 +1,151 @@
+//! Tasks.
+
+use std::sync::Arc;
+
+use utoipa::ToSchema;
+
+use crate::api::framework::assumed_secrets::ASSUME_SECRETS;
+use crate::api::framework::auth::Caller;
+use crate::api::framework::decision::Decision;
+use crate::api::framework::error::ApiError;
+use crate::api::framework::named::{self, Named};
+use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
+use crate::api::framework::route::{Param, Route};
+use crate::api::framework::verbs;
+use crate::model::document::Document;
+use crate::model::{
+    App, Deployment, FieldError, Fleet, Meta, Name, Now, Role, Selector, Task, TaskSpec, TaskStatus, Time,
+    Txn,
+};
+use crate::plan::runs::task;
+use crate::plan::{no_farm, secrets};
+
+/// The body of a task.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes the body, whose two parts are read apart")]
+pub(crate) struct TaskBody {
+    /// Needed only if its deployment does not exist yet.
+    app: Option<App>,
+    #[serde(flatten)]
+    spec: TaskSpec,
+}
+
+impl Resource for Task {
+    const NOUN: (&str, &str) = ("a task", "tasks");
+    const ABOUT: &str = "Commands with a name, which run on a schedule or on request.";
+    const FILTERS: &[Param] = &[verbs::APP];
+    const WRITERS: &[Role] = &[Role::Deployer];
+
+    fn routes() -> Vec<Route> {
+        named::routes::<Task>(
+            "Every field but `app` is writable.",
+            "A new schedule counts from now, so a slot in the past gets no run.",
+        )
+    }
+
+    fn as_read(&self, fleet: &Fleet, farms: &[Selector], _: Time) -> Option<Self> {
+        no_farm::task(fleet, self, farms)
+    }
+}
+
+impl Patchable for Task {
+    fn writable(&self) -> Document {
+        Document::of(&self.spec)
+    }
+
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        caller: &Caller,
+    ) -> Result<Decision, ApiError> {
+        decide(&before.name, Some(before), body, fleet, now.at, caller)
+    }
+}
+
+impl Deletable for Task {
+    const DELETION: &str = "A run of it that has begun goes on, and is not retried.";
+
+    fn deletion(this: &Arc<Self>, fleet: &Fleet, _: bool, _: Now) -> Result<Txn, ApiError> {
+        Ok(task::deletion(fleet, this))
+    }
+}
+
+impl Named for Task {
+    type Body = TaskBody;
+    const PUT_PARAMS: &[Param] = &[ASSUME_SECRETS];
+
+    fn creation(
+        name: &Name,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        caller: &Caller,
+    ) -> Result<Decision, ApiError> {
+        decide(name, None, body, fleet, now.at, caller)
+    }
+}
+
+fn decide(
+    name: &Name,
+    before: Option<&Arc<Task>>,
+    body: Document,
+    fleet: &Fleet,
+    now: Time,
+    caller: &Caller,
+) -> Result<Decision, ApiError> {
+    let (stated_app, spec) = TaskSpec::read(body)?;
+    let spec = spec.checked(now)?;
+    let deployment = spec.deployment.as_ref().map(|name| resource::lookup::<Deployment>(fleet, name));
+    let manifest = spec.manifest.as_ref().or(deployment.transpose()?.flatten().map(|one| &one.spec.manifest));
+    let kept_app =
+        before.filter(|before| before.spec.deployment == spec.deployment).map(|before| &before.app);
+    let Some(app) = manifest.map(|manifest| &manifest.id).or(stated_app.as_ref()).or(kept_app).cloned()
+    else {
+        let name = spec.deployment.map(|name| name.to_string()).unwrap_or_default();
+        return Err(ApiError::invalid("deployment", format!("there is no deployment {name}")));
+    };
+    caller.check_owns(&app)?;
+    check_app(&app, stated_app.as_ref(), before)?;
+    let mut warnings = spec.manifest.as_ref().map(|manifest| manifest.warnings()).unwrap_or_default();
+    if let Some(Err(error)) = manifest.map(|manifest| manifest.launchable_for(spec.launchable.as_deref())) {
+        warnings.push(format!("it cannot run from the deployment as that is now: {error}"));
+    }
+
+    let mut txn = Txn::default();
+    let mut task = match before {
+        Some(before) if before.spec == spec => {
+            return Ok(Decision::replace(before, Task::clone(before), now).warn(warnings));
+        }
+        Some(before) => Task { spec, ..Task::clone(before) },
+        None => Task { name: name.clone(), app, spec, meta: Meta::new(now), status: TaskStatus::default() },
+    };
+    if let Some(manifest) = &task.spec.manifest {
+        secrets::pin(fleet, &mut txn, manifest)?;
+    }
+    task.meta.touch(now);
+    task::reschedule(before.map(AsRef::as_ref), &mut task, now);
+    txn.put(before, task);
+    let decision = match before {
+        Some(before) => Decision::change(before, txn),
+        None => Decision::create::<Task>(name, txn),
+    };
+    Ok(decision.warn(warnings))
+}
+
+fn check_app(app: &App, stated: Option<&App>, before: Option<&Arc<Task>>) -> Result<(), FieldError> {
+    if let Some(before) = before.filter(|before| before.app != *app) {
+        let message = format!(
+            "it is {} and never changes, but this would run {app}: give the task another name",
+            before.app
+        );
+        return Err(FieldError::new("app", message));
+    }
+    match stated.filter(|stated| *stated != app) {
+        Some(stated) => {
+            Err(FieldError::new("app", format!("this would run {app}, and not {stated}: leave it out")))
+        }
+        None => Ok(()),
+    }
+}

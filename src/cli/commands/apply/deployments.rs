@@ -1,0 +1,49 @@
+//! References from one document to a deployment: a task's `deployment`, and `depends_on`.
+
+use std::collections::HashMap;
+
+use anyhow::anyhow;
+
+use super::definition::Definition;
+use super::faults::Faults;
+use super::references::manifest_of;
+use crate::cli::commands::dependencies::Dependencies;
+use crate::cli::kinds::if_found;
+use crate::client::Client;
+use crate::model::{App, Deployment, FieldError, Kind, Name, Task};
+
+pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Result<Dependencies> {
+    let deployments = || definitions.iter().filter_map(|definition| Some((name_of(definition)?, definition)));
+    let depends_on = |definition: &Definition| definition.field("depends_on").unwrap_or_default();
+    let dependencies = Dependencies(deployments().map(|(name, one)| (name, depends_on(one))).collect());
+    let mut faults = Faults::default();
+    faults.take_error(dependencies.waiting_in_order());
+    for (name, definition) in deployments() {
+        // A misspelt name would silently drop the order.
+        for needed in dependencies.0[&name].iter().filter(|needed| !dependencies.0.contains_key(*needed)) {
+            if if_found(client.get::<Deployment>(needed).await)?.is_none() {
+                let fault = FieldError::new(
+                    "depends_on",
+                    format!("neither the files nor the cluster have a deployment {needed}"),
+                );
+                faults.add(anyhow!(definition.locate(&fault)));
+            }
+        }
+    }
+    faults.fail_if_any()?;
+
+    // Every document is checked before any is sent, so the server may not know a task's deployment yet.
+    let apps: HashMap<Name, App> =
+        deployments().filter_map(|(name, one)| Some((name, manifest_of(one)?.id))).collect();
+    for task in definitions.iter_mut().filter(|definition| definition.kind.wire_name() == Task::NAME) {
+        if let Some(app) = task.field("deployment").and_then(|name: Name| apps.get(&name)) {
+            task.state_app(app);
+        }
+    }
+    Ok(dependencies)
+}
+
+/// `None` for any other kind.
+pub fn name_of(definition: &Definition) -> Option<Name> {
+    definition.name.parse().ok().filter(|_| definition.kind.wire_name() == Deployment::NAME)
+}

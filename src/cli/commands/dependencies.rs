@@ -1,0 +1,96 @@
+//! `depends_on`: when one command changes several deployments, some wait for the releases of others.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use crate::cli::output::exit::Outcome;
+use crate::cli::output::terminal::note;
+use crate::cli::output::{Output, Verbatim};
+use crate::cli::progress::release::wait_for_release;
+use crate::client::Client;
+use crate::model::{Name, Object};
+
+/// The deployments of one command, each with those that it depends on.
+#[derive(Default)]
+pub struct Dependencies(pub BTreeMap<Name, Vec<Name>>);
+
+/// What a command has sent, and what it knows of the outcomes.
+pub struct Releases {
+    /// Those whose releases have yet to be waited for.
+    pub sent: Vec<Verbatim<Object>>,
+    outcomes: BTreeMap<Name, Outcome>,
+    started: Instant,
+    timeout: Duration,
+    output: Output,
+}
+
+impl Dependencies {
+    /// Those of its dependencies that this command changes too.
+    pub fn of(&self, name: &Name) -> impl Iterator<Item = &Name> {
+        self.0.get(name).into_iter().flatten().filter(|other| self.0.contains_key(*other))
+    }
+
+    /// The deployments that have to wait, each after all that it waits for.
+    pub fn waiting_in_order(&self) -> Result<Vec<&Name>> {
+        let mut left: Vec<&Name> = self.0.keys().filter(|name| self.of(name).next().is_some()).collect();
+        let mut ordered = Vec::new();
+        while !left.is_empty() {
+            let Some(free) = left.iter().position(|name| self.of(name).all(|other| !left.contains(&other)))
+            else {
+                let names: Vec<&str> = left.iter().map(|name| name.as_str()).collect();
+                bail!(
+                    "depends_on goes round in a circle, so these could never be sent: {}",
+                    names.join(", ")
+                );
+            };
+            ordered.push(left.remove(free));
+        }
+        Ok(ordered)
+    }
+}
+
+impl Releases {
+    pub fn new(timeout: Duration, output: Output) -> Self {
+        Self { sent: Vec::new(), outcomes: BTreeMap::new(), started: Instant::now(), timeout, output }
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.timeout.saturating_sub(self.started.elapsed())
+    }
+
+    /// Of the releases that have been waited for.
+    pub fn outcome(&self) -> Outcome {
+        Outcome::of_all(self.outcomes.values().copied())
+    }
+
+    /// Waits for the releases that `name` depends on, and returns whether it may be sent.
+    pub async fn clear_the_way(
+        &mut self,
+        client: &Client,
+        name: &Name,
+        dependencies: &Dependencies,
+    ) -> Result<bool> {
+        for needed in dependencies.of(name) {
+            let is_it = |object: &Verbatim<Object>| matches!(object.value(), Object::Deployment(one) if one.name == *needed);
+            if let Some(index) = self.sent.iter().position(is_it)
+                && let Object::Deployment(deployment) = self.sent.remove(index).value()
+            {
+                note(format_args!(
+                    "The deployment {name} is sent once the release of {needed} has succeeded."
+                ));
+                let ending = wait_for_release(client, deployment.as_ref(), self.time_left()).await?;
+                self.output.report(ending.in_words)?;
+                self.outcomes.insert(needed.clone(), ending.outcome);
+            }
+            if self.outcomes.get(needed) != Some(&Outcome::Succeeded) {
+                self.output.report(format!(
+                    "The deployment {name} was not sent, since {needed} has not succeeded."
+                ))?;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
