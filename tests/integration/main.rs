@@ -42,6 +42,7 @@ mod roll_control;
 mod roll_failures;
 mod roll_traps;
 mod rolls;
+mod runs;
 mod saved_files;
 #[cfg(feature = "interop-tests")]
 mod schemathesis;

@@ -16,8 +16,8 @@ const SETTINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemathesis"
 const WEBHOOKS: &str = "^/v1/webhooks";
 /// For each operation, besides the document's examples and the boundary values of each field.
 const EXAMPLES: u32 = 5;
-/// A request for logs is answered before Schemathesis could learn its id.
-const OUT_OF_REACH: [&str; 1] = ["answer_log_request"];
+/// A request for logs is answered before Schemathesis could learn its id, and no fake node has a shell.
+const OUT_OF_REACH: [&str; 3] = ["answer_log_request", "exec_in_pod", "read_exec_input"];
 
 fn setting(name: &str, default: u32) -> u32 {
     std::env::var(name).map_or(default, |text| text.parse().expect("it is a number"))
@@ -90,10 +90,25 @@ async fn release_twice(server: &Server, path: &str, app: &str, fields: Value) ->
     body("v2")
 }
 
+/// The ids of one that has succeeded, and of two that are pending on `n2`. Each one's ticket is its id.
+async fn three_runs(server: &Server, fleet: &FakeFleet) -> [Value; 3] {
+    let version = Some(env!("CARGO_PKG_VERSION"));
+    fleet.set_agent_version(&["n3"], version).await;
+    let create = async || server.post("/v1/runs", json!({"task": "cleanup"})).await.expect(201);
+    let ended = create().await;
+    let (path, ticket) = (path_of(&ended), json!({"ticket": ended["id"]}));
+    server.post(&format!("{path}/start"), ticket.clone()).await.expect(204);
+    server.post(&format!("{path}/report"), ticket.with(json!({"phase": "succeeded"}))).await.expect(204);
+    // An agent of 0.1.0 is not asked for a run's output, so nobody waits for an answer.
+    fleet.set_agent_version(&["n3"], None).await;
+    fleet.set_agent_version(&["n2"], version).await;
+    [ended, create().await, create().await].map(|mut run| run["id"].take())
+}
+
 #[tokio::test]
 async fn generated_requests_get_only_the_replies_that_the_document_describes() {
     let (server, _keys) = server_with_key(&["--node-timeout", "1h", "--alert-after", "100ms"]).await;
-    let _fleet = FakeFleet::start(&server, 3).await;
+    let fleet = FakeFleet::start(&server, 3).await;
     let _answering = answer_requests_for_logs(server.api()).await;
     server.create_node("spare", json!({})).await;
     server.patch("/v1/nodes/spare", json!({"scheduling": "cordoned"})).await.expect(200);
@@ -126,6 +141,9 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
     server.create_rc(rc(&manifest("short", "v1"), 2).with(json!({"node_selector": "nowhere"}))).await;
     let alerts = server.until("/v1/alerts", |alerts| alerts["items"][0].is_object()).await;
 
+    let task = json!({"deployment": "calm", "command": ["true"]});
+    server.put("/v1/tasks/cleanup", task.clone()).await.expect(201);
+    let [ended, started, pending] = three_runs(&server, &fleet).await;
     let objects = json!({
         "alerts": {"name": alerts["items"][0]["name"]},
         "daemon-sets": {"name": "logs"},
@@ -137,7 +155,15 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "pods": {"node": "n1", "app": "still"},
         "rcs": {"id": idle["id"]},
         "rolls": {"id": held["id"]},
+        "runs": {"id": ended},
         "secrets": {"name": "db"},
+        "tasks": {"name": "cleanup"},
+        "/v1/nodes/{name}/answers/{id}": {"name": "n1", "id": ended},
+        "/v1/pods/{node}/{app}/exec/{id}/input": {"node": "n1", "app": "still", "id": ended},
+        "/v1/pods/{node}/{app}/exec/{id}/output": {"node": "n1", "app": "still", "id": ended},
+        "/v1/runs/{id}/cancel": {"id": pending},
+        "/v1/runs/{id}/secrets": {"id": pending},
+        "/v1/runs/{id}/start": {"id": started},
         "tokens": {"id": token["id"]},
         "/v1/daemon-sets/{name}/wait": {"name": "still"},
         "/v1/deployments/{name}/wait": {"name": "calm"},
@@ -146,6 +172,11 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
     });
     let bodies = json!({
         "create_roll": roll(&next, &manifest("web", "v4")),
+        "create_run": {"task": "cleanup"},
+        "put_task": task,
+        "send_exec_input": {"seq": 1},
+        "send_exec_output": {"seq": 1},
+        "start_run": {"ticket": started},
         "plan_daemon_set": daemon_set,
         "plan_deployment": deployment,
         "put_daemon_set": daemon_set,

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 use reqwest::Method;
+use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +30,8 @@ impl Team {
         fs::write(postgres.data().join("pg_hba.conf"), rules).unwrap();
         postgres.start_with(&["password_encryption=scram-sha-256"]).await;
         let sandbox = Sandbox::new();
+        // The team's own copy, in which it writes migrations.
+        assert!(sandbox.command("cp").args(["-R", SHOP, "shop"]).status().unwrap().success());
         let server = Server::private(&sandbox, &sandbox.join("data")).await;
         Self { artifacts: FileServer::of(&sandbox).await, server, postgres }
     }
@@ -60,22 +63,21 @@ impl Team {
 
     /// Returns the artifact's checksum.
     async fn build(&self, version: &str) -> String {
-        let mut build = self.server.sandbox.command(format!("{SHOP}/build"));
+        let mut build = self.server.sandbox.command(self.server.sandbox.join("shop/build"));
         build.arg(version);
         output_of(self.start(build, ""), 0).await
     }
 
-    async fn set_up(&self, env: &str, sha256: &str) {
-        let (app, secret, role) = (format!("shop-{env}"), format!("shop-{env}-db"), format!("shop_{env}_a"));
+    async fn set_up(&self, env: &str) {
+        let (app, secret, role) = (format!("shop-{env}*"), format!("shop-{env}-db"), format!("shop_{env}_a"));
         let schema = fs::read_to_string(format!("{SHOP}/database.sql")).unwrap();
         self.psql("postgres", &format!("\\set name shop_{env}\n{schema}")).await;
         self.psql("postgres", &format!("ALTER ROLE {role} LOGIN PASSWORD 'first of {env}'")).await;
         self.rollfarm(&["secret", "set", &secret, "user", "--app", &app], &format!("{role}\n"), 0).await;
         self.rollfarm(&["secret", "set", &secret, "password"], &format!("first of {env}\n"), 0).await;
-        self.apply(env, "1.0", sha256).await;
     }
 
-    async fn apply(&self, env: &str, version: &str, sha256: &str) -> String {
+    async fn apply(&self, env: &str, version: &str, sha256: &str, more: &[&str]) -> String {
         let values = [
             format!("--var-file={env}.yaml"),
             format!("--var=database=host={} dbname=shop_{env}", self.postgres.socket_dir().display()),
@@ -84,7 +86,24 @@ impl Team {
             format!("--var=sha256={sha256}"),
         ];
         let args = ["apply", "-f", "shop.yaml"].into_iter().chain(values.iter().map(String::as_str));
-        self.rollfarm(&args.collect::<Vec<_>>(), "", 0).await
+        self.rollfarm(&args.chain(more.iter().copied()).collect::<Vec<_>>(), "", 0).await
+    }
+
+    async fn deploy(&self, version: &str, code: i32) -> String {
+        let (sha256, url) =
+            (self.build(version).await, self.artifacts.url(&format!("shop-{version}.tar.gz")));
+        let names = ["deploy", "shop-production", "shop-production-worker"];
+        self.rollfarm(
+            &[&names[..], &["--artifact", &url, "--sha256", &sha256, "--note", version]].concat(),
+            "",
+            code,
+        )
+        .await
+    }
+
+    async fn agent(&self, number: u32, env: &str) -> Agent {
+        let args = ["--address", "127.0.0.1", "--label", &format!("env={env}")];
+        Agent::with(&self.server, &format!("n{number}"), &args).await
     }
 
     /// The title and the version on each member's front page.
@@ -163,15 +182,14 @@ impl Load {
 #[tokio::test]
 async fn it_ships_to_two_environments_and_loses_no_order_to_a_new_version_or_a_new_or_wrong_password() {
     let team = Team::new().await;
-    let start = async |(number, env): (u32, &str)| {
-        let args = ["--address", "127.0.0.1", "--label", &format!("env={env}")];
-        Agent::with(&team.server, &format!("n{number}"), &args).await
-    };
+    let start = |(number, env)| team.agent(number, env);
     let agents = join_all((1..).zip(["staging", "production", "production", "production"]).map(start)).await;
 
     let sha256 = team.build("1.0").await;
-    team.set_up("staging", &sha256).await;
-    team.set_up("production", &sha256).await;
+    for env in ["staging", "production"] {
+        team.set_up(env).await;
+        team.apply(env, "1.0", &sha256, &[]).await;
+    }
     assert_eq!(team.front_pages("production").await, ["The farm shop 1.0"; 3]);
     let staging = async || {
         let pod = team.server.pod("n1", "shop-staging").await;
@@ -183,13 +201,7 @@ async fn it_ships_to_two_environments_and_loses_no_order_to_a_new_version_or_a_n
     let load = Load::start(&team.server);
     load.goes_on().await;
 
-    let (sha256, url) = (team.build("1.1").await, team.artifacts.url("shop-1.1.tar.gz"));
-    team.rollfarm(
-        &["deploy", "shop-production", "--artifact", &url, "--sha256", &sha256, "--note", "1.1"],
-        "",
-        0,
-    )
-    .await;
+    team.deploy("1.1", 0).await;
     load.goes_on().await;
 
     // The app connects for each request, so a pod that kept the old role would fail from here on.
@@ -214,9 +226,60 @@ async fn it_ships_to_two_environments_and_loses_no_order_to_a_new_version_or_a_n
     assert_eq!(texts(&releases, "cause"), ["secret", "secret", "apply", "apply"]);
     assert_eq!(texts(&releases, "outcome"), ["rolled_back", "succeeded", "succeeded", "succeeded"]);
     assert_eq!(texts(&releases, "note"), ["1.1", "1.1", "1.1", "1.0"]);
-    let again = team.apply("production", "1.1", &sha256).await;
+    let sha256 = hex::encode(Sha256::digest(fs::read(team.server.sandbox.join("shop-1.1.tar.gz")).unwrap()));
+    let again = team.apply("production", "1.1", &sha256, &[]).await;
     assert!(again.contains("No change to deployment") && again.contains("Release 2 (1.1) of"), "{again}");
 
     assert_eq!(staging().await, staging_before);
     assert_eq!(team.psql("shop_staging", "SELECT count(*) FROM orders").await, "0");
+}
+
+#[tokio::test]
+async fn ten_pods_migrate_once_for_each_release_and_the_worker_the_cleanup_and_a_shell_follow() {
+    let team = Team::new().await;
+    let agents = join_all((1..=10).map(|number| team.agent(number, "production"))).await;
+    team.set_up("production").await;
+    let often = ["--var=replicas=10", "--var=cleanup_at=*/2 * * * * *"];
+    team.apply("production", "1.0", &team.build("1.0").await, &often).await;
+    let deployment = "/v1/deployments/shop-production";
+    team.server.patch(deployment, json!({"rollout": {"max_unavailable": 5}})).await.expect(200);
+
+    let migration = team.server.sandbox.join("shop/app/migrations/003_notes.sql");
+    let pids = || -> Vec<_> {
+        let of_agent = |agent: &Agent| [agent.pids("shop-production"), agent.pids("shop-production-worker")];
+        agents.iter().map(of_agent).collect()
+    };
+    let before = pids();
+    fs::write(&migration, "ALTER TABLE ordres ADD COLUMN note text").unwrap();
+    assert!(team.deploy("1.1", 3).await.contains("relation \"ordres\" does not exist"));
+    assert_eq!(
+        (pids(), team.front_pages("production").await),
+        (before, vec!["The farm shop 1.0".to_owned(); 10])
+    );
+
+    fs::write(&migration, "ALTER TABLE orders ADD COLUMN note text").unwrap();
+    team.deploy("1.2", 0).await;
+    assert_eq!(team.front_pages("production").await, ["The farm shop 1.2"; 10]);
+    let mut migrations = team.server.list("/v1/runs?app=shop-production").await;
+    migrations.retain(|run| run["hook"] == "before");
+    migrations.sort_by_key(|run| run["release"].as_u64());
+    assert_eq!(
+        texts(migrations.iter().map(|run| &run["status"]), "phase"),
+        ["succeeded", "failed", "succeeded"]
+    );
+    assert_eq!(migrations[2]["status"]["log_tail"], "applying 003_notes.sql\nthe database is up to date");
+    let worker = team.server.list(&format!("{deployment}-worker/releases")).await;
+    assert_eq!(texts(&worker, "note"), ["1.2", "1.0"]);
+    assert!(time(&worker[0]["created_at"]) > time(&migrations[2]["status"]["finished_at"]));
+
+    let orders = "INSERT INTO orders (product, shipped_at) VALUES ('hay', '2001-01-01'), ('oats', NULL)";
+    team.psql("shop_production", orders).await;
+    let left = "SELECT product, shipped_at IS NOT NULL FROM orders";
+    let is_done = async || (team.psql("shop_production", left).await == "oats|t").then_some(());
+    eventually("the old order is removed and the new one shipped", is_done).await;
+
+    let mut shell = Terminal::run(team.server.cli_command(&["exec", "shop-production", "--", "sh"]));
+    shell.press("cat VERSION; /usr/bin/python3 manage.py cleanup; exit\r").await;
+    shell.until_shown("1.2\r\nold orders removed: 0\r\n").await;
+    assert!(shell.wait().await.success());
 }

@@ -15,7 +15,7 @@ STREAM = "text/event-stream"
 CONDITIONS = {"If-Match", "If-None-Match", "Idempotency-Key", "Last-Event-ID"}
 WATCH_PARAMETERS = {"since", "coalesce", "Last-Event-ID"}
 # A manifest makes hundreds of cases, and all routes share one reader of YAML. `put_deployment` tries it for these.
-JSON_ONLY = {"create_rc", "create_roll", "plan_daemon_set", "plan_deployment", "put_daemon_set"}
+JSON_ONLY = {"create_rc", "create_roll", "plan_daemon_set", "plan_deployment", "put_daemon_set", "put_task"}
 
 
 def object_under(path: str) -> dict[str, Any]:
@@ -65,7 +65,8 @@ def before_call(_: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
         case.body["old_rc"] = BODIES["create_roll"]["old_rc"]
         case.query = {**case.query, "dry_run": "true"}
     # Later cases need the test's objects as they are. Any other object it may delete, and any other roll steer.
-    is_final = case.method == "DELETE" or (case.method == "POST" and case.path.startswith("/v1/rolls/"))
+    is_steering = case.method == "POST" and (case.path.startswith("/v1/rolls/") or case.path.endswith("/cancel"))
+    is_final = case.method == "DELETE" or is_steering
     if is_final and case.path_parameters == object_under(case.path):
         case.query = {**case.query, "dry_run": "true"}
 

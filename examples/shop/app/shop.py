@@ -6,27 +6,19 @@ import signal
 import sys
 import threading
 import tomllib
-from contextlib import closing
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import psycopg2
-from psycopg2.extras import RealDictCursor
+
+from database import query
 
 VERSION = Path(__file__).with_name("VERSION").read_text().strip()
 SETTINGS = tomllib.loads(Path(os.environ["FILES_DIR"], "settings.toml").read_text())
 
 Reply = tuple[HTTPStatus, dict[str, Any]]
-
-
-def query(statement: str, *values: object) -> list[dict[str, Any]]:
-    """Runs one statement in a transaction of its own. The driver reads PGUSER and PGPASSWORD itself."""
-    connection = psycopg2.connect(os.environ["DATABASE"], connect_timeout=5, cursor_factory=RealDictCursor)
-    with closing(connection), connection, connection.cursor() as cursor:
-        cursor.execute(statement, values)
-        return cursor.fetchall()
 
 
 def check_health() -> Reply:

@@ -176,9 +176,13 @@ mod tests {
         let (mut follower, mut log) = Follower::new();
         let lines: Vec<_> = (0..60_000).map(|number| format!("line {number}")).collect();
         log.append((lines.join("\n") + "\n").as_bytes());
-        assert_eq!([follower.follow(), follower.follow(), follower.follow()].concat(), lines);
-        let last = follower.last(usize::MAX);
-        assert!(lines.ends_with(&last) && last.len() == MAX_BYTES / "line 59999\n".len());
+        let pages = std::iter::repeat_with(|| follower.follow()).take_while(|page| !page.is_empty());
+        assert_eq!(pages.flatten().collect::<Vec<_>>(), lines);
+
+        let lines: Vec<_> = (0..10_000).map(|number| format!("{number:99}")).collect();
+        log.append((lines.join("\n") + "\n").as_bytes());
+        let last = follower.last(lines.len());
+        assert!(lines.ends_with(&last) && last.len() == MAX_BYTES / 100);
     }
 
     #[test]

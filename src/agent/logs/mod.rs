@@ -128,7 +128,7 @@ mod tests {
 
         let files = fs::read_dir(&folder).unwrap();
         let sizes: Vec<u64> = files.map(|file| file.unwrap().metadata().unwrap().len()).collect();
-        assert_eq!(sizes.len(), 4);
+        assert_eq!(sizes.len(), 5, "four of output, and one of its times");
         assert!(sizes.iter().all(|size| *size <= MAX_FILE_BYTES), "{sizes:?}");
         assert_eq!(tail(&[path]).unwrap(), "a line of output\n".repeat(tail::MOST_LINES - 1) + "the end");
     }

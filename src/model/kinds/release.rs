@@ -276,6 +276,13 @@ impl Release {
 }
 
 impl History {
+    /// Whether the release that made this RC is over, and never got past its `before` hook.
+    pub(crate) fn ended_at_hook(&self, rc: RcId) -> bool {
+        self.releases
+            .iter()
+            .any(|release| release.rc == rc && release.awaits_hook && release.outcome.is_finished())
+    }
+
     pub fn last_good(&self) -> Option<&Release> {
         self.releases.iter().find(|release| release.is_good())
     }

@@ -41,11 +41,13 @@ fn plan_kind<M: MakesReleases>(context: Context<'_>, parent: &Parent) -> Option<
     })
 }
 
+/// It leaves out that of a release which ended at its `before` hook, since no pod has or will have those values.
 pub(super) fn rcs_of<'a, M: MakesReleases>(
     fleet: &'a Fleet,
     object: &'a M,
 ) -> impl Iterator<Item = &'a Arc<Rc>> {
-    object.history().rcs.iter().filter_map(|id| fleet.rcs.get(id))
+    let history = object.history();
+    history.rcs.iter().filter(|id| !history.ended_at_hook(**id)).filter_map(|id| fleet.rcs.get(id))
 }
 
 /// The references of the version that runs whose present values call for a release.

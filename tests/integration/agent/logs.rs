@@ -21,7 +21,7 @@ async fn any_server_gives_the_last_lines_and_then_what_follows_its_cursor() {
     server.settled_rc(rc(&script_pod("web", SPEAKS_ON_CUE), 1)).await;
     until_printed(&other, LOGS).await;
     let last = other.get(LOGS).query("lines", 2).await.expect(200);
-    assert_eq!(last["programs"], json!([{"name": "main", "lines": ["5", "a\u{fffd}b \x1b[2J\u{fffd}"]}]));
+    assert_has(&last["programs"][0], json!({"name": "main", "lines": ["5", "a\u{fffd}b \x1b[2J\u{fffd}"]}));
 
     let next = tokio::spawn(
         other.get(LOGS).query("after", text(&last["cursor"])).query("wait", "30s").into_future(),

@@ -28,6 +28,8 @@ pub struct Replies {
     pub reads: Vec<Read>,
     pub watches: Vec<Watched>,
     pub rolls: Vec<Rolled>,
+    pub runs_asked_for: usize,
+    pub starts: Vec<Start>,
     /// Every server's lists at the end.
     pub lists: Vec<Listed>,
     /// Answers that no fault excuses.
@@ -88,6 +90,13 @@ pub struct Rolled {
     pub path: String,
     pub is_broken: bool,
     pub phase: String,
+}
+
+/// A server has allowed this ticket to start this run.
+#[derive(Debug, Clone)]
+pub struct Start {
+    pub path: String,
+    pub ticket: String,
 }
 
 #[derive(Clone)]
@@ -156,6 +165,7 @@ impl fmt::Display for History {
         )?;
         let [succeeded, rolled_back] = ["succeeded", "rolled_back"].map(|phase| replies.rolls_that(phase));
         writeln!(f, "rolls: {succeeded} succeeded, {rolled_back} rolled back")?;
+        writeln!(f, "runs: {} started, {} asked for", replies.starts.len(), replies.runs_asked_for)?;
         let stops = check::floor::stops(log);
         let at_floor = stops.iter().filter(|stop| stop.left == stop.floor).count();
         writeln!(

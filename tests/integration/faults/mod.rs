@@ -16,6 +16,7 @@ mod planted_histories;
 mod planted_races;
 mod rollers;
 mod run;
+mod runners;
 mod watchers;
 mod witness;
 mod writers;

@@ -30,7 +30,9 @@ impl Clients<'_> {
                 let pods: Value = pods.map(|pod| self.answer(pod, Instant::now() < sick_until)).collect();
                 if pods != said || said_at.elapsed() > HEARTBEAT {
                     let report = json!({"pods": pods, "revision": list["revision"], "sequence": sequence});
-                    self.send(proxied.api.post(&format!("/v1/nodes/{name}/report"), report), &[204]).await?;
+                    let report = proxied.api.post(&format!("/v1/nodes/{name}/report"), report);
+                    self.send(report.header("rollfarm-agent-version", env!("CARGO_PKG_VERSION")), &[204])
+                        .await?;
                     said = pods;
                     said_at = Instant::now();
                 }

@@ -2,9 +2,9 @@
 
 use tokio::sync::OnceCell;
 
-use super::check::{self, progress, reads, watches, writes};
+use super::check::{self, progress, reads, runs, watches, writes};
 use super::cluster::Cluster;
-use super::history::{History, Outcome, Replies, Seen};
+use super::history::{History, Outcome, Replies, Seen, Start};
 use super::run::run;
 
 /// A run with no faults, which all these tests share.
@@ -115,6 +115,27 @@ async fn a_dropped_repeated_swapped_or_altered_event_is_caught_in_every_watch() 
             history.replies.watches[watch].events.clone_from(&sound);
         }
     }
+}
+
+#[tokio::test]
+async fn a_run_that_starts_twice_moves_or_has_a_twin_is_caught() {
+    let mut history = sound_history().await;
+    let second = Start { ticket: "another".to_owned(), ..history.replies.starts[0].clone() };
+    let mut run = history.log.changes.iter().rfind(|change| change.path == second.path).unwrap().clone();
+    history.replies.starts.push(second);
+    assert_caught(runs::check, &history, "started twice");
+
+    run.revision = history.log.changes.len() as u64 + 1;
+    run.object["status"]["node"] = "elsewhere".into();
+    history.log.changes.push(run.clone());
+    assert_caught(runs::check, &history, "changed node");
+
+    for (twin, slot) in [("a", Some("noon")), ("b", Some("noon")), ("c", None)] {
+        (run.path, run.object["scheduled_for"]) = (twin.to_owned(), slot.into());
+        history.log.changes.push(run.clone());
+    }
+    assert_caught(runs::check, &history, "noon has two runs");
+    assert_caught(runs::check, &history, "requests made");
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ use crate::support::*;
 
 const COUNTING_CLIENTS: usize = 8;
 const READING_CLIENTS: usize = 4;
+const RIVAL_RUNNERS: usize = 3;
 /// Several heartbeats of every node, and several pings and polls of every server.
 const QUIET: Duration = HEARTBEAT.saturating_mul(6);
 
@@ -35,6 +36,7 @@ pub async fn run(cluster: &Cluster, seed: u64, faults: u64) -> History {
     }
     let watch_until = Cell::new(u64::MAX);
     let nodes = join_all(WORKERS.iter().chain(&COUNTERS).map(|name| clients.be_node(rng.fork(), name)));
+    let runners = join_all((0..RIVAL_RUNNERS).map(|_| clients.be_runner(rng.fork())));
     let watchers = join_all(SCOPES.map(|scope| clients.keep_watching(rng.fork(), scope, &watch_until)));
 
     let story = async {
@@ -52,7 +54,7 @@ pub async fn run(cluster: &Cluster, seed: u64, faults: u64) -> History {
     };
     let (faults, at_rest) = tokio::select! {
         (ending, _) = async { tokio::join!(story, watchers) } => ending,
-        _ = nodes => unreachable!("nodes report for ever"),
+        _ = async { tokio::join!(nodes, runners) } => unreachable!("nodes report for ever"),
         () = watchers_are_stuck => panic!("a watch never caught up: {:?}", clients.replies.borrow().surprises.last()),
     };
     let log = Log::read(&cluster.database).await;
@@ -71,6 +73,7 @@ async fn work_under_faults(
     let counters = join_all((0..COUNTING_CLIENTS).map(|_| clients.keep_counting(rng.fork())));
     let readers = join_all((0..READING_CLIENTS).map(|_| clients.keep_reading(rng.fork())));
     let creator = clients.keep_creating(rng.fork());
+    let asker = clients.keep_asking_for_runs(rng.fork());
     let faults = async {
         let faults = nemesis::inflict(cluster, rng, count).await;
         // How much gets done in a given time is up to the machine, so a slow one is given longer.
@@ -80,7 +83,7 @@ async fn work_under_faults(
         clients.winding_down.set(true);
         faults
     };
-    tokio::join!(faults, rollers, counters, readers, creator).0
+    tokio::join!(faults, rollers, counters, readers, creator, asker).0
 }
 
 /// The revision after which nothing was written for a while, or `None` if writing never stops.

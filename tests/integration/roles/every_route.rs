@@ -27,7 +27,8 @@ const RIGHTS: [(&str, &str); 10] = [
         "list_deployments get_deployment list_deployment_releases plan_deployment wait_for_deployment \
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_secrets get_secret wait_for_secret list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
-         list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics",
+         list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics \
+         list_tasks get_task list_runs get_run wait_for_run",
     ),
     (
         "ad",
@@ -35,10 +36,15 @@ const RIGHTS: [(&str, &str); 10] = [
          put_daemon_set patch_daemon_set delete_daemon_set rollback_daemon_set retry_daemon_set restart_daemon_set \
          deploy_deployment deploy_daemon_set put_secret patch_secret release_secret delete_secret \
          put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod restart_pod get_pod_logs create_rc patch_rc delete_rc \
-         create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll",
+         create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll \
+         put_task patch_task delete_task create_run cancel_run delete_run get_run_logs exec_in_pod send_exec_input",
     ),
-    ("an", "put_node patch_node claim_node report_node answer_log_request"),
-    ("n", "get_pod_secrets"),
+    (
+        "an",
+        "put_node patch_node claim_node report_node answer_log_request answer_call start_run report_run \
+         read_exec_input send_exec_output",
+    ),
+    ("n", "get_pod_secrets get_run_secrets"),
     ("aj", "create_token"),
     (
         "a",
@@ -63,6 +69,7 @@ impl World {
         for (path, body) in [
             ("daemon-sets/web", json!({"manifest": v1(), "node_selector": "no=such"})),
             ("pod-clusters/web", json!({"app": "web"})),
+            ("tasks/web", json!({"deployment": "web", "command": ["true"]})),
             ("secrets/web", json!({"apps": ["web"]})),
             ("freezes/web", json!({"apps": ["other"]})),
             ("webhooks/web", json!({"url": format!("{}/healthz", server.url())})),
@@ -70,7 +77,13 @@ impl World {
             server.put(&format!("/v1/{path}"), body).await.expect(201);
         }
         let token = server.post("/v1/tokens", json!({"name": "spare", "role": "viewer"})).await.expect(201);
+        fleet.set_agent_version(&["n1"], Some(env!("CARGO_PKG_VERSION"))).await;
+        let run = server.post("/v1/runs", json!({"task": "web"})).await.expect(201);
+        // It stays on its node, where nothing can change it any more.
+        server.act_on(&run, "cancel").await.expect(200);
+        fleet.set_agent_version(&["n1"], None).await;
         let keys = [
+            ("runs", id_of(&run)),
             ("nodes", "n1"),
             ("rcs", text(&status["rc"])),
             ("rolls", text(&status["roll"])),
@@ -93,8 +106,8 @@ impl World {
             .nth(2)
             .and_then(|collection| self.keys.get(collection))
             .map_or("web", String::as_str);
-        // A fake node would never answer a request for logs.
-        let node = if id == "get_pod_logs" { "absent" } else { "n1" };
+        // A fake node would never answer these.
+        let node = if ["get_pod_logs", "exec_in_pod"].contains(&id) { "absent" } else { "n1" };
         let path = ["{name}", "{id}", "{sha}"]
             .iter()
             .fold(template.to_owned(), |path, part| path.replace(part, key));
@@ -110,6 +123,11 @@ impl World {
         let body = match id {
             "create_rc" => rc(&v1(), 0),
             "create_roll" => json!({"old_rc": self.keys["rcs"], "new_rc": rc(&v2(), 0)}),
+            "create_run" => json!({"task": "web"}),
+            "put_task" => json!({"deployment": "web", "command": ["true"]}),
+            "exec_in_pod" => json!({"command": ["true"]}),
+            "start_run" => json!({"ticket": self.keys["runs"]}),
+            "report_run" => json!({"phase": "failed"}),
             "put_secret" => json!({"apps": ["web"]}),
             "create_token" => json!({"role": "node", "node": "new"}),
             "plan_deployment" | "plan_daemon_set" => json!({"manifest": v2(), "node_selector": "*"}),

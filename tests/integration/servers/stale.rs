@@ -21,7 +21,7 @@ async fn a_step_that_arrives_after_its_shard_was_taken_is_not_committed() {
     let web = front.settled_rc(rc(&v1(), 0)).await;
     let step = link.catch(A_STEP);
     scale(&front, &web, 1).await;
-    let step = step.await;
+    let mut step = step.await;
 
     slow.freeze();
     front.until("/v1/farms", |list| list["items"] == json!([])).await;
@@ -48,7 +48,7 @@ async fn a_step_that_arrives_late_while_nobody_has_taken_its_shard_is_committed(
     let web = front.settled_rc(rc(&v1(), 0)).await;
     let step = link.catch(A_STEP);
     scale(&front, &web, 1).await;
-    let step = step.await;
+    let mut step = step.await;
 
     slow.freeze();
     step.deliver().await;

@@ -113,6 +113,14 @@ impl Agent {
         pids_with("cmdline", &format!("{}/pods/{app}", self.data_dir().display()))
     }
 
+    pub fn run_dir(&self, run: &Value) -> PathBuf {
+        self.data_dir().join("runs").join(super::id_of(run))
+    }
+
+    pub fn supervisors_of_run(&self, run: &Value) -> Vec<u32> {
+        pids_with("cmdline", self.run_dir(run).to_str().unwrap())
+    }
+
     /// Waits until the app has this many processes.
     pub async fn until_pids(&self, app: &str, count: usize) -> Vec<u32> {
         let counted = async || Some(self.pids(app)).filter(|pids| pids.len() == count);

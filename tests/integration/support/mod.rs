@@ -31,6 +31,7 @@ mod rolling;
 mod sandbox;
 mod secret_keys;
 mod server;
+mod terminal;
 mod waiting;
 mod watch;
 
@@ -55,5 +56,6 @@ pub use sandbox::Sandbox;
 pub use secret_keys::{key_file, server_with_key};
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use terminal::Terminal;
 pub use waiting::{PATIENCE, eventually, in_time};
 pub use watch::{Event, Watch};

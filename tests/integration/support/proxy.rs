@@ -110,7 +110,7 @@ impl Proxy {
 
 impl Caught {
     /// Sends it late, and waits for the answer to begin.
-    pub async fn deliver(mut self) {
+    pub async fn deliver(&mut self) {
         self.far.write_all(&self.request).await.unwrap();
         in_time("a late request is answered", self.far.read_u8()).await.unwrap();
     }

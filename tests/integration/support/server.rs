@@ -66,9 +66,13 @@ impl Server {
 
     /// Starts a client command that is pointed at this server.
     pub fn cli(&self, args: &[&str]) -> Process {
+        Process::spawn(args[0], &mut self.cli_command(args), &self.sandbox)
+    }
+
+    pub fn cli_command(&self, args: &[&str]) -> Command {
         let mut command = self.sandbox.rollfarm();
         command.args(args).env("ROLLFARM_SERVER", self.url()).env("ROLLFARM_TOKEN", self.token());
-        Process::spawn(args[0], &mut command, &self.sandbox)
+        command
     }
 
     /// An `Api` to hand to a task.

@@ -69,3 +69,34 @@ async fn an_agent_that_is_put_back_leaves_a_pod_with_files_running_and_never_sta
     let has_restarted = async || (agent.written("web", "starts").await == "given\ngiven").then_some(());
     eventually("it starts with its files", has_restarted).await;
 }
+
+#[tokio::test]
+async fn an_old_agent_gets_no_run_and_no_shell_and_still_gives_its_logs() {
+    let server = Server::start().await;
+    let mut agent = agent(OLD, &[&server], "n1", &[]).await;
+    server.release_web(&script_pod("web", "echo hello; exec sleep 600"), json!({})).await.expect(200);
+    let logs = "/v1/pods/n1/web/logs";
+    server.until(logs, |logs| logs["programs"][0]["lines"] == json!(["hello"])).await;
+    server.get(logs).query("since", "1h").await.problem(409, "agent_too_old");
+    server.post("/v1/pods/n1/web/exec", json!({"command": ["true"]})).await.problem(409, "agent_too_old");
+
+    let change = json!({"manifest": {"config": {"release": 2}}, "hooks": {"before": {"command": ["true"]}}});
+    server.patch(WEB, change).await.expect(200);
+    server
+        .until(WEB, |web| web["status"]["reason"]["message"].to_string().contains("Upgrade an agent"))
+        .await;
+    let pids = agent.pids("web");
+    server.patch("/v1/nodes/n1", json!({"scheduling": "cordoned"})).await.expect(200);
+
+    // The pod keeps the supervisor of 0.1.0.
+    upgrade_agent(&mut agent).await;
+    server.until("/v1/nodes/n1", |node| node["status"]["agent_version"] == NEW_VERSION).await;
+    assert!(server.cli(&["exec", "web", "--", "true"]).wait().await.success());
+    assert_eq!(
+        server.get(logs).query("since", "1h").await.expect(200)["programs"][0]["lines"],
+        json!(["hello"])
+    );
+    assert_eq!(agent.pids("web"), pids);
+    server.patch("/v1/nodes/n1", json!({"scheduling": "open"})).await.expect(200);
+    server.get(&format!("{WEB}/wait")).await.expect(200);
+}

@@ -133,7 +133,11 @@ pub(super) fn check_at_rest(world: &mut World) -> Verdict {
     for user in users.filter(|user| user.kind != "rc") {
         let is_its = |rc: &Rc| rc.owner.as_ref().is_some_and(|owner| owner.kind.to_string() == user.kind);
         let rcs: Vec<_> = fleet.rcs.values().filter(|rc| is_its(rc)).collect();
-        let pins = rcs.iter().flat_map(|rc| rc.memo.secrets.iter());
+        let is_unmigrated = |rc: &Rc| {
+            let mut releases = fleet.deployments.values().flat_map(|one| &one.history.releases);
+            rc.status.roll.is_none() && releases.any(|release| release.rc == rc.id && release.awaits_hook)
+        };
+        let pins = rcs.iter().filter(|rc| !is_unmigrated(rc)).flat_map(|rc| rc.memo.secrets.iter());
         let old: Vec<_> = pins
             .filter(|(reference, value)| **value != present(fleet, reference))
             .map(|(used, _)| used)

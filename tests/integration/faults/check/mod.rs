@@ -4,6 +4,7 @@ pub mod fence;
 pub mod floor;
 pub mod progress;
 pub mod reads;
+pub mod runs;
 pub mod watches;
 pub mod writes;
 
@@ -15,6 +16,7 @@ pub fn all(history: &History) -> Vec<String> {
         writes::check(history),
         reads::check(history),
         watches::check(history),
+        runs::check(history),
         floor::check(&history.log),
         fence::check(&history.log),
         progress::check(history),

@@ -30,6 +30,7 @@ pub fn work(replies: &Replies, faults: u64) -> Vec<String> {
     let faults = usize::try_from(faults).unwrap();
     shortfalls([
         ("acknowledged increments", replies.acknowledged(), 20 + faults),
+        ("runs that started", replies.starts.len(), 4 + faults / 5),
         ("reads", replies.reads.len(), 20 + faults),
         ("creations", replies.creations.len(), 5 + faults / 5),
         ("rolls that succeeded", replies.rolls_that("succeeded"), 2 + faults / 20),
