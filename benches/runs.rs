@@ -1,7 +1,6 @@
 //! The speed of runs and shells, and the cost of idle tasks and of floods: `cargo bench --bench runs`.
 
 #[path = "common/mod.rs"]
-#[allow(dead_code)]
 mod common;
 #[path = "../tests/integration/support/mod.rs"]
 mod support;

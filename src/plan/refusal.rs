@@ -55,7 +55,7 @@ impl fmt::Display for Refusal {
             ),
             Self::NothingToRunFrom(name) => write!(
                 f,
-                "The deployment {name} has no good release to run from. See `rollfarm status {name}`."
+                "The deployment {name} has no good release to run from: none has had a healthy pod. See `rollfarm status {name}`."
             ),
             Self::Frozen(why)
             | Self::BelowFloor(why)

@@ -139,6 +139,7 @@ pub(crate) enum Notification {
 pub(crate) struct Notifications {
     database: Database,
     listener: PgListener,
+    pinged_at: Instant,
 }
 
 impl Notifications {
@@ -149,12 +150,19 @@ impl Notifications {
         let mut listener = within(QUICK, PgListener::connect_with(&pool)).await?;
         listener.eager_reconnect(false);
         within(QUICK, listener.listen_all(["rollfarm", relay::CHANNEL])).await?;
-        Ok(Self { database: database.clone(), listener })
+        Ok(Self { database: database.clone(), listener, pinged_at: Instant::now() })
     }
 
     /// An error means that some notifications may be lost.
     pub async fn next(&mut self) -> Result<Notification, StoreError> {
         loop {
+            // Silence is normal, and so is what a dead link sounds like. A busy listener pings too, since upkeep
+            // takes one with a full socket and no recent query for that of a frozen server.
+            if self.pinged_at.elapsed() >= QUICK {
+                let ping = sqlx::raw_sql("SELECT 1").execute(&mut self.listener);
+                self.database.attempt(QUICK, ping).await?;
+                self.pinged_at = Instant::now();
+            }
             match tokio::time::timeout(QUICK, self.listener.try_recv()).await {
                 Ok(Ok(Some(notification))) if notification.channel() == relay::CHANNEL => {
                     return Ok(Notification::Relayed(notification.payload().to_owned()));
@@ -167,11 +175,7 @@ impl Notifications {
                         .err()
                         .map_or(StoreError::Away("it closed the connection".to_owned()), Into::into));
                 }
-                // Silence is normal, and so is what a dead link sounds like.
-                Err(_) => {
-                    let ping = sqlx::raw_sql("SELECT 1").execute(&mut self.listener);
-                    self.database.attempt(QUICK, ping).await?;
-                }
+                Err(_) => {}
             }
         }
     }

@@ -271,7 +271,7 @@ export interface paths {
         put?: never;
         /**
          * Try the wish of a daemon set again
-         * @description Pods that already run it and are healthy stay. It starts a release and raises `version`.
+         * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. It starts a release and raises `version`.
          *
          *     Roles: admin or deployer.
          */
@@ -487,7 +487,7 @@ export interface paths {
         put?: never;
         /**
          * Try the wish of a deployment again
-         * @description Pods that already run it and are healthy stay. It starts a release and raises `version`.
+         * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. It starts a release and raises `version`.
          *
          *     Roles: admin or deployer.
          */
@@ -681,7 +681,7 @@ export interface paths {
         put?: never;
         /**
          * Answer a request for logs
-         * @description For agents, which see requests with `GET /v1/watch?kinds=pod,log_request&node=NAME`.
+         * @description For agents of 0.1.0, which see requests with `GET /v1/watch?kinds=pod,log_request&node=NAME`.
          *
          *     Roles: admin or node.
          */
@@ -701,7 +701,7 @@ export interface paths {
         };
         /**
          * Get a manifest by its sha
-         * @description It comes in its canonical spelling, with defaults left out. A node reads only those that its pods are to run.
+         * @description It comes in its canonical spelling, with defaults left out. A node reads only those that its pods and runs are to run.
          *
          *     Roles: admin, deployer, viewer or node.
          */
@@ -760,7 +760,7 @@ export interface paths {
         post?: never;
         /**
          * Delete a node
-         * @description Drops its pods too. Refused while it is ready and has some, unless `force=true`.
+         * @description Drops its pods too. Refused while it is ready and has some, or an unfinished run, unless `force=true`.
          *
          *     Roles: admin.
          */
@@ -774,6 +774,28 @@ export interface paths {
          *     Roles: admin or node.
          */
         patch: operations["patch_node"];
+        trace?: never;
+    };
+    "/v1/nodes/{name}/answers/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Answer a call for logs
+         * @description For agents, which get each `AgentCall` on their watch.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["answer_call"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
         trace?: never;
     };
     "/v1/nodes/{name}/claim": {
@@ -952,6 +974,78 @@ export interface paths {
          *     Roles: admin or deployer.
          */
         patch: operations["patch_pod"];
+        trace?: never;
+    };
+    "/v1/pods/{node}/{app}/exec": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Run a command beside a pod
+         * @description It has the pod's user, folder, variables and limits, and ends when this stream does. The first frame has its `id`, and the last an `exit_code` or an `error`. Output stops after 256 KiB unless it is acknowledged.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["exec_in_pod"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/pods/{node}/{app}/exec/{id}/input": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read the frames for a command
+         * @description For agents, which start the command only once this has answered 200.
+         *
+         *     Roles: admin or node.
+         */
+        get: operations["read_exec_input"];
+        put?: never;
+        /**
+         * Send a frame to a command
+         * @description Only with the token that started it. Send one at a time.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["send_exec_input"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/pods/{node}/{app}/exec/{id}/output": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Send a frame from a command
+         * @description For agents. The first says that the command has started, or has an `error`.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["send_exec_output"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
         trace?: never;
     };
     "/v1/pods/{node}/{app}/logs": {
@@ -1342,6 +1436,194 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/runs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List or watch runs
+         * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
+         *
+         *     Roles: admin, deployer, viewer or node.
+         */
+        get: operations["list_runs"];
+        put?: never;
+        /**
+         * Start a run
+         * @description Of a task, or of a command in a deployment's last good release. It starts at most once, also during a freeze.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["create_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get a run
+         * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
+         *
+         *     Roles: admin, deployer, viewer or node.
+         */
+        get: operations["get_run"];
+        put?: never;
+        post?: never;
+        /**
+         * Delete a run
+         * @description Its output goes with it. Refused until it has finished, and while a release or its retry decides by it.
+         *
+         *     Roles: admin or deployer.
+         */
+        delete: operations["delete_run"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Cancel a run
+         * @description One that has started gets its launchable's stop signal, and is `cancelled` once it has exited. No retry follows.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["cancel_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/logs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read a run's output
+         * @description As for a pod. If its agent cannot be asked, these are the last lines that it had reported.
+         *
+         *     Roles: admin or deployer.
+         */
+        get: operations["get_run_logs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/report": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Report what has become of a run
+         * @description For agents. Send one whenever the run's phase on the watch is not the true one.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["report_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/secrets": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get the values that a run is to start with
+         * @description For agents, while the run is `pending`.
+         *
+         *     Roles: node.
+         */
+        get: operations["get_run_secrets"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/start": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Ask to start a run
+         * @description For agents, once the run is ready. Only one ticket is ever allowed, and that one may ask again.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["start_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/wait": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Wait for a run to end
+         * @description 200 once it has succeeded; 409 once it has failed, been cancelled or been lost; 408 when the time is up. The errors carry `reason` and `run`. A retry is another run.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["wait_for_run"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/secrets": {
         parameters: {
             query?: never;
@@ -1468,6 +1750,68 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
+        trace?: never;
+    };
+    "/v1/tasks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List or watch tasks
+         * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["list_tasks"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/tasks/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get a task
+         * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["get_task"];
+        /**
+         * Create or replace a task
+         * @description A new schedule counts from now, so a slot in the past gets no run. A body that changes nothing writes nothing.
+         *
+         *     Roles: admin or deployer.
+         */
+        put: operations["put_task"];
+        post?: never;
+        /**
+         * Delete a task
+         * @description A run of it that has begun goes on, and is not retried.
+         *
+         *     Roles: admin or deployer.
+         */
+        delete: operations["delete_task"];
+        options?: never;
+        head?: never;
+        /**
+         * Change a task
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. Every field but `app` is writable.
+         *
+         *     Roles: admin or deployer.
+         */
+        patch: operations["patch_task"];
         trace?: never;
     };
     "/v1/tokens": {
@@ -1636,6 +1980,12 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description A question to a node's agent. It has either `logs` or `exec`. */
+        AgentCall: {
+            app: components["schemas"]["App"];
+            exec?: components["schemas"]["ExecCall"] | null;
+            logs?: components["schemas"]["LogsCall"] | null;
+        };
         /** @description How many nodes have one version of the agent. */
         AgentCount: {
             /** Format: int32 */
@@ -1663,6 +2013,7 @@ export interface components {
             name: components["schemas"]["AlertName"];
             node?: components["schemas"]["NodeName"] | null;
             roll?: components["schemas"]["RollId"] | null;
+            task?: components["schemas"]["Name"] | null;
             /** @description When `version` last grew. */
             updated_at: components["schemas"]["Time"];
             version: components["schemas"]["Version"];
@@ -1671,7 +2022,7 @@ export interface components {
          * @description What an alert is about. Later versions may add values.
          * @enum {string}
          */
-        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node" | "secret_lost";
+        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node" | "secret_lost" | "task_failed" | "task_missed";
         /** @description One page of a list. */
         AlertList: {
             items: components["schemas"]["Alert"][];
@@ -1680,7 +2031,7 @@ export interface components {
             revision: components["schemas"]["Revision"];
         };
         /**
-         * @description An alert's code, then a dot and its app, roll or node if it has one.
+         * @description An alert's code, then a dot and its app, roll, task or node if it has one.
          * @example app_short_of_pods.web
          */
         AlertName: string;
@@ -1904,6 +2255,9 @@ export interface components {
         /** @description A named wish for a number of pods, which Rollfarm reaches by releases. */
         Deployment: {
             created_at: components["schemas"]["Time"];
+            /** @description Other deployments. If one command of the CLI changes them too, it sends this one once their releases have succeeded. */
+            depends_on?: components["schemas"]["Name"][];
+            hooks?: components["schemas"]["Hooks"];
             /** @enum {string} */
             kind: "deployment";
             /** @description Passed on to its RCs. */
@@ -1964,6 +2318,9 @@ export interface components {
          *     }
          */
         DeploymentSpec: {
+            /** @description Other deployments. If one command of the CLI changes them too, it sends this one once their releases have succeeded. */
+            depends_on?: components["schemas"]["Name"][];
+            hooks?: components["schemas"]["Hooks"];
             /** @description Passed on to its RCs. */
             labels?: components["schemas"]["Labels"];
             /** @description What to run. Its `id` never changes. On the way in it may be YAML in one string. */
@@ -1998,8 +2355,8 @@ export interface components {
          */
         Event: {
             /** @enum {string} */
-            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "secret" | "freeze" | "pod_cluster" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
-            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Secret"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
+            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "task" | "run" | "secret" | "freeze" | "pod_cluster" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
+            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Task"] | components["schemas"]["Run"] | components["schemas"]["Secret"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
             revision?: components["schemas"]["Revision"];
             /** @enum {string} */
             type: "put" | "delete" | "synced" | "expired";
@@ -2012,6 +2369,84 @@ export interface components {
             nodes: components["schemas"]["NodeName"][];
             /** @example 40 do not match role=web */
             why: string;
+        };
+        /** @description Asks for a command to be run beside the app's pod. */
+        ExecCall: {
+            id: components["schemas"]["ExecId"];
+            request: components["schemas"]["ExecRequest"];
+        };
+        /** @description One message, in either direction. Each side sends at most 256 KiB more than the other's `ack`. */
+        ExecFrame: {
+            /**
+             * Format: int64
+             * @description How many of the other side's bytes have been used, in all.
+             * @default null
+             */
+            ack?: number | null;
+            /**
+             * @description Standard input or standard output, in base64. A frame has at most 64 KiB.
+             * @default []
+             */
+            data?: string;
+            /**
+             * @description Standard input ends here.
+             * @default false
+             */
+            eof?: boolean;
+            /**
+             * @description In the last frame, if it did not end by itself.
+             * @default null
+             */
+            error?: string | null;
+            /**
+             * Format: int32
+             * @description In the last frame. For a command that a signal ended, 128 and that signal's number.
+             * @default null
+             */
+            exit_code?: number | null;
+            /** @default null */
+            id?: components["schemas"]["ExecId"] | null;
+            /**
+             * @description With an `error` in the agent's first frame: the host allows no such commands.
+             * @default false
+             */
+            refused?: boolean;
+            /** @default null */
+            resize?: components["schemas"]["TerminalSize"] | null;
+            /**
+             * Format: int64
+             * @description Counts from 1 in each direction. A repeated frame is dropped, and a missing one ends the stream.
+             * @default 0
+             */
+            seq?: number;
+            /**
+             * @description Standard error, in base64.
+             * @default []
+             */
+            stderr?: string;
+        };
+        /**
+         * @description The id of a command that runs beside a pod: a UUID made by the server.
+         * @example 3f2a9c1e-7b64-4d08-9a51-c2e6f0b8d417
+         */
+        ExecId: string;
+        /**
+         * @description A command to run beside a pod, with its user, folder, variables and limits.
+         * @example {
+         *       "command": [
+         *         "ls",
+         *         "-l"
+         *       ]
+         *     }
+         */
+        ExecRequest: {
+            /** @description The program and its arguments. No shell is involved. */
+            command: string[];
+            /** @description By default, the first by name. */
+            launchable?: string | null;
+            /** @description The value of `TERM` on that terminal. */
+            term?: string | null;
+            terminal?: components["schemas"]["TerminalSize"] | null;
         };
         /** @description A new pod that did not come up. */
         FailingPod: {
@@ -2131,6 +2566,24 @@ export interface components {
          * @example 10m
          */
         Hold: string;
+        /** @description One command of a release. */
+        Hook: {
+            /** @description The program and its arguments. No shell is involved. */
+            command: string[];
+            /** @description Whose artifact and variables it gets; by default, the first by name. */
+            launchable?: string | null;
+            timeout?: components["schemas"]["Span"] | null;
+        };
+        /**
+         * @description Which of a release's hooks.
+         * @enum {string}
+         */
+        HookPoint: "before" | "after";
+        /** @description What runs once for each release, on one node, from the new manifest. Changing them starts no release. */
+        Hooks: {
+            after?: components["schemas"]["Hook"] | null;
+            before?: components["schemas"]["Hook"] | null;
+        };
         /** @description Facts about the cluster and the server that answered. */
         Info: {
             /** @description What the token of this request allows. */
@@ -2168,6 +2621,14 @@ export interface components {
          */
         Labels: {
             [key: string]: string;
+        };
+        /** @description A task's newest run. */
+        LastRun: {
+            created_at: components["schemas"]["Time"];
+            /** Format: int32 */
+            exit_code?: number | null;
+            id: components["schemas"]["RunId"];
+            phase: components["schemas"]["RunPhase"];
         };
         /** @description One program of a pod. */
         Launchable: {
@@ -2214,6 +2675,23 @@ export interface components {
          * @enum {string}
          */
         LaunchableType: "exec" | "hoist";
+        /** @description Which lines to send. */
+        LogQuery: {
+            /** @description The `cursor` of an earlier answer: send what has been written since. */
+            after?: string | null;
+            /**
+             * Format: int32
+             * @description How many of each program's last lines, if there is no `after`.
+             */
+            lines: number;
+            /** @description Only the output of the last process that has ended. */
+            previous: boolean;
+            /** @description Only this program, or those of this launchable. */
+            program?: string | null;
+            since?: components["schemas"]["Time"] | null;
+            /** @description How long to wait for output, if there is none after the cursor. */
+            wait: components["schemas"]["Span"];
+        };
         /** @description A question to a node's agent. It lasts until the agent answers, or for a few seconds. */
         LogRequest: {
             /** @description The `cursor` of an earlier answer: send what has been written since. */
@@ -2242,9 +2720,17 @@ export interface components {
         LogRequestId: string;
         /** @description Some of a pod's output. */
         Logs: {
+            /** @description Of a run: it has ended, and no line follows these. */
+            complete?: boolean;
             /** @description Pass this as `after` for what comes next. */
             cursor: string;
             programs: components["schemas"]["ProgramLog"][];
+        };
+        /** @description Asks for the output of the app's pod, or of one run. */
+        LogsCall: {
+            id: components["schemas"]["LogRequestId"];
+            query: components["schemas"]["LogQuery"];
+            run?: components["schemas"]["RunId"] | null;
         };
         /** @description What to run. Immutable, and addressed by its sha. */
         Manifest: {
@@ -2563,6 +3049,8 @@ export interface components {
             diff: components["schemas"]["Difference"][];
             /** @description Why the other nodes would have no pod. */
             excluded: components["schemas"]["Exclusion"][];
+            /** @description Those that its release would run. */
+            hooks?: components["schemas"]["Hooks"];
             /** @description The `name` in the body, if it is not the path's. A `PUT` would still write the object in the path. */
             other_name?: string | null;
             /**
@@ -2596,6 +3084,7 @@ export interface components {
             phase?: components["schemas"]["Phase"] | null;
             reason?: components["schemas"]["Reason"] | null;
             roll?: components["schemas"]["Roll"] | null;
+            run?: components["schemas"]["Run"] | null;
             /**
              * Format: int32
              * @example 422
@@ -2613,6 +3102,8 @@ export interface components {
             lines: string[];
             /** @description Its launchable's name, with the entry point if there are several. `_scripts` for the lifecycle scripts. */
             name: string;
+            /** @description When each line was written, on its host's clock. Left out if the agent is too old to know. */
+            times?: components["schemas"]["Time"][];
         };
         /** @description Which hold to pass. */
         PromoteRequest: {
@@ -2778,7 +3269,7 @@ export interface components {
          * @description The stable name of a blocker. Later versions may add values.
          * @enum {string}
          */
-        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "old_value" | "secret_lost" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "old_value" | "secret_lost" | "hook_running" | "hook_failed" | "hook_lost" | "run_failed" | "run_lost" | "slot_skipped" | "suspended" | "no_good_release" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
         /**
          * @description Restarts of a pod, each within 5 minutes of the one before. From the third on, the pod *keeps restarting*,
          *     until 5 minutes pass without another. A crash loop is not counted here, since it makes the pod `failed`.
@@ -2800,6 +3291,8 @@ export interface components {
             /** @description The file name of its artifact. Of several, that of the one which changed last. */
             artifact?: string | null;
             at: components["schemas"]["Time"];
+            /** @description True until its `before` hook has succeeded. Until then no pod gets its version, by any command. */
+            awaits_hook?: boolean;
             cause: components["schemas"]["Cause"];
             node_selector: components["schemas"]["Selector"];
             /** @description What people call its version. */
@@ -3183,6 +3676,130 @@ export interface components {
              */
             stages?: components["schemas"]["Stage"][];
         };
+        /** @description One execution of a command that is meant to end. It starts at most once, and never changes node. */
+        Run: {
+            /** @description Who asked for it, or `farm`. */
+            actor: string;
+            app: components["schemas"]["App"];
+            /**
+             * Format: int32
+             * @description Counts from 1. Each retry is a new run.
+             */
+            attempt: number;
+            cancel_requested: boolean;
+            /** @description Empty for its launchable's own. */
+            command: string[];
+            created_at: components["schemas"]["Time"];
+            deployment?: components["schemas"]["Name"] | null;
+            hook?: components["schemas"]["HookPoint"] | null;
+            id: components["schemas"]["RunId"];
+            /** @enum {string} */
+            kind: "run";
+            /** @description Those of its task or its deployment. */
+            labels: components["schemas"]["Labels"];
+            launchable: string;
+            manifest_sha: components["schemas"]["Sha"];
+            node_selector: components["schemas"]["Selector"];
+            /** Format: int32 */
+            release?: number | null;
+            scheduled_for?: components["schemas"]["Time"] | null;
+            status: components["schemas"]["RunStatus"];
+            task?: components["schemas"]["Name"] | null;
+            timeout?: components["schemas"]["Span"] | null;
+            /** @description When `version` last grew. */
+            updated_at: components["schemas"]["Time"];
+            version: components["schemas"]["Version"];
+        };
+        /**
+         * @description The id of a run: a UUID made by the server.
+         * @example 3f2a9c1e-7b64-4d08-9a51-c2e6f0b8d417
+         */
+        RunId: string;
+        /** @description One page of a list. */
+        RunList: {
+            items: components["schemas"]["Run"][];
+            /** @description Pass this as `after` for the next page. Null on the last one. */
+            next: string | null;
+            revision: components["schemas"]["Revision"];
+        };
+        /**
+         * @description `lost` means that nobody knows how it ended, or whether it has. It changes again if its node returns and knows.
+         * @enum {string}
+         */
+        RunPhase: "pending" | "running" | "succeeded" | "failed" | "cancelled" | "lost";
+        /** @description What has become of a run on its node. */
+        RunReport: {
+            /** Format: int32 */
+            exit_code?: number | null;
+            /** @description Cut to its last 4 KiB. */
+            log_tail?: string | null;
+            /**
+             * @description What went wrong, as a clause that follows "It". Cut to 1 KiB.
+             * @example exited with code 1
+             */
+            message?: string | null;
+            /** @description `pending` says only what its agent is waiting for. */
+            phase: components["schemas"]["RunPhase"];
+            /**
+             * Format: uuid
+             * @description The one that it was started with. Null if it has not been.
+             */
+            ticket?: string | null;
+        };
+        /**
+         * @description What starts a run: a `task`, or a `deployment` and a `command`.
+         * @example {
+         *       "command": [
+         *         "python3",
+         *         "manage.py",
+         *         "check"
+         *       ],
+         *       "deployment": "shop"
+         *     }
+         */
+        RunRequest: {
+            /**
+             * @description The program and its arguments. No shell is involved.
+             * @default []
+             */
+            command?: string[];
+            /** @default null */
+            deployment?: components["schemas"]["Name"] | null;
+            /**
+             * @description Whose artifact and variables it gets; by default, the first by name.
+             * @default null
+             */
+            launchable?: string | null;
+            /** @default null */
+            task?: components["schemas"]["Name"] | null;
+            /** @default null */
+            timeout?: components["schemas"]["Span"] | null;
+        };
+        /** @description An agent asks to start a run. Only one ticket is ever allowed to. */
+        RunStart: {
+            /**
+             * Format: uuid
+             * @description Random, and kept in the run's folder.
+             */
+            ticket: string;
+        };
+        /** @description Where a run is. */
+        RunStatus: {
+            /**
+             * Format: int32
+             * @description Of its command; for one that a signal ended, 128 and that signal's number. Null if it never started.
+             */
+            exit_code?: number | null;
+            finished_at?: components["schemas"]["Time"] | null;
+            /** @description Its last 4 KiB of output. */
+            log_tail?: string | null;
+            node?: components["schemas"]["NodeName"] | null;
+            phase: components["schemas"]["RunPhase"];
+            reason?: components["schemas"]["Reason"] | null;
+            retried_as?: components["schemas"]["RunId"] | null;
+            retry_at?: components["schemas"]["Time"] | null;
+            started_at?: components["schemas"]["Time"] | null;
+        };
         /** @description The counts from one moment on. */
         Sample: {
             at: components["schemas"]["Time"];
@@ -3273,11 +3890,11 @@ export interface components {
          * @enum {string}
          */
         SecretUse: "failed" | "releasing" | "waiting" | "outdated" | "current";
-        /** @description A deployment, a daemon set or an RC that uses a secret. */
+        /** @description A deployment, a daemon set, an RC or a task that uses a secret. */
         SecretUser: {
             app: components["schemas"]["App"];
             keys: string[];
-            /** @description `deployment`, `daemon_set` or `rc`. */
+            /** @description `deployment`, `daemon_set`, `rc` or `task`. */
             kind: string;
             /** @description Of an RC, its id. */
             name: string;
@@ -3391,6 +4008,214 @@ export interface components {
                 [key: string]: string;
             };
             targets: string[];
+        };
+        /** @description A command with a name, which runs on a schedule or on request. */
+        Task: {
+            /** @description That of its deployment or its manifest. It never changes. */
+            app: components["schemas"]["App"];
+            /**
+             * @description The program and its arguments. With a `manifest`, the default is the launchable's own.
+             * @default []
+             */
+            command?: string[];
+            created_at: components["schemas"]["Time"];
+            /** @default null */
+            deployment?: components["schemas"]["Name"] | null;
+            /** @enum {string} */
+            kind: "task";
+            /**
+             * @description Passed on to its runs.
+             * @default {}
+             */
+            labels?: components["schemas"]["Labels"];
+            /**
+             * @description Whose artifact and variables it gets; by default, the first by name.
+             * @default null
+             */
+            launchable?: string | null;
+            /** @default null */
+            manifest?: components["schemas"]["Manifest"] | null;
+            name: components["schemas"]["Name"];
+            /** @default null */
+            node_selector?: components["schemas"]["Selector"] | null;
+            /**
+             * Format: int32
+             * @description How many new runs follow one that is known to have failed.
+             * @default 0
+             */
+            retries?: number;
+            /**
+             * @description As in cron: minute, hour, day, month and weekday, or a word such as `@daily`. A sixth field in front is the second.
+             * @default null
+             */
+            schedule?: string | null;
+            /**
+             * @description How late a slot may still get its run, and how long a run waits for a node; `1h` by default.
+             * @default 1h
+             */
+            start_deadline?: components["schemas"]["Span"];
+            status: components["schemas"]["TaskStatus"];
+            /**
+             * @description When true, its schedule starts nothing.
+             * @default false
+             */
+            suspended?: boolean;
+            /**
+             * @description An IANA name, such as `Europe/Berlin`. UTC by default.
+             * @default null
+             */
+            time_zone?: string | null;
+            /**
+             * @description A run is stopped after this long; `1h` by default.
+             * @default 1h
+             */
+            timeout?: components["schemas"]["Span"];
+            /** @description When `version` last grew. */
+            updated_at: components["schemas"]["Time"];
+            version: components["schemas"]["Version"];
+        };
+        /** @description The body of a task. */
+        TaskBody: {
+            app?: components["schemas"]["App"] | null;
+            /**
+             * @description The program and its arguments. With a `manifest`, the default is the launchable's own.
+             * @default []
+             */
+            command?: string[];
+            /** @default null */
+            deployment?: components["schemas"]["Name"] | null;
+            /**
+             * @description Passed on to its runs.
+             * @default {}
+             */
+            labels?: components["schemas"]["Labels"];
+            /**
+             * @description Whose artifact and variables it gets; by default, the first by name.
+             * @default null
+             */
+            launchable?: string | null;
+            /** @default null */
+            manifest?: components["schemas"]["Manifest"] | null;
+            /** @default null */
+            node_selector?: components["schemas"]["Selector"] | null;
+            /**
+             * Format: int32
+             * @description How many new runs follow one that is known to have failed.
+             * @default 0
+             */
+            retries?: number;
+            /**
+             * @description As in cron: minute, hour, day, month and weekday, or a word such as `@daily`. A sixth field in front is the second.
+             * @default null
+             */
+            schedule?: string | null;
+            /**
+             * @description How late a slot may still get its run, and how long a run waits for a node; `1h` by default.
+             * @default 1h
+             */
+            start_deadline?: components["schemas"]["Span"];
+            /**
+             * @description When true, its schedule starts nothing.
+             * @default false
+             */
+            suspended?: boolean;
+            /**
+             * @description An IANA name, such as `Europe/Berlin`. UTC by default.
+             * @default null
+             */
+            time_zone?: string | null;
+            /**
+             * @description A run is stopped after this long; `1h` by default.
+             * @default 1h
+             */
+            timeout?: components["schemas"]["Span"];
+        };
+        /** @description One page of a list. */
+        TaskList: {
+            items: components["schemas"]["Task"][];
+            /** @description Pass this as `after` for the next page. Null on the last one. */
+            next: string | null;
+            revision: components["schemas"]["Revision"];
+        };
+        /**
+         * @description The writable fields of a task. It has either a `deployment`, or a `manifest` and a `node_selector`.
+         * @example {
+         *       "command": [
+         *         "python3",
+         *         "manage.py",
+         *         "cleanup"
+         *       ],
+         *       "deployment": "shop",
+         *       "schedule": "30 2 * * *",
+         *       "time_zone": "Europe/Berlin"
+         *     }
+         */
+        TaskSpec: {
+            /**
+             * @description The program and its arguments. With a `manifest`, the default is the launchable's own.
+             * @default []
+             */
+            command?: string[];
+            /** @default null */
+            deployment?: components["schemas"]["Name"] | null;
+            /**
+             * @description Passed on to its runs.
+             * @default {}
+             */
+            labels?: components["schemas"]["Labels"];
+            /**
+             * @description Whose artifact and variables it gets; by default, the first by name.
+             * @default null
+             */
+            launchable?: string | null;
+            /** @default null */
+            manifest?: components["schemas"]["Manifest"] | null;
+            /** @default null */
+            node_selector?: components["schemas"]["Selector"] | null;
+            /**
+             * Format: int32
+             * @description How many new runs follow one that is known to have failed.
+             * @default 0
+             */
+            retries?: number;
+            /**
+             * @description As in cron: minute, hour, day, month and weekday, or a word such as `@daily`. A sixth field in front is the second.
+             * @default null
+             */
+            schedule?: string | null;
+            /**
+             * @description How late a slot may still get its run, and how long a run waits for a node; `1h` by default.
+             * @default 1h
+             */
+            start_deadline?: components["schemas"]["Span"];
+            /**
+             * @description When true, its schedule starts nothing.
+             * @default false
+             */
+            suspended?: boolean;
+            /**
+             * @description An IANA name, such as `Europe/Berlin`. UTC by default.
+             * @default null
+             */
+            time_zone?: string | null;
+            /**
+             * @description A run is stopped after this long; `1h` by default.
+             * @default 1h
+             */
+            timeout?: components["schemas"]["Span"];
+        };
+        /** @description Where a task stands. */
+        TaskStatus: {
+            last_run?: components["schemas"]["LastRun"] | null;
+            next_run?: components["schemas"]["Time"] | null;
+            reason?: components["schemas"]["Reason"] | null;
+        };
+        /** @description In characters. */
+        TerminalSize: {
+            /** Format: int32 */
+            columns: number;
+            /** Format: int32 */
+            rows: number;
         };
         /**
          * Format: date-time
@@ -4851,6 +5676,8 @@ export interface operations {
             query?: {
                 /** @description Check the request and give its answer, but change nothing. */
                 dry_run?: boolean;
+                /** @description Run a hook again although its last run is `lost`, and may have done its work. */
+                force?: boolean;
             };
             header?: {
                 /** @description Write only if the object is at this `ETag`, such as `"790"`. */
@@ -4902,7 +5729,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `frozen`, `wrong_cluster` */
+            /** @description `frozen`, `hook_lost`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6155,6 +6982,8 @@ export interface operations {
             query?: {
                 /** @description Check the request and give its answer, but change nothing. */
                 dry_run?: boolean;
+                /** @description Run a hook again although its last run is `lost`, and may have done its work. */
+                force?: boolean;
             };
             header?: {
                 /** @description Write only if the object is at this `ETag`, such as `"790"`. */
@@ -6206,7 +7035,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `frozen`, `wrong_cluster` */
+            /** @description `frozen`, `hook_lost`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -7474,7 +8303,7 @@ export interface operations {
             query?: {
                 /** @description Only objects whose labels match. Blank matches all. */
                 selector?: string;
-                /** @description Only this node, or the pods on it. */
+                /** @description Only this node, or the pods or runs on it. */
                 node?: string;
                 /** @description The most items in a page: 1 to 5000, and 500 by default. */
                 limit?: number;
@@ -7966,6 +8795,115 @@ export interface operations {
             };
             /** @description `version_mismatch` */
             412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    answer_call: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Logs"];
+                "application/yaml": components["schemas"]["Logs"];
+            };
+        };
+        responses: {
+            /** @description It was passed on, if anyone still waits for it. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -8898,7 +9836,7 @@ export interface operations {
             query?: {
                 /** @description Only objects whose labels match. Blank matches all. */
                 selector?: string;
-                /** @description Only this node, or the pods on it. */
+                /** @description Only this node, or the pods or runs on it. */
                 node?: string;
                 /** @description Only objects of this app. */
                 app?: string;
@@ -9003,7 +9941,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The name of the pod's node. */
+                /** @description The name of the node. */
                 node: string;
                 /** @description The pod's app. */
                 app: string;
@@ -9097,7 +10035,7 @@ export interface operations {
                 "If-Match"?: string;
             };
             path: {
-                /** @description The name of the pod's node. */
+                /** @description The name of the node. */
                 node: string;
                 /** @description The pod's app. */
                 app: string;
@@ -9216,19 +10154,448 @@ export interface operations {
             };
         };
     };
+    exec_in_pod: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The name of the node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ExecRequest"];
+                "application/yaml": components["schemas"]["ExecRequest"];
+            };
+        };
+        responses: {
+            /** @description Server-sent events. Each `data:` line is an `ExecFrame`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `shell_refused`, `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `agent_silent`, `agent_too_old`, `exec_failed`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_exec_input: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The name of the node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Server-sent events. Each `data:` line is an `ExecFrame`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    send_exec_input: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The name of the node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ExecFrame"];
+                "application/yaml": components["schemas"]["ExecFrame"];
+            };
+        };
+        responses: {
+            /** @description It was passed on, if the command is still there. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    send_exec_output: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The name of the node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ExecFrame"];
+                "application/yaml": components["schemas"]["ExecFrame"];
+            };
+        };
+        responses: {
+            /** @description It was passed on, if the command is still there. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_pod_logs: {
         parameters: {
             query?: {
+                /** @description Only this program, or those of this launchable. */
+                program?: string;
+                /** @description Only the output of each program's last process that has ended, as by a crash or a release. */
+                previous?: boolean;
                 /** @description How many of each program's last lines: 0 to 10000, and 100 by default. */
                 lines?: number;
-                /** @description The `cursor` of an earlier reply: send what has been written since. */
+                /** @description The `cursor` of an earlier reply: send what has been written since. `0` is the start. */
                 after?: string;
                 /** @description With `after`: how long to wait for new output, up to `30s`. */
                 wait?: string;
+                /** @description Only lines from this RFC 3339 time on, or from this long ago, such as `10m`. */
+                since?: string;
             };
             header?: never;
             path: {
-                /** @description The name of the pod's node. */
+                /** @description The name of the node. */
                 node: string;
                 /** @description The pod's app. */
                 app: string;
@@ -9273,7 +10640,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `agent_silent`, `wrong_cluster` */
+            /** @description `agent_silent`, `agent_too_old`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -9324,7 +10691,7 @@ export interface operations {
                 "Idempotency-Key"?: string;
             };
             path: {
-                /** @description The name of the pod's node. */
+                /** @description The name of the node. */
                 node: string;
                 /** @description The pod's app. */
                 app: string;
@@ -9424,7 +10791,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description The name of the pod's node. */
+                /** @description The name of the node. */
                 node: string;
                 /** @description The pod's app. */
                 app: string;
@@ -9515,7 +10882,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description The name of the pod's node. */
+                /** @description The name of the node. */
                 node: string;
                 /** @description The pod's app. */
                 app: string;
@@ -10224,7 +11591,7 @@ export interface operations {
                 selector?: string;
                 /** @description Only objects of this app. */
                 app?: string;
-                /** @description Leave out the rolls that have finished. */
+                /** @description Leave out the rolls and runs that have finished. */
                 unfinished?: boolean;
                 /** @description The most items in a page: 1 to 5000, and 500 by default. */
                 limit?: number;
@@ -11459,6 +12826,999 @@ export interface operations {
             };
         };
     };
+    list_runs: {
+        parameters: {
+            query?: {
+                /** @description Only objects whose labels match. Blank matches all. */
+                selector?: string;
+                /** @description Only the runs of this task. */
+                task?: string;
+                /** @description Only objects of this app. */
+                app?: string;
+                /** @description Only this node, or the pods or runs on it. */
+                node?: string;
+                /** @description Leave out the rolls and runs that have finished. */
+                unfinished?: boolean;
+                /** @description The most items in a page: 1 to 5000, and 500 by default. */
+                limit?: number;
+                /** @description The `next` of the page before. */
+                after?: string;
+                /** @description Answer with the event stream that `GET /v1/watch` describes, and not with a page. */
+                watch?: boolean;
+                /** @description Send every change after this revision, and not the present objects. */
+                since?: number;
+                /** @description Let a slow reader skip to each object's newest state. */
+                coalesce?: boolean;
+            };
+            header?: {
+                /** @description The same as `since`, which it overrides. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunList"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `history_gone` */
+            410: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_run: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Any unique text. For 24 hours, the same request with the same key is answered again and not carried out again. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunRequest"];
+                "application/yaml": components["schemas"]["RunRequest"];
+            };
+        };
+        responses: {
+            /** @description The new run. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `no_good_release`, `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `idempotency_key_reused`, `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The object. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_run: {
+        parameters: {
+            query?: {
+                /** @description Delete it even though it has pods. */
+                force?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `in_use`, `held_by_roll`, `owned`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel_run: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description Any unique text. For 24 hours, the same request with the same key is answered again and not carried out again. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_phase`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `idempotency_key_reused`, `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_run_logs: {
+        parameters: {
+            query?: {
+                /** @description How many of each program's last lines: 0 to 10000, and 100 by default. */
+                lines?: number;
+                /** @description The `cursor` of an earlier reply: send what has been written since. `0` is the start. */
+                after?: string;
+                /** @description With `after`: how long to wait for new output, up to `30s`. */
+                wait?: string;
+                /** @description Only lines from this RFC 3339 time on, or from this long ago, such as `10m`. */
+                since?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The output. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Logs"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    report_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunReport"];
+                "application/yaml": components["schemas"]["RunReport"];
+            };
+        };
+        responses: {
+            /** @description It was taken in, or was no news. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_run_secrets: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The values. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PodSecrets"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_phase`, `no_secret_key`, `secret_lost`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunStart"];
+                "application/yaml": components["schemas"]["RunStart"];
+            };
+        };
+        responses: {
+            /** @description It may start, and is now `running`. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_phase`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    wait_for_run: {
+        parameters: {
+            query?: {
+                /** @description How long to wait, such as `5m`; `50s` by default. */
+                timeout?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It has succeeded. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wait_timed_out` */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `run_failed`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `shutting_down`, `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_secrets: {
         parameters: {
             query?: {
@@ -12297,6 +14657,550 @@ export interface operations {
             };
         };
     };
+    list_tasks: {
+        parameters: {
+            query?: {
+                /** @description Only objects whose labels match. Blank matches all. */
+                selector?: string;
+                /** @description Only objects of this app. */
+                app?: string;
+                /** @description The most items in a page: 1 to 5000, and 500 by default. */
+                limit?: number;
+                /** @description The `next` of the page before. */
+                after?: string;
+                /** @description Answer with the event stream that `GET /v1/watch` describes, and not with a page. */
+                watch?: boolean;
+                /** @description Send every change after this revision, and not the present objects. */
+                since?: number;
+                /** @description Let a slow reader skip to each object's newest state. */
+                coalesce?: boolean;
+            };
+            header?: {
+                /** @description The same as `since`, which it overrides. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TaskList"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `history_gone` */
+            410: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The object. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_task: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description `*` creates, and never replaces. */
+                "If-None-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TaskBody"];
+                "application/yaml": components["schemas"]["TaskBody"];
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description The new object. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch`, `already_exists` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_task: {
+        parameters: {
+            query?: {
+                /** @description Delete it even though it has pods. */
+                force?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `in_use`, `held_by_roll`, `owned`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    patch_task: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+                "application/yaml": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_tokens: {
         parameters: {
             query?: {
@@ -12767,13 +15671,13 @@ export interface operations {
                 kinds?: string;
                 /** @description Only objects whose labels match. Blank matches all. */
                 selector?: string;
-                /** @description Only this node, or the pods on it. */
+                /** @description Only this node, or the pods or runs on it. */
                 node?: string;
                 /** @description Only objects of this app. */
                 app?: string;
                 /** @description Only the pods of the RC with this id, or of the deployment or daemon set with this name. */
                 owner?: string;
-                /** @description Leave out the rolls that have finished. */
+                /** @description Leave out the rolls and runs that have finished. */
                 unfinished?: boolean;
                 /** @description With `app`: keep the nodes, which belong to no app. */
                 all_nodes?: boolean;
@@ -12785,6 +15689,8 @@ export interface operations {
             header?: {
                 /** @description The same as `since`, which it overrides. */
                 "Last-Event-ID"?: string;
+                /** @description For an agent, with `node` and the kind `log_request`: also send the node's runs, and each `AgentCall`. */
+                "Rollfarm-Agent-Version"?: string;
             };
             path?: never;
             cookie?: never;

@@ -146,6 +146,13 @@ impl Installs {
                 move_unless_held(&install, &trash.join(format!("{:x}", fastrand::u64(..))));
             }
         }
+        // Only an empty folder can be removed, so one that a run has just filled stays.
+        for folder in folders_in(&self.dir.installs()) {
+            fs::remove_file(folder.join(CURRENT)).ok();
+            fs::remove_dir(folder).ok();
+        }
+        fs::remove_file(self.dir.installs().join(GOOD_FILE)).ok();
+        fs::remove_dir(self.dir.installs()).ok();
     }
 
     fn good(&self) -> Good {

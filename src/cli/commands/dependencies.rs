@@ -21,6 +21,7 @@ pub struct Releases {
     /// Those whose releases have yet to be waited for.
     pub sent: Vec<Verbatim<Object>>,
     outcomes: BTreeMap<Name, Outcome>,
+    not_sent: Vec<Name>,
     started: Instant,
     timeout: Duration,
     output: Output,
@@ -53,7 +54,14 @@ impl Dependencies {
 
 impl Releases {
     pub fn new(timeout: Duration, output: Output) -> Self {
-        Self { sent: Vec::new(), outcomes: BTreeMap::new(), started: Instant::now(), timeout, output }
+        Self {
+            sent: Vec::new(),
+            outcomes: BTreeMap::new(),
+            not_sent: Vec::new(),
+            started: Instant::now(),
+            timeout,
+            output,
+        }
     }
 
     pub fn time_left(&self) -> Duration {
@@ -63,6 +71,16 @@ impl Releases {
     /// Of the releases that have been waited for.
     pub fn outcome(&self) -> Outcome {
         Outcome::of_all(self.outcomes.values().copied())
+    }
+
+    pub fn note_outcome(&mut self, deployment: &Name, outcome: Outcome) {
+        self.outcomes.insert(deployment.clone(), outcome);
+    }
+
+    /// Whether this deployment was held back, or was waited for and has not succeeded.
+    pub fn is_behind(&self, deployment: &Name) -> bool {
+        self.not_sent.contains(deployment)
+            || self.outcomes.get(deployment).is_some_and(|outcome| *outcome != Outcome::Succeeded)
     }
 
     /// Waits for the releases that `name` depends on, and returns whether it may be sent.
@@ -88,6 +106,7 @@ impl Releases {
                 self.output.report(format!(
                     "The deployment {name} was not sent, since {needed} has not succeeded."
                 ))?;
+                self.not_sent.push(name.clone());
                 return Ok(false);
             }
         }

@@ -41,7 +41,7 @@ pub struct RunArgs {
     /// Return as soon as the server has accepted it
     #[arg(long, env = "ROLLFARM_RUN_NO_WAIT", value_parser = BoolishValueParser::new())]
     no_wait: bool,
-    /// Cancel this run, and start none
+    /// Cancel this run, or the one that this task or app has going on, and start none
     #[arg(long, value_name = "RUN", conflicts_with_all = ["name", "command", "timeout"])]
     cancel: Option<String>,
     #[command(flatten)]
@@ -85,11 +85,14 @@ impl RunArgs {
     }
 
     async fn request(&self, client: &Client, name: Name) -> Result<RunRequest> {
-        if self.command.is_empty() && if_found(client.get::<Task>(&name).await)?.is_none() {
-            if if_found(client.get::<Deployment>(&name).await)?.is_some() {
-                bail!("{name} is a deployment, so give a command: rollfarm run {name} -- COMMAND...");
+        let (task, deployment) = tokio::join!(client.get::<Task>(&name), client.get::<Deployment>(&name));
+        match (self.command.is_empty(), if_found(task)?, if_found(deployment)?) {
+            (true, None, Some(_)) => {
+                bail!("{name} is a deployment, so give a command: rollfarm run {name} -- COMMAND...")
             }
-            bail!("there is no task {name}; `rollfarm get tasks` lists them");
+            (true, None, None) => bail!("there is no task {name}; `rollfarm get tasks` lists them"),
+            (false, Some(_), None) => bail!("{name} is a task, and has its own command: rollfarm run {name}"),
+            _ => {}
         }
         let request = if self.command.is_empty() {
             RunRequest::of_task(name)

@@ -64,8 +64,16 @@ impl CliKind for Run {
         find::by_id_or_app(client, name, newest).await
     }
 
+    /// A task or an app stands for its one run that is going on.
     async fn find_to_delete(client: &Client, name: &str) -> anyhow::Result<RunId> {
-        find::by_id_or_app::<Self>(client, name, |_| Vec::new()).await
+        let is_meant = |run: &&Run| {
+            run.goes_on()
+                && (run.app.as_str() == name || run.task.as_ref().is_some_and(|task| task.as_str() == name))
+        };
+        find::by_id_or_app(client, name, |all: &[Run]| {
+            all.iter().filter(is_meant).map(|run| run.id).collect()
+        })
+        .await
     }
 
     fn short_name(&self) -> String {

@@ -9,7 +9,8 @@ use super::status::with_status_after;
 use super::{history, hooks, notes};
 use crate::model::{
     Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase,
-    Pins, Rc, RcId, RcSpec, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Span, Time, Txn, Version, Wish,
+    Pins, Rc, RcId, RcSpec, ReasonCode, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Span, Time, Txn,
+    Version, Wish,
 };
 use crate::plan::roll::rules::freeze;
 use crate::plan::secrets::{pins, tried};
@@ -35,6 +36,17 @@ impl<M: MakesReleases> ApplyRequest<'_, M> {
             None => Ok(M::wish(&self.spec)),
         }
     }
+
+    /// `wish` is the one above.
+    pub(super) fn is_release(&self, fleet: &Fleet, wish: &Wish) -> bool {
+        let Some(before) = fleet.get::<M>(self.name).filter(|_| self.cause == Cause::Apply) else {
+            return true;
+        };
+        let was = M::wish(before.spec());
+        let has_failed_hook =
+            before.status().reason.as_ref().is_some_and(|why| why.code == ReasonCode::HookFailed);
+        wish.rc.needs_release_after(&was.rc) || (has_failed_hook && wish.hooks != was.hooks)
+    }
 }
 
 /// The transaction that stores the wish. If nothing changes, it writes nothing.
@@ -45,6 +57,7 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
     {
         wish.hooks.check(&wish.rc.manifest)?;
     }
+    let is_release = request.is_release(fleet, &wish);
     let ApplyRequest { name, spec, cause, actor, ids, now } = request;
     let before = fleet.get::<M>(name);
     let mut txn = Txn::default();
@@ -57,8 +70,7 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
         return Ok(txn);
     }
     let was = before.map(|before| M::wish(before.spec()));
-    let is_release =
-        cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
+
     let size = match M::PARENT {
         ParentKind::DaemonSet if is_release => ready_matching_nodes(fleet, &wish.rc),
         // Its nodes come and go, so a floor is checked against them only when it is about to be used.
@@ -246,7 +258,7 @@ impl Change<'_> {
         }
         let mut new = Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now);
         let number = history.releases.first().map_or(1, |newest| newest.number + 1);
-        let hooks = hooks::for_release(fleet, history, &wish.hooks, cause, roll_id);
+        let hooks = hooks::for_release(fleet, history, (&wish.hooks, &new), cause, roll_id);
         let release = Release {
             number,
             sha: new.status.manifest_sha.clone(),

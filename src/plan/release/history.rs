@@ -36,7 +36,7 @@ pub(crate) fn recall<M: MakesReleases>(
 
 fn unmet_hook(release: &Release) -> String {
     format!(
-        "the before hook of release {} has not succeeded, so no pod may get its version: retry or apply it",
+        "the before hook of release {} has not succeeded, so no pod may get its version: wait for it, or retry",
         release.number
     )
 }

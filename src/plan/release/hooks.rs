@@ -1,33 +1,47 @@
 //! Which hooks a new release has to run.
 
 use super::history;
-use crate::model::{App, Cause, Deployment, Fleet, History, Hooks, RollHooks, RollId, Run, Txn};
+use crate::model::{App, Cause, Deployment, Fleet, History, Hooks, Rc, Release, RollHooks, RollId, Run, Txn};
 use crate::plan::{Refusal, runs};
 
-/// `None` for a release that runs no hook: one that goes back, or takes what runs already.
+/// `None` for a release that runs no hook. `new` is its RC.
 pub(super) fn for_release(
     fleet: &Fleet,
     history: &mut History,
-    hooks: &Hooks,
+    (hooks, new): (&Hooks, &Rc),
     cause: Cause,
     roll: RollId,
 ) -> Option<Box<RollHooks>> {
-    match cause {
-        Cause::Apply | Cause::Rollback => history.first_try = None,
-        Cause::Retry if !history::is_wish_a_rollback(history) => {}
-        _ => return None,
+    if matches!(cause, Cause::Apply | Cause::Rollback) {
+        history.first_try = None;
     }
-    if hooks.is_empty() || cause == Cause::Rollback {
+    let due = match cause {
+        Cause::Apply => hooks.clone(),
+        Cause::Retry if !history::is_wish_a_rollback(history) => hooks.clone(),
+        // Its success would make the version good, so it takes over the test that the version has yet to pass.
+        Cause::Restart | Cause::Secret if is_unproven_wish(history, new) => {
+            Hooks { before: None, ..hooks.clone() }
+        }
+        _ => return None,
+    };
+    if due.is_empty() {
         return None;
     }
     Some(Box::new(RollHooks {
-        due: hooks.clone(),
+        due,
         first_try: *history.first_try.get_or_insert(roll),
         run: None,
         runs_made: 0,
         awaits_lost_run: false,
         jump: fleet.jumped_to,
     }))
+}
+
+fn is_unproven_wish(history: &History, new: &Rc) -> bool {
+    let has_its_manifest = |release: &Release| release.sha == new.status.manifest_sha;
+    history.first_try.is_some()
+        && history.wished().is_some_and(has_its_manifest)
+        && !history.releases.iter().any(|release| has_its_manifest(release) && release.is_good())
 }
 
 /// The part of a retry that deals with the deployment's lost hooks. Without `force`, one of them refuses it.

@@ -25,8 +25,7 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
     let selector = needs.selector;
     let size = if is_daemon { needs.matching_nodes().count() as u32 } else { wish.rc.replicas };
     let matching = needs.matching_nodes().take(size.max(1) as usize).count() as u32;
-    let is_release =
-        request.cause != Cause::Apply || was.as_ref().is_none_or(|was| wish.rc.needs_release_after(&was.rc));
+    let is_release = request.is_release(fleet, &wish);
 
     let mut warnings = Vec::new();
     warnings.extend(before.and_then(|before| of_history(fleet, before, &wish.rc, request.cause, is_release)));
@@ -105,7 +104,14 @@ fn of_history<M: MakesReleases>(
     if cause == Cause::Restart {
         return if to_run.needs_release_after(&wished) {
             let good = history::release_to_restart(fleet, before)?.number;
-            Some(format!("the newest version has not succeeded, so every pod gets that of release {good}"))
+            Some(if newest.awaits_hook && !newest.outcome.is_finished() {
+                let number = newest.number;
+                format!(
+                    "this gives up release {number} and leaves its hook to end: every pod gets release {good} again"
+                )
+            } else {
+                format!("the newest version has not succeeded, so every pod gets that of release {good}")
+            })
         } else {
             let number = newest.number;
             let message = || {
@@ -124,8 +130,9 @@ fn of_history<M: MakesReleases>(
         .filter(|good| cause == Cause::Apply && has_failed && !good.is_same_version(failed))?;
     let number = failed.number;
     if !is_release {
+        let fate = if failed.outcome == Phase::Superseded { "was given up" } else { "failed" };
         return Some(format!(
-            "this version failed in release {number}, so pods keep that of release {}: apply a fix, or retry",
+            "this version {fate} in release {number}, so pods keep that of release {}: apply a fix, or retry",
             good.number
         ));
     }

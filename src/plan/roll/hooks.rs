@@ -97,12 +97,10 @@ fn start(step: &mut Step<'_>, point: HookPoint, hook: &Hook, hooks: &RollHooks) 
 }
 
 fn wait_for(point: HookPoint, run: &Run, is_own: bool) -> Wait {
-    let whose = if is_own {
-        String::new()
-    } else {
-        format!(", which follows that of release {}", run.release.unwrap_or(0))
+    let message = match run.hook.filter(|_| !is_own) {
+        Some(other) => format!("Waiting for the {other} hook of an earlier release. {}", runs::in_words(run)),
+        None => format!("Waiting for the {point} hook. {}", runs::in_words(run)),
     };
-    let message = format!("Waiting for the {point} hook{whose}. {}", runs::in_words(run));
     let wait =
         RuleWait { reason: Reason::new(ReasonCode::HookRunning, message), repairs: Repairs::MovesAndCounts };
     // While the `after` hook runs, a new pod can still fail the roll.

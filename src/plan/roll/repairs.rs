@@ -24,8 +24,10 @@ pub(super) fn make(step: &mut Step<'_>, repairs: Repairs) {
     let keeps_counts = repairs == Repairs::MovesAndCounts && !step.is_daemon();
     for (rc_index, rc) in step.rcs.iter_mut().enumerate().filter(|(_, rc)| !rc.spec.disabled) {
         if keeps_counts {
-            let room = step.limits.base.saturating_sub(step.pods.total());
-            let wanted = rc.spec.replicas.min(step.pods.size(rc_index) + room);
+            let (size, total, base) = (step.pods.size(rc_index), step.pods.total(), step.limits.base);
+            // A scale down that was taken back leaves its RCs' counts low, and must stop no more pods.
+            let fewest = size.saturating_sub(total.saturating_sub(base));
+            let wanted = rc.spec.replicas.clamp(fewest, size + base.saturating_sub(total));
             repair::resize(&mut step.pods, rc_index, wanted);
         }
         rc.memo = repair::mend(&mut step.pods, rc_index);

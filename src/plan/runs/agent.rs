@@ -46,7 +46,9 @@ fn absorb(fleet: &Fleet, before: &Run, report: &RunReport, now: Time) -> Run {
     }
     note_restore(fleet, &mut run, now);
     let clause = storable_message(report.message.as_deref());
-    let said = |code| clause.as_ref().map(|clause| Reason::new(code, format!("It {clause}.")));
+    let said = |code| {
+        clause.as_ref().map(|clause| Reason::new(code, format!("It {}.", clause.trim_end_matches('.'))))
+    };
     let is_pending = run.status.phase == RunPhase::Pending;
     // A restore may have lost the ticket. Otherwise only the folder that was allowed to start it can know its fate.
     let is_witness = match (run.memo.ticket, report.ticket) {

@@ -179,6 +179,9 @@ impl<'a> Step<'a> {
             Err(refusal @ Refusal::NothingToRunFrom(_)) => {
                 self.miss(ReasonCode::NoGoodRelease, slot, &refusal.to_string())
             }
+            Err(Refusal::Invalid(error)) => {
+                self.miss(ReasonCode::SlotSkipped, slot, &format!("It cannot run: {}.", error.message))
+            }
             Err(refusal) => self.miss(ReasonCode::SlotSkipped, slot, &refusal.to_string()),
         }
     }

@@ -238,3 +238,35 @@ fn a_release_that_paused_on_its_after_hook_runs_that_again_when_it_is_resumed() 
     bench.finish_hook(RunPhase::Succeeded);
     assert_eq!(bench.standing(), (Phase::Succeeded, None));
 }
+
+#[test]
+fn a_restart_that_takes_over_an_untested_version_takes_over_its_after_hook() {
+    let mut bench = Bench::with_deployment(4, 2);
+    bench.release(tested("v2"), Cause::Apply);
+    bench.finish_hook(RunPhase::Succeeded);
+    let test = bench.newest_run().id;
+    bench.start_run(test);
+    bench.release(tested("v2"), Cause::Restart);
+    assert_eq!(bench.standing(), (Phase::Running, Some(ReasonCode::HookRunning)));
+
+    bench.report_run(test, RunPhase::Failed);
+    bench.come_to_rest();
+    bench.finish_hook(RunPhase::Failed);
+    assert_eq!(
+        (bench.versions(), bench.standing()),
+        (vec!["v1"; 2], (Phase::RolledBack, Some(ReasonCode::HookFailed)))
+    );
+}
+
+#[test]
+fn a_new_hook_starts_a_release_only_if_the_last_one_failed_on_its_hook() {
+    let (mut bench, id) = Bench::in_migration();
+    bench.report_run(id, RunPhase::Failed);
+    bench.come_to_rest();
+    bench.release(wish("v2", 2, Hooks { before: hook("mended"), after: None }), Cause::Apply);
+    bench.finish_hook(RunPhase::Succeeded);
+    assert_eq!((bench.versions(), bench.runs().len()), (vec!["v2"; 2], 2));
+
+    bench.release(tested("v2"), Cause::Apply);
+    assert_eq!((bench.standing(), bench.runs().len()), ((Phase::Succeeded, None), 2));
+}

@@ -24,7 +24,9 @@ pub struct Scope {
 pub const SCOPES: [Scope; 4] = [
     Scope {
         path: "/v1/watch",
-        matches: |it| ["node", "pod", "rc", "roll", "alert"].iter().any(|kind| it["kind"] == *kind),
+        matches: |it| {
+            ["node", "pod", "rc", "roll", "alert", "task", "run"].iter().any(|kind| it["kind"] == *kind)
+        },
     },
     Scope { path: "/v1/pods?watch=true&node=n1", matches: |it| it["kind"] == "pod" && it["node"] == "n1" },
     Scope {

@@ -37,8 +37,15 @@ async fn a_worker_is_sent_once_the_migration_and_its_release_have_succeeded_and_
     site.cue(3, 1);
     let (code, stdout, stderr) = site.cli(&["apply", "-f", &site.write_app(3, "web")]).await;
     assert_eq!(code, 3);
-    assert_says(&(stdout + &stderr), "worker was not sent");
+    for words in ["deployment worker was not sent", "task cleanup was not sent"] {
+        assert_says(&format!("{stdout}{stderr}"), words);
+    }
     assert_eq!(site.server.read(worker).await["version"], released["version"]);
+
+    site.server.delete(WEB).query("force", true).await.expect(204);
+    let exported = site.shared.join("exported.yaml");
+    fs::write(&exported, site.cli(&["export"]).await.1).unwrap();
+    assert_says(&site.cli(&["plan", "-f", &exported]).await.1, "No change to deployment worker");
 }
 
 #[tokio::test]

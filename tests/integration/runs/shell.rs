@@ -50,6 +50,30 @@ async fn it_passes_any_bytes_both_outputs_and_the_exit_code_with_the_pods_folder
     }
 }
 
+/// A client gives up on a stream after 15 s without a word.
+#[tokio::test]
+async fn it_lasts_through_a_long_silence_in_both_directions() {
+    let (_site, other) = two_servers().await;
+    let mut cli = other.cli(&["exec", "web", "--", "sh", "-c", "sleep 17; echo still here"]);
+    assert_eq!((cli.wait().await.code(), cli.stdout().as_str()), (Some(0), "still here\n"));
+}
+
+/// Upkeep ends a listener whose socket is full, if its last query is old.
+#[tokio::test]
+async fn a_listener_that_never_falls_silent_still_shows_that_it_is_alive() {
+    let server = Server::start().await;
+    let last_query =
+        "SELECT coalesce(max(extract(epoch FROM query_start) * 1e6), 0)::bigint FROM pg_stat_activity
+                      WHERE datname = current_database() AND application_name = 'rollfarm listener'";
+    let mut queries = std::collections::BTreeSet::new();
+    let keeps_pinging = async || {
+        server.database().execute("NOTIFY rollfarm_relay").await;
+        queries.insert(server.database().number(last_query).await);
+        (queries.range(1..).count() > 3).then_some(())
+    };
+    eventually("the listener pings", keeps_pinging).await;
+}
+
 #[tokio::test]
 async fn on_a_terminal_it_has_a_real_one_with_resizing_and_ctrl_c() {
     let (_site, other) = two_servers().await;

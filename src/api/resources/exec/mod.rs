@@ -34,7 +34,7 @@ const LONGEST_AUDITED_COMMAND: usize = 1000;
 pub(super) fn routes() -> Vec<Route> {
     let path = verbs::object_path::<Pod>() + "/exec";
     let stream = |route: Route| {
-        let about = "Server-sent events. Each `data:` line is an `ExecFrame`.";
+        let about = "Server-sent events. Each `data:` line is an `ExecFrame`. In silence, an event with no data comes every 2 s.";
         route
             .class(RequestClass::Waiting)
             .reply_of(200, about, Some(("text/event-stream", String::schema())))

@@ -19,6 +19,8 @@ use crate::relay::{Address, Mailbox, Message};
 
 /// How often each side's server tells the other, and its own reader, that it is there.
 const PULSE: Duration = Duration::from_secs(2);
+/// Not a comment, since a parser of events hides those from its caller.
+const PULSE_EVENT: &str = "event: pulse\n\n";
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 /// A frame that goes by way of Postgres can be overtaken by what was sent after it.
 const LONGEST_DETOUR: Duration = Duration::from_secs(2);
@@ -89,7 +91,7 @@ impl FrameStream {
             let mut next = first;
             loop {
                 let is_last = next.as_ref().is_some_and(ExecFrame::is_last);
-                yield next.map_or(":\n\n".to_owned(), |frame| format!("data: {}\n\n", serde_json::json!(frame)));
+                yield next.map_or(PULSE_EVENT.to_owned(), |frame| format!("data: {}\n\n", serde_json::json!(frame)));
                 if is_last {
                     break;
                 }

@@ -21,7 +21,10 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
     for (name, definition) in deployments() {
         // A misspelt name would silently drop the order.
         for needed in dependencies.0[&name].iter().filter(|needed| !dependencies.0.contains_key(*needed)) {
-            if if_found(client.get::<Deployment>(needed).await)?.is_none() {
+            let live = async |name| if_found(client.get::<Deployment>(name).await);
+            // An entry that is stored already is of one that has been deleted since, and an export has it too.
+            let is_stored = live(&name).await?.is_some_and(|live| live.spec.depends_on.contains(needed));
+            if !is_stored && live(needed).await?.is_none() {
                 let fault = FieldError::new(
                     "depends_on",
                     format!("neither the files nor the cluster have a deployment {needed}"),
@@ -46,4 +49,11 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
 /// `None` for any other kind.
 pub fn name_of(definition: &Definition) -> Option<Name> {
     definition.name.parse().ok().filter(|_| definition.kind.wire_name() == Deployment::NAME)
+}
+
+/// The deployment that a task runs from. A suspended task needs none, so that one can be stopped whatever has failed.
+pub fn needed_by(definition: &Definition) -> Option<Name> {
+    let is_active_task =
+        definition.kind.wire_name() == Task::NAME && definition.field("suspended") != Some(true);
+    definition.field("deployment").filter(|_| is_active_task)
 }

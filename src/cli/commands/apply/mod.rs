@@ -107,10 +107,17 @@ impl Apply {
             for definition in &after_wait {
                 note(format_args!("The {definition} is sent once the wait is over."));
             }
-            outcome = self.wait(client, &releases, &with_values).await;
+            outcome = self.wait(client, &mut releases, &with_values).await;
         }
-        // These are sent even if the wait failed.
-        self.send(client, &after_wait).await?;
+        // These are sent even if the wait failed, but for a task whose command may need a release that is not there.
+        for definition in after_wait {
+            match deployments::needed_by(definition).filter(|needed| releases.is_behind(needed)) {
+                Some(needed) => {
+                    self.report(format!("The {definition} was not sent, since {needed} has not succeeded."))?
+                }
+                None => drop(self.send(client, &[definition]).await?),
+            }
+        }
         if matches!(outcome, Ok(Outcome::Succeeded)) {
             self.delete(client, &deletions).await?;
         } else if !deletions.is_empty() {
@@ -207,18 +214,21 @@ impl Apply {
     async fn wait(
         &self,
         client: &Client,
-        releases: &Releases,
+        releases: &mut Releases,
         with_values: &[Name],
     ) -> anyhow::Result<Outcome> {
         let mut outcomes = vec![releases.outcome()];
         // A rotation may be waiting for one of the releases, whose progress says more.
+        let sent = std::mem::take(&mut releases.sent);
         let (secrets, others): (Vec<_>, Vec<_>) =
-            releases.sent.iter().partition(|object| matches!(object.value(), Object::Secret(_)));
+            sent.iter().partition(|object| matches!(object.value(), Object::Secret(_)));
         for object in others.into_iter().chain(secrets) {
             let time_left = releases.time_left();
             let ending = match object.value() {
                 Object::Deployment(deployment) => {
-                    wait_for_release(client, deployment.as_ref(), time_left).await?
+                    let ending = wait_for_release(client, deployment.as_ref(), time_left).await?;
+                    releases.note_outcome(&deployment.name, ending.outcome);
+                    ending
                 }
                 Object::DaemonSet(daemon_set) => {
                     wait_for_release(client, daemon_set.as_ref(), time_left).await?

@@ -59,7 +59,7 @@ impl Plan {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let mut definitions = self.files.read()?;
         references::link(client, &mut definitions).await?;
-        deployments::link(client, &mut definitions).await?;
+        let dependencies = deployments::link(client, &mut definitions).await?;
         let mut forecasts = Vec::new();
         let mut faults = Faults::default();
         for definition in &definitions {
@@ -74,6 +74,11 @@ impl Plan {
         let shows_values = self.show_values || std::io::stdout().is_terminal();
         for (definition, Forecast { effect, preview, next_runs }) in forecasts {
             let mut lines = vec![would_do(effect, definition)];
+            if let Some(name) = deployments::name_of(definition).filter(|_| !matches!(effect, Effect::None)) {
+                lines.extend(
+                    dependencies.of(&name).map(|needed| format!("  It waits for the release of {needed}.")),
+                );
+            }
             if let Some(preview) = &preview {
                 lines.extend(preview_in_words(preview, shows_values).iter().map(|line| one_line(line)));
             }

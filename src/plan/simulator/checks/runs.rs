@@ -88,7 +88,11 @@ fn check_new_run(world: &mut World, run: &Run, before: &Fleet, after: &Fleet) ->
     }
     let Some(roll) = run.memo.roll.map(|roll| &after.rolls[&roll]) else { return Ok(()) };
     require!(
-        matches!(roll.memo.cause, Some(Cause::Apply | Cause::Retry)),
+        matches!(
+            (roll.memo.cause, run.hook),
+            (Some(Cause::Apply | Cause::Retry), _)
+                | (Some(Cause::Restart | Cause::Secret), Some(HookPoint::After))
+        ),
         "hook: for a {:?}",
         roll.memo.cause
     );
