@@ -60,7 +60,8 @@ async fn passes(server: &Server, filter: [&str; 2], objects: Value, bodies: Valu
         untested.remove(operation);
     }
     untested.retain(|operation| !OUT_OF_REACH.contains(operation));
-    assert!(untested.is_empty(), "these never succeeded, so give them an object or a body: {untested:?}");
+    let refusals: BTreeSet<_> = replies().filter(|(operation, _)| untested.contains(operation)).collect();
+    assert!(refusals.is_empty(), "these never succeeded, so give them an object or a body: {refusals:?}");
 }
 
 /// As an agent would. Otherwise each request for logs would take ten seconds.

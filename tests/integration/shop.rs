@@ -242,7 +242,7 @@ async fn ten_pods_migrate_once_for_each_release_and_the_worker_the_cleanup_and_a
     let often = ["--var=replicas=10", "--var=cleanup_at=*/2 * * * * *"];
     team.apply("production", "1.0", &team.build("1.0").await, &often).await;
     let deployment = "/v1/deployments/shop-production";
-    team.server.patch(deployment, json!({"rollout": {"max_unavailable": 5}})).await.expect(200);
+    team.server.patch(deployment, json!({"rollout": {"minimum_replicas": 5}})).await.expect(200);
 
     let migration = team.server.sandbox.join("shop/app/migrations/003_notes.sql");
     let pids = || -> Vec<_> {
@@ -270,7 +270,7 @@ async fn ten_pods_migrate_once_for_each_release_and_the_worker_the_cleanup_and_a
     assert_eq!(migrations[2]["status"]["log_tail"], "applying 003_notes.sql\nthe database is up to date");
     let worker = team.server.list(&format!("{deployment}-worker/releases")).await;
     assert_eq!(texts(&worker, "note"), ["1.2", "1.0"]);
-    assert!(time(&worker[0]["created_at"]) > time(&migrations[2]["status"]["finished_at"]));
+    assert!(time(&worker[0]["at"]) > time(&migrations[2]["status"]["finished_at"]));
 
     let orders = "INSERT INTO orders (product, shipped_at) VALUES ('hay', '2001-01-01'), ('oats', NULL)";
     team.psql("shop_production", orders).await;

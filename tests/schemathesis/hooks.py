@@ -64,6 +64,9 @@ def before_call(_: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
     if case.path == "/v1/rolls" and isinstance(case.body, dict) and isinstance(case.body.get("old_rc"), str):
         case.body["old_rc"] = BODIES["create_roll"]["old_rc"]
         case.query = {**case.query, "dry_run": "true"}
+    # The run whose secrets are asked for must stay pending.
+    if case.path.endswith(("/start", "/report")) and case.path_parameters == OBJECTS.get("/v1/runs/{id}/secrets"):
+        case.path_parameters = object_under(case.path)
     # Later cases need the test's objects as they are. Any other object it may delete, and any other roll steer.
     is_steering = case.method == "POST" and (case.path.startswith("/v1/rolls/") or case.path.endswith("/cancel"))
     is_final = case.method == "DELETE" or is_steering

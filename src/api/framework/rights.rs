@@ -83,7 +83,7 @@ impl Caller {
     /// Whether this record's secrets and log lines are kept from the caller.
     pub fn is_denied_secrets_of(&self, record: &Record) -> bool {
         match self.role() {
-            // A node is only ever shown its own pods.
+            // A node is only ever shown its own pods and runs.
             Role::Admin | Role::Node => false,
             Role::Deployer => record.row().row_facets().app.is_none_or(|app| !self.spec().owns(&app)),
             Role::Viewer | Role::Join | Role::Unrecognized => true,

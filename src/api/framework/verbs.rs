@@ -166,6 +166,9 @@ async fn get<K: Resource>(call: Call) -> Result<Response, ApiError> {
     let farms = call.api.farm_selectors().await?;
     let (fleet, now) = (call.api.feed.view(), call.api.database.clock().now().at);
     let object = resource::find::<K>(&fleet, &key)?;
+    if K::AGENTS_SEE_THEIR_OWN {
+        call.caller.check_node(object.facets().node.as_ref())?;
+    }
     let shown = object.as_read(&fleet, &farms, now).map_or_else(|| object.clone(), Arc::new);
     let response = reply::json(&call.caller.shown(shown))?;
     Ok(reply::with_etag(response, object.meta().version))

@@ -66,7 +66,7 @@ async fn help_lists_the_kinds_that_a_command_takes_in_their_order() {
     for (command, kinds) in [
         (
             "describe",
-            "deployment, daemon-set, secret, task, run, freeze, node, pod, pod-cluster, rc, roll, alert, token, webhook",
+            "deployment, daemon-set, task, run, secret, freeze, node, pod, pod-cluster, rc, roll, alert, token, webhook",
         ),
         ("export", "secret, node, deployment, daemon-set, pod-cluster, task, freeze, webhook"),
     ] {

@@ -21,14 +21,14 @@ const ANYONE: &str = "adovnj-";
 const RIGHTS: [(&str, &str); 10] = [
     (ANYONE, "check_health check_readiness"),
     ("adovnj", "get_info"),
-    ("adovn", "list_nodes get_node list_pods get_pod get_manifest watch"),
+    ("adovn", "list_nodes get_node list_pods get_pod list_runs get_run get_manifest watch"),
     (
         "adov",
         "list_deployments get_deployment list_deployment_releases plan_deployment wait_for_deployment \
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_secrets get_secret wait_for_secret list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
          list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics \
-         list_tasks get_task list_runs get_run wait_for_run",
+         list_tasks get_task wait_for_run",
     ),
     (
         "ad",
@@ -84,6 +84,7 @@ impl World {
         fleet.set_agent_version(&["n1"], None).await;
         let keys = [
             ("runs", id_of(&run)),
+            ("pods", id_of(&run)),
             ("nodes", "n1"),
             ("rcs", text(&status["rc"])),
             ("rolls", text(&status["roll"])),

@@ -141,3 +141,29 @@ async fn one_command_joins_a_host_and_still_starts_it_after_the_join_token_is_go
     assert_eq!(agent.pids("web"), pids);
     assert!(!agent.process.stderr().contains("rf_"));
 }
+
+#[tokio::test]
+async fn a_node_sees_starts_and_reports_only_its_own_runs() {
+    let server = Server::start().await;
+    let fleet = FakeFleet::start(&server, 2).await;
+    fleet.set_agent_version(&["n1"], Some(env!("CARGO_PKG_VERSION"))).await;
+    server.put("/v1/tasks/t", json!({"manifest": v1(), "node_selector": "*"})).await.expect(201);
+    let run = server.post("/v1/runs", json!({"task": "t"})).await.expect(201);
+    let (path, ticket) = (path_of(&run), json!({"ticket": run["id"]}));
+    let manifest = format!("/v1/manifests/{}", text(&run["manifest_sha"]));
+
+    for (node, is_its_own) in [("n2", false), ("n1", true)] {
+        let api = server.grant(json!({"role": "node", "node": node})).await;
+        for call in [
+            api.get(&path),
+            api.get("/v1/runs?node=n1"),
+            api.get(&manifest),
+            api.get(&format!("{path}/secrets")),
+            api.post(&format!("{path}/start"), ticket.clone()),
+            api.post(&format!("{path}/report"), ticket.clone().with(json!({"phase": "succeeded"}))),
+        ] {
+            let reply = call.await;
+            assert!(if is_its_own { reply.status < 300 } else { reply.status == 403 }, "{reply:?}");
+        }
+    }
+}
