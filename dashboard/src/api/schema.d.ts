@@ -10173,7 +10173,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description Server-sent events. Each `data:` line is an `ExecFrame`. */
+            /** @description Server-sent events. Each `data:` line is an `ExecFrame`. In silence, an event with no data comes every 2 s. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10281,7 +10281,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Server-sent events. Each `data:` line is an `ExecFrame`. */
+            /** @description Server-sent events. Each `data:` line is an `ExecFrame`. In silence, an event with no data comes every 2 s. */
             200: {
                 headers: {
                     [name: string]: unknown;

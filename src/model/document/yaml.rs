@@ -52,7 +52,7 @@ fn has_bare_variable_in_brackets(line: &str) -> bool {
 
 fn documents(text: &str) -> Result<Vec<Document>, Unreadable> {
     let mut builder =
-        Builder { parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0, values: 0 };
+        Builder { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0, values: 0 };
     let mut documents = Vec::new();
     loop {
         match builder.next()? {
@@ -67,6 +67,7 @@ fn documents(text: &str) -> Result<Vec<Document>, Unreadable> {
 }
 
 struct Builder<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Document>,
     copied: usize,
@@ -84,7 +85,13 @@ impl<'a> Builder<'a> {
             match self.parser.next() {
                 Some(Ok((Event::Comment { .. } | Event::Anchor { .. }, _))) => {}
                 Some(Ok((event, span))) => return Ok((event, span.start.line())),
-                Some(Err(error)) => return Err(Unreadable::Syntax(error.to_string())),
+                Some(Err(error)) => {
+                    // Schedules and selectors often begin with one of these.
+                    let sign =
+                        self.text.chars().nth(error.marker().index()).filter(|sign| "*@".contains(*sign));
+                    let hint = sign.map(|sign| format!("; a value that starts with {sign} needs quotes"));
+                    return Err(Unreadable::Syntax(format!("{error}{}", hint.unwrap_or_default())));
+                }
                 None => return Err(Unreadable::Syntax("it ends too early".to_owned())),
             }
         }

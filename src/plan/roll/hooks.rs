@@ -99,7 +99,10 @@ fn start(step: &mut Step<'_>, point: HookPoint, hook: &Hook, hooks: &RollHooks) 
 fn wait_for(point: HookPoint, run: &Run, is_own: bool) -> Wait {
     let message = match run.hook.filter(|_| !is_own) {
         Some(other) => format!("Waiting for the {other} hook of an earlier release. {}", runs::in_words(run)),
-        None => format!("Waiting for the {point} hook. {}", runs::in_words(run)),
+        None => match run.status.node.as_ref().filter(|_| runs::has_no_trouble(run)) {
+            Some(node) => format!("Waiting for the {point} hook: run {} on {node}.", run.id.short()),
+            None => format!("Waiting for the {point} hook. {}", runs::in_words(run)),
+        },
     };
     let wait =
         RuleWait { reason: Reason::new(ReasonCode::HookRunning, message), repairs: Repairs::MovesAndCounts };

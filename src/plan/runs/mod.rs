@@ -160,6 +160,11 @@ pub(crate) fn cancelled(fleet: &Fleet, before: &Run, now: Time) -> Option<Run> {
     Some(run)
 }
 
+/// Whether it runs, or only its agent has yet to start it.
+pub(super) fn has_no_trouble(run: &Run) -> bool {
+    run.status.reason.as_ref().is_none_or(|reason| reason.message == place::WAITS_FOR_AGENT)
+}
+
 /// Which run it is and what is the matter with it, for the reason of a task or a release.
 pub(super) fn in_words(run: &Run) -> String {
     let place = run.status.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();

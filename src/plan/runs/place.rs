@@ -12,6 +12,8 @@ use foldhash::quality::FixedState;
 use crate::model::{Fleet, Node, Reason, ReasonCode, Run, Txn};
 use crate::plan::fit::{Ask, Needs, Obstacle};
 
+pub(super) const WAITS_FOR_AGENT: &str = "Waiting for its agent to start it.";
+
 /// Gives it a node, or else a reason.
 pub(super) fn place(fleet: &Fleet, run: &mut Run, txn: &mut Txn) {
     match choose(fleet, run) {
@@ -19,7 +21,7 @@ pub(super) fn place(fleet: &Fleet, run: &mut Run, txn: &mut Txn) {
             // A drain that has been acknowledged must get no new run.
             txn.rely_on(node);
             run.status.node = Some(node.name.clone());
-            run.status.reason = Some(Reason::new(ReasonCode::Pending, "Waiting for its agent to start it."));
+            run.status.reason = Some(Reason::new(ReasonCode::Pending, WAITS_FOR_AGENT));
         }
         None => run.status.reason = Some(why_no_node(fleet, run)),
     }

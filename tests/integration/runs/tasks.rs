@@ -70,7 +70,11 @@ async fn a_schedule_that_never_comes_and_an_unknown_zone_are_refused_and_a_plan_
         "Europe/Berlin?",
     );
 
-    let file = site.shared.join("task.json");
+    let file = site.shared.join("task.yaml");
+    for schedule in ["*/5 * * * *", "* * * * *", "@daily"] {
+        fs::write(&file, format!("# Tâche\nkind: task\nname: cleanup\nschedule: {schedule}\n")).unwrap();
+        assert_says(&site.cli(&["plan", "-f", &file]).await.2, "needs quotes");
+    }
     fs::write(
         &file,
         task("30 4 * * *", "Asia/Tokyo").with(json!({"kind": "task", "name": "cleanup"})).to_string(),
