@@ -181,6 +181,10 @@ fn standing<M: MakesReleases>(
         let pending = || said(ReasonCode::Pending, "Waiting for a server to start its release.".to_owned());
         return Some((SecretUse::Waiting, None, blocker.or_else(pending)));
     }
+    if !newest.outcome.is_finished() && newest.awaits_hook && used.iter().any(is_set_to_release) {
+        let message = format!("The new value waits for the before hook of release {}.", newest.number);
+        return Some((SecretUse::Waiting, None, said(ReasonCode::Rolling, message)));
+    }
     if !newest.outcome.is_finished() && used.iter().all(is_set_to_release) {
         let message = format!("Pods with the old value go when release {} ends.", newest.number);
         return Some((SecretUse::Waiting, None, said(ReasonCode::Rolling, message)));

@@ -2,8 +2,8 @@
 
 use super::{Verdict, is_open, ports, require, rules, runs, secrets, versions, wanted};
 use crate::model::{
-    AppHealth, DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc, ReasonCode,
-    Scheduling, SoftwareVersion,
+    AppHealth, Cause, DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc,
+    ReasonCode, Scheduling, SoftwareVersion,
 };
 use crate::plan::simulator::world::World;
 
@@ -205,10 +205,18 @@ fn check_releasing<M: MakesReleases>(world: &mut World) -> Verdict {
                 M::NAME
             );
         }
+        // A rotation that was rolled back leaves nothing unmet once the old values are the present ones again.
+        let is_withdrawn =
+            status.phase == Phase::RolledBack
+                && fleet.rolls.get(&status.roll).is_some_and(|roll| roll.memo.cause == Some(Cause::Secret))
+                && fleet.rcs[&status.rc].memo.secrets.iter().all(|(used, value)| {
+                    fleet.setting_of(used).is_some_and(|present| present.value == *value)
+                });
         let runs_wish =
             pods.iter().all(|pod| pod.healthy && pod.intent.as_ref().unwrap().sha == status.manifest_sha)
-                && (status.phase, pods.len(), &fleet.rcs[&status.rc].spec.manifest)
-                    == (Phase::Succeeded, status.counts.desired as usize, &wish.manifest);
+                && (status.phase == Phase::Succeeded || is_withdrawn)
+                && (pods.len(), &fleet.rcs[&status.rc].spec.manifest)
+                    == (status.counts.desired as usize, &wish.manifest);
         require!(
             runs_wish || status.reason.is_some(),
             "settling: the {} has neither its wish nor a reason",
