@@ -10,6 +10,7 @@ mod fleet;
 mod growth;
 mod joining;
 mod limit;
+mod placement;
 mod probe;
 mod rotation;
 mod soak;
@@ -41,6 +42,8 @@ enum Part {
     Growth,
     /// A new value for a secret that 10,000 pods use
     Rotation,
+    /// 200,000 pods with and without requests, and the plan of a rebalance
+    Placement,
     /// Steady releases with a short history
     Soak,
     /// More and more pods, up to 1,000,000, until something gives way
@@ -75,6 +78,7 @@ fn main() -> ExitCode {
                 Part::Joining => joining::run(&mut sheet).await,
                 Part::Growth => growth::run(&mut sheet).await,
                 Part::Rotation => rotation::run(&mut sheet).await,
+                Part::Placement => placement::run(&mut sheet).await,
                 Part::Soak => soak::run(&mut sheet, options.soak_time).await,
                 Part::Limit => limit::run(&sheet).await,
             }

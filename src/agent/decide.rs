@@ -24,8 +24,8 @@ pub struct Found<'a> {
     pub may_have_processes: bool,
     /// Whether another manifest or other secrets were wanted in its place, and never got as far as stopping it.
     pub outlived_successor: bool,
-    /// Whether it has secrets that are not known to be those of the wanted intent.
-    pub may_have_other_secrets: bool,
+    /// Whether it has secrets or digests that are not known to be those of the wanted intent.
+    pub may_have_other_inputs: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub fn to_prepare<'a>(wanted: &'a Wanted, found: Option<Found>) -> Option<&'a In
 fn can_adopt(intent: &Intent, found: Found) -> bool {
     let is_same_manifest = found.intent.is_some_and(|running| running.sha == intent.sha && running != intent);
     is_same_manifest
-        && !found.may_have_other_secrets
+        && !found.may_have_other_inputs
         && found.outlived_successor
         && found.supervised
         && !found.stopping
@@ -104,7 +104,7 @@ mod tests {
             supervised: true,
             may_have_processes: true,
             outlived_successor: false,
-            may_have_other_secrets: false,
+            may_have_other_inputs: false,
         }
     }
 
@@ -170,7 +170,7 @@ mod tests {
         assert_eq!(step(survivor), Step::Adopt);
         assert_eq!(step(running(&old)), Step::Stop);
         assert_eq!(step(Found { supervised: false, ..survivor }), Step::Stop);
-        assert_eq!(step(Found { may_have_other_secrets: true, ..survivor }), Step::Stop);
+        assert_eq!(step(Found { may_have_other_inputs: true, ..survivor }), Step::Stop);
 
         // Another manifest may have settings that the running supervisor never read.
         let mut other = intent(1);

@@ -13,7 +13,7 @@ use rustix::process::geteuid;
 use super::data_dir::DataDir;
 use super::pod::LocalPod;
 use super::pod_context::INSTANCE;
-use super::pod_dir::is_same_file;
+use super::pod_dir::{PodDir, is_same_file};
 use super::process::{Process, ProcessId};
 use crate::model::App;
 
@@ -54,7 +54,8 @@ fn as_orphan(process: &Process) -> Option<(PathBuf, ProcessId)> {
 
 /// An agent in a container may have another folder under the same path.
 fn shares_data_folder(process: &Process, pod_folder: &Path) -> bool {
-    let data_folder = pod_folder.ancestors().nth(2).unwrap_or(pod_folder);
+    let pod = PodDir::new(pod_folder.to_owned());
+    let data_folder = pod.data_dir();
     let relative = data_folder.strip_prefix("/").unwrap_or(data_folder);
     is_same_file(&process.id.file("root").join(relative), data_folder)
 }

@@ -17,6 +17,8 @@ mod artifact;
 mod data_dir;
 mod decide;
 mod health;
+mod host_rules;
+mod images;
 mod inheritance;
 mod launchable;
 mod leftovers;
@@ -27,6 +29,7 @@ mod pod;
 mod pod_context;
 mod pod_dir;
 mod pod_files;
+mod podman;
 mod prepare;
 mod process;
 mod reality;
@@ -43,6 +46,7 @@ mod stop_pods;
 mod successor;
 mod supervisor;
 mod teardown;
+mod usage;
 mod user;
 
 use std::net::IpAddr;
@@ -85,7 +89,7 @@ pub(crate) struct AgentArgs {
     #[arg(long, env = "ROLLFARM_LABEL", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = Labels::pair)]
     label: Vec<(String, String)>,
     #[command(flatten)]
-    rules: prepare::HostRules,
+    rules: host_rules::HostRules,
 }
 
 #[derive(Debug, clap::Args)]

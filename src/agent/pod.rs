@@ -72,7 +72,7 @@ impl Observation {
             supervised: self.supervised,
             may_have_processes: self.status.is_some(),
             outlived_successor: false,
-            may_have_other_secrets: self.recipe.as_ref().is_ok_and(|recipe| !recipe.secrets.is_empty()),
+            may_have_other_inputs: self.recipe.as_ref().is_ok_and(Recipe::has_more_than_its_manifest),
         }
     }
 }
@@ -262,6 +262,7 @@ impl LocalPod {
         let dir = &self.dir;
         // What holds secrets goes before the recipe's file, since without that no later agent would look here.
         pod_files::remove(dir)?;
+        pod_files::remove_tree(&dir.containers())?;
         [
             state_file::draft_of(&dir.recipe_file()),
             dir.recipe_file(),

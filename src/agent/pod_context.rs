@@ -29,14 +29,16 @@ impl PodContext<'_> {
 
 fn variables(recipe: &Recipe, port: Option<u16>, program: &Program, root: &Path) -> Variables {
     let mut variables = recipe.variables.clone();
-    variables.extend(port.map(|port| ("PORT".to_owned(), port.to_string())));
+    variables.extend(program.runtime.inner_port().or(port).map(|port| ("PORT".to_owned(), port.to_string())));
     variables.insert("LAUNCHABLE_ID".to_owned(), program.launchable.clone());
     variables.insert("LAUNCHABLE_ROOT".to_owned(), root.display().to_string());
     variables.insert("RESTART_TIMEOUT".to_owned(), program.stop_timeout.duration().as_secs().to_string());
     // No shell ever reads `PATH`'s value, so there these names can only be meant for the agent.
     let mut for_path = variables.clone();
-    let of_host = [("PATH", &recipe.search_path), ("HOME", &recipe.user.home), ("USER", &recipe.user.name)];
-    for_path.extend(of_host.map(|(name, value)| (name.to_owned(), value.clone())));
+    let search_path = program.runtime.search_path().unwrap_or(&recipe.search_path);
+    let of_host =
+        [("PATH", search_path), ("HOME", recipe.user.home.as_str()), ("USER", recipe.user.name.as_str())];
+    for_path.extend(of_host.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let fill = |(name, value): (&String, &String)| {
         (name.clone(), fill_in(value, if name == "PATH" { &for_path } else { &variables }))
     };
@@ -55,7 +57,8 @@ pub fn variables_for_files(dir: &PodDir, recipe: &Recipe, port: Option<u16>) -> 
 /// Servers refuse such a command too, but 0.1.0 did not, and none knows the values of this host.
 pub fn check_command_size(dir: &PodDir, recipe: &Recipe, program: &Program) -> Result<(), CommandTooLong> {
     let root = program.install.clone().unwrap_or_else(|| dir.home());
-    check_filled_size(&program.command, &variables(recipe, None, program, &root))
+    let words = [&program.command[..], &program.args].concat();
+    check_filled_size(&words, &variables(recipe, None, program, &root))
 }
 
 /// Replaces each `${NAME}` that is known. Any other stays, since it may be meant for a shell.

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{CWD, Mode, OFlags};
 use tokio::net::unix::pipe;
 
+use super::launchable::Runtime;
 use super::process::boot_id;
 use super::recipe::{Recipe, Status};
 use super::state_file::{self, Format, Outlives};
@@ -95,6 +96,16 @@ impl PodDir {
         self.0.join("files.new")
     }
 
+    /// Has a folder for each container, while that exists.
+    pub fn containers(&self) -> PathBuf {
+        self.0.join("containers")
+    }
+
+    /// The agent's.
+    pub fn data_dir(&self) -> &Path {
+        self.0.ancestors().nth(2).unwrap_or(&self.0)
+    }
+
     pub fn home(&self) -> PathBuf {
         self.0.join("home")
     }
@@ -144,8 +155,9 @@ impl PodDir {
     }
 
     pub fn write_recipe(&self, recipe: &Recipe) -> Result<()> {
-        let is_plain = recipe.secrets.is_empty() && recipe.files.is_empty();
-        let format = if is_plain { Format::First } else { Format::WithSecrets };
+        let runs_on_host = recipe.programs.values().all(|program| program.runtime == Runtime::HostProcess);
+        let is_plain = recipe.secrets.is_empty() && recipe.files.is_empty() && runs_on_host;
+        let format = if is_plain { Format::First } else { Format::Second };
         state_file::write_in(format, &self.recipe_file(), recipe, Outlives::PowerCut)
     }
 

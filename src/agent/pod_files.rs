@@ -64,6 +64,18 @@ pub fn write(dir: &PodDir, recipe: &Recipe, port: Option<u16>) -> Result<()> {
         .context("cannot write its files")
 }
 
+/// For a container, whose users the host does not know. `tree` must be within a private folder.
+pub fn write_for_anyone(tree: &Path, recipe: &Recipe, variables: &Variables) -> Result<()> {
+    for (name, content) in &recipe.files {
+        let (path, bytes) = (tree.join(name), bytes_of(content, recipe, variables)?);
+        // A supervisor has the usual umask, which lets anyone read.
+        let written =
+            fs::create_dir_all(path.parent().unwrap_or(tree)).and_then(|()| fs::write(&path, bytes));
+        written.with_context(|| format!("cannot write its file {name}"))?;
+    }
+    Ok(())
+}
+
 /// Writes them again if their folder has been removed.
 pub fn restore(dir: &PodDir, recipe: &Recipe, port: Option<u16>) -> Result<()> {
     if recipe.files.is_empty() || dir.files().exists() { Ok(()) } else { write(dir, recipe, port) }

@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::artifact::{Artifact, Downloader, Installs};
+use super::host_rules::HostRules;
+use super::images::Fetch;
 use super::link::SecretSource;
 use super::pod_dir::PodDir;
 use super::recipe::Recipe;
@@ -21,36 +23,10 @@ use super::state_file::{self, Outlives};
 use super::user::User;
 use super::{blocking, launchable, pod_files};
 use crate::client::Client;
-use crate::model::{Intent, Manifest, NodeName, Sha, Size, Span};
+use crate::model::{Digests, Intent, Manifest, NodeName, Sha};
 
 /// The room on disk that a recipe needs for its status and first log lines, besides what can be measured.
 const ROOM_BYTES: usize = 64 * 1024;
-
-/// What the host's operator allows pods.
-#[derive(Debug, Clone, clap::Args)]
-pub struct HostRules {
-    /// A user that pods may run as; repeat it, or join several by commas [default: any]
-    #[arg(long, env = "ROLLFARM_ALLOW_USER", value_name = "USER", value_delimiter = ',')]
-    pub allow_user: Vec<String>,
-    /// The cgroup v2 folder under which pods with CPU or memory limits run
-    #[arg(long, env = "ROLLFARM_CGROUP", value_name = "DIR", default_value = "/sys/fs/cgroup/rollfarm", value_parser = absolute)]
-    pub cgroup: PathBuf,
-    /// The most that one artifact may take, packed or unpacked
-    #[arg(long, env = "ROLLFARM_MAX_ARTIFACT_SIZE", value_name = "SIZE", default_value = "8G")]
-    pub max_artifact_size: Size,
-    /// How long the server of an artifact may be silent
-    #[arg(long, env = "ROLLFARM_DOWNLOAD_TIMEOUT", value_name = "DURATION", default_value = "30s")]
-    pub download_timeout: Span,
-
-    /// Refuse `rollfarm exec` on this host
-    #[arg(long, env = "ROLLFARM_NO_SHELL", value_parser = clap::builder::BoolishValueParser::new())]
-    pub no_shell: bool,
-}
-
-/// A relative path would mean something else to a supervisor, which has another working folder.
-fn absolute(text: &str) -> io::Result<PathBuf> {
-    std::path::absolute(text)
-}
 
 /// What preparing needs to know of this node and its cluster.
 #[derive(Debug)]
@@ -74,6 +50,8 @@ pub struct Preparation {
     pub activity: Arc<Mutex<Option<String>>>,
     /// They are fixed for the intent's serial, so they are fetched once for all tries.
     pub secrets: Arc<OnceCell<Secrets>>,
+    /// So are the digests of its images' tags.
+    pub digests: Arc<OnceCell<Digests>>,
 }
 
 #[derive(Debug, Clone)]
@@ -133,9 +111,10 @@ impl Preparation {
         let secrets = self.secrets.get_or_try_init(|| self.fetch_secrets(&manifest)).await?.clone();
         secrets.check_suit(&manifest)?;
 
-        self.installs
-            .prune_except(artifacts.values().map(|artifact| artifact.install.clone()).collect())
-            .await;
+        let mut installs =
+            Fetch { preparation: &self, secrets: &secrets, run: None }.all_of(&manifest).await?;
+        installs.extend(artifacts.iter().map(|(name, artifact)| (name.clone(), artifact.install.clone())));
+        self.installs.prune_except(installs.values().cloned().collect()).await;
         for artifact in artifacts.values() {
             if artifact.install.is_dir() {
                 artifact.try_new_headers(&self.host.downloader, &secrets, &self.installs).await?;
@@ -146,7 +125,7 @@ impl Preparation {
                 .install(&self.host.downloader, &secrets, &self.installs, self.host.rules.max_artifact_size)
                 .await?;
         }
-        Ok(blocking(move || self.finish(&manifest, user, &artifacts, secrets)).await?)
+        Ok(blocking(move || self.finish(&manifest, user, &installs, secrets)).await?)
     }
 
     pub async fn fetch_manifest(&self) -> Result<Manifest, Setback> {
@@ -172,6 +151,7 @@ impl Preparation {
 
     /// This refuses all that can be refused before anything is downloaded.
     pub fn find_user_and_artifacts(&self, manifest: &Manifest) -> Result<(User, BTreeMap<String, Artifact>)> {
+        self.host.rules.check_allow(manifest)?;
         let user = User::for_pod(manifest.run_as.as_deref(), &self.host.rules.allow_user)?;
         self.dir.create()?;
         user.check_can_reach(self.dir.path()).context("its agent needs another --data-dir")?;
@@ -188,11 +168,12 @@ impl Preparation {
         &self,
         manifest: &Manifest,
         user: User,
-        artifacts: &BTreeMap<String, Artifact>,
+        installs: &BTreeMap<String, PathBuf>,
         secrets: Secrets,
     ) -> Result<Prepared> {
-        let resolver = Resolver { host: &self.host, dir: &self.dir, manifest, artifacts };
-        let recipe = resolver.resolve(self.intent.clone(), user, secrets)?;
+        let resolver = Resolver { host: &self.host, dir: &self.dir, manifest, installs };
+        let mut recipe = resolver.resolve(self.intent.clone(), user, secrets)?;
+        recipe.digests = self.digests.get().cloned().unwrap_or_default();
         let config =
             serde_saphyr::to_string(&manifest.config).context("its config cannot be written as YAML")?;
         let mut files = vec![(self.dir.config_file(), config)];
@@ -252,7 +233,7 @@ mod tests {
             json!({"restart_policy": "on_failure"}),
             json!({"stop_signal": "RTMIN"}),
             // This version knows the name only to refuse it.
-            json!({"image": "shop:1"}),
+            json!({"entrypoint": "shop"}),
         ] {
             let said = check_as_sent(later.clone()).expect_err(&later.to_string());
             assert!(said.ends_with("cannot read all of it: upgrade the agent"), "{later}: {said}");

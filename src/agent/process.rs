@@ -31,6 +31,8 @@ pub struct Process {
     exited: bool,
     /// By STOP or a signal like it.
     pub stopped: bool,
+    /// The CPU time that it and the children that it has reaped have used.
+    pub ticks: u64,
 }
 
 /// Start times compare only within one boot.
@@ -106,6 +108,7 @@ impl Process {
             // The first thread can be a zombie while others still have the port open.
             exited: matches!(field(3)?, "Z" | "X") && field(20)?.parse::<u32>().ok()? <= 1,
             stopped: field(3)? == "T",
+            ticks: (14..=17).filter_map(|number| field(number)?.parse::<u64>().ok()).sum(),
         })
     }
 
@@ -120,6 +123,17 @@ impl Process {
         let value =
             environment.split(|byte| *byte == 0).find_map(|entry| entry.strip_prefix(prefix.as_bytes()))?;
         Some(String::from_utf8_lossy(value).into_owned())
+    }
+
+    /// As `ps` shows it.
+    pub fn name(&self) -> Option<String> {
+        Some(fs::read_to_string(self.id.file("comm")).ok()?.trim_end().to_owned())
+    }
+
+    /// Whether it is pid 1 in a container.
+    pub fn is_first_of_its_namespace(&self) -> bool {
+        let status = fs::read_to_string(self.id.file("status")).unwrap_or_default();
+        status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1"))
     }
 
     pub fn arguments(&self) -> Vec<String> {
@@ -193,7 +207,8 @@ mod tests {
     fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
         let stat = "7 (a) Z (b) S 1 7 5 0 -1 4194560 90 0 0 0 0 0 0 0 20 0 1 0 4242 1000 200";
         let id = ProcessId { pid: 7, started: 4242 };
-        let expected = Process { id, parent: 1, group: 7, session: 5, exited: false, stopped: false };
+        let expected =
+            Process { id, parent: 1, group: 7, session: 5, exited: false, stopped: false, ticks: 0 };
         assert_eq!(Process::parse(7, stat), Some(expected));
     }
 

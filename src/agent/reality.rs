@@ -137,6 +137,7 @@ fn of_check(recipe: &Recipe, status: &Status, history: &CheckHistory) -> Summary
 
 fn describe_check(recipe: &Recipe, status: &Status, verdict: Option<&Verdict>) -> String {
     let title = match (recipe.check.as_ref().map(|check| &check.probe), status.port) {
+        (Some(Probe::Started), _) => return "its container is starting".to_owned(),
         (Some(Probe::Http { path, .. }), Some(port)) => {
             format!("the check of {path:.MOST_CHARS_OF_A_PATH$} on port {port}")
         }

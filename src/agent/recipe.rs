@@ -15,7 +15,7 @@ use super::launchable::{Handle, Runtime};
 use super::process::ProcessId;
 use super::secrets::Secrets;
 use super::user::User;
-use crate::model::{Intent, Port, SecretRef, Span, StopSignal, Time};
+use crate::model::{Digests, Intent, Port, SecretRef, Span, StopSignal, Time};
 
 pub const NODE_ADDRESS: &str = "NODE_ADDRESS";
 
@@ -46,6 +46,9 @@ pub struct Recipe {
     pub secrets: Secrets,
     #[serde(default, skip_serializing_if = "is_default")]
     pub once: Option<Once>,
+    /// What the tags of its images stood for, which the manifest does not say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digests: Digests,
 }
 
 /// What makes a recipe a run's: its one program starts at most once.
@@ -79,6 +82,8 @@ pub struct Check {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Probe {
+    /// For a pod with no check whose programs start late. It passes once they all have.
+    Started,
     Http {
         https: bool,
         host: IpAddr,
@@ -98,9 +103,12 @@ pub struct Program {
     pub launchable: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub runtime: Runtime,
-    /// Where its artifact is unpacked, if it has one.
+    /// Where its artifact is unpacked, or its image is recorded.
     pub install: Option<PathBuf>,
     pub command: Vec<String>,
+    /// Of a container. They go with its own command, and not with one that is given in its place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_env: BTreeMap<String, SecretRef>,
@@ -204,6 +212,11 @@ impl Recipe {
         Handle { runtime: program.runtime.clone(), mark: mark.to_owned(), main, is_alone }
     }
 
+    /// Whether another intent with the same manifest may ask for something else.
+    pub fn has_more_than_its_manifest(&self) -> bool {
+        !self.secrets.is_empty() || !self.digests.is_empty()
+    }
+
     pub fn node_address(&self) -> Option<IpAddr> {
         self.variables.get(NODE_ADDRESS)?.parse().ok()
     }
@@ -218,17 +231,22 @@ impl Recipe {
 }
 
 impl Program {
-    pub fn signal_to_stop(&self) -> Signal {
-        match self.stop_signal {
-            // An agent prepares no recipe with a signal that it does not know, but a later one may have left it.
-            StopSignal::Term | StopSignal::Unrecognized => Signal::TERM,
-            StopSignal::Int => Signal::INT,
-            StopSignal::Quit => Signal::QUIT,
-            StopSignal::Hup => Signal::HUP,
-            StopSignal::Usr1 => Signal::USR1,
-            StopSignal::Usr2 => Signal::USR2,
-            StopSignal::Winch => Signal::WINCH,
-        }
+    /// Another command of the same launchable.
+    pub fn running(&self, command: Vec<String>) -> Self {
+        Self { command, args: Vec::new(), ..self.clone() }
+    }
+}
+
+pub fn signal_of(stop_signal: StopSignal) -> Signal {
+    match stop_signal {
+        // An agent prepares no recipe with a signal that it does not know, but a later one may have left it.
+        StopSignal::Term | StopSignal::Unrecognized => Signal::TERM,
+        StopSignal::Int => Signal::INT,
+        StopSignal::Quit => Signal::QUIT,
+        StopSignal::Hup => Signal::HUP,
+        StopSignal::Usr1 => Signal::USR1,
+        StopSignal::Usr2 => Signal::USR2,
+        StopSignal::Winch => Signal::WINCH,
     }
 }
 

@@ -4,12 +4,11 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::artifact::Artifact;
-use super::launchable::{self, Runnable, Runtime};
+use super::launchable::{self, Runnable, Runtime, Site};
 use super::pod_context::check_command_size;
 use super::pod_dir::PodDir;
 use super::prepare::Host;
@@ -18,7 +17,9 @@ use super::recipe::{
 };
 use super::secrets::Secrets;
 use super::user::User;
-use crate::model::{self, Intent, Launchable, Manifest, PodFile, RestartPolicy, Size, Span, StatusCheck};
+use crate::model::{
+    self, Digests, Intent, Launchable, Manifest, PodFile, RestartPolicy, Size, Span, StatusCheck,
+};
 
 const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const SCRIPT_TIMEOUT: Span = Span::from_secs(60);
@@ -33,8 +34,8 @@ pub struct Resolver<'a> {
     pub host: &'a Host,
     pub dir: &'a PodDir,
     pub manifest: &'a Manifest,
-    /// By launchable, and unpacked.
-    pub artifacts: &'a BTreeMap<String, Artifact>,
+    /// The unpacked artifacts and the records of images, by launchable.
+    pub installs: &'a BTreeMap<String, PathBuf>,
 }
 
 impl Resolver<'_> {
@@ -65,6 +66,7 @@ impl Resolver<'_> {
                 .collect(),
             secrets,
             once: None,
+            digests: Digests::new(),
         };
         if !recipe.files.is_empty() {
             recipe.variables.insert("FILES_DIR".to_owned(), self.dir.files().display().to_string());
@@ -75,7 +77,15 @@ impl Resolver<'_> {
         for (name, launchable) in &self.manifest.launchables {
             let about = || format!("the artifact of {name}");
             let runnable = launchable::prepare(name, launchable, self.install(name)).with_context(about)?;
-            let template = self.template(name, launchable, &runnable.runtime);
+            let site = Site {
+                dir: self.dir,
+                manifest: self.manifest,
+                user: &recipe.user,
+                install: self.install(name),
+            };
+            let runtime = launchable::runtime(name, launchable, &site)
+                .with_context(|| format!("the launchable {name}"))?;
+            let template = self.template(name, launchable, &runtime);
             programs_bytes += serde_json::to_vec(&template)?.len() * runnable.entry_points.len();
             ensure!(
                 programs_bytes <= MAX_PROGRAMS_BYTES,
@@ -86,7 +96,7 @@ impl Resolver<'_> {
             self.add(&mut recipe, launchable, runnable, &template).with_context(about)?;
             template_for_checks.get_or_insert(template);
         }
-        recipe.check = self.check(template_for_checks.unwrap_or_default());
+        recipe.check = self.check(&recipe, template_for_checks.unwrap_or_default());
         self.check_command_sizes(&recipe)?;
         Ok(recipe)
     }
@@ -114,6 +124,7 @@ impl Resolver<'_> {
             env.extend(template.env.clone());
             let program = Program {
                 command: entry_point.command,
+                args: launchable.args.clone(),
                 env,
                 stop_signal: launchable.stop_signal,
                 stop_main_only: launchable.stop_main_only,
@@ -130,7 +141,7 @@ impl Resolver<'_> {
     }
 
     fn install(&self, launchable: &str) -> Option<&Path> {
-        self.artifacts.get(launchable).map(|artifact| artifact.install.as_path())
+        self.installs.get(launchable).map(PathBuf::as_path)
     }
 
     /// What a launchable's programs, scripts and check have in common. It has no command.
@@ -160,13 +171,16 @@ impl Resolver<'_> {
         }
     }
 
-    fn check(&self, template: Program) -> Option<Check> {
+    fn check(&self, recipe: &Recipe, template: Program) -> Option<Check> {
         let status = &self.manifest.status;
-        if !status.checks_anything() {
+        if !status.checks_anything() && !recipe.programs.values().any(|program| program.runtime.starts_late())
+        {
             return None;
         }
         let host = if status.localhost_only { Ipv4Addr::LOCALHOST.into() } else { self.host.address };
-        let probe = if !status.command.is_empty() {
+        let probe = if !status.checks_anything() {
+            Probe::Started
+        } else if !status.command.is_empty() {
             Probe::Command(Program { command: status.command.clone(), ..template })
         } else if status.tcp {
             Probe::Tcp { host }
@@ -185,7 +199,8 @@ impl Resolver<'_> {
     }
 
     fn cgroup(&self) -> Option<Cgroup> {
-        let launchables = self.manifest.launchables.iter();
+        let launchables =
+            self.manifest.launchables.iter().filter(|(name, one)| !launchable::applies_own_limits(name, one));
         let cgroup = Cgroup {
             // It has the node's name in it, because several agents can share a machine.
             path: self.host.rules.cgroup.join(format!("{}@{}", self.manifest.id, self.host.node)),
@@ -196,7 +211,8 @@ impl Resolver<'_> {
         };
         let has_limits =
             cgroup.launchables.values().chain([&cgroup.pod]).any(|limits| *limits != Limits::default());
-        has_limits.then_some(cgroup)
+        let has_only_containers = cgroup.launchables.is_empty() && !self.manifest.launchables.is_empty();
+        (has_limits && !has_only_containers).then_some(cgroup)
     }
 }
 

@@ -40,6 +40,7 @@ impl Secrets {
     pub fn check_suit(&self, manifest: &Manifest) -> Result<()> {
         for (name, launchable) in &manifest.launchables {
             self.headers(&launchable.secret_headers)?;
+            launchable.registry_auth.iter().try_for_each(|login| self.login(login).map(drop))?;
             let mut env_bytes = 0;
             for (variable, reference) in &launchable.secret_env {
                 let value = self.get(reference)?;
@@ -66,6 +67,16 @@ impl Secrets {
         secret_env
             .iter()
             .filter_map(|(name, reference)| Some((name, OsStr::from_bytes(self.get(reference).ok()?))))
+    }
+
+    /// For a registry.
+    pub fn login(&self, reference: &SecretRef) -> Result<Vec<u8>> {
+        let login = self.get(reference)?.trim_ascii();
+        ensure!(
+            login.contains(&b':') && !login.starts_with(b"{"),
+            "the secret {reference} must be USER:PASSWORD, since it is a registry_auth"
+        );
+        Ok(login.to_vec())
     }
 
     pub fn headers(&self, secret_headers: &BTreeMap<String, SecretRef>) -> Result<HeaderMap> {

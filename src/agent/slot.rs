@@ -171,19 +171,19 @@ impl Slot {
     /// Adds what decides whether the recipe may be adopted, which its folder does not show.
     fn compare_with_successors(&mut self, found: &mut Found, recipe: &Recipe, wanted: &Wanted) {
         let Wanted::Run(intent) = wanted else { return };
-        // A rotation has the same manifest as the recipe, so it shows only in a failure that is given up on.
+        // A rotation, or a retry for a newer image, has the same manifest as the recipe, so it shows only in a failure that is given up on.
         let is_given_up = |successor: &Successor| {
             successor.intent() != intent && matches!(successor.setback(), Some(Setback::Failed(_)))
         };
         let undoes_a_rotation =
-            !recipe.secrets.is_empty() && self.successor.as_ref().is_some_and(is_given_up);
+            recipe.has_more_than_its_manifest() && self.successor.as_ref().is_some_and(is_given_up);
         if intent.sha != recipe.intent.sha || undoes_a_rotation {
             self.successor_tried_for = Some(recipe.intent.serial);
         }
         found.outlived_successor = self.successor_tried_for == Some(recipe.intent.serial);
         let successor = self.successor.as_ref().filter(|successor| successor.intent() == intent);
-        if successor.and_then(Successor::secrets) == Some(&recipe.secrets) {
-            found.may_have_other_secrets = false;
+        if successor.is_some_and(|successor| successor.has_the_inputs_of(recipe)) {
+            found.may_have_other_inputs = false;
         }
     }
 
@@ -210,6 +210,7 @@ impl Slot {
                     intent: intent.clone(),
                     activity: Arc::default(),
                     secrets: Arc::default(),
+                    digests: Arc::default(),
                 })
             });
         }

@@ -18,6 +18,7 @@ use tracing::Instrument;
 
 use super::data_dir::DataDir;
 use super::health::Prober;
+use super::images::sweep;
 use super::pod::LocalPod;
 use super::prepare::{Host, Setback};
 use super::reality;
@@ -143,14 +144,14 @@ pub async fn run(
             changed = wishes.changed() => changed.map(|()| None)?,
             Some(ended) = tasks.join_next() => Some(ended.context("the task of a pod died")?),
             _ = sweeps.tick() => {
-                data_dir.discard_abandoned_installs(|app| board.0.borrow().slots.contains_key(app));
-                continue;
+                data_dir.discard_abandoned_installs(|app| board.0.borrow().slots.contains_key(app)); sweep_podman(data_dir); continue;
             }
         };
         let wishes = wishes.borrow_and_update().clone();
         board.0.send_modify(|postings| {
             if let Some(app) = retired {
                 tracing::info!(%app, "the pod is gone");
+                sweep_podman(data_dir);
                 postings.slots.remove(&app);
             }
             let Some(wishes) = wishes else { return };
@@ -163,6 +164,14 @@ pub async fn run(
             postings.revision = wishes.revision;
         });
     }
+}
+
+fn sweep_podman(data_dir: &DataDir) {
+    let path = data_dir.path().to_owned();
+    tokio::task::spawn_blocking(move || {
+        sweep::leftover_containers(&path);
+        sweep::unused_images(&path);
+    });
 }
 
 #[cfg(test)]

@@ -19,11 +19,11 @@ const MAX_BYTES: u64 = 64 * 1024 * 1024;
 #[derive(Clone, Copy)]
 pub enum Format {
     First = 1,
-    /// A recipe with secrets or files, which an agent of 0.1.0 would start without them.
-    WithSecrets = 2,
+    /// A recipe with secrets, files or a container, which an agent of 0.1.0 would start without them.
+    Second = 2,
 }
 
-const LATEST_FORMAT: u32 = Format::WithSecrets as u32;
+const LATEST_FORMAT: u32 = Format::Second as u32;
 
 /// What a file must survive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

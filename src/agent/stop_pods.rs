@@ -11,7 +11,7 @@ use super::decide::{Step, Wanted, next_step};
 use super::pod::LocalPod;
 use super::pod_dir::PodDir;
 use super::supervisor::{clean_up_after, forget_recipe};
-use super::{leftovers, runs, shell};
+use super::{images, leftovers, runs, shell};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
@@ -52,6 +52,7 @@ impl StopPodsArgs {
             });
             std::thread::sleep(LOOK_EVERY);
         }
+        images::sweep::leftover_containers(data_dir.path());
         outcome
     }
 }

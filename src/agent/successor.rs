@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
 
 use super::prepare::{Preparation, Prepared, Setback};
-use super::secrets::Secrets;
+use super::recipe::Recipe;
 use crate::backoff::Backoff;
 use crate::model::Intent;
 
@@ -44,9 +44,11 @@ impl Successor {
         &self.preparation.intent
     }
 
-    /// `None` until they have been fetched.
-    pub fn secrets(&self) -> Option<&Secrets> {
-        self.preparation.secrets.get()
+    /// Whether its secrets and digests are known to be those of `recipe`.
+    pub fn has_the_inputs_of(&self, recipe: &Recipe) -> bool {
+        let Preparation { secrets, digests, .. } = &self.preparation;
+        secrets.get() == Some(&recipe.secrets)
+            && (recipe.digests.is_empty() || digests.get() == Some(&recipe.digests))
     }
 
     /// Why it is not ready yet, if that is known. A failure is reported until a try succeeds.

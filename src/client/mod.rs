@@ -16,6 +16,7 @@
 mod call;
 mod error;
 pub(crate) mod exec;
+mod placement;
 mod query;
 mod releases;
 mod routes;

@@ -151,6 +151,15 @@ impl Client {
         if let Some(version) = &report.agent_version {
             call = call.header(Report::AGENT_VERSION_HEADER, version);
         }
+        if !report.capacity.is_empty() {
+            call = call.header(Report::CAPACITY_HEADER, report.capacity);
+        }
+        if let Some(types) = &report.launchable_types {
+            call = call.header(
+                Report::LAUNCHABLES_HEADER,
+                Vec::from_iter(types.iter().map(ToString::to_string)).join(","),
+            );
+        }
         if let Some(agent) = agent {
             call = call.header(AgentId::HEADER, agent);
         }

@@ -83,6 +83,34 @@ impl Waker {
         }
     }
 
+    /// Room that a pod or a run gives up may be what others wait for. So may that which was kept for a daemon set.
+    fn wake_for_freed_room(&self, fleet: &Fleet, before: Option<&Record>, after: Option<&Record>) {
+        let has_requests = |rc: &Rc| !rc.spec.requests.is_empty();
+        let unplaced = || fleet.unplaced_runs().filter(|run| !run.requests.is_empty());
+        if let Some(Record::DaemonSet(set)) = before {
+            let is_the_same = matches!(after, Some(Record::DaemonSet(now)) if (now.status.rc, now.spec.disabled) == (set.status.rc, set.spec.disabled));
+            if !is_the_same {
+                self.wake_among(fleet, self.state.lock().waiting.all(), has_requests);
+                unplaced().for_each(|run| self.queue.wake(Controller::Run(run.id)));
+            }
+        }
+        let Some((name, had)) = before.and_then(Record::room_taken) else { return };
+        let has = after.and_then(Record::room_taken).map(|(_, room)| room).unwrap_or_default();
+        let Some(node) = fleet.node(name).filter(|_| !had.minus(has).is_empty()) else { return };
+        self.wake_among(fleet, self.state.lock().waiting.for_node(node), has_requests);
+        unplaced()
+            .filter(|run| node.matches(&run.node_selector))
+            .for_each(|run| self.queue.wake(Controller::Run(run.id)));
+        self.wake_stateful_for(fleet, node);
+    }
+
+    /// A stateful pod returns to its node also if that no longer matches.
+    fn wake_stateful_for(&self, fleet: &Fleet, node: &Node) {
+        for deployment in fleet.deployments_that_vacated(&node.name) {
+            self.wake_among(fleet, deployment.history.rcs.iter(), |_| true);
+        }
+    }
+
     /// Any write of a node counts, whether of its labels, its state or its agent's version.
     fn node_changed(&self, fleet: &Fleet, node: &Node) {
         let mut state = self.state.lock();
@@ -94,6 +122,7 @@ impl Waker {
             self.wake_among(fleet, state.waiting.all(), |_| true);
         }
         drop(state);
+        self.wake_stateful_for(fleet, node);
         for pod in fleet.pods_on(&node.name) {
             self.pod_changed(fleet, pod);
         }
@@ -166,6 +195,7 @@ impl Observer for Waker {
             self.wake_users_of(fleet, &after.name);
         }
         self.wake_for_freed_ports(fleet, before, after);
+        self.wake_for_freed_room(fleet, before, after);
         // A slot that is freed or changes hands matters to the other controllers of the app.
         let occupant = |record: Option<&Record>| match record {
             Some(Record::Pod(pod)) if pod.intent.is_some() => pod.rc(),

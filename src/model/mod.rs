@@ -33,16 +33,18 @@ pub use values::amount::Amount;
 pub use values::labels::{LabelKey, Labels};
 pub use values::names::{AlertName, App, Name, NodeName, RcId, RollId, RunId, TokenId};
 pub use values::reason::{Reason, ReasonCode};
+pub use values::resources::{Cores, Resources};
 pub use values::revision::{Revision, Serial, Version};
 pub use values::secret_ref::SecretRef;
 pub use values::selector::Selector;
 pub use values::sha::Sha;
+pub use values::size::Size;
 pub use values::text::ParseError;
 pub use values::time::{Span, Time};
 
 pub(crate) use manifest::{
-    Cgroup, CommandTooLong, Location, MAX_MANIFEST_BYTES, TypedLaunchable, check_filled_size, filled_in,
-    is_loopback,
+    Cgroup, CommandTooLong, Digests, HostNeeds, Image, Location, MAX_MANIFEST_BYTES, TypedLaunchable,
+    check_filled_size, filled_in, is_loopback,
 };
 pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{
@@ -52,5 +54,5 @@ pub(crate) use state::{
 pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
 pub(crate) use values::names::{ExecId, LogRequestId, ValueId};
 pub(crate) use values::schedule::Schedule;
-pub(crate) use values::size::Size;
+
 pub(crate) use values::time::Now;

@@ -5,18 +5,18 @@
 //! The others are conditions that last,
 //! which one server looks for.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::secrets::{self, rotation};
 use super::{audit, brake, explain};
 use crate::model::{
-    Alert, AlertCode, AlertName, App, Fleet, Node, ParentKind, Phase, Rc, Roll, Span, Time, Txn, Write,
-    additions,
+    Alert, AlertCode, AlertName, App, Fleet, Node, NodeName, ParentKind, Phase, Rc, Resources, Roll, Span,
+    Time, Txn, Write, additions,
 };
 
-/// Further lost nodes share one alert, so that a zone which goes sends a few notices and not a thousand.
-const MOST_ALERTS_OF_LOST_NODES: usize = 10;
+/// Of one code. Further lost nodes share one alert, so that a zone which goes sends a few notices and not a thousand.
+const MOST_ALERTS_OF_NODES: usize = 10;
 
 /// Adds to a farm's step the alerts that it raises or clears.
 pub(crate) fn add_roll_alerts(fleet: &Fleet, txn: &mut Txn, now: Time) {
@@ -112,6 +112,7 @@ pub(crate) fn plan(
     let lost_nodes = alerts_of_lost_nodes(fleet, now);
     let has_unnamed_lost_nodes = lost_nodes.iter().any(|alert| alert.node.is_none());
     due.extend(lost_nodes);
+    due.extend(alerts_of_overfull_nodes(fleet, now));
     let raised = due.into_iter().filter(|alert| !fleet.alerts.contains_key(&alert.name)).map(|alert| {
         let mut txn = Txn::default();
         txn.put(None, alert);
@@ -127,6 +128,9 @@ pub(crate) fn plan(
             None => !has_unnamed_lost_nodes,
         },
         AlertCode::SecretLost => lost_values.is_empty(),
+        AlertCode::NodeOverCapacity => {
+            alert.node.as_ref().is_none_or(|node| excess_on(fleet, node).is_empty())
+        }
         AlertCode::DuplicateNode
         | AlertCode::TaskFailed
         | AlertCode::TaskMissed
@@ -167,7 +171,7 @@ fn alerts_of_lost_nodes(fleet: &Fleet, now: Time) -> Vec<Alert> {
     if unnamed.is_empty() {
         return Vec::new();
     }
-    if fleet.silent_nodes() > MOST_ALERTS_OF_LOST_NODES {
+    if fleet.silent_nodes() > MOST_ALERTS_OF_NODES {
         let names: Vec<_> = unnamed.iter().map(|node| &node.name).collect();
         let message = format!(
             "{} nodes are lost, among them {}. See `rollfarm get nodes`.",
@@ -181,6 +185,27 @@ fn alerts_of_lost_nodes(fleet: &Fleet, now: Time) -> Vec<Alert> {
         Alert::about_node(AlertCode::NodeLost, &node.name, format!("Node {} is lost. {why}", node.name), now)
     };
     unnamed.into_iter().map(alert).collect()
+}
+
+fn excess_on(fleet: &Fleet, node: &NodeName) -> Resources {
+    fleet.node(node).map(|row| fleet.requested_on(node).beyond(row.capacity())).unwrap_or_default()
+}
+
+/// For the first few by name. Each of the others gets its alert once one of those has cleared.
+fn alerts_of_overfull_nodes(fleet: &Fleet, now: Time) -> Vec<Alert> {
+    let overfull: BTreeSet<_> = fleet
+        .requested_by_node()
+        .map(|(node, _)| node)
+        .filter(|node| !excess_on(fleet, node).is_empty())
+        .collect();
+    let alert = |node: &NodeName| {
+        let message = format!(
+            "The pods on {node} ask for {} more than it has. None is evicted: see `rollfarm describe node {node}`.",
+            excess_on(fleet, node).in_words()
+        );
+        Alert::about_node(AlertCode::NodeOverCapacity, node, message, now)
+    };
+    overfull.into_iter().take(MOST_ALERTS_OF_NODES).map(alert).collect()
 }
 
 /// False once its roll has been resumed, cancelled or deleted, or has lost its owner, or its pods have come up after all.

@@ -43,6 +43,15 @@ fn change_of_state(fleet: &Fleet, write: &Write) -> Option<(String, String)> {
         (Some(Record::DaemonSet(before)), Record::DaemonSet(after)) => {
             Some(("rotate".to_owned(), rotation::describe_start(&before.history, &after.history)?))
         }
+        (Some(Record::Rc(before)), Record::Rc(rc)) if before.status.images != rc.status.images => {
+            let found =
+                rc.status.images.iter().filter(|(image, _)| !before.status.images.contains_key(*image));
+            let found: Vec<_> = found.map(|(image, digest)| format!("{image} is {digest}")).collect();
+            Some((
+                "resolve_image".to_owned(),
+                format!("For {}, {}.", rc.version_in_words(), found.join(", and ")),
+            ))
+        }
         (None, Record::Run(run)) => Some(("create".to_owned(), format!("A run of the {}.", run.origin()))),
         (Some(Record::Run(before)), Record::Run(run))
             if before.status.phase != run.status.phase && run.status.phase.is_finished() =>
@@ -162,7 +171,10 @@ fn trouble(fleet: &Fleet, pod: &Pod) -> Option<&'static str> {
     let node = fleet.node(&pod.node)?;
     let rc = pod.rc().and_then(|id| fleet.rcs.get(&id));
     let causes = [
+        (pod.status.moving_to.is_some(), "eviction was asked for"),
         (!node.is_ready(), "node is lost"),
+        (node.spec.drain.stop.contains(&pod.app), "node is draining with --stop"),
+        (node.spec.drain.down_to_floor, "node is draining with --down-to-floor"),
         (node.is_draining(), "node is draining"),
         (rc.is_some_and(|rc| !node.matches(&rc.spec.node_selector)), "node no longer matches"),
         (

@@ -84,7 +84,9 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) 
     }
     if missing > 0 {
         let lack = format!("{missing} of {} matching nodes have no pod", wanted.len());
-        if let Some(reason) = explain::agents_too_old(&lack, needs, pods.free_but_for_agent()) {
+        if let Some(reason) = explain::agents_too_old(&lack, needs, pods.free_but_for_agent())
+            .or_else(|| explain::no_room(&lack, pods))
+        {
             return Some(reason);
         }
         let message = format!("{lack}: {}. Narrow one of the selectors.", explain::count_obstacles(pods));

@@ -32,7 +32,7 @@ pub(super) fn of_wishes<M: MakesReleases>(
     let [from, to] = [from, to].map(|spec| {
         let rc = M::wish(spec).rc;
         let manifest = if hides_secrets { Arc::new(rc.manifest.redacted()) } else { rc.manifest };
-        (json!(spec), json!(M::with_release_fields(spec, manifest, rc.node_selector)))
+        (json!(spec), json!(M::with_release_fields(spec, manifest, rc.node_selector, rc.requests)))
     });
     let [from, to] = [&from, &to].map(|(real, shown)| Side { real, shown });
     let mut diff = Vec::new();

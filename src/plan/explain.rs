@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::fit::{Needs, Obstacle};
 use super::pod_set::{PlacedPod, PodSet, TARGET};
+use super::room;
 use crate::model::{NodeName, PodMessage, Reason, ReasonCode};
 
 /// More clauses than this, one for each RC in the way, would no longer be a sentence.
@@ -19,10 +20,31 @@ const MOST_NODES_NAMED: usize = 5;
 pub(super) fn too_few_nodes(pods: &PodSet<'_>, wanted: u32, old_agents: Vec<&NodeName>) -> Reason {
     let short = wanted - pods.size(TARGET);
     let lack = format!("{short} of {wanted} pods {} no node", if short == 1 { "has" } else { "have" });
-    agents_too_old(&lack, pods.needs(TARGET), old_agents).unwrap_or_else(|| {
+    let particular = missing_home(&lack, pods)
+        .or_else(|| agents_too_old(&lack, pods.needs(TARGET), old_agents))
+        .or_else(|| no_room(&lack, pods));
+    particular.unwrap_or_else(|| {
         let message = format!("{lack}: {}. Add or open a node, or lower replicas.", count_obstacles(pods));
         Reason::new(ReasonCode::NoNodes, message)
     })
+}
+
+/// Says that `what` is so because the nodes that are free otherwise have no room. `None` if there are no such nodes.
+pub(super) fn no_room(what: &str, pods: &PodSet<'_>) -> Option<Reason> {
+    room::shortage(what, pods.needs(TARGET), &pods.free_but_for_room())
+}
+
+/// `None` unless a stateful pod waits for the node that has its data.
+fn missing_home(what: &str, pods: &PodSet<'_>) -> Option<Reason> {
+    let mut nodes = pods.homes.as_ref()?.nodes.iter().filter_map(|name| pods.context.fleet.node(name));
+    nodes.find_map(|node| {
+let (trouble, code) = match pods.obstacle_to_adding(node, TARGET).filter(|obstacle| *obstacle != Obstacle::Own)? {
+Obstacle::NoRoom => (format!("lacks {}", pods.needs(TARGET).lack_on(node).in_words()), ReasonCode::NoCapacity),
+other => (trouble_of(pods, Some(other), 1), ReasonCode::NoNodes),
+};
+let message = format!("{what}: its data is on {}, which {trouble}. It returns there when it can. To start afresh elsewhere, delete that node.", node.name);
+Some(Reason::new(code, message))
+})
 }
 
 /// Says that `what` is so because of the agents on `nodes`. `None` if there are no such nodes.
@@ -85,25 +107,33 @@ pub(super) fn count_obstacles(pods: &PodSet<'_>) -> String {
 
 /// What keeps the target off `count` nodes. With no obstacle, they are free.
 pub(super) fn clause(pods: &PodSet<'_>, obstacle: Option<Obstacle>, count: usize) -> String {
+    format!("{count} {}", trouble_of(pods, obstacle, count))
+}
+
+/// As [`clause`], without the number.
+fn trouble_of(pods: &PodSet<'_>, obstacle: Option<Obstacle>, count: usize) -> String {
     let app = pods.app;
     let selector = pods.needs(TARGET).selector;
     let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
     match obstacle {
-        Some(Obstacle::Unmatched) => format!("{count} {} not match {selector}", verb("does", "do")),
-        Some(Obstacle::Own) => format!("{count} already {} {app}", verb("runs", "run")),
-        Some(Obstacle::Lost) => format!("{count} {} lost", verb("is", "are")),
-        Some(Obstacle::Draining) => format!("{count} {} draining", verb("is", "are")),
-        Some(Obstacle::Cordoned) => format!("{count} {} cordoned", verb("is", "are")),
-        Some(Obstacle::TakenBy(owner)) => format!("{count} {} {app} for {owner}", verb("holds", "hold")),
+        Some(Obstacle::Unmatched) => format!("{} not match {selector}", verb("does", "do")),
+        Some(Obstacle::Own) => format!("already {} {app}", verb("runs", "run")),
+        Some(Obstacle::Lost) => format!("{} lost", verb("is", "are")),
+        Some(Obstacle::Draining) => format!("{} draining", verb("is", "are")),
+        Some(Obstacle::Cordoned) => format!("{} cordoned", verb("is", "are")),
+        Some(Obstacle::TakenBy(owner)) => format!("{} {app} for {owner}", verb("holds", "hold")),
         Some(Obstacle::PortTaken { port, by }) => {
-            format!("{count} {} port {port} taken by {by}", verb("has", "have"))
+            format!("{} port {port} taken by {by}", verb("has", "have"))
         }
-        Some(Obstacle::Unreadable) => format!("{count} cannot be read"),
+        Some(Obstacle::Unreadable) => "cannot be read".to_owned(),
         Some(Obstacle::AgentTooOld) => {
-            format!("{count} {} an agent older than {}", verb("has", "have"), pods.needs(TARGET).oldest_agent)
+            format!("{} an agent older than {}", verb("has", "have"), pods.needs(TARGET).oldest_agent)
         }
-        Some(Obstacle::FailedThere) => format!("{count} {} seen it fail", verb("has", "have")),
-        None => format!("{count} {} free", verb("is", "are")),
+        Some(Obstacle::CannotRun(what)) => format!("cannot run {what}"),
+        Some(Obstacle::NoRoom) => format!("{} no room", verb("has", "have")),
+        Some(Obstacle::NoData) => format!("{} none of its data", verb("has", "have")),
+        Some(Obstacle::FailedThere) => format!("{} seen it fail", verb("has", "have")),
+        None => format!("{} free", verb("is", "are")),
     }
 }
 

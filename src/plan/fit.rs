@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 
+use super::{homes, room};
 use crate::model::{
-    App, Fleet, Kind, Node, Owner, Pod, Rc, RcSpec, Run, Scheduling, Selector, SoftwareVersion, additions,
+    App, Fleet, HostNeeds, Kind, Node, Owner, Pod, Rc, RcSpec, Resources, Run, Scheduling, Selector,
+    SoftwareVersion, additions,
 };
 
 /// What the pods of one RC ask of a node.
@@ -21,6 +23,11 @@ pub(super) struct Needs<'a> {
     contested_port: Option<u16>,
     /// A daemon set's pods ignore cordons and drains.
     pub is_daemon: bool,
+    /// A stateful pod stays on its node whatever the selector or a drain says.
+    pub is_stateful: bool,
+    pub requests: Resources,
+    host: HostNeeds,
+    is_run: bool,
 }
 
 /// What a node is asked to do.
@@ -36,7 +43,7 @@ pub(super) enum Ask<'a> {
     Run,
     /// Start a pod where the controller has none. `slot` gives the app's pod on that node, and is
     /// called only if the answer depends on it. `own_rcs` are the controller's.
-    Add { slot: &'a dyn Fn() -> Option<&'a Pod>, own_rcs: &'a [&'a Arc<Rc>] },
+    Add { slot: &'a dyn Fn() -> Option<&'a Pod>, own_rcs: &'a [&'a Arc<Rc>], has_its_data: bool },
 }
 
 /// Why a node does not fit. Reasons list them in this order.
@@ -54,10 +61,15 @@ pub(super) enum Obstacle {
         by: App,
     },
     Unreadable,
+    /// With words that follow "cannot run".
+    CannotRun(&'static str),
+    NoRoom,
     /// Nothing else is in the way, so upgrading its agent would make it fit.
     AgentTooOld,
     /// Only a pod that has just failed is kept out by this, so placement adds it and the judge does not.
     FailedThere,
+    /// A stateful deployment has all the nodes that it needs. `PodSet` adds this one.
+    NoData,
 }
 
 impl<'a> Needs<'a> {
@@ -69,6 +81,10 @@ impl<'a> Needs<'a> {
             oldest_agent: rc.oldest_agent(),
             contested_port: contested_port(fleet, &rc.spec),
             is_daemon: rc.is_daemon(),
+            is_stateful: homes::stateful_owner(fleet, rc).is_some(),
+            requests: rc.spec.requests,
+            host: HostNeeds::of(&rc.spec.manifest),
+            is_run: false,
         }
     }
 
@@ -81,6 +97,10 @@ impl<'a> Needs<'a> {
             oldest_agent: spec.manifest.oldest_agent(),
             contested_port: contested_port(fleet, spec),
             is_daemon,
+            is_stateful: false,
+            requests: spec.requests,
+            host: HostNeeds::of(&spec.manifest),
+            is_run: false,
         }
     }
 
@@ -95,16 +115,22 @@ impl<'a> Needs<'a> {
             oldest_agent,
             contested_port: None,
             is_daemon: false,
+            is_stateful: false,
+            requests: run.requests,
+            host: of_manifest.map(|row| HostNeeds::of(&row.manifest)).unwrap_or_default(),
+            is_run: true,
         }
     }
 
     /// The first thing that keeps `node` from doing what is asked.
     pub fn obstacle(&self, node: &Node, ask: Ask<'_>) -> Option<Obstacle> {
-        let scheduling = if self.is_daemon { Scheduling::Open } else { node.spec.scheduling };
-        if !node.matches(self.selector) {
+        let is_newcomer = matches!(ask, Ask::Add { .. } | Ask::Run);
+        let stays_with_data = self.is_stateful && !is_newcomer;
+        let scheduling =
+            if self.is_daemon || stays_with_data { Scheduling::Open } else { node.spec.scheduling };
+        if !(stays_with_data || matches!(ask, Ask::Add { has_its_data: true, .. }) || self.matches(node)) {
             return Some(Obstacle::Unmatched);
         }
-        let is_newcomer = matches!(ask, Ask::Add { .. } | Ask::Run);
         if is_newcomer && !node.is_ready() {
             return Some(Obstacle::Lost);
         }
@@ -116,7 +142,7 @@ impl<'a> Needs<'a> {
         {
             return Some(Obstacle::PortTaken { port, by: by.clone() });
         }
-        if let Ask::Add { slot, own_rcs } = ask
+        if let Ask::Add { slot, own_rcs, .. } = ask
             && let Some(owner) = slot().filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref())
         {
             let is_own = own_rcs.iter().any(|rc| rc.id == owner.id);
@@ -130,10 +156,38 @@ impl<'a> Needs<'a> {
                 return Some(Obstacle::Unreadable);
             }
         }
-        if !matches!(ask, Ask::Keep) && self.is_agent_too_old(node) {
-            return Some(Obstacle::AgentTooOld);
+        if matches!(ask, Ask::Keep) {
+            return None;
         }
-        None
+        if let Some(what) = self.unmet_by(node) {
+            return Some(Obstacle::CannotRun(what));
+        }
+        if !self.lack_on(node).is_empty() {
+            return Some(Obstacle::NoRoom);
+        }
+        self.is_agent_too_old(node).then_some(Obstacle::AgentTooOld)
+    }
+
+    /// What the node's agent cannot run of it. An agent that is too old says nothing of that.
+    pub fn unmet_by(&self, node: &Node) -> Option<&'static str> {
+        self.host.unmet_by(node.launchable_types()).filter(|_| !self.is_agent_too_old(node))
+    }
+
+    /// The room that is missing for it there. Empty if there is enough.
+    pub fn lack_on(&self, node: &Node) -> Resources {
+        if self.requests.is_empty() {
+            return Resources::default();
+        }
+        let growth = if self.is_run {
+            self.requests.minus(Resources::default())
+        } else {
+            room::growth(self.fleet, node, self.app, self.requests)
+        };
+        room::lack(self.fleet, node, growth, self.is_daemon)
+    }
+
+    pub fn is_kept_off_whatever_the_room(&self, node: &Node) -> bool {
+        self.is_agent_too_old(node) || self.unmet_by(node).is_some() || self.port_clash_on(node).is_some()
     }
 
     pub fn has_contested_port(&self) -> bool {
@@ -179,7 +233,7 @@ impl<'a> Needs<'a> {
     /// What keeps a pod from being added on `node` as the view has it, with no step under way.
     fn obstacle_to_adding(&self, node: &Node) -> Option<Obstacle> {
         let slot = || self.fleet.pod(&node.name, self.app).map(AsRef::as_ref);
-        self.obstacle(node, Ask::Add { slot: &slot, own_rcs: &[] })
+        self.obstacle(node, Ask::Add { slot: &slot, own_rcs: &[], has_its_data: false })
     }
 
     /// The nodes that a pod could be added on, with no step under way.
@@ -198,7 +252,7 @@ impl<'a> Needs<'a> {
     }
 
     pub fn matches(&self, node: &Node) -> bool {
-        self.obstacle(node, Ask::Keep) != Some(Obstacle::Unmatched)
+        node.matches(self.selector)
     }
 
     fn nodes(self) -> impl Iterator<Item = &'a Node> {

@@ -8,6 +8,7 @@ use crate::model::{Node, Pod, Rc, RescheduleAfter, Time};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Leaving {
     Draining,
+    Evicted,
     Unmatched,
     Lost,
     Failed,
@@ -23,6 +24,12 @@ pub(super) fn cause(
 ) -> Option<Leaving> {
     // A daemon set's pod belongs to its node, and has nowhere to move to.
     if rc.is_daemon() {
+        return None;
+    }
+    if pod.status.moving_to.is_some() {
+        return Some(Leaving::Evicted);
+    }
+    if needs.is_stateful {
         return None;
     }
     // A drain is an operator's word, so it counts under the brake too.

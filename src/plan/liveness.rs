@@ -85,9 +85,7 @@ fn engage_brake(fleet: &Fleet, due: &[QuietNode<'_>], now: Time) -> Option<Txn> 
     }
     let mut together = Txn::default();
     for (count, quiet) in (1..).zip(due.iter().filter(|quiet| !quiet.node.is_draining())) {
-        let loss = lose(fleet, quiet, true, now);
-        together.guards.extend(loss.guards);
-        together.writes.extend(loss.writes);
+        together.include(lose(fleet, quiet, true, now));
         if brake::engages(fleet.silent_nodes() + count, fleet.nodes.len()) {
             return Some(together);
         }

@@ -12,13 +12,17 @@ pub(crate) mod claim;
 mod daemon;
 pub(crate) mod diff;
 pub(crate) mod drain;
+pub(crate) mod eviction;
 mod explain;
 mod fit;
+mod homes;
+pub(crate) mod images;
 mod leaving;
 pub(crate) mod liveness;
 pub(crate) mod no_farm;
 mod placement;
 mod pod_set;
+pub(crate) mod rebalance;
 mod refusal;
 pub(crate) mod release;
 mod repair;
@@ -28,6 +32,7 @@ mod restart_pod;
 pub(crate) mod restore;
 pub(crate) mod retention;
 pub(crate) mod roll;
+mod room;
 pub(crate) mod runs;
 pub(crate) mod secrets;
 pub(crate) mod shared_app;
@@ -95,6 +100,13 @@ impl Alarm {
             self.set(time);
         }
         time <= self.now
+    }
+}
+
+impl<'a> Context<'a> {
+    /// For working out what a planner would do, with no limit on a step.
+    fn looking_ahead(fleet: &'a Fleet, now: Now, node_timeout: Span) -> Self {
+        Self { fleet, now, farm: "plan", budget: usize::MAX, node_timeout }
     }
 }
 
@@ -172,6 +184,7 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
         return rotation;
     }
     let mut plan = match controller {
+        _ if let Some(txn) = drain::stops::plan(context, controller) => Plan { txn, wake_at: None },
         Controller::Rc(id) => match fleet.rcs.get(id).filter(|rc| rc.status.roll.is_none()) {
             Some(rc) if let Some(plan) = restore::undo(context, rc) => plan,
             Some(rc) if rc.is_daemon() => daemon::plan(context, rc),

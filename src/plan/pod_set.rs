@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::fit::{Ask, Needs, Obstacle};
+use super::homes::{self, Homes};
 use super::leaving::{self, Leaving};
 use super::placement::{FailedNodes, FreeNodes};
-use super::{Alarm, Context, retention};
+use super::{Alarm, Context, retention, room};
 use crate::model::{App, Counts, Guard, Health, Kind, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span, Txn};
 
 /// An index into [`PodSet::rcs`].
@@ -78,6 +79,8 @@ pub(super) struct PodSet<'a> {
     /// Put on the pods that are placed for the target.
     pub mark: Option<PlacedBy>,
     pub alarm: Alarm,
+    /// Of a stateful deployment.
+    pub homes: Option<Homes<'a>>,
     /// Of each RC.
     needs: Vec<Needs<'a>>,
     placed: Vec<PlacedPod<'a>>,
@@ -110,6 +113,8 @@ impl<'a> PodSet<'a> {
             stopping: BTreeMap::new(),
             mark: None,
             alarm: Alarm::new(context.now.at),
+            homes: homes::stateful_owner(context.fleet, rcs[TARGET])
+                .map(|owner| Homes::of(context.fleet, owner)),
             needs: rcs.iter().map(|rc| Needs::of_rc(context.fleet, rc)).collect(),
             placed: Vec::with_capacity(rcs.iter().map(|rc| rc.status.counts.current as usize).sum()),
             sizes: vec![0; rcs.len()],
@@ -299,7 +304,13 @@ impl<'a> PodSet<'a> {
     /// What keeps a pod of this RC from being added on `node`, as this step has left it so far.
     pub fn obstacle_to_adding(&self, node: &Node, rc_index: RcIndex) -> Option<Obstacle> {
         let slot = || self.slot(&node.name).map(AsRef::as_ref);
-        self.needs(rc_index).obstacle(node, Ask::Add { slot: &slot, own_rcs: &self.rcs })
+        let has_its_data = self.homes.as_ref().is_some_and(|homes| homes.nodes.contains(&node.name));
+        if self.homes.as_ref().is_some_and(|homes| !homes.admit(&node.name))
+            && slot().is_none_or(|pod| pod.intent.is_none())
+        {
+            return Some(Obstacle::NoData);
+        }
+        self.needs[rc_index].obstacle(node, Ask::Add { slot: &slot, own_rcs: &self.rcs, has_its_data })
     }
 
     /// What keeps a pod of the target from taking the place of `placed` on its node.
@@ -332,12 +343,31 @@ impl<'a> PodSet<'a> {
         self.old().filter(|placed| self.obstacle_to_replacing(placed) == Some(Obstacle::AgentTooOld))
     }
 
+    /// The nodes that only their room keeps a pod of the target from being added on.
+    pub fn free_but_for_room(&self) -> Vec<&'a Node> {
+        if self.needs(TARGET).requests.is_empty() {
+            return Vec::new();
+        }
+        let nodes = self.context.fleet.nodes.values().map(AsRef::as_ref);
+        nodes.filter(|node| self.obstacle_to_adding(node, TARGET) == Some(Obstacle::NoRoom)).collect()
+    }
+
     pub fn has_free_node(&self, rc_index: RcIndex) -> bool {
         self.free_nodes(rc_index).next().is_some()
     }
 
     /// Takes the best free node for an RC. The caller must then place a pod on it.
     pub fn take_free_node(&mut self, rc_index: RcIndex, failed_nodes: FailedNodes) -> Option<&'a Arc<Node>> {
+        if let Some(homes) = &self.homes {
+            let mut own = homes.nodes.iter().filter_map(|name| self.context.fleet.node(name));
+            if let Some(home) = own.find(|node| self.obstacle_to_adding(node, rc_index).is_none()) {
+                return Some(home);
+            }
+            // This spares a look at every node, and a ranking that was made while another node was allowed.
+            if homes.are_enough() {
+                return None;
+            }
+        }
         let mut free = self.free_nodes[rc_index].take().unwrap_or_else(|| FreeNodes::find(self, rc_index));
         // Another RC may have taken a node since these were found.
         let node = std::iter::from_fn(|| free.take(self, rc_index, failed_nodes))
@@ -348,6 +378,10 @@ impl<'a> PodSet<'a> {
 
     /// Adds a pod on the best free node. False if there is none.
     pub fn place_on_free_node(&mut self, rc_index: RcIndex) -> bool {
+        // An eviction opens one more node to a stateful app. Another pod must not take that, and so leave its own data.
+        if self.homes.is_some() && self.counted().any(|placed| placed.leaving == Some(Leaving::Evicted)) {
+            return false;
+        }
         let Some(node) = self.take_free_node(rc_index, FailedNodes::LastResort) else { return false };
         self.place(node, rc_index);
         true
@@ -362,6 +396,7 @@ impl<'a> PodSet<'a> {
             None => Pod::vacant(PodKey { node: node.name.clone(), app: self.app.clone() }, now),
         };
         pod.want(rc.as_owner(), rc.status.manifest_sha.clone(), &rc.spec.pod_labels, node.is_ready(), now);
+        pod.requests = pod.requests.at_least(rc.spec.requests);
         // A pod put on a lost node is only there to catch up, and no roll waits for it.
         if rc_index == TARGET && node.is_ready() {
             pod.memo.placed_by = self.mark;
@@ -373,6 +408,9 @@ impl<'a> PodSet<'a> {
             self.contested_ports_on.push(&node.name);
         }
         self.stopping.remove(&node.name);
+        if let Some(homes) = &mut self.homes {
+            homes.nodes.insert(&node.name);
+        }
         self.insert(node, pod, rc_index, Condition::Down, None)
     }
 
@@ -414,9 +452,13 @@ impl<'a> PodSet<'a> {
         self.edit(index, |pod| {
             pod.owner = Some(target.as_owner());
             pod.memo.unmatched_since = None;
+            pod.requests = pod.requests.at_least(target.spec.requests);
             pod.relabel(&target.spec.pod_labels, now);
         });
         let placed = &mut self.placed[index];
+        if !target.spec.requests.is_empty() {
+            self.placed_on.push(placed.node);
+        }
         if placed.leaving == Some(Leaving::Unmatched) {
             placed.leaving = None;
         }
@@ -431,6 +473,16 @@ impl<'a> PodSet<'a> {
         let replaces = pod.intent.as_ref().map(|intent| (pod.node.clone(), intent.serial));
         self.edit(new, |pod| pod.memo.replaces = replaces);
         self.pair(old, new);
+    }
+
+    /// Keeps `old` where it is, and stops its replacement, which must be down.
+    pub fn call_off_eviction(&mut self, old: PodIndex, new: PodIndex) {
+        let home = self.placed[old].node.name.clone();
+        // As for any pod that is moving, its node is not noted as one with data.
+        self.edit(new, |pod| pod.status.moving_to = Some(home));
+        self.stop(new);
+        self.edit(old, |pod| pod.status.moving_to = None);
+        self.placed[old].leaving = None;
     }
 
     pub fn edit(&mut self, index: PodIndex, change: impl FnOnce(&mut Pod)) {
@@ -481,8 +533,12 @@ impl<'a> PodSet<'a> {
         for (node, pod) in self.writes {
             txn.put(fleet.pod(node, self.app), Pod::clone(&pod));
         }
+        let takes_room = self.rcs.iter().any(|rc| !rc.spec.requests.is_empty());
         for node in self.placed_on {
             txn.rely_on(node);
+            if takes_room {
+                room::guard(&mut txn, node);
+            }
         }
         // The other app's step writes another row, so no guard on a row would keep the two apart.
         for node in self.contested_ports_on {

@@ -19,6 +19,9 @@ pub(crate) enum Refusal {
     /// Each text here is a whole sentence.
     BelowFloor(String),
     NotRestartable(String),
+    NotMovable(String),
+    Stateful(String),
+    NoSpareNode(String),
     /// The deployment has no good release.
     NothingToRunFrom(Name),
     HookLost(String),
@@ -60,6 +63,9 @@ impl fmt::Display for Refusal {
             Self::Frozen(why)
             | Self::BelowFloor(why)
             | Self::NotRestartable(why)
+            | Self::NotMovable(why)
+            | Self::Stateful(why)
+            | Self::NoSpareNode(why)
             | Self::HookLost(why)
             | Self::TooMany(why) => f.write_str(why),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::leaving::{self, Leaving};
 use super::pod_set::{PodSet, TARGET};
 use super::{Context, Plan, brake, explain, repair};
-use crate::model::{Fleet, Guard, Pod, Rc, RcId, Reason, ReasonCode, Span, Time, Txn};
+use crate::model::{Fleet, Guard, Kind, Pod, Rc, RcId, Reason, ReasonCode, Span, Time, Txn};
 
 pub(super) fn plan(context: Context<'_>, before: &Arc<Rc>) -> Plan {
     let siblings = Siblings::of(context.fleet, before);
@@ -88,6 +88,9 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc) -> Option<Reason> {
     if let Some(stuck) = stuck {
         return Some(cannot_move(pods, &stuck));
     }
+    if let Some(reason) = waiting_for_replacement(pods) {
+        return Some(reason);
+    }
     if let Some(down) = down {
         return Some(waiting_or_moving(pods, rc, &down));
     }
@@ -99,8 +102,32 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc) -> Option<Reason> {
     explain::restarts(pods).or_else(|| explain::exits(pods.stopping.keys().copied()))
 }
 
+fn waiting_for_replacement(pods: &PodSet<'_>) -> Option<Reason> {
+    let mut evicted = pods.all().filter(|placed| placed.leaving == Some(Leaving::Evicted));
+    let (old, new) = evicted.find_map(|old| Some((old, pods.get(old.replaced_by?))))?;
+    let way_out = format!("`rollfarm evict --cancel {}` calls the move off.", old.pod.key());
+    Some(match explain::worst([new].into_iter().filter(|new| new.is_down())) {
+        Some(down) => explain::append(down.waiting_reason(), &way_out),
+        None => {
+            let message = format!(
+                "The pod on {} stops once the one on {} has stayed healthy. {way_out}",
+                old.node.name, new.node.name
+            );
+            Reason::new(ReasonCode::PodStarting, message)
+        }
+    })
+}
+
 fn waiting_or_moving(pods: &PodSet<'_>, rc: &Rc, down: &explain::Worst<'_>) -> Reason {
     let reason = down.waiting_reason();
+    if pods.homes.is_some() {
+        let way_out = format!(
+            "It stays with its data; `rollfarm evict {} --abandon-data` starts it afresh elsewhere.",
+            down.placed.pod.key()
+        );
+        let is_stuck = !down.placed.node.is_ready() || down.placed.pod.memo.failed_since.is_some();
+        return if is_stuck { explain::append(reason, &way_out) } else { reason };
+    }
     match leaving::reschedule_time(&pods.context, rc, down.placed.node, &down.placed.pod) {
         Some(time) => explain::append(reason, &format!("It moves to another node at {}.", time.brief())),
         None if down.placed.node.is_ready() => reason,
@@ -111,6 +138,7 @@ fn waiting_or_moving(pods: &PodSet<'_>, rc: &Rc, down: &explain::Worst<'_>) -> R
 fn cannot_move(pods: &PodSet<'_>, stuck: &explain::Worst<'_>) -> Reason {
     let why = match stuck.placed.leaving {
         Some(Leaving::Draining) => "the node is draining".to_owned(),
+        Some(Leaving::Evicted) => "it was evicted".to_owned(),
         Some(Leaving::Unmatched) => "the node no longer matches".to_owned(),
         Some(Leaving::Lost | Leaving::Failed) | None => explain::trouble(stuck.placed),
     };
@@ -119,7 +147,9 @@ fn cannot_move(pods: &PodSet<'_>, stuck: &explain::Worst<'_>) -> Reason {
         stuck.placed.node.name,
         explain::and_more(stuck.others)
     );
-    if let Some(reason) = explain::agents_too_old(&stays, pods.needs(TARGET), pods.free_but_for_agent()) {
+    if let Some(reason) = explain::agents_too_old(&stays, pods.needs(TARGET), pods.free_but_for_agent())
+        .or_else(|| explain::no_room(&stays, pods))
+    {
         return reason;
     }
     let message =

@@ -56,10 +56,12 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
     txn
 }
 
-/// The node's new row, if it is back from being lost, has another agent, or is first heard after a restore.
+/// The node's new row, if it is back from being lost, has another agent or other means, or is first heard after a restore.
 fn changed_node(fleet: &Fleet, before: &Node, report: &Report, now: Time) -> Option<Node> {
-    let has_other_agent =
-        before.status.agent_version != report.agent_version && fleet.may_store(&additions::AGENT_VERSION);
+    let status = &before.status;
+    let has_other_agent = (&status.agent_version, status.capacity, &status.launchable_types)
+        != (&report.agent_version, report.capacity, &report.launchable_types)
+        && fleet.may_store(&additions::AGENT_VERSION);
     let is_unheard = restore::is_unheard(fleet, before);
     if before.is_ready() && !is_unheard && !has_other_agent {
         return None;
@@ -70,6 +72,8 @@ fn changed_node(fleet: &Fleet, before: &Node, report: &Report, now: Time) -> Opt
     }
     if has_other_agent {
         node.status.agent_version.clone_from(&report.agent_version);
+        node.status.capacity = report.capacity;
+        node.status.launchable_types.clone_from(&report.launchable_types);
     }
     if !before.is_ready() {
         node.status.state = NodeState::Ready;

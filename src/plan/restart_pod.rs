@@ -15,6 +15,9 @@ pub(crate) fn restart_pod(fleet: &Fleet, before: &Arc<Pod>, now: Time) -> Result
     let rc = rc.ok_or_else(|| cannot("it is being stopped"))?;
     let node =
         fleet.node(&before.node).filter(|node| node.is_ready()).ok_or_else(|| cannot("its node is lost"))?;
+    if before.status.moving_to.is_some() {
+        return Err(cannot("it is being evicted. Wait, or use `rollfarm evict --cancel`"));
+    }
     if Needs::of_rc(fleet, rc).is_agent_too_old(node) {
         return Err(cannot("its agent is too old to start this manifest again"));
     }
@@ -41,7 +44,7 @@ pub(crate) fn restart_pod(fleet: &Fleet, before: &Arc<Pod>, now: Time) -> Result
 }
 
 /// The RCs that have one floor with `rc`, and the size that it is a share of.
-fn peers(fleet: &Fleet, rc: &Rc) -> (Vec<RcId>, u32) {
+pub(super) fn peers(fleet: &Fleet, rc: &Rc) -> (Vec<RcId>, u32) {
     if let Some(roll) = rc.status.roll.and_then(|roll| fleet.rolls.get(&roll)) {
         return (roll.rcs().collect(), roll.size());
     }

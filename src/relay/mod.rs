@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use self::seal::{Key, Pieces, Seen};
 use crate::metrics::METRICS;
-use crate::model::{AgentCall, ExecFrame, ExecId, LogRequestId, Logs, NodeName, Time};
+use crate::model::{AgentCall, ExecFrame, ExecId, LogRequestId, Logs, NodeName, Time, Usage};
 use crate::store::{Database, RelaySession, StoreError};
 
 /// From one server. NOTIFY takes a lock that every commit needs.
@@ -65,6 +65,7 @@ pub(crate) enum Address {
 pub(crate) enum Message {
     Call(AgentCall),
     Logs(Logs),
+    Usage(Usage),
     Frame(ExecFrame),
     /// The other end of a command's streams is still there, or has gone.
     Alive,

@@ -1,11 +1,13 @@
 //! Transactions as the arguments of one call to `rollfarm_commit`.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 use sqlx::{PgConnection, Row};
 
 use super::{Database, rows, versions};
-use crate::model::{AuditEvent, Facets, Guard, Kind, Pod, Record, Revision, SoftwareVersion, Txn, Write};
+use crate::model::{
+    AuditEvent, Facets, Guard, Kind, NodeName, Pod, Record, Revision, SoftwareVersion, Txn, Write,
+};
 
 /// Something that a transaction relies on or writes: a row, or a stand-in such as "the pods of an app".
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -54,7 +56,8 @@ impl Encoded {
                 Guard::NoneAfter { kind, .. } => {
                     also_reads.push(ConflictKey::new(ANY_OF_KIND, (*kind).to_owned()))
                 }
-                Guard::Lease(_) => {}
+                // Postgres adds up what a batch takes of a node, so steps that share one need not wait for each other.
+                Guard::Lease(_) | Guard::Room { .. } => {}
             }
         }
         let pods = writes.iter().filter(|write| write.row.kind == Pod::NAME);
@@ -174,12 +177,12 @@ pub(super) async fn send(
         }));
     }
 
-    let [mut leases, mut floors, mut ranges, mut silences, mut beats, mut receipts] =
-        [const { Vec::<Value>::new() }; 6];
+    let [mut leases, mut floors, mut ranges, mut silences, mut beats, mut receipts, mut uses] =
+        [const { Vec::<Value>::new() }; 7];
     for (txn, encoded) in numbered() {
         for guard in &encoded.txn.guards {
             match guard {
-                Guard::Unchanged(_) => {}
+                Guard::Unchanged(_) | Guard::Room { .. } => {}
                 Guard::Lease(lease) => {
                     leases.push(json!({"txn": txn, "lock_set": lease.lock_set, "shard": lease.shard, "epoch": lease.epoch}));
                 }
@@ -195,6 +198,7 @@ pub(super) async fn send(
                 }
             }
         }
+        uses.extend(changes_of_use(txn, &encoded.txn));
         beats.extend(encoded.txn.heartbeat.iter().map(|beat| {
             json!({"txn": txn, "node": beat.node, "sequence": beat.sequence, "late_from": beat.late_from,
                    "window_micros": beat.window.micros()})
@@ -209,7 +213,7 @@ pub(super) async fn send(
 
     let row = sqlx::query(
         "SELECT * FROM rollfarm_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                                       $18, $19, $20, $21, $22, $23, $24)",
+                                       $18, $19, $20, $21, $22, $23, $24, $25)",
     )
     .bind(database.sender())
     .bind(column(&guarded, |guard| guard.txn))
@@ -234,7 +238,7 @@ pub(super) async fn send(
     .bind(if_any(silences))
     .bind(if_any(beats))
     .bind(if_any(receipts))
-    .bind(batch.iter().map(|one| one.cluster_version).max().map(versions::as_array))
+    .bind(batch.iter().map(|one| one.cluster_version).max().map(versions::as_array)).bind(if_any(uses))
     // The row is sent before the commit. Only reading to the end shows that the commit happened.
     .fetch_all(connection)
     .await?
@@ -248,6 +252,20 @@ pub(super) async fn send(
         fenced: numbers("fenced")?,
         late: numbers("late")?,
     })
+}
+
+/// One item for each node whose use the transaction changes, with the capacity that it must stay within.
+fn changes_of_use(number: i32, txn: &Txn) -> Vec<Value> {
+    let capacities = txn.guards.iter().filter_map(|guard| match guard {
+        Guard::Room { node, capacity } => Some((node, capacity.amounts())),
+        _ => None,
+    });
+    let capacities: HashMap<_, _> = capacities.collect();
+    let item = |(node, [cpu, memory]): (&NodeName, [i64; 2])| {
+        let [most_cpu, most_memory] = capacities.get(node).copied().unwrap_or_default();
+        json!([number, node, cpu, memory, most_cpu, most_memory])
+    };
+    txn.changes_of_room().into_iter().map(item).collect()
 }
 
 fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {

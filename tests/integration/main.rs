@@ -10,6 +10,8 @@ mod audit;
 mod balancers;
 mod cli;
 mod client;
+#[cfg(feature = "interop-tests")]
+mod containers;
 mod copied_hosts;
 mod database;
 mod demo;
@@ -27,6 +29,7 @@ mod lists;
 mod metrics;
 mod nodes;
 mod outages;
+mod placement;
 mod pod_clusters;
 mod pods;
 mod private_postgres;

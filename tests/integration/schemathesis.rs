@@ -16,8 +16,8 @@ const SETTINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemathesis"
 const WEBHOOKS: &str = "^/v1/webhooks";
 /// For each operation, besides the document's examples and the boundary values of each field.
 const EXAMPLES: u32 = 5;
-/// A request for logs is answered before Schemathesis could learn its id, and no fake node has a shell.
-const OUT_OF_REACH: [&str; 3] = ["answer_log_request", "exec_in_pod", "read_exec_input"];
+/// A request for logs is answered before Schemathesis could learn its id, and no fake node has a shell or measures its pods.
+const OUT_OF_REACH: [&str; 4] = ["answer_log_request", "exec_in_pod", "read_exec_input", "get_node_usage"];
 
 fn setting(name: &str, default: u32) -> u32 {
     std::env::var(name).map_or(default, |text| text.parse().expect("it is a number"))
@@ -145,6 +145,7 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
     let task = json!({"deployment": "calm", "command": ["true"]});
     server.put("/v1/tasks/cleanup", task.clone()).await.expect(201);
     let [ended, started, pending] = three_runs(&server, &fleet).await;
+    let calm_node = server.list("/v1/pods?app=calm").await[0]["node"].take();
     let objects = json!({
         "alerts": {"name": alerts["items"][0]["name"]},
         "daemon-sets": {"name": "logs"},
@@ -163,6 +164,11 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "/v1/pods/{node}/{app}/exec/{id}/input": {"node": "n1", "app": "still", "id": ended},
         "/v1/pods/{node}/{app}/exec/{id}/output": {"node": "n1", "app": "still", "id": ended},
         "/v1/runs/{id}/cancel": {"id": pending},
+        "/v1/nodes/{name}/usage/{id}": {"name": "n1", "id": ended},
+        "/v1/deployments/{name}/rebalance": {"name": "calm"},
+        "/v1/pods/{node}/{app}/evict": {"node": calm_node, "app": "calm"},
+        "/v1/pods/{node}/{app}/images": {"node": "n2", "app": "still"},
+        "/v1/runs/{id}/images": {"id": pending},
         "/v1/runs/{id}/secrets": {"id": pending},
         "/v1/runs/{id}/start": {"id": started},
         "tokens": {"id": token["id"]},
@@ -175,6 +181,8 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "create_roll": roll(&next, &manifest("web", "v4")),
         "create_run": {"task": "cleanup"},
         "put_task": task,
+        "plan_drain": {"nodes": ["n1"]},
+        "resolve_pod_images": {"serial": serial},
         "send_exec_input": {"seq": 1},
         "send_exec_output": {"seq": 1},
         "start_run": {"ticket": started},

@@ -13,6 +13,7 @@ OBJECTS: dict[str, dict[str, Any]] = json.loads(os.environ["OBJECTS"])
 BODIES: dict[str, Any] = json.loads(os.environ["BODIES"])
 STREAM = "text/event-stream"
 CONDITIONS = {"If-Match", "If-None-Match", "Idempotency-Key", "Last-Event-ID"}
+STEERING = ("/cancel", "/evict", "/rebalance")
 WATCH_PARAMETERS = {"since", "coalesce", "Last-Event-ID"}
 # A manifest makes hundreds of cases, and all routes share one reader of YAML. `put_deployment` tries it for these.
 JSON_ONLY = {"create_rc", "create_roll", "plan_daemon_set", "plan_deployment", "put_daemon_set", "put_task"}
@@ -68,7 +69,7 @@ def before_call(_: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
     if case.path.endswith(("/start", "/report")) and case.path_parameters == OBJECTS.get("/v1/runs/{id}/secrets"):
         case.path_parameters = object_under(case.path)
     # Later cases need the test's objects as they are. Any other object it may delete, and any other roll steer.
-    is_steering = case.method == "POST" and (case.path.startswith("/v1/rolls/") or case.path.endswith("/cancel"))
+    is_steering = case.method == "POST" and (case.path.startswith("/v1/rolls/") or case.path.endswith(STEERING))
     is_final = case.method == "DELETE" or is_steering
     if is_final and case.path_parameters == object_under(case.path):
         case.query = {**case.query, "dry_run": "true"}

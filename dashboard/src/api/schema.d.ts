@@ -148,7 +148,7 @@ export interface paths {
         get: operations["get_daemon_set"];
         /**
          * Create or replace a daemon set
-         * @description A change of `manifest` or `node_selector` starts a release; other fields apply in place, also to a running roll. A body that changes nothing writes nothing.
+         * @description A change of `manifest`, `node_selector` or `requests` starts a release; other fields apply in place, also to a running roll. A body that changes nothing writes nothing.
          *
          *     Roles: admin or deployer.
          */
@@ -165,7 +165,7 @@ export interface paths {
         head?: never;
         /**
          * Change a daemon set
-         * @description A JSON merge patch: null removes a key, or puts a field back to its default. A change of `manifest` or `node_selector` starts a release.
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. A change of `manifest`, `node_selector` or `requests` starts a release.
          *
          *     Roles: admin or deployer.
          */
@@ -183,7 +183,7 @@ export interface paths {
         put?: never;
         /**
          * Ship another version of a daemon set
-         * @description Changes one launchable's artifact and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
+         * @description Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
          *
          *     Roles: admin or deployer.
          */
@@ -271,7 +271,7 @@ export interface paths {
         put?: never;
         /**
          * Try the wish of a daemon set again
-         * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. It starts a release and raises `version`.
+         * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. An image's tag is looked up afresh, so with one the hooks do run. It starts a release and raises `version`.
          *
          *     Roles: admin or deployer.
          */
@@ -364,7 +364,7 @@ export interface paths {
         get: operations["get_deployment"];
         /**
          * Create or replace a deployment
-         * @description A change of `manifest` or `node_selector` starts a release; other fields apply in place, also to a running roll. A body that changes nothing writes nothing.
+         * @description A change of `manifest`, `node_selector` or `requests` starts a release; other fields apply in place, also to a running roll. A body that changes nothing writes nothing.
          *
          *     Roles: admin or deployer.
          */
@@ -381,7 +381,7 @@ export interface paths {
         head?: never;
         /**
          * Change a deployment
-         * @description A JSON merge patch: null removes a key, or puts a field back to its default. A change of `manifest` or `node_selector` starts a release.
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. A change of `manifest`, `node_selector` or `requests` starts a release.
          *
          *     Roles: admin or deployer.
          */
@@ -399,7 +399,7 @@ export interface paths {
         put?: never;
         /**
          * Ship another version of a deployment
-         * @description Changes one launchable's artifact and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
+         * @description Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
          *
          *     Roles: admin or deployer.
          */
@@ -426,6 +426,28 @@ export interface paths {
          *     Roles: admin, deployer or viewer.
          */
         post: operations["plan_deployment"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/deployments/{name}/rebalance": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Even out the pods of a deployment
+         * @description Over its `spread_by` domains, and then over the nodes with the fewest pods. Each move is an eviction. A dry run is the plan.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["rebalance_deployment"];
         delete?: never;
         options?: never;
         head?: never;
@@ -487,7 +509,7 @@ export interface paths {
         put?: never;
         /**
          * Try the wish of a deployment again
-         * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. It starts a release and raises `version`.
+         * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. An image's tag is looked up afresh, so with one the hooks do run. It starts a release and raises `version`.
          *
          *     Roles: admin or deployer.
          */
@@ -536,6 +558,28 @@ export interface paths {
         get: operations["wait_for_deployment"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/drain-plan": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * See what a drain would do
+         * @description Runs the real planners on a copy of the fleet in which these nodes are draining, and changes nothing.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        post: operations["plan_drain"];
         delete?: never;
         options?: never;
         head?: never;
@@ -769,7 +813,7 @@ export interface paths {
         head?: never;
         /**
          * Change a node
-         * @description A JSON merge patch: null removes a key, or puts a field back to its default. Writable: `labels`, `address` and `scheduling`.
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. Writable: `labels`, `address`, `scheduling`, `drain` and `capacity`.
          *
          *     Roles: admin or node.
          */
@@ -836,6 +880,50 @@ export interface paths {
          *     Roles: admin or node.
          */
         post: operations["report_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/nodes/{name}/usage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * See what a node's pods really use
+         * @description Its agent is asked, through any server, and measures for half a second.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["get_node_usage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/nodes/{name}/usage/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Answer a call for usage
+         * @description For agents, which get each `AgentCall` on their watch.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["answer_usage_call"];
         delete?: never;
         options?: never;
         head?: never;
@@ -976,6 +1064,50 @@ export interface paths {
         patch: operations["patch_pod"];
         trace?: never;
     };
+    "/v1/pods/{node}/{app}/evict": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Move one pod to another node
+         * @description Its replacement starts on the node in `status.moving_to`, and it stops once that one has been healthy for `min_healthy_time`. If that one fails, it stays.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["evict_pod"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/pods/{node}/{app}/evict/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Keep a pod that is being evicted
+         * @description Its replacement is stopped. For a pod that is not being evicted, it changes nothing.
+         *
+         *     Roles: admin or deployer.
+         */
+        post: operations["cancel_eviction"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/pods/{node}/{app}/exec": {
         parameters: {
             query?: never;
@@ -1042,6 +1174,28 @@ export interface paths {
          *     Roles: admin or node.
          */
         post: operations["send_exec_output"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/pods/{node}/{app}/images": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Agree on the digests of a pod's images
+         * @description For agents. Ask with no digests, and pull by those in the reply. For a tag that has none, pull the tag and ask again with its digest. The first that is sent counts for the whole release.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["resolve_pod_images"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1191,7 +1345,7 @@ export interface paths {
         head?: never;
         /**
          * Change an RC
-         * @description A JSON merge patch: null removes a key, or puts a field back to its default. `manifest` never changes. While a roll holds it, nor do `replicas` and `disabled`.
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. `manifest` and `requests` never change. While a roll holds it, nor do `replicas` and `disabled`.
          *
          *     Roles: admin or deployer.
          */
@@ -1508,6 +1662,28 @@ export interface paths {
          *     Roles: admin or deployer.
          */
         post: operations["cancel_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/images": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Agree on the digest of a run's image
+         * @description For agents. Ask with no digests, and pull by those in the reply. For a tag that has none, pull the tag and ask again with its digest. The first that is sent counts for the whole release.
+         *
+         *     Roles: admin or node.
+         */
+        post: operations["resolve_run_images"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1980,11 +2156,12 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
-        /** @description A question to a node's agent. It has either `logs` or `exec`. */
+        /** @description A question to a node's agent. It has one of `logs`, `exec` and `usage`. */
         AgentCall: {
-            app: components["schemas"]["App"];
+            app?: components["schemas"]["App"] | null;
             exec?: components["schemas"]["ExecCall"] | null;
             logs?: components["schemas"]["LogsCall"] | null;
+            usage?: components["schemas"]["LogRequestId"] | null;
         };
         /** @description How many nodes have one version of the agent. */
         AgentCount: {
@@ -2022,7 +2199,7 @@ export interface components {
          * @description What an alert is about. Later versions may add values.
          * @enum {string}
          */
-        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node" | "secret_lost" | "task_failed" | "task_missed";
+        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node" | "secret_lost" | "task_failed" | "task_missed" | "node_over_capacity";
         /** @description One page of a list. */
         AlertList: {
             items: components["schemas"]["Alert"][];
@@ -2089,6 +2266,15 @@ export interface components {
             next: string | null;
             revision: components["schemas"]["Revision"];
         };
+        /** @description A pod that would keep a drain from ending. */
+        BlockedPod: {
+            app: components["schemas"]["App"];
+            /** @description Why, and the ways out. */
+            message: string;
+            node: components["schemas"]["NodeName"];
+            /** @description No node that joins or is freed would help it. */
+            stateful: boolean;
+        };
         /**
          * @description What started a release. `secret` is a new value of a secret that it uses.
          * @enum {string}
@@ -2117,6 +2303,8 @@ export interface components {
             /** @description Whether a server has accepted this id before. Only such an agent takes over a node while its alert fires. */
             was_accepted?: boolean;
         };
+        /** @description A number of cores, to a thousandth. */
+        Cores: number;
         /** @description How far a set of pods is from what is wanted. */
         Counts: {
             /**
@@ -2171,6 +2359,8 @@ export interface components {
             note?: string | null;
             /** @description Labels kept on its pods. */
             pod_labels?: components["schemas"]["Labels"];
+            /** @description The room that each pod takes on its node. Changing it starts a release. */
+            requests?: components["schemas"]["Resources"];
             rollout?: components["schemas"]["Rollout"];
             status: components["schemas"]["ReleaseStatus"];
             /** @description When `version` last grew. */
@@ -2185,7 +2375,7 @@ export interface components {
             revision: components["schemas"]["Revision"];
         };
         /**
-         * @description The writable fields of a daemon set. A change of `manifest` or `node_selector` starts a release; the others apply in place.
+         * @description The writable fields of a daemon set. A change of `manifest`, `node_selector` or `requests` starts a release; the others apply in place.
          * @example {
          *       "manifest": {
          *         "id": "logs",
@@ -2216,10 +2406,12 @@ export interface components {
             note?: string | null;
             /** @description Labels kept on its pods. */
             pod_labels?: components["schemas"]["Labels"];
+            /** @description The room that each pod takes on its node. Changing it starts a release. */
+            requests?: components["schemas"]["Resources"];
             rollout?: components["schemas"]["Rollout"];
         };
         /**
-         * @description Another artifact for one launchable.
+         * @description Another artifact or image for one launchable.
          * @example {
          *       "location": "https://example.com/shop-1.4.2.tar.gz",
          *       "note": "1.4.2"
@@ -2227,12 +2419,12 @@ export interface components {
          */
         DeployRequest: {
             /**
-             * @description For a container, which this version cannot run.
+             * @description In place of a `location`, for a container.
              * @default null
              */
             image?: string | null;
             /**
-             * @description Required if the manifest has several with a `location`.
+             * @description Required if the manifest has several with a `location`, or with an `image`.
              * @default null
              */
             launchable?: string | null;
@@ -2275,9 +2467,13 @@ export interface components {
              * @description Required at creation. Left out later, the live count stays.
              */
             replicas?: number;
+            /** @description The room that each pod takes on its node. Changing it starts a release. */
+            requests?: components["schemas"]["Resources"];
             reschedule_after?: components["schemas"]["RescheduleAfter"];
             rollout?: components["schemas"]["Rollout"];
             spread_by?: components["schemas"]["LabelKey"] | null;
+            /** @description Its pods hold data, so they never change node by themselves, and `rollout.max_surge` has no effect. */
+            stateful?: boolean;
             status: components["schemas"]["ReleaseStatus"];
             /** @description When `version` last grew. */
             updated_at: components["schemas"]["Time"];
@@ -2291,7 +2487,7 @@ export interface components {
             revision: components["schemas"]["Revision"];
         };
         /**
-         * @description The writable fields of a deployment. A change of `manifest` or `node_selector` starts a release; the others apply in place.
+         * @description The writable fields of a deployment. A change of `manifest`, `node_selector` or `requests` starts a release; the others apply in place.
          * @example {
          *       "manifest": {
          *         "id": "web",
@@ -2335,9 +2531,13 @@ export interface components {
              * @description Required at creation. Left out later, the live count stays.
              */
             replicas?: number;
+            /** @description The room that each pod takes on its node. Changing it starts a release. */
+            requests?: components["schemas"]["Resources"];
             reschedule_after?: components["schemas"]["RescheduleAfter"];
             rollout?: components["schemas"]["Rollout"];
             spread_by?: components["schemas"]["LabelKey"] | null;
+            /** @description Its pods hold data, so they never change node by themselves, and `rollout.max_surge` has no effect. */
+            stateful?: boolean;
         };
         /** @description One field that would change. A side is null where the field is absent. */
         Difference: {
@@ -2345,6 +2545,32 @@ export interface components {
             /** @example manifest.launchables.server.env.VERSION */
             path: string;
             to: unknown;
+        };
+        /** @description An operator's word that a drain may take apps below their wanted counts. The pods come back when there is a node for them. */
+        DrainOptions: {
+            /**
+             * @description Stop the pods that have nowhere to go, as far as each app's `minimum_replicas` allows.
+             * @default false
+             */
+            down_to_floor?: boolean;
+            /**
+             * @description Stop the pods of these apps at once, whatever that leaves.
+             * @default []
+             */
+            stop?: components["schemas"]["App"][];
+        };
+        /** @description What a drain would do, if every new pod came up. */
+        DrainPlan: {
+            blocked: components["schemas"]["BlockedPod"][];
+            moves: components["schemas"]["Move"][];
+            stops: components["schemas"]["StoppedPod"][];
+            warnings: string[];
+        };
+        /** @description A drain to look ahead at. */
+        DrainRequest: {
+            /** @description They are added to those that a node has already. */
+            drain?: components["schemas"]["DrainOptions"];
+            nodes: components["schemas"]["NodeName"][];
         };
         /**
          * @description One event of a watch. `put` and `delete` have every field, `synced` only `revision`, and `expired` none.
@@ -2584,6 +2810,15 @@ export interface components {
             after?: components["schemas"]["Hook"] | null;
             before?: components["schemas"]["Hook"] | null;
         };
+        /** @description Digests of images, by their references. An agent sends those that it has found, and gets those that count. */
+        ImageDigests: {
+            /** @default {} */
+            digests?: {
+                [key: string]: string;
+            };
+            /** @default null */
+            serial?: components["schemas"]["Serial"] | null;
+        };
         /** @description Facts about the cluster and the server that answered. */
         Info: {
             /** @description What the token of this request allows. */
@@ -2632,18 +2867,27 @@ export interface components {
         };
         /** @description One program of a pod. */
         Launchable: {
+            /** @description For a `container`: they replace the arguments of the image's entry point. */
+            args?: string[];
             cgroup?: components["schemas"]["Cgroup"];
             /**
              * @description For `exec`: the program and its arguments. `${PORT}`, `${NODE_ADDRESS}` and the names in `env` are filled in.
-             *     No shell is involved.
+             *     No shell is involved. For a `container` it is optional, and replaces the image's entry point and its arguments.
              */
             command?: string[];
+            /**
+             * Format: int32
+             * @description For a `container`: it gets a network of its own, and this port answers at the pod's. With 0, none does. Without it, it is on the host's.
+             */
+            container_port?: number | null;
             /** @description For `hoist`: what to run; `bin/launch` by default. */
             entry_points?: string[];
             /** @description Environment variables. An unquoted number or word reaches the process as it was typed. */
             env?: {
                 [key: string]: string;
             };
+            /** @description For a `container`: such as `registry.example.com/shop:1.4.2`. Every pod of a release runs one digest of it. */
+            image?: string | null;
             launchable_type: components["schemas"]["LaunchableType"];
             /**
              * @description An artifact to install first: an HTTP(S) or `file:` URL, or an absolute path on the hosts. It is a `.tar.gz`,
@@ -2652,6 +2896,7 @@ export interface components {
             location?: string | null;
             /** @description From P2. Kept, but not acted on. */
             no_halt_on_update?: boolean;
+            registry_auth?: components["schemas"]["SecretRef"] | null;
             restart_policy?: components["schemas"]["RestartPolicy"];
             restart_timeout?: components["schemas"]["Span"] | null;
             /** @description Environment variables whose values come from secrets. They are never filled into `command`. */
@@ -2669,12 +2914,16 @@ export interface components {
             /** @description The signal that asks it to stop; `TERM` by default. */
             stop_signal?: components["schemas"]["StopSignal"];
             version?: components["schemas"]["ArtifactVersion"] | null;
+            /** @description For a `container`: folders under `POD_HOME`, each with its path in the container. They are kept across versions. */
+            volumes?: {
+                [key: string]: string;
+            };
         };
         /**
-         * @description `exec` runs a plain command. `hoist` is P2's tarball format.
+         * @description `exec` runs a plain command, and `container` an image. `hoist` is P2's tarball format.
          * @enum {string}
          */
-        LaunchableType: "exec" | "hoist";
+        LaunchableType: "exec" | "hoist" | "container";
         /** @description Which lines to send. */
         LogQuery: {
             /** @description The `cursor` of an earlier answer: send what has been written since. */
@@ -2799,6 +3048,12 @@ export interface components {
             next: string | null;
             revision: components["schemas"]["Revision"];
         };
+        /** @description One pod's way to another node. */
+        Move: {
+            app: components["schemas"]["App"];
+            from: components["schemas"]["NodeName"];
+            to: components["schemas"]["NodeName"];
+        };
         /**
          * @description A name: up to 63 letters, digits, `-`, `_` and `.`. Upper case is read as lower case.
          * @example web
@@ -2810,7 +3065,11 @@ export interface components {
         Node: {
             /** @description The IP address or host name at which others reach its pods. */
             address?: string | null;
+            /** @description It takes the place of what the agent reports. */
+            capacity?: components["schemas"]["Resources"];
             created_at: components["schemas"]["Time"];
+            /** @description What a drain may do about pods that cannot move. It is dropped when the node stops draining. */
+            drain?: components["schemas"]["DrainOptions"];
             /** @enum {string} */
             kind: "node";
             labels?: components["schemas"]["Labels"];
@@ -2846,6 +3105,10 @@ export interface components {
         NodeSpec: {
             /** @description The IP address or host name at which others reach its pods. */
             address?: string | null;
+            /** @description It takes the place of what the agent reports. */
+            capacity?: components["schemas"]["Resources"];
+            /** @description What a drain may do about pods that cannot move. It is dropped when the node stops draining. */
+            drain?: components["schemas"]["DrainOptions"];
             labels?: components["schemas"]["Labels"];
             scheduling?: components["schemas"]["Scheduling"];
         };
@@ -2861,7 +3124,13 @@ export interface components {
              * @example 0.2.0
              */
             agent_version?: string | null;
+            /** @description What its agent reports of the host, less its `--reserve`. */
+            capacity?: components["schemas"]["Resources"];
+            /** @description What its agent can and may run. Left out, that is `exec` and `hoist`. */
+            launchable_types?: components["schemas"]["LaunchableType"][] | null;
             reason?: components["schemas"]["Reason"] | null;
+            /** @description The requests of its pods and runs, added up. It is worked out for each read, and watches leave it out. */
+            requested?: components["schemas"]["Resources"];
             /** @description When it came into this state. */
             since: components["schemas"]["Time"];
             state: components["schemas"]["NodeState"];
@@ -2928,6 +3197,8 @@ export interface components {
             node: components["schemas"]["NodeName"];
             owner?: components["schemas"]["Owner"] | null;
             reality?: components["schemas"]["Reality"] | null;
+            /** @description The room that it takes on its node, until it has exited. During a release that is the larger of two versions' requests. */
+            requests?: components["schemas"]["Resources"];
             status: components["schemas"]["PodStatus"];
             /** @description When `version` last grew. */
             updated_at: components["schemas"]["Time"];
@@ -3037,8 +3308,20 @@ export interface components {
         PodState: "installing" | "running" | "restarting" | "stopping" | "failed";
         /** @description What the server makes of a pod. */
         PodStatus: {
+            moving_to?: components["schemas"]["NodeName"] | null;
             reason?: components["schemas"]["Reason"] | null;
             recent_restarts?: components["schemas"]["RecentRestarts"] | null;
+        };
+        /** @description What all the processes of one pod or run use. */
+        PodUsage: {
+            app: components["schemas"]["App"];
+            /** @description Over half a second. */
+            cpu: components["schemas"]["Cores"];
+            /** @description Memory that several processes share counts once. */
+            memory: components["schemas"]["Size"];
+            /** @description What it has asked for. The server fills this in. */
+            requests?: components["schemas"]["Resources"];
+            run?: components["schemas"]["RunId"] | null;
         };
         /** @description A port number, or `auto`: the agent picks one and sets `PORT`. */
         Port: number | string;
@@ -3131,6 +3414,8 @@ export interface components {
             release?: components["schemas"]["ReleaseTag"] | null;
             /** Format: int32 */
             replicas?: number;
+            /** @description The room that each pod takes on its node. It never changes. */
+            requests?: components["schemas"]["Resources"];
             reschedule_after?: components["schemas"]["RescheduleAfter"];
             spread_by?: components["schemas"]["LabelKey"] | null;
             status: components["schemas"]["RcStatus"];
@@ -3187,6 +3472,8 @@ export interface components {
             pod_labels?: components["schemas"]["Labels"];
             /** Format: int32 */
             replicas?: number;
+            /** @description The room that each pod takes on its node. It never changes. */
+            requests?: components["schemas"]["Resources"];
             reschedule_after?: components["schemas"]["RescheduleAfter"];
             spread_by?: components["schemas"]["LabelKey"] | null;
         };
@@ -3208,6 +3495,10 @@ export interface components {
             fully_labeled: number;
             /** Format: int32 */
             healthy: number;
+            /** @description The digest that all its pods run of each image. A tag gets its digest from the first node that pulls it. */
+            images?: {
+                [key: string]: string;
+            };
             manifest_sha: components["schemas"]["Sha"];
             /**
              * Format: int64
@@ -3269,7 +3560,21 @@ export interface components {
          * @description The stable name of a blocker. Later versions may add values.
          * @enum {string}
          */
-        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "old_value" | "secret_lost" | "hook_running" | "hook_failed" | "hook_lost" | "run_failed" | "run_lost" | "slot_skipped" | "suspended" | "no_good_release" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "no_capacity" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "old_value" | "secret_lost" | "hook_running" | "hook_failed" | "hook_lost" | "run_failed" | "run_lost" | "slot_skipped" | "suspended" | "no_good_release" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        /** @description The moves that even out one deployment. */
+        Rebalance: {
+            moves: components["schemas"]["Move"][];
+            /** @description True if more pods should move than one request does. Ask again once these have. */
+            truncated: boolean;
+        };
+        /** @description What a rebalance may take for granted. */
+        RebalanceRequest: {
+            /**
+             * @description Only for a dry run that follows others: their moves, which it takes as made.
+             * @default []
+             */
+            assume?: components["schemas"]["Move"][];
+        };
         /**
          * @description Restarts of a pod, each within 5 minutes of the one before. From the third on, the pod *keeps restarting*,
          *     until 5 minutes pass without another. A crash loop is not counted here, since it makes the pod `failed`.
@@ -3284,7 +3589,7 @@ export interface components {
             count: number;
             last_at: components["schemas"]["Time"];
         };
-        /** @description One change of manifest or selector, and what came of it. */
+        /** @description One change of manifest, selector or requests, and what came of it. */
         Release: {
             /** @description Who started it. */
             actor: string;
@@ -3294,6 +3599,10 @@ export interface components {
             /** @description True until its `before` hook has succeeded. Until then no pod gets its version, by any command. */
             awaits_hook?: boolean;
             cause: components["schemas"]["Cause"];
+            /** @description The digest of each of its images. A tag has none until a node has pulled it. */
+            images?: {
+                [key: string]: string;
+            };
             node_selector: components["schemas"]["Selector"];
             /** @description What people call its version. */
             note?: string | null;
@@ -3306,6 +3615,7 @@ export interface components {
             outcome: components["schemas"]["Phase"];
             rc: components["schemas"]["RcId"];
             reason?: components["schemas"]["Reason"] | null;
+            requests?: components["schemas"]["Resources"];
             roll: components["schemas"]["RollId"];
             /** @description In the list of releases, true for the one that a rollback goes to by default. */
             rollback_target?: boolean;
@@ -3418,6 +3728,19 @@ export interface components {
         /** @description Limits for a whole pod. */
         ResourceLimits: {
             cgroup?: components["schemas"]["Cgroup"];
+        };
+        /**
+         * @description CPU and memory. What a request leaves out is not asked for, and what a capacity leaves out has no bound.
+         * @example {
+         *       "cpu": 0.5,
+         *       "memory": "512M"
+         *     }
+         */
+        Resources: {
+            /** @default null */
+            cpu?: components["schemas"]["Cores"] | null;
+            /** @default null */
+            memory?: components["schemas"]["Size"] | null;
         };
         /**
          * @description Whether a process that exits is started again.
@@ -3693,6 +4016,10 @@ export interface components {
             deployment?: components["schemas"]["Name"] | null;
             hook?: components["schemas"]["HookPoint"] | null;
             id: components["schemas"]["RunId"];
+            /** @description The digest of its image, once that is known. */
+            images?: {
+                [key: string]: string;
+            };
             /** @enum {string} */
             kind: "run";
             /** @description Those of its task or its deployment. */
@@ -3702,6 +4029,8 @@ export interface components {
             node_selector: components["schemas"]["Selector"];
             /** Format: int32 */
             release?: number | null;
+            /** @description The room that it takes on its node until it has ended. */
+            requests?: components["schemas"]["Resources"];
             scheduled_for?: components["schemas"]["Time"] | null;
             status: components["schemas"]["RunStatus"];
             task?: components["schemas"]["Name"] | null;
@@ -3944,7 +4273,7 @@ export interface components {
         Sha: string;
         /** @description How a release would differ from the last one that was seen to work. */
         SinceLastGood: {
-            /** @description The fields of `manifest` and `node_selector` that differ. */
+            /** @description The fields of `manifest`, `node_selector` and `requests` that differ. */
             diff: components["schemas"]["Difference"][];
             /**
              * Format: int32
@@ -3952,6 +4281,8 @@ export interface components {
              */
             release: number;
         };
+        /** @description Bytes, such as `512M` or `4G`, in powers of 1024. */
+        Size: number | string;
         /**
          * @description A duration with units (`ms`, `s`, `m`, `h`, `d`), such as `500ms` or `1h30m`.
          * @example 30s
@@ -4002,6 +4333,12 @@ export interface components {
          * @enum {string}
          */
         StopSignal: "TERM" | "INT" | "QUIT" | "HUP" | "USR1" | "USR2" | "WINCH";
+        /** @description A pod that a drain would stop without waiting for a replacement. */
+        StoppedPod: {
+            app: components["schemas"]["App"];
+            node: components["schemas"]["NodeName"];
+            restarts_on?: components["schemas"]["NodeName"] | null;
+        };
         /** @description One member, as Prometheus' HTTP service discovery reads it. */
         TargetGroup: {
             labels: {
@@ -4038,6 +4375,11 @@ export interface components {
             name: components["schemas"]["Name"];
             /** @default null */
             node_selector?: components["schemas"]["Selector"] | null;
+            /**
+             * @description The room that each run takes on its node. It does not get its deployment's.
+             * @default {}
+             */
+            requests?: components["schemas"]["Resources"];
             /**
              * Format: int32
              * @description How many new runs follow one that is known to have failed.
@@ -4098,6 +4440,11 @@ export interface components {
             manifest?: components["schemas"]["Manifest"] | null;
             /** @default null */
             node_selector?: components["schemas"]["Selector"] | null;
+            /**
+             * @description The room that each run takes on its node. It does not get its deployment's.
+             * @default {}
+             */
+            requests?: components["schemas"]["Resources"];
             /**
              * Format: int32
              * @description How many new runs follow one that is known to have failed.
@@ -4172,6 +4519,11 @@ export interface components {
             manifest?: components["schemas"]["Manifest"] | null;
             /** @default null */
             node_selector?: components["schemas"]["Selector"] | null;
+            /**
+             * @description The room that each run takes on its node. It does not get its deployment's.
+             * @default {}
+             */
+            requests?: components["schemas"]["Resources"];
             /**
              * Format: int32
              * @description How many new runs follow one that is known to have failed.
@@ -4286,6 +4638,10 @@ export interface components {
             node?: components["schemas"]["NodeName"] | null;
             node_labels?: components["schemas"]["Labels"] | null;
             role: components["schemas"]["Role"];
+        };
+        /** @description What the pods and runs of one node use at this moment. */
+        Usage: {
+            pods: components["schemas"]["PodUsage"][];
         };
         /**
          * Format: int64
@@ -6783,6 +7139,129 @@ export interface operations {
             };
         };
     };
+    rebalance_deployment: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["RebalanceRequest"];
+            };
+        };
+        responses: {
+            /** @description The moves that have begun. There are none while earlier ones are under way. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Rebalance"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `stateful`, `wrong_phase`, `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_deployment_releases: {
         parameters: {
             query?: {
@@ -7297,6 +7776,103 @@ export interface operations {
                 };
             };
             /** @description `shutting_down`, `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    plan_drain: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DrainRequest"];
+                "application/yaml": components["schemas"]["DrainRequest"];
+            };
+        };
+        responses: {
+            /** @description What would happen if every new pod came up. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DrainPlan"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -9070,6 +9646,10 @@ export interface operations {
                 "Rollfarm-Agent-Version"?: string;
                 /** @description The id with which the agent claimed the node. A report without one is always taken in. */
                 "Rollfarm-Agent-Id"?: string;
+                /** @description What the host has for pods, such as `cpu=4,memory=8G`. What it leaves out has no bound. */
+                "Rollfarm-Agent-Capacity"?: string;
+                /** @description The types of launchable that this agent runs, joined by commas. Without it, those are `exec,hoist`. */
+                "Rollfarm-Agent-Launchables"?: string;
             };
             path: {
                 /** @description The object's name. */
@@ -9128,6 +9708,201 @@ export interface operations {
                 };
             };
             /** @description `node_taken`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_node_usage: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Each pod and run that has a process. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Usage"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `agent_silent`, `agent_too_old`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    answer_usage_call: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Usage"];
+                "application/yaml": components["schemas"]["Usage"];
+            };
+        };
+        responses: {
+            /** @description It was passed on, if anyone still waits for it. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -10154,6 +10929,216 @@ export interface operations {
             };
         };
     };
+    evict_pod: {
+        parameters: {
+            query?: {
+                /** @description Move a stateful pod too. Its replacement starts without its data, which stays on the old host. */
+                abandon_data?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description Any unique text. For 24 hours, the same request with the same key is answered again and not carried out again. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description The name of the node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The pod, on its way. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pod"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `stateful`, `no_spare_node`, `wrong_phase`, `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `idempotency_key_reused`, `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel_eviction: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The name of the node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The pod, which stays. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pod"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_phase`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     exec_in_pod: {
         parameters: {
             query?: never;
@@ -10531,6 +11516,117 @@ export interface operations {
                 };
             };
             /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    resolve_pod_images: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The name of the node. */
+                node: string;
+                /** @description The pod's app. */
+                app: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ImageDigests"];
+                "application/yaml": components["schemas"]["ImageDigests"];
+            };
+        };
+        responses: {
+            /** @description The digests that count. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ImageDigests"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_phase`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -13298,6 +14394,115 @@ export interface operations {
                 };
             };
             /** @description `idempotency_key_reused`, `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    resolve_run_images: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ImageDigests"];
+                "application/yaml": components["schemas"]["ImageDigests"];
+            };
+        };
+        responses: {
+            /** @description The digests that count. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ImageDigests"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_phase`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
             422: {
                 headers: {
                     [name: string]: unknown;

@@ -1,5 +1,6 @@
 """The shop's work apart from its pages: manage.py migrate|ship|cleanup."""
 
+import signal
 import sys
 import time
 from pathlib import Path
@@ -23,6 +24,8 @@ def migrate() -> None:
 
 def ship() -> None:
     """The worker. It goes on until it is stopped."""
+    # As the first process of a container, it would otherwise ignore TERM.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     while True:
         if orders := query("UPDATE orders SET shipped_at = now() WHERE shipped_at IS NULL RETURNING id"):
             print(f"orders shipped: {len(orders)}", flush=True)

@@ -14,6 +14,7 @@ from typing import Any
 import psycopg2
 
 from database import query
+from visits import count_visit
 
 VERSION = Path(__file__).with_name("VERSION").read_text().strip()
 SETTINGS = tomllib.loads(Path(os.environ["FILES_DIR"], "settings.toml").read_text())
@@ -28,7 +29,8 @@ def check_health() -> Reply:
 
 def list_products() -> Reply:
     products = query("SELECT name, cents FROM products ORDER BY name")
-    return HTTPStatus.OK, {"title": SETTINGS["title"], "currency": SETTINGS["currency"], "products": products}
+    page = {"title": SETTINGS["title"], "currency": SETTINGS["currency"], "products": products}
+    return HTTPStatus.OK, {**page, "visits": count_visit()}
 
 
 def place_order(product: str) -> Reply:
@@ -85,7 +87,8 @@ def main() -> None:
         check_health()
     except psycopg2.Error as error:
         sys.exit(f"cannot use the database: {str(error).strip()}")
-    with Server((os.environ["NODE_ADDRESS"], int(os.environ["PORT"])), Handler) as server:
+    address = os.environ.get("LISTEN_ADDRESS", os.environ["NODE_ADDRESS"])
+    with Server((address, int(os.environ["PORT"])), Handler) as server:
         # `shutdown` waits for `serve_forever`, so it cannot run on the same thread.
         signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=server.shutdown).start())
         server.serve_forever()

@@ -16,6 +16,7 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use crate::agent::blocking;
+use crate::agent::images::sweep;
 use crate::agent::pod_dir::{PASS_THROUGH, PodDir, create_folder, is_same_file};
 use crate::agent::recipe::Recipe;
 use crate::agent::secrets::Secrets;
@@ -121,6 +122,7 @@ impl Installs {
                 this.prune(&[]);
             }
             drop(turn);
+            sweep::unused_images(this.dir.data_dir());
         });
         true
     }
@@ -180,7 +182,7 @@ impl Installs {
     }
 }
 
-fn folders_in(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn folders_in(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries: Vec<_> = path.read_dir().into_iter().flatten().flatten().collect();
     entries
         .into_iter()

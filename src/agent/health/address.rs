@@ -47,8 +47,10 @@ pub(super) fn calls_for_restart(recipe: &Recipe, status: &Status, history: &Chec
     if recipe.old_address.is_none_or(|(reader, _)| reader != status.supervisor) || is_busy {
         return false;
     }
-    let mut texts =
-        recipe.programs.values().flat_map(|program| program.command.iter().chain(program.env.values()));
+    let mut texts = recipe
+        .programs
+        .values()
+        .flat_map(|program| program.command.iter().chain(&program.args).chain(program.env.values()));
     let is_in_file =
         |file: &FileContent| matches!(file, FileContent::Template(text) if text.contains(NODE_ADDRESS));
     let names_the_address =

@@ -80,6 +80,7 @@ impl ProbeInputs {
 fn checked_hosts(check: &Check, recipe: &Recipe) -> Vec<IpAddr> {
     match check.probe {
         Probe::Http { host, .. } | Probe::Tcp { host } => vec![host],
+        Probe::Started => Vec::new(),
         Probe::Command(_) => recipe.node_address().into_iter().chain([Ipv4Addr::LOCALHOST.into()]).collect(),
     }
 }

@@ -75,7 +75,7 @@ impl PortWatch {
     }
 
     fn sockets(&self) -> BTreeSet<Socket> {
-        let listeners = listeners_on(self.port);
+        let listeners = listeners_on(self.port, "/proc/net");
         let mut by_host = self.hosts.iter().map(|host| reached_at(*host, &listeners));
         by_host.find(|sockets| !sockets.is_empty()).unwrap_or_default()
     }
@@ -124,8 +124,14 @@ fn socket_of(descriptor: &Path) -> Option<Socket> {
     fs::read_link(descriptor).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
-fn listeners_on(port: u16) -> Vec<(SocketAddr, Socket)> {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter_map(|path| File::open(path).ok());
+/// Whether anything listens on the port in the network that this process is in.
+pub fn is_any_beside(pid: u32, port: u16) -> bool {
+    !listeners_on(port, &format!("/proc/{pid}/net")).is_empty()
+}
+
+fn listeners_on(port: u16, network: &str) -> Vec<(SocketAddr, Socket)> {
+    let tables =
+        ["tcp", "tcp6"].into_iter().filter_map(|table| File::open(format!("{network}/{table}")).ok());
     // Listeners come first, and the rest of a table can be very long.
     let rows = tables
         .flat_map(|table| BufReader::new(table).lines().skip(1).map_while(|row| listener_in(&row.ok()?)));
@@ -176,7 +182,8 @@ mod tests {
         let first = TcpListener::bind("127.0.0.2:0").unwrap();
         let at = |ip: &str| SocketAddr::new(ip.parse().unwrap(), first.local_addr().unwrap().port());
         let second = TcpListener::bind(at("127.0.0.3")).unwrap();
-        let listening_at = |address: SocketAddr| reached_at(address.ip(), &listeners_on(address.port()));
+        let listening_at =
+            |address: SocketAddr| reached_at(address.ip(), &listeners_on(address.port(), "/proc/net"));
         assert_eq!(listening_at(at("127.0.0.2")), socket(&first));
         assert_eq!(listening_at(at("127.0.0.3")), socket(&second));
         assert_eq!(listening_at(at("127.0.0.4")), BTreeSet::new());

@@ -8,9 +8,10 @@ use anyhow::{Context, Result};
 use tokio::net::TcpStream;
 
 use super::http::{self, Get};
-use super::{Verdict, command};
+use super::{Verdict, command, listener};
+use crate::agent::blocking;
 use crate::agent::pod_context::{PodContext, check_command_size};
-use crate::agent::recipe::{Check, Probe};
+use crate::agent::recipe::{Check, Condition, Probe, Recipe};
 
 #[derive(Clone)]
 pub struct Prober(reqwest::Client);
@@ -24,6 +25,11 @@ impl Prober {
         let address = |host| SocketAddr::new(host, context.status.port.unwrap_or_default());
         let attempt = async {
             match &check.probe {
+                Probe::Started if has_started(context) => Verdict::Passed,
+                Probe::Started => Verdict::NotListening,
+                Probe::Http { .. } | Probe::Tcp { .. } if leads_nowhere(context.recipe).await => {
+                    Verdict::NotListening
+                }
                 Probe::Http { https, host, path, headers } => {
                     let secrets = &context.recipe.secrets;
                     Get { https: *https, address: address(*host), path, headers, secrets }
@@ -43,6 +49,23 @@ impl Prober {
         let late = |_| Verdict::Failed(format!("got no answer within {}", check.timeout));
         tokio::time::timeout(check.timeout.duration(), attempt).await.unwrap_or_else(late)
     }
+}
+
+fn has_started(PodContext { recipe, status, .. }: PodContext<'_>) -> bool {
+    // One that has done its work and exited has no process any more.
+    let running = status.programs.iter().filter(|(_, program)| program.condition == Condition::Running);
+    let mut runtimes = running.filter_map(|(name, _)| Some(&recipe.programs.get(name)?.runtime));
+    runtimes.all(|runtime| !runtime.starts_late() || runtime.inner_pid().is_some())
+}
+
+/// What forwards a container's port takes connections even while nothing listens inside.
+async fn leads_nowhere(recipe: &Recipe) -> bool {
+    let mut runtimes = recipe.programs.values().map(|program| &program.runtime);
+    let Some((port, pid)) = runtimes.find_map(|runtime| Some((runtime.inner_port()?, runtime.inner_pid())))
+    else {
+        return false;
+    };
+    blocking(move || !pid.is_some_and(|pid| listener::is_any_beside(pid, port))).await
 }
 
 pub(super) fn failure(error: &(dyn Error + 'static)) -> Verdict {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Capabilities, Driver, EntryPoint, Runtime};
+use super::{Capabilities, Driver, EntryPoint};
 
 pub struct Exec<'a> {
     pub command: &'a [String],
@@ -13,13 +13,13 @@ pub struct Exec<'a> {
 
 impl Driver for Exec<'_> {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { lifecycle_scripts: false, limit_files: false }
+        Capabilities { lifecycle_scripts: false, limit_files: false, applies_own_limits: false }
     }
 
     /// The program is not looked for here: its name may contain variables, which the supervisor fills in.
-    fn prepare(&self, name: &str, _install: Option<&Path>) -> Result<(Runtime, Vec<EntryPoint>)> {
+    fn entry_points(&self, name: &str, _install: Option<&Path>) -> Result<Vec<EntryPoint>> {
         let only =
             EntryPoint { name: name.to_owned(), command: self.command.to_vec(), variables: BTreeMap::new() };
-        Ok((Runtime::HostProcess, vec![only]))
+        Ok(vec![only])
     }
 }

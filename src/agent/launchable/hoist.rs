@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Capabilities, Driver, EntryPoint, Runtime, is_executable};
+use super::{Capabilities, Driver, EntryPoint, is_executable};
 
 /// Each is a thread and a set of log files in the supervisor.
 const MAX_ENTRY_POINTS: usize = 64;
@@ -17,10 +17,10 @@ pub struct Hoist<'a> {
 
 impl Driver for Hoist<'_> {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { lifecycle_scripts: true, limit_files: true }
+        Capabilities { lifecycle_scripts: true, limit_files: true, applies_own_limits: false }
     }
 
-    fn prepare(&self, name: &str, install: Option<&Path>) -> Result<(Runtime, Vec<EntryPoint>)> {
+    fn entry_points(&self, name: &str, install: Option<&Path>) -> Result<Vec<EntryPoint>> {
         let install = install.context("it has no location")?;
         // A folder may be large, so one that is named many times is read once.
         let distinct: BTreeSet<String> =
@@ -36,7 +36,7 @@ impl Driver for Hoist<'_> {
             command: vec![install.join(path).display().to_string()],
             variables: [("ENTRY_POINT".to_owned(), path.clone())].into(),
         });
-        Ok((Runtime::HostProcess, entry_points.collect()))
+        Ok(entry_points.collect())
     }
 }
 

@@ -3,15 +3,17 @@
 //! It has two halves, because two processes use it. The agent has the manifest, and asks the type's
 //! [`Driver`] what it can do and to prepare it. That yields programs, each with its [`Runtime`], which
 //! go into `run.json`. A supervisor has only that file, and asks a program's runtime to start it, to
-//! run a command beside it, to signal it and to find it again.
+//! run a command beside it, to signal it, to find it again and to clean up after it.
 //!
 //! A runtime comes from a driver alone, and there is no driver for a type that this version does not
 //! know. So nothing of such a launchable runs on the host: not its command, a script or a check.
 
+mod container;
 mod exec;
 mod hoist;
 mod host_process;
 pub mod limit_files;
+mod podman_container;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -22,10 +24,14 @@ use anyhow::{Result, anyhow, ensure};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
+use self::podman_container::Container;
+pub use self::podman_container::{AGENT_LABEL, FOLDER_LABEL};
 use super::pod_context::PodContext;
+use super::pod_dir::PodDir;
 use super::process::{Census, Process, ProcessId};
 use super::recipe::{Program, ScriptKind};
-use crate::model::{Launchable, TypedLaunchable};
+use super::user::User;
+use crate::model::{Launchable, Manifest, TypedLaunchable};
 
 /// What the agent asks of a type of launchable.
 trait Driver {
@@ -33,7 +39,30 @@ trait Driver {
 
     /// Finds what there is to run, or says why it cannot run. `install` is its unpacked artifact, if it
     /// has one. This may block, is called again at each try, and must leave the running version alone.
-    fn prepare(&self, name: &str, install: Option<&Path>) -> Result<(Runtime, Vec<EntryPoint>)>;
+    fn entry_points(&self, name: &str, install: Option<&Path>) -> Result<Vec<EntryPoint>>;
+
+    /// How those are run on this host. The same rules apply.
+    fn runtime(&self, _name: &str, _site: &Site<'_>) -> Result<Runtime> {
+        Ok(Runtime::HostProcess)
+    }
+}
+
+/// Where a launchable is to run.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub dir: &'a PodDir,
+    pub manifest: &'a Manifest,
+    pub user: &'a User,
+    /// Its unpacked artifact, or the record of its image.
+    pub install: Option<&'a Path>,
+}
+
+/// What the standard input of a command beside a program is.
+#[derive(Clone, Copy)]
+pub enum Attachment {
+    None,
+    Pipes,
+    Terminal,
 }
 
 struct Capabilities {
@@ -41,11 +70,12 @@ struct Capabilities {
     lifecycle_scripts: bool,
     /// Whether it gets P2's [`limit_files`].
     limit_files: bool,
+    /// Whether its runtime limits CPU and memory, so that it needs no cgroup of the supervisor's.
+    applies_own_limits: bool,
 }
 
 /// A launchable that is ready to start.
 pub struct Runnable {
-    pub runtime: Runtime,
     pub entry_points: Vec<EntryPoint>,
     /// The lifecycle scripts that it has, with their commands.
     pub scripts: Vec<(ScriptKind, Vec<String>)>,
@@ -69,6 +99,7 @@ pub struct EntryPoint {
 pub enum Runtime {
     #[default]
     HostProcess,
+    Container(Box<Container>),
 }
 
 /// What is known of a program or script that was started, perhaps by a supervisor that has died since.
@@ -97,6 +128,7 @@ fn driver_of<'a>(name: &str, launchable: &'a Launchable) -> Result<Box<dyn Drive
     Ok(match typed {
         TypedLaunchable::Exec { command } => Box::new(exec::Exec { command }),
         TypedLaunchable::Hoist { entry_points } => Box::new(hoist::Hoist { entry_points }),
+        TypedLaunchable::Container => Box::new(container::ContainerDriver { launchable }),
     })
 }
 
@@ -109,15 +141,24 @@ pub fn gets_limit_files(name: &str, launchable: &Launchable) -> bool {
     driver_of(name, launchable).is_ok_and(|driver| driver.capabilities().limit_files)
 }
 
-/// See [`Driver::prepare`].
+pub fn applies_own_limits(name: &str, launchable: &Launchable) -> bool {
+    driver_of(name, launchable).is_ok_and(|driver| driver.capabilities().applies_own_limits)
+}
+
+/// See [`Driver::runtime`].
+pub fn runtime(name: &str, launchable: &Launchable, site: &Site<'_>) -> Result<Runtime> {
+    driver_of(name, launchable)?.runtime(name, site)
+}
+
+/// See [`Driver::entry_points`].
 pub fn prepare(name: &str, launchable: &Launchable, install: Option<&Path>) -> Result<Runnable> {
     let driver = driver_of(name, launchable)?;
-    let (runtime, entry_points) = driver.prepare(name, install)?;
+    let entry_points = driver.entry_points(name, install)?;
     let scripts = match install {
         Some(install) if driver.capabilities().lifecycle_scripts => lifecycle_scripts_in(install)?,
         Some(_) | None => Vec::new(),
     };
-    Ok(Runnable { runtime, entry_points, scripts })
+    Ok(Runnable { entry_points, scripts })
 }
 
 fn lifecycle_scripts_in(install: &Path) -> Result<Vec<(ScriptKind, Vec<String>)>> {
@@ -132,7 +173,7 @@ fn lifecycle_scripts_in(install: &Path) -> Result<Vec<(ScriptKind, Vec<String>)>
     Ok(scripts)
 }
 
-fn is_executable(path: &Path) -> bool {
+pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o100 != 0)
 }
 
@@ -145,9 +186,10 @@ impl Runtime {
         mark: &str,
         program: &Program,
         enter_cgroup: impl FnOnce(&mut Command),
-    ) -> Command {
+    ) -> Result<Command> {
         match self {
-            Self::HostProcess => host_process::command(context, mark, program, enter_cgroup),
+            Self::HostProcess => Ok(host_process::command(context, mark, program, enter_cgroup)),
+            Self::Container(container) => container.start(context, mark, program),
         }
     }
 
@@ -156,28 +198,84 @@ impl Runtime {
     pub fn exec(
         &self,
         context: PodContext,
-        mark: &str,
+        (mark, attachment): (&str, Attachment),
         program: &Program,
         enter_cgroup: impl FnOnce(&mut Command),
     ) -> Command {
         match self {
             Self::HostProcess => host_process::command(context, mark, program, enter_cgroup),
+            Self::Container(container) => container.exec(context, mark, program, attachment),
+        }
+    }
+
+    /// Call it once a program has exited. Returns whether the runtime has seen it run out of memory.
+    pub fn notice_exit(&self, program: &Program, code: Option<i32>) -> bool {
+        match self {
+            Self::HostProcess => false,
+            Self::Container(container) => container.notice_exit(program, code),
+        }
+    }
+
+    /// Call it once a program's processes are gone. It removes whatever else a start has made.
+    pub fn clean_up(&self) {
+        match self {
+            Self::HostProcess => {}
+            Self::Container(container) => container.remove(),
+        }
+    }
+
+    /// Whether a process that outlives the program was left by the program, and not by its runtime.
+    pub fn has_no_helpers(&self) -> bool {
+        matches!(self, Self::HostProcess)
+    }
+
+    /// The port that the program listens on, if the pod's is only forwarded to that.
+    pub fn inner_port(&self) -> Option<u16> {
+        match self {
+            Self::HostProcess => None,
+            Self::Container(container) => container.port.filter(|port| *port > 0),
+        }
+    }
+
+    /// Whether the process that a supervisor spawns only sets the program up, which takes a while and can fail.
+    pub fn starts_late(&self) -> bool {
+        matches!(self, Self::Container(_))
+    }
+
+    /// The program's own process, if it starts late and has.
+    pub fn inner_pid(&self) -> Option<u32> {
+        match self {
+            Self::HostProcess => None,
+            Self::Container(container) => container.first_pid(),
+        }
+    }
+
+    /// The `PATH` that the program gets, if that is not the host's.
+    pub fn search_path(&self) -> Option<&str> {
+        const PATH_OF_PODMAN: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+        match self {
+            Self::HostProcess => None,
+            Self::Container(container) => {
+                Some(container.image.search_path.as_deref().unwrap_or(PATH_OF_PODMAN))
+            }
         }
     }
 }
 
 impl Handle {
     pub fn signal(&self, recipients: Recipients, signal: Signal) {
-        match self.runtime {
+        match &self.runtime {
             Runtime::HostProcess => host_process::signal(self, recipients, signal),
+            Runtime::Container(container) => container.signal(self, recipients, signal),
         }
     }
 
     /// The program's live processes; it has ended once there are none. `in_pod` are those of the whole
     /// pod, and `known` is the last answer.
     pub fn find_again(&self, in_pod: &Census, known: &[Process]) -> Vec<Process> {
-        match self.runtime {
+        match &self.runtime {
             Runtime::HostProcess => host_process::find_again(self, in_pod, known),
+            Runtime::Container(container) => container.find_again(self),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Answering what people ask of this agent: the output of a pod or a run, or a command beside a pod.
+//! Answering what people ask of this agent: the output of a pod or a run, a command beside a pod, or what its pods use.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::agent::data_dir::DataDir;
 use crate::agent::prepare::Host;
-use crate::agent::{logs, runs, shell};
+use crate::agent::{logs, runs, shell, usage};
 use crate::model::{AgentCall, AgentWork, Event, LogQuery, LogRequest, LogsCall};
 
 /// Each is a task and a few open files. One more gets no answer.
@@ -37,7 +37,16 @@ impl<'a> Calls<'a> {
         }
     }
 
-    fn answer(&mut self, AgentCall { app, logs, exec }: AgentCall, host: Arc<Host>) {
+    fn answer(&mut self, AgentCall { app, logs, exec, usage }: AgentCall, host: Arc<Host>) {
+        if let Some(id) = usage {
+            let measuring = usage::measure(self.data_dir);
+            return self.start(id.to_string(), async move {
+                if let Err(error) = host.client.answer_usage_call(&host.node, id, &measuring.await).await {
+                    tracing::debug!(%error, "cannot answer a call for usage");
+                }
+            });
+        }
+        let Some(app) = app else { return };
         let pod = self.data_dir.pod(&app);
         if let Some(call) = exec {
             self.start(call.id.to_string(), shell::serve(host, pod, app, call));

@@ -32,7 +32,8 @@ use self::reporter::{Reporter, next_generation};
 pub use self::secret_source::SecretSource;
 use super::artifact::Downloader;
 use super::data_dir::{DataDir, Enrollment};
-use super::prepare::{Host, HostRules};
+use super::host_rules::HostRules;
+use super::prepare::Host;
 use super::runs::Runs;
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client};
@@ -66,7 +67,7 @@ pub async fn run(
 ) -> Result<Infallible> {
     let generation = next_generation(enrollment.as_ref().map(|enrollment| enrollment.generation));
     let link = Link { settings, data_dir, identity, generation };
-    let mut reporter = Reporter::new(board.subscribe(), generation);
+    let mut reporter = Reporter::new(board.subscribe(), generation, &settings.rules);
     let (mut runs, mut calls) = (Runs::new(data_dir), Calls::new(data_dir));
     loop {
         let (joined, host) = link.join(enrollment.as_ref()).await?;

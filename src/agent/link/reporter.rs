@@ -8,9 +8,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::lasting_problem::LastingProblem;
 use super::pace::Pace;
 use super::register::is_node_taken;
+use crate::agent::host_rules::HostRules;
 use crate::agent::slots::Postings;
 use crate::client::Client;
-use crate::model::{AgentId, NodeName};
+use crate::model::{AgentId, LaunchableType, NodeName, Resources};
 
 /// A report's sequence number is the agent's generation, shifted by this, plus a count. That leaves room
 /// for two million reports in a generation, and stays below 2^53, which any reader of JSON keeps exact.
@@ -26,6 +27,8 @@ const ADVICE_ON_A_REFUSED_TOKEN: &str =
 pub struct Reporter {
     board: watch::Receiver<Postings>,
     sequence: u64,
+    capacity: Resources,
+    launchable_types: Vec<LaunchableType>,
 }
 
 /// Higher than any before it on this node. The clock ensures that if the data folder was wiped, and the
@@ -36,8 +39,13 @@ pub fn next_generation(last: Option<u64>) -> u64 {
 }
 
 impl Reporter {
-    pub fn new(board: watch::Receiver<Postings>, generation: u64) -> Self {
-        Self { board, sequence: generation << SEQUENCE_BITS }
+    pub fn new(board: watch::Receiver<Postings>, generation: u64, rules: &HostRules) -> Self {
+        Self {
+            board,
+            sequence: generation << SEQUENCE_BITS,
+            capacity: rules.capacity(),
+            launchable_types: rules.launchable_types(),
+        }
     }
 
     /// Returns, with the cause, when the agent must join again.
@@ -59,6 +67,8 @@ impl Reporter {
                 self.sequence += 1;
                 report.sequence = Some(self.sequence);
                 report.confirms_health = true;
+                report.capacity = self.capacity;
+                report.launchable_types = Some(self.launchable_types.clone());
                 report.agent_version = Some(env!("CARGO_PKG_VERSION").to_owned());
                 match client.report_as(Some(agent), node, &report).await {
                     Ok(()) => {

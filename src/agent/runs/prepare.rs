@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use crate::agent::artifact::{Artifact, Installs, hold_install};
 use crate::agent::blocking;
+use crate::agent::images::Fetch;
 use crate::agent::pod_dir::{PASS_THROUGH, PodDir, create_folder};
 use crate::agent::prepare::{Host, Preparation, Prepared, Setback};
 use crate::agent::recipe::{Once, Program};
@@ -53,6 +54,7 @@ impl Preparer {
             intent: Intent { sha: run.manifest_sha.clone(), serial: Serial(run.meta.version.0) },
             activity: Arc::default(),
             secrets: Arc::default(),
+            digests: Arc::default(),
         };
         let turn = self.turns.acquire().await;
         let manifest = Arc::new(narrowed(preparation.fetch_manifest().await?, &run.launchable));
@@ -69,15 +71,19 @@ impl Preparer {
         secrets.check_suit(&manifest)?;
         // One slow download must not hold up the runs of other apps.
         drop(turn);
-        let held = match artifacts.values().next() {
-            Some(artifact) => Some(self.install(artifact, host, &secrets, dir, pod).await?),
-            None => None,
+        let mut installs = Fetch { preparation: &preparation, secrets: &secrets, run: Some(run.id) }
+            .all_of(&manifest)
+            .await?;
+        let held = match (artifacts.values().next(), installs.values().next()) {
+            (Some(artifact), _) => Some(self.install(artifact, host, &secrets, dir, pod).await?),
+            (None, of_image) => of_image.and_then(|install| hold_install(install).ok()),
         };
+        installs.extend(artifacts.into_iter().map(|(name, artifact)| (name, artifact.install)));
 
         let _turn = self.turns.acquire().await;
         let run = Arc::clone(run);
         blocking(move || {
-            let prepared = for_run(preparation.finish(&manifest, user, &artifacts, secrets)?, &run)?;
+            let prepared = for_run(preparation.finish(&manifest, user, &installs, secrets)?, &run)?;
             // Without these a run that has not started is prepared again, so they need not be synced.
             prepared.write_files(&preparation.dir, Outlives::Process)?;
             state_file::write(&preparation.dir.recipe_file(), &prepared.recipe, Outlives::Process)
@@ -134,8 +140,8 @@ fn for_run(mut prepared: Prepared, run: &Run) -> Result<Prepared> {
         .programs
         .pop_first()
         .with_context(|| format!("its manifest has no launchable {}", run.launchable))?;
-    let command = if run.command.is_empty() { own.command.clone() } else { run.command.clone() };
-    recipe.programs = BTreeMap::from([(run.launchable.clone(), Program { command, restart: false, ..own })]);
+    let program = if run.command.is_empty() { own } else { own.running(run.command.clone()) };
+    recipe.programs = BTreeMap::from([(run.launchable.clone(), Program { restart: false, ..program })]);
     recipe.scripts.clear();
     recipe.variables.insert("RUN_ID".to_owned(), run.id.to_string());
     recipe.once = Some(Once { ticket: Uuid::new_v4(), timeout: run.timeout });

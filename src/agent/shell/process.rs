@@ -13,6 +13,7 @@ use rustix::process::{self as os, Signal};
 use tokio::net::unix::pipe;
 
 use super::terminal::Terminal;
+use crate::agent::launchable::Attachment;
 use crate::agent::pod_context::{PROGRAM, PodContext, check_command_size};
 use crate::agent::process::{Process, exit_code, signal_groups, with_descendants};
 use crate::agent::recipe::{Program, Recipe};
@@ -52,15 +53,18 @@ impl Shell {
     pub fn start(context: PodContext, call: &ExecCall) -> Result<(Self, Streams)> {
         let ExecRequest { command: words, launchable, terminal: size, term } = &call.request;
         let recipe = context.recipe;
-        let program =
-            Program { command: words.clone(), ..program_of(recipe, launchable.as_deref())?.clone() };
+        let program = program_of(recipe, launchable.as_deref())?.running(words.clone());
         check_command_size(context.dir, recipe, &program)?;
         context.dir.restore_home(&recipe.user)?;
-        let limits = recipe.cgroup.as_ref().filter(|_| context.status.no_limits.is_none());
+        let limits = recipe.cgroup.as_ref().filter(|limits| {
+            context.status.no_limits.is_none() && limits.launchables.contains_key(&program.launchable)
+        });
         let enter = limits.map(|limits| enter_group_of_pod(limits, &program.launchable)).transpose()?;
         let mark = format!("{MARK}{}", call.id);
-        let mut command =
-            program.runtime.exec(context, &mark, &program, |command| _ = enter.map(|enter| enter(command)));
+        let attachment = if size.is_some() { Attachment::Terminal } else { Attachment::Pipes };
+        let mut command = program
+            .runtime
+            .exec(context, (&mark, attachment), &program, |command| _ = enter.map(|enter| enter(command)));
 
         let streams = match size {
             Some(size) => {

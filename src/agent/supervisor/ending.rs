@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use super::search::Search;
 use crate::agent::launchable::{Handle, Recipients};
 use crate::agent::process::{Process, ProcessId, signal_groups};
-use crate::agent::recipe::{Program, Recipe, Status};
+use crate::agent::recipe::{Program, Recipe, Status, signal_of};
 
 /// The exit of a grandchild raises no signal here, so an ending has to look.
 pub const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -35,7 +35,7 @@ impl Ending {
     /// Sends one program its stop signal.
     pub fn of_program(search: &mut Search, handle: Handle, program: &Program, timeout: Duration) -> Self {
         let mut ending = Self::unsignalled(search, Some(handle), timeout);
-        let signal = program.signal_to_stop();
+        let signal = signal_of(program.stop_signal);
         let is_main_alive = ending.is_main_alive();
         if program.stop_main_only && is_main_alive {
             ending.ask_to_exit(Recipients::MainProcess, signal);
@@ -73,6 +73,9 @@ impl Ending {
             self.ask_to_exit(Recipients::All(&outside_groups_of(self.known.iter(), &found)), signal);
         }
         self.known = found;
+        if let Some(program) = self.program.as_ref().filter(|_| !self.has_processes()) {
+            program.runtime.clean_up();
+        }
         !self.has_processes()
     }
 

@@ -70,6 +70,7 @@ pub(super) fn supervise(dir: &PodDir, recipe: Option<&Recipe>, signals: &Signals
 /// Removes all that holds a run's secrets. Its output and its home stay.
 pub fn forget_recipe(dir: &PodDir) -> Result<()> {
     pod_files::remove(dir)?;
+    pod_files::remove_tree(&dir.containers())?;
     let files = [dir.config_file(), state_file::draft_of(&dir.recipe_file()), dir.recipe_file()];
     files.iter().try_for_each(|path| state_file::remove(path))
 }
@@ -109,12 +110,14 @@ fn run(dir: &PodDir, recipe: &Recipe, signals: &Signals) -> Result<RunReport> {
     publish(dir, &status).ok();
 
     let (exit, interruption) = wait_for_exit(dir, recipe, (name, program), &spawned, signals);
+    let runtime_saw_it_run_out = program.runtime.notice_exit(program, exit.exit_status());
+    program.runtime.clean_up();
     // Whatever it has left running goes with it.
     if rustix::process::wait(rustix::process::WaitOptions::NOHANG).is_ok() {
         Ending::end_everything(Search::below_this_supervisor(), program.stop_timeout.duration());
     }
     spawned.wait_for_final_output(Instant::now() + 10 * FINAL_OUTPUT_PATIENCE);
-    let ran_out_of_memory = groups.memory_kills(&program.launchable) > 0;
+    let ran_out_of_memory = runtime_saw_it_run_out || groups.memory_kills(&program.launchable) > 0;
     Ok(judge(exit, interruption, ran_out_of_memory, recipe))
 }
 

@@ -122,15 +122,23 @@ impl<'a> Supervised<'a> {
             return;
         }
         let delay = self.exits.after_run_of(since.elapsed());
+        let runtime = &self.program.runtime;
+        let runtime_saw_it_run_out = runtime.notice_exit(self.program, exit.exit_status());
         let ending = self.begin_ending(spawned.process, recipe, pass);
         spawned.wait_for_final_output(pass.output_due);
 
         let is_clean = exit.exit_status() == Some(0);
         self.suspected_daemon.take_if(|daemon| !daemon.is_alive());
-        if is_clean && self.may_restart && !ending.has_processes() && self.suspected_daemon.is_none() {
+        let may_have_daemonised = is_clean && runtime.has_no_helpers();
+        if may_have_daemonised
+            && self.may_restart
+            && !ending.has_processes()
+            && self.suspected_daemon.is_none()
+        {
             self.suspected_daemon = pass.search.unmarked_daemon_since(spawned.process);
         }
-        let ran_out = pass.spawner.groups.memory_kills(&self.program.launchable) > *memory_kills;
+        let ran_out = runtime_saw_it_run_out
+            || pass.spawner.groups.memory_kills(&self.program.launchable) > *memory_kills;
         // A shell passes on its child's death by KILL as 137.
         let was_killed =
             exit.terminating_signal() == Some(SIGKILL) || exit.exit_status() == Some(128 + SIGKILL);
@@ -139,7 +147,7 @@ impl<'a> Supervised<'a> {
         self.status.last_end = Some(match (ran_out, was_killed) {
             (true, true) => format!("ran out of memory and {end}"),
             (true, false) => format!("{end} after one of its processes ran out of memory"),
-            (false, _) if is_clean && ending.has_processes() => format!("{end} and {DAEMONISED}"),
+            (false, _) if may_have_daemonised && ending.has_processes() => format!("{end} and {DAEMONISED}"),
             (false, _) if self.suspected_daemon.is_some() => format!("{end}, and seems to have {DAEMONISED}"),
             (false, _) => end,
         });

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 
 use super::cgroup::Groups;
+use crate::agent::launchable::Attachment;
 use crate::agent::logs::Log;
 use crate::agent::mask::Mask;
 use crate::agent::pod_context::{PodContext, check_command_size};
@@ -41,18 +42,29 @@ impl Spawner<'_> {
         // An agent of 0.1.0 has prepared recipes without measuring their commands.
         check_command_size(self.context.dir, self.context.recipe, program)?;
         let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
-        self.spawn(program.runtime.start(self.context, name, program, enter_cgroup), program, log)
+        self.restore_folders()?;
+        self.spawn(program.runtime.start(self.context, name, program, enter_cgroup)?, program, log)
     }
 
     pub fn start_script(self, mark: &str, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
         let enter_cgroup = |command: &mut Command| self.groups.enter(&program.launchable, command);
-        self.spawn(program.runtime.exec(self.context, mark, program, enter_cgroup), program, log)
+        self.restore_folders()?;
+        self.spawn(
+            program.runtime.exec(self.context, (mark, Attachment::None), program, enter_cgroup),
+            program,
+            log,
+        )
+    }
+
+    fn restore_folders(self) -> Result<()> {
+        let PodContext { dir, recipe, status } = self.context;
+        dir.restore_home(&recipe.user)?;
+        pod_files::restore(dir, recipe, status.port)
     }
 
     fn spawn(self, mut command: Command, program: &Program, log: &Arc<Mutex<Log>>) -> Result<Spawned> {
         let user = &self.context.recipe.user;
-        self.context.dir.restore_home(user)?;
-        pod_files::restore(self.context.dir, self.context.recipe, self.context.status.port)?;
+
         let (output, writer) = io::pipe()?;
         // Opening `/dev/stdout` opens the pipe anew, which only its owner may do.
         if !user.is_own() {

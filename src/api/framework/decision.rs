@@ -52,8 +52,7 @@ impl Decision {
 
     /// Adds writes to other objects.
     pub fn add(&mut self, txn: Txn) {
-        self.rest.guards.extend(txn.guards);
-        self.rest.writes.extend(txn.writes);
+        self.rest.include(txn);
     }
 
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {

@@ -27,6 +27,8 @@ pub(crate) enum Code {
     Frozen,
     NoGoodRelease,
     BelowFloor,
+    Stateful,
+    NoSpareNode,
     WrongPhase,
     RollFailed,
     RunFailed,
@@ -72,6 +74,8 @@ impl Code {
             | Self::Frozen
             | Self::NoGoodRelease
             | Self::BelowFloor
+            | Self::Stateful
+            | Self::NoSpareNode
             | Self::WrongPhase
             | Self::RollFailed
             | Self::RunFailed
@@ -168,7 +172,9 @@ impl From<Refusal> for ApiError {
             Refusal::Frozen(_) => Code::Frozen,
             Refusal::NoGoodRelease | Refusal::NothingToRunFrom(_) => Code::NoGoodRelease,
             Refusal::BelowFloor(_) => Code::BelowFloor,
-            Refusal::NotRestartable(_) => Code::WrongPhase,
+            Refusal::NotRestartable(_) | Refusal::NotMovable(_) => Code::WrongPhase,
+            Refusal::Stateful(_) => Code::Stateful,
+            Refusal::NoSpareNode(_) => Code::NoSpareNode,
             Refusal::HookLost(_) => Code::HookLost,
             Refusal::TooMany(_) => Code::TooManyRequests,
         };

@@ -5,6 +5,7 @@
 
 mod after_restore;
 mod agent_watch;
+pub(super) mod agent_write;
 pub(super) mod assumed_secrets;
 mod audit;
 pub(super) mod auth;

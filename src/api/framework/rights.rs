@@ -143,9 +143,11 @@ impl Caller {
 
     /// A node must not attract pods, and so their secrets, that were not meant for it. Dropping a label can too.
     fn check_node_edit(&self, before: &NodeSpec, after: &NodeSpec) -> Result<(), ApiError> {
-        if before.scheduling != after.scheduling {
+        if (before.scheduling, &before.drain, before.capacity)
+            != (after.scheduling, &after.drain, after.capacity)
+        {
             return Err(forbidden(
-                "A node's token cannot change its scheduling. Send only address and labels.",
+                "A node's token cannot change its scheduling or capacity. Send only address and labels.",
             ));
         }
         let Some(allowed) = &self.spec().node_labels else { return Ok(()) };

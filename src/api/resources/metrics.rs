@@ -19,7 +19,7 @@ use crate::api::framework::rights;
 use crate::api::framework::route::Route;
 use crate::metrics::{Labelled, METRICS, register, registry};
 use crate::model::{
-    AlertCode, Fleet, NodeState, Phase, Pod, PodState, RunPhase, Scheduling, SecretUse, Task,
+    AlertCode, Fleet, NodeState, Phase, Pod, PodState, Resources, RunPhase, Scheduling, SecretUse, Task,
 };
 use crate::plan;
 
@@ -74,6 +74,17 @@ fn state_of(fleet: &Fleet, lag: Duration) -> Registry {
         "1 while so many nodes are silent that rolls and rescheduling wait",
         plan::brake_is_on(fleet).into(),
     );
+    let capacity = fleet.nodes.values().filter(|node| node.is_ready()).map(|node| node.capacity());
+    let requested = fleet.requested_by_node().map(|(_, requested)| *requested);
+    let [capacity, requested] = [
+        capacity.fold(Resources::default(), Resources::plus),
+        requested.fold(Resources::default(), Resources::plus),
+    ]
+    .map(|sum| sum.amounts().map(Option::unwrap_or_default));
+    gauge("capacity_millicores", "The CPU of the ready nodes whose capacity is known", capacity[0]);
+    gauge("capacity_bytes", "The memory of the ready nodes whose capacity is known", capacity[1]);
+    gauge("requested_millicores", "The CPU that pods and runs have asked for", requested[0]);
+    gauge("requested_bytes", "The memory that pods and runs have asked for", requested[1]);
     gauge("unreadable_rows", "Rows that this release cannot read whole", fleet.damaged().count() as u64);
     let failing = fleet.webhooks.values().filter(|webhook| webhook.status.reason.is_some());
     gauge("webhooks_failing", "Webhooks whose receiver does not accept", failing.count() as u64);
@@ -134,7 +145,8 @@ const RUN_PHASES: [RunPhase; 6] = [
     RunPhase::Cancelled,
     RunPhase::Lost,
 ];
-const ALERT_CODES: [AlertCode; 10] = [
+const ALERT_CODES: [AlertCode; 11] = [
+    AlertCode::NodeOverCapacity,
     AlertCode::RollFailed,
     AlertCode::RollRolledBack,
     AlertCode::AppShortOfPods,

@@ -7,10 +7,12 @@ mod events;
 mod exec;
 mod farms;
 mod freezes;
+mod images;
 mod logs;
 mod manifests;
 mod members;
 mod metrics;
+mod moves;
 mod nodes;
 mod pod_clusters;
 mod pods;
@@ -23,6 +25,7 @@ mod secrets;
 mod system;
 mod tasks;
 mod tokens;
+mod usage;
 mod wait;
 mod webhooks;
 
@@ -57,6 +60,9 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
         reports::routes(),
         logs::routes(),
         exec::routes(),
+        images::routes(),
+        moves::routes(),
+        usage::routes(),
         secrets::for_pods::routes(),
         members::routes(),
         manifests::routes(),

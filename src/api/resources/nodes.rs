@@ -10,7 +10,10 @@ use crate::api::framework::resource::{Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::verbs;
 use crate::model::document::Document;
-use crate::model::{Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, Now, Pod, Role, Txn};
+use crate::model::{
+    DrainOptions, Fleet, Guard, Heartbeat, Kind, Node, NodeName, NodeSpec, NodeStatus, Now, Pod, Role,
+    Scheduling, Selector, Time, Txn,
+};
 use crate::plan;
 
 impl Resource for Node {
@@ -21,9 +24,14 @@ impl Resource for Node {
 
     fn routes() -> Vec<Route> {
         named::routes::<Node>(
-            "Writable: `labels`, `address` and `scheduling`.",
+            "Writable: `labels`, `address`, `scheduling`, `drain` and `capacity`.",
             "Creating a node counts as its first sign of life.",
         )
+    }
+
+    fn as_read(&self, fleet: &Fleet, _: &[Selector], _: Time) -> Option<Self> {
+        let requested = Some(fleet.requested_on(&self.name)).filter(|requested| !requested.is_empty())?;
+        Some(Self { status: NodeStatus { requested, ..self.status.clone() }, ..self.clone() })
     }
 }
 
@@ -41,10 +49,14 @@ impl Patchable for Node {
     ) -> Result<Decision, ApiError> {
         let mut node = Self { spec: read_spec(&before.name, &body)?, ..Self::clone(before) };
         // So that whoever starts a drain never sees a node that looks empty already.
-        if node.is_ready() && node.spec.scheduling != before.spec.scheduling {
+        if node.is_ready()
+            && (node.spec.scheduling, &node.spec.drain) != (before.spec.scheduling, &before.spec.drain)
+        {
             node.status.reason = plan::drain::reason(fleet, &node);
         }
-        Ok(Decision::replace(before, node, now.at))
+        let begins_drain = node.is_draining() && !before.is_draining();
+        let warnings = if begins_drain { plan::drain::warnings(fleet, &node.name) } else { Vec::new() };
+        Ok(Decision::replace(before, node, now.at).warn(warnings))
     }
 }
 
@@ -97,7 +109,11 @@ impl Named for Node {
 }
 
 fn read_spec(name: &NodeName, body: &Document) -> Result<NodeSpec, ApiError> {
-    let spec: NodeSpec = body.read()?;
+    let mut spec: NodeSpec = body.read()?;
     spec.check(name)?;
+    // The word was given for one drain, and must not hold for the next.
+    if spec.scheduling != Scheduling::Draining {
+        spec.drain = DrainOptions::default();
+    }
     Ok(spec)
 }

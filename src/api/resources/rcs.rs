@@ -29,7 +29,7 @@ impl Resource for Rc {
 
     fn routes() -> Vec<Route> {
         let mut routes = verbs::routes::<Rc>(
-            "`manifest` never changes. While a roll holds it, nor do `replicas` and `disabled`.",
+            "`manifest` and `requests` never change. While a roll holds it, nor do `replicas` and `disabled`.",
         );
         routes.extend([
         verbs::delete_route::<Rc>(),
@@ -77,6 +77,12 @@ impl Patchable for Rc {
             return Err(ApiError::invalid(
                 "manifest",
                 "an RC's manifest never changes: roll to a new RC instead",
+            ));
+        }
+        if spec.requests != was.requests {
+            return Err(ApiError::invalid(
+                "requests",
+                "an RC's requests never change: roll to a new RC instead",
             ));
         }
         if (spec.replicas, spec.disabled) != (was.replicas, was.disabled)

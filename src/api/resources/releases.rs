@@ -91,20 +91,20 @@ fn routes<M: ReleaseResource>() -> Vec<Route> {
             .errors(&[Code::NotFound, Code::VersionMismatch, Code::IdempotencyKeyReused])
     };
     let mut routes = named::routes::<M>(
-        "A change of `manifest` or `node_selector` starts a release.",
-        "A change of `manifest` or `node_selector` starts a release; other fields apply in place, also to a running roll.",
+        "A change of `manifest`, `node_selector` or `requests` starts a release.",
+        "A change of `manifest`, `node_selector` or `requests` starts a release; other fields apply in place, also to a running roll.",
     );
     routes.extend([
         starter("rollback", Cause::Rollback, format!("Roll {one} back"), "Sets the wish back to an earlier release's, and ignores freezes, stages and delays.")
             .optional_body::<RollbackRequest>()
             .errors(&[Code::NoGoodRelease]),
-        starter("retry", Cause::Retry, format!("Try the wish of {one} again"), "Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again.").params(&[FORCE])
+        starter("retry", Cause::Retry, format!("Try the wish of {one} again"), "Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. An image's tag is looked up afresh, so with one the hooks do run.").params(&[FORCE])
             .errors(&[Code::Frozen, Code::HookLost]),
         starter("restart", Cause::Restart, format!("Restart the pods of {one}"), "Replaces every pod, under the floor. After a release that failed or was cancelled, they get the last good version, and the wish stays unmet.")
             .errors(&[Code::Frozen]),
         Route::new(HttpMethod::Post, format!("{path}/deploy"), deploy::<M>)
             .named(tag, format!("deploy_{}", M::NAME), format!("Ship another version of {one}"))
-            .about("Changes one launchable's artifact and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.")
+            .about("Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.")
             .open_to(M::WRITERS)
             .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
             .body::<DeployRequest>()
@@ -142,7 +142,7 @@ fn checked_spec<M: ReleaseResource>(
 
 fn canonical<M: MakesReleases>(spec: &M::Spec) -> Result<M::Spec, FieldError> {
     let Wish { rc, note, .. } = M::wish(spec).checked()?;
-    Ok(M::with_note(M::with_release_fields(spec, rc.manifest, rc.node_selector), note))
+    Ok(M::with_note(M::with_release_fields(spec, rc.manifest, rc.node_selector, rc.requests), note))
 }
 
 fn apply_request<'a, M: MakesReleases>(
@@ -156,6 +156,7 @@ fn apply_request<'a, M: MakesReleases>(
         name,
         spec,
         cause,
+        back_to: None,
         actor: &caller.spec().name,
         ids: (Uuid::new_v4().into(), Uuid::new_v4().into()),
         now,
@@ -170,8 +171,16 @@ fn decide<M: ReleaseResource>(
     cause: Cause,
     now: Now,
 ) -> Result<Decision, ApiError> {
-    caller.check_owns(&M::wish(&spec).rc.manifest.id)?;
-    let request = apply_request::<M>(caller, name, spec, cause, now);
+    decide_on(caller, fleet, apply_request::<M>(caller, name, spec, cause, now))
+}
+
+fn decide_on<M: ReleaseResource>(
+    caller: &Caller,
+    fleet: &Fleet,
+    request: ApplyRequest<'_, M>,
+) -> Result<Decision, ApiError> {
+    caller.check_owns(&M::wish(&request.spec).rc.manifest.id)?;
+    let name = request.name;
     let warnings = release::warnings(fleet, &request);
     let txn = release::apply(fleet, request)?;
     let decision = match fleet.get::<M>(name) {
@@ -262,7 +271,11 @@ async fn start<M: ReleaseResource>(call: Call, cause: Cause) -> Result<Response,
         } else {
             object.spec().clone()
         };
-        let mut decision = decide::<M>(&call.caller, fleet, &name, spec, cause, now)?;
+        let request = ApplyRequest {
+            back_to: request.release,
+            ..apply_request::<M>(&call.caller, &name, spec, cause, now)
+        };
+        let mut decision = decide_on(&call.caller, fleet, request)?;
         if cause == Cause::Retry {
             decision.add(object.prepare_retry(fleet, call.flag(FORCE.name)?)?);
         }
@@ -279,7 +292,10 @@ async fn deploy<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
         let Wish { rc, note, .. } = M::wish(object.spec());
         let manifest = Arc::new(request.applied_to(&rc.manifest)?);
         let note = request.note.clone().or(note.filter(|_| manifest == rc.manifest));
-        let spec = M::with_note(M::with_release_fields(object.spec(), manifest, rc.node_selector), note);
+        let spec = M::with_note(
+            M::with_release_fields(object.spec(), manifest, rc.node_selector, rc.requests),
+            note,
+        );
         decide::<M>(&call.caller, fleet, &name, canonical::<M>(&spec)?, Cause::Apply, now)
     })
     .await

@@ -14,7 +14,9 @@ use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::write::DRY_RUN;
 use crate::api::framework::{resource, verbs};
 use crate::model::document::Tolerance;
-use crate::model::{AgentId, Heartbeat, Node, Report, Role, SoftwareVersion, Time};
+use crate::model::{
+    AgentId, Heartbeat, HostNeeds, LaunchableType, Node, Report, Role, SoftwareVersion, Time,
+};
 use crate::plan;
 use crate::store::{Lane, Outcome};
 
@@ -37,6 +39,18 @@ const AGENT_ID: Param = Param {
     about: "The id with which the agent claimed the node. A report without one is always taken in.",
 };
 
+const CAPACITY: Param = Param {
+    name: Report::CAPACITY_HEADER,
+    of_type: ParamType::Header,
+    about: "What the host has for pods, such as `cpu=4,memory=8G`. What it leaves out has no bound.",
+};
+
+const LAUNCHABLES: Param = Param {
+    name: Report::LAUNCHABLES_HEADER,
+    of_type: ParamType::Header,
+    about: "The types of launchable that this agent runs, joined by commas. Without it, those are `exec,hoist`.",
+};
+
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Post, verbs::object_path::<Node>() + "/report", report)
         .named("nodes", "report_node", "Report what runs on a node")
@@ -46,7 +60,7 @@ pub(super) fn routes() -> Vec<Route> {
         )
         .open_to(&[Role::Node])
         .class(RequestClass::Vital)
-        .params(&[AGENT_VERSION, AGENT_ID, DRY_RUN])
+        .params(&[AGENT_VERSION, AGENT_ID, CAPACITY, LAUNCHABLES, DRY_RUN])
         .body::<Report>()
         .body_limit(REPORT_LIMIT)
         .reply_of(204, "It was taken in, or dropped as late.", None)
@@ -79,6 +93,15 @@ fn agent_version(call: &Call) -> Result<Option<String>, ApiError> {
     Ok(call.client_version().filter(|client| client.parse() == Ok(SoftwareVersion::FIRST)).map(str::to_owned))
 }
 
+/// A later agent may name types that this server does not know, and so could place no pod of.
+fn launchable_types(call: &Call) -> Result<Option<Vec<LaunchableType>>, ApiError> {
+    let Some(names) = call.header(LAUNCHABLES.name)? else { return Ok(None) };
+    let is_named =
+        |known: &LaunchableType| names.split(',').any(|name| LaunchableType::named(name) == Some(*known));
+    let types: Vec<_> = LaunchableType::KNOWN.into_iter().filter(is_named).collect();
+    Ok(Some(types).filter(|types| *types != HostNeeds::PROCESSES))
+}
+
 fn until_next_batch(now: Time) -> Duration {
     let since_last = now.unix_micros().unsigned_abs() % HEARTBEAT_BATCH_INTERVAL.as_micros() as u64;
     HEARTBEAT_BATCH_INTERVAL - Duration::from_micros(since_last)
@@ -90,7 +113,12 @@ async fn report(call: Call) -> Result<Response, ApiError> {
     let is_dry_run = call.flag(DRY_RUN.name)?;
     let read_at = Instant::now();
     let _permit = api.committer.report_permit().await;
-    let report = read_report(&call)?;
+    let capacity = call
+        .header(CAPACITY.name)?
+        .unwrap_or_default()
+        .parse()
+        .map_err(|error| ApiError::invalid(CAPACITY.name, error))?;
+    let report = Report { capacity, launchable_types: launchable_types(&call)?, ..read_report(&call)? };
     report.check()?;
     let agent_id = call.header(AGENT_ID.name)?.map(str::parse::<AgentId>).transpose();
     let agent_id = agent_id.map_err(|error| ApiError::invalid(AGENT_ID.name, error))?;

@@ -98,7 +98,8 @@ fn decide(
     let (stated_app, spec) = TaskSpec::read(body)?;
     let spec = spec.checked(now)?;
     let deployment = spec.deployment.as_ref().map(|name| resource::lookup::<Deployment>(fleet, name));
-    let manifest = spec.manifest.as_ref().or(deployment.transpose()?.flatten().map(|one| &one.spec.manifest));
+    let deployment = deployment.transpose()?.flatten();
+    let manifest = spec.manifest.as_ref().or(deployment.map(|one| &one.spec.manifest));
     let kept_app =
         before.filter(|before| before.spec.deployment == spec.deployment).map(|before| &before.app);
     let Some(app) = manifest.map(|manifest| &manifest.id).or(stated_app.as_ref()).or(kept_app).cloned()
@@ -111,6 +112,10 @@ fn decide(
     let mut warnings = spec.manifest.as_ref().map(|manifest| manifest.warnings()).unwrap_or_default();
     if let Some(Err(error)) = manifest.map(|manifest| manifest.launchable_for(spec.launchable.as_deref())) {
         warnings.push(format!("it cannot run from the deployment as that is now: {error}"));
+    }
+    let selector = spec.node_selector.as_ref().or(deployment.map(|one| &one.spec.node_selector));
+    if let Some((manifest, selector)) = manifest.zip(selector) {
+        warnings.extend(crate::plan::warnings::of_task(fleet, manifest, selector, spec.requests));
     }
 
     let mut txn = Txn::default();

@@ -29,10 +29,10 @@ pub struct Deploy {
     /// In place of an artifact, for a launchable that runs an image
     #[arg(long, env = "ROLLFARM_DEPLOY_IMAGE")]
     image: Option<String>,
-    /// The launchable that gets it; required if several have an artifact
+    /// The launchable that gets it; required if several have an artifact, or an image
     #[arg(long, env = "ROLLFARM_DEPLOY_LAUNCHABLE", value_name = "NAME")]
     launchable: Option<String>,
-    /// What people call this version, such as 1.4.2 [default: the artifact's file name]
+    /// What people call this version, such as 1.4.2 [default: the artifact's or the image's name]
     #[arg(long, env = "ROLLFARM_DEPLOY_NOTE", value_name = "TEXT")]
     note: Option<String>,
     #[command(flatten)]

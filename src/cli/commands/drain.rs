@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, ensure};
 use serde_json::json;
 
+use super::moves;
 use crate::cli::options::{Wait, Write};
 use crate::cli::output::Verbatim;
 use crate::cli::output::exit::Outcome;
@@ -12,7 +13,9 @@ use crate::cli::output::terminal::{note, warn};
 use crate::cli::progress::outage::next_unless_away_too_long;
 use crate::cli::progress::short_lines;
 use crate::client::{Client, Query};
-use crate::model::{Event, Node, NodeName, ReasonCode, Scheduling};
+use crate::model::{
+    App, BlockedPod, DrainOptions, DrainPlan, DrainRequest, Event, Node, NodeName, ReasonCode, Scheduling,
+};
 
 #[derive(clap::Args)]
 pub struct Nodes {
@@ -27,6 +30,12 @@ pub struct Nodes {
 pub struct Drain {
     #[command(flatten)]
     nodes: Nodes,
+    /// Stop the pods that have nowhere to go, as far as each app's minimum_replicas allows. They come back on uncordon
+    #[arg(long)]
+    down_to_floor: bool,
+    /// Stop this app's pod whatever that leaves; repeat it, or join several by commas. It comes back on uncordon
+    #[arg(long, value_name = "APP", value_delimiter = ',')]
+    stop: Vec<App>,
     #[command(flatten)]
     wait: Wait,
 }
@@ -41,11 +50,16 @@ impl Nodes {
     }
 
     async fn set(self, client: &Client, scheduling: Scheduling) -> anyhow::Result<()> {
-        let nodes = self.patch(client, scheduling).await?;
+        let nodes = self.patch(client, scheduling, &DrainOptions::default()).await?;
         self.confirm(&nodes, scheduling)
     }
 
-    async fn patch(&self, client: &Client, scheduling: Scheduling) -> anyhow::Result<Vec<Verbatim<Node>>> {
+    async fn patch(
+        &self,
+        client: &Client,
+        scheduling: Scheduling,
+        options: &DrainOptions,
+    ) -> anyhow::Result<Vec<Verbatim<Node>>> {
         // Read first, so that one mistyped name changes no node.
         let mut before = Vec::new();
         for name in BTreeSet::from_iter(&self.names) {
@@ -59,8 +73,12 @@ impl Nodes {
             }
         }
         let mut after = Vec::new();
-        for Node { name, .. } in &before {
-            let patched = client.patch(name, &json!({"scheduling": scheduling})).await;
+        for Node { name, spec, .. } in &before {
+            let mut patch = json!({"scheduling": scheduling});
+            if !options.is_empty() {
+                patch["drain"] = json!(spec.drain.and(options));
+            }
+            let patched = client.patch(name, &patch).await;
             after.push(patched.with_context(|| format!("stopped at node {name}"))?);
         }
         Ok(after)
@@ -73,7 +91,26 @@ impl Nodes {
 
 impl Drain {
     pub async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
-        let nodes = self.nodes.patch(client, Scheduling::Draining).await?;
+        let options = DrainOptions { down_to_floor: self.down_to_floor, stop: self.stop.clone() };
+        let nodes = self.nodes.patch(&client.on_warning(|_| {}), Scheduling::Draining, &options).await?;
+        let plan = match client
+            .plan_drain(&DrainRequest { nodes: self.nodes.names.clone(), drain: options })
+            .await
+        {
+            // A 0.1.0 server has no such route.
+            Err(error) if error.status() == Some(404) => DrainPlan::default(),
+            plan => plan.context("the drain has begun")?,
+        };
+        plan.warnings.iter().for_each(warn);
+        if self.nodes.write.dry_run {
+            plan_in_words(&plan).into_iter().try_for_each(|line| self.nodes.write.output.report(line))?;
+        } else if plan.blocked.iter().any(|pod| pod.stateful) {
+            plan.blocked.iter().for_each(|pod| note(blocked_in_words(pod)));
+            if !self.wait.no_wait {
+                note("The drain goes on, but cannot end by itself.");
+                return Ok(Outcome::TimedOut);
+            }
+        }
         if self.wait.no_wait || self.nodes.write.dry_run {
             self.nodes.confirm(&nodes, Scheduling::Draining)?;
             return Ok(Outcome::Succeeded);
@@ -99,6 +136,19 @@ impl Drain {
         self.nodes.confirm(&nodes, "drained")?;
         Ok(Outcome::Succeeded)
     }
+}
+
+fn plan_in_words(plan: &DrainPlan) -> Vec<String> {
+    let moves = plan.moves.iter().map(|one| format!("Would move {}", moves::in_words(one)));
+    let stops = plan.stops.iter().map(|pod| match &pod.restarts_on {
+        Some(to) => format!("Would stop {} on {}, and then start it on {to}", pod.app, pod.node),
+        None => format!("Would stop {} on {}, with no replacement", pod.app, pod.node),
+    });
+    moves.chain(stops).chain(plan.blocked.iter().map(blocked_in_words)).collect()
+}
+
+fn blocked_in_words(pod: &BlockedPod) -> String {
+    short_lines(&format!("Blocked by {} on {}. {}", pod.app, pod.node, pod.message))
 }
 
 /// What keeps a draining node from being empty.

@@ -2,12 +2,12 @@
 
 use crate::cli::kinds::Workload;
 use crate::cli::options::{OnTarget, Target};
-use crate::cli::output::table::{or_blank, table};
+use crate::cli::output::table::table;
 use crate::cli::output::time::age;
 use crate::cli::output::words::message_of;
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{Client, Query};
-use crate::model::Release;
+use crate::model::{Image, Release};
 
 const COLUMNS: &[&str] = &["RELEASE", "OUTCOME", "SHA", "CAUSE", "BY", "AGE", "NODES", "NOTE", "REASON"];
 
@@ -40,13 +40,21 @@ impl OnTarget for History {
                 release.actor.clone(),
                 age(release.at),
                 release.node_selector.to_string(),
-                or_blank(release.tag().note),
+                note(release),
                 message_of(release.reason.as_ref()),
             ]
         });
         let numbers = releases.items.iter().map(|release| release.number);
         self.output.print(&releases, numbers, || Ok(table(COLUMNS, rows)))
     }
+}
+
+/// With the digests, since two releases of one tag may differ in nothing else.
+fn note(release: &Release) -> String {
+    let digests = release.images.values().map(|digest| Image::short_digest(digest).to_owned());
+    let note = release.tag().note;
+    let digests = digests.filter(|digest| note.as_ref().is_none_or(|note| !note.ends_with(digest)));
+    Vec::from_iter(note.iter().cloned().chain(digests)).join(" ")
 }
 
 fn outcome(release: &Release) -> String {

@@ -16,6 +16,7 @@ mod get;
 mod history;
 mod label;
 mod logs;
+mod moves;
 mod rc;
 mod restart_pod;
 mod roll;
@@ -25,6 +26,7 @@ mod status;
 mod steer;
 mod template;
 mod token;
+mod top;
 mod version;
 mod wait;
 mod watch;
@@ -45,7 +47,7 @@ pub enum Command {
     Apply(Connected<Apply>),
     /// Show what apply would do, and change nothing
     Plan(Connected<apply::Plan>),
-    /// Ship another artifact, change nothing else, and wait for the outcome
+    /// Ship another artifact or image, change nothing else, and wait for the outcome
     Deploy(Connected<deploy::Deploy>),
     /// Wait for the outcome of the last change to a deployment or a daemon set
     Wait(Connected<wait::WaitArgs>),
@@ -81,6 +83,10 @@ pub enum Command {
     Drain(Connected<drain::Drain>),
     /// Let cordoned or draining nodes take pods again
     Uncordon(Connected<drain::Nodes>),
+    /// Move one pod to another node, replacement first
+    Evict(Connected<moves::Evict>),
+    /// Even out pods over domains and nodes, as after a round of drains
+    Rebalance(Connected<moves::Rebalance>),
     /// Stop releases, while repair and rollback go on
     Freeze(Connected<freeze::FreezeArgs>),
     /// Lift a freeze
@@ -91,6 +97,8 @@ pub enum Command {
     Get(Connected<get::Get>),
     /// Show one object in full, with its pods and what holds it up
     Describe(Connected<describe::Describe>),
+    /// Show the CPU and memory that pods really use
+    Top(Connected<top::Top>),
     /// Print the present objects, then each change as it happens
     Watch(Connected<watch::Watch>),
     /// Show who changed what, and what the farms did and why
@@ -146,6 +154,9 @@ impl Command {
             Self::Cordon(command) => command.run(drain::Nodes::cordon).await,
             Self::Drain(command) => command.run(drain::Drain::run).await,
             Self::Uncordon(command) => command.run(drain::Nodes::uncordon).await,
+            Self::Evict(command) => command.run(moves::Evict::run).await,
+            Self::Rebalance(command) => command.run(moves::Rebalance::run).await,
+            Self::Top(command) => command.run(top::Top::run).await,
             Self::Freeze(command) => command.run(freeze::FreezeArgs::run).await,
             Self::Unfreeze(command) => command.run(freeze::Unfreeze::run).await,
             Self::Delete(command) => command.run(delete::Delete::run).await,

@@ -11,7 +11,7 @@ use crate::cli::options::{Change, Write};
 use crate::cli::output::Verbatim;
 use crate::cli::output::words::counted;
 use crate::client::Client;
-use crate::model::{LabelKey, Labels, Rc, RcSpec, RescheduleAfter, Selector};
+use crate::model::{LabelKey, Labels, Rc, RcSpec, RescheduleAfter, Resources, Selector};
 
 #[derive(clap::Args)]
 pub struct RcArgs {
@@ -87,6 +87,9 @@ pub struct RcSettings {
     /// How long a pod stays failed, or its node lost, before it moves; or never
     #[arg(long, env = "ROLLFARM_RESCHEDULE_AFTER", value_name = "DURATION")]
     reschedule_after: Option<RescheduleAfter>,
+    /// The room that each pod needs on its node, as in cpu=0.5,memory=512M
+    #[arg(long, env = "ROLLFARM_RC_REQUESTS", value_name = "RESOURCES")]
+    requests: Option<Resources>,
 }
 
 impl RcSettings {
@@ -95,6 +98,7 @@ impl RcSettings {
             pod_labels: with_labels(&spec.pod_labels, &self.pod_label)?,
             spread_by: self.spread_by.clone().or(spec.spread_by),
             reschedule_after: self.reschedule_after.unwrap_or(spec.reschedule_after),
+            requests: self.requests.unwrap_or(spec.requests),
             ..spec
         })
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::shared::{Workload, release_sheet, workload};
 use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank};
-use crate::cli::output::words::command_line;
+use crate::cli::output::words::{command_line, yes_or_blank};
 use crate::client::Client;
 use crate::model::document::Document;
 use crate::model::{App, Deployment, DeploymentSpec, FieldError, Hook, Name};
@@ -32,6 +32,7 @@ impl CliKind for Deployment {
         let sheet = release_sheet(client, self)
             .await?
             .field("Replicas", self.spec.replicas)
+            .field("Stateful", yes_or_blank(self.spec.stateful))
             .field("Spread by", or_blank(self.spec.spread_by.as_ref()))
             .field("Reschedule after", self.spec.reschedule_after)
             .field("Before hook", hook(&self.spec.hooks.before))

@@ -4,15 +4,16 @@ use super::shared::pods_block;
 use super::{CliKind, FileRules, Turn};
 use crate::cli::output::table::{Sheet, or_blank};
 use crate::cli::output::time::{age, time_and_age};
-use crate::cli::output::words::message_and_code;
+use crate::cli::output::words::{message_and_code, yes_or_blank};
 use crate::client::{Client, Query};
-use crate::model::{Node, NodeSpec};
+use crate::model::{App, Node, NodeSpec, Size};
 
 impl CliKind for Node {
     const SPELLINGS: &[&str] = &["node", "nodes"];
     const PLACE_IN_HELP: u8 = 4;
     const TITLE: &str = "node";
-    const COLUMNS: &[&str] = &["NAME", "STATE", "SCHEDULING", "ADDRESS", "AGENT", "AGE", "LABELS"];
+    const COLUMNS: &[&str] =
+        &["NAME", "STATE", "SCHEDULING", "ADDRESS", "AGENT", "AGE", "CPU", "MEMORY", "LABELS"];
     /// It goes first, so that releases find it with its new labels.
     const IN_FILES: Option<FileRules> =
         Some(FileRules { turn: Turn::First, ..FileRules::for_spec::<NodeSpec>() });
@@ -25,6 +26,8 @@ impl CliKind for Node {
             or_blank(self.spec.address.as_ref()),
             or_blank(self.status.agent_version.as_ref()),
             age(self.meta.created_at),
+            cpu_in_use(self),
+            memory_in_use(self),
             self.spec.labels.to_string(),
         ]
     }
@@ -40,7 +43,31 @@ impl CliKind for Node {
                 "Agent",
                 self.status.agent_version.as_deref().unwrap_or("not reported, so it counts as 0.1.0"),
             )
+            .field("CPU requested", cpu_in_use(self))
+            .field("Memory requested", memory_in_use(self))
+            .field("Runs", Vec::from_iter(self.launchable_types().iter().map(ToString::to_string)).join(", "))
+            .field("Down to floor", yes_or_blank(self.spec.drain.down_to_floor))
+            .field("Stops", Vec::from_iter(self.spec.drain.stop.iter().map(App::as_str)).join(", "))
             .field("Labels", &self.spec.labels)
             .block("Pods", pods_block(client, Query::default().node(&self.name)).await?))
+    }
+}
+
+fn cpu_in_use(node: &Node) -> String {
+    share(
+        node.status.requested.cpu.map(|cpu| cpu.to_string()),
+        node.capacity().cpu.map(|cpu| cpu.to_string()),
+    )
+}
+
+fn memory_in_use(node: &Node) -> String {
+    share(node.status.requested.memory.map(Size::rounded), node.capacity().memory.map(Size::rounded))
+}
+
+/// Such as "1.5/4". With no capacity there is only the first part.
+fn share(requested: Option<String>, capacity: Option<String>) -> String {
+    match capacity {
+        Some(capacity) => format!("{}/{capacity}", requested.as_deref().unwrap_or("0")),
+        None => requested.unwrap_or_default(),
     }
 }

@@ -63,6 +63,8 @@ impl CliKind for Pod {
             .field("Port", reported(|reality| or_blank(reality.port)))
             .field("Restarts", reported(|reality| reality.restarts.to_string()))
             .field("Last restart", or_blank(self.status.recent_restarts.as_ref().map(last_restart)))
+            .field("Requests", self.requests.in_words())
+            .field("Moving to", or_blank(self.status.moving_to.as_ref()))
             .field("Labels", &self.labels)
             .block("Last output", reported(|reality| or_blank(reality.log_tail.as_ref()))))
     }

@@ -5,7 +5,7 @@ use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank};
 use crate::cli::output::time::age;
 use crate::cli::output::words::{
-    counts_in_words, message_and_code, message_of, release_or_blank, yes_or_blank,
+    counts_in_words, images_in_words, message_and_code, message_of, release_or_blank, yes_or_blank,
 };
 use crate::cli::output::yaml;
 use crate::client::{Client, Query};
@@ -52,6 +52,8 @@ impl CliKind for Rc {
             .field("Disabled", yes_or_blank(self.spec.disabled))
             .field("Held by roll", or_blank(self.status.roll))
             .field("Node selector", &self.spec.node_selector)
+            .field("Requests", self.spec.requests.in_words())
+            .field("Images", images_in_words(&self.status.images))
             .field("Spread by", or_blank(self.spec.spread_by.as_ref()))
             .field("Reschedule after", self.spec.reschedule_after)
             .field("Pod labels", &self.spec.pod_labels)

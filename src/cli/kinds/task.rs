@@ -49,6 +49,7 @@ impl CliKind for Task {
             .field("Time zone", or_blank(spec.time_zone.as_ref()))
             .field("Suspended", yes_or_blank(spec.suspended))
             .field("Reason", message_and_code(self.status.reason.as_ref()))
+            .field("Requests", spec.requests.in_words())
             .field("Timeout", spec.timeout)
             .field("Retries", spec.retries)
             .field("Start deadline", spec.start_deadline)

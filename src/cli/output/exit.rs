@@ -58,7 +58,11 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     // The server's advice names its query parameter, which here is an option.
-    note(format!("error: {error:#}").replace("?force=true", "--force"));
+    note(
+        format!("error: {error:#}")
+            .replace("?force=true", "--force")
+            .replace("?abandon_data=true", "--abandon-data"),
+    );
     let Some(error) = error.downcast_ref::<client::Error>() else { return ExitCode::FAILURE };
     if let Some(problem) = error.problem() {
         // The line above is the problem's `detail`, which often quotes a fault already.

@@ -1,7 +1,7 @@
 //! The words for the model's values that turn up in many commands.
 
 use super::terminal::{indented, one_line};
-use crate::model::{Counts, FailingPod, Phase, Reason, ReleaseStatus, ReleaseTag};
+use crate::model::{Counts, Digests, FailingPod, Phase, Reason, ReleaseStatus, ReleaseTag};
 
 pub fn message_of(reason: Option<&Reason>) -> String {
     reason.map(|reason| reason.message.clone()).unwrap_or_default()
@@ -14,6 +14,13 @@ pub fn message_and_code(reason: Option<&Reason>) -> String {
 /// Such as "7 (1.4.2)". An RC with no deployment has no release, and an older server names none.
 pub fn release_or_blank(release: Option<&ReleaseTag>) -> String {
     release.map(ReleaseTag::number_and_note).unwrap_or_default()
+}
+
+pub fn images_in_words(images: &Digests) -> String {
+    let one = |(image, digest): (&String, &String)| {
+        if image.ends_with(digest) { image.clone() } else { format!("{image}@{digest}") }
+    };
+    Vec::from_iter(images.iter().map(one)).join(", ")
 }
 
 pub fn counts_in_words(counts: &Counts) -> String {

@@ -44,6 +44,7 @@ pub enum AlertCode {
     SecretLost,
     TaskFailed,
     TaskMissed,
+    NodeOverCapacity,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,

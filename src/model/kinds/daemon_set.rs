@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::model::{
     Audited, Declared, Facets, History, Hooks, Kind, Labels, MakesReleases, Manifest, Meta, Name, ParentKind,
-    RcSpec, ReleaseStatus, RescheduleAfter, Revision, Rollout, Selector, ViewersSee, Wish,
+    RcSpec, ReleaseStatus, RescheduleAfter, Resources, Revision, Rollout, Selector, ViewersSee, Wish,
 };
 
 /// One pod on every matching node, whether or not it is cordoned or draining.
@@ -25,7 +25,7 @@ pub struct DaemonSet {
     pub(crate) history: History,
 }
 
-/// The writable fields of a daemon set. A change of `manifest` or `node_selector` starts a release; the others apply in place.
+/// The writable fields of a daemon set. A change of `manifest`, `node_selector` or `requests` starts a release; the others apply in place.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(example = json!({
     "manifest": {"id": "logs", "launchables": {"shipper": {"launchable_type": "exec", "command": ["/opt/logs/bin/ship"]}}},
@@ -40,6 +40,9 @@ pub struct DaemonSetSpec {
     /// Labels kept on its pods.
     #[serde(default)]
     pub pod_labels: Labels,
+    /// The room that each pod takes on its node. Changing it starts a release.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
     /// When true it adds and removes nothing, and its releases wait.
     #[serde(default)]
     pub disabled: bool,
@@ -75,7 +78,7 @@ impl MakesReleases for DaemonSet {
     }
 
     fn wish(spec: &Self::Spec) -> Wish {
-        let DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, note, labels } =
+        let DaemonSetSpec { manifest, node_selector, pod_labels, requests, disabled, rollout, note, labels } =
             spec.clone();
         // The planner keeps `replicas` at the number of nodes that match.
         let replicas = 0;
@@ -85,21 +88,23 @@ impl MakesReleases for DaemonSet {
             manifest,
             node_selector,
             replicas,
+            requests,
             pod_labels,
             disabled,
             spread_by,
             reschedule_after,
             labels,
         };
-        Wish { rc, rollout, hooks: Hooks::default(), note }
+        Wish { rc, rollout, hooks: Hooks::default(), note, stateful: false }
     }
 
     fn with_release_fields(
         spec: &Self::Spec,
         manifest: Arc<Manifest>,
         node_selector: Selector,
+        requests: Resources,
     ) -> Self::Spec {
-        DaemonSetSpec { manifest, node_selector, ..spec.clone() }
+        DaemonSetSpec { manifest, node_selector, requests, ..spec.clone() }
     }
 
     fn with_note(spec: Self::Spec, note: Option<String>) -> Self::Spec {
@@ -139,7 +144,9 @@ impl Declared for DaemonSet {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "node_selector" | "pod_labels" | "disabled" | "rollout" | "note" | "labels" => Audited::Values,
+            "node_selector" | "pod_labels" | "requests" | "disabled" | "rollout" | "note" | "labels" => {
+                Audited::Values
+            }
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

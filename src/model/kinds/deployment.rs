@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    Audited, Declared, Facets, FieldError, History, Hooks, Kind, LabelKey, Labels, MakesReleases, Manifest,
-    Meta, Name, ParentKind, RcSpec, ReleaseStatus, RescheduleAfter, Revision, Rollout, Selector, ViewersSee,
-    Wish,
+    Amount, Audited, Declared, Facets, FieldError, History, Hooks, Kind, LabelKey, Labels, MakesReleases,
+    Manifest, Meta, Name, ParentKind, RcSpec, ReleaseStatus, RescheduleAfter, Resources, Revision, Rollout,
+    Selector, ViewersSee, Wish,
 };
 
 /// A named wish for a number of pods, which Rollfarm reaches by releases.
@@ -26,7 +26,7 @@ pub struct Deployment {
     pub(crate) history: History,
 }
 
-/// The writable fields of a deployment. A change of `manifest` or `node_selector` starts a release; the others apply in place.
+/// The writable fields of a deployment. A change of `manifest`, `node_selector` or `requests` starts a release; the others apply in place.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(example = json!({
     "manifest": {"id": "web", "launchables": {"server": {"launchable_type": "exec", "command": ["/opt/web/2.0/bin/web"]}}},
@@ -45,6 +45,12 @@ pub struct DeploymentSpec {
     /// Required at creation. Left out later, the live count stays.
     #[schema(required = false, maximum = 1_000_000)]
     pub replicas: u32,
+    /// The room that each pod takes on its node. Changing it starts a release.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
+    /// Its pods hold data, so they never change node by themselves, and `rollout.max_surge` has no effect.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stateful: bool,
     /// A node label, such as `zone`, to spread pods over evenly.
     #[serde(default)]
     pub spread_by: Option<LabelKey>,
@@ -69,6 +75,12 @@ pub struct DeploymentSpec {
 
 impl DeploymentSpec {
     const MAX_DEPENDENCIES: usize = 100;
+
+    /// A surge would move a pod away from its data.
+    pub(crate) fn rollout_in_effect(&self) -> Rollout {
+        let max_surge = if self.stateful { Amount::Count(0) } else { self.rollout.max_surge };
+        Rollout { max_surge, ..self.rollout.clone() }
+    }
 
     pub(crate) fn check_dependencies(&self) -> Result<(), FieldError> {
         if self.depends_on.len() > Self::MAX_DEPENDENCIES {
@@ -104,9 +116,11 @@ impl MakesReleases for Deployment {
             node_selector,
             pod_labels,
             replicas,
+            requests,
+            stateful,
             spread_by,
             reschedule_after,
-            rollout,
+            rollout: _,
             hooks,
             depends_on: _,
             note,
@@ -116,21 +130,30 @@ impl MakesReleases for Deployment {
             manifest,
             node_selector,
             replicas,
+            requests,
             pod_labels,
             disabled: false,
             spread_by,
             reschedule_after,
             labels,
         };
-        Wish { rc, rollout, hooks, note }
+        Wish { rc, rollout: spec.rollout_in_effect(), hooks, note, stateful }
     }
 
     fn with_release_fields(
         spec: &Self::Spec,
         manifest: Arc<Manifest>,
         node_selector: Selector,
+        requests: Resources,
     ) -> Self::Spec {
-        DeploymentSpec { manifest, node_selector, ..spec.clone() }
+        DeploymentSpec { manifest, node_selector, requests, ..spec.clone() }
+    }
+
+    fn warnings(spec: &Self::Spec) -> Option<String> {
+        (spec.stateful && !spec.rollout.max_surge.is_zero()).then(|| {
+            "it is stateful, so rollout.max_surge has no effect: each pod is replaced on its own node"
+                .to_owned()
+        })
     }
 
     fn with_note(spec: Self::Spec, note: Option<String>) -> Self::Spec {
@@ -170,8 +193,8 @@ impl Declared for Deployment {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "node_selector" | "pod_labels" | "replicas" | "spread_by" | "reschedule_after" | "rollout"
-            | "hooks" | "depends_on" | "note" | "labels" => Audited::Values,
+            "node_selector" | "pod_labels" | "replicas" | "requests" | "stateful" | "spread_by"
+            | "reschedule_after" | "rollout" | "hooks" | "depends_on" | "note" | "labels" => Audited::Values,
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

@@ -1,5 +1,6 @@
 //! A host that an agent runs pods on.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +10,8 @@ use crate::model::values::names::{MAX_HOST_NAME, check_word, is_word};
 use crate::model::values::selector::NODE_KEY;
 use crate::model::values::text::{ParseError, display_as_on_the_wire, quoted, text_type};
 use crate::model::{
-    Audited, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Reason, Revision, Selector, Sha,
-    SoftwareVersion, Time, ViewersSee,
+    App, Audited, Declared, Facets, FieldError, HostNeeds, Kind, Labels, LaunchableType, Meta, NodeName,
+    Reason, Resources, Revision, Selector, Sha, SoftwareVersion, Time, ViewersSee,
 };
 
 /// A host, run by an agent.
@@ -89,6 +90,50 @@ pub struct NodeSpec {
     pub address: Option<String>,
     #[serde(default)]
     pub scheduling: Scheduling,
+    /// What a drain may do about pods that cannot move. It is dropped when the node stops draining.
+    #[serde(default, skip_serializing_if = "DrainOptions::is_empty")]
+    pub drain: DrainOptions,
+    /// It takes the place of what the agent reports.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub capacity: Resources,
+}
+
+/// An operator's word that a drain may take apps below their wanted counts. The pods come back when there is a node for them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DrainOptions {
+    /// Stop the pods that have nowhere to go, as far as each app's `minimum_replicas` allows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub down_to_floor: bool,
+    /// Stop the pods of these apps at once, whatever that leaves.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(max_items = 1000)]
+    pub stop: Vec<App>,
+}
+
+impl DrainOptions {
+    const MAX_APPS: usize = 1000;
+
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// What either allows.
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        let apps: BTreeSet<&App> = self.stop.iter().chain(&other.stop).collect();
+        Self {
+            down_to_floor: self.down_to_floor || other.down_to_floor,
+            stop: apps.into_iter().cloned().collect(),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), FieldError> {
+        if self.stop.len() > Self::MAX_APPS {
+            return Err(FieldError::new("drain.stop", format!("names at most {} apps", Self::MAX_APPS)));
+        }
+        Ok(())
+    }
 }
 
 /// Whether a node takes pods: `open` does, `cordoned` keeps those it has, and `draining` gives them up.
@@ -117,6 +162,15 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(example = "0.2.0")]
     pub agent_version: Option<String>,
+    /// What its agent reports of the host, less its `--reserve`.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub capacity: Resources,
+    /// The requests of its pods and runs, added up. It is worked out for each read, and watches leave it out.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub requested: Resources,
+    /// What its agent can and may run. Left out, that is `exec` and `hoist`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launchable_types: Option<Vec<LaunchableType>>,
 }
 
 /// `lost` once the node timeout has passed without a report.
@@ -155,6 +209,14 @@ impl Node {
         reported.unwrap_or(SoftwareVersion::FIRST)
     }
 
+    pub(crate) fn capacity(&self) -> Resources {
+        self.spec.capacity.or(self.status.capacity)
+    }
+
+    pub(crate) fn launchable_types(&self) -> &[LaunchableType] {
+        self.status.launchable_types.as_deref().unwrap_or(&HostNeeds::PROCESSES)
+    }
+
     pub(crate) fn has_other_agent_than(&self, agent: &AgentId) -> bool {
         self.memo.agent_id.as_ref().is_some_and(|present| present != agent)
     }
@@ -172,13 +234,23 @@ impl Node {
 
 impl NodeStatus {
     pub(crate) fn ready(now: Time) -> Self {
-        Self { state: NodeState::Ready, since: now, reason: None, agent_version: None }
+        Self {
+            state: NodeState::Ready,
+            since: now,
+            reason: None,
+            agent_version: None,
+            capacity: Resources::default(),
+            requested: Resources::default(),
+            launchable_types: None,
+        }
     }
 }
 
 impl NodeSpec {
     pub(crate) fn check(&self, name: &NodeName) -> Result<(), FieldError> {
         self.labels.check_count("labels")?;
+        self.capacity.check("capacity")?;
+        self.drain.check()?;
         if self.labels.get(NODE_KEY).is_some_and(|value| !value.eq_ignore_ascii_case(name.as_str())) {
             return Err(FieldError::new(
                 "labels.node",
@@ -229,7 +301,7 @@ impl Declared for Node {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "labels" | "address" | "scheduling" => Audited::Values,
+            "labels" | "address" | "scheduling" | "drain" | "capacity" => Audited::Values,
             _ => Audited::Nothing,
         }
     }

@@ -14,7 +14,7 @@ use super::declaration::Candidates;
 use crate::model::values::text::{ParseError, display_as_on_the_wire, quoted};
 use crate::model::{
     App, Audited, Declared, Facets, Filter, Fleet, Kind, Labels, Meta, Name, NodeName, PodMessage, RcId,
-    Reason, ReasonCode, Revision, RollId, Serial, Sha, Span, Time, ViewersSee,
+    Reason, ReasonCode, Resources, Revision, RollId, Serial, Sha, Span, Time, ViewersSee,
 };
 
 /// At most one copy of an app on a node.
@@ -27,6 +27,9 @@ pub struct Pod {
     /// The controller that placed it. Null for a reported pod that nobody wants.
     pub owner: Option<Owner>,
     pub labels: Labels,
+    /// The room that it takes on its node, until it has exited. During a release that is the larger of two versions' requests.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
     /// What should run. Null while an unwanted pod stops.
     pub intent: Option<Intent>,
     /// What the agent says runs. Null until its first report.
@@ -137,6 +140,9 @@ pub struct PodStatus {
     /// Its latest row of restarts. It stays once they have stopped, so look at its time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recent_restarts: Option<RecentRestarts>,
+    /// Set once it is evicted or rebalanced: the node of its replacement. It stops when that is healthy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moving_to: Option<NodeName>,
 }
 
 /// Restarts of a pod, each within 5 minutes of the one before. From the third on, the pod *keeps restarting*,
@@ -233,6 +239,7 @@ impl Pod {
             app: key.app,
             owner: None,
             labels: Labels::default(),
+            requests: Resources::default(),
             intent: None,
             reality: None,
             healthy: false,
@@ -273,7 +280,7 @@ impl Pod {
         self.intent = Some(Intent { sha, serial: Serial::PENDING });
         self.relabel(owner_labels, now);
         self.healthy_since = None;
-        self.status.recent_restarts = None;
+        self.status = PodStatus::default();
         self.memo = PodMemo { owner_labels: owner_labels.clone(), ..PodMemo::default() };
         self.update_health(node_ready, now);
     }
@@ -285,7 +292,7 @@ impl Pod {
     /// As `want`, on a ready node, but a roll still knows the pod as the one that it placed.
     pub(crate) fn restart(&mut self, sha: Sha, now: Time) {
         self.intent = Some(Intent { sha, serial: Serial::PENDING });
-        self.status.recent_restarts = None;
+        self.status = PodStatus::default();
         self.meta.touch(now);
         self.update_health(true, now);
     }

@@ -1,6 +1,6 @@
 //! Replication controllers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
@@ -12,8 +12,8 @@ use crate::model::values::amount::MAX_REPLICAS;
 use crate::model::values::text::{ParseError, text_type};
 use crate::model::{
     App, Audited, Declared, Facets, FieldError, Kind, LabelKey, Labels, Manifest, Meta, Name, NodeName,
-    Owner, OwnerKind, Parent, ParentKind, Pins, Port, RcId, Reason, ReasonCode, ReleaseTag, Revision, RollId,
-    Selector, Sha, SoftwareVersion, Span, Time, Version, ViewersSee,
+    Owner, OwnerKind, Parent, ParentKind, Pins, Port, RcId, Reason, ReasonCode, ReleaseTag, Resources,
+    Revision, RollId, Selector, Sha, SoftwareVersion, Span, Time, Version, ViewersSee,
 };
 
 /// A replication controller: keeps `replicas` pods of one manifest on nodes that match a selector.
@@ -68,6 +68,9 @@ pub struct RcSpec {
     #[serde(default)]
     #[schema(maximum = 1_000_000)]
     pub replicas: u32,
+    /// The room that each pod takes on its node. It never changes.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
     /// Labels kept on its pods.
     #[serde(default)]
     pub pod_labels: Labels,
@@ -98,6 +101,9 @@ pub struct RcStatus {
     /// The `version` that this status is about. 0 until a farm has looked.
     pub observed_version: u64,
     pub manifest_sha: Sha,
+    /// The digest that all its pods run of each image. A tag gets its digest from the first node that pulls it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
     /// The unfinished roll that holds it.
     pub roll: Option<RollId>,
     /// The server that runs it.
@@ -191,6 +197,7 @@ impl Rc {
         let status = RcStatus {
             observed_version: 0,
             manifest_sha: spec.manifest.sha(),
+            images: spec.manifest.stated_digests(),
             roll: None,
             farm: None,
             counts: Counts { desired: spec.replicas, unknown: spec.replicas, ..Counts::default() },
@@ -247,6 +254,7 @@ impl RcSpec {
             manifest: Arc::new(manifest),
             node_selector,
             replicas: 0,
+            requests: Resources::default(),
             pod_labels: Labels::default(),
             disabled: false,
             spread_by: None,
@@ -262,12 +270,15 @@ impl RcSpec {
 
     /// Whether a deployment or daemon set must start a release to get from `was` to this.
     pub(crate) fn needs_release_after(&self, was: &Self) -> bool {
-        self.manifest != was.manifest || self.node_selector != was.node_selector
+        self.manifest != was.manifest
+            || self.node_selector != was.node_selector
+            || self.requests != was.requests
     }
 
     /// Checks what the types cannot, and brings the manifest to its one spelling.
     pub(crate) fn checked(mut self) -> Result<Self, FieldError> {
         check_replicas(self.replicas)?;
+        self.requests.check("requests")?;
         self.labels.check_count("labels")?;
         self.pod_labels.check_count("pod_labels")?;
         let manifest =

@@ -1,4 +1,4 @@
-//! What deployments and daemon sets share: each change of manifest or selector is a release, which
+//! What deployments and daemon sets share: each change of manifest, selector or requests is a release, which
 //! is a new RC and a roll to it.
 
 use std::collections::BTreeMap;
@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
-    AppHealth, Counts, FieldError, Hooks, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason, Revision,
-    RollId, Rollout, SecretRef, Selector, Setting, Sha, Stored, Time, ValueId, Version,
+    AppHealth, Counts, Digests, FieldError, Hooks, Meta, Name, NodeName, Phase, RcId, RcSpec, Reason,
+    Resources, Revision, RollId, Rollout, SecretRef, Selector, Setting, Sha, Stored, Time, ValueId, Version,
 };
 
 /// The deployment or daemon set that an RC or a roll belongs to.
@@ -66,7 +66,7 @@ pub struct ReleaseStatus {
     pub reason: Option<Reason>,
 }
 
-/// One change of manifest or selector, and what came of it.
+/// One change of manifest, selector or requests, and what came of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Release {
@@ -79,7 +79,12 @@ pub struct Release {
     /// The file name of its artifact. Of several, that of the one which changed last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub artifact: Option<String>,
+    /// The digest of each of its images. A tag has none until a node has pulled it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
     pub node_selector: Selector,
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
     /// Who started it.
     pub actor: String,
     pub at: Time,
@@ -151,6 +156,9 @@ pub(crate) struct History {
     /// If the wished version has hooks: the roll that first tried it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_try: Option<RollId>,
+    /// If it is stateful: the nodes that its pods have left their data on, the latest last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub vacated: Vec<NodeName>,
 }
 
 /// A new value of a secret that has not been seen to work for this deployment or daemon set.
@@ -179,8 +187,14 @@ pub(crate) trait MakesReleases: Stored<Key = Name> {
         spec: &Self::Spec,
         manifest: std::sync::Arc<crate::model::Manifest>,
         node_selector: Selector,
+        requests: Resources,
     ) -> Self::Spec;
     fn with_note(spec: Self::Spec, note: Option<String>) -> Self::Spec;
+
+    /// About fields that only this kind has.
+    fn warnings(_spec: &Self::Spec) -> Option<String> {
+        None
+    }
 
     fn parent(name: &Name) -> Parent {
         Parent { kind: Self::PARENT, name: name.clone() }
@@ -198,6 +212,7 @@ pub(crate) struct Wish {
     pub rollout: Rollout,
     pub hooks: Hooks,
     pub note: Option<String>,
+    pub stateful: bool,
 }
 
 impl Wish {
@@ -215,7 +230,7 @@ impl Wish {
                 format!("give one line of up to {} characters", Self::MAX_NOTE_CHARS),
             ));
         }
-        Ok(Self { rc: self.rc.checked()?, rollout: self.rollout, hooks: self.hooks, note })
+        Ok(Self { rc: self.rc.checked()?, note, ..self })
     }
 }
 
@@ -269,9 +284,17 @@ impl Release {
         self.seen_to_work.unwrap_or(self.outcome == Phase::Succeeded)
     }
 
-    /// Whether both run the same manifest on the same selector.
+    /// Whether both run the same manifest and images. A tag that was never pulled differs from no digest.
+    pub(crate) fn runs_the_same_as(&self, sha: &Sha, images: &Digests) -> bool {
+        self.sha == *sha
+            && self.images.iter().all(|(image, own)| images.get(image).is_none_or(|other| other == own))
+    }
+
+    /// Whether both run the same, on the same selector and with the same requests.
     pub(crate) fn is_same_version(&self, other: &Self) -> bool {
-        self.sha == other.sha && self.node_selector == other.node_selector
+        self.runs_the_same_as(&other.sha, &other.images)
+            && self.node_selector == other.node_selector
+            && self.requests == other.requests
     }
 }
 

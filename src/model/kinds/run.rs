@@ -1,5 +1,6 @@
 //! One execution of a command that is meant to end: a migration, a slot of a schedule, or a one-off.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use super::declaration::Candidates;
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
     App, Audited, Declared, Facets, FieldError, Filter, Fleet, HookPoint, Kind, Labels, Meta, Name, NodeName,
-    Pins, Reason, Revision, RollId, RunId, Selector, Sha, Span, Time, ViewersSee,
+    Pins, RcId, Reason, Resources, Revision, RollId, RunId, Selector, Sha, Span, Time, ViewersSee,
 };
 
 /// It is stored with every run. A longer script belongs in the artifact, or in `files`.
@@ -39,7 +40,13 @@ pub struct Run {
     pub command: Vec<String>,
     pub launchable: String,
     pub manifest_sha: Sha,
+    /// The digest of its image, once that is known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
     pub node_selector: Selector,
+    /// The room that it takes on its node until it has ended.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
     /// It is stopped once it has run for this long.
     pub timeout: Option<Span>,
     /// Those of its task or its deployment.
@@ -115,6 +122,9 @@ pub(crate) struct RunMemo {
     #[serde(skip_serializing_if = "Pins::is_empty")]
     #[schema(value_type = std::collections::BTreeMap<String, String>)]
     pub secrets: Arc<Pins>,
+    /// The RC of its release, with which it shares the digests of its images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rc: Option<RcId>,
     /// It fails if no node has fitted by then.
     pub needs_node_by: Time,
     /// That of the one agent's folder which was allowed to start it.

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use super::run::{check_command, check_timeout};
 use crate::model::document::Document;
 use crate::model::{
-    App, Audited, Declared, Facets, FieldError, Kind, Labels, Manifest, Meta, Name, Reason, Run, RunId,
-    RunPhase, Schedule, Selector, Span, Time, ViewersSee,
+    App, Audited, Declared, Facets, FieldError, Kind, Labels, Manifest, Meta, Name, Reason, Resources, Run,
+    RunId, RunPhase, Schedule, Selector, Span, Time, ViewersSee,
 };
 
 const MAX_RETRIES: u32 = 100;
@@ -55,6 +55,9 @@ pub struct TaskSpec {
     /// The program and its arguments. With a `manifest`, the default is the launchable's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// The room that each run takes on its node. It does not get its deployment's.
+    #[serde(skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
     /// As in cron: minute, hour, day, month and weekday, or a word such as `@daily`. A sixth field in front is the second.
     pub schedule: Option<String>,
     /// An IANA name, such as `Europe/Berlin`. UTC by default.
@@ -112,6 +115,7 @@ impl Default for TaskSpec {
             node_selector: None,
             launchable: None,
             command: Vec::new(),
+            requests: Resources::default(),
             schedule: None,
             time_zone: None,
             timeout: Span::from_secs(3600),
@@ -140,6 +144,7 @@ impl TaskSpec {
     /// Checks what the types cannot, and brings the manifest to its one spelling.
     pub(crate) fn checked(mut self, now: Time) -> Result<Self, FieldError> {
         self.labels.check_count("labels")?;
+        self.requests.check("requests")?;
         self.check_what_runs()?;
         if let Some(manifest) = self.manifest.take() {
             let manifest =
@@ -210,8 +215,10 @@ impl Declared for Task {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "deployment" | "node_selector" | "launchable" | "command" | "schedule" | "time_zone"
-            | "timeout" | "retries" | "suspended" | "start_deadline" | "labels" => Audited::Values,
+            "deployment" | "node_selector" | "launchable" | "command" | "requests" | "schedule"
+            | "time_zone" | "timeout" | "retries" | "suspended" | "start_deadline" | "labels" => {
+                Audited::Values
+            }
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

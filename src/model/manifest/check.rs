@@ -37,6 +37,7 @@ impl Manifest {
                 .map_err(|error| FieldError::new("launchables", error))?;
             launchable.check().map_err(|error| error.under(&format!("launchables.{name}")))?;
         }
+        self.check_container_ports()?;
         self.check_files()?;
         self.check_secret_count()?;
         self.check_command_sizes()?;
@@ -85,6 +86,9 @@ impl Manifest {
                      to `rollfarm secret set`, and refer to it in secret_env"
                 ));
             }
+            if launchable.has_container_port() && self.status.port.is_none() {
+                warnings.push(format!("nothing can reach the container_port of {name}, since the pod has no port: set status.port, or container_port: 0 if nothing should"));
+            }
             if launchable.version.is_some() {
                 warnings.push(format!(
                     "launchable {name} names a version in a registry, which agents cannot look up: its pods \
@@ -127,11 +131,11 @@ impl Launchable {
 
         const UNVERIFIED: &str =
             "Rollfarm does not verify signed digests, and will not run as if it had: remove the field";
-        const NO_DOCKER: &str = "this belongs to docker launchables, which Rollfarm does not run";
+        const NO_DOCKER: &str =
+            "this belongs to P2's docker launchables: use the type container, which has command and args";
         let refused = [
             ("digest_location", self.digest_location.is_some(), UNVERIFIED),
             ("digest_signature_location", self.digest_signature_location.is_some(), UNVERIFIED),
-            ("image", self.image.is_some(), NO_DOCKER),
             ("entrypoint", self.entrypoint.is_some(), NO_DOCKER),
             ("postStart", self.post_start.is_some(), NO_DOCKER),
             ("preStop", self.pre_stop.is_some(), NO_DOCKER),

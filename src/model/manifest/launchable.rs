@@ -16,9 +16,24 @@ use crate::model::{SecretRef, Span};
 pub struct Launchable {
     pub launchable_type: LaunchableType,
     /// For `exec`: the program and its arguments. `${PORT}`, `${NODE_ADDRESS}` and the names in `env` are filled in.
-    /// No shell is involved.
+    /// No shell is involved. For a `container` it is optional, and replaces the image's entry point and its arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// For a `container`: such as `registry.example.com/shop:1.4.2`. Every pod of a release runs one digest of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// For a `container`: they replace the arguments of the image's entry point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    /// For a `container`: it gets a network of its own, and this port answers at the pod's. With 0, none does. Without it, it is on the host's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container_port: Option<u16>,
+    /// For a `container`: folders under `POD_HOME`, each with its path in the container. They are kept across versions.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<String, String>,
+    /// For a `container`: a secret that holds `USER:PASSWORD` for the image's registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registry_auth: Option<SecretRef>,
     /// Environment variables. An unquoted number or word reaches the process as it was typed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
@@ -65,8 +80,7 @@ pub struct Launchable {
     pub(in crate::model) digest_location: Option<String>,
     #[serde(default, skip_serializing)]
     pub(in crate::model) digest_signature_location: Option<String>,
-    #[serde(default, skip_serializing)]
-    pub(in crate::model) image: Option<Value>,
+
     #[serde(default, skip_serializing)]
     pub(in crate::model) entrypoint: Option<Value>,
     #[serde(default, skip_serializing, rename = "postStart")]
@@ -75,13 +89,14 @@ pub struct Launchable {
     pub(in crate::model) pre_stop: Option<Value>,
 }
 
-/// `exec` runs a plain command. `hoist` is P2's tarball format.
+/// `exec` runs a plain command, and `container` an image. `hoist` is P2's tarball format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum LaunchableType {
     Exec,
     Hoist,
+    Container,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,
@@ -129,6 +144,14 @@ pub(crate) struct Cgroup {
 }
 
 display_as_on_the_wire!(LaunchableType);
+
+impl LaunchableType {
+    pub(crate) const KNOWN: [Self; 3] = [Self::Exec, Self::Hoist, Self::Container];
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::KNOWN.into_iter().find(|known| known.to_string() == name.trim())
+    }
+}
 
 impl Launchable {
     pub(super) const DEFAULT_ENTRY_POINT: &str = "bin/launch";

@@ -1,10 +1,13 @@
-//! What to run. The format takes P2's manifests as they are, and adds the `exec` launchable.
+//! What to run. The format takes P2's manifests as they are, and adds `exec` and `container` launchables.
 //!
 //! A manifest's sha is the hash of its typed form with every default left out. So each field
 //! here must be skipped when it has its default, or adding it would restart every fleet.
 
 mod check;
+mod container;
 mod files;
+mod host_needs;
+mod image;
 mod launchable;
 mod location;
 mod secrets;
@@ -21,6 +24,8 @@ use utoipa::ToSchema;
 
 pub(crate) use check::MAX_MANIFEST_BYTES;
 pub use files::PodFile;
+pub(crate) use host_needs::HostNeeds;
+pub(crate) use image::{Digests, Image};
 pub(crate) use launchable::Cgroup;
 use launchable::ResourceLimits;
 pub use launchable::{Launchable, LaunchableType, RestartPolicy};

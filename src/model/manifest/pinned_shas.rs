@@ -83,8 +83,21 @@ launchables:
     secret_headers: {Authorization: artifacts/token}
 "#;
 
+const CONTAINER_OF_0_2_0: &str = "
+id: shop
+launchables:
+  app:
+    launchable_type: container
+    image: registry.example.com/shop:1.4.2
+    args: [--quiet]
+    container_port: 80
+    volumes: {data: /var/lib/shop}
+    registry_auth: registry/login
+";
+
 /// Each hash is the one that the first version to know the manifest's fields gave it.
-const PINNED: [(&str, &str); 9] = [
+const PINNED: [(&str, &str); 10] = [
+    (CONTAINER_OF_0_2_0, "e4c36a58da1d2ad87e970cdd55e363fa220dbeef89cf64919ab38b97a9b4650c"),
     (EVERY_FIELD_OF_0_1_0, "d51d54c4c2682844dfdcbd793ba4392af1323122762acb828a49481027432abd"),
     (TCP_CHECK, "a3724239f46f8c7f565928311b329faaa4fa28d85495148f2b43cf67f4f4e0bc"),
     (COMMAND_CHECK, "4657a8f5b109971e5bbb1d950c9c3b20769d5f01d7f2eabb5e5c86914b7264bd"),
@@ -129,6 +142,11 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("launchables.plain.secret_env", "{}"),
     ("launchables.plain.secret_headers", "{}"),
     ("launchables.plain.env", "{}"),
+    ("launchables.plain.image", "null"),
+    ("launchables.plain.args", "[]"),
+    ("launchables.plain.container_port", "null"),
+    ("launchables.plain.volumes", "{}"),
+    ("launchables.plain.registry_auth", "null"),
     ("launchables.plain.restart_policy", r#""always""#),
     ("launchables.plain.restart_timeout", r#""60s""#),
     ("launchables.plain.stop_signal", r#""TERM""#),

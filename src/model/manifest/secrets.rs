@@ -20,9 +20,15 @@ impl Manifest {
         let in_launchables = self.launchables.iter().flat_map(|(name, launchable)| {
             let fields =
                 [("secret_env", &launchable.secret_env), ("secret_headers", &launchable.secret_headers)];
-            fields.into_iter().flat_map(move |(field, uses)| {
+            let in_maps = fields.into_iter().flat_map(move |(field, uses)| {
                 uses.iter().map(move |(key, used)| (format!("launchables.{name}.{field}.{key}"), used))
-            })
+            });
+            in_maps.chain(
+                launchable
+                    .registry_auth
+                    .iter()
+                    .map(move |used| (format!("launchables.{name}.registry_auth"), used)),
+            )
         });
         in_files.chain(in_launchables)
     }

@@ -26,7 +26,7 @@ pub enum StopSignal {
 display_as_on_the_wire!(StopSignal);
 
 impl StopSignal {
-    pub(super) const KNOWN: [Self; 7] =
+    pub(crate) const KNOWN: [Self; 7] =
         [Self::Term, Self::Int, Self::Quit, Self::Hup, Self::Usr1, Self::Usr2, Self::Winch];
 }
 

@@ -11,14 +11,16 @@ use crate::model::FieldError;
 pub(crate) enum TypedLaunchable<'a> {
     Exec { command: &'a [String] },
     Hoist { entry_points: Vec<&'a str> },
+    Container,
 }
 
 impl Launchable {
     /// Refuses fields that do not fit the type.
     pub(crate) fn typed(&self) -> Result<TypedLaunchable<'_>, FieldError> {
         match self.launchable_type {
-            LaunchableType::Exec => self.as_exec(),
-            LaunchableType::Hoist => self.as_hoist(),
+            LaunchableType::Exec => self.refuse_fields_of_containers().and_then(|()| self.as_exec()),
+            LaunchableType::Hoist => self.refuse_fields_of_containers().and_then(|()| self.as_hoist()),
+            LaunchableType::Container => self.check_container().map(|()| TypedLaunchable::Container),
             LaunchableType::Unrecognized => Err(FieldError::new(
                 "launchable_type",
                 concat!("rollfarm ", env!("CARGO_PKG_VERSION"), " does not know this type"),

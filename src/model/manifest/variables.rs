@@ -77,7 +77,7 @@ impl Manifest {
             check_filled_size(command, &launchable.env).map_err(|error| FieldError::new("command", error))
         };
         for (name, launchable) in &self.launchables {
-            check(&launchable.command, launchable)
+            check(&[&launchable.command[..], &launchable.args].concat(), launchable)
                 .map_err(|error| error.under(&format!("launchables.{name}")))?;
         }
         // A check's command runs as the first launchable does.

@@ -5,15 +5,20 @@ use utoipa::ToSchema;
 
 use crate::model::{App, ExecId, ExecRequest, LogRequestId, RunId, Span, Time};
 
-/// A question to a node's agent. It has either `logs` or `exec`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+/// A question to a node's agent. It has one of `logs`, `exec` and `usage`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename = "call")]
 pub(crate) struct AgentCall {
-    pub app: App,
+    /// Left out for `usage`, which is about the whole node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<App>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<LogsCall>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exec: Option<ExecCall>,
+    /// Asks what the node's pods use, and is the id of the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<LogRequestId>,
 }
 
 /// Asks for the output of the app's pod, or of one run.

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::values::text::quoted;
-use crate::model::{FieldError, Location, Manifest, Sha};
+use crate::model::{FieldError, Image, Launchable, Location, Manifest, Sha};
 
-/// Another artifact for one launchable.
+/// Another artifact or image for one launchable.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 #[schema(example = json!({"location": "https://example.com/shop-1.4.2.tar.gz", "note": "1.4.2"}))]
@@ -16,9 +16,9 @@ pub struct DeployRequest {
     pub location: Option<String>,
     /// Required if the launchable has one now, so that a check is never dropped by accident.
     pub sha256: Option<String>,
-    /// For a container, which this version cannot run.
+    /// In place of a `location`, for a container.
     pub image: Option<String>,
-    /// Required if the manifest has several with a `location`.
+    /// Required if the manifest has several with a `location`, or with an `image`.
     pub launchable: Option<String>,
     /// What people call this version. The note of the version before does not carry over.
     pub note: Option<String>,
@@ -27,8 +27,8 @@ pub struct DeployRequest {
 impl DeployRequest {
     /// The manifest with this artifact, which has yet to be checked.
     pub(crate) fn applied_to(&self, manifest: &Manifest) -> Result<Manifest, FieldError> {
-        if self.image.is_some() {
-            return Err(FieldError::new("image", "no launchable of this app runs an image: give a location"));
+        if let Some(image) = &self.image {
+            return self.with_image(image, manifest);
         }
         // A blank one is more likely a pipeline's unset variable than a wish for no artifact.
         let location = self.location.clone().filter(|location| !location.is_empty());
@@ -40,6 +40,12 @@ impl DeployRequest {
         let name = self.launchable_in(manifest)?;
         let mut manifest = manifest.clone();
         let launchable = manifest.launchables.get_mut(&name).expect("the name is one of the manifest's");
+        if launchable.image.is_some() {
+            return Err(FieldError::new(
+                "location",
+                format!("the launchable {name} is a container: give an image"),
+            ));
+        }
         if launchable.sha256.is_some() && self.sha256.is_none() {
             return Err(FieldError::new(
                 "sha256",
@@ -52,10 +58,33 @@ impl DeployRequest {
         Ok(manifest)
     }
 
+    fn with_image(&self, image: &str, manifest: &Manifest) -> Result<Manifest, FieldError> {
+        if manifest.images().next().is_none() {
+            return Err(FieldError::new("image", "no launchable of this app runs an image: give a location"));
+        }
+        if self.location.is_some() || self.sha256.is_some() {
+            return Err(FieldError::new(
+                "image",
+                "it takes the place of location and sha256: to fix its content, end it with @sha256:DIGEST",
+            ));
+        }
+        image.parse::<Image>().map_err(|error| FieldError::new("image", error))?;
+        let name = self.launchable_in(manifest)?;
+        let mut manifest = manifest.clone();
+        let container = manifest.launchables.get_mut(&name).and_then(|launchable| launchable.image.as_mut());
+        image.clone_into(
+            container.ok_or_else(|| FieldError::new("launchable", format!("{name} is not a container")))?,
+        );
+        Ok(manifest)
+    }
+
     fn launchable_in(&self, manifest: &Manifest) -> Result<String, FieldError> {
         let all = &manifest.launchables;
+        let has_one = |one: &Launchable| {
+            if self.image.is_some() { one.image.is_some() } else { one.location.is_some() }
+        };
         let with_artifact: Vec<_> =
-            all.keys().filter(|name| all.len() == 1 || all[*name].location.is_some()).collect();
+            all.keys().filter(|name| all.len() == 1 || has_one(&all[*name])).collect();
         let names = || all.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         let message = match (&self.launchable, with_artifact.as_slice()) {
             (Some(name), _) if all.contains_key(name) => return Ok(name.clone()),

@@ -40,7 +40,7 @@ pub struct Preview {
 pub struct SinceLastGood {
     /// The number of that release.
     pub release: u32,
-    /// The fields of `manifest` and `node_selector` that differ.
+    /// The fields of `manifest`, `node_selector` and `requests` that differ.
     pub diff: Vec<Difference>,
 }
 

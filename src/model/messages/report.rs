@@ -4,7 +4,9 @@ use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{App, FieldError, Health, PodState, Reality, Revision, Serial, Sha};
+use crate::model::{
+    App, FieldError, Health, LaunchableType, PodState, Reality, Resources, Revision, Serial, Sha,
+};
 
 /// A message is quoted in the reasons of the pod's controllers.
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -34,6 +36,12 @@ pub struct Report {
     /// header `Rollfarm-Agent-Version`, because a 0.1.0 server refuses a report with a field that it does not know.
     #[serde(skip)]
     pub agent_version: Option<String>,
+    /// What the host has for pods. For the same cause it travels as the header `Rollfarm-Agent-Capacity`.
+    #[serde(skip)]
+    pub capacity: Resources,
+    /// What the agent can and may run, as the header `Rollfarm-Agent-Launchables`. `None` counts as `exec` and `hoist`.
+    #[serde(skip)]
+    pub launchable_types: Option<Vec<LaunchableType>>,
 }
 
 /// One pod in a report.
@@ -62,6 +70,9 @@ pub struct PodReport {
 
 impl Report {
     pub(crate) const AGENT_VERSION_HEADER: &str = "Rollfarm-Agent-Version";
+
+    pub(crate) const CAPACITY_HEADER: &str = "Rollfarm-Agent-Capacity";
+    pub(crate) const LAUNCHABLES_HEADER: &str = "Rollfarm-Agent-Launchables";
 
     pub fn new(pods: Vec<PodReport>) -> Self {
         Self { pods, ..Self::default() }

@@ -114,6 +114,10 @@ fn hide_in_launchable(launchable: &mut Launchable) {
         digest_location: _,
         digest_signature_location: _,
         image: _,
+        args: _,
+        container_port: _,
+        volumes: _,
+        registry_auth: _,
         entrypoint: _,
         post_start: _,
         pre_stop: _,
@@ -179,6 +183,7 @@ impl Rc {
         let mut rc = self.clone();
         let RcSpec {
             manifest,
+            requests: _,
             node_selector: _,
             replicas: _,
             pod_labels: _,
@@ -197,6 +202,8 @@ impl Deployment {
         let mut deployment = self.clone();
         let DeploymentSpec {
             manifest,
+            requests: _,
+            stateful: _,
             node_selector: _,
             pod_labels: _,
             replicas: _,
@@ -218,6 +225,7 @@ impl DaemonSet {
         let mut daemon_set = self.clone();
         let DaemonSetSpec {
             manifest,
+            requests: _,
             node_selector: _,
             pod_labels: _,
             disabled: _,
@@ -235,6 +243,7 @@ impl Task {
         let mut task = self.clone();
         let TaskSpec {
             manifest,
+            requests: _,
             deployment: _,
             node_selector: _,
             launchable: _,

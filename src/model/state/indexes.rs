@@ -7,8 +7,11 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
+use super::room::RoomIndex;
 use super::run_index::RunIndex;
-use crate::model::{App, Fleet, Manifest, Name, Node, NodeName, Pod, Rc, RcId, Record, Sha, Stored};
+use crate::model::{
+    App, Deployment, Fleet, Kind, Manifest, Name, Node, NodeName, Pod, PodKey, Rc, RcId, Record, Sha, Stored,
+};
 
 /// Placement looks every node up in these, and the standard hasher would be most of its time.
 pub(super) type HashMap<K, V> =
@@ -36,6 +39,11 @@ pub(super) struct Indexes {
     rcs_by_fixed_port: HashMap<u16, OrdMap<RcId, App>>,
     secret_holders: HashMap<Name, OrdSet<SecretHolder>>,
     pub runs: RunIndex,
+    pub room: RoomIndex,
+    /// Those that have been evicted, and have yet to be told to stop.
+    moving_pods: OrdSet<PodKey>,
+    /// The stateful deployments that have left data on some node.
+    with_vacated_nodes: OrdSet<Name>,
 }
 
 /// An object whose manifest refers to a secret.
@@ -109,6 +117,18 @@ impl Fleet {
         self.indexes.draining_nodes.iter().filter_map(|name| self.nodes.get(name))
     }
 
+    pub fn moving_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.indexes.moving_pods.iter().filter_map(|key| self.pods.get(key))
+    }
+
+    pub fn deployments_that_vacated<'a>(
+        &'a self,
+        node: &'a NodeName,
+    ) -> impl Iterator<Item = &'a Arc<Deployment>> {
+        let all = self.indexes.with_vacated_nodes.iter().filter_map(|name| self.deployments.get(name));
+        all.filter(move |deployment| deployment.history.vacated.contains(node))
+    }
+
     pub fn silent_nodes(&self) -> usize {
         self.indexes.silent_nodes
     }
@@ -164,9 +184,14 @@ impl Indexes {
             Record::Pod(pod) => self.update_pod(before.and_then(Pod::from_record), pod, delete),
             Record::Rc(rc) => self.update_rc(before.and_then(Rc::from_record), rc, delete),
             Record::Run(run) => self.runs.update(run, delete),
+            Record::Deployment(one) if delete || one.history.vacated.is_empty() => {
+                _ = self.with_vacated_nodes.remove(&one.name)
+            }
+            Record::Deployment(one) => _ = self.with_vacated_nodes.insert(one.name.clone()),
             _ => {}
         }
         self.update_secret_holders(before, record, delete);
+        self.room.update(before, record, delete);
     }
 
     fn update_secret_holders(&mut self, before: Option<&Record>, record: &Record, delete: bool) {
@@ -247,6 +272,11 @@ impl Indexes {
         }
         if let Some(rc) = pod.rc() {
             set_within(&mut self.pods_by_rc, &rc, &pod.node, after);
+        }
+        if after.is_some_and(|pod| pod.intent.is_some() && pod.status.moving_to.is_some()) {
+            self.moving_pods.insert(pod.key());
+        } else if before.is_some_and(|before| before.status.moving_to.is_some()) {
+            self.moving_pods.remove(&pod.key());
         }
         let was_wanted = before.is_some_and(|before| before.intent.is_some());
         let is_wanted = after.is_some_and(|after| after.intent.is_some());

@@ -5,6 +5,7 @@ mod filter;
 mod fleet;
 mod indexes;
 mod record;
+mod room;
 mod run_index;
 mod select;
 mod txn;

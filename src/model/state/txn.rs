@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{App, AuditEvent, NodeName, RcId, Record, Revision, Roll, Span, Stored, Time};
+use crate::model::{App, AuditEvent, NodeName, RcId, Record, Resources, Revision, Roll, Span, Stored, Time};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Txn {
@@ -35,6 +35,8 @@ pub(crate) enum Guard {
     /// No row of this kind whose key starts so has been written after this revision. It covers
     /// rows that the view has never seen, which no guard on a row can.
     NoneAfter { kind: &'static str, key_prefix: String, revision: Revision },
+    /// Whatever this transaction adds to the node's use keeps that within this capacity. Like `Healthy`, it counts and does not compare.
+    Room { node: NodeName, capacity: Resources },
     /// The writer still holds its shard.
     Lease(Lease),
     /// The node has not been heard from after this time.
@@ -122,6 +124,12 @@ impl Txn {
         // Controllers are mostly written after their pods, so they are found sooner from the end.
         let write = self.writes.iter().rev().find(|write| write.is_to::<K>(key))?;
         Some((K::from_record(&write.after)?, write.delete))
+    }
+
+    /// Takes in the guards and the writes of another.
+    pub fn include(&mut self, other: Self) {
+        self.guards.extend(other.guards);
+        self.writes.extend(other.writes);
     }
 
     /// Adds entries to the audit log, ahead of the writes that they are about.

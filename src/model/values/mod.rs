@@ -6,6 +6,7 @@ pub(super) mod labels;
 mod matcher;
 pub(super) mod names;
 pub(super) mod reason;
+pub(super) mod resources;
 pub(super) mod revision;
 pub(super) mod schedule;
 pub(super) mod secret_ref;

@@ -34,6 +34,7 @@ pub enum ReasonCode {
     Disabled,
     NoNodes,
     NoSpareNode,
+    NoCapacity,
     AgentTooOld,
     PodStarting,
     PodUnhealthy,

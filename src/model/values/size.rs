@@ -3,13 +3,28 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::text::{ParseError, quoted};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::text::{ParseError, number_or_text, number_or_text_schema, quoted};
 
 const UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
-/// Such as `512MB` or `4G`, in powers of 1024.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Size(pub u64);
+/// A number of bytes, written as `512MB` or `4G`, in powers of 1024.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Size(pub u64);
+
+impl Size {
+    pub(crate) const MIB: u64 = 1 << 20;
+
+    /// For people, such as `7.8G`. It rounds up, so that a lack never reads as none.
+    pub(crate) fn rounded(self) -> String {
+        match self.0.div_ceil(Self::MIB) {
+            0 => "0".to_owned(),
+            mebibytes @ ..1024 => format!("{mebibytes}M"),
+            mebibytes => format!("{}G", (mebibytes * 10).div_ceil(1024) as f64 / 10.0),
+        }
+    }
+}
 
 impl FromStr for Size {
     type Err = ParseError;
@@ -29,7 +44,31 @@ impl FromStr for Size {
 /// In the largest unit that divides it, so that `1024MB` and `1G` have one spelling.
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let power = (self.0.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
+        let power =
+            if self.0 == 0 { 0 } else { (self.0.trailing_zeros() as usize / 10).min(UNITS.len() - 1) };
         write!(f, "{}{}", self.0 >> (10 * power), UNITS[power])
     }
 }
+
+impl Serialize for Size {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        number_or_text(deserializer, "a size such as 512M or 4G")
+    }
+}
+
+impl utoipa::PartialSchema for Size {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        number_or_text_schema(
+            "Bytes, such as `512M` or `4G`, in powers of 1024.",
+            "^[0-9]+([.][0-9]+)?([KMGT]i?B?)?$",
+        )
+    }
+}
+
+impl utoipa::ToSchema for Size {}

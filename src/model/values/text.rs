@@ -64,7 +64,7 @@ impl<T: std::str::FromStr<Err = ParseError>> serde::de::Visitor<'_> for Parsing<
     }
 }
 
-/// Reads a value that may be spelt as a whole number or as text, such as `3` or `"25%"`.
+/// Reads a value that may be spelt as a number or as text, such as `3` or `"25%"`.
 pub(in crate::model) fn number_or_text<'de, D, T>(
     deserializer: D,
     expected: &'static str,
@@ -88,6 +88,10 @@ where
 
         fn visit_i64<E>(self, number: i64) -> Result<String, E> {
             Ok(number.to_string())
+        }
+
+        fn visit_f64<E>(self, number: f64) -> Result<String, E> {
+            Ok(format!("{number:?}"))
         }
 
         fn visit_str<E>(self, text: &str) -> Result<String, E> {

@@ -1,16 +1,16 @@
 //! Taking in a wish for a deployment or a daemon set.
 //!
-//! A new manifest or selector makes a release, which is a new RC and a roll to it. Any other change
+//! A new manifest, selector or request makes a release, which is a new RC and a roll to it. Any other change
 //! is passed on to the RCs and the roll that there are. Either way it is one transaction.
 
 use std::sync::Arc;
 
 use super::status::with_status_after;
-use super::{history, hooks, notes};
+use super::{digests, history, hooks, notes};
 use crate::model::{
-    Cause, Counts, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind, Phase,
-    Pins, Rc, RcId, RcSpec, ReasonCode, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Span, Time, Txn,
-    Version, Wish,
+    Cause, Counts, Digests, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind,
+    Phase, Pins, Rc, RcId, RcSpec, ReasonCode, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Span, Time,
+    Txn, Version, Wish,
 };
 use crate::plan::roll::rules::freeze;
 use crate::plan::secrets::{pins, tried};
@@ -22,6 +22,8 @@ pub(crate) struct ApplyRequest<'a, M: MakesReleases> {
     pub spec: M::Spec,
     /// Anything but `Apply` starts a release even if the wish is unchanged. That of a `Restart` or a `Secret` is of what runs.
     pub cause: Cause,
+    /// The release that a rollback names, if it names one.
+    pub back_to: Option<u32>,
     pub actor: &'a str,
     /// For the RC and the roll of a release.
     pub ids: (RcId, RollId),
@@ -58,7 +60,8 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
         wish.hooks.check(&wish.rc.manifest)?;
     }
     let is_release = request.is_release(fleet, &wish);
-    let ApplyRequest { name, spec, cause, actor, ids, now } = request;
+    let images = digests::carried_over(fleet, &request, &wish.rc.manifest);
+    let ApplyRequest { name, spec, cause, actor, ids, now, .. } = request;
     let before = fleet.get::<M>(name);
     let mut txn = Txn::default();
     if let Some(before) = before
@@ -87,7 +90,7 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
     } else if cause != Cause::Secret {
         meta.touch(now.at);
     }
-    let mut change = Change { fleet, wish: &wish, size, now, txn: &mut txn };
+    let mut change = Change { fleet, wish: &wish, images, size, now, txn: &mut txn };
     let status = match before {
         Some(before) if !is_release => {
             let is_scaled = was.is_some_and(|was| was.rc.replicas != wish.rc.replicas);
@@ -178,6 +181,8 @@ fn first_status(release: &Release) -> ReleaseStatus {
 struct Change<'a> {
     fleet: &'a Fleet,
     wish: &'a Wish,
+    /// The digests that a release of it begins with.
+    images: Digests,
     /// The pods that a release of it is to end with.
     size: u32,
     now: Now,
@@ -234,9 +239,9 @@ impl Change<'_> {
 
     /// An RC of any of its releases, with the fields that apply in place.
     fn refreshed(&self, before: &Rc) -> Rc {
-        let RcSpec { manifest, node_selector, replicas, .. } = before.spec.clone();
+        let RcSpec { manifest, node_selector, replicas, requests, .. } = before.spec.clone();
         let mut rc = before.clone();
-        rc.spec = RcSpec { manifest, node_selector, replicas, ..self.wish.rc.clone() };
+        rc.spec = RcSpec { manifest, node_selector, replicas, requests, ..self.wish.rc.clone() };
         if rc.spec != before.spec {
             rc.meta.touch(self.now.at);
         }
@@ -257,6 +262,7 @@ impl Change<'_> {
             self.txn.guards.push(freeze::admit(fleet, &wish.rc.manifest.id, now)?);
         }
         let mut new = Rc::new(rc_id, RcSpec { replicas: 0, ..wish.rc.clone() }, now);
+        new.status.images = std::mem::take(&mut self.images);
         let number = history.releases.first().map_or(1, |newest| newest.number + 1);
         let hooks = hooks::for_release(fleet, history, (&wish.hooks, &new), cause, roll_id);
         let release = Release {
@@ -264,7 +270,9 @@ impl Change<'_> {
             sha: new.status.manifest_sha.clone(),
             note: wish.note.clone(),
             artifact: notes::artifact_name(fleet, history, &wish.rc.manifest),
+            images: new.status.images.clone(),
             node_selector: wish.rc.node_selector.clone(),
+            requests: wish.rc.requests,
             actor: actor.to_owned(),
             at: now,
             cause,
@@ -350,11 +358,13 @@ impl Change<'_> {
         let spec = RcSpec {
             manifest,
             node_selector: good.node_selector.clone(),
+            requests: good.requests,
             replicas: 0,
             ..self.wish.rc.clone()
         };
         let mut rc = Rc { owner: Some(parent.clone()), ..Rc::new(good.rc, spec, self.now.at) };
         rc.release = notes::tag(self.fleet, good);
+        rc.status.images = good.images.clone();
         rc.memo.secrets = pins::choose(self.fleet, &rc.spec.manifest, history, Cause::Rollback).ok()?;
         Some(rc)
     }

@@ -18,7 +18,11 @@ pub(crate) fn recall<M: MakesReleases>(
     object: &M,
     number: Option<u32>,
 ) -> Result<M::Spec, Refusal> {
-    let releases = &object.history().releases;
+    Ok(spec_of(fleet, object, recalled(object.history(), number)?)?)
+}
+
+pub(super) fn recalled(history: &History, number: Option<u32>) -> Result<&Release, Refusal> {
+    let releases = &history.releases;
     let release = match number {
         Some(number) => releases.iter().find(|release| release.number == number).ok_or_else(|| {
             FieldError::new(
@@ -26,12 +30,12 @@ pub(crate) fn recall<M: MakesReleases>(
                 format!("there is no release {number} among the {} that are kept", releases.len()),
             )
         })?,
-        None => rollback_target(object.history()).ok_or(Refusal::NoGoodRelease)?,
+        None => rollback_target(history).ok_or(Refusal::NoGoodRelease)?,
     };
     if release.awaits_hook {
         return Err(FieldError::new("release", unmet_hook(release)).into());
     }
-    Ok(spec_of(fleet, object, release)?)
+    Ok(release)
 }
 
 fn unmet_hook(release: &Release) -> String {
@@ -67,10 +71,14 @@ pub(crate) fn listed(history: &History) -> Vec<Release> {
     history.releases.iter().map(mark).collect()
 }
 
-/// The object's spec, with the manifest, the selector and the note of one of its releases.
+/// The object's spec, with the manifest, the selector, the requests and the note of one of its releases.
 fn spec_of<M: MakesReleases>(fleet: &Fleet, object: &M, release: &Release) -> Result<M::Spec, FieldError> {
-    let spec =
-        M::with_release_fields(object.spec(), manifest_of(fleet, release)?, release.node_selector.clone());
+    let spec = M::with_release_fields(
+        object.spec(),
+        manifest_of(fleet, release)?,
+        release.node_selector.clone(),
+        release.requests,
+    );
     Ok(M::with_note(spec, release.note.clone()))
 }
 

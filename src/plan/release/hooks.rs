@@ -12,7 +12,10 @@ pub(super) fn for_release(
     cause: Cause,
     roll: RollId,
 ) -> Option<Box<RollHooks>> {
-    if matches!(cause, Cause::Apply | Cause::Rollback) {
+    // A retry may find another image under a tag, whose migrations have yet to run.
+    let may_be_another_image =
+        new.spec.manifest.tagged_images().any(|image| !new.status.images.contains_key(image));
+    if matches!(cause, Cause::Apply | Cause::Rollback) || (cause == Cause::Retry && may_be_another_image) {
         history.first_try = None;
     }
     let due = match cause {
@@ -38,7 +41,8 @@ pub(super) fn for_release(
 }
 
 fn is_unproven_wish(history: &History, new: &Rc) -> bool {
-    let has_its_manifest = |release: &Release| release.sha == new.status.manifest_sha;
+    let has_its_manifest =
+        |release: &Release| release.runs_the_same_as(&new.status.manifest_sha, &new.status.images);
     history.first_try.is_some()
         && history.wished().is_some_and(has_its_manifest)
         && !history.releases.iter().any(|release| has_its_manifest(release) && release.is_good())

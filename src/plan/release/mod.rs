@@ -6,6 +6,7 @@
 //! roll planners do the work, and each of their steps writes the owner's status too.
 
 mod apply;
+mod digests;
 mod history;
 mod hooks;
 mod notes;
@@ -20,17 +21,20 @@ pub(crate) use apply::{ApplyRequest, apply, deletion};
 pub(super) use history::{as_it_ran, release_to_restart};
 pub(crate) use history::{listed, recall};
 pub(crate) use hooks::write_off_lost;
+pub(super) use preview::answer_intent;
 pub(crate) use preview::preview;
 pub(crate) use status::update_owner_status;
 pub(crate) use warnings::warnings;
 
 /// The limits for replacing the RC's pods: those of its roll or its owner, or else the defaults.
 pub(crate) fn rollout_of(fleet: &Fleet, rc: &Rc) -> Rollout {
-    let of_roll = rc.status.roll.and_then(|roll| Some(&fleet.rolls.get(&roll)?.rollout));
-    let of_owner = rc.owner.as_ref().and_then(|owner| match owner.kind {
-        ParentKind::Deployment => Some(&fleet.deployments.get(&owner.name)?.spec.rollout),
-        ParentKind::DaemonSet => Some(&fleet.daemon_sets.get(&owner.name)?.spec.rollout),
-        ParentKind::Unrecognized => None,
-    });
-    of_roll.or(of_owner).cloned().unwrap_or_default()
+    let of_roll = rc.status.roll.and_then(|roll| Some(fleet.rolls.get(&roll)?.rollout.clone()));
+    let of_owner = || {
+        rc.owner.as_ref().and_then(|owner| match owner.kind {
+            ParentKind::Deployment => Some(fleet.deployments.get(&owner.name)?.spec.rollout_in_effect()),
+            ParentKind::DaemonSet => Some(fleet.daemon_sets.get(&owner.name)?.spec.rollout.clone()),
+            ParentKind::Unrecognized => None,
+        })
+    };
+    of_roll.or_else(of_owner).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use super::apply::{ApplyRequest, apply};
 use super::{history, warnings};
 use crate::model::{
     App, Exclusion, Fleet, Health, Hold, Hooks, MakesReleases, Name, NodeName, Now, Pod, PodReport, PodState,
-    Preview, Rc, Reason, ReasonCode, Record, Roll, RollAction, SinceLastGood, Span, Txn, Wave,
+    Preview, Rc, Reason, ReasonCode, Record, Roll, RollAction, SinceLastGood, Span, Time, Txn, Wave,
 };
 use crate::plan::fit::Obstacle;
 use crate::plan::pod_set::{PodSet, TARGET};
@@ -75,8 +75,12 @@ fn since_last_good<M: MakesReleases>(
     let good = history
         .last_good()
         .filter(|good| history.wished().is_some_and(|wished| !wished.is_same_version(good)))?;
-    let as_it_ran =
-        M::with_release_fields(spec, history::manifest_of(fleet, good).ok()?, good.node_selector.clone());
+    let as_it_ran = M::with_release_fields(
+        spec,
+        history::manifest_of(fleet, good).ok()?,
+        good.node_selector.clone(),
+        good.requests,
+    );
     Some(SinceLastGood { release: good.number, diff: diff::of_wishes::<M>(&as_it_ran, spec, hides_secrets) })
 }
 
@@ -91,13 +95,7 @@ struct Forecast {
 
 impl Forecast {
     fn context(&self) -> Context<'_> {
-        Context {
-            fleet: &self.fleet,
-            now: self.now,
-            farm: "plan",
-            budget: usize::MAX,
-            node_timeout: self.node_timeout,
-        }
+        Context::looking_ahead(&self.fleet, self.now, self.node_timeout)
     }
 
     fn rcs<M: MakesReleases>(&self, name: &Name) -> impl Iterator<Item = &Arc<Rc>> {
@@ -208,15 +206,7 @@ impl Forecast {
         let reachable =
             std::mem::take(&mut self.busy_nodes).into_iter().filter(|name| self.fleet.is_ready(name));
         for before in reachable.filter_map(|node| self.fleet.pod(&node, app)) {
-            let Some(intent) = before.intent.clone() else {
-                txn.delete(before);
-                continue;
-            };
-            let mut pod = Pod::clone(before);
-            let report =
-                PodReport::new(app.clone(), intent.sha, intent.serial, PodState::Running, Health::Passing);
-            pod.observe(Some(report.to_reality()), self.now.at);
-            txn.put(Some(before), pod);
+            answer_intent(&mut txn, before, self.now.at);
         }
         self.fleet.assume(txn);
     }
@@ -240,4 +230,14 @@ impl Forecast {
         };
         groups.into_iter().map(exclusion).collect()
     }
+}
+
+/// What the report of an agent whose every pod comes up, or exits, at once would write.
+pub(in crate::plan) fn answer_intent(txn: &mut Txn, before: &Arc<Pod>, now: Time) {
+    let Some(intent) = before.intent.clone() else { return txn.delete(before) };
+    let mut pod = Pod::clone(before);
+    let report =
+        PodReport::new(pod.app.clone(), intent.sha, intent.serial, PodState::Running, Health::Passing);
+    pod.observe(Some(report.to_reality()), now);
+    txn.put(Some(before), pod);
 }

@@ -7,8 +7,8 @@ use crate::model::{
     AppHealth, Cause, Counts, DaemonSet, Deployment, Fleet, MakesReleases, Parent, ParentKind, Phase, Rc,
     Reason, ReasonCode, Release, Roll, Txn, Version, additions,
 };
-use crate::plan::explain;
 use crate::plan::secrets::{rotation, tried};
+use crate::plan::{explain, homes};
 
 const SKIPPED_NODES_SHOWN: usize = 100;
 
@@ -42,6 +42,19 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
 
     let mut history = object.history().clone();
     history.rcs = rcs.iter().map(|rc| rc.id).collect();
+    for rc in rcs.iter().filter(|rc| !rc.status.images.is_empty()) {
+        history
+            .releases
+            .iter_mut()
+            .filter(|release| release.rc == rc.id)
+            .for_each(|release| release.images.clone_from(&rc.status.images));
+    }
+    let wish = M::wish(object.spec());
+    if wish.stateful {
+        homes::note_moves(fleet, txn, &mut history)
+    } else {
+        history.vacated.clear()
+    }
     for index in 0..history.releases.len() {
         let release = &mut history.releases[index];
         if !release.outcome.is_finished()
@@ -76,7 +89,7 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
         status.skipped_nodes = lost.take(SKIPPED_NODES_SHOWN).map(|node| node.name.clone()).collect();
         matching().count() as u32
     } else {
-        M::wish(object.spec()).rc.replicas
+        wish.rc.replicas
     };
     let sum = Counts::total(rcs.iter().map(|rc| rc.status.counts));
     let unknown = (sum.real - sum.healthy - sum.unhealthy) + desired.saturating_sub(sum.current);

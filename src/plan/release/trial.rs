@@ -11,8 +11,9 @@ use crate::plan::{Context, Plan};
 /// Notes whether the roll that has just succeeded for the release with this index had any pod to try.
 pub(super) fn note_success(fleet: &Fleet, history: &mut History, index: usize, roll: &Roll) {
     let release = &history.releases[index];
-    let has_run_before =
-        history.releases[index + 1..].iter().any(|older| older.sha == release.sha && older.is_good());
+    let has_run_before = history.releases[index + 1..]
+        .iter()
+        .any(|older| older.runs_the_same_as(&release.sha, &release.images) && older.is_good());
     if roll.replicas == 0 && !has_run_before && fleet.may_store(&additions::SEEN_TO_WORK) {
         history.releases[index].seen_to_work = Some(false);
     }

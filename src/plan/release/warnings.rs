@@ -3,13 +3,13 @@
 //! Every write of a wish pays for these, so nodes are counted no further than it matters.
 
 use super::apply::ApplyRequest;
-use super::{history, notes};
+use super::{digests, history, notes};
 use crate::model::{
     Cause, Fleet, Launchable, Location, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, Wish,
 };
 use crate::plan::fit::Needs;
 use crate::plan::roll::{self, rules};
-use crate::plan::warnings::of_old_agents;
+use crate::plan::warnings::{of_hosts, of_old_agents};
 use crate::plan::{diff, explain, shared_app};
 
 /// More paths than this would push the way out past the end of a `Warning` header.
@@ -45,10 +45,24 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
         warnings.push(format!("{size} pods are wanted, but only {matching} node(s) match {selector}"));
     }
     warnings.extend(of_old_agents(needs, size));
+    warnings.extend(of_hosts(needs, size));
+    warnings.extend(digests::warning(fleet, request, &wish.rc.manifest));
+    warnings.extend(M::warnings(&request.spec));
     warnings.extend(explain::ports_taken(needs, size));
     let mut replaces_pods = false;
     if let (Some(before), Some(Wish { rc: was, .. })) = (before, &was) {
-        if was.node_selector != *selector && matching > 0 {
+        if M::wish(before.spec()).stateful && !wish.stateful {
+            warnings.push(
+                "it is no longer stateful, so its pods may start on other nodes, without their data, and the nodes that they have left are forgotten"
+                    .to_owned(),
+            );
+        }
+        if was.node_selector != *selector && wish.stateful {
+            warnings.push(
+                "it is stateful, so its pods stay on their nodes whatever the selector: evict one to move it"
+                    .to_owned(),
+            );
+        } else if was.node_selector != *selector && matching > 0 {
             let dropped =
                 fleet.nodes_matching(&was.node_selector).filter(|node| !needs.matches(node)).count();
             if dropped > 0 {
@@ -68,8 +82,8 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
         let pods = pods.map(AsRef::as_ref).filter(|pod| pod.intent.is_some());
         let pods: Vec<&Pod> =
             if is_release && size > 0 && matching > 0 { pods.collect() } else { Vec::new() };
-        replaces_pods = !pods.is_empty()
-            && (request.cause == Cause::Restart || replaces_any(fleet, &pods, &wish.rc, needs));
+        replaces_pods =
+            !pods.is_empty() && (request.cause == Cause::Restart || replaces_any(fleet, &pods, &wish, needs));
         if replaces_pods {
             warnings.extend(of_replacing(&wish, needs, size, &pods));
         } else if wish.rc.replicas > was.replicas
@@ -156,10 +170,11 @@ fn changes_repeated(good: &Manifest, failed: &Manifest, next: &Manifest) -> Opti
 }
 
 /// The pods are asked, since what runs is not always what was last wished for. A new selector moves pods too.
-fn replaces_any(fleet: &Fleet, pods: &[&Pod], spec: &RcSpec, needs: Needs<'_>) -> bool {
-    let sha = spec.manifest.sha();
-    let stays =
-        |pod: &&Pod| pod.is_to_run(&sha) && fleet.node(&pod.node).is_some_and(|node| needs.matches(node));
+fn replaces_any(fleet: &Fleet, pods: &[&Pod], wish: &Wish, needs: Needs<'_>) -> bool {
+    let sha = wish.rc.manifest.sha();
+    let stays = |pod: &&Pod| {
+        pod.is_to_run(&sha) && fleet.node(&pod.node).is_some_and(|node| wish.stateful || needs.matches(node))
+    };
     !pods.iter().all(stays)
 }
 
@@ -186,7 +201,9 @@ fn of_replacing(wish: &Wish, needs: Needs<'_>, size: u32, present: &[&Pod]) -> V
     let mut warnings = Vec::new();
     if floor == 0 && !can_surge && growth == 0 {
         warnings.push(match size {
-            1 if needs.is_daemon => "the only copy will go down while it is replaced".to_owned(),
+            1 if needs.is_daemon || wish.stateful => {
+                "the only copy will go down while it is replaced".to_owned()
+            }
             1 => "the only copy will go down while it is replaced: set rollout.max_surge to avoid that"
                 .to_owned(),
             _ => "the floor is 0, so every copy may be down at once".to_owned(),

@@ -50,6 +50,7 @@ pub(super) fn adopt(txn: &mut Txn, fleet: &Fleet, node: &Node, reported: &PodRep
     let vacant = || Pod::vacant(PodKey { node: node.name.clone(), app: reported.app.clone() }, now);
     let mut pod = before.map_or_else(vacant, |pod| Pod::clone(pod));
     pod.want(rc.as_owner(), reported.sha.clone(), &rc.spec.pod_labels, true, now);
+    pod.requests = pod.requests.at_least(rc.spec.requests);
     pod.intent = Some(Intent { sha: reported.sha.clone(), serial: reported.serial });
     pod.observe(Some(reported.to_reality()), now);
     txn.put(before, pod);

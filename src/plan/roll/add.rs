@@ -6,8 +6,9 @@ use super::flight::Flight;
 use super::limits::Limits;
 use super::rules::{self, Scope};
 use super::waiting::Wait;
-use super::{Step, TARGET};
+use super::{Step, TARGET, room};
 use crate::plan::fit::Obstacle;
+use crate::plan::leaving::Leaving;
 use crate::plan::placement::FailedNodes;
 use crate::plan::pod_set::{PodIndex, PodSet};
 
@@ -19,6 +20,9 @@ pub(super) fn add(step: &mut Step<'_>, scope: &Scope) -> Option<Wait> {
     }
     if let Some(wait) = &scope.no_adding {
         return Some(Wait::Limited(wait.clone()));
+    }
+    if room::is_too_short_to_finish(step) {
+        return Some(Wait::NoWay);
     }
     let stopped_by = add_pods(step, scope);
     // What is over the budget belongs to this same step, so the rules hear of it only at its end.
@@ -148,10 +152,20 @@ fn replace_first(pods: &mut PodSet<'_>, old: &mut VecDeque<PodIndex>) -> bool {
             continue;
         }
         let placed = pods.get(index);
+        let own_node = Some(placed.node).filter(|node| node.is_ready());
         let node = match pods.obstacle_to_replacing(placed) {
-            None if placed.node.is_ready() => Some(placed.node),
+            obstacle if placed.leaving == Some(Leaving::Evicted) => pods
+                .take_free_node(TARGET, FailedNodes::LastResort)
+                .or(own_node.filter(|_| obstacle.is_none())),
+            None if own_node.is_some() => own_node,
+            _ if pods.homes.is_some() => None,
             // A pod on another node cannot stand in for a daemon set's.
-            Some(Obstacle::AgentTooOld | Obstacle::PortTaken { .. }) if pods.rcs[TARGET].is_daemon() => None,
+            Some(
+                Obstacle::AgentTooOld
+                | Obstacle::PortTaken { .. }
+                | Obstacle::CannotRun(_)
+                | Obstacle::NoRoom,
+            ) if pods.rcs[TARGET].is_daemon() => None,
             Some(_) | None => pods.take_free_node(TARGET, FailedNodes::LastResort),
         };
         if let Some(node) = node {

@@ -1,4 +1,4 @@
-//! In a release, pods that already run the target's manifest, with its secret values, change hands without a restart.
+//! In a release, pods that already run the target's manifest, with its secret values and digests, change hands without a restart.
 
 use super::{Step, TARGET};
 use crate::model::Cause;
@@ -19,7 +19,9 @@ pub(super) fn adopt(step: &mut Step<'_>) -> bool {
     let adoptable = pods.old().filter(|placed| {
         placed.pod.is_to_run(&pods.rcs[TARGET].status.manifest_sha)
             && pods.rcs[placed.rc_index].memo.secrets == pods.rcs[TARGET].memo.secrets
-            && pods.needs(TARGET).matches(placed.node)
+            && pods.rcs[placed.rc_index].status.images == pods.rcs[TARGET].status.images
+            && (pods.homes.is_some() || pods.needs(TARGET).matches(placed.node))
+            && pods.needs(TARGET).lack_on(placed.node).is_empty()
             && may_run_on(placed)
     });
     let adopted = indexes(adoptable.take(pods.context.budget));

@@ -42,8 +42,9 @@ impl Limits {
         let last_good = rcs.iter().find(|rc| Some(rc.id) == roll.old_rc).map(|rc| Needs::of_rc(fleet, rc));
         // Such a node is without a pod whichever way the roll ends, so waiting for it would gain it nothing.
         let can_run_neither = |node| {
-            let is_kept_off =
-                |needs: Needs<'_>| needs.is_agent_too_old(node) || needs.port_clash_on(node).is_some();
+            let is_kept_off = |needs: Needs<'_>| {
+                needs.is_kept_off_whatever_the_room(node) || !needs.lack_on(node).is_empty()
+            };
             is_kept_off(needs) && last_good.is_some_and(is_kept_off)
         };
         let mut size = 0;

@@ -17,6 +17,7 @@ mod flight;
 mod hooks;
 mod limits;
 mod repairs;
+mod room;
 pub(super) mod rules;
 mod shed;
 mod start;

@@ -3,7 +3,7 @@
 use super::flight::Flight;
 use super::repairs::Repairs;
 use super::rules::RuleWait;
-use super::{Step, TARGET, finish};
+use super::{Step, TARGET, finish, room};
 use crate::model::{NodeName, OnFailure, Reason, ReasonCode};
 use crate::plan::explain;
 use crate::plan::pod_set::{PlacedPod, PodSet};
@@ -113,6 +113,9 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
         return Reason::new(ReasonCode::NoNodes, message);
     }
 
+    if let Some(reason) = room::reason(step) {
+        return reason;
+    }
     let could_replace_in_place = pods.all().any(|placed| {
         placed.is_old() && placed.node.is_ready() && pods.obstacle_to_replacing(placed).is_none()
     });
@@ -156,7 +159,7 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
     {
         return exits;
     }
-    if let Some(reason) = for_old_agents() {
+    if let Some(reason) = for_old_agents().or_else(|| explain::no_room(&at_floor, pods)) {
         return reason;
     }
     let message = format!(

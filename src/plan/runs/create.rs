@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::place::place;
 use crate::model::{
-    App, AuditEvent, Deployment, FieldError, Fleet, Hook, HookPoint, Labels, Manifest, Meta, Name, Pins, Rc,
-    Roll, Run, RunId, RunMemo, RunRequest, RunStatus, Selector, Span, Task, Time, Txn,
+    App, AuditEvent, Deployment, Digests, FieldError, Fleet, Hook, HookPoint, Labels, Manifest, Meta, Name,
+    Pins, Rc, RcId, Resources, Roll, Run, RunId, RunMemo, RunRequest, RunStatus, Selector, Span, Task, Time,
+    Txn,
 };
 use crate::plan::secrets::pins;
 use crate::plan::{Refusal, release, retention};
@@ -23,6 +24,8 @@ struct Source {
     node_selector: Selector,
     secrets: Arc<Pins>,
     release: Option<(Name, u32)>,
+    rc: Option<RcId>,
+    images: Digests,
 }
 
 /// The transaction that makes the run which a caller asks for.
@@ -66,7 +69,14 @@ pub(super) fn for_task(
     let mut source = match &spec.manifest {
         Some(manifest) => {
             let secrets = pins::present(fleet, txn, manifest)?;
-            Source { manifest: manifest.clone(), node_selector: Selector::all(), secrets, release: None }
+            Source {
+                manifest: manifest.clone(),
+                node_selector: Selector::all(),
+                secrets,
+                release: None,
+                rc: None,
+                images: manifest.stated_digests(),
+            }
         }
         None => last_good(fleet, find_deployment(fleet, spec.deployment.as_ref(), Some(&task.app))?, txn)?,
     };
@@ -75,6 +85,7 @@ pub(super) fn for_task(
     run.task = Some(task.name.clone());
     run.command.clone_from(&spec.command);
     run.timeout = Some(spec.timeout);
+    run.requests = spec.requests;
     run.labels = spec.labels.clone();
     run.memo.retries_left = spec.retries;
     run.memo.needs_node_by = now + spec.start_deadline;
@@ -93,6 +104,8 @@ pub(in crate::plan) fn for_hook(
         manifest: rc.spec.manifest.clone(),
         node_selector: rc.spec.node_selector.clone(),
         secrets: rc.memo.secrets.clone(),
+        rc: Some(rc.id),
+        images: rc.status.images.clone(),
         release: roll
             .owner
             .as_ref()
@@ -146,6 +159,8 @@ fn last_good(fleet: &Fleet, deployment: &Arc<Deployment>, txn: &mut Txn) -> Resu
         node_selector: good.node_selector.clone(),
         secrets,
         release: Some((name.clone(), good.number)),
+        rc: Some(good.rc),
+        images: good.images.clone(),
     })
 }
 
@@ -157,7 +172,7 @@ fn new_run(
     txn: &mut Txn,
     now: Time,
 ) -> Result<Run, Refusal> {
-    let Source { manifest, node_selector, secrets, release } = source;
+    let Source { manifest, node_selector, secrets, release, rc, mut images } = source;
     let launchable = manifest.launchable_for(launchable)?.to_owned();
     if fleet.count_unfinished_runs_of(&manifest.id) >= MAX_UNFINISHED_PER_APP {
         let app = &manifest.id;
@@ -166,6 +181,8 @@ fn new_run(
         )));
     }
     let (deployment, release) = release.unzip();
+    let own_image = manifest.launchables[&launchable].image.as_ref();
+    images.retain(|image, _| Some(image) == own_image);
     Ok(Run {
         id,
         app: manifest.id.clone(),
@@ -179,7 +196,9 @@ fn new_run(
         command: Vec::new(),
         launchable,
         manifest_sha: retention::keep_manifest(txn, fleet, &manifest, now),
+        images,
         node_selector,
+        requests: Resources::default(),
         timeout: None,
         labels: Labels::default(),
         cancel_requested: false,
@@ -187,6 +206,7 @@ fn new_run(
         status: RunStatus::default(),
         memo: RunMemo {
             secrets,
+            rc: rc.filter(|_| own_image.is_some()),
             needs_node_by: now + ONE_OFF_PATIENCE,
             jump: fleet.jumped_to,
             ..RunMemo::default()

@@ -81,8 +81,13 @@ fn look_for_node(context: Context<'_>, run: &mut Run, txn: &mut Txn, alarm: &mut
     // Nodes need a while to be heard from after the servers were away.
     let deadline = run.memo.needs_node_by.max(context.now.awake_since + context.node_timeout);
     if run.status.node.is_none() && alarm.is_due(deadline) {
+        let lacks_room =
+            run.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::NoCapacity);
         let blocker = run.status.reason.take().map(|reason| reason.message).unwrap_or_default();
-        let reason = Reason::new(ReasonCode::NoNodes, format!("It never started. {blocker}"));
+        let reason = Reason::new(
+            if lacks_room { ReasonCode::NoCapacity } else { ReasonCode::NoNodes },
+            format!("It never started. {blocker}"),
+        );
         end(run, RunPhase::Failed, Some(reason), context.now.at);
     }
 }

@@ -11,6 +11,7 @@ use foldhash::quality::FixedState;
 
 use crate::model::{Fleet, Node, Reason, ReasonCode, Run, Txn};
 use crate::plan::fit::{Ask, Needs, Obstacle};
+use crate::plan::room;
 
 pub(super) const WAITS_FOR_AGENT: &str = "Waiting for its agent to start it.";
 
@@ -20,6 +21,9 @@ pub(super) fn place(fleet: &Fleet, run: &mut Run, txn: &mut Txn) {
         Some(node) => {
             // A drain that has been acknowledged must get no new run.
             txn.rely_on(node);
+            if !run.requests.is_empty() {
+                room::guard(txn, node);
+            }
             run.status.node = Some(node.name.clone());
             run.status.reason = Some(Reason::new(ReasonCode::Pending, WAITS_FOR_AGENT));
         }
@@ -47,6 +51,14 @@ fn choose<'a>(fleet: &'a Fleet, run: &Run) -> Option<&'a Arc<Node>> {
 
 fn why_no_node(fleet: &Fleet, run: &Run) -> Reason {
     let needs = Needs::of_run(fleet, run);
+    let full = fleet
+        .nodes
+        .values()
+        .map(AsRef::as_ref)
+        .filter(|node| needs.obstacle(node, Ask::Run) == Some(Obstacle::NoRoom));
+    if let Some(reason) = room::shortage("No node can take it", needs, &Vec::from_iter(full)) {
+        return reason;
+    }
     let mut counts: BTreeMap<Obstacle, usize> = BTreeMap::new();
     for obstacle in fleet.nodes.values().filter_map(|node| needs.obstacle(node, Ask::Run)) {
         *counts.entry(obstacle).or_default() += 1;
@@ -57,6 +69,7 @@ fn why_no_node(fleet: &Fleet, run: &Run) -> Reason {
         Obstacle::Draining => format!("{count} draining"),
         Obstacle::Cordoned => format!("{count} cordoned"),
         Obstacle::AgentTooOld => format!("{count} with an agent older than {}", needs.oldest_agent),
+        Obstacle::CannotRun(what) => format!("{count} that cannot run {what}"),
         _ => format!("{count} unreadable"),
     };
     let clauses: Vec<_> = counts.iter().map(clause).collect();

@@ -96,6 +96,7 @@ pub(super) fn start<M: MakesReleases>(
         name: &name,
         spec: object.spec().clone(),
         cause: Cause::Secret,
+        back_to: None,
         actor,
         ids: (rc.into(), roll.into()),
         now,

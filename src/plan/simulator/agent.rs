@@ -127,7 +127,7 @@ impl Agent {
             pods: pods.chain(self.has_neighbour.then(neighbour::report)).collect(),
             revision: Some(self.revision),
             sequence: Some(self.sequence),
-            confirms_health: false,
+            ..Report::default()
         }
     }
 }

@@ -9,6 +9,7 @@
 
 mod agent;
 mod checks;
+mod crowd;
 mod histories;
 mod neighbour;
 mod operator;
@@ -24,28 +25,33 @@ mod world;
 use self::tally::Tally;
 use self::world::World;
 
-const DEFAULT_RUNS: u64 = 2000;
-
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a whole number"))
 }
 
 #[test]
 fn the_floor_and_the_surge_hold_and_everything_settles() {
+    run_seeds("simulator::the_floor", 2000, Tally::EXPECTED, |seed, is_traced| {
+        World::new(seed, None, is_traced).run()
+    });
+}
+
+/// `test` selects the calling test, and each of `expected` must be seen in some run.
+fn run_seeds(test: &str, default_runs: u64, expected: &[&str], run: fn(u64, bool) -> Result<Tally, String>) {
     if let Some(seed) = setting("SIM_SEED") {
-        World::new(seed, None, true).run().unwrap();
+        run(seed, true).unwrap();
         return;
     }
-    let runs = setting("SIM_RUNS").unwrap_or(DEFAULT_RUNS);
+    let runs = setting("SIM_RUNS").unwrap_or(default_runs);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let run_share = |thread: usize| {
         let mut seen = Tally::default();
         for seed in (thread as u64..runs).step_by(threads) {
-            let run = std::panic::catch_unwind(|| World::new(seed, None, false).run());
-            match run.unwrap_or_else(|_| Err("a panic".to_owned())) {
+            let outcome = std::panic::catch_unwind(|| run(seed, false));
+            match outcome.unwrap_or_else(|_| Err("a panic".to_owned())) {
                 Ok(tally) => seen.add(tally),
                 Err(violation) => {
-                    panic!("{violation}\nreplay: SIM_SEED={seed} cargo test --lib simulator::the_floor")
+                    panic!("{violation}\nreplay: SIM_SEED={seed} cargo test --lib {test}")
                 }
             }
         }
@@ -60,7 +66,7 @@ fn the_floor_and_the_surge_hold_and_everything_settles() {
     });
     println!("{runs} runs: {seen:#?}");
 
-    for outcome in Tally::EXPECTED {
+    for outcome in expected {
         assert!(seen.count(outcome) > 0, "no run saw {outcome}");
     }
 }

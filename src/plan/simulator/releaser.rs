@@ -27,6 +27,7 @@ impl World {
             name: &name,
             spec,
             cause: cause_given,
+            back_to: None,
             actor: "simulator",
             ids,
             now: self.now,

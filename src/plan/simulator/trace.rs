@@ -19,7 +19,7 @@ pub(super) fn describe(txn: &Txn) -> String {
                 let owner = pod.rc().map_or(String::new(), |rc| rc.short());
                 let replaces =
                     pod.memo.replaces.as_ref().map_or(String::new(), |(node, _)| format!(" for {node}"));
-                format!("pod {} {owner}{replaces} {}", pod.node, code(&pod.status.reason))
+                format!("pod {}/{} {owner}{replaces} {}", pod.node, pod.app, code(&pod.status.reason))
             }
             Record::Rc(rc) => {
                 let id = rc.id.short();

@@ -371,6 +371,6 @@ impl World {
     }
 }
 
-fn controllers(fleet: &Fleet) -> BTreeSet<Controller> {
+pub(super) fn controllers(fleet: &Fleet) -> BTreeSet<Controller> {
     Controller::all(fleet).map(|(controller, _)| controller).collect()
 }

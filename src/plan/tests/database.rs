@@ -13,6 +13,7 @@ pub(crate) struct Database {
 impl Database {
     pub fn accepts(&self, txn: &Txn) -> bool {
         let revision = |record: &Record| record.row().row_meta().revision;
+        let changes_of_room = txn.changes_of_room();
         let passes = |guard: &Guard| match guard {
             Guard::Unchanged(record) => self.fleet.revision_of(record) == Some(revision(record)),
             Guard::Healthy { owners, at_least, .. } => {
@@ -25,6 +26,15 @@ impl Database {
                 let mut rows = self.fleet.select_records(&filter);
                 !rows.any(|row| {
                     row.row().row_meta().revision > *revision && row.row().key_text().starts_with(key_prefix)
+                })
+            }
+            Guard::Room { node, capacity } => {
+                let change = changes_of_room.get(node).copied().unwrap_or_default();
+                let (used, most) = (self.fleet.requested_on(node).amounts(), capacity.amounts());
+                (0..2).all(|kind| {
+                    change[kind] <= 0
+                        || most[kind]
+                            .is_none_or(|most| used[kind].unwrap_or(0) + change[kind].unsigned_abs() <= most)
                 })
             }
             Guard::Lease(_) => true,

@@ -100,8 +100,15 @@ fn a_version_whose_migration_failed_reaches_no_pod_by_any_command() {
     let (deployment, ids) = (bench.deployment(), (bench.id().into(), bench.id().into()));
     assert!(release::recall(bench.fleet(), deployment.as_ref(), Some(1)).is_err());
     let (name, spec) = (&deployment.name, deployment.spec.clone());
-    let restart =
-        ApplyRequest::<Deployment> { name, spec, cause: Cause::Restart, actor: "test", ids, now: bench.now };
+    let restart = ApplyRequest::<Deployment> {
+        name,
+        spec,
+        cause: Cause::Restart,
+        back_to: None,
+        actor: "test",
+        ids,
+        now: bench.now,
+    };
     assert!(release::apply(bench.fleet(), restart).is_err());
 
     bench.release(deployment.spec.clone(), Cause::Retry);

@@ -51,13 +51,24 @@ pub(crate) fn spec_for_new_agents(version: &str) -> RcSpec {
 }
 
 pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
-    let RcSpec { manifest, node_selector, replicas, pod_labels, spread_by, reschedule_after, labels, .. } =
-        rc;
+    let RcSpec {
+        manifest,
+        node_selector,
+        replicas,
+        requests,
+        pod_labels,
+        spread_by,
+        reschedule_after,
+        labels,
+        ..
+    } = rc;
     DeploymentSpec {
         manifest,
         node_selector,
         pod_labels,
         replicas,
+        requests,
+        stateful: false,
         spread_by,
         reschedule_after,
         rollout,
@@ -69,8 +80,8 @@ pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
 }
 
 pub(crate) fn daemon_set_spec(rc: RcSpec, rollout: Rollout) -> DaemonSetSpec {
-    let RcSpec { manifest, node_selector, pod_labels, disabled, labels, .. } = rc;
-    DaemonSetSpec { manifest, node_selector, pod_labels, disabled, rollout, note: None, labels }
+    let RcSpec { manifest, node_selector, pod_labels, requests, disabled, labels, .. } = rc;
+    DaemonSetSpec { manifest, node_selector, pod_labels, requests, disabled, rollout, note: None, labels }
 }
 
 fn writes_pod(txn: &Txn, node: &str) -> bool {
@@ -194,7 +205,8 @@ impl Bench {
     pub fn request<M: MakesReleases>(&mut self, spec: M::Spec, cause: Cause) {
         let name = "web".parse().unwrap();
         let ids = (self.id().into(), self.id().into());
-        let request = ApplyRequest::<M> { name: &name, spec, cause, actor: "test", ids, now: self.now };
+        let request =
+            ApplyRequest::<M> { name: &name, spec, cause, back_to: None, actor: "test", ids, now: self.now };
         assert!(self.database.commit(release::apply(self.fleet(), request).unwrap()));
     }
 

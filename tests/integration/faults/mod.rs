@@ -9,6 +9,7 @@
 mod check;
 mod clients;
 mod cluster;
+mod fillers;
 mod history;
 mod nemesis;
 mod nodes;

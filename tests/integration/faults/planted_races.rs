@@ -1,10 +1,10 @@
-//! The fence and floor checkers, against a server whose guard has been broken in its own database.
+//! The checkers of the fence, the floor and the room, against a server whose guard has been broken in its own database.
 //!
 //! Each race is run twice: the real `rollfarm_commit` must pass the checker, and the broken one must not.
 
 use sqlx::PgConnection;
 
-use super::check::{fence, floor};
+use super::check::{fence, floor, room};
 use super::cluster::ProxiedServer;
 use super::witness::{self, Log};
 use crate::support::*;
@@ -15,6 +15,7 @@ const ARGS: [&str; 2] = ["--node-timeout", "10m"];
 type Flaw = (&'static str, &'static str);
 const NO_FENCE: Flaw = ("IF leases IS NOT NULL THEN", "IF false THEN");
 const FLOOR_OFF_BY_ONE: Flaw = ("WHERE g.at_least > ", "WHERE g.at_least - 1 > ");
+const NO_CHECK_OF_ROOM: Flaw = ("> g.most_cpu", "> g.most_cpu + 1000");
 
 async fn rewrite_commit(database: &Database, (old, new): (&str, &str)) {
     let source = sqlx::query_scalar("SELECT pg_get_functiondef('rollfarm_commit'::regproc)");
@@ -106,6 +107,62 @@ async fn stale_step(flaw: Option<Flaw>) -> Log {
     gate.let_through("s1").await;
     api.until_phase(&roll, "succeeded").await;
     Log::read(&database).await
+}
+
+/// Two apps each plan a pod into a node's one core, before either has committed.
+async fn rival_steps(flaw: Option<Flaw>) -> Log {
+    let postgres = Postgres::start().await;
+    let database = gated_database(&postgres, "uses IS NOT NULL", flaw).await;
+    let _farms = (
+        ProxiedServer::start(&database, "s1", &ARGS).await,
+        ProxiedServer::start(&database, "s2", &ARGS).await,
+    );
+    let api = Server::on(&database, &["--no-farms", ARGS[0], ARGS[1]]).await;
+    api.until_shared_by(&["s1", "s2"]).await;
+    let mut rcs = Vec::new();
+    for number in 0..16 {
+        rcs.push(
+            api.create_rc(
+                rc(&manifest(&format!("app{number}"), "v1"), 1).with(json!({"requests": {"cpu": 1}})),
+            )
+            .await,
+        );
+    }
+    let mut of_each_farm = std::collections::BTreeMap::new();
+    for rc in rcs {
+        let farm = api.until(&path_of(&rc), |rc| rc["status"]["farm"].is_string()).await["status"]["farm"]
+            .to_string();
+        if let Some(spare) = of_each_farm.insert(farm, rc) {
+            api.delete(&path_of(&spare)).query("force", true).await.expect(204);
+        }
+    }
+    let mut gates = [Gate::close(&database, "s1").await, Gate::close(&database, "s2").await];
+
+    api.put("/v1/nodes/n1", json!({"capacity": {"cpu": 1}})).await.expect(201);
+    for gate in &mut gates {
+        gate.until_reached().await;
+    }
+    for (gate, server) in gates.into_iter().zip(["s1", "s2"]) {
+        gate.let_through(server).await;
+    }
+    Log::read(&database).await
+}
+
+#[tokio::test]
+async fn of_two_steps_that_take_the_last_room_the_second_is_refused() {
+    let log = rival_steps(None).await;
+
+    assert_eq!((room::growths(&log).len(), room::check(&log)), (1, Vec::new()));
+}
+
+#[tokio::test]
+async fn the_room_checker_catches_a_database_that_lets_a_node_be_overfilled() {
+    let violations = room::check(&rival_steps(Some(NO_CHECK_OF_ROOM)).await);
+
+    assert!(
+        matches!(&violations[..], [one] if one.ends_with("filled n1 to 2 cores, of 1")),
+        "{violations:?}"
+    );
 }
 
 #[tokio::test]

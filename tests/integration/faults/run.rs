@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 
 use super::clients::Clients;
 use super::cluster::Cluster;
+use super::fillers::{CORES, FILLERS};
 use super::history::{History, Listed, number};
 use super::nodes::{HEARTBEAT, WORKERS};
 use super::rollers::{APPS, REPLICAS};
@@ -29,7 +30,8 @@ pub async fn run(cluster: &Cluster, seed: u64, faults: u64) -> History {
     let clients = Clients::new(&cluster.servers);
     let api = &cluster.servers[0].api;
     for name in WORKERS {
-        api.create_node(name, json!({"role": "worker"})).await;
+        let worker = json!({"labels": {"role": "worker"}, "capacity": {"cpu": CORES}});
+        api.put(&format!("/v1/nodes/{name}"), worker).await.expect(201);
     }
     for name in COUNTERS {
         api.create_node(name, json!({"count": "0"})).await;
@@ -70,6 +72,7 @@ async fn work_under_faults(
     let first = |app| rc(&manifest(app, "first"), REPLICAS).with(json!({"node_selector": "role=worker"}));
     let rcs = join_all(APPS.map(|app| cluster.servers[0].api.settled_rc(first(app)))).await;
     let rollers = join_all(rcs.into_iter().map(|rc| clients.keep_rolling(rng.fork(), rc)));
+    let fillers = join_all(FILLERS.map(|app| clients.keep_filling(rng.fork(), app)));
     let counters = join_all((0..COUNTING_CLIENTS).map(|_| clients.keep_counting(rng.fork())));
     let readers = join_all((0..READING_CLIENTS).map(|_| clients.keep_reading(rng.fork())));
     let creator = clients.keep_creating(rng.fork());
@@ -83,7 +86,7 @@ async fn work_under_faults(
         clients.winding_down.set(true);
         faults
     };
-    tokio::join!(faults, rollers, counters, readers, creator, asker).0
+    tokio::join!(faults, rollers, fillers, counters, readers, creator, asker).0
 }
 
 /// The revision after which nothing was written for a while, or `None` if writing never stops.

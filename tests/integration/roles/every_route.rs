@@ -28,7 +28,7 @@ const RIGHTS: [(&str, &str); 10] = [
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_secrets get_secret wait_for_secret list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
          list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics \
-         list_tasks get_task wait_for_run",
+         list_tasks get_task wait_for_run plan_drain get_node_usage",
     ),
     (
         "ad",
@@ -37,12 +37,13 @@ const RIGHTS: [(&str, &str); 10] = [
          deploy_deployment deploy_daemon_set put_secret patch_secret release_secret delete_secret \
          put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod restart_pod get_pod_logs create_rc patch_rc delete_rc \
          create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll \
-         put_task patch_task delete_task create_run cancel_run delete_run get_run_logs exec_in_pod send_exec_input",
+         put_task patch_task delete_task create_run cancel_run delete_run get_run_logs exec_in_pod send_exec_input \
+         evict_pod cancel_eviction rebalance_deployment",
     ),
     (
         "an",
         "put_node patch_node claim_node report_node answer_log_request answer_call start_run report_run \
-         read_exec_input send_exec_output",
+         read_exec_input send_exec_output answer_usage_call resolve_pod_images resolve_run_images",
     ),
     ("n", "get_pod_secrets get_run_secrets"),
     ("aj", "create_token"),
@@ -125,6 +126,7 @@ impl World {
             "create_rc" => rc(&v1(), 0),
             "create_roll" => json!({"old_rc": self.keys["rcs"], "new_rc": rc(&v2(), 0)}),
             "create_run" => json!({"task": "web"}),
+            "plan_drain" => json!({"nodes": ["n1"]}),
             "put_task" => json!({"deployment": "web", "command": ["true"]}),
             "exec_in_pod" => json!({"command": ["true"]}),
             "start_run" => json!({"ticket": self.keys["runs"]}),

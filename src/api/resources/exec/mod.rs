@@ -87,7 +87,8 @@ async fn start(call: Call) -> Result<Response, ApiError> {
     let callers_id = Uuid::new_v4().into();
     let id = id_for_agent(&call, &key, callers_id);
     let mut frames = FrameStream::open(&call, Side::Caller, &key.node, id)?;
-    let question = AgentCall { app: key.app, logs: None, exec: Some(ExecCall { id, request }) };
+    let question =
+        AgentCall { app: Some(key.app), exec: Some(ExecCall { id, request }), ..AgentCall::default() };
     agent_calls::call(&call, &key.node, question, &mut frames.mailbox, TIME_TO_ANSWER).await?;
     frames.greet();
     let first = frames.next_frame().await;

@@ -125,7 +125,7 @@ impl FrameStream {
         match message {
             Message::Frame(frame) => self.order.add(frame, self.heard_at),
             Message::Closed => drop(self.peer_closed_at.get_or_insert(self.heard_at)),
-            Message::Alive | Message::Call(_) | Message::Logs(_) => {}
+            Message::Alive | Message::Call(_) | Message::Logs(_) | Message::Usage(_) => {}
         }
     }
 

@@ -177,7 +177,8 @@ async fn ask(
     let id = Uuid::new_v4().into();
     let patience = query.wait.duration() + patience;
     let mut mailbox = call.api.relay.open(Address::Answer(node.clone(), id));
-    let question = AgentCall { app: app.clone(), logs: Some(LogsCall { id, run, query }), exec: None };
+    let question =
+        AgentCall { app: Some(app.clone()), logs: Some(LogsCall { id, run, query }), ..AgentCall::default() };
     match agent_calls::call(call, node, question, &mut mailbox, patience).await? {
         Message::Logs(logs) => Ok(logs),
         _ => Err(silent(node)),

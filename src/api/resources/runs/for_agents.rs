@@ -9,15 +9,11 @@ use utoipa::openapi::HttpMethod;
 use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::route::Route;
-use crate::api::framework::{resource, verbs};
+use crate::api::framework::{agent_write, resource, verbs};
 use crate::api::resources::secrets::for_pods::reply_with_values;
 use crate::model::document::Tolerance;
 use crate::model::{Fleet, Kind, PodSecrets, Role, Run, RunPhase, RunReport, RunStart, Time, Txn};
-use crate::plan::{audit, runs};
-use crate::store::{Lane, Outcome};
-
-/// Each refusal means that the run or its roll has just been written, which cannot go on for long.
-const TRIES: usize = 100;
+use crate::plan::runs;
 
 pub(super) fn routes() -> [Route; 3] {
     let path = verbs::object_path::<Run>();
@@ -65,7 +61,10 @@ async fn secrets(call: Call) -> Result<Response, ApiError> {
     reply_with_values(&call, &fleet, &run.memo.secrets)
 }
 
-fn own_run<'a>(call: &Call, fleet: &'a Fleet) -> Result<&'a Arc<Run>, ApiError> {
+pub(in crate::api::resources) fn own_run<'a>(
+    call: &Call,
+    fleet: &'a Fleet,
+) -> Result<&'a Arc<Run>, ApiError> {
     let id = call.key::<Run>()?;
     let run = resource::find::<Run>(fleet, &id)?;
     call.caller.check_node(run.status.node.as_ref())?;
@@ -79,32 +78,12 @@ fn may_not_start() -> ApiError {
     ApiError::new(Code::WrongPhase, "This run may not start: it has started already, or was given up.")
 }
 
-/// As with a user's write, an answer that commits nothing is given only from a view that has been synced.
 async fn change(
     call: &Call,
     decide: impl Fn(&Fleet, &Arc<Run>, Time) -> Option<Txn>,
 ) -> Result<Response, ApiError> {
-    for tries_so_far in 0..TRIES {
-        let decided = {
-            let (fleet, now) = (call.api.feed.view(), call.api.database.clock().now().at);
-            own_run(call, &fleet).and_then(|run| {
-                let mut txn = decide(&fleet, run, now).ok_or_else(may_not_start)?;
-                txn.add_events(audit::events(&fleet, &txn, now));
-                call.caller.guard_against_revocation(&mut txn);
-                Ok(txn)
-            })
-        };
-        let is_done = match decided {
-            Ok(txn) if !txn.is_empty() => {
-                matches!(call.api.committer.commit(txn, Lane::Agents).await?, Outcome::Done { .. })
-            }
-            unchanged if tries_so_far > 0 => unchanged.map(|_| true)?,
-            _ => false,
-        };
-        if is_done {
-            return Ok(StatusCode::NO_CONTENT.into_response());
-        }
-        call.sync().await?;
-    }
-    Err(ApiError::new(Code::Contended, "The run kept changing. Try again."))
+    let decide =
+        |fleet: &Fleet, now| Ok((decide(fleet, own_run(call, fleet)?, now).ok_or_else(may_not_start)?, ()));
+    agent_write::write(call, decide).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
 }

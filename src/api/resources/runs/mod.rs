@@ -1,6 +1,6 @@
 //! Runs: starting one, waiting for it, and cancelling it.
 
-mod for_agents;
+pub(super) mod for_agents;
 
 use std::sync::Arc;
 

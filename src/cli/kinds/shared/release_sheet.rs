@@ -6,7 +6,9 @@ use super::rollout::stage_in_words;
 use super::{Workload, if_found};
 use crate::cli::output::table::{Sheet, or_blank, table};
 use crate::cli::output::time::{age, now};
-use crate::cli::output::words::{counts_in_words, failing_pods, health_in_words, message_and_code};
+use crate::cli::output::words::{
+    counts_in_words, failing_pods, health_in_words, images_in_words, message_and_code,
+};
 use crate::client::{Client, Query};
 use crate::model::{Cause, Freeze, NodeName, ParentKind, Rc, Release, Roll, Time};
 
@@ -46,6 +48,15 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
         .field(if K::PARENT == ParentKind::DaemonSet { "Daemon set" } else { "Deployment" }, &name)
         .field("Health", health_in_words(status))
         .field("Release", newest.unwrap_or_else(|| status.release.to_string()))
+        .field(
+            "Images",
+            or_blank(
+                releases
+                    .iter()
+                    .find(|release| release.rc == status.rc)
+                    .map(|release| images_in_words(&release.images)),
+            ),
+        )
         .field("Phase", status.phase)
         .field("Stage", or_blank(unfinished.and_then(stage_in_words)))
         .field("Working on", or_blank(unfinished.and_then(|roll| roll.status.domain.as_ref())))

@@ -47,7 +47,10 @@ pub async fn with_settings_and_pods<K: Workload>(
 ) -> anyhow::Result<Sheet> {
     let wish = K::wish(object.spec());
     let pods = Query::default().app(object.app()).owner(object.key());
-    let sheet = sheet.field("App", object.app()).field("Node selector", &wish.rc.node_selector);
+    let sheet = sheet
+        .field("App", object.app())
+        .field("Node selector", &wish.rc.node_selector)
+        .field("Requests", wish.rc.requests.in_words());
     Ok(with_rollout(sheet, &wish.rollout)
         .field("Pod labels", &wish.rc.pod_labels)
         .field("Labels", &wish.rc.labels)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::faults::fillers::FILLERS;
 use crate::faults::history::number;
 use crate::faults::rollers::is_unfinished;
 use crate::faults::witness::{Log, app_of};
@@ -31,7 +32,9 @@ pub fn stops(log: &Log) -> Vec<Stop> {
             let healthy_before = objects.get(change.path.as_str()).filter(|pod| pod["healthy"] == true);
             healthy_before.is_some_and(|pod| change.deleted || pod["intent"] != change.object["intent"])
         });
-        let apps: BTreeSet<&str> = harmed.map(|change| text(&change.object["app"])).collect();
+        // The fillers are deleted by force, to which no floor applies.
+        let apps: BTreeSet<&str> =
+            harmed.map(|change| text(&change.object["app"])).filter(|app| !FILLERS.contains(app)).collect();
         let floors: Vec<_> = apps.into_iter().map(|app| (app, floor(of_app(&objects, app)))).collect();
         for change in txn {
             if change.deleted || (change.is("roll") && !is_unfinished(&change.object)) {

@@ -4,6 +4,7 @@ pub mod fence;
 pub mod floor;
 pub mod progress;
 pub mod reads;
+pub mod room;
 pub mod runs;
 pub mod watches;
 pub mod writes;
@@ -18,6 +19,7 @@ pub fn all(history: &History) -> Vec<String> {
         watches::check(history),
         runs::check(history),
         floor::check(&history.log),
+        room::check(&history.log),
         fence::check(&history.log),
         progress::check(history),
     ]

@@ -1,6 +1,6 @@
 //! Real work got done, each roll ended as its version deserved, and then everything came to rest.
 
-use super::{fence, floor};
+use super::{fence, floor, room};
 use crate::faults::history::{History, Replies};
 use crate::faults::rollers::{APPS, REPLICAS};
 use crate::faults::watchers::{SCOPES, cursor};
@@ -15,6 +15,11 @@ pub fn check(history: &History) -> Vec<String> {
         ("watches that saw it all", caught_up.count(), SCOPES.len()),
         ("stops of a healthy pod", floor::stops(log).len(), replies.rolls_that("succeeded")),
         ("farm writes", fence::farm_writes(log).len(), replies.rolls.len()),
+        (
+            "nodes filled",
+            room::growths(log).iter().filter(|growth| growth.used == growth.capacity).count(),
+            6,
+        ),
     ]));
     for roll in &replies.rolls {
         if roll.phase != if roll.is_broken { "rolled_back" } else { "succeeded" } {

@@ -1,5 +1,7 @@
 //! `examples/shop`, taken through its README with real agents and a PostgreSQL that asks for passwords.
 
+mod containers;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::sync::{Arc, Mutex};

@@ -1,0 +1,67 @@
+//! The routes about where pods run and what they take there.
+
+use reqwest::Method;
+
+use super::call::Call;
+use super::routes::path_of;
+use super::{Client, Error};
+use crate::model::{
+    Deployment, DrainPlan, DrainRequest, ImageDigests, Kind, LogRequestId, Name, Node, NodeName, Pod, PodKey,
+    Rebalance, RebalanceRequest, Usage,
+};
+
+impl Client {
+    /// Moves one pod to another node, replacement first. A stateful one moves only if it may `abandon_data`.
+    pub async fn evict_pod(&self, pod: &PodKey, abandon_data: bool) -> Result<Pod, Error> {
+        self.evict_as(pod, abandon_data).await
+    }
+
+    pub(crate) async fn evict_as<K: Kind>(&self, pod: &PodKey, abandon_data: bool) -> Result<K, Error> {
+        self.call(
+            Call::post_once(format!("{}/evict", path_of::<Pod>(pod))).param("abandon_data", abandon_data),
+        )
+        .await
+    }
+
+    pub(crate) async fn cancel_eviction<K: Kind>(&self, pod: &PodKey) -> Result<K, Error> {
+        self.call(Call::new(Method::POST, format!("{}/evict/cancel", path_of::<Pod>(pod))).repeatable()).await
+    }
+
+    pub(crate) async fn rebalance(
+        &self,
+        name: &Name,
+        request: &RebalanceRequest,
+    ) -> Result<Rebalance, Error> {
+        let path = format!("{}/rebalance", path_of::<Deployment>(name));
+        self.call(Call::new(Method::POST, path).repeatable().body(request)?).await
+    }
+
+    pub(crate) async fn plan_drain(&self, request: &DrainRequest) -> Result<DrainPlan, Error> {
+        self.call(Call::new(Method::POST, "drain-plan").repeatable().body(request)?).await
+    }
+
+    pub(crate) async fn usage(&self, node: &NodeName) -> Result<Usage, Error> {
+        let longest_wait = std::time::Duration::from_secs(10);
+        self.call(Call::get(format!("{}/usage", path_of::<Node>(node))).long_poll(longest_wait)).await
+    }
+
+    pub(crate) async fn answer_usage_call(
+        &self,
+        node: &NodeName,
+        id: LogRequestId,
+        usage: &Usage,
+    ) -> Result<(), Error> {
+        let path = format!("{}/usage/{id}", path_of::<Node>(node));
+        self.call(Call::new(Method::POST, path).repeatable().body(usage)?).await
+    }
+
+    /// For a pod or a run.
+    pub(crate) async fn resolve_images<K: Kind>(
+        &self,
+        key: &K::Key,
+        found: &ImageDigests,
+    ) -> Result<ImageDigests, Error> {
+        self.call(Call::new(Method::POST, format!("{}/images", path_of::<K>(key))).repeatable().body(found)?)
+            .await
+    }
+}

@@ -1,0 +1,54 @@
+//! What a manifest needs its host to allow. Placement and the agent both judge by this.
+
+use super::{LaunchableType, Manifest};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct HostNeeds {
+    exec: bool,
+    hoist: bool,
+    container: bool,
+    /// A container without `container_port` is on the host's network.
+    network: bool,
+}
+
+impl HostNeeds {
+    /// What an agent runs that says nothing of it.
+    pub const PROCESSES: [LaunchableType; 2] = [LaunchableType::Exec, LaunchableType::Hoist];
+
+    pub fn of(manifest: &Manifest) -> Self {
+        // With no launchable, a check's command would be a process of the host.
+        let mut needs = Self { exec: manifest.launchables.is_empty(), ..Self::default() };
+        for launchable in manifest.launchables.values() {
+            match launchable.launchable_type {
+                LaunchableType::Exec | LaunchableType::Unrecognized => needs.exec = true,
+                LaunchableType::Hoist => needs.hoist = true,
+                LaunchableType::Container => {
+                    needs.container = true;
+                    needs.network |= launchable.container_port.is_none();
+                }
+            }
+        }
+        needs
+    }
+
+    /// What a host that runs only these types lacks, as words that follow "cannot run".
+    pub fn unmet_by(self, types: &[LaunchableType]) -> Option<&'static str> {
+        let runs_processes = Self::PROCESSES.iter().any(|of_process| types.contains(of_process));
+        let faults = [
+            (
+                self.container && !types.contains(&LaunchableType::Container),
+                "containers (no Podman, or not in --allow-launchable)",
+            ),
+            (
+                self.exec && !types.contains(&LaunchableType::Exec),
+                "exec launchables (not in --allow-launchable)",
+            ),
+            (
+                self.hoist && !types.contains(&LaunchableType::Hoist),
+                "hoist launchables (not in --allow-launchable)",
+            ),
+            (self.network && !runs_processes, "a container on the host's network (set container_port)"),
+        ];
+        faults.into_iter().find_map(|(is_at_fault, what)| is_at_fault.then_some(what))
+    }
+}
