@@ -53,9 +53,17 @@ pub(super) fn note_moves(fleet: &Fleet, txn: &Txn, history: &mut History) {
             write.before.as_ref().and_then(Pod::from_record).is_some_and(|was| was.intent.is_some());
         if pod.intent.is_some() {
             history.vacated.retain(|node| *node != pod.node);
-        } else if had_intent && pod.status.moving_to.is_none() {
+        } else if had_intent && pod.status.moving_to.is_none() && !has_never_taken_over(fleet, txn, pod) {
             history.vacated.push(pod.node.clone());
         }
     }
     history.vacated.retain(|node| fleet.node(node).is_some());
+}
+
+/// Whether the pod was to replace one that still runs after `txn`, and so has the data.
+fn has_never_taken_over(fleet: &Fleet, txn: &Txn, pod: &Pod) -> bool {
+    let Some((node, serial)) = &pod.memo.replaces else { return false };
+    let mut written = txn.writes.iter().filter_map(|write| Pod::from_record(&write.after));
+    let old = written.find(|old| old.node == *node && old.app == pod.app).or(fleet.pod(node, &pod.app));
+    old.and_then(|old| old.intent.as_ref()).is_some_and(|intent| intent.serial == *serial)
 }

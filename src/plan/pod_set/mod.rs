@@ -3,16 +3,19 @@
 //! Every move of every planner goes through here, so this is the one place that knows when a pod
 //! may be stopped and which guards a step needs.
 
+mod nodes;
+mod rows;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::fit::{Ask, Needs, Obstacle};
+use super::fit::Needs;
 use super::homes::{self, Homes};
 use super::leaving::{self, Leaving};
 use super::placement::{FailedNodes, FreeNodes};
-use super::{Alarm, Context, retention, room};
-use crate::model::{App, Counts, Guard, Health, Kind, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span, Txn};
+use super::{Alarm, Context};
+use crate::model::{App, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span};
 
 /// An index into [`PodSet::rcs`].
 pub(super) type RcIndex = usize;
@@ -292,90 +295,6 @@ impl<'a> PodSet<'a> {
         ranked.into_iter().map(|(_, _, index)| index).collect()
     }
 
-    /// The app's pod on a node, as this step has left it so far.
-    pub fn slot(&self, node: &NodeName) -> Option<&Arc<Pod>> {
-        self.writes.get(node).or_else(|| self.context.fleet.pod(node, self.app))
-    }
-
-    pub fn needs(&self, rc_index: RcIndex) -> Needs<'a> {
-        self.needs[rc_index]
-    }
-
-    /// What keeps a pod of this RC from being added on `node`, as this step has left it so far.
-    pub fn obstacle_to_adding(&self, node: &Node, rc_index: RcIndex) -> Option<Obstacle> {
-        let slot = || self.slot(&node.name).map(AsRef::as_ref);
-        let has_its_data = self.homes.as_ref().is_some_and(|homes| homes.nodes.contains(&node.name));
-        if self.homes.as_ref().is_some_and(|homes| !homes.admit(&node.name))
-            && slot().is_none_or(|pod| pod.intent.is_none())
-        {
-            return Some(Obstacle::NoData);
-        }
-        self.needs[rc_index].obstacle(node, Ask::Add { slot: &slot, own_rcs: &self.rcs, has_its_data })
-    }
-
-    /// What keeps a pod of the target from taking the place of `placed` on its node.
-    pub fn obstacle_to_replacing(&self, placed: &PlacedPod<'_>) -> Option<Obstacle> {
-        self.needs(TARGET).obstacle(placed.node, Ask::Replace)
-    }
-
-    /// In the order of their names.
-    pub fn free_nodes(&self, rc_index: RcIndex) -> impl Iterator<Item = &'a Arc<Node>> + use<'a, '_> {
-        self.context
-            .fleet
-            .nodes
-            .values()
-            .filter(move |node| self.obstacle_to_adding(node, rc_index).is_none())
-    }
-
-    /// The nodes that would be free for the target if their agents were upgraded.
-    pub fn free_but_for_agent(&self) -> Vec<&'a NodeName> {
-        if !self.needs(TARGET).asks_for_newer_agent() {
-            return Vec::new();
-        }
-        let nodes = self.context.fleet.nodes.values();
-        let blocked =
-            nodes.filter(|node| self.obstacle_to_adding(node, TARGET) == Some(Obstacle::AgentTooOld));
-        blocked.map(|node| &node.name).collect()
-    }
-
-    /// The old pods that the target could replace where they are, if the agents there were upgraded.
-    pub fn replaceable_but_for_agent(&self) -> impl Iterator<Item = &PlacedPod<'a>> {
-        self.old().filter(|placed| self.obstacle_to_replacing(placed) == Some(Obstacle::AgentTooOld))
-    }
-
-    /// The nodes that only their room keeps a pod of the target from being added on.
-    pub fn free_but_for_room(&self) -> Vec<&'a Node> {
-        if self.needs(TARGET).requests.is_empty() {
-            return Vec::new();
-        }
-        let nodes = self.context.fleet.nodes.values().map(AsRef::as_ref);
-        nodes.filter(|node| self.obstacle_to_adding(node, TARGET) == Some(Obstacle::NoRoom)).collect()
-    }
-
-    pub fn has_free_node(&self, rc_index: RcIndex) -> bool {
-        self.free_nodes(rc_index).next().is_some()
-    }
-
-    /// Takes the best free node for an RC. The caller must then place a pod on it.
-    pub fn take_free_node(&mut self, rc_index: RcIndex, failed_nodes: FailedNodes) -> Option<&'a Arc<Node>> {
-        if let Some(homes) = &self.homes {
-            let mut own = homes.nodes.iter().filter_map(|name| self.context.fleet.node(name));
-            if let Some(home) = own.find(|node| self.obstacle_to_adding(node, rc_index).is_none()) {
-                return Some(home);
-            }
-            // This spares a look at every node, and a ranking that was made while another node was allowed.
-            if homes.are_enough() {
-                return None;
-            }
-        }
-        let mut free = self.free_nodes[rc_index].take().unwrap_or_else(|| FreeNodes::find(self, rc_index));
-        // Another RC may have taken a node since these were found.
-        let node = std::iter::from_fn(|| free.take(self, rc_index, failed_nodes))
-            .find(|node| self.slot(&node.name).is_none_or(|pod| pod.intent.is_none()));
-        self.free_nodes[rc_index] = Some(free);
-        node
-    }
-
     /// Adds a pod on the best free node. False if there is none.
     pub fn place_on_free_node(&mut self, rc_index: RcIndex) -> bool {
         // An eviction opens one more node to a stateful app. Another pod must not take that, and so leave its own data.
@@ -477,9 +396,6 @@ impl<'a> PodSet<'a> {
 
     /// Keeps `old` where it is, and stops its replacement, which must be down.
     pub fn call_off_eviction(&mut self, old: PodIndex, new: PodIndex) {
-        let home = self.placed[old].node.name.clone();
-        // As for any pod that is moving, its node is not noted as one with data.
-        self.edit(new, |pod| pod.status.moving_to = Some(home));
         self.stop(new);
         self.edit(old, |pod| pod.status.moving_to = None);
         self.placed[old].leaving = None;
@@ -489,84 +405,6 @@ impl<'a> PodSet<'a> {
         let placed = &mut self.placed[index];
         change(Arc::make_mut(&mut placed.pod));
         self.writes.insert(&placed.node.name, placed.pod.clone());
-    }
-
-    /// A copy of an RC's row, to become its new one. Taken from here, it keeps what `gather` has
-    /// worked out about its manifest, and the next step need not do that again.
-    pub fn copy_of_rc(&self, rc_index: RcIndex) -> Rc {
-        Rc::clone(self.rcs[rc_index])
-    }
-
-    /// Brings the status of `rc`, which is the new row of `rc_index`, up to date with its pods.
-    pub fn update_status(&self, rc_index: RcIndex, rc: &mut Rc) {
-        rc.status.counts = self.counts(rc_index, rc.spec.replicas);
-        rc.status.farm = Some(self.context.farm.to_owned());
-        rc.status.observe(rc.meta.version);
-    }
-
-    fn counts(&self, rc_index: RcIndex, desired: u32) -> Counts {
-        let mut counts = Counts { desired, ..Counts::default() };
-        for placed in self.all().filter(|placed| placed.rc_index == rc_index) {
-            let PlacedPod { node, pod, .. } = placed;
-            counts.current += 1;
-            counts.restarting += u32::from(placed.keeps_restarting);
-            counts.fully_labeled += u32::from(pod.labels.includes(&self.rcs[rc_index].spec.pod_labels));
-            let Some(reality) = pod.current_reality() else { continue };
-            counts.real += 1;
-            if pod.healthy {
-                counts.healthy += 1;
-            } else if !node.is_ready() || reality.health == Health::Unknown {
-                counts.unknown += 1;
-            } else {
-                counts.unhealthy += 1;
-            }
-        }
-        counts.unknown += desired.saturating_sub(counts.current);
-        counts
-    }
-
-    /// Writes the step: the pods, and `rcs`, which are the new rows of `self.rcs` (`None` deletes one).
-    pub fn into_txn(self, rcs: Vec<Option<Rc>>) -> Txn {
-        let Context { fleet, now, .. } = self.context;
-        let mut txn = Txn::default();
-        let has_moved = !self.writes.is_empty();
-        for (node, pod) in self.writes {
-            txn.put(fleet.pod(node, self.app), Pod::clone(&pod));
-        }
-        let takes_room = self.rcs.iter().any(|rc| !rc.spec.requests.is_empty());
-        for node in self.placed_on {
-            txn.rely_on(node);
-            if takes_room {
-                room::guard(&mut txn, node);
-            }
-        }
-        // The other app's step writes another row, so no guard on a row would keep the two apart.
-        for node in self.contested_ports_on {
-            let key_prefix = format!("{node}/");
-            txn.guards.push(Guard::NoneAfter { kind: Pod::NAME, key_prefix, revision: fleet.revision });
-        }
-        // Postgres counts before the writes. The pods that stop are guarded by their rows, so they
-        // are still healthy then, and the count must be higher than the floor by their number.
-        if self.healthy_stopped > 0 && self.floor > 0 {
-            let owners = self.rcs.iter().map(|rc| rc.id).collect();
-            let at_least = self.floor + self.healthy_stopped;
-            txn.guards.push(Guard::Healthy { app: self.app.clone(), owners, at_least });
-        }
-        for (before, after) in self.rcs.into_iter().zip(rcs) {
-            match after {
-                // Written even if unchanged, so that whoever saw this RC without the moves is refused.
-                Some(after) if has_moved => txn.put(Some(before), after),
-                Some(after) => txn.update(before, after),
-                None => {
-                    // A release's manifest has had a row of its own from the start.
-                    if before.owner.is_none() {
-                        retention::keep_manifest(&mut txn, fleet, &before.spec.manifest, now.at);
-                    }
-                    txn.delete(before);
-                }
-            }
-        }
-        txn
     }
 }
 
