@@ -13,6 +13,7 @@ OBJECTS: dict[str, dict[str, Any]] = json.loads(os.environ["OBJECTS"])
 BODIES: dict[str, Any] = json.loads(os.environ["BODIES"])
 STREAM = "text/event-stream"
 CONDITIONS = {"If-Match", "If-None-Match", "Idempotency-Key", "Last-Event-ID"}
+POD_SECRETS = "/v1/pods/{node}/{app}/secrets"
 STEERING = ("/cancel", "/evict", "/rebalance")
 WATCH_PARAMETERS = {"since", "coalesce", "Last-Event-ID"}
 # A manifest makes hundreds of cases, and all routes share one reader of YAML. `put_deployment` tries it for these.
@@ -57,6 +58,14 @@ def isolate(case: Case, subject: str) -> None:
         case.query["watch"] = "true"
 
 
+def would_replace_pod_with_secrets(case: Case) -> bool:
+    """Schemathesis reuses the names that it has seen in replies, and that pod's serial must stay as it is."""
+    pod, named = object_under(POD_SECRETS), case.path_parameters or {}
+    if case.path.startswith("/v1/daemon-sets/") and not case.path.endswith("/plan"):
+        return named.get("name") == pod["app"]
+    return case.path.endswith("/restart") and named == {"node": pod["node"], "app": pod["app"]}
+
+
 @schemathesis.hook
 def before_call(_: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
     if case.meta and case.meta.phase.name == "coverage" and case.meta.phase.data.parameter:
@@ -68,6 +77,11 @@ def before_call(_: HookContext, case: Case, kwargs: dict[str, Any]) -> None:
     # The run whose secrets are asked for must stay pending.
     if case.path.endswith(("/start", "/report")) and case.path_parameters == OBJECTS.get("/v1/runs/{id}/secrets"):
         case.path_parameters = object_under(case.path)
+    if case.path == POD_SECRETS and case.meta and case.meta.phase.name == "examples":
+        pod = object_under(POD_SECRETS)
+        case.path_parameters, case.query = {"node": pod["node"], "app": pod["app"]}, {"serial": pod["serial"]}
+    if case.method != "GET" and would_replace_pod_with_secrets(case):
+        case.query = {**case.query, "dry_run": "true"}
     # Later cases need the test's objects as they are. Any other object it may delete, and any other roll steer.
     is_steering = case.method == "POST" and (case.path.startswith("/v1/rolls/") or case.path.endswith(STEERING))
     is_final = case.method == "DELETE" or is_steering

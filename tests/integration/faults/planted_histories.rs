@@ -5,6 +5,7 @@ use tokio::sync::OnceCell;
 use super::check::{self, progress, reads, runs, watches, writes};
 use super::cluster::Cluster;
 use super::history::{History, Outcome, Replies, Seen, Start};
+use super::rollers::APPS;
 use super::run::run;
 
 /// A run with no faults, which all these tests share.
@@ -145,6 +146,7 @@ async fn a_cluster_that_does_not_settle_is_caught() {
         .log
         .changes
         .iter()
+        .filter(|change| APPS.iter().any(|app| change.object["app"] == *app))
         .rfind(|change| change.is("pod") && !change.deleted && change.object["healthy"] == false);
     history.at_rest = Some(mid_roll.unwrap().revision);
     assert_caught(progress::check, &history, "short of its wish");
