@@ -58,6 +58,10 @@ pub(super) fn retire_replaced(pods: &mut PodSet<'_>) {
             Some(Leaving::Evicted) => has_lasted(pods, new),
             _ => pods.get(old).is_down() || pods.get(new).is_available(),
         };
+        // This sets the alarm for a drain that goes down to the floor, which waits as an eviction does.
+        if pods.get(old).node.spec.drain.down_to_floor && !pods.may_stop(old) {
+            has_lasted(pods, new);
+        }
         if is_due && pods.may_stop(old) && pods.has_budget() {
             pods.stop(old);
         }

@@ -110,7 +110,7 @@ fn waiting_for_replacement(pods: &PodSet<'_>) -> Option<Reason> {
         Some(down) => explain::append(down.waiting_reason(), &way_out),
         None => {
             let message = format!(
-                "The pod on {} stops once the one on {} has stayed healthy. {way_out}",
+                "The pod on {} stops once the one on {} has stayed healthy, and the floor allows. {way_out}",
                 old.node.name, new.node.name
             );
             Reason::new(ReasonCode::PodStarting, message)

@@ -20,6 +20,7 @@ const MOST_ROUNDS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Evict {
+    /// The pod
     #[arg(value_name = "NODE/APP")]
     pod: PodKey,
     /// Move a stateful pod too. Its replacement starts without its data

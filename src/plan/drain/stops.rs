@@ -1,4 +1,4 @@
-//! Stopping pods with no replacement, where a drain's options allow that.
+//! Stopping pods below the wanted count, where a drain's options or an eviction allow that.
 //!
 //! It is a step of its own, since its floor is not the controller's. The wanted count stays, so the controller places
 //! the pod again as soon as there is a node for it.
@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use crate::model::{Fleet, Guard, Node, Pod, Rc, Span, Txn};
+use crate::plan::leaving::Leaving;
 use crate::plan::pod_set::PodSet;
 use crate::plan::{Context, Controller, release, restart_pod};
 
@@ -16,7 +17,11 @@ pub(in crate::plan) fn plan(context: Context<'_>, controller: &Controller) -> Op
     let allows_a_stop = |node: &Node| {
         node.is_draining() && (node.spec.drain.down_to_floor || node.spec.drain.stop.contains(app))
     };
-    fleet.draining_nodes().find(|node| allows_a_stop(node) && fleet.pod(&node.name, app).is_some())?;
+    let is_drained =
+        fleet.draining_nodes().any(|node| allows_a_stop(node) && fleet.pod(&node.name, app).is_some());
+    if !is_drained && fleet.moving_pods().all(|pod| pod.app != *app) {
+        return None;
+    }
     let rcs: Vec<_> = controller.rcs(fleet).iter().filter_map(|rc| fleet.rcs.get(&rc.id)).collect();
     let first = *rcs.first().filter(|rc| !rc.is_daemon())?;
 
@@ -25,9 +30,16 @@ pub(in crate::plan) fn plan(context: Context<'_>, controller: &Controller) -> Op
     let healthy = peers.iter().flat_map(|rc| fleet.pods_of(*rc)).filter(|pod| pod.healthy).count() as u32;
     let pods = PodSet::gather(context, rcs, floor, Span::ZERO);
     let has_free_node: Vec<_> = (0..pods.rcs.len()).map(|rc_index| pods.has_free_node(rc_index)).collect();
+    let min_healthy_time = release::rollout_of(fleet, first).min_healthy_time;
+    let has_lasted =
+        |pod: &Pod| pod.healthy_since.is_some_and(|since| since + min_healthy_time <= context.now.at);
     let mut candidates: Vec<_> = pods
         .all()
-        .filter(|placed| allows_a_stop(placed.node) && !pods.rcs[placed.rc_index].spec.disabled)
+        .filter(|placed| {
+            allows_a_stop(placed.node)
+                || (placed.leaving == Some(Leaving::Evicted) && placed.replaced_by.is_some())
+        })
+        .filter(|placed| !pods.rcs[placed.rc_index].spec.disabled)
         .collect();
     // Those that stop regardless come first, so that the floor of the others allows for them.
     candidates.sort_by_key(|placed| !placed.node.spec.drain.stop.contains(app));
@@ -35,12 +47,17 @@ pub(in crate::plan) fn plan(context: Context<'_>, controller: &Controller) -> Op
     let (mut txn, mut healthy_stopped, mut needs_floor) = (Txn::default(), 0, false);
     for placed in candidates.into_iter().take(context.budget) {
         if !placed.node.spec.drain.stop.contains(app) {
-            let is_moving =
-                placed.replaced_by.is_some() || (placed.leaving.is_some() && has_free_node[placed.rc_index]);
+            let replacement = placed.replaced_by.map(|new| &pods.get(new).pod);
+            let is_moving = match replacement {
+                // The controller ends a move by itself, but not while the app is short of healthy pods.
+                Some(new) => healthy > size || !has_lasted(new),
+                None => placed.leaving.is_some() && has_free_node[placed.rc_index],
+            };
             if is_moving || (placed.pod.healthy && healthy - healthy_stopped <= floor) {
                 continue;
             }
             needs_floor |= placed.pod.healthy;
+            replacement.into_iter().for_each(|new| txn.rely_on(new));
         }
         healthy_stopped += u32::from(placed.pod.healthy);
         let mut pod = Pod::clone(&placed.pod);

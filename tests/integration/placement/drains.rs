@@ -41,6 +41,22 @@ async fn down_to_floor_still_moves_a_pod_that_has_somewhere_to_go_replacement_fi
 }
 
 #[tokio::test]
+async fn down_to_floor_ends_a_move_while_another_pod_is_sick() {
+    let site = Site::with(4).await;
+    site.release(
+        "web",
+        "v1",
+        json!({"replicas": 3, "rollout": {"minimum_replicas": 2, "min_healthy_time": "1s"}}),
+    )
+    .await;
+    site.fleet.set_on("n3", &manifest("web", "v1"), Conduct::Sick).await;
+
+    site.shell.ok("drain n1 --down-to-floor").await;
+
+    assert_eq!(site.nodes_of("web").await, ["n2", "n3", "n4"]);
+}
+
+#[tokio::test]
 async fn down_to_floor_works_during_a_hold_and_the_release_then_ends() {
     let site = Site::with(3).await;
     site.release("web", "v1", with_floor(3, 2)).await;

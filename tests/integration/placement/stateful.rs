@@ -88,6 +88,18 @@ async fn an_evicted_pod_is_not_led_to_the_old_data_of_another_and_giving_up_stat
 }
 
 #[tokio::test]
+async fn a_pod_that_a_drain_has_stopped_does_not_take_the_node_of_another_that_is_evicted() {
+    let site = Site::with(3).await;
+    site.release("db", "v1", stateful(json!({"replicas": 2}))).await;
+    site.shell.ok("drain n2 --stop db").await;
+
+    site.shell.ok("evict n1/db --abandon-data").await;
+    site.shell.ok("uncordon n2").await;
+
+    site.until_on("db", &["n2", "n3"]).await;
+}
+
+#[tokio::test]
 async fn deleting_its_node_lets_it_start_elsewhere() {
     let site = Site::with(2).await;
     site.release("db", "v1", stateful(json!({}))).await;

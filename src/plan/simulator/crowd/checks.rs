@@ -112,6 +112,9 @@ pub(super) fn floor(crowd: &mut Crowd, controller: &Controller, view: &Fleet, be
         let (floor, what) = match controller {
             _ if drain.stop.contains(app) => (0, "a stop regardless of the floor"),
             _ if drain.down_to_floor => (minimum.min(wanted), "a stop down to the floor"),
+            Controller::Rc(_) if pod.status.moving_to.is_some() => {
+                (minimum.min(wanted), "an eviction below the count")
+            }
             // Going back needs no more health than there was to begin with.
             Controller::Roll(id) if view.rolls[id].status.phase == Phase::RollingBack => {
                 (minimum.min(view.rolls[id].memo.start.healthy), "a stop by a rollback")
