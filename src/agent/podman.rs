@@ -55,6 +55,15 @@ impl Podman {
         self.call_with_input(args, b"")
     }
 
+    pub fn has_image(&self, id: &str) -> bool {
+        self.call(&["image", "exists", id]).is_ok()
+    }
+
+    /// Kills it if it runs. One that is already gone is no error.
+    pub fn remove_container(&self, name_or_id: &str) -> Result<()> {
+        self.call(&["rm", "--force", "--time=0", "--ignore", "--volumes", name_or_id]).map(drop)
+    }
+
     pub fn call_with_input(&self, args: &[&str], input: &[u8]) -> Result<String> {
         let mut file = file_in_memory()?;
         file.write_all(input).and_then(|()| file.rewind())?;

@@ -14,8 +14,7 @@ use crate::model::{Fleet, Kind, NodeName, Now, Pod, Rc, Record, Span, Txn};
 pub(crate) fn evict(fleet: &Fleet, before: &Arc<Pod>, abandons_data: bool, now: Now) -> Result<Txn, Refusal> {
     let cannot =
         |why: &str| Refusal::NotMovable(format!("The pod {} cannot be evicted: {why}.", before.key()));
-    let rc = before.rc().filter(|_| before.intent.is_some()).and_then(|rc| fleet.rcs.get(&rc));
-    let rc = rc.ok_or_else(|| cannot("it is being stopped"))?;
+    let rc = fleet.rc_wanting(before).ok_or_else(|| cannot("it is being stopped"))?;
     let mut txn = Txn::default();
     if before.status.moving_to.is_some() {
         txn.rely_on(before);
@@ -50,8 +49,7 @@ pub(crate) fn evict(fleet: &Fleet, before: &Arc<Pod>, abandons_data: bool, now: 
 pub(crate) fn cancel(fleet: &Fleet, before: &Arc<Pod>, now: Now) -> Result<Txn, Refusal> {
     let too_late =
         |why: &str| Refusal::NotMovable(format!("The pod {} cannot be kept: {why}.", before.key()));
-    let rc = before.rc().filter(|_| before.intent.is_some()).and_then(|rc| fleet.rcs.get(&rc));
-    let rc = rc.ok_or_else(|| too_late("it is being stopped"))?;
+    let rc = fleet.rc_wanting(before).ok_or_else(|| too_late("it is being stopped"))?;
     let mut txn = Txn::default();
     if before.status.moving_to.is_none() {
         txn.rely_on(before);

@@ -45,16 +45,14 @@ pub(crate) fn plan(
             "The deployment {name} is stateful, so its pods stay with their data."
         )));
     }
-    let unsettled = || {
-        Refusal::NotMovable(format!(
-            "The deployment {name} is in a release, or one has stopped partway. Rebalance it afterwards."
-        ))
-    };
+
     let mut rcs = deployment.history.rcs.iter().filter_map(|id| fleet.rcs.get(id));
     if rcs.clone().any(|rc| rc.status.roll.is_some())
         || rcs.clone().filter(|rc| rc.spec.replicas > 0).count() > 1
     {
-        return Err(unsettled());
+        return Err(Refusal::NotMovable(format!(
+            "The deployment {name} is in a release, or one has stopped partway. Rebalance it afterwards."
+        )));
     }
     let Some(rc) = rcs.find(|rc| rc.spec.replicas > 0) else { return Ok(Default::default()) };
     let pods = PodSet::gather(Context::looking_ahead(fleet, now, Span::ZERO), vec![rc], 0, Span::ZERO);

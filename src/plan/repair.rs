@@ -7,8 +7,7 @@ use std::sync::Arc;
 use super::leaving::Leaving;
 use super::placement::FailedNodes;
 use super::pod_set::{PlacedPod, PodIndex, PodSet, RcIndex, indexes};
-use super::release;
-use crate::model::{Node, RcMemo, Span};
+use crate::model::{Node, RcMemo};
 
 /// Adds or removes pods until an RC has `wanted`, as far as nodes and the floor allow.
 pub(super) fn resize(pods: &mut PodSet<'_>, rc_index: RcIndex, wanted: u32) {
@@ -53,26 +52,21 @@ pub(super) fn retire_replaced(pods: &mut PodSet<'_>) {
     for old in indexes(pods.all().filter(|placed| placed.replaced_by.is_some())) {
         // In a chain of replacements, an earlier turn may have stopped this one's.
         let Some(new) = pods.get(old).replaced_by else { continue };
+        let proven_at = pods.proven_at(new);
         let is_due = match pods.get(old).leaving {
             // It could as well have stayed, and may have data, so its replacement must prove itself as in a release.
-            Some(Leaving::Evicted) => has_lasted(pods, new),
+            Some(Leaving::Evicted) => proven_at.is_some_and(|time| pods.alarm.is_due(time)),
             _ => pods.get(old).is_down() || pods.get(new).is_available(),
         };
-        // This sets the alarm for a drain that goes down to the floor, which waits as an eviction does.
-        if pods.get(old).node.spec.drain.down_to_floor && !pods.may_stop(old) {
-            has_lasted(pods, new);
+        // A drain that goes down to the floor waits as an eviction does, and its step has no alarm of its own.
+        let waits_for_drain = pods.get(old).node.spec.drain.down_to_floor && !pods.may_stop(old);
+        if let Some(time) = proven_at.filter(|time| waits_for_drain && *time > pods.context.now.at) {
+            pods.alarm.set(time);
         }
         if is_due && pods.may_stop(old) && pods.has_budget() {
             pods.stop(old);
         }
     }
-}
-
-fn has_lasted(pods: &mut PodSet<'_>, index: PodIndex) -> bool {
-    let placed = pods.get(index);
-    let time = release::rollout_of(pods.context.fleet, pods.rcs[placed.rc_index]).min_healthy_time;
-    let since = placed.pod.healthy_since.filter(|_| placed.is_available());
-    since.is_some_and(|since| time == Span::ZERO || pods.alarm.is_due(since + time))
 }
 
 /// Moves the pods that should be elsewhere and restores labels. Returns the RC's new memo.

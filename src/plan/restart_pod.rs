@@ -11,8 +11,7 @@ use crate::model::{Fleet, Guard, Kind, Pod, Rc, RcId, Time, Txn};
 pub(crate) fn restart_pod(fleet: &Fleet, before: &Arc<Pod>, now: Time) -> Result<Txn, Refusal> {
     let cannot =
         |why: &str| Refusal::NotRestartable(format!("The pod {} cannot be restarted: {why}.", before.key()));
-    let rc = before.rc().filter(|_| before.intent.is_some()).and_then(|rc| fleet.rcs.get(&rc));
-    let rc = rc.ok_or_else(|| cannot("it is being stopped"))?;
+    let rc = fleet.rc_wanting(before).ok_or_else(|| cannot("it is being stopped"))?;
     let node =
         fleet.node(&before.node).filter(|node| node.is_ready()).ok_or_else(|| cannot("its node is lost"))?;
     if before.status.moving_to.is_some() {

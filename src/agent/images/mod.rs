@@ -138,10 +138,8 @@ impl Fetch<'_> {
         let look = move || {
             let (record, replaces_a_pod) = (ImageRecord::read(&install).ok()??, recipe_file.exists());
             // With no pod to lose, a start that finds the image gone has it pulled again. That spares a call.
-            if replaces_a_pod || is_run {
-                Podman::find().ok()?.call(&["image", "exists", &record.id]).ok()?;
-            }
-            Some(replaces_a_pod)
+            let is_gone = (replaces_a_pod || is_run) && !Podman::find().ok()?.has_image(&record.id);
+            (!is_gone).then_some(replaces_a_pod)
         };
         match (blocking(look).await, wanted.login) {
             // A wrong new password must fail its own release, and not some later pull.

@@ -135,7 +135,7 @@ fn remove_leftover_containers(data_dir: &Path) -> Result<()> {
         .filter_map(|line| line.split_once(' '))
     {
         if !PodDir::new(folder.into()).recipe_file().exists() {
-            podman.call(&["rm", "--force", "--time=0", "--ignore", "--volumes", id])?;
+            podman.remove_container(id)?;
         }
     }
     Ok(())

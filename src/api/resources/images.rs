@@ -53,7 +53,7 @@ async fn for_pod(call: Call) -> Result<Response, ApiError> {
     let decide = |fleet: &Fleet, _| {
         let pod = resource::find::<Pod>(fleet, &key)?;
         let is_present = pod.intent.as_ref().is_some_and(|intent| Some(intent.serial) == found.serial);
-        let rc = pod.rc().filter(|_| is_present).and_then(|rc| fleet.rcs.get(&rc));
+        let rc = fleet.rc_wanting(pod).filter(|_| is_present);
         let rc = rc
             .ok_or_else(|| ApiError::new(Code::WrongPhase, "That serial is not the pod's present intent."))?;
         let mut txn = Txn::default();

@@ -117,6 +117,11 @@ impl Fleet {
         self.indexes.draining_nodes.iter().filter_map(|name| self.nodes.get(name))
     }
 
+    /// `None` if the pod has been told to stop.
+    pub fn rc_wanting(&self, pod: &Pod) -> Option<&Arc<Rc>> {
+        self.rcs.get(&pod.rc().filter(|_| pod.intent.is_some())?)
+    }
+
     pub fn moving_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.indexes.moving_pods.iter().filter_map(|key| self.pods.get(key))
     }

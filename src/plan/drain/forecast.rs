@@ -3,17 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{pods_to_leave, rc_of, stays_with_its_data, warnings, why_still_there};
+use super::{pods_to_leave, stays_with_its_data, warnings, why_still_there};
 use crate::model::{
     App, BlockedPod, DrainPlan, DrainRequest, FieldError, Fleet, Kind, Move, Node, NodeName, Now, Pod,
-    PodKey, ReasonCode, Record, Scheduling, Span, StoppedPod, Stored, Txn,
+    PodKey, Record, Scheduling, Span, StoppedPod, Stored, Txn,
 };
 use crate::plan::{self, Context, Controller, release};
 
 /// A move takes three, and room that one app frees may let another follow.
 const MOST_ROUNDS: usize = 30;
-/// A planner that never rests is a bug, which must not hang a request.
-const MOST_PASSES: usize = 50;
 
 struct Forecast {
     fleet: Fleet,
@@ -109,10 +107,10 @@ impl Forecast {
     /// Returns whether any planner wrote something.
     fn take_steps(&mut self) -> bool {
         let controllers: BTreeSet<_> =
-            self.pods().filter_map(|pod| rc_of(&self.fleet, pod)).map(|rc| Controller::of(rc)).collect();
+            self.pods().filter_map(|pod| self.fleet.rc_wanting(pod)).map(|rc| Controller::of(rc)).collect();
         let mut has_written = false;
         for controller in &controllers {
-            for _ in 0..MOST_PASSES {
+            for _ in 0..release::MOST_PASSES {
                 let txn =
                     plan::plan(Context::looking_ahead(&self.fleet, self.now, self.node_timeout), controller)
                         .txn;
@@ -143,16 +141,13 @@ impl Forecast {
     }
 
     fn let_pods_come_up(&mut self) {
-        let is_under_way = |pod: &&Arc<Pod>| {
-            pod.status.reason.as_ref().is_some_and(|reason| {
-                matches!(reason.code, ReasonCode::PodStarting | ReasonCode::PodStopping)
-            })
-        };
         let mut txn = Txn::default();
-        self.pods().filter(is_under_way).for_each(|pod| release::answer_intent(&mut txn, pod, self.now.at));
+        self.pods()
+            .filter(|pod| release::is_under_way(pod))
+            .for_each(|pod| release::answer_intent(&mut txn, pod, self.now.at));
         self.fleet.assume(txn);
         let rcs: BTreeMap<_, _> =
-            self.pods().filter_map(|pod| rc_of(&self.fleet, pod)).map(|rc| (rc.id, rc)).collect();
+            self.pods().filter_map(|pod| self.fleet.rc_wanting(pod)).map(|rc| (rc.id, rc)).collect();
         let times = rcs.values().map(|rc| release::rollout_of(&self.fleet, rc).min_healthy_time);
         self.now.at = self.now.at + times.max().unwrap_or_default();
     }

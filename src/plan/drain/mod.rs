@@ -28,7 +28,7 @@ pub(crate) fn reason(fleet: &Fleet, node: &Node) -> Option<Reason> {
 /// What a person should know before the node is drained.
 pub(crate) fn warnings(fleet: &Fleet, node: &NodeName) -> Vec<String> {
     let is_pinned = |pod: &&Arc<Pod>| {
-        rc_of(fleet, pod).is_some_and(|rc| rc.spec.reschedule_after == RescheduleAfter::Never)
+        fleet.rc_wanting(pod).is_some_and(|rc| rc.spec.reschedule_after == RescheduleAfter::Never)
             && !stays_with_its_data(fleet, pod)
     };
     let warning = |pod: &Arc<Pod>| {
@@ -47,18 +47,13 @@ fn pods_to_leave<'a>(fleet: &'a Fleet, node: &NodeName) -> impl Iterator<Item = 
     })
 }
 
-/// `None` if it has been told to stop.
-fn rc_of<'a>(fleet: &'a Fleet, pod: &Pod) -> Option<&'a Arc<Rc>> {
-    fleet.rcs.get(&pod.rc().filter(|_| pod.intent.is_some())?)
-}
-
 fn stays_with_its_data(fleet: &Fleet, pod: &Pod) -> bool {
     pod.status.moving_to.is_none()
-        && rc_of(fleet, pod).is_some_and(|rc| homes::stateful_owner(fleet, rc).is_some())
+        && fleet.rc_wanting(pod).is_some_and(|rc| homes::stateful_owner(fleet, rc).is_some())
 }
 
 fn why_still_there(fleet: &Fleet, node: &Node, pod: &Pod) -> String {
-    let Some(rc) = rc_of(fleet, pod) else {
+    let Some(rc) = fleet.rc_wanting(pod) else {
         return "It has been told to stop, and has yet to exit.".to_owned();
     };
     let (name, app) = (&node.name, &pod.app);

@@ -29,10 +29,9 @@ pub(in crate::plan) fn plan(context: Context<'_>, controller: &Controller) -> Op
     let floor = floor(fleet, first, size);
     let healthy = peers.iter().flat_map(|rc| fleet.pods_of(*rc)).filter(|pod| pod.healthy).count() as u32;
     let pods = PodSet::gather(context, rcs, floor, Span::ZERO);
-    let has_free_node: Vec<_> = (0..pods.rcs.len()).map(|rc_index| pods.has_free_node(rc_index)).collect();
-    let min_healthy_time = release::rollout_of(fleet, first).min_healthy_time;
-    let has_lasted =
-        |pod: &Pod| pod.healthy_since.is_some_and(|since| since + min_healthy_time <= context.now.at);
+    // The search may go through every node, and an eviction does not need it.
+    let has_free_node: Vec<_> =
+        (0..pods.rcs.len()).map(|rc_index| is_drained && pods.has_free_node(rc_index)).collect();
     let mut candidates: Vec<_> = pods
         .all()
         .filter(|placed| {
@@ -48,9 +47,9 @@ pub(in crate::plan) fn plan(context: Context<'_>, controller: &Controller) -> Op
     for placed in candidates.into_iter().take(context.budget) {
         if !placed.node.spec.drain.stop.contains(app) {
             let replacement = placed.replaced_by.map(|new| &pods.get(new).pod);
-            let is_moving = match replacement {
+            let is_moving = match placed.replaced_by {
                 // The controller ends a move by itself, but not while the app is short of healthy pods.
-                Some(new) => healthy > size || !has_lasted(new),
+                Some(new) => healthy > size || pods.proven_at(new).is_none_or(|time| time > context.now.at),
                 None => placed.leaving.is_some() && has_free_node[placed.rc_index],
             };
             if is_moving || (placed.pod.healthy && healthy - healthy_stopped <= floor) {

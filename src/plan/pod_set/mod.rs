@@ -14,8 +14,8 @@ use super::fit::Needs;
 use super::homes::{self, Homes};
 use super::leaving::{self, Leaving};
 use super::placement::{FailedNodes, FreeNodes};
-use super::{Alarm, Context};
-use crate::model::{App, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span};
+use super::{Alarm, Context, release};
+use crate::model::{App, Node, NodeName, PlacedBy, Pod, PodKey, Rc, Span, Time};
 
 /// An index into [`PodSet::rcs`].
 pub(super) type RcIndex = usize;
@@ -263,6 +263,14 @@ impl<'a> PodSet<'a> {
             Condition::Warming => self.available >= self.floor,
             Condition::Available => self.available > self.floor,
         }
+    }
+
+    /// When an available replacement has been healthy for as long as a release would ask, though none is under way.
+    pub fn proven_at(&self, index: PodIndex) -> Option<Time> {
+        let placed = &self.placed[index];
+        let since = placed.pod.healthy_since.filter(|_| placed.is_available())?;
+        let time = release::rollout_of(self.context.fleet, self.rcs[placed.rc_index]).min_healthy_time;
+        Some(if time == Span::ZERO { self.context.now.at } else { since + time })
     }
 
     /// The counted pods that are `chosen`, in the order in which to give them up: down, not yet

@@ -21,8 +21,8 @@ pub(crate) use apply::{ApplyRequest, apply, deletion};
 pub(super) use history::{as_it_ran, release_to_restart};
 pub(crate) use history::{listed, recall};
 pub(crate) use hooks::write_off_lost;
-pub(super) use preview::answer_intent;
 pub(crate) use preview::preview;
+pub(super) use preview::{MOST_PASSES, answer_intent, is_under_way};
 pub(crate) use status::update_owner_status;
 pub(crate) use warnings::warnings;
 

@@ -19,6 +19,8 @@ use crate::plan::{self, Context, Controller, Refusal, diff, explain, roll};
 const MOST_WAVES: usize = 200;
 /// A wave takes a few rounds. The bound is for a wait that never ends, as a damaged row's stored reason may.
 const MOST_ROUNDS: usize = 10 * MOST_WAVES;
+/// A planner that never rests is a bug, which must not hang a request.
+pub(in crate::plan) const MOST_PASSES: usize = 50;
 const EXCLUDED_NODES_SHOWN: usize = 50;
 
 pub(crate) fn preview<M: MakesReleases>(
@@ -115,12 +117,8 @@ impl Forecast {
     /// Returns the waves, and what blocks the wish after them. In each round the planners move what
     /// they can, and then the agents answer and time passes.
     fn run<M: MakesReleases>(&mut self, name: &Name, app: &App) -> (Vec<Wave>, Option<Reason>) {
-        let is_under_way = |pod: &&Arc<Pod>| {
-            let code = pod.status.reason.as_ref().map(|reason| reason.code);
-            matches!(code, Some(ReasonCode::PodStarting | ReasonCode::PodStopping))
-        };
         let pods = self.rcs::<M>(name).flat_map(|rc| self.fleet.pods_of(rc.id));
-        self.busy_nodes = pods.filter(is_under_way).map(|pod| pod.node.clone()).collect();
+        self.busy_nodes = pods.filter(|pod| is_under_way(pod)).map(|pod| pod.node.clone()).collect();
 
         let mut waves = Vec::new();
         // Two rounds in a row in which nothing happens mean that nothing more will.
@@ -176,8 +174,6 @@ impl Forecast {
 
     /// Runs the planners until they have nothing more to write.
     fn settle<M: MakesReleases>(&mut self, name: &Name) -> Wave {
-        /// A planner that never rests is a bug, which must not hang a request.
-        const MOST_PASSES: usize = 50;
         let mut wave = Wave::default();
         for _ in 0..MOST_PASSES {
             let controllers: BTreeSet<_> = self.rcs::<M>(name).map(|rc| Controller::of(rc)).collect();
@@ -230,6 +226,12 @@ impl Forecast {
         };
         groups.into_iter().map(exclusion).collect()
     }
+}
+
+/// Whether its agent has an intent to answer.
+pub(in crate::plan) fn is_under_way(pod: &Pod) -> bool {
+    let code = pod.status.reason.as_ref().map(|reason| reason.code);
+    matches!(code, Some(ReasonCode::PodStarting | ReasonCode::PodStopping))
 }
 
 /// What the report of an agent whose every pod comes up, or exits, at once would write.

@@ -50,8 +50,8 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
     warnings.extend(M::warnings(&request.spec));
     warnings.extend(explain::ports_taken(needs, size));
     let mut replaces_pods = false;
-    if let (Some(before), Some(Wish { rc: was, .. })) = (before, &was) {
-        if M::wish(before.spec()).stateful && !wish.stateful {
+    if let (Some(before), Some(Wish { rc: was, stateful: was_stateful, .. })) = (before, &was) {
+        if *was_stateful && !wish.stateful {
             warnings.push(
                 "it is no longer stateful, so its pods may start on other nodes, without their data, and the nodes that they have left are forgotten"
                     .to_owned(),

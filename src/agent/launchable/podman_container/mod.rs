@@ -115,7 +115,7 @@ impl Container {
     pub(super) fn notice_exit(&self, program: &Program, code: Option<i32>) -> bool {
         // Without its install, the agent prepares the pod afresh, which pulls the image again.
         if let Some(install) = program.install.as_ref().filter(|_| code == Some(PODMAN_FAILED))
-            && self.podman.call(&["image", "exists", &self.image.id]).is_err()
+            && !self.podman.has_image(&self.image.id)
         {
             fs::remove_dir_all(install).ok();
         }
@@ -128,7 +128,7 @@ impl Container {
 
     /// Whatever fails here is tried again by the next start, or by the agent's sweep.
     pub(super) fn remove(&self) {
-        self.podman.call(&["rm", "--force", "--time=0", "--ignore", "--volumes", &self.name]).ok();
+        self.podman.remove_container(&self.name).ok();
         let secrets = fs::read_to_string(self.list_of_secrets()).unwrap_or_default();
         if !secrets.is_empty() {
             self.podman.call(&Vec::from_iter(["secret", "rm"].into_iter().chain(secrets.lines()))).ok();
