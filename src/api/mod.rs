@@ -15,7 +15,7 @@ use axum::Router;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
-use utoipa_axum::router::OpenApiRouter;
+use utoipa::openapi::OpenApi;
 
 pub(crate) use framework::auth::{AdminTokens, token_hash};
 pub(crate) use framework::cors::Origin;
@@ -84,7 +84,7 @@ impl Api {
     /// Pages from `origins` may call it from a browser.
     pub fn into_router(self, origins: &[Origin]) -> Router {
         let api = Arc::new(self);
-        let (router, document) = routes().split_for_parts();
+        let router = resources::routes().fold(Router::new(), |router, route| route.serve_on(router));
         let not_found =
             || async { ApiError::new(Code::NotFound, "There is no such route. /docs lists them.") };
         let not_allowed = || async {
@@ -114,7 +114,6 @@ impl Api {
     }
 }
 
-fn routes() -> OpenApiRouter<Arc<Api>> {
-    let empty = OpenApiRouter::with_openapi(openapi::base(resources::tags()));
-    resources::routes().fold(empty, |router, route| router.routes(route.build()))
+fn document() -> OpenApi {
+    openapi::document(resources::tags(), resources::routes())
 }

@@ -1,6 +1,6 @@
 //! The parts of the OpenAPI document that belong to no one route, and the pages that serve it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -9,12 +9,14 @@ use utoipa::openapi::schema::SchemaType;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::tag::TagBuilder;
 use utoipa::openapi::{
-    ArrayBuilder, ComponentsBuilder, InfoBuilder, ObjectBuilder, OneOfBuilder, OpenApi, OpenApiBuilder, Ref,
-    RefOr, Schema, Type,
+    ArrayBuilder, ComponentsBuilder, InfoBuilder, ObjectBuilder, OneOfBuilder, OpenApi, OpenApiBuilder,
+    Paths, Ref, RefOr, Schema, Type,
 };
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
+use super::error::ApiError;
 use super::reply;
+use super::route::{Route, SchemaMakers};
 use crate::api::Api;
 use crate::model::{Access, AuditEvent, Member};
 
@@ -27,7 +29,10 @@ Errors are `application/problem+json` with a stable `code`. Later releases may a
 clients must accept them.";
 
 /// `tags` are the names of the groups of routes, each with its description.
-pub(crate) fn base(tags: Vec<(&str, &str)>) -> OpenApi {
+pub(crate) fn document(tags: Vec<(&str, &str)>, routes: impl Iterator<Item = Route>) -> OpenApi {
+    let (mut paths, mut makers, mut schemas) = (Paths::new(), SchemaMakers::new(), Vec::new());
+    routes.for_each(|route| route.describe_in(&mut paths, &mut makers));
+    makers.values().for_each(|make| make(&mut schemas));
     let tag = |(name, about)| TagBuilder::new().name(name).description(Some(about)).build();
     let info = InfoBuilder::new()
         .title("Rollfarm")
@@ -35,9 +40,11 @@ pub(crate) fn base(tags: Vec<(&str, &str)>) -> OpenApi {
         .description(Some(DESCRIPTION));
     let components = ComponentsBuilder::new()
         .security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)))
-        .schema("Event", event_schema());
+        .schema("Event", event_schema())
+        .schemas_from_iter(schemas);
     OpenApiBuilder::new()
         .info(info)
+        .paths(paths)
         .components(Some(components.build()))
         .security(Some([SecurityRequirement::new("token", [""; 0])]))
         .tags(Some(tags.into_iter().map(tag)))
@@ -108,11 +115,15 @@ fn schema_name(kind: &str) -> String {
 }
 
 /// `/openapi.json`, and `/docs`, which loads nothing from elsewhere.
-pub(crate) fn pages(document: OpenApi) -> Router<Arc<Api>> {
-    let text = render(&document);
+pub(crate) fn pages(make_document: fn() -> OpenApi) -> Router<Arc<Api>> {
+    // It takes longer to make than all the rest of a server's start, so it waits for its first reader.
+    static TEXT: OnceLock<String> = OnceLock::new();
+    let serve = async move || {
+        let text = tokio::task::spawn_blocking(move || TEXT.get_or_init(|| render(&make_document()))).await;
+        text.map(|text| reply::json_text(StatusCode::OK, text.clone())).map_err(ApiError::internal)
+    };
     let viewer = SwaggerUi::new("/docs").config(Config::new(["/openapi.json"]).validator_url("none"));
-    Router::from(viewer)
-        .route("/openapi.json", axum::routing::get(async move || reply::json_text(StatusCode::OK, text)))
+    Router::from(viewer).route("/openapi.json", axum::routing::get(serve))
 }
 
 /// The document as it is served and checked in, mended where the derive cannot follow serde.
@@ -175,7 +186,7 @@ mod tests {
     use crate::model::ReasonCode;
 
     fn rendered() -> String {
-        render(&crate::api::routes().into_openapi()) + "\n"
+        render(&crate::api::document()) + "\n"
     }
 
     #[test]

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, Request, State};
 use axum::response::Response;
@@ -15,10 +16,8 @@ use utoipa::ToSchema;
 use utoipa::openapi::path::{Operation, OperationBuilder, ParameterBuilder, ParameterIn};
 use utoipa::openapi::request_body::RequestBodyBuilder;
 use utoipa::openapi::{
-    Content, HttpMethod, ObjectBuilder, PathItem, PathsBuilder, Ref, RefOr, Required, ResponseBuilder,
-    Schema, Type,
+    Content, HttpMethod, ObjectBuilder, Paths, Ref, RefOr, Required, ResponseBuilder, Schema, Type,
 };
-use utoipa_axum::router::UtoipaMethodRouter;
 
 use super::auth::Caller;
 use super::call::Call;
@@ -62,11 +61,14 @@ pub(crate) struct RequestRules {
 
 type Mount = Box<dyn FnOnce(MethodFilter, Arc<RequestRules>) -> MethodRouter<Arc<Api>>>;
 
+/// By its name, what adds a schema and all that it refers to. That is slow, so it is done only for the document.
+pub(crate) type SchemaMakers = BTreeMap<String, fn(&mut Vec<(String, RefOr<Schema>)>)>;
+
 pub(crate) struct Route {
     method: HttpMethod,
     path: String,
     operation: OperationBuilder,
-    schemas: Vec<(String, RefOr<Schema>)>,
+    schemas: SchemaMakers,
     errors: Vec<Code>,
     rules: RequestRules,
     mount: Mount,
@@ -107,7 +109,7 @@ impl Route {
             is_for_nodes_alone: false,
         };
         let operation = path_parameters(&path).fold(OperationBuilder::new(), OperationBuilder::parameter);
-        Self { method, path, operation, schemas: Vec::new(), errors: Vec::new(), rules, mount }
+        Self { method, path, operation, schemas: SchemaMakers::new(), errors: Vec::new(), rules, mount }
     }
 
     /// `id` becomes a function's name in generated clients, so it never changes.
@@ -187,10 +189,13 @@ impl Route {
 
     /// Answers 200 with a page of `T`, under a schema of its own name.
     pub fn reply_list<T: ToSchema>(mut self, description: &str) -> Self {
-        let name = format!("{}List", T::name());
-        let list = super::openapi::list_of(self.schema::<T>());
-        self.schemas.push((name.clone(), list));
-        self.reply_of(200, description, Some(("application/json", Ref::from_schema_name(name).into())))
+        self.schema::<T>();
+        self.schemas.insert(list_name::<T>(), |schemas| {
+            schemas
+                .push((list_name::<T>(), super::openapi::list_of(Ref::from_schema_name(T::name()).into())));
+        });
+        let list = Ref::from_schema_name(list_name::<T>());
+        self.reply_of(200, description, Some(("application/json", list.into())))
     }
 
     pub fn reply_of(
@@ -214,12 +219,25 @@ impl Route {
 
     /// Registers `T` and all that it refers to, and returns a reference to it.
     pub fn schema<T: ToSchema>(&mut self) -> RefOr<Schema> {
-        self.schemas.push((T::name().into(), T::schema()));
-        T::schemas(&mut self.schemas);
+        self.schemas.insert(T::name().into(), |schemas| {
+            schemas.push((T::name().into(), T::schema()));
+            T::schemas(schemas);
+        });
         Ref::from_schema_name(T::name()).into()
     }
 
-    pub fn build(mut self) -> UtoipaMethodRouter<Arc<Api>> {
+    pub fn serve_on(self, router: Router<Arc<Api>>) -> Router<Arc<Api>> {
+        let filter = match self.method {
+            HttpMethod::Post => MethodFilter::POST,
+            HttpMethod::Put => MethodFilter::PUT,
+            HttpMethod::Patch => MethodFilter::PATCH,
+            HttpMethod::Delete => MethodFilter::DELETE,
+            _ => MethodFilter::GET,
+        };
+        router.route(&self.path, (self.mount)(filter, Arc::new(self.rules)))
+    }
+
+    pub fn describe_in(mut self, paths: &mut Paths, schemas: &mut SchemaMakers) {
         let is_guarded = self.rules.roles.is_some();
         if is_guarded {
             self.errors.extend([
@@ -252,15 +270,8 @@ impl Route {
                 if self.rules.is_for_nodes_alone { Role::Node.to_string() } else { rights::in_words(roles) };
             *about += &format!("\n\nRoles: {roles}.");
         }
-        let filter = match self.method {
-            HttpMethod::Post => MethodFilter::POST,
-            HttpMethod::Put => MethodFilter::PUT,
-            HttpMethod::Patch => MethodFilter::PATCH,
-            HttpMethod::Delete => MethodFilter::DELETE,
-            _ => MethodFilter::GET,
-        };
-        let paths = PathsBuilder::new().path(self.path, PathItem::new(self.method, operation)).build();
-        (self.schemas, paths, (self.mount)(filter, Arc::new(self.rules)))
+        paths.add_path_operation(self.path, vec![self.method], operation);
+        schemas.extend(self.schemas);
     }
 }
 
@@ -281,6 +292,10 @@ fn admit(api: &Api, rules: &RequestRules, request: &Request) -> Result<Caller, A
         caller.check_role(roles)?;
     }
     Ok(caller.clone())
+}
+
+fn list_name<T: ToSchema>() -> String {
+    format!("{}List", T::name())
 }
 
 fn parameter(name: &str, place: ParameterIn, value_type: Type, about: &str) -> ParameterBuilder {
