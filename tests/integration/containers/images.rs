@@ -129,7 +129,9 @@ async fn old_images_are_removed_and_the_hosts_own_images_and_containers_are_left
         let repositories = podman.call(&["images", "--format={{.Repository}}"]).await;
         BTreeSet::from_iter(repositories.iter().map(|name| name.rsplit('/').next().unwrap().to_owned()))
     };
-    let is_pruned = async || Some(names().await).filter(|names| !names.contains("first"));
+    // An image loses its name a moment before it is removed.
+    let is_pruned =
+        async || Some(names().await).filter(|names| !names.contains("first") && !names.contains("<none>"));
     assert_eq!(
         Vec::from_iter(eventually("the first is removed", is_pruned).await),
         ["busy", "idle", "second", "third"]
