@@ -12,7 +12,13 @@ async fn publish_images(registry: &Registry) {
     let redis = root_with(sandbox, &["/usr/bin/redis-server", "/usr/bin/redis-cli"]).await;
     registry.publish("redis:7", &redis, &[]).await;
     // No public registry is needed, since the base is made of this machine's Python.
-    registry.import("localhost/python", &root_with(sandbox, &PYTHON).await, &[]).await;
+    let python = root_with(sandbox, &PYTHON).await;
+    // The libraries for linking with Python would be half of what each host pulls.
+    let parts = fs::read_dir(format!("{python}{}", PYTHON[1])).unwrap().map(Result::unwrap);
+    for part in parts.filter(|part| part.file_name().to_string_lossy().starts_with("config-")) {
+        fs::remove_dir_all(part.path()).unwrap();
+    }
+    registry.import("localhost/python", &python, &[]).await;
     let shop = format!("{}/shop:1.0", registry.address);
     let options =
         ["--build-arg=BASE=localhost/python", "--build-arg=VERSION=1.0", "--network=none", "--pull=never"];

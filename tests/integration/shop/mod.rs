@@ -22,10 +22,14 @@ struct Team {
     server: Server,
     postgres: Postgres,
     artifacts: FileServer,
+    _turn: tokio::sync::MutexGuard<'static, ()>,
 }
 
 impl Team {
     async fn new() -> Self {
+        // Each team has a whole fleet under load, and several at once would starve each other on a small machine.
+        static TURNS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let _turn = TURNS.lock().await;
         let mut postgres = Postgres::start().await;
         postgres.stop().await;
         let rules = "local all tester trust\nlocal all all scram-sha-256\n";
@@ -35,7 +39,7 @@ impl Team {
         // The team's own copy, in which it writes migrations.
         assert!(sandbox.command("cp").args(["-R", SHOP, "shop"]).status().unwrap().success());
         let server = Server::private(&sandbox, &sandbox.join("data")).await;
-        Self { artifacts: FileServer::of(&sandbox).await, server, postgres }
+        Self { artifacts: FileServer::of(&sandbox).await, server, postgres, _turn }
     }
 
     /// Starts a command with this standard input.
