@@ -166,7 +166,10 @@ pub fn with_descendants(all: &[Process], is_root: impl Fn(&Process) -> bool) -> 
 pub fn signal_groups(processes: &[Process], signal: Signal) {
     let own = rustix::process::getpgrp().as_raw_nonzero().get();
     let mut signalled = BTreeSet::new();
-    for process in processes {
+    // A parent that saw its child end first would go on with its work, and might exit as if all were well.
+    let mut oldest_first = processes.to_vec();
+    oldest_first.sort_by_key(|process| (process.id.started, process.id.pid));
+    for process in oldest_first {
         match Pid::from_raw(process.group) {
             Some(group) if process.group != own && !group.is_init() => {
                 if signalled.insert(process.group) {
