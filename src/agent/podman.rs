@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inheritance;
 use super::launchable::is_executable;
+use crate::backoff::Backoff;
 
 /// By these Podman finds its configuration, its storage and its helpers.
 const PASSED_ON: [&str; 5] = ["PATH", "HOME", "TMPDIR", "DBUS_SESSION_BUS_ADDRESS", "REGISTRY_AUTH_FILE"];
@@ -22,6 +23,8 @@ const PASSED_ON_BY_PREFIX: [&str; 2] = ["CONTAINERS_", "XDG_"];
 /// For a call that needs no network. It may have to wait for another's lock on the storage.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(2);
+/// Podman fails to list or describe images if any one of them is removed meanwhile.
+const ASK_AGAIN_FOR: Duration = Duration::from_secs(10);
 
 /// It is kept in a recipe, so that a supervisor and `stop-pods` reach the same storage as the agent did.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +56,18 @@ impl Podman {
     /// What it prints.
     pub fn call(&self, args: &[&str]) -> Result<String> {
         self.call_with_input(args, b"")
+    }
+
+    /// As `call`, for a question about images. A host's own `podman image prune` must not fail a release.
+    pub fn ask(&self, args: &[&str]) -> Result<String> {
+        let began = Instant::now();
+        let mut backoff = Backoff::exact(Duration::from_millis(50), Duration::from_secs(1));
+        loop {
+            match self.call(args) {
+                Err(_) if began.elapsed() < ASK_AGAIN_FOR => std::thread::sleep(backoff.next_pause()),
+                answer => return answer,
+            }
+        }
     }
 
     pub fn has_image(&self, id: &str) -> bool {

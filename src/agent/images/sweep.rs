@@ -34,7 +34,7 @@ pub(super) struct ListedImage {
 }
 
 pub(super) fn list_images(podman: &Podman) -> Result<Vec<ListedImage>> {
-    serde_json::from_str(&podman.call(&["images", "--all", "--format", "json"])?)
+    serde_json::from_str(&podman.ask(&["images", "--all", "--format", "json"])?)
         .context("podman lists its images in an unknown way")
 }
 

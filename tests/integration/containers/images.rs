@@ -1,6 +1,8 @@
 //! Which image a pod runs, and what happens when it cannot be had.
 
 use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
@@ -121,22 +123,48 @@ async fn old_images_are_removed_and_the_hosts_own_images_and_containers_are_left
     let others = podman.call(&["run", "--detach", "--network=none", &busy]).await;
 
     site.release(&web(&idle, json!({}))).await.expect(200);
-    for name in ["first", "second", "third"] {
+    let first = site.publish("first", "first").await;
+    site.release(&web(&first, json!({}))).await.expect(200);
+    let first_id = podman.call(&["image", "inspect", "--format={{.Id}}", &first]).await.remove(0);
+    for name in ["second", "third"] {
         site.release(&web(&site.publish(name, name).await, json!({}))).await.expect(200);
     }
 
-    let names = async || {
-        let repositories = podman.call(&["images", "--format={{.Repository}}"]).await;
-        BTreeSet::from_iter(repositories.iter().map(|name| name.rsplit('/').next().unwrap().to_owned()))
+    // A list would fail if it met the removal.
+    let is_removed = async || {
+        let asked =
+            Process::spawn("podman", &mut podman.command(&["image", "exists", &first_id]), &podman.sandbox);
+        (Ran::of(asked).await.code == Some(1)).then_some(())
     };
-    // An image loses its name a moment before it is removed.
-    let is_pruned =
-        async || Some(names().await).filter(|names| !names.contains("first") && !names.contains("<none>"));
-    assert_eq!(
-        Vec::from_iter(eventually("the first is removed", is_pruned).await),
-        ["busy", "idle", "second", "third"]
-    );
+    eventually("the first is removed", is_removed).await;
+    let repositories = podman.call(&["images", "--format={{.Repository}}"]).await;
+    let names = BTreeSet::from_iter(repositories.iter().map(|name| name.rsplit('/').next().unwrap()));
+    assert_eq!(Vec::from_iter(names), ["busy", "idle", "second", "third"]);
     site.server.delete("/v1/deployments/web?force=true").await.expect(204);
     site.server.until_gone("/v1/pods/n1/web").await;
     assert_eq!(podman.call(&["ps", "--all", "--quiet", "--no-trunc"]).await, others);
+}
+
+#[tokio::test]
+async fn a_release_outlasts_the_errors_that_podman_gives_while_other_images_are_being_removed() {
+    // The race is too narrow to meet on purpose, so each kind of question gets its error once.
+    const FAILS_ONCE: &str = r#"#!/bin/sh
+        case "$1 $2" in "images "* | "image inspect")
+            if mkdir "$0.$1" 2>/dev/null; then echo "Error: retrieving parent of image: image not known" >&2; exit 125; fi
+        esac
+        PATH=${PATH#*:} exec podman "$@"
+    "#;
+    let (site, programs) = (Site::start(Access::Open, &[]).await, Sandbox::new());
+    fs::write(programs.join("podman"), FAILS_ONCE).unwrap();
+    fs::set_permissions(programs.join("podman"), Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", programs.join(""), std::env::var("PATH").unwrap());
+    let podman = Podman::new();
+    podman.allow_plain_http(&site.registry.address);
+    let _host = ContainerHost::start(&site.server, "n2", podman, |agent| _ = agent.env("PATH", path)).await;
+
+    let manifest = web(&site.publish("web:1", "1").await, json!({}));
+    site.server.release_web(&manifest, json!({"replicas": 2})).await.expect(200);
+
+    assert_eq!(site.page("n2").await, "1");
+    assert!(["podman.images", "podman.image"].iter().all(|mark| fs::exists(programs.join(mark)).unwrap()));
 }
