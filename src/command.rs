@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::logging::LogArgs;
-use crate::{agent, cli, demo, server};
+use crate::{agent, cli, demo, proxy, server};
 
 /// Keeps services running on a fleet of hosts and changes their versions without an outage
 #[derive(Parser)]
@@ -35,6 +35,13 @@ enum Command {
     Agent {
         #[command(flatten)]
         args: agent::AgentArgs,
+        #[command(flatten)]
+        log: LogArgs,
+    },
+    /// Serve the routes. A second one with the same --data-dir takes over from the first
+    Proxy {
+        #[command(flatten)]
+        args: proxy::ProxyArgs,
         #[command(flatten)]
         log: LogArgs,
     },
@@ -73,6 +80,10 @@ impl Command {
             Self::Agent { args, log } => {
                 log.init();
                 args.run()?;
+            }
+            Self::Proxy { args, log } => {
+                log.init();
+                on_one_thread(args.run())?;
             }
             Self::StopPods(args) => args.run()?,
             Self::Supervise(args) => args.run()?,

@@ -46,6 +46,21 @@ pub(crate) fn for_downloads(configure: impl Fn(ClientBuilder) -> ClientBuilder) 
     configured().build().or_else(|_| configured().tls_certs_only([]).build())
 }
 
+/// The whole body of a reply from a server that is not ours. `None` if it is longer than `most` bytes.
+pub(crate) async fn body_within(
+    mut response: reqwest::Response,
+    most: usize,
+) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > most {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
 fn builder() -> ClientBuilder {
     install_crypto();
     Client::builder().user_agent(USER_AGENT)

@@ -16,6 +16,8 @@ mod agent;
 #[cfg(feature = "server")]
 mod api;
 #[cfg(feature = "server")]
+mod certificate;
+#[cfg(feature = "server")]
 mod cli;
 #[cfg(feature = "server")]
 mod command;
@@ -26,6 +28,10 @@ mod farm;
 #[cfg(feature = "server")]
 mod feed;
 #[cfg(feature = "server")]
+mod keyring;
+#[cfg(feature = "server")]
+mod lasting_problem;
+#[cfg(feature = "server")]
 mod logging;
 #[cfg(feature = "server")]
 mod metrics;
@@ -33,6 +39,8 @@ mod metrics;
 mod plan;
 #[cfg(feature = "server")]
 mod postgres;
+#[cfg(feature = "server")]
+mod proxy;
 #[cfg(feature = "server")]
 mod relay;
 #[cfg(feature = "server")]

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::artifact::Installs;
 use super::pod_dir::{PASS_THROUGH, PodDir, create_folder, try_lock};
+use super::sides::{Side, SlotKey};
 use super::state_file::{self, Outlives};
 use crate::model::{App, NodeName, Revision, RunId, Span};
 
@@ -67,15 +68,15 @@ impl DataDir {
         &self.path
     }
 
-    pub fn pod(&self, app: &App) -> PodDir {
-        PodDir::new(self.path.join("pods").join(app.as_str()))
+    pub fn pod(&self, slot: &SlotKey) -> PodDir {
+        PodDir::new(self.path.join(slot.side.folder()).join(slot.app.as_str()))
     }
 
-    /// The apps that have a recipe here.
-    pub fn apps(&self) -> Result<Vec<App>> {
-        let mut apps = self.folders()?;
-        apps.retain(|app| self.pod(app).recipe_file().exists());
-        Ok(apps)
+    /// Those that have a recipe here.
+    pub fn slots(&self) -> Result<Vec<SlotKey>> {
+        let mut slots = self.folders()?;
+        slots.retain(|slot| self.pod(slot).recipe_file().exists());
+        Ok(slots)
     }
 
     pub fn run(&self, id: RunId) -> PodDir {
@@ -86,8 +87,12 @@ impl DataDir {
         self.names_in("runs")
     }
 
-    fn folders(&self) -> Result<Vec<App>> {
-        self.names_in("pods")
+    fn folders(&self) -> Result<Vec<SlotKey>> {
+        let mut slots = Vec::new();
+        for side in Side::BOTH {
+            slots.extend(self.names_in::<App>(side.folder())?.iter().map(|app| side.of(app)));
+        }
+        Ok(slots)
     }
 
     fn names_in<Name: std::str::FromStr>(&self, folder: &str) -> Result<Vec<Name>> {
@@ -101,10 +106,10 @@ impl DataDir {
     }
 
     /// Frees the artifacts of pods that left this node long ago. No slot may start during the call.
-    pub fn discard_abandoned_installs(&self, has_slot: impl Fn(&App) -> bool) {
+    pub fn discard_abandoned_installs(&self, has_slot: impl Fn(&SlotKey) -> bool) {
         let trash = self.path.join("trash");
-        for app in self.folders().unwrap_or_default().iter().filter(|app| !has_slot(app)) {
-            let dir = self.pod(app);
+        for slot in self.folders().unwrap_or_default().iter().filter(|slot| !has_slot(slot)) {
+            let dir = self.pod(slot);
             // Removing the recipe's file was the last change to the folder.
             let left_at = dir.path().metadata().and_then(|found| found.modified());
             let is_abandoned = left_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > INSTALLS_KEPT_FOR));

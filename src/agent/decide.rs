@@ -26,6 +26,8 @@ pub struct Found<'a> {
     pub outlived_successor: bool,
     /// Whether it has secrets or digests that are not known to be those of the wanted intent.
     pub may_have_other_inputs: bool,
+    /// Whether proxies may still have requests with it.
+    pub is_draining: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,7 +76,11 @@ pub fn next_step(wanted: &Wanted, found: Option<Found>, prepared: Option<&Intent
     };
     match found.intent {
         _ if found.stopping && !found.supervised && !found.may_have_processes => Step::Clear,
-        _ if found.stopping || *wanted == Wanted::Nothing => Step::Stop,
+        _ if found.stopping => Step::Stop,
+        _ if found.is_draining && found.supervised && (*wanted == Wanted::Nothing || successor_is_ready) => {
+            Step::Rest
+        }
+        _ if *wanted == Wanted::Nothing => Step::Stop,
         // Its record cannot be read, so it may be the recipe that is wanted.
         None => Step::Rest,
         Some(_) if matches!(wanted, Wanted::Run(intent) if can_adopt(intent, found)) => Step::Adopt,
@@ -105,6 +111,7 @@ mod tests {
             may_have_processes: true,
             outlived_successor: false,
             may_have_other_inputs: false,
+            is_draining: false,
         }
     }
 
@@ -115,6 +122,15 @@ mod tests {
         let after_reboot = Found { supervised: false, may_have_processes: false, ..running(&old) };
         assert_eq!(next_step(&Wanted::Unknown, Some(after_reboot), None), Step::Supervise);
         assert_eq!(next_step(&Wanted::Nothing, Some(running(&old)), None), Step::Stop);
+    }
+
+    #[test]
+    fn nothing_is_stopped_while_proxies_finish_their_requests() {
+        let (old, new) = (intent(1), intent(2));
+        let draining = Found { is_draining: true, ..running(&old) };
+        assert_eq!(next_step(&Wanted::Nothing, Some(draining), None), Step::Rest);
+        assert_eq!(next_step(&Wanted::Run(new.clone()), Some(draining), Some(&new)), Step::Rest);
+        assert_eq!(next_step(&Wanted::Nothing, Some(Found { stopping: true, ..draining }), None), Step::Stop);
     }
 
     #[test]

@@ -15,24 +15,25 @@ use super::pod::LocalPod;
 use super::pod_context::INSTANCE;
 use super::pod_dir::{PodDir, is_same_file};
 use super::process::{Process, ProcessId};
-use crate::model::App;
+use super::sides::{Side, SlotKey};
 
 /// Each pod that has a recipe or a process. It reads all of `/proc`.
-pub fn find(data_dir: &DataDir) -> Result<BTreeMap<App, LocalPod>> {
-    let mut supervisors: BTreeMap<App, BTreeSet<ProcessId>> =
-        data_dir.apps()?.into_iter().map(|app| (app, BTreeSet::new())).collect();
+pub fn find(data_dir: &DataDir) -> Result<BTreeMap<SlotKey, LocalPod>> {
+    let mut supervisors: BTreeMap<SlotKey, BTreeSet<ProcessId>> =
+        data_dir.slots()?.into_iter().map(|slot| (slot, BTreeSet::new())).collect();
     for process in Process::all() {
         if let Some((folder, supervisor)) = as_supervisor(&process).or_else(|| as_orphan(&process))
             && let Some(app) = folder.file_name().and_then(|name| name.to_str()?.parse().ok())
-            && data_dir.pod(&app).path() == folder
+            && let slot = PodDir::new(folder.clone()).side().of(&app)
+            && data_dir.pod(&slot).path() == folder
             && shares_data_folder(&process, &folder)
         {
-            supervisors.entry(app).or_default().insert(supervisor);
+            supervisors.entry(slot).or_default().insert(supervisor);
         }
     }
-    let take_over = |(app, found): (App, BTreeSet<ProcessId>)| {
-        let pod = LocalPod::new(data_dir.pod(&app), found.into_iter().collect());
-        (app, pod)
+    let take_over = |(slot, found): (SlotKey, BTreeSet<ProcessId>)| {
+        let pod = LocalPod::new(data_dir.pod(&slot), found.into_iter().collect());
+        (slot, pod)
     };
     Ok(supervisors.into_iter().map(take_over).collect())
 }
@@ -49,7 +50,11 @@ fn as_supervisor(process: &Process) -> Option<(PathBuf, ProcessId)> {
 /// Its pod's folder and its supervisor, if that is dead. A mere variable must get no live process signalled.
 fn as_orphan(process: &Process) -> Option<(PathBuf, ProcessId)> {
     let supervisor = ProcessId::of_instance(&process.variable(INSTANCE)?).filter(|id| !id.is_alive())?;
-    Some((Path::new(&process.variable("POD_HOME")?).parent()?.to_owned(), supervisor))
+    // Both sides have one home, but each its own config.
+    let inner = process
+        .variable("CONFIG_PATH")
+        .filter(|path| PodDir::new(Path::new(path).with_file_name("")).side() == Side::Second);
+    Some((Path::new(&inner.or_else(|| process.variable("POD_HOME"))?).parent()?.to_owned(), supervisor))
 }
 
 /// An agent in a container may have another folder under the same path.

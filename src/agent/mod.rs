@@ -5,7 +5,7 @@
 //! servers ◀─ link ◀─ board  ◀─ a slot per app ◀─ status.json ◀─┘
 //! ```
 //!
-//! A slot is the place of one app on this node: it has at most one pod. The board collects each
+//! A slot is the place of one app on this node: it has at most one pod. An app with two versions has two, as `sides` explains. The board collects each
 //! slot's latest report.
 //!
 //! The agent owns no workload. Each pod has a detached supervisor, and all that the two share is
@@ -39,6 +39,7 @@ mod resolve;
 mod runs;
 mod secrets;
 mod shell;
+mod sides;
 mod slot;
 mod slots;
 mod state_file;
@@ -60,6 +61,7 @@ use tokio::sync::watch;
 use self::data_dir::DataDir;
 use self::pod_dir::PodDir;
 use self::process::ProcessId;
+use self::sides::{Sides, SlotKey};
 use self::slots::Board;
 pub(crate) use self::stop_pods::StopPodsArgs;
 use crate::model::{Labels, NodeName, Revision};
@@ -145,6 +147,8 @@ async fn serve(settings: &link::Settings, data_dir: &DataDir) -> Result<()> {
     shell::end_leftovers(data_dir.path());
     let adopted = leftovers::find(data_dir)?;
     let board = Board::new(adopted.keys(), revision);
+    let serial_of = |key: &SlotKey| Some((key.clone(), data_dir.pod(key).read_recipe().ok()??.intent.serial));
+    let sides = Sides::resume(adopted.keys().filter_map(serial_of).collect());
     let wishes = watch::Sender::new(None);
     let wishes_for_slots = wishes.subscribe();
     let identity = link::Identity::of(data_dir);
@@ -154,7 +158,7 @@ async fn serve(settings: &link::Settings, data_dir: &DataDir) -> Result<()> {
     };
     tokio::select! {
         Err(error) = tend_pods => return Err(error),
-        Err(error) = link::run(settings, data_dir, &identity, enrollment, &board, &wishes) => return Err(error),
+        Err(error) = link::run(settings, data_dir, &identity, enrollment, &board, &wishes, sides) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

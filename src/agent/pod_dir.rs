@@ -12,6 +12,7 @@ use tokio::net::unix::pipe;
 use super::launchable::Runtime;
 use super::process::boot_id;
 use super::recipe::{Recipe, Status};
+use super::sides::Side;
 use super::state_file::{self, Format, Outlives};
 use super::user::User;
 use crate::model::RunReport;
@@ -106,8 +107,18 @@ impl PodDir {
         self.0.ancestors().nth(2).unwrap_or(&self.0)
     }
 
+    /// A run's folder counts as a first side.
+    pub fn side(&self) -> Side {
+        let is_second = self.0.parent().is_some_and(|parent| parent.ends_with(Side::Second.folder()));
+        if is_second { Side::Second } else { Side::First }
+    }
+
+    /// Both versions of an app have the same, so what one leaves there the next finds.
     pub fn home(&self) -> PathBuf {
-        self.0.join("home")
+        match self.0.file_name().filter(|_| self.side() == Side::Second) {
+            Some(app) => self.data_dir().join(Side::First.folder()).join(app).join("home"),
+            None => self.0.join("home"),
+        }
     }
 
     pub fn log_file(&self, program: &str) -> PathBuf {
@@ -130,7 +141,9 @@ impl PodDir {
     }
 
     pub fn create(&self) -> Result<()> {
-        create_folder(&self.0, PASS_THROUGH)?;
+        for folder in [self.0.with_file_name(""), self.0.clone(), self.home().with_file_name("")] {
+            create_folder(&folder, PASS_THROUGH)?;
+        }
         create_folder(&self.home(), PRIVATE)?;
         create_folder(&self.0.join("logs"), PRIVATE)?;
         match rustix::fs::mkfifoat(CWD, self.bell(), Mode::RUSR | Mode::WUSR) {
@@ -146,6 +159,7 @@ impl PodDir {
         if self.home().exists() || !self.0.exists() {
             return Ok(());
         }
+        create_folder(&self.home().with_file_name(""), PASS_THROUGH)?;
         create_folder(&self.home(), PRIVATE)?;
         user.take_over(&self.home())
     }

@@ -16,6 +16,7 @@ use super::recipe::{
     Cgroup, Check, FileContent, Limits, NODE_ADDRESS, Probe, Program, Recipe, Script, ScriptKind,
 };
 use super::secrets::Secrets;
+use super::sides::Side;
 use super::user::User;
 use crate::model::{
     self, Digests, Intent, Launchable, Manifest, PodFile, RestartPolicy, Size, Span, StatusCheck,
@@ -201,9 +202,10 @@ impl Resolver<'_> {
     fn cgroup(&self) -> Option<Cgroup> {
         let launchables =
             self.manifest.launchables.iter().filter(|(name, one)| !launchable::applies_own_limits(name, one));
+        let side = if self.dir.side() == Side::Second { "@beside" } else { "" };
         let cgroup = Cgroup {
             // It has the node's name in it, because several agents can share a machine.
-            path: self.host.rules.cgroup.join(format!("{}@{}", self.manifest.id, self.host.node)),
+            path: self.host.rules.cgroup.join(format!("{}@{}{side}", self.manifest.id, self.host.node)),
             pod: Limits::of(&self.manifest.resource_limits.cgroup),
             launchables: launchables
                 .map(|(name, launchable)| (name.clone(), Limits::of(&launchable.cgroup)))

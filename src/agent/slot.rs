@@ -20,10 +20,11 @@ use super::pod::{LocalPod, Observation};
 use super::pod_dir::PodDir;
 use super::prepare::{Host, Preparation, Setback, explain};
 use super::recipe::Recipe;
+use super::sides::SlotKey;
 use super::slots::{Board, Wishes};
 use super::successor::Successor;
 use super::{blocking, logs, reality};
-use crate::model::{App, Health, Intent, PodReport, Serial};
+use crate::model::{Health, Intent, PodReport, Serial};
 
 /// A supervisor wakes the slot at every change. This poll is for its own death, which it cannot announce.
 const LOOK_AT_REST: Duration = Duration::from_millis(500);
@@ -33,10 +34,12 @@ const LOOK_IN_MOTION: Duration = Duration::from_millis(25);
 const FIRST_CHECK: Duration = Duration::from_millis(200);
 
 pub struct Slot {
-    app: App,
+    key: SlotKey,
     dir: PodDir,
     pod: Arc<Mutex<LocalPod>>,
     wishes: watch::Receiver<Option<Wishes>>,
+    /// As of the same wishes as the intent that the present step is for.
+    is_draining: bool,
     board: Board,
     checker: Checker,
     installs: Installs,
@@ -57,7 +60,7 @@ pub struct Slot {
 impl Slot {
     /// Returns once the slot is empty and nothing is wanted in it.
     pub async fn tend(
-        app: App,
+        key: SlotKey,
         pod: LocalPod,
         prober: Prober,
         wishes: watch::Receiver<Option<Wishes>>,
@@ -65,13 +68,14 @@ impl Slot {
     ) {
         let dir = pod.dir().clone();
         let mut slot = Self {
-            app,
+            key,
             pod: Arc::new(Mutex::new(pod)),
             checker: Checker::resume(prober, dir.clone()).await,
             installs: Installs::new(dir.clone()),
             marked_good: None,
             dir,
             wishes,
+            is_draining: false,
             board,
             successor: None,
             successor_tried_for: None,
@@ -117,7 +121,8 @@ impl Slot {
         match &*self.wishes.borrow_and_update() {
             None => (Wanted::Unknown, None),
             Some(wishes) => {
-                let wanted = wishes.intents.get(&self.app).cloned().map_or(Wanted::Nothing, Wanted::Run);
+                self.is_draining = wishes.draining.contains(&self.key.app);
+                let wanted = wishes.intents.get(&self.key).cloned().map_or(Wanted::Nothing, Wanted::Run);
                 (wanted, Some(Arc::clone(&wishes.host)))
             }
         }
@@ -131,6 +136,9 @@ impl Slot {
         let mut found = observed.as_ref().map(Observation::found);
         if let (Some(found), Some(Observation { recipe: Ok(recipe), .. })) = (&mut found, &observed) {
             self.compare_with_successors(found, recipe, wanted);
+        }
+        if let Some(found) = &mut found {
+            found.is_draining = self.is_draining;
         }
         self.set_successor(to_prepare(wanted, found).zip(host));
         let prepared = self.successor.as_ref().and_then(|successor| successor.prepared.clone());
@@ -232,7 +240,7 @@ impl Slot {
 
     fn describe(&self, observed: Option<&Observation>) -> Option<PodReport> {
         let pending = |setback: Option<Setback>| {
-            Some(reality::of_pending(&self.app, self.successor.as_ref()?.intent(), setback.as_ref()))
+            Some(reality::of_pending(&self.key.app, self.successor.as_ref()?.intent(), setback.as_ref()))
         };
         let setback = self.successor.as_ref().and_then(Successor::setback);
         let Some(observed) = observed else { return pending(setback) };
@@ -243,7 +251,7 @@ impl Slot {
             }
             Err(why) => pending(Some(Setback::Failed(why.clone()))),
             Ok(_) if setback.is_some() && !observed.stopping => pending(setback),
-            Ok(recipe) => Some(reality::of_run(&self.app, recipe, observed, self.checker.history())),
+            Ok(recipe) => Some(reality::of_run(&self.key.app, recipe, observed, self.checker.history())),
         }
     }
 
@@ -253,7 +261,7 @@ impl Slot {
         }
         let report = match wanted {
             Wanted::Run(intent) => {
-                Some(reality::of_pending(&self.app, intent, Some(&Setback::Failed(why.clone()))))
+                Some(reality::of_pending(&self.key.app, intent, Some(&Setback::Failed(why.clone()))))
             }
             // Its processes may still be there, so it stays in the report.
             Wanted::Unknown | Wanted::Nothing => self.posted.clone().flatten(),
@@ -283,7 +291,7 @@ impl Slot {
         if is_news || tail != self.posted_tail {
             self.posted_tail = tail;
             self.tail_pace.note_report(now);
-            self.board.post(&self.app, report);
+            self.board.post(&self.key, report);
         }
     }
 

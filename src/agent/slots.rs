@@ -4,7 +4,7 @@
 //! and the board's revision moves only once every wanted slot is on it. So a report that leaves a
 //! pod out is true of its revision.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -22,6 +22,7 @@ use super::images::sweep;
 use super::pod::LocalPod;
 use super::prepare::{Host, Setback};
 use super::reality;
+use super::sides::{Side, Sides, SlotKey};
 use super::slot::Slot;
 use crate::model::{App, Intent, PodReport, Report, Revision};
 
@@ -33,9 +34,25 @@ const PAUSE_AFTER_PANIC: Duration = Duration::from_secs(10);
 /// All that is wanted of this node at one revision.
 #[derive(Debug, Clone)]
 pub struct Wishes {
-    pub intents: BTreeMap<App, Intent>,
+    pub intents: BTreeMap<SlotKey, Intent>,
+    /// The apps of which no process may be stopped yet, since proxies are finishing their requests.
+    pub draining: BTreeSet<App>,
+    pub sides: Sides,
     pub revision: Revision,
     pub host: Arc<Host>,
+}
+
+impl Wishes {
+    /// The side of the version that serves, or of the other. A version that is alone counts as both.
+    pub fn side_to_show(&self, app: &App, of_beside: bool) -> Side {
+        let serving = self.sides.serving(app);
+        let is_wanted = |side: Side| self.intents.contains_key(&side.of(app));
+        if of_beside || (!is_wanted(serving) && is_wanted(serving.other())) {
+            serving.other()
+        } else {
+            serving
+        }
+    }
 }
 
 /// Where each slot posts its latest report, for the reporter to send.
@@ -43,7 +60,7 @@ pub struct Wishes {
 pub struct Board(watch::Sender<Postings>);
 
 pub struct Postings {
-    slots: BTreeMap<App, Posting>,
+    slots: BTreeMap<SlotKey, Posting>,
     revision: Revision,
 }
 
@@ -55,8 +72,8 @@ enum Posting {
 }
 
 impl Board {
-    pub fn new<'a>(adopted: impl Iterator<Item = &'a App>, revision: Revision) -> Self {
-        let slots = adopted.map(|app| (app.clone(), Posting::Awaited)).collect();
+    pub fn new<'a>(adopted: impl Iterator<Item = &'a SlotKey>, revision: Revision) -> Self {
+        let slots = adopted.map(|key| (key.clone(), Posting::Awaited)).collect();
         Self(watch::Sender::new(Postings { slots, revision }))
     }
 
@@ -64,8 +81,8 @@ impl Board {
         self.0.subscribe()
     }
 
-    pub fn post(&self, app: &App, report: Option<PodReport>) {
-        self.0.send_modify(|postings| drop(postings.slots.insert(app.clone(), Posting::Made(report))));
+    pub fn post(&self, key: &SlotKey, report: Option<PodReport>) {
+        self.0.send_modify(|postings| drop(postings.slots.insert(key.clone(), Posting::Made(report))));
     }
 }
 
@@ -74,13 +91,18 @@ impl Postings {
     pub fn report(&self) -> Option<Report> {
         let mut report = Report::new(Vec::new());
         report.revision = Some(self.revision);
+        let mut versions = Vec::new();
         for posting in self.slots.values() {
             match posting {
                 Posting::Awaited => return None,
-                Posting::Made(pod) => report.pods.extend(pod.clone()),
+                Posting::Made(pod) => versions.extend(pod.clone()),
             }
         }
-        shorten_texts(&mut report.pods);
+        shorten_texts(&mut versions);
+        for version in versions {
+            let is_second = report.pods.last().is_some_and(|first: &PodReport| first.app == version.app);
+            if is_second { report.beside.push(version) } else { report.pods.push(version) }
+        }
         Some(report)
     }
 }
@@ -100,24 +122,24 @@ fn shorten_texts(pods: &mut [PodReport]) {
     }
 }
 
-/// Returns the app once its slot has retired. A panic over one pod's files must not end the agent, which
+/// Returns its key once the slot has retired. A panic over one pod's files must not end the agent, which
 /// would meet the same files at each start.
 async fn tend(
-    app: App,
+    key: SlotKey,
     mut pod: LocalPod,
     prober: Prober,
     wishes: watch::Receiver<Option<Wishes>>,
     board: Board,
-) -> App {
+) -> SlotKey {
     let dir = pod.dir().clone();
     loop {
-        let slot = Slot::tend(app.clone(), pod, prober.clone(), wishes.clone(), board.clone());
+        let slot = Slot::tend(key.clone(), pod, prober.clone(), wishes.clone(), board.clone());
         if AssertUnwindSafe(slot).catch_unwind().await.is_ok() {
-            return app;
+            return key;
         }
         let why = Setback::Failed("its agent has met a bug, which the agent's log describes".to_owned());
-        let intent = wishes.borrow().as_ref().and_then(|wishes| wishes.intents.get(&app).cloned());
-        board.post(&app, intent.map(|intent| reality::of_pending(&app, &intent, Some(&why))));
+        let intent = wishes.borrow().as_ref().and_then(|wishes| wishes.intents.get(&key).cloned());
+        board.post(&key, intent.map(|intent| reality::of_pending(&key.app, &intent, Some(&why))));
         tokio::time::sleep(PAUSE_AFTER_PANIC).await;
         pod = LocalPod::new(dir.clone(), Vec::new());
     }
@@ -126,39 +148,44 @@ async fn tend(
 /// Keeps a task running for each slot that has a pod or should have one.
 pub async fn run(
     data_dir: &DataDir,
-    mut adopted: BTreeMap<App, LocalPod>,
+    mut adopted: BTreeMap<SlotKey, LocalPod>,
     board: &Board,
     mut wishes: watch::Receiver<Option<Wishes>>,
 ) -> Result<Infallible> {
     let prober = Prober::new()?;
     let mut tasks = JoinSet::new();
     let mut sweeps = tokio::time::interval(SWEEP_EVERY);
-    let mut to_start: Vec<App> = board.0.borrow().slots.keys().cloned().collect();
+    let mut to_start: Vec<SlotKey> = board.0.borrow().slots.keys().cloned().collect();
     loop {
-        for app in to_start.drain(..) {
-            let span = tracing::info_span!("pod", %app);
-            let pod = adopted.remove(&app).unwrap_or_else(|| LocalPod::new(data_dir.pod(&app), Vec::new()));
-            tasks.spawn(tend(app, pod, prober.clone(), wishes.clone(), board.clone()).instrument(span));
+        for key in to_start.drain(..) {
+            let span = tracing::info_span!("pod", app = %key.app);
+            let pod = adopted.remove(&key).unwrap_or_else(|| LocalPod::new(data_dir.pod(&key), Vec::new()));
+            tasks.spawn(tend(key, pod, prober.clone(), wishes.clone(), board.clone()).instrument(span));
         }
         let retired = tokio::select! {
             changed = wishes.changed() => changed.map(|()| None)?,
             Some(ended) = tasks.join_next() => Some(ended.context("the task of a pod died")?),
             _ = sweeps.tick() => {
-                data_dir.discard_abandoned_installs(|app| board.0.borrow().slots.contains_key(app)); sweep_podman(data_dir); continue;
+                // The idle side has the version that a rollback would need.
+                let has_pod = |key: &SlotKey| Side::BOTH.iter().any(|side| board.0.borrow().slots.contains_key(&side.of(&key.app)));
+                data_dir.discard_abandoned_installs(has_pod);
+                sweep_podman(data_dir);
+                continue;
             }
         };
         let wishes = wishes.borrow_and_update().clone();
         board.0.send_modify(|postings| {
-            if let Some(app) = retired {
-                tracing::info!(%app, "the pod is gone");
+            if let Some(key) = retired {
+                postings.slots.remove(&key);
+                let has_other = postings.slots.contains_key(&key.side.other().of(&key.app));
+                tracing::info!(app = %key.app, "{} is gone", if has_other { "one of its two versions" } else { "the pod" });
                 sweep_podman(data_dir);
-                postings.slots.remove(&app);
             }
             let Some(wishes) = wishes else { return };
-            for (app, intent) in wishes.intents {
-                postings.slots.entry(app).or_insert_with_key(|app| {
-                    to_start.push(app.clone());
-                    Posting::Made(Some(reality::of_pending(app, &intent, None)))
+            for (key, intent) in wishes.intents {
+                postings.slots.entry(key).or_insert_with_key(|key| {
+                    to_start.push(key.clone());
+                    Posting::Made(Some(reality::of_pending(&key.app, &intent, None)))
                 });
             }
             postings.revision = wishes.revision;
@@ -187,7 +214,7 @@ mod tests {
             let app = format!("app{number}").parse().unwrap();
             let mut pod = reality::of_pending(&app, &samples::recipe().intent, Some(&why));
             pod.log_tail = Some(format!("{}the end", "\u{1}".repeat(4000)));
-            board.post(&app, Some(pod));
+            board.post(&Side::First.of(&app), Some(pod));
         }
         let report = board.subscribe().borrow().report().unwrap();
         assert!(serde_json::to_vec(&report).unwrap().len() < 8 << 20);

@@ -10,6 +10,7 @@ use super::data_dir::DataDir;
 use super::decide::{Step, Wanted, next_step};
 use super::pod::LocalPod;
 use super::pod_dir::PodDir;
+use super::sides::SlotKey;
 use super::supervisor::{clean_up_after, forget_recipe};
 use super::{images, leftovers, runs, shell};
 
@@ -38,7 +39,7 @@ impl StopPodsArgs {
                     false
                 })
             });
-            pods.retain(|app, pod| match advance_stop(pod) {
+            pods.retain(|SlotKey { app, .. }, pod| match advance_stop(pod) {
                 Ok(false) => true,
                 Ok(true) => {
                     // The other pods must be stopped even if this goes to a full disk.

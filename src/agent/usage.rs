@@ -20,7 +20,7 @@ struct Subject {
 }
 
 pub fn measure(data_dir: &DataDir) -> impl Future<Output = Usage> + use<> {
-    let pods = data_dir.apps().unwrap_or_default().into_iter().map(|app| (data_dir.pod(&app), None));
+    let pods = data_dir.slots().unwrap_or_default().into_iter().map(|slot| (data_dir.pod(&slot), None));
     let runs = data_dir.runs().unwrap_or_default().into_iter().map(|id| (data_dir.run(id), Some(id)));
     let folders: Vec<_> = pods.chain(runs).collect();
     blocking(move || {

@@ -6,7 +6,6 @@
 
 mod dashboard;
 mod framework;
-mod keyring;
 mod resources;
 
 use std::sync::Arc;
@@ -20,18 +19,18 @@ use utoipa::openapi::OpenApi;
 pub(crate) use framework::auth::{AdminTokens, token_hash};
 pub(crate) use framework::cors::Origin;
 pub(crate) use framework::limits::Limits;
-pub(crate) use keyring::Keyring;
 
 use self::framework::error::{ApiError, Code};
 use self::framework::{cors, limits, middleware, no_farm, openapi, write};
 use crate::feed::Feed;
+use crate::keyring::Keyring;
 use crate::model::Span;
 use crate::relay::Relay;
-use crate::store::{Committer, Database};
+use crate::store::{Committer, Database, ProxyWriter};
 
 pub(crate) struct Settings {
     pub admin_tokens: AdminTokens,
-    pub keyring: Keyring,
+    pub keyring: Arc<Keyring>,
     pub node_timeout: Span,
     pub limits: Limits,
 }
@@ -47,13 +46,14 @@ pub(crate) struct Api {
     relay: Relay,
     committer: Committer,
     admin_tokens: AdminTokens,
-    keyring: Keyring,
+    keyring: Arc<Keyring>,
     admission: limits::Admission,
     node_timeout: Span,
     /// Ends watches and waits, which a graceful stop would otherwise wait for without end.
     stopping: CancellationToken,
     object_locks: write::ObjectLocks,
     live_farms: no_farm::LiveFarms,
+    proxy_writer: tokio::sync::Mutex<ProxyWriter>,
 }
 
 impl Api {
@@ -67,6 +67,7 @@ impl Api {
     ) -> Self {
         let Settings { admin_tokens, keyring, node_timeout, limits } = settings;
         Self {
+            proxy_writer: ProxyWriter::new(database.clone()).into(),
             database,
             feed,
             relay,

@@ -24,3 +24,4 @@ pub(crate) use commands::{Apply, Command, Completions};
 pub(crate) use kinds::table_of;
 pub(crate) use output::exit::{Outcome, report};
 pub(crate) use output::terminal::{note, say};
+pub(crate) use progress::FOOTER;

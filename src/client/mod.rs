@@ -17,6 +17,7 @@ mod call;
 mod error;
 pub(crate) mod exec;
 mod placement;
+mod proxies;
 mod query;
 mod releases;
 mod routes;

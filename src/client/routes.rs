@@ -189,7 +189,12 @@ impl Client {
 
     /// Passes a hold. With the roll's `status.stage`, it cannot pass a later one by mistake.
     pub async fn promote(&self, id: RollId, stage: Option<u32>) -> Result<Roll, Error> {
-        self.promote_as(id, stage).await
+        self.promote_as(id, PromoteRequest { stage, force: false }).await
+    }
+
+    /// As [`promote`](Self::promote), although a gate has not passed. The roll then waits for no gate again.
+    pub async fn promote_by_force(&self, id: RollId, stage: Option<u32>) -> Result<Roll, Error> {
+        self.promote_as(id, PromoteRequest { stage, force: true }).await
     }
 
     /// Waits, through any outage of the servers, for the roll to succeed.
@@ -333,10 +338,10 @@ impl Client {
     pub(crate) async fn promote_as<T: DeserializeOwned>(
         &self,
         id: RollId,
-        stage: Option<u32>,
+        request: PromoteRequest,
     ) -> Result<T, Error> {
         let path = format!("{}/{}", path_of::<Roll>(&id), RollAction::Promote);
-        self.call(Call::post_once(path).body(&PromoteRequest { stage })?).await
+        self.call(Call::post_once(path).body(&request)?).await
     }
 
     pub(crate) fn watch_kinds_as<T>(&self, kinds: &[&str], query: &Query) -> Watch<T>

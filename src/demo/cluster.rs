@@ -1,4 +1,4 @@
-//! The demo's server and agents, in a temporary folder.
+//! The demo's server, agents and proxy, in a temporary folder.
 
 use std::fs::Permissions;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -23,6 +23,7 @@ pub(super) struct Cluster {
     token: String,
     postgres_bin: Option<PathBuf>,
     server: Option<Program>,
+    proxy: Option<Program>,
     agents: Vec<(&'static str, Program)>,
 }
 
@@ -34,7 +35,14 @@ impl Cluster {
         std::fs::set_permissions(dir.path(), Permissions::from_mode(0o711))?;
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot make a token: {error}"))?;
-        Ok(Self { dir, token: hex::encode(secret), postgres_bin, server: None, agents: Vec::new() })
+        Ok(Self {
+            dir,
+            token: hex::encode(secret),
+            postgres_bin,
+            server: None,
+            proxy: None,
+            agents: Vec::new(),
+        })
     }
 
     pub fn dir(&self) -> &Path {
@@ -61,6 +69,14 @@ impl Cluster {
         Ok(url)
     }
 
+    /// Returns its URL once it listens.
+    pub async fn start_proxy(&mut self, server: &str) -> anyhow::Result<String> {
+        let mut command = rollfarm("proxy")?;
+        command.args(["--server", server, "--http", "127.0.0.1:0", "--access-log", "off", "--data-dir"]);
+        command.arg(self.dir().join("proxy")).env("ROLLFARM_TOKEN", &self.token).stdout(Stdio::piped());
+        self.proxy.insert(Program::start("proxy", &mut command, self.dir.path())?).url().await
+    }
+
     async fn start_server_where_free(&mut self) -> anyhow::Result<String> {
         let usual = SocketAddr::from((Ipv4Addr::LOCALHOST, USUAL_PORT));
         let is_free = || TcpListener::bind(usual).is_ok();
@@ -81,16 +97,18 @@ impl Cluster {
         if let Some(dir) = &self.postgres_bin {
             command.env("ROLLFARM_POSTGRES_BIN", dir);
         }
-        let server = self.server.insert(Program::start("server", &mut command, self.dir.path())?);
-        let Some(line) = server.first_line().await else { return Err(server.death().await) };
-        let url = line.strip_prefix("listening on ");
-        url.map(str::to_owned).with_context(|| format!("the server printed {line:?} in place of its URL"))
+        self.server.insert(Program::start("server", &mut command, self.dir.path())?).url().await
     }
 
-    /// Waits until the server or an agent exits.
+    /// Waits until any of its programs exits.
     pub async fn first_death(&mut self) -> anyhow::Error {
         let agents = self.agents.iter_mut().map(|(_, agent)| agent);
-        let deaths = self.server.iter_mut().chain(agents).map(|program| Box::pin(program.death()));
+        let deaths = self
+            .server
+            .iter_mut()
+            .chain(&mut self.proxy)
+            .chain(agents)
+            .map(|program| Box::pin(program.death()));
         let (death, ..) = select_all(deaths).await;
         death
     }
@@ -111,8 +129,8 @@ impl Cluster {
             stop_pods(node, dir).await
         }))
         .await;
-        if let Some(server) = self.server {
-            server.stop().await;
+        for program in [self.proxy, self.server].into_iter().flatten() {
+            program.stop().await;
         }
         let path = dir.to_owned();
         let removed = self.dir.close().with_context(|| format!("cannot remove {}", path.display()));

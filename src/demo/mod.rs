@@ -1,12 +1,13 @@
 //! `rollfarm demo`: a whole cluster on this host, and one app's good and bad releases.
 //!
-//! The server and the agents are this same binary, run as a user would run them, and all that the
+//! The server, the agents and the proxy are this same binary, run as a user would run them, and all that the
 //! demo does to them goes through the public API.
 
 mod cluster;
 mod program;
 mod service;
 mod story;
+mod traffic;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -50,7 +51,7 @@ impl Demo {
             outcome = self.start_and_play(&mut cluster) => Some(outcome),
             () = stop_signal => None,
         };
-        note("\nStopping the pods, the agents, the server and PostgreSQL.");
+        note("\nStopping the pods, the agents, the proxy, the server and PostgreSQL.");
         let stopped = cluster.stop().await;
         match outcome {
             Some(outcome) => outcome.and(stopped)?,
@@ -61,18 +62,19 @@ impl Demo {
     }
 
     async fn start_and_play(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
-        say("Starting a private PostgreSQL, a server and five agents.")?;
+        say("Starting a private PostgreSQL, a server, five agents and a proxy.")?;
         let url = cluster.start(self.listen).await?;
+        let proxy_url = cluster.start_proxy(&url).await?;
         let client = Client::new(&url, cluster.token())?;
         let dir = cluster.dir().to_owned();
         tokio::select! {
-            played = story::play(&client, &dir) => played?,
+            played = story::play(&client, &dir, &proxy_url) => played?,
             error = cluster.first_death() => return Err(error),
         }
         if self.exit {
             return Ok(());
         }
-        say(invitation(&url, cluster))?;
+        say(invitation(&url, &proxy_url, cluster))?;
         // Only the server's death ends it from here on, since the user may kill an agent to see what happens.
         Err(cluster.server_death().await)
     }
@@ -87,7 +89,7 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-fn invitation(url: &str, cluster: &Cluster) -> String {
+fn invitation(url: &str, proxy_url: &str, cluster: &Cluster) -> String {
     let token = cluster.token();
     let dir = cluster.dir().display();
     // The program is named as the user started it, since after `cargo run` it is not on the PATH.
@@ -102,12 +104,13 @@ This link opens its dashboard, and signs you in:
 
 In another terminal, try:
 
+  curl {proxy_url}
   curl -H 'Authorization: Bearer {token}' {url}/v1/pods
 
   export ROLLFARM_SERVER={url} ROLLFARM_TOKEN={token}
   {rollfarm} get pods
   {rollfarm} plan -f {dir}/v1.yaml
-  {rollfarm} apply -f {dir}/v1.yaml
+  {rollfarm} get routes
 
 Press Ctrl-C to stop it all and remove its data."
     )

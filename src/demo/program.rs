@@ -51,8 +51,16 @@ impl Program {
         Ok(Self { name: name.to_owned(), child, log })
     }
 
+    /// Waits until it says where it listens.
+    pub async fn url(&mut self) -> anyhow::Result<String> {
+        let Some(line) = self.first_line().await else { return Err(self.death().await) };
+        let url = line.strip_prefix("listening on ").and_then(|urls| urls.split(',').next());
+        url.map(str::to_owned)
+            .with_context(|| format!("the {} printed {line:?} in place of its URL", self.name))
+    }
+
     /// `None` if its standard output, which must be a pipe, ends first.
-    pub async fn first_line(&mut self) -> Option<String> {
+    async fn first_line(&mut self) -> Option<String> {
         BufReader::new(self.child.stdout.as_mut()?).lines().next_line().await.ok()?
     }
 

@@ -23,9 +23,11 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::abandoned::mark_abandoned;
 use self::arrivals::Arrivals;
+pub(crate) use self::duties::Authority;
 use self::queue::Queue;
 use self::shards::OwnedShards;
 use crate::feed::Feed;
+use crate::keyring::Keyring;
 use crate::metrics::METRICS;
 use crate::model::{App, Selector, Span};
 use crate::plan::Controller;
@@ -45,8 +47,11 @@ pub(crate) struct Settings {
     pub roll_history: Span,
     /// How long an app must be short of pods for an alert.
     pub alert_after: Span,
-    /// The authorities that webhooks' receivers are checked against, if the system's cannot be loaded again.
-    pub webhook_roots: Option<Vec<reqwest::Certificate>>,
+    /// The authorities that webhooks' receivers and metric sources are checked against, if the system's cannot be loaded again.
+    pub system_roots: Option<Vec<reqwest::Certificate>>,
+    pub keyring: Arc<Keyring>,
+    /// Where `tls: auto` gets its certificates.
+    pub authority: Option<Authority>,
 }
 
 pub(crate) struct Farm {

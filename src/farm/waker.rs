@@ -32,7 +32,7 @@ impl Waker {
     }
 
     fn pod_changed(&self, fleet: &Fleet, pod: &Pod) {
-        if let Some(rc) = pod.rc().and_then(|id| fleet.rcs.get(&id)) {
+        for rc in pod.rc().into_iter().chain(pod.rc_beside()).filter_map(|id| fleet.rcs.get(&id)) {
             self.queue.wake(Controller::of(rc));
         }
         // A roll waits for its old processes to exit, also in a slot that another controller has taken.
@@ -181,6 +181,8 @@ impl Observer for Waker {
                 | Record::SecretValue(_)
                 | Record::StoredManifest(_)
                 | Record::PodCluster(_)
+                | Record::Route(_)
+                | Record::MetricSource(_)
                 | Record::LogRequest(_)
                 | Record::Token(_)
                 | Record::Webhook(_)
@@ -198,7 +200,7 @@ impl Observer for Waker {
         self.wake_for_freed_room(fleet, before, after);
         // A slot that is freed or changes hands matters to the other controllers of the app.
         let occupant = |record: Option<&Record>| match record {
-            Some(Record::Pod(pod)) if pod.intent.is_some() => pod.rc(),
+            Some(Record::Pod(pod)) => pod.occupant().map(|owner| owner.id),
             _ => None,
         };
         if let Some(Record::Pod(pod)) = before.or(after)

@@ -37,6 +37,7 @@ struct Inner {
     state: RwLock<State>,
     observer: OnceLock<Box<dyn Observer>>,
     revision: signal::Sender<Revision>,
+    changes_for_proxies: signal::Sender<u64>,
     /// Asks the reader for a round.
     demand: Notify,
     rounds_begun: AtomicU64,
@@ -76,6 +77,7 @@ impl Feed {
         Ok(Self(Arc::new(Inner {
             database,
             revision: signal::Sender::new(fleet.revision),
+            changes_for_proxies: signal::Sender::default(),
             state: RwLock::new(State {
                 fleet: Arc::new(fleet),
                 cluster_id: head.cluster_id,
@@ -106,6 +108,11 @@ impl Feed {
     /// Changes whenever the view does.
     pub fn revisions(&self) -> signal::Receiver<Revision> {
         self.0.revision.subscribe()
+    }
+
+    /// Changes whenever what a proxy serves may have, which is far less often than the view on a large fleet.
+    pub fn changes_for_proxies(&self) -> signal::Receiver<u64> {
+        self.0.changes_for_proxies.subscribe()
     }
 
     /// Returns once the view holds every write that was acknowledged, by any server, before the call.
@@ -175,6 +182,8 @@ impl Feed {
         }
         changes.into_iter().for_each(|change| hub.publish(change));
         self.0.revision.send_replace(fleet.revision);
+        let count = fleet.changes_for_proxies();
+        self.0.changes_for_proxies.send_if_modified(|seen| std::mem::replace(seen, count) != count);
         true
     }
 
@@ -196,6 +205,7 @@ impl Feed {
             observer.reset(&state.fleet);
         }
         self.0.revision.send_replace(state.fleet.revision);
+        self.0.changes_for_proxies.send_replace(state.fleet.changes_for_proxies());
         // Freeing a large view takes a while, and nobody need wait for that.
         drop(state);
         drop(old);

@@ -30,8 +30,11 @@ pub use manifest::{
 };
 pub use messages::*;
 pub use values::amount::Amount;
+pub use values::host::Host;
 pub use values::labels::{LabelKey, Labels};
 pub use values::names::{AlertName, App, Name, NodeName, RcId, RollId, RunId, TokenId};
+pub use values::number::Number;
+pub use values::percent::Percent;
 pub use values::reason::{Reason, ReasonCode};
 pub use values::resources::{Cores, Resources};
 pub use values::revision::{Revision, Serial, Version};

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::secrets::{self, rotation};
-use super::{audit, brake, explain};
+use super::{audit, brake, explain, routes};
 use crate::model::{
     Alert, AlertCode, AlertName, App, Fleet, Node, NodeName, ParentKind, Phase, Rc, Resources, Roll, Span,
     Time, Txn, Write, additions,
@@ -113,6 +113,7 @@ pub(crate) fn plan(
     let has_unnamed_lost_nodes = lost_nodes.iter().any(|alert| alert.node.is_none());
     due.extend(lost_nodes);
     due.extend(alerts_of_overfull_nodes(fleet, now));
+    due.extend(fleet.routes.values().filter_map(|route| routes::status::alert_of(route, now)));
     let raised = due.into_iter().filter(|alert| !fleet.alerts.contains_key(&alert.name)).map(|alert| {
         let mut txn = Txn::default();
         txn.put(None, alert);
@@ -130,6 +131,12 @@ pub(crate) fn plan(
         AlertCode::SecretLost => lost_values.is_empty(),
         AlertCode::NodeOverCapacity => {
             alert.node.as_ref().is_none_or(|node| excess_on(fleet, node).is_empty())
+        }
+        AlertCode::RouteUnserved | AlertCode::CertificateFailed => {
+            let route = alert.route.as_ref().and_then(|name| fleet.routes.get(name));
+            route
+                .and_then(|route| routes::status::alert_of(route, now))
+                .is_none_or(|due| due.code != alert.code)
         }
         AlertCode::DuplicateNode
         | AlertCode::TaskFailed

@@ -130,6 +130,21 @@ fn wording(fleet: &Fleet, before: Option<&Pod>, after: Option<&Pod>) -> Option<W
     Some(Wording { what, why: why.unwrap_or_default() })
 }
 
+/// For a write that changes only the slot's second version.
+fn wording_of_beside(fleet: &Fleet, before: Option<&Pod>, after: &Pod) -> Option<Wording> {
+    let other = after.other_version()?;
+    let what = match (before.and_then(Pod::intent_beside), &other.intent) {
+        (None, Some(intent)) => {
+            format!("Started {} beside the old version on", version(fleet, &other, &intent.sha))
+        }
+        (Some(intent), None) => {
+            format!("Stopped {}, which was not serving, on", version(fleet, &other, &intent.sha))
+        }
+        (Some(_), Some(_)) | (None, None) => return None,
+    };
+    Some(Wording { what, why: String::new() })
+}
+
 fn version(fleet: &Fleet, pod: &Pod, sha: &Sha) -> String {
     let rc = pod.rc().and_then(|id| fleet.rcs.get(&id)).filter(|rc| rc.status.manifest_sha == *sha);
     rc.map_or_else(|| sha.short().to_owned(), |rc| rc.version_in_words())
@@ -144,7 +159,12 @@ fn moves(fleet: &Fleet, txn: &Txn, now: Time) -> Option<AuditEvent> {
         let before =
             write.before.as_ref().and_then(Pod::from_record).filter(|before| before.intent.is_some());
         let after = (!write.delete).then_some(pod.as_ref());
-        let Some(wording) = wording(fleet, before.map(AsRef::as_ref), after) else { continue };
+        let of_beside = || {
+            wording_of_beside(fleet, write.before.as_ref().and_then(Pod::from_record).map(AsRef::as_ref), pod)
+        };
+        let Some(wording) = wording(fleet, before.map(AsRef::as_ref), after).or_else(of_beside) else {
+            continue;
+        };
         groups.entry(wording).or_default().push(&pod.node);
         mover = mover.or(pod.rc()).or(before.and_then(|before| before.rc()));
     }

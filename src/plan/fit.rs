@@ -39,6 +39,8 @@ pub(super) enum Ask<'a> {
     /// Start a pod in the place of one of the same controller. A cordon keeps pods out and not in,
     /// and a lost node catches up when it returns, so neither is an obstacle.
     Replace,
+    /// Start a second version beside a pod of the same controller, or in a slot that `Add` would take.
+    Beside,
     /// Start a run, which takes no slot and no port.
     Run,
     /// Start a pod where the controller has none. `slot` gives the app's pod on that node, and is
@@ -131,7 +133,7 @@ impl<'a> Needs<'a> {
         if !(stays_with_data || matches!(ask, Ask::Add { has_its_data: true, .. }) || self.matches(node)) {
             return Some(Obstacle::Unmatched);
         }
-        if is_newcomer && !node.is_ready() {
+        if (is_newcomer || matches!(ask, Ask::Beside)) && !node.is_ready() {
             return Some(Obstacle::Lost);
         }
         if scheduling == Scheduling::Draining {
@@ -143,7 +145,7 @@ impl<'a> Needs<'a> {
             return Some(Obstacle::PortTaken { port, by: by.clone() });
         }
         if let Ask::Add { slot, own_rcs, .. } = ask
-            && let Some(owner) = slot().filter(|pod| pod.intent.is_some()).and_then(|pod| pod.owner.as_ref())
+            && let Some(owner) = slot().and_then(Pod::occupant)
         {
             let is_own = own_rcs.iter().any(|rc| rc.id == owner.id);
             return Some(if is_own { Obstacle::Own } else { Obstacle::TakenBy(owner.clone()) });
@@ -162,10 +164,13 @@ impl<'a> Needs<'a> {
         if let Some(what) = self.unmet_by(node) {
             return Some(Obstacle::CannotRun(what));
         }
-        if !self.lack_on(node).is_empty() {
+        let is_beside = matches!(ask, Ask::Beside);
+        let lack = if is_beside { self.lack_beside(node) } else { self.lack_on(node) };
+        if !lack.is_empty() {
             return Some(Obstacle::NoRoom);
         }
-        self.is_agent_too_old(node).then_some(Obstacle::AgentTooOld)
+        let runs_one_version_only = is_beside && node.agent_version() < additions::BESIDE.since;
+        (runs_one_version_only || self.is_agent_too_old(node)).then_some(Obstacle::AgentTooOld)
     }
 
     /// What the node's agent cannot run of it. An agent that is too old says nothing of that.
@@ -184,6 +189,11 @@ impl<'a> Needs<'a> {
             room::growth(self.fleet, node, self.app, self.requests)
         };
         room::lack(self.fleet, node, growth, self.is_daemon)
+    }
+
+    /// As `lack_on`, while the version that is there keeps its room.
+    pub fn lack_beside(&self, node: &Node) -> Resources {
+        room::lack(self.fleet, node, self.requests.minus(Resources::default()), self.is_daemon)
     }
 
     pub fn is_kept_off_whatever_the_room(&self, node: &Node) -> bool {

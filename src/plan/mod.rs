@@ -15,6 +15,7 @@ pub(crate) mod drain;
 pub(crate) mod eviction;
 mod explain;
 mod fit;
+pub(crate) mod gates;
 mod homes;
 pub(crate) mod images;
 mod leaving;
@@ -33,6 +34,7 @@ pub(crate) mod restore;
 pub(crate) mod retention;
 pub(crate) mod roll;
 mod room;
+pub(crate) mod routes;
 pub(crate) mod runs;
 pub(crate) mod secrets;
 pub(crate) mod shared_app;
@@ -207,6 +209,7 @@ pub(crate) fn plan(context: Context<'_>, controller: &Controller) -> Plan {
     if let Some(parent) = controller.parent(fleet) {
         release::trial::judge(context, parent, &mut plan);
     }
+    routes::draining::begin(fleet, plan.txn.writes.iter_mut(), context.now.at);
     roll::timeline::extend(&mut plan.txn, context.now.at);
     plan.wake_at = plan.wake_at.into_iter().chain(rotation.wake_at).min();
     plan

@@ -121,8 +121,9 @@ impl<'a> Ranking<'a> {
     fn next(&mut self, pods: &PodSet<'a>, rc_index: RcIndex) -> Option<&'a Arc<Node>> {
         match self {
             Self::Emptiest { nodes, freed } => nodes.find(|node| {
-                let was_taken =
-                    || pods.context.fleet.pod(&node.name, pods.app).is_some_and(|pod| pod.intent.is_some());
+                let was_taken = || {
+                    pods.context.fleet.pod(&node.name, pods.app).is_some_and(|pod| pod.occupant().is_some())
+                };
                 is_first_choice(pods, rc_index, node) && (!was_taken() || freed.contains(&node.name))
             }),
             Self::Spread { nodes, domains } => {

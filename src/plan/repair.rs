@@ -76,6 +76,7 @@ pub(super) fn mend(pods: &mut PodSet<'_>, rc_index: RcIndex) -> RcMemo {
     call_off_failed_evictions(pods, rc_index, &mut memo);
     move_leaving_pods(pods, rc_index, &mut memo);
     forget_moves_that_were_called_off(pods, rc_index);
+    stop_stray_versions(pods, rc_index);
     restore_labels(pods, rc_index);
     give_back_room(pods, rc_index);
     memo
@@ -147,6 +148,18 @@ fn forget_moves_that_were_called_off(pods: &mut PodSet<'_>, rc_index: RcIndex) {
     }
 }
 
+/// Only a roll has a use for a second version. One that should be elsewhere serves nobody, so it just stops.
+fn stop_stray_versions(pods: &mut PodSet<'_>, rc_index: RcIndex) {
+    let has_no_roll = pods.rcs[rc_index].status.roll.is_none();
+    let is_stray =
+        |placed: &&PlacedPod<'_>| placed.rc_index == rc_index && (has_no_roll || placed.is_on_wrong_node());
+    for index in indexes(pods.beside().filter(is_stray)) {
+        if pods.has_budget() {
+            pods.stop_beside(index);
+        }
+    }
+}
+
 /// The node that an eviction or a rebalance has chosen for a pod, if that is still free.
 fn chosen_node<'a>(pods: &PodSet<'a>, index: PodIndex) -> Option<&'a Arc<Node>> {
     let placed = pods.get(index);
@@ -161,7 +174,10 @@ fn give_back_room(pods: &mut PodSet<'_>, rc_index: RcIndex) {
         return;
     }
     let has_too_much = |placed: &&PlacedPod<'_>| {
-        placed.rc_index == rc_index && placed.pod.requests != rc.spec.requests && placed.pod.healthy
+        placed.rc_index == rc_index
+            && placed.pod.requests != rc.spec.requests
+            && placed.pod.healthy
+            && placed.pod.beside.is_none()
     };
     for index in indexes(pods.all().filter(has_too_much)) {
         if pods.has_budget() {

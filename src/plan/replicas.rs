@@ -1,5 +1,6 @@
 //! The planner of an RC that no roll has claimed. Its floor is the count that it wants.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::leaving::{self, Leaving};
@@ -49,14 +50,25 @@ impl Siblings {
     }
 }
 
-/// Deletes an RC and stops all its pods at once. No floor applies.
-pub(crate) fn remove(txn: &mut Txn, fleet: &Fleet, rc: &Arc<Rc>, now: Time) {
-    for before in fleet.pods_of(rc.id).filter(|pod| pod.intent.is_some()) {
+/// Deletes RCs of one app and stops all their pods at once. No floor applies.
+pub(crate) fn remove(txn: &mut Txn, fleet: &Fleet, rcs: &[&Arc<Rc>], now: Time) {
+    let is_removed = |pod: &Pod| pod.intent.is_some() && rcs.iter().any(|rc| Some(rc.id) == pod.rc());
+    // Two of the RCs may share a slot, whose row is written once.
+    let rows = rcs.iter().flat_map(|rc| fleet.pods_of(rc.id).chain(fleet.pods_beside(rc.id)));
+    for before in BTreeMap::from_iter(rows.map(|pod| (&pod.node, pod))).into_values() {
+        let stop = |pod: &mut Pod| {
+            if is_removed(pod) {
+                pod.stop(fleet.is_ready(&before.node), now);
+            }
+        };
         let mut pod = Pod::clone(before);
-        pod.stop(fleet.is_ready(&pod.node), now);
-        txn.put(Some(before), pod);
+        stop(&mut pod);
+        pod.edit_beside(stop);
+        if pod != **before {
+            txn.put(Some(before), pod);
+        }
     }
-    txn.delete(rc);
+    rcs.iter().for_each(|rc| txn.delete(rc));
 }
 
 fn blocker(pods: &PodSet<'_>, rc: &Rc) -> Option<Reason> {

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::{brake, drain, restore};
-use crate::model::{Fleet, Node, NodeState, Pod, PodKey, PodReport, Report, Time, Txn, additions};
+use crate::model::{Fleet, Node, NodeState, Pod, PodKey, PodReport, Report, Serial, Time, Txn, additions};
 
 /// The writes that bring a node and its pods in line with a report.
 pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time) -> Txn {
@@ -15,30 +15,23 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
         None => txn.rely_on(node),
     }
 
-    // An agent from before this header may send another tail with every heartbeat.
-    let paces_tails = report.agent_version.is_some();
     let mut unplaced: foldhash::HashMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod)).collect();
+    let second: foldhash::HashMap<_, _> = report.beside.iter().map(|pod| (&pod.app, pod)).collect();
+    let intake = Intake { fleet, node, report, now };
     for before in fleet.pods_on(&node.name) {
         let reported = unplaced.remove(&before.app);
-        if reported.is_none() && has_left(before, report) {
-            txn.delete(before);
-            continue;
-        }
-        if reported.is_some_and(|reported| restore::adopt(&mut txn, fleet, node, reported, now)) {
-            continue;
-        }
-        let is_same = match (reported, &before.reality) {
-            (Some(new), Some(old)) => new.agrees_with(old) && !(paces_tails && new.has_other_tail_than(old)),
-            (new, old) => new.is_none() && old.is_none(),
-        };
-        let confirms = before.memo.unconfirmed && !is_on_trial(fleet, before, now);
-        if !is_same || confirms || !node.is_ready() {
-            let mut pod = Pod::clone(before);
-            pod.observe(reported.map(PodReport::to_reality), now);
-            if fleet.may_store(&additions::RECENT_RESTARTS) {
-                pod.note_restart(before, now);
+        let reported_beside = second.get(&before.app).copied();
+        if before.beside.is_some() || reported_beside.is_some() {
+            match intake.two_versions(before, reported.into_iter().chain(reported_beside).collect()) {
+                Some(pod) if pod != **before => txn.put(Some(before), pod),
+                Some(_) => {}
+                None => txn.delete(before),
             }
-            pod.memo.unconfirmed = report.confirms_health && is_on_trial(fleet, &pod, now);
+        } else if reported.is_none() && has_left(before, report) {
+            txn.delete(before);
+        } else if !reported.is_some_and(|reported| restore::adopt(&mut txn, fleet, node, reported, now))
+            && let Some(pod) = intake.changed(before, reported)
+        {
             txn.put(Some(before), pod);
         }
     }
@@ -54,6 +47,74 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
     // One row that this server must not rewrite should not silence the whole node.
     fleet.drop_writes_to_damaged_rows(&mut txn);
     txn
+}
+
+struct Intake<'a> {
+    fleet: &'a Fleet,
+    node: &'a Node,
+    report: &'a Report,
+    now: Time,
+}
+
+impl Intake<'_> {
+    /// One version as the report leaves it. `None` if that is no news.
+    fn changed(&self, before: &Pod, reported: Option<&PodReport>) -> Option<Pod> {
+        let Self { fleet, node, report, now } = *self;
+        // An agent from before this header may send another tail with every heartbeat.
+        let paces_tails = report.agent_version.is_some();
+        let is_same = match (reported, &before.reality) {
+            (Some(new), Some(old)) => new.agrees_with(old) && !(paces_tails && new.has_other_tail_than(old)),
+            (new, old) => new.is_none() && old.is_none(),
+        };
+        let confirms = before.memo.unconfirmed && !is_on_trial(fleet, before, now);
+        if is_same && !confirms && node.is_ready() {
+            return None;
+        }
+        let mut pod = before.clone();
+        pod.observe(reported.map(PodReport::to_reality), now);
+        if fleet.may_store(&additions::RECENT_RESTARTS) {
+            pod.note_restart(before, now);
+        }
+        pod.memo.unconfirmed = report.confirms_health && is_on_trial(fleet, &pod, now);
+        Some(pod)
+    }
+
+    /// The row of a slot that has two versions, or is reported with two. `None` once both have left.
+    ///
+    /// An agent may not have heard of the last switch, so the serials say which report is of which.
+    fn two_versions(&self, before: &Pod, mut reports: Vec<&PodReport>) -> Option<Pod> {
+        let (serving, beside) = before.split();
+        let versions = [serving, beside.unwrap_or_else(|| before.emptied())];
+        let mut matched = [None, None];
+        let tests: [fn(&Pod, Serial) -> bool; 3] = [
+            |pod, serial| pod.intent.as_ref().is_some_and(|intent| intent.serial == serial),
+            |pod, serial| pod.reality.as_ref().is_some_and(|reality| reality.serial == serial),
+            |_, _| true,
+        ];
+        for test in tests {
+            for (version, matched) in
+                versions.iter().zip(&mut matched).filter(|(_, matched)| matched.is_none())
+            {
+                let index = reports.iter().position(|reported| test(version, reported.serial));
+                *matched = index.map(|index| reports.remove(index));
+            }
+        }
+        let [serving, beside] = [0, 1].map(|index| {
+            let (version, reported) = (&versions[index], matched[index]);
+            let is_gone = reported.is_none() && has_left(version, self.report);
+            (!is_gone).then(|| self.changed(version, reported).unwrap_or_else(|| version.clone()))
+        });
+        let beside = beside.filter(|_| self.fleet.may_store(&additions::BESIDE));
+        match (serving, beside) {
+            (None, None) => None,
+            (Some(mut serving), None) => {
+                // A rollback may need the room of the version that has gone. Its RC gives that back later.
+                serving.requests = serving.requests.at_least(before.requests_beside());
+                Some(serving)
+            }
+            (serving, beside) => Some(Pod::join(serving.unwrap_or_else(|| before.emptied()), beside)),
+        }
+    }
 }
 
 /// The node's new row, if it is back from being lost, has another agent or other means, or is first heard after a restore.

@@ -23,7 +23,9 @@ pub(super) fn lack(fleet: &Fleet, node: &Node, growth: Resources, is_daemon: boo
 
 /// What the app would take beyond that which its pod there has. An agent stops one version before it starts the next.
 pub(super) fn growth(fleet: &Fleet, node: &Node, app: &App, requests: Resources) -> Resources {
-    requests.minus(fleet.pod(&node.name, app).map(|pod| pod.requests).unwrap_or_default())
+    requests.minus(
+        fleet.pod(&node.name, app).map(|pod| pod.requests.minus(pod.requests_beside())).unwrap_or_default(),
+    )
 }
 
 /// A daemon set has no other node to go to, so it is first in line for the room that appears on this one.

@@ -62,6 +62,7 @@ impl Dumper {
         let mut dump = self.command("pg_dump");
         // No watch resumes across a restore, so the log of changes would be dead weight.
         dump.args(["--format=custom", "--exclude-table-data=changes", "--exclude-table-data=relay_key"]);
+        dump.arg("--exclude-table-data=proxies");
         dump.arg("--file").arg(draft.path());
         // A hosted database comes with extensions that another may lack. Naming the built-in one leaves them out.
         dump.arg("--extension=plpgsql");

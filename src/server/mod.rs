@@ -1,5 +1,6 @@
 //! `rollfarm serve`: wiring the parts together, and taking them apart in order.
 
+mod acme;
 mod admin_token;
 mod backup;
 mod database;
@@ -15,6 +16,7 @@ mod upgrade;
 
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context;
 use futures_util::FutureExt;
@@ -24,6 +26,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::acme::AcmeArgs;
 pub(crate) use self::backup::{BackupArgs, RestoredArgs};
 use self::database::DatabaseArgs;
 use self::exposure::ExposureArgs;
@@ -32,6 +35,7 @@ use self::secret_key::SecretKeyArgs;
 use crate::api::{self, Api};
 use crate::farm::{self, Farm};
 use crate::feed::Feed;
+use crate::keyring::Keyring;
 use crate::model::{Selector, Span};
 use crate::postgres;
 use crate::relay::Relay;
@@ -69,6 +73,15 @@ pub(crate) struct ServeArgs {
     name: Option<String>,
     #[command(flatten)]
     exposure: ExposureArgs,
+    #[command(flatten)]
+    acme: AcmeArgs,
+}
+
+/// What a server needs to call others.
+struct Outward {
+    /// `None` if they can be loaded whenever they are needed.
+    system_roots: Option<Vec<reqwest::Certificate>>,
+    authority: Option<farm::Authority>,
 }
 
 fn at_least_100ms(text: &str) -> Result<Span, String> {
@@ -81,7 +94,8 @@ impl ServeArgs {
         crate::http_client::install_crypto();
         // SAFETY: the runtime's threads, which are the process's first, start below.
         let location = unsafe { self.database.locate(|warning| tracing::warn!("{warning}")) }?;
-        let (data_dir, webhook_roots) = (location.data_dir(), location.hidden_roots());
+        let (data_dir, system_roots) = (location.data_dir(), location.hidden_roots());
+        let outward = Outward { authority: self.acme.authority(system_roots.as_deref())?, system_roots };
         let bin_dir = self.database.postgres_bin.as_deref();
         tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(async {
             let stop = stop_on_signal()?;
@@ -91,7 +105,7 @@ impl ServeArgs {
                 if let Some(data_dir) = &data_dir {
                     upgrade::upgrade_private(&database, data_dir, bin_dir).await?;
                 }
-                self.serve(database, data_dir.as_deref(), listener, http, webhook_roots, stop).await
+                self.serve(database, data_dir.as_deref(), listener, http, outward, stop).await
             };
             location.with(bin_dir, serve).await.map_err(advise_second_server)
         })
@@ -103,7 +117,7 @@ impl ServeArgs {
         data_dir: Option<&Path>,
         listener: TcpListener,
         http: http::Settings,
-        webhook_roots: Option<Vec<reqwest::Certificate>>,
+        outward: Outward,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let address = listener.local_addr()?;
@@ -121,7 +135,7 @@ impl ServeArgs {
         let Some((admin_tokens, feed)) = stop.run_until_cancelled(prepare).await.transpose()? else {
             return Ok(());
         };
-        let keyring = self.secret_key.keyring(data_dir, &feed.view())?;
+        let keyring = Arc::new(self.secret_key.keyring(data_dir, &feed.view())?);
 
         let (committer, committing) = Committer::new(database.clone(), {
             let feed = feed.clone();
@@ -147,7 +161,7 @@ impl ServeArgs {
             background.spawn(certificate.clone().keep_current());
         }
 
-        let farm_settings = self.farm_settings(name, webhook_roots);
+        let farm_settings = self.farm_settings(name, outward, keyring.clone());
         let farm = (!self.no_farms)
             .then(|| Farm::new(farm_settings, database.clone(), feed.clone(), committer.clone()));
         let farming = farm.clone().map(|farm| tokio::spawn(farm.run(stop.clone())));
@@ -188,7 +202,8 @@ impl ServeArgs {
     fn farm_settings(
         &self,
         name: String,
-        webhook_roots: Option<Vec<reqwest::Certificate>>,
+        Outward { system_roots, authority }: Outward,
+        keyring: Arc<Keyring>,
     ) -> farm::Settings {
         farm::Settings {
             name,
@@ -196,7 +211,9 @@ impl ServeArgs {
             node_timeout: self.node_timeout,
             roll_history: self.roll_history,
             alert_after: self.alert_after,
-            webhook_roots,
+            system_roots,
+            keyring,
+            authority,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 use super::private_file;
-use crate::api::Keyring;
+use crate::keyring::Keyring;
 use crate::model::{AuditEvent, Fleet, Name, Record, Time, Txn};
 use crate::store::{Committer, Lane, Outcome};
 

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::SingleCertAndKey;
 use tokio_rustls::TlsAcceptor;
 
+use crate::certificate::{self, Unusable};
 use crate::client::read_text;
 
 /// The files are compared by content, since tools replace them in ways that no one signal or timestamp covers.
@@ -68,19 +68,16 @@ fn read([chain, key]: &[PathBuf; 2]) -> Result<[Vec<u8>; 2]> {
 }
 
 fn acceptor([chain_file, key_file]: &[PathBuf; 2], [chain, key]: &[Vec<u8>; 2]) -> Result<TlsAcceptor> {
-    let chain_file = chain_file.display();
-    let key_file = key_file.display();
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().unwrap_or_default();
-    ensure!(!chain.is_empty(), "{chain_file} holds no certificate in PEM");
-    // Not the parser's own words, which can quote a line of the key.
-    let key = PrivateKeyDer::from_pem_slice(key)
-        .ok()
-        .with_context(|| format!("{key_file} holds no unencrypted private key in PEM"))?;
+    let (chain_file, key_file) = (chain_file.display(), key_file.display());
+    let certificate = certificate::Certificate::read(chain, key).map_err(|why| match why {
+        Unusable::NoCertificate => anyhow!("{chain_file} holds no certificate in PEM"),
+        Unusable::NoKey => anyhow!("{key_file} holds no unencrypted private key in PEM"),
+        _ => anyhow!("the key in {key_file} does not fit the certificate in {chain_file}"),
+    })?;
     let mut config = ServerConfig::builder_with_provider(Arc::new(crate::http_client::crypto()))
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
-        .with_single_cert(chain, key)
-        .with_context(|| format!("the key in {key_file} does not fit the certificate in {chain_file}"))?;
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(certificate.signer)));
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }

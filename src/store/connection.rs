@@ -47,6 +47,7 @@ pub(super) enum Job {
     Listener,
     Liveness,
     Migrations,
+    Proxies,
     Reads,
     Relay,
     Restore,
@@ -97,6 +98,7 @@ impl Job {
             Self::Listener => "rollfarm listener",
             Self::Liveness => "rollfarm liveness",
             Self::Migrations => "rollfarm migrations",
+            Self::Proxies => "rollfarm proxies",
             Self::Reads => "rollfarm reads",
             Self::Relay => "rollfarm relay",
             Self::Restore => "rollfarm restore",
@@ -109,7 +111,7 @@ impl Job {
     /// Postgres gives up before the server does, so that no statement lingers after its caller has gone.
     fn time_limits(self) -> &'static str {
         match self {
-            Self::Feed | Self::Liveness | Self::Relay => {
+            Self::Feed | Self::Liveness | Self::Proxies | Self::Relay => {
                 "SET lock_timeout = '2s'; SET statement_timeout = '14s'"
             }
             // A server that freezes loses its shards.

@@ -17,8 +17,8 @@ const STRANGER_LOOKS: usize = 4;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(300);
 /// The six sessions that a server keeps, and one for reads.
 const FEWEST_CONNECTIONS: i32 = 7;
-/// With all the pools for reads full, the relay's session, and two sessions that pass, such as a snapshot's.
-const MOST_CONNECTIONS: i32 = 16;
+/// With all the pools for reads full, the sessions for the relay and the proxies, and two that pass, such as a snapshot's.
+const MOST_CONNECTIONS: i32 = 17;
 
 /// The lowest of the limits that apply to this login. A limit of -1 is none.
 const CONNECTION_LIMIT: &str = "

@@ -36,10 +36,11 @@ fn assert_nothing_is_left(sandbox: &Sandbox) {
 }
 
 #[tokio::test]
-async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
+async fn the_demo_rolls_back_a_broken_release_and_a_lying_one_and_stays_up_until_ctrl_c() {
     let sandbox = Sandbox::new();
     let mut demo = start(&sandbox, &[]);
     demo.line_after("3. Rolling").await.unwrap();
+    demo.line_after("4. Rolling").await.unwrap();
     demo.line_after("Press Ctrl-C").await.unwrap();
     let link_token = demo.line_after("/#token=").await.unwrap();
     let curl = demo.line_after("curl -H 'Authorization: Bearer ").await.unwrap();
@@ -52,9 +53,14 @@ async fn the_demo_rolls_back_a_broken_release_and_stays_up_until_ctrl_c() {
     assert!(before_v3.contains("kind: deployment") && before_v3.contains("$ rollfarm apply -f"), "{output}");
     assert!(before_v3.contains("Hello from v1") && before_v3.contains("succeeded"), "{output}");
     assert!(after_v3.contains("rolled back") && after_v3.contains("GREETING is not set"), "{output}");
-    let (before, after) = (last_answers(before_v3), last_answers(after_v3));
-    assert!(after.iter().all(|answer| answer.contains("Bonjour from v2")), "{output}");
-    assert_eq!(after.iter().filter(|answer| before.contains(answer)).count(), 4, "{output}");
+    let (of_v3, of_v4) = after_v3.split_once("4. Rolling").unwrap();
+    assert_eq!(last_answers(of_v3), last_answers(before_v3), "{output}");
+    assert!(last_answers(of_v4).iter().all(|answer| answer.contains("Bonjour from v2")), "{output}");
+    assert!(of_v4.contains("rolled back") && of_v4.contains("failed the gate errors"), "{output}");
+    let counts: Vec<_> = output.lines().filter(|line| line.contains("Requests through the proxy")).collect();
+    let versions_and_success =
+        counts.iter().map(|line| (line.matches("answered by").count(), line.ends_with(", 0 failed")));
+    assert_eq!(Vec::from_iter(versions_and_success), [(2, true), (1, true), (2, false)], "{output}");
 
     let (token, url) = curl.split_once("' ").unwrap();
     let pods = Api::new(url, token).list("").await;
@@ -76,6 +82,7 @@ async fn with_exit_the_demo_ends_by_itself() {
     let sandbox = Sandbox::new();
     let mut demo = start(&sandbox, &["--exit"]);
     demo.line_after("3. Rolling").await.unwrap();
+    demo.line_after("4. Rolling").await.unwrap();
     assert!(demo.wait().await.success());
     assert!(demo.stdout().contains("rolled back"));
     assert_nothing_is_left(&sandbox);

@@ -10,22 +10,26 @@ use proc_macro2::{TokenStream, TokenTree};
 const WIRING: [&str; 6] = ["lib", "main", "command", "logging", "server", "demo"];
 
 /// Any module that is not pure may use these.
-const PLUMBING: [&str; 2] = ["backoff", "http_client"];
+const PLUMBING: [&str; 4] = ["backoff", "certificate", "http_client", "lasting_problem"];
 
 const MAY_USE: &[(&str, &[&str])] = &[
     ("backoff", &[]),
     ("http_client", &["model"]),
+    ("certificate", &["model"]),
+    ("lasting_problem", &[]),
+    ("keyring", &["model"]),
     ("metrics", &[]),
     ("model", &[]),
     ("plan", &["model"]),
     ("store", &["model", "metrics"]),
     ("relay", &["model", "store", "metrics"]),
     ("feed", &["model", "store", "relay"]),
-    ("farm", &["model", "plan", "store", "feed", "metrics"]),
-    ("api", &["model", "plan", "store", "feed", "relay", "metrics"]),
+    ("farm", &["model", "plan", "store", "feed", "keyring", "metrics"]),
+    ("api", &["model", "plan", "store", "feed", "relay", "keyring", "metrics"]),
     ("client", &["model"]),
     ("agent", &["model", "client"]),
     ("cli", &["model", "client"]),
+    ("proxy", &["model", "client"]),
     ("postgres", &[]),
 ];
 

@@ -57,6 +57,7 @@ mod stalls;
 mod stored;
 mod template;
 mod tokens;
+mod traffic;
 mod trimming;
 #[cfg(feature = "interop-tests")]
 mod upgrade;

@@ -1,7 +1,7 @@
 //! Schemathesis against a real server: no 5xx, and no reply that the OpenAPI document does not describe.
 //!
 //! Generated input must reach nothing beyond the server. So the nodes are fakes, which run no manifest,
-//! and webhooks are tried on a server without farms, which sends nothing.
+//! and webhooks and metric sources are tried on a server without farms, which sends nothing.
 //!
 //! For a longer search, set `SCHEMATHESIS_SEED` and `SCHEMATHESIS_EXAMPLES`.
 
@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::support::*;
 
 const SETTINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemathesis");
-const WEBHOOKS: &str = "^/v1/webhooks";
+const WITH_URLS: &str = "^/v1/(webhooks|metric-sources)";
 /// For each operation, besides the document's examples and the boundary values of each field.
 const EXAMPLES: u32 = 5;
 /// A request for logs is answered before Schemathesis could learn its id, and no fake node has a shell or measures its pods.
@@ -36,6 +36,7 @@ async fn passes(server: &Server, filter: [&str; 2], objects: Value, bodies: Valu
     let node =
         server.post("/v1/tokens", json!({"name": "n2", "role": "node", "node": "n2"})).await.expect(201);
     command.env("TOKEN_OF_N2", text(&node["secret"]));
+    command.env("TOKEN_OF_PROXY", server.grant(json!({"name": "edge", "role": "proxy"})).await.token());
     command.env("OBJECTS", objects.to_string()).env("BODIES", bodies.to_string());
 
     let mut process = Process::spawn("Schemathesis", &mut command, &sandbox);
@@ -126,6 +127,10 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
     server.put("/v1/pod-clusters/web", json!({"app": "web", "pod_selector": "*"})).await.expect(201);
     server.put("/v1/freezes/shop", json!({"apps": ["shop"]})).await.expect(201);
     server
+        .put("/v1/routes/web", json!({"deployment": "web", "hosts": ["www.example.com"]}))
+        .await
+        .expect(201);
+    server
         .put("/v1/secrets/db", json!({"apps": ["*"], "values": {"url": "postgres://db"}}))
         .await
         .expect(201);
@@ -157,6 +162,8 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "pods": {"node": "n1", "app": "still"},
         "rcs": {"id": idle["id"]},
         "rolls": {"id": held["id"]},
+        "routes": {"name": "web"},
+        "proxies": {"id": ended},
         "runs": {"id": ended},
         "secrets": {"name": "db"},
         "tasks": {"name": "cleanup"},
@@ -191,13 +198,14 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "put_daemon_set": daemon_set,
         "put_deployment": deployment,
     });
-    passes(&server, ["--exclude-path-regex", WEBHOOKS], objects, bodies).await;
+    passes(&server, ["--exclude-path-regex", WITH_URLS], objects, bodies).await;
 }
 
 #[tokio::test]
-async fn generated_requests_about_webhooks_get_only_the_replies_that_the_document_describes() {
+async fn generated_requests_with_urls_get_only_the_replies_that_the_document_describes() {
     let server = Server::with(&["--no-farms"]).await;
     server.put("/v1/webhooks/chat", json!({"url": format!("{}/healthz", server.url())})).await.expect(201);
-    passes(&server, ["--include-path-regex", WEBHOOKS], json!({"webhooks": {"name": "chat"}}), json!({}))
-        .await;
+    server.put("/v1/metric-sources/prom", json!({"url": server.url()})).await.expect(201);
+    let objects = json!({"webhooks": {"name": "chat"}, "metric-sources": {"name": "prom"}});
+    passes(&server, ["--include-path-regex", WITH_URLS], objects, json!({})).await;
 }

@@ -87,7 +87,18 @@ export class Cluster {
     await this.until(`nodes/${node}`, () => true);
   }
 
+  /** Returns the port at which it takes HTTPS. */
+  async startProxy() {
+    const args = ["proxy", "--server", this.url, "--data-dir", join(this.folder, "proxy"), "--https", "127.0.0.1:0"];
+    this.proxy = await this.#spawn("proxy.log", args, { ROLLFARM_TOKEN: this.token });
+    return eventually("the proxy listens", async () => {
+      const log = await readFile(join(this.folder, "proxy.log"), "utf8");
+      return /https:\/\/127\.0\.0\.1:(\d+),/.exec(log)?.[1];
+    });
+  }
+
   async stop() {
+    if (this.proxy) await end(this.proxy, "SIGKILL");
     for (const [node, agent] of this.agents) {
       await end(agent, "SIGKILL");
       await promisify(execFile)(BINARY, ["stop-pods", "--data-dir", join(this.folder, node)]);

@@ -12,6 +12,7 @@ use crate::agent::artifact::folders_in;
 use crate::agent::launchable::{AGENT_LABEL, FOLDER_LABEL};
 use crate::agent::pod_dir::{PRIVATE, PodDir, create_folder};
 use crate::agent::podman::Podman;
+use crate::agent::sides::Side;
 use crate::agent::state_file::{self, Outlives};
 
 /// A folder with a file for each image that was not on the host before this agent pulled it. A host that has
@@ -93,8 +94,8 @@ fn remove_unused_images(data_dir: &Path) -> Result<()> {
     let Some(_no_pull) = File::open(&ledger.0).ok().filter(|folder| folder.try_lock().is_ok()) else {
         return Ok(());
     };
-    let launchables =
-        folders_in(&data_dir.join("pods")).flat_map(|pod| folders_in(&PodDir::new(pod).installs()));
+    let pods = Side::BOTH.into_iter().flat_map(|side| folders_in(&data_dir.join(side.folder())));
+    let launchables = pods.flat_map(|pod| folders_in(&PodDir::new(pod).installs()));
     let records = launchables
         .flat_map(|folder| folders_in(&folder))
         .filter_map(|install| ImageRecord::read(&install).ok()?);

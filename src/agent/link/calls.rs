@@ -3,26 +3,31 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::agent::data_dir::DataDir;
+use crate::agent::pod_dir::PodDir;
 use crate::agent::prepare::Host;
+use crate::agent::sides::Side;
+use crate::agent::slots::Wishes;
 use crate::agent::{logs, runs, shell, usage};
-use crate::model::{AgentCall, AgentWork, Event, LogQuery, LogRequest, LogsCall};
+use crate::model::{AgentCall, AgentWork, App, Event, LogQuery, LogRequest, LogsCall};
 
 /// Each is a task and a few open files. One more gets no answer.
 const MAX_UNDER_WAY: usize = 256;
 
 pub struct Calls<'a> {
     data_dir: &'a DataDir,
+    wishes: watch::Receiver<Option<Wishes>>,
     tasks: JoinSet<()>,
     /// By id. A server repeats a call until it has an answer.
     under_way: HashMap<String, AbortHandle>,
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(data_dir: &'a DataDir) -> Self {
-        Self { data_dir, tasks: JoinSet::new(), under_way: HashMap::new() }
+    pub fn new(data_dir: &'a DataDir, wishes: watch::Receiver<Option<Wishes>>) -> Self {
+        Self { data_dir, wishes, tasks: JoinSet::new(), under_way: HashMap::new() }
     }
 
     pub fn take_in(&mut self, event: &Event<AgentWork>, host: &Arc<Host>) {
@@ -47,11 +52,12 @@ impl<'a> Calls<'a> {
             });
         }
         let Some(app) = app else { return };
-        let pod = self.data_dir.pod(&app);
         if let Some(call) = exec {
-            self.start(call.id.to_string(), shell::serve(host, pod, app, call));
+            self.start(call.id.to_string(), shell::serve(host, self.folder_of(&app, false)(), app, call));
         } else if let Some(LogsCall { id, run, query }) = logs {
-            let dir = run.map_or(pod, |run| self.data_dir.run(run));
+            let (of_pod, of_run) =
+                (self.folder_of(&app, query.beside), run.map(|run| self.data_dir.run(run)));
+            let dir = move || of_run.clone().unwrap_or_else(&of_pod);
             self.start(id.to_string(), async move {
                 let logs = logs::answer(dir, &query, runs::has_ended).await;
                 if let Err(error) = host.client.answer_call(&host.node, id, &logs).await {
@@ -63,7 +69,7 @@ impl<'a> Calls<'a> {
 
     /// Until all servers are upgraded, they store the question and the answer, and so can take no new field.
     fn answer_older_server(&mut self, request: &LogRequest, host: Arc<Host>) {
-        let (id, dir) = (request.id, self.data_dir.pod(&request.app));
+        let (id, dir) = (request.id, self.folder_of(&request.app, false));
         let query = LogQuery {
             lines: request.lines,
             after: request.after.clone(),
@@ -77,6 +83,17 @@ impl<'a> Calls<'a> {
                 tracing::debug!(%error, "cannot answer a request for logs");
             }
         });
+    }
+
+    /// The folder of the version that serves, or of the other. It is asked anew each time, so that a reader of logs follows a switch.
+    fn folder_of(&self, app: &App, of_beside: bool) -> impl Fn() -> PodDir + use<> {
+        let (app, wishes) = (app.clone(), self.wishes.clone());
+        let [first, second] = Side::BOTH.map(|side| self.data_dir.pod(&side.of(&app)));
+        move || {
+            let side =
+                wishes.borrow().as_ref().map_or(Side::First, |wishes| wishes.side_to_show(&app, of_beside));
+            if side == Side::First { first.clone() } else { second.clone() }
+        }
     }
 
     fn start(&mut self, id: String, answer: impl Future<Output = ()> + Send + 'static) {

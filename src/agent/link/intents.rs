@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{AgentWork, App, Event, Intent, Revision};
+use crate::agent::sides::Asked;
+use crate::model::{AgentWork, App, Event, Revision};
 
 pub struct Intents {
-    by_app: BTreeMap<App, Intent>,
+    by_app: BTreeMap<App, Asked>,
     phase: Phase,
     /// The newest revision at which a complete set has been seen.
     newest: Revision,
@@ -35,20 +36,21 @@ impl Intents {
         Self { by_app: BTreeMap::new(), phase: Phase::Opening, newest }
     }
 
-    pub fn by_app(&self) -> &BTreeMap<App, Intent> {
+    pub fn by_app(&self) -> &BTreeMap<App, Asked> {
         &self.by_app
     }
 
     pub fn take_in(&mut self, event: Event<AgentWork>) -> Update {
         let (revision, needs_action) = match event {
-            Event::Put { revision, object: AgentWork::Pod(ref pod) } if let Some(intent) = &pod.intent => {
-                let previous = self.by_app.insert(pod.app.clone(), intent.clone());
-                (revision, previous.as_ref() != Some(intent))
+            Event::Put { revision, object: AgentWork::Pod(ref pod) } => {
+                let previous = self.by_app.insert(pod.app.clone(), Asked::by(pod));
+                // A removal needs action even if the version never ran here: the server keeps it until a
+                // report at this revision or later leaves it out.
+                let has_removal =
+                    pod.intent.is_none() || (pod.beside.is_some() && pod.intent_beside().is_none());
+                (revision, has_removal || previous != Some(Asked::by(pod)))
             }
-            // A removal needs action even if the pod never ran here: the server keeps its row until a
-            // report at this revision or later leaves the pod out.
-            Event::Put { revision, object: AgentWork::Pod(ref pod) }
-            | Event::Delete { revision, object: AgentWork::Pod(ref pod) } => {
+            Event::Delete { revision, object: AgentWork::Pod(ref pod) } => {
                 self.by_app.remove(&pod.app);
                 (revision, true)
             }

@@ -6,7 +6,6 @@ mod calls;
 mod credentials;
 mod identity;
 mod intents;
-mod lasting_problem;
 mod pace;
 mod register;
 mod reporter;
@@ -26,7 +25,6 @@ use self::calls::Calls;
 pub use self::credentials::Credentials;
 pub use self::identity::Identity;
 use self::intents::{Intents, Update};
-use self::lasting_problem::LastingProblem;
 use self::pace::Pace;
 use self::reporter::{Reporter, next_generation};
 pub use self::secret_source::SecretSource;
@@ -35,8 +33,10 @@ use super::data_dir::{DataDir, Enrollment};
 use super::host_rules::HostRules;
 use super::prepare::Host;
 use super::runs::Runs;
+use super::sides::Sides;
 use super::slots::{Board, Wishes};
 use crate::client::{self, Client};
+use crate::lasting_problem::LastingProblem;
 use crate::model::{Claim, Event, Labels, NodeName, Revision, Role, Span};
 
 /// What the agent was started with.
@@ -64,17 +64,18 @@ pub async fn run(
     mut enrollment: Option<Enrollment>,
     board: &Board,
     wishes: &watch::Sender<Option<Wishes>>,
+    mut sides: Sides,
 ) -> Result<Infallible> {
     let generation = next_generation(enrollment.as_ref().map(|enrollment| enrollment.generation));
     let link = Link { settings, data_dir, identity, generation };
     let mut reporter = Reporter::new(board.subscribe(), generation, &settings.rules);
-    let (mut runs, mut calls) = (Runs::new(data_dir), Calls::new(data_dir));
+    let (mut runs, mut calls) = (Runs::new(data_dir), Calls::new(data_dir, wishes.subscribe()));
     loop {
         let (joined, host) = link.join(enrollment.as_ref()).await?;
         let pace = Pace { node_timeout: joined.node_timeout };
         let enrollment = enrollment.insert(joined);
         tokio::select! {
-            () = link.watch_work(&host, enrollment, wishes, &mut runs, &mut calls) => tracing::info!("the node timeout has changed"),
+            () = link.watch_work(&host, enrollment, wishes, &mut sides, &mut runs, &mut calls) => tracing::info!("the node timeout has changed"),
             cause = reporter.run(&host.client, &settings.node, &identity.id, pace) => {
                 tracing::warn!("{cause}; registering it again");
                 sleep(pace.retry_after(1)).await;
@@ -169,6 +170,7 @@ impl Link<'_> {
         host: &Arc<Host>,
         enrollment: &mut Enrollment,
         wishes: &watch::Sender<Option<Wishes>>,
+        sides: &mut Sides,
         runs: &mut Runs<'_>,
         calls: &mut Calls<'_>,
     ) {
@@ -211,11 +213,23 @@ impl Link<'_> {
                     behind.resolve();
                     runs.drop_unlisted(host);
                     enrollment.revision = revision;
-                    if wishes.borrow().as_ref().is_none_or(|wishes| wishes.intents != *intents.by_app()) {
+                    let asked = intents.by_app();
+                    let draining = asked
+                        .iter()
+                        .filter(|(_, asked)| asked.is_draining)
+                        .map(|(app, _)| app.clone())
+                        .collect();
+                    let intents = sides.assign(asked);
+                    if wishes.borrow().as_ref().is_none_or(|wishes| wishes.intents != intents) {
                         self.save_if_possible(enrollment).await;
                     }
-                    let intents = intents.by_app().clone();
-                    wishes.send_replace(Some(Wishes { intents, revision, host: Arc::clone(host) }));
+                    wishes.send_replace(Some(Wishes {
+                        intents,
+                        draining,
+                        sides: sides.clone(),
+                        revision,
+                        host: Arc::clone(host),
+                    }));
                 }
             }
         }

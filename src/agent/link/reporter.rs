@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::lasting_problem::LastingProblem;
 use super::pace::Pace;
 use super::register::is_node_taken;
 use crate::agent::host_rules::HostRules;
 use crate::agent::slots::Postings;
 use crate::client::Client;
+use crate::lasting_problem::LastingProblem;
 use crate::model::{AgentId, LaunchableType, NodeName, Resources};
 
 /// A report's sequence number is the agent's generation, shifted by this, plus a count. That leaves room

@@ -20,10 +20,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 const OTHER_PROGRAMS_FOR: Duration = Duration::from_secs(24 * 3600);
 
 /// `has_ended` says whether nothing more will be written, which only a run's folder can show.
-pub async fn answer(dir: PodDir, query: &LogQuery, has_ended: fn(&PodDir) -> bool) -> Logs {
+pub async fn answer(dir: impl Fn() -> PodDir, query: &LogQuery, has_ended: fn(&PodDir) -> bool) -> Logs {
     let deadline = Instant::now() + query.wait.duration();
     loop {
-        let (dir, asked) = (dir.clone(), query.clone());
+        let (dir, asked) = (dir(), query.clone());
         let logs = blocking(move || read(&dir, &asked, has_ended(&dir))).await;
         let is_empty = logs.programs.iter().all(|program| program.lines.is_empty());
         if !is_empty || logs.complete || query.after.is_none() || Instant::now() >= deadline {

@@ -19,6 +19,7 @@ use self::tend::Tender;
 use super::data_dir::DataDir;
 use super::pod_dir::PodDir;
 use super::prepare::Host;
+use super::sides::Side;
 use super::state_file;
 use crate::model::{AgentWork, Event, Run, RunId, RunPhase};
 
@@ -92,7 +93,7 @@ impl<'a> Runs<'a> {
         if self.wishes.get(&id).is_some_and(|sender| sender.send(wish.clone()).is_ok()) {
             return;
         }
-        let installs_of = wish.run.as_ref().map(|run| self.data_dir.pod(&run.app));
+        let installs_of = wish.run.as_ref().map(|run| self.data_dir.pod(&Side::First.of(&run.app)));
         let (sender, receiver) = watch::channel(wish);
         self.wishes.insert(id, sender);
         let tender =

@@ -8,7 +8,9 @@ use super::audit;
 use super::call::Call;
 use super::error::ApiError;
 use super::resource::OtherName;
+use crate::keyring::Keyring;
 use crate::model::{Addition, Fleet, Record, Stored, Time, Txn, Write};
+use crate::plan::routes::draining;
 
 pub(crate) struct Decision {
     /// The write to the object that the request is about, if that changes.
@@ -18,14 +20,17 @@ pub(crate) struct Decision {
     /// That object as it is now, if it exists.
     pub(super) existing: Option<Record>,
     pub(super) warnings: Vec<String>,
+    check_with_keys: Option<CheckWithKeys>,
 }
+
+type CheckWithKeys = Box<dyn Fn(&Keyring, &Fleet) -> Result<(), ApiError> + Send + Sync>;
 
 impl Decision {
     /// `txn` creates the object with this key.
     pub fn create<K: Stored>(key: &K::Key, mut txn: Txn) -> Self {
         let index = txn.writes.iter().rposition(|write| write.is_to::<K>(key));
         let subject = index.map(|index| txn.writes.remove(index));
-        Self { subject, rest: txn, existing: None, warnings: Vec::new() }
+        Self { subject, rest: txn, existing: None, warnings: Vec::new(), check_with_keys: None }
     }
 
     /// Creates one object, and writes nothing else.
@@ -53,6 +58,14 @@ impl Decision {
     /// Adds writes to other objects.
     pub fn add(&mut self, txn: Txn) {
         self.rest.include(txn);
+    }
+
+    /// Adds a check that needs secret values. It runs once the caller's rights have been checked.
+    pub fn unless(
+        self,
+        check: impl Fn(&Keyring, &Fleet) -> Result<(), ApiError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { check_with_keys: Some(Box::new(check)), ..self }
     }
 
     pub fn warn(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
@@ -84,10 +97,18 @@ impl Decision {
             call.caller.check_may_change(existing)?;
         }
         self.writes().try_for_each(|write| call.caller.check_write(write))?;
+        if let Some(check) = &self.check_with_keys {
+            check(&call.api.keyring, fleet)?;
+        }
         match self.writes().find_map(|write| fleet.damage_of(&write.after)) {
             Some(damage) => Err(damage.into()),
             None => Ok(()),
         }
+    }
+
+    /// A pod that it stops or restarts waits for the proxies, as one does that a planner stops.
+    pub(super) fn drain_pods(&mut self, fleet: &Fleet, now: Time) {
+        draining::begin(fleet, self.rest.writes.iter_mut().chain(&mut self.subject), now);
     }
 
     /// Something that it would store and that the cluster's version does not allow yet.

@@ -4,8 +4,8 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
-use crate::api::keyring::KeyError;
 use crate::feed::WatchError;
+use crate::keyring::KeyError;
 use crate::model::document::Unreadable;
 use crate::model::{Damage, FieldError, Kind, Problem};
 use crate::plan::Refusal;
@@ -22,6 +22,7 @@ pub(crate) enum Code {
     MethodNotAllowed,
     WaitTimedOut,
     InUse,
+    GateWaiting,
     HeldByRoll,
     Owned,
     Frozen,
@@ -69,6 +70,7 @@ impl Code {
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::WaitTimedOut => StatusCode::REQUEST_TIMEOUT,
             Self::InUse
+            | Self::GateWaiting
             | Self::HeldByRoll
             | Self::Owned
             | Self::Frozen

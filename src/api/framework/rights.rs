@@ -33,8 +33,11 @@ impl Caller {
             return Ok(());
         }
         // An agent's role is nothing for a person to ask for.
-        let others: Vec<_> =
-            roles.iter().copied().filter(|role| ![Role::Node, Role::Join].contains(role)).collect();
+        let others: Vec<_> = roles
+            .iter()
+            .copied()
+            .filter(|role| ![Role::Node, Role::Join, Role::Proxy].contains(role))
+            .collect();
         Err(forbidden(format!("This token's role is {}, and this takes {}.", self.role(), in_words(&others))))
     }
 
@@ -86,7 +89,7 @@ impl Caller {
             // A node is only ever shown its own pods and runs.
             Role::Admin | Role::Node => false,
             Role::Deployer => record.row().row_facets().app.is_none_or(|app| !self.spec().owns(&app)),
-            Role::Viewer | Role::Join | Role::Unrecognized => true,
+            Role::Viewer | Role::Join | Role::Proxy | Role::Unrecognized => true,
         }
     }
 
@@ -105,6 +108,7 @@ impl Caller {
         match (self.role(), record) {
             (Role::Admin, _) => Ok(()),
             (Role::Deployer, Record::Secret(secret)) if self.spec().owns_all(&secret.spec.apps) => Ok(()),
+            (Role::Deployer, Record::Secret(secret)) if secret.spec.apps.is_empty() => self.check_role(&[]),
             (Role::Deployer, Record::Secret(secret)) => Err(forbidden(format!(
                 "This token is for the apps {}, and the secret's apps, {}, do not lie within those.",
                 self.spec().apps.join(", "),
@@ -119,7 +123,9 @@ impl Caller {
             (Role::Node, Record::Node(node)) => self.check_node(Some(&node.name)),
             // `tokens` confines it to what it may ask for.
             (Role::Join, Record::Token(token)) if token.spec.role == Role::Node => Ok(()),
-            (Role::Viewer | Role::Node | Role::Join | Role::Unrecognized, _) => self.check_role(&[]),
+            (Role::Viewer | Role::Node | Role::Join | Role::Proxy | Role::Unrecognized, _) => {
+                self.check_role(&[])
+            }
         }
     }
 

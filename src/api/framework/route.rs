@@ -56,7 +56,8 @@ pub(crate) struct RequestRules {
     pub names_a_node: bool,
     /// The roles that may call it besides `admin`. `None` if it needs no token.
     roles: Option<Vec<Role>>,
-    is_for_nodes_alone: bool,
+    /// The one role that may, if not even `admin` does.
+    sole_role: Option<Role>,
 }
 
 type Mount = Box<dyn FnOnce(MethodFilter, Arc<RequestRules>) -> MethodRouter<Arc<Api>>>;
@@ -106,7 +107,7 @@ impl Route {
             class: RequestClass::Brief,
             names_a_node: ["/v1/nodes/{", "/v1/pods/{"].iter().any(|start| path.starts_with(start)),
             roles: middleware::needs_token(&path).then(Vec::new),
-            is_for_nodes_alone: false,
+            sole_role: None,
         };
         let operation = path_parameters(&path).fold(OperationBuilder::new(), OperationBuilder::parameter);
         Self { method, path, operation, schemas: SchemaMakers::new(), errors: Vec::new(), rules, mount }
@@ -130,9 +131,9 @@ impl Route {
     }
 
     /// Not even an admin may call it, so that what it gives is shown to no person.
-    pub fn for_nodes_alone(mut self) -> Self {
-        self.rules.is_for_nodes_alone = true;
-        self.open_to(&[Role::Node])
+    pub fn for_role_alone(mut self, role: Role) -> Self {
+        self.rules.sole_role = Some(role);
+        self.open_to(&[role])
     }
 
     pub fn class(mut self, class: RequestClass) -> Self {
@@ -266,8 +267,7 @@ impl Route {
         let mut operation: Operation = self.operation.build();
         operation.security = (!is_guarded).then(Vec::new);
         if let (Some(roles), Some(about)) = (&self.rules.roles, &mut operation.description) {
-            let roles =
-                if self.rules.is_for_nodes_alone { Role::Node.to_string() } else { rights::in_words(roles) };
+            let roles = self.rules.sole_role.map_or_else(|| rights::in_words(roles), |role| role.to_string());
             *about += &format!("\n\nRoles: {roles}.");
         }
         paths.add_path_operation(self.path, vec![self.method], operation);
@@ -286,8 +286,8 @@ fn admit(api: &Api, rules: &RequestRules, request: &Request) -> Result<Caller, A
         .ok_or_else(|| ApiError::internal("a request passed no middleware"))?;
     if let Some(roles) = &rules.roles {
         api.admission.check_rate(caller, rules.class)?;
-        if rules.is_for_nodes_alone && caller.role() != Role::Node {
-            return Err(rights::forbidden("Only a node's own token may ask for this."));
+        if let Some(role) = rules.sole_role.filter(|role| caller.role() != *role) {
+            return Err(rights::forbidden(format!("Only a {role}'s own token may ask for this.")));
         }
         caller.check_role(roles)?;
     }

@@ -100,8 +100,9 @@ async fn until_decided(
         // The view is let go at once. While anyone has it, every change must copy what it touches.
         let decided = {
             let fleet = if is_dry_run { assumed_secrets::view(call, now.at)? } else { api.feed.view() };
-            decide(&fleet, now).and_then(|decision| {
+            decide(&fleet, now).and_then(|mut decision| {
                 decision.check(call, &fleet)?;
+                decision.drain_pods(&fleet, now.at);
                 Ok((decision.too_new_for(&fleet), decision))
             })
         };

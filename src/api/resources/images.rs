@@ -52,8 +52,7 @@ async fn for_pod(call: Call) -> Result<Response, ApiError> {
     let (key, found) = (call.key::<Pod>()?, read(&call)?);
     let decide = |fleet: &Fleet, _| {
         let pod = resource::find::<Pod>(fleet, &key)?;
-        let is_present = pod.intent.as_ref().is_some_and(|intent| Some(intent.serial) == found.serial);
-        let rc = fleet.rc_wanting(pod).filter(|_| is_present);
+        let rc = found.serial.and_then(|serial| fleet.rcs.get(&pod.intent_with(serial)?.1?));
         let rc = rc
             .ok_or_else(|| ApiError::new(Code::WrongPhase, "That serial is not the pod's present intent."))?;
         let mut txn = Txn::default();

@@ -7,7 +7,7 @@ use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::route::Route;
 use crate::api::framework::{reply, resource, rights};
-use crate::model::{Kind, Manifest, Pod, Rc, StoredManifest};
+use crate::model::{Kind, Manifest, Rc, RcId, StoredManifest};
 
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Get, "/v1/manifests/{sha}", manifest)
@@ -27,10 +27,14 @@ async fn manifest(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
     let fleet = call.api.feed.view();
     // A node's reports can claim any sha, and after a restore that can become an intent. So the RC must agree.
-    let is_of_its_rc =
-        |pod: &Pod| pod.rc().and_then(|rc| fleet.rcs.get(&rc)).is_none_or(|rc| rc.status.manifest_sha == sha);
+    let is_of_its_rc = |rc: Option<RcId>| {
+        rc.and_then(|rc| fleet.rcs.get(&rc)).is_none_or(|rc| rc.status.manifest_sha == sha)
+    };
     let is_to_run = |node| {
-        fleet.pods_on(node).any(|pod| pod.is_to_run(&sha) && is_of_its_rc(pod))
+        fleet
+            .pods_on(node)
+            .flat_map(|pod| pod.intents())
+            .any(|(intent, rc)| intent.sha == sha && is_of_its_rc(rc))
             || fleet.unfinished_runs_on(node).any(|run| run.manifest_sha == sha)
     };
     let node = call.caller.spec().node.as_ref();

@@ -19,7 +19,8 @@ use crate::api::framework::rights;
 use crate::api::framework::route::Route;
 use crate::metrics::{Labelled, METRICS, register, registry};
 use crate::model::{
-    AlertCode, Fleet, NodeState, Phase, Pod, PodState, Resources, RunPhase, Scheduling, SecretUse, Task,
+    AlertCode, Fleet, GateState, NodeState, Phase, Pod, PodState, Resources, RunPhase, Scheduling, SecretUse,
+    Task,
 };
 use crate::plan;
 
@@ -86,6 +87,11 @@ fn state_of(fleet: &Fleet, lag: Duration) -> Registry {
     gauge("requested_millicores", "The CPU that pods and runs have asked for", requested[0]);
     gauge("requested_bytes", "The memory that pods and runs have asked for", requested[1]);
     gauge("unreadable_rows", "Rows that this release cannot read whole", fleet.damaged().count() as u64);
+    gauge(
+        "pods_draining",
+        "Pods that wait for the proxies before they stop",
+        fleet.draining_pods().count() as u64,
+    );
     let failing = fleet.webhooks.values().filter(|webhook| webhook.status.reason.is_some());
     gauge("webhooks_failing", "Webhooks whose receiver does not accept", failing.count() as u64);
 
@@ -119,6 +125,20 @@ fn state_of(fleet: &Fleet, lag: Duration) -> Registry {
         &ALERT_CODES,
         fleet.alerts.values().map(|alert| alert.code),
     );
+    let states = fleet
+        .routes
+        .values()
+        .map(|route| if route.status.reason.is_some() { "in_trouble" } else { "served" });
+    tally(all, ("routes", "state"), "Routes", &["served", "in_trouble"], states);
+    let unfinished = fleet.rolls.values().filter(|roll| !roll.status.phase.is_finished());
+    let states = unfinished.flat_map(|roll| &roll.status.gates).map(|gate| gate.state);
+    tally(
+        all,
+        ("gates", "state"),
+        "The gates of unfinished rolls",
+        &[GateState::Waiting, GateState::Passed, GateState::Failed],
+        states,
+    );
     let uses = fleet.secrets.values().flat_map(|secret| &secret.status.used_by).map(|user| user.state);
     tally(all, ("secret_uses", "state"), "Pairs of a secret and something that uses it", &SECRET_USES, uses);
     registry
@@ -145,7 +165,9 @@ const RUN_PHASES: [RunPhase; 6] = [
     RunPhase::Cancelled,
     RunPhase::Lost,
 ];
-const ALERT_CODES: [AlertCode; 11] = [
+const ALERT_CODES: [AlertCode; 13] = [
+    AlertCode::RouteUnserved,
+    AlertCode::CertificateFailed,
     AlertCode::NodeOverCapacity,
     AlertCode::RollFailed,
     AlertCode::RollRolledBack,
@@ -175,7 +197,7 @@ fn pod_state(fleet: &Fleet, pod: &Pod) -> &'static str {
     match pod.current_reality().map(|reality| reality.state) {
         _ if pod.healthy => "healthy",
         _ if fleet.node(&pod.node).is_none_or(|node| !node.is_ready()) => "lost",
-        _ if pod.intent.is_none() => "stopping",
+        _ if pod.occupant().is_none() => "stopping",
         None | Some(PodState::Installing) => "starting",
         Some(PodState::Running | PodState::Unrecognized) => "unhealthy",
         Some(PodState::Restarting) => "restarting",

@@ -11,15 +11,18 @@ mod images;
 mod logs;
 mod manifests;
 mod members;
+mod metric_sources;
 mod metrics;
 mod moves;
 mod nodes;
 mod pod_clusters;
 mod pods;
+mod proxies;
 mod rcs;
 mod releases;
 mod reports;
 mod rolls;
+mod routes;
 mod runs;
 mod secrets;
 mod system;
@@ -49,6 +52,7 @@ const OTHER_TAGS: &[(&str, &str)] = &[
     ("manifests", "What to run."),
     ("watch", "The one ordered feed of all changes."),
     ("farms", "The workers that run RCs and rolls."),
+    ("proxies", "The processes that serve the routes."),
     ("events", "The audit log."),
     ("server", "The server itself."),
 ];
@@ -68,6 +72,7 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
         manifests::routes(),
         watch::routes(),
         farms::routes(),
+        proxies::routes(),
         events::routes(),
         metrics::routes(),
         system::routes(),

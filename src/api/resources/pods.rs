@@ -31,8 +31,18 @@ impl Resource for Pod {
     const ABOUT: &str = "The slot `(node, app)`: what should run in it, and what does.";
     const KEY_PATH: &str = "{node}/{app}";
     const FILTERS: &[Param] = &[verbs::NODE, verbs::APP, verbs::OWNER];
-    const READ_ONLY: &[&str] =
-        &["node", "app", "owner", "requests", "intent", "reality", "healthy", "healthy_since"];
+    const READ_ONLY: &[&str] = &[
+        "node",
+        "app",
+        "owner",
+        "requests",
+        "intent",
+        "reality",
+        "healthy",
+        "healthy_since",
+        "beside",
+        "draining",
+    ];
     const WRITERS: &[Role] = &[Role::Deployer];
 
     fn routes() -> Vec<Route> {

@@ -114,7 +114,7 @@ impl Deletable for Rc {
         }
         let mut txn = Txn::default();
         retention::keep_manifest(&mut txn, fleet, &rc.spec.manifest, now.at);
-        replicas::remove(&mut txn, fleet, rc, now.at);
+        replicas::remove(&mut txn, fleet, &[rc], now.at);
         Ok(txn)
     }
 }

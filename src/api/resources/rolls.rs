@@ -22,7 +22,7 @@ use crate::model::{
     FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, Rc, RcId, Role, Roll, RollAction, RollId,
     RollRequest, Rollout, Selector, Time, Timeline, Txn,
 };
-use crate::plan::roll::WrongPhase;
+use crate::plan::roll::Refused;
 use crate::plan::{self, Refusal};
 
 /// The fields of a roll's body besides those of `Rollout`.
@@ -104,7 +104,11 @@ impl Resource for Roll {
                 Code::VersionMismatch,
                 Code::IdempotencyKeyReused,
             ]);
-            if action == RollAction::Promote { route.optional_body::<PromoteRequest>() } else { route }
+            if action == RollAction::Promote {
+                route.optional_body::<PromoteRequest>().errors(&[Code::GateWaiting])
+            } else {
+                route
+            }
         }));
         routes
     }
@@ -152,7 +156,8 @@ impl Patchable for Roll {
                 format!("The roll has ended as {}, so only its labels can change.", before.status.phase);
             return Err(ApiError::new(Code::WrongPhase, detail));
         }
-        let roll = Self { replicas, rollout, labels: fields.labels, ..Self::clone(before) };
+        let mut roll = Self { replicas, labels: fields.labels, ..Self::clone(before) };
+        roll.set_rollout(rollout);
         match &roll.owner {
             Some(parent) if (replicas, &roll.rollout) != (before.replicas, &before.rollout) => {
                 return Err(Refusal::Owned(parent.clone()).into());
@@ -171,7 +176,7 @@ impl Deletable for Roll {
         if roll.status.phase.is_finished() {
             return Ok(Txn::deleting(roll));
         }
-        let mut txn = plan::roll::act(fleet, roll, RollAction::Cancel, None, now)?;
+        let mut txn = plan::roll::act(fleet, roll, RollAction::Cancel, PromoteRequest::default(), now)?;
         for cancelled in txn.writes.iter_mut().filter(|write| write.is_to::<Roll>(&roll.id)) {
             cancelled.delete = true;
         }
@@ -179,8 +184,17 @@ impl Deletable for Roll {
     }
 }
 
-impl From<WrongPhase> for ApiError {
-    fn from(WrongPhase { phase, action }: WrongPhase) -> Self {
+impl From<Refused> for ApiError {
+    fn from(refused: Refused) -> Self {
+        let (phase, action) = match refused {
+            Refused::WrongPhase { phase, action } => (phase, action),
+            Refused::Gate(reason) => {
+                return Self::new(
+                    Code::GateWaiting,
+                    format!("{} To go on without it, promote with force.", reason.message),
+                );
+            }
+        };
         let way_out = match action {
             _ if phase.is_finished() => "Start a new roll or release instead.",
             RollAction::Promote => {
@@ -243,10 +257,11 @@ fn warnings(fleet: &Fleet, start: &Txn, id: RollId) -> Option<Vec<String>> {
     let (roll, _) = start.written::<Roll>(&id)?;
     let (old, _) = start.written::<Rc>(&roll.old_rc?)?;
     let (new, _) = start.written::<Rc>(&roll.new_rc?)?;
-    let goes_down = roll.status.floor == 0 && roll.memo.start.healthy > 0;
+    let goes_down =
+        roll.rollout.strategy.is_in_place() && roll.status.floor == 0 && roll.memo.start.healthy > 0;
     let advice = [
         goes_down.then(|| {
-            "the floor is 0, so the app may be down during the roll: set max_surge and minimum_replicas"
+            "the floor is 0, so the app may be down during the roll: set strategy to overlap, or max_surge and minimum_replicas"
                 .to_owned()
         }),
         (old.status.manifest_sha == new.status.manifest_sha)
@@ -264,13 +279,13 @@ async fn timeline(call: Call) -> Result<Response, ApiError> {
 
 async fn act(call: Call, action: RollAction) -> Result<Response, ApiError> {
     let id = call.key::<Roll>()?;
-    let stage = match action {
-        RollAction::Promote => call.optional_body::<PromoteRequest>()?.stage,
-        _ => call.no_body().map(|()| None)?,
+    let promotion = match action {
+        RollAction::Promote => call.optional_body()?,
+        _ => call.no_body().map(|()| PromoteRequest::default())?,
     };
     write::write(&call, |fleet, now| {
         let roll = resource::find_to_change::<Roll>(&call, fleet, &id)?;
-        Ok(Decision::change(roll, plan::roll::act(fleet, roll, action, stage, now)?))
+        Ok(Decision::change(roll, plan::roll::act(fleet, roll, action, promotion, now)?))
     })
     .await
 }

@@ -5,13 +5,13 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use crate::cli::kinds::{CliKind, KindName, OnKind, manifest_sha};
+use crate::cli::kinds::{CliKind, KindName, OnKind, manifest_sha, table_of_proxies};
 use crate::cli::options::Filters;
 use crate::cli::output::table::table;
 use crate::cli::output::time::age;
 use crate::cli::output::{Format, Output, Verbatim, yaml};
 use crate::client::{Client, Query};
-use crate::model::{Farm, Manifest};
+use crate::model::{Farm, Manifest, Proxy};
 
 const FARM_COLUMNS: &[&str] = &["NAME", "SHARDS", "LIVENESS", "VERSION", "AGE", "SELECTOR"];
 
@@ -28,21 +28,26 @@ pub struct Get {
     output: Output,
 }
 
-/// Farms and manifests can be read, but not watched or labelled.
+/// Farms, proxies and manifests can be read, but not watched or labelled.
 #[derive(Clone, Copy)]
 enum Subject {
     Objects(KindName),
     Farms,
+    Proxies,
     Manifest,
 }
 
 impl Subject {
     fn parser() -> impl TypedValueParser<Value = Self> {
         let kinds = KindName::value_variants().iter().filter_map(KindName::to_possible_value);
-        let others =
-            [PossibleValue::new("farm").alias("farms"), PossibleValue::new("manifest").alias("manifests")];
+        let others = [
+            PossibleValue::new("farm").alias("farms"),
+            PossibleValue::new("proxy").alias("proxies"),
+            PossibleValue::new("manifest").alias("manifests"),
+        ];
         PossibleValuesParser::new(kinds.chain(others)).try_map(|name| match name.as_str() {
             "farm" | "farms" => Ok(Self::Farms),
+            "proxy" | "proxies" => Ok(Self::Proxies),
             "manifest" | "manifests" => Ok(Self::Manifest),
             _ => KindName::from_str(&name, false).map(Self::Objects),
         })
@@ -55,6 +60,7 @@ impl Get {
         match self.kind {
             Subject::Objects(kind) => kind.dispatch(&self, client).await,
             Subject::Farms => self.farms(client).await,
+            Subject::Proxies => self.proxies(client).await,
             Subject::Manifest => self.manifest(client).await,
         }
     }
@@ -69,6 +75,16 @@ impl Get {
         let table =
             if self.output.format == Format::Table { K::table(objects, client).await } else { String::new() };
         self.output.print(reply, objects.iter().map(|object| object.key()), || Ok(table))
+    }
+
+    async fn proxies(&self, client: &Client) -> anyhow::Result<()> {
+        ensure!(
+            self.name.is_none() && self.filters.is_empty(),
+            "proxies are listed all together: give no name and no filter"
+        );
+        let list = client.pages::<Verbatim<Proxy>>("proxies", &Query::default()).await?;
+        let proxies: Vec<_> = list.items.iter().map(|proxy| proxy.value().clone()).collect();
+        self.output.print(&list, proxies.iter().map(|proxy| &proxy.name), || Ok(table_of_proxies(&proxies)))
     }
 
     async fn farms(&self, client: &Client) -> anyhow::Result<()> {

@@ -45,6 +45,9 @@ pub struct LogsArgs {
     /// The output of the last process that has ended, as by a crash or a release
     #[arg(long, conflicts_with = "follow")]
     previous: bool,
+    /// The output of the version that runs beside the one that serves, or last did, as after a failed overlap
+    #[arg(long, conflicts_with = "run")]
+    beside: bool,
     /// Begin each line with the time at which it was written
     #[arg(long, env = "ROLLFARM_LOGS_TIMES", value_parser = BoolishValueParser::new())]
     times: bool,
@@ -128,6 +131,7 @@ impl LogsArgs {
             .if_given(self.since, |query, since| query.with("since", since))
             .if_given(self.program.as_ref(), |query, program| query.with("program", program))
             .if_given(self.previous.then_some(true), |query, previous| query.with("previous", previous))
+            .if_given(self.beside.then_some(true), |query, beside| query.with("beside", beside))
     }
 
     /// Prints what the sources have so far, oldest first. One that cannot be read does not hide the others.

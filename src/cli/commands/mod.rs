@@ -66,7 +66,7 @@ pub enum Command {
     /// Change a deployment's number of pods, and wait until they are healthy
     Scale(Connected<amend::Scale>),
     /// Let a release pass the hold that it is at
-    Promote(Connected<steer::Steer>),
+    Promote(Connected<steer::Promote>),
     /// Have a release take no further step
     Pause(Connected<steer::Steer>),
     /// Let a paused release go on, forgiving past failures
@@ -132,7 +132,7 @@ pub struct Connected<Args: clap::Args> {
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        use RollAction::{Pause, Promote, Resume};
+        use RollAction::{Pause, Resume};
         match self {
             Self::Apply(command) => command.run(Apply::run).await,
             Self::Plan(command) => command.run(apply::Plan::run).await,
@@ -145,7 +145,7 @@ impl Command {
             Self::Retry(command) => command.run(amend::Retry::run).await,
             Self::Restart(command) => command.run(amend::Restart::run).await,
             Self::Scale(command) => command.run(amend::Scale::run).await,
-            Self::Promote(command) => command.run(async |args, client| args.run(client, Promote).await).await,
+            Self::Promote(command) => command.run(async |args, client| args.run(client).await).await,
             Self::Pause(command) => command.run(async |args, client| args.run(client, Pause).await).await,
             Self::Resume(command) => command.run(async |args, client| args.run(client, Resume).await).await,
             Self::Secret(command) => command.run(secret::SecretArgs::run).await,

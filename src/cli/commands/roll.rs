@@ -16,7 +16,9 @@ use crate::cli::output::words::phase_in_words;
 use crate::cli::output::{Format, Output, Verbatim};
 use crate::cli::progress::roll::{outcome_in_words, wait_for_roll};
 use crate::client::Client;
-use crate::model::{Labels, NewRc, Rc, RcSpec, Roll, RollAction, RollId, RollRequest, Selector, Span};
+use crate::model::{
+    Labels, NewRc, PromoteRequest, Rc, RcSpec, Roll, RollAction, RollId, RollRequest, Selector, Span,
+};
 
 #[derive(clap::Args)]
 pub struct RollArgs {
@@ -42,7 +44,12 @@ enum Command {
     /// Go on after a pause, forgiving past failures
     Resume(OneRoll),
     /// Pass the hold of the stage that it is at
-    Promote(OneRoll),
+    Promote {
+        #[command(flatten)]
+        target: OneRoll,
+        #[command(flatten)]
+        force: Force,
+    },
     /// Return an unfinished roll's pods to the old version
     Rollback(OneRoll),
     /// Stop where it is, and free both RCs at their present counts
@@ -55,6 +62,13 @@ struct OneRoll {
     roll: String,
     #[command(flatten)]
     change: Change,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Force {
+    /// Go on although a gate has not passed. The release then waits for no gate again, and can still fail one
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(clap::Args)]
@@ -109,11 +123,11 @@ impl RollArgs {
             Command::Wait { roll, wait, output } => {
                 wait.run(client, Roll::find(client, &roll).await?, output).await
             }
-            Command::Pause(target) => target.act(client, RollAction::Pause).await,
-            Command::Resume(target) => target.act(client, RollAction::Resume).await,
-            Command::Promote(target) => target.act(client, RollAction::Promote).await,
-            Command::Rollback(target) => target.act(client, RollAction::Rollback).await,
-            Command::Cancel(target) => target.act(client, RollAction::Cancel).await,
+            Command::Pause(target) => target.act(client, RollAction::Pause, Force::default()).await,
+            Command::Resume(target) => target.act(client, RollAction::Resume, Force::default()).await,
+            Command::Promote { target, force } => target.act(client, RollAction::Promote, force).await,
+            Command::Rollback(target) => target.act(client, RollAction::Rollback, Force::default()).await,
+            Command::Cancel(target) => target.act(client, RollAction::Cancel, Force::default()).await,
         }
     }
 }
@@ -168,9 +182,9 @@ impl Waiting {
 }
 
 impl OneRoll {
-    async fn act(&self, client: &Client, action: RollAction) -> anyhow::Result<Outcome> {
+    async fn act(&self, client: &Client, action: RollAction, force: Force) -> anyhow::Result<Outcome> {
         let id = Roll::find(client, &self.roll).await?;
-        let acted = act_on_roll(&self.change.client(client), id, action).await?;
+        let acted = act_on_roll(&self.change.client(client), id, action, force).await?;
         let sentence = acted.sentence_about(&format!("Roll {} of {}", id.short(), acted.roll.app));
         self.change.write.confirm(&acted.roll, sentence)?;
         Ok(Outcome::Succeeded)
@@ -184,13 +198,18 @@ pub struct Acted {
     promoted_stage: Option<u32>,
 }
 
-pub async fn act_on_roll(client: &Client, id: RollId, action: RollAction) -> anyhow::Result<Acted> {
+pub async fn act_on_roll(
+    client: &Client,
+    id: RollId,
+    action: RollAction,
+    Force { force }: Force,
+) -> anyhow::Result<Acted> {
     if action != RollAction::Promote {
         return Ok(Acted { roll: client.act(&id, action).await?, promoted_stage: None });
     }
     // With the stage that was seen, two people who promote at once pass one hold and not two.
     let stage = client.get::<Roll>(&id).await?.status.stage;
-    Ok(Acted { roll: client.promote_as(id, stage).await?, promoted_stage: stage })
+    Ok(Acted { roll: client.promote_as(id, PromoteRequest { stage, force }).await?, promoted_stage: stage })
 }
 
 impl Acted {
@@ -198,6 +217,9 @@ impl Acted {
         let phase = phase_in_words(self.roll.status.phase);
         let stages = self.roll.rollout.stages.len();
         match self.promoted_stage {
+            Some(stage) if self.roll.rollout.stage_of_keeping() == Some(stage + 1) => {
+                format!("{subject} is switching to the new version.")
+            }
             Some(stage) if (stage as usize) < stages => {
                 format!("{subject} has passed stage {} of {stages}, and is {phase}.", stage + 1)
             }

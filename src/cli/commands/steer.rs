@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 
-use super::roll::act_on_roll;
+use super::roll::{Force, act_on_roll};
 use crate::cli::kinds::Workload;
 use crate::cli::options::{OnTarget, Target, Write};
 use crate::cli::output::Verbatim;
@@ -19,13 +19,29 @@ pub struct Steer {
 
 impl Steer {
     pub async fn run(self, client: &Client, action: RollAction) -> anyhow::Result<()> {
-        self.name.dispatch(&Request { action, write: self.write }, client).await
+        self.name.dispatch(&Request { action, force: Force::default(), write: self.write }, client).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Promote {
+    #[command(flatten)]
+    steer: Steer,
+    #[command(flatten)]
+    force: Force,
+}
+
+impl Promote {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let Self { steer: Steer { name, write }, force } = self;
+        name.dispatch(&Request { action: RollAction::Promote, force, write }, client).await
     }
 }
 
 /// All of the command but its target.
 struct Request {
     action: RollAction,
+    force: Force,
     write: Write,
 }
 
@@ -41,7 +57,7 @@ impl OnTarget for Request {
             self.action,
             status.phase
         );
-        let acted = act_on_roll(&self.write.client(client), status.roll, self.action).await?;
+        let acted = act_on_roll(&self.write.client(client), status.roll, self.action, self.force).await?;
         self.write.confirm(&acted.roll, acted.sentence_about(&format!("Release {release}")))
     }
 }

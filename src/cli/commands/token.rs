@@ -34,7 +34,7 @@ enum Command {
 struct Create {
     /// What events and releases call its holder [default for a node: node/NAME]
     name: Option<String>,
-    /// One of admin, deployer, viewer, node and join
+    /// One of admin, deployer, viewer, node, join and proxy
     #[arg(long, env = "ROLLFARM_TOKEN_ROLE", value_parser = parse_role)]
     role: Role,
     /// For a deployer: an app, in which * is any text and ? one character
@@ -64,7 +64,7 @@ struct Create {
 
 fn parse_role(text: &str) -> Result<Role, &'static str> {
     let role = serde_json::from_value(text.into()).ok().filter(|role| *role != Role::Unrecognized);
-    role.ok_or("the roles are admin, deployer, viewer, node and join")
+    role.ok_or("the roles are admin, deployer, viewer, node, join and proxy")
 }
 
 impl TokenArgs {

@@ -8,11 +8,13 @@ mod alert;
 mod daemon_set;
 mod deployment;
 mod freeze;
+mod metric_source;
 mod node;
 mod pod;
 mod pod_cluster;
 mod rc;
 mod roll;
+mod route;
 mod run;
 mod secret;
 mod task;
@@ -26,6 +28,7 @@ use serde::de::DeserializeOwned;
 
 pub use freeze::is_active;
 pub use list::{FileKind, KindName, Summary};
+pub use route::table_of_proxies;
 pub use shared::{RolloutOptions, Workload, if_found, manifest_sha, release_sheet};
 pub use task::next_slots;
 

@@ -24,7 +24,13 @@ impl CliKind for Pod {
 
     async fn table(pods: &[&Self], client: &Client) -> String {
         let releases = PodReleases::read(client, pods).await;
-        table(Self::COLUMNS, pods.iter().map(|pod| row(pod, releases.wanted(pod))))
+        let rows_of = |pod: &&Self| {
+            let serving = (!pod.is_only_beside()).then(|| row(pod, releases.wanted(pod)));
+            serving
+                .into_iter()
+                .chain(pod.other_version().map(|other| row_beside(&other, releases.wanted(&other))))
+        };
+        table(Self::COLUMNS, pods.iter().flat_map(rows_of))
     }
 
     async fn describe(&self, client: &Client) -> anyhow::Result<Sheet> {
@@ -63,10 +69,24 @@ impl CliKind for Pod {
             .field("Port", reported(|reality| or_blank(reality.port)))
             .field("Restarts", reported(|reality| reality.restarts.to_string()))
             .field("Last restart", or_blank(self.status.recent_restarts.as_ref().map(last_restart)))
+            .field(
+                "Beside it",
+                or_blank(self.other_version().map(|other| beside_in_words(&other, releases.wanted(&other)))),
+            )
+            .field(
+                "Draining",
+                or_blank(
+                    self.draining.map(|draining| format!("until {} at the latest", draining.until.brief())),
+                ),
+            )
             .field("Requests", self.requests.in_words())
             .field("Moving to", or_blank(self.status.moving_to.as_ref()))
             .field("Labels", &self.labels)
-            .block("Last output", reported(|reality| or_blank(reality.log_tail.as_ref()))))
+            .block("Last output", reported(|reality| or_blank(reality.log_tail.as_ref())))
+            .block(
+                "Last output beside it",
+                or_blank(self.other_version().and_then(|other| other.reality?.log_tail)),
+            ))
     }
 }
 
@@ -97,6 +117,21 @@ fn row(pod: &Pod, release: Option<&ReleaseTag>) -> Vec<String> {
             None => or_blank(pod.restarting_clause(now()).or_else(|| reality?.message.clone())),
         },
     ]
+}
+
+/// The row of a pod's second version, which follows that of the first.
+fn row_beside(other: &Pod, release: Option<&ReleaseTag>) -> Vec<String> {
+    let mut cells = row(other, release);
+    cells[0] += " (beside)";
+    cells
+}
+
+fn beside_in_words(other: &Pod, release: Option<&ReleaseTag>) -> String {
+    let port = or_blank(
+        other.reality.as_ref().and_then(|reality| reality.port).map(|port| format!(" on port {port}")),
+    );
+    let state = other.status.reason.as_ref().map_or("it is healthy", |reason| &reason.message);
+    format!("{}{port}: {state}", release.map_or("another version".to_owned(), ToString::to_string))
 }
 
 fn last_restart(restarts: &RecentRestarts) -> String {

@@ -1,6 +1,6 @@
 //! Rolls.
 
-use super::shared::rollout::{stage_in_words, with_rollout};
+use super::shared::rollout::{stage_in_words, verdicts, with_rollout};
 use super::shared::{find, pods_block};
 use super::{CliKind, FileRules};
 use crate::cli::output::table::{Sheet, or_blank};
@@ -49,6 +49,7 @@ impl CliKind for Roll {
             .field("Release", release_or_blank(self.release.as_ref()))
             .field("Phase", status.phase)
             .field("Stage", or_blank(stage_in_words(self)))
+            .field("Traffic", or_blank(status.traffic.map(|share| format!("{share} to the new version"))))
             .field("Working on", or_blank(status.domain.as_ref()))
             .field("Reason", message_and_code(status.reason.as_ref()))
             .field(
@@ -67,6 +68,7 @@ impl CliKind for Roll {
         Ok(with_rollout(sheet, &self.rollout)
             .field("Labels", &self.labels)
             .field("Farm", or_blank(status.farm.as_ref()))
+            .block("Verdicts", verdicts(self))
             .block("Failing pods", failing_pods(&status.failing_pods))
             .block("Pods", pods))
     }

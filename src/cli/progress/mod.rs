@@ -8,9 +8,11 @@ mod release_bars;
 pub mod roll;
 pub mod rotation;
 
+use std::fmt::Write;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use parking_lot::Mutex;
 
 use self::log::ProgressLog;
 pub use self::log::short_lines;
@@ -20,9 +22,14 @@ use crate::model::FailingPod;
 
 const SPINNER_TICK: Duration = Duration::from_millis(100);
 
+/// A line below a release's bars, in which the demo shows its traffic.
+pub static FOOTER: Mutex<String> = Mutex::new(String::new());
+
 /// A bar that is hidden unless standard error is a terminal, and that leaves nothing behind.
 fn new_bar(template: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let style =
+        style.with_key("footer", |_: &ProgressState, out: &mut dyn Write| _ = out.write_str(&FOOTER.lock()));
     ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 

@@ -26,7 +26,7 @@ pub async fn show_progress<K: Workload>(client: &Client, object: &K) -> client::
         workload: K::parent(&object.key()),
         status: object.status().clone(),
         rcs: BTreeMap::new(),
-        bar: new_bar("{spinner} {prefix}  {elapsed}\n{msg}"),
+        bar: new_bar("{spinner} {prefix}  {elapsed}\n{msg}\n{footer}"),
         log: ProgressLog::new(),
     };
     let mut outage = Outage::default();

@@ -5,9 +5,12 @@
 //! that is refused or fails needs no retry of its own.
 
 mod alerts;
+mod certificates;
 mod drains;
+mod gates;
 mod liveness;
 mod retention;
+mod routes;
 mod secrets;
 mod webhooks;
 
@@ -19,6 +22,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::task::JoinSet;
 
+pub(crate) use self::certificates::Authority;
 use super::Farm;
 use super::shards::Ownership;
 use crate::metrics::METRICS;
@@ -35,6 +39,10 @@ const DUTIES: &[Duty] = &[
     |farm| retention::run(farm).boxed(),
     |farm| secrets::run(farm).boxed(),
     |farm| webhooks::run(farm).boxed(),
+    |farm| routes::keep_statuses(farm).boxed(),
+    |farm| routes::finish_draining(farm).boxed(),
+    |farm| certificates::run(farm).boxed(),
+    |farm| gates::run(farm).boxed(),
 ];
 
 const LONGEST_ROUND_INTERVAL: Duration = Duration::from_secs(1);

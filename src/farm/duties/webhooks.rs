@@ -148,7 +148,7 @@ impl<'a> Notice<'a> {
 /// The error completes a sentence about the receiver. It never has the URL in it, which may be a credential.
 async fn send(farm: &Farm, spec: &WebhookSpec, notice: &Notice<'_>) -> Result<(), String> {
     let url = reqwest::Url::parse(&spec.url).map_err(|_| "is no URL".to_owned())?;
-    let client = http_client::for_url(&url, farm.settings.webhook_roots.as_deref()).timeout(TIME_TO_ACCEPT);
+    let client = http_client::for_url(&url, farm.settings.system_roots.as_deref()).timeout(TIME_TO_ACCEPT);
     let cause = |error: reqwest::Error| {
         if error.is_timeout() {
             format!("did not answer in {}s", TIME_TO_ACCEPT.as_secs())

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
-    AlertName, App, Declared, Facets, Kind, Meta, Name, NodeName, RollId, Task, Time, ViewersSee,
+    AlertName, App, Declared, Facets, Kind, Meta, Name, NodeName, RollId, Route, Task, Time, ViewersSee,
 };
 
 /// A condition that a person should hear of. It exists for as long as it is firing.
@@ -23,6 +23,9 @@ pub struct Alert {
     /// Left out unless it is about a task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Name>,
+    /// Left out unless it is about a route.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<Name>,
     /// How things stood when it began.
     pub message: String,
     #[serde(flatten)]
@@ -45,6 +48,8 @@ pub enum AlertCode {
     TaskFailed,
     TaskMissed,
     NodeOverCapacity,
+    RouteUnserved,
+    CertificateFailed,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,
@@ -72,6 +77,7 @@ impl Alert {
             roll,
             node: None,
             task: None,
+            route: None,
             message,
             meta: Meta::new(now),
         }
@@ -80,6 +86,15 @@ impl Alert {
     pub(crate) fn about_task(code: AlertCode, task: &Task, message: String, now: Time) -> Self {
         let name = AlertName::of(code, Some(task.name.to_string()));
         Self { name, task: Some(task.name.clone()), ..Self::new(code, Some(&task.app), None, message, now) }
+    }
+
+    pub(crate) fn about_route(code: AlertCode, route: &Route, message: String, now: Time) -> Self {
+        let name = AlertName::of(code, Some(route.name.to_string()));
+        Self {
+            name,
+            route: Some(route.name.clone()),
+            ..Self::new(code, Some(&route.app), None, message, now)
+        }
     }
 
     pub(crate) fn about_node(code: AlertCode, node: &NodeName, message: String, now: Time) -> Self {

@@ -3,13 +3,16 @@
 mod alert;
 mod app_health;
 mod audit_event;
+mod beside;
 mod daemon_set;
 mod declaration;
 mod deployment;
 mod freeze;
+mod gate;
 mod hooks;
 mod log_request;
 mod meta;
+mod metric_source;
 mod node;
 mod pod;
 mod pod_cluster;
@@ -17,6 +20,7 @@ mod rc;
 mod release;
 mod roll;
 mod rollout;
+mod route;
 mod run;
 mod secret;
 mod secret_value;
@@ -31,9 +35,11 @@ use serde::Deserialize;
 use super::AgentCall;
 pub use app_health::AppHealth;
 pub use audit_event::*;
+pub use beside::Beside;
 pub(in crate::model) use declaration::Candidates;
 pub use declaration::Kind;
 pub(crate) use declaration::{Declared, Sealed};
+pub use gate::*;
 pub use hooks::*;
 pub use meta::Meta;
 pub use release::*;
@@ -58,6 +64,8 @@ macro_rules! for_each_kind {
             secret::Secret => secrets,
             freeze::Freeze => freezes,
             pod_cluster::PodCluster => pod_clusters,
+            route::Route => routes,
+            metric_source::MetricSource => metric_sources,
             token::Token => tokens,
             webhook::Webhook => webhooks,
             alert::Alert => alerts,

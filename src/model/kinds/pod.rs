@@ -10,11 +10,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::beside::VersionMemo;
 use super::declaration::Candidates;
 use crate::model::values::text::{ParseError, display_as_on_the_wire, quoted};
 use crate::model::{
-    App, Audited, Declared, Facets, Filter, Fleet, Kind, Labels, Meta, Name, NodeName, PodMessage, RcId,
-    Reason, ReasonCode, Resources, Revision, RollId, Serial, Sha, Span, Time, ViewersSee,
+    App, Audited, Beside, Declared, Facets, Filter, Fleet, Kind, Labels, Meta, Name, NodeName, PodMessage,
+    RcId, Reason, ReasonCode, Resources, Revision, RollId, Serial, Sha, Span, Time, ViewersSee,
 };
 
 /// At most one copy of an app on a node.
@@ -27,7 +28,7 @@ pub struct Pod {
     /// The controller that placed it. Null for a reported pod that nobody wants.
     pub owner: Option<Owner>,
     pub labels: Labels,
-    /// The room that it takes on its node, until it has exited. During a release that is the larger of two versions' requests.
+    /// The room that it takes on its node, until it has exited. During a release that is the larger of two versions' requests, or with `beside` their sum.
     #[serde(default, skip_serializing_if = "Resources::is_empty")]
     pub requests: Resources,
     /// What should run. Null while an unwanted pod stops.
@@ -38,11 +39,29 @@ pub struct Pod {
     pub healthy: bool,
     /// Since when it has been healthy without a break, on the server's clock.
     pub healthy_since: Option<Time>,
+    /// Another version on the same node, which is in no pod cluster. The fields above are of the one that serves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beside: Option<Box<Beside>>,
+    /// While this is set, proxies are finishing their requests, and its agent stops none of its processes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draining: Option<Draining>,
     #[serde(flatten)]
     pub meta: Meta,
     pub status: PodStatus,
     #[serde(skip)]
     pub(crate) memo: PodMemo,
+}
+
+/// The time between a version's leaving its routes and its being told to stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Draining {
+    /// The serial of the intent that has left.
+    pub serial: Serial,
+    /// The revision at which it left, which each proxy must have seen.
+    pub since: Serial,
+    /// When it is stopped whatever the proxies say.
+    pub until: Time,
 }
 
 /// The address of a pod, written `node/app`.
@@ -192,6 +211,9 @@ pub(crate) struct PodMemo {
     /// Of a daemon set's pod: since when its node has not matched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unmatched_since: Option<Time>,
+    /// The same of the version in `beside`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beside: Option<Box<VersionMemo>>,
 }
 
 /// Which roll placed a pod, and when on that roll's clock.
@@ -244,6 +266,8 @@ impl Pod {
             reality: None,
             healthy: false,
             healthy_since: None,
+            beside: None,
+            draining: None,
             meta: Meta::new(now),
             status: PodStatus::default(),
             memo: PodMemo::default(),
@@ -281,7 +305,11 @@ impl Pod {
         self.relabel(owner_labels, now);
         self.healthy_since = None;
         self.status = PodStatus::default();
-        self.memo = PodMemo { owner_labels: owner_labels.clone(), ..PodMemo::default() };
+        self.memo = PodMemo {
+            owner_labels: owner_labels.clone(),
+            beside: self.memo.beside.take(),
+            ..PodMemo::default()
+        };
         self.update_health(node_ready, now);
     }
 
@@ -297,11 +325,32 @@ impl Pod {
         self.update_health(true, now);
     }
 
+    /// Gives back an intent whose processes have run on. They have been healthy for as long as they were before.
+    pub(crate) fn want_again(&mut self, intent: Intent, now: Time) {
+        self.intent = Some(intent);
+        self.meta.touch(now);
+        self.healthy_since =
+            self.memo.longest_healthy.map(|run| Time::from_unix_micros(now.unix_micros() - run.micros()));
+        self.update_health(true, now);
+    }
+
     /// Takes the intent away. The row stays until a later report leaves the pod out.
     pub(crate) fn stop(&mut self, node_ready: bool, now: Time) {
         self.intent = None;
         self.meta.touch(now);
         self.update_health(node_ready, now);
+    }
+
+    /// Begins or ends the wait for the proxies.
+    pub(crate) fn set_draining(&mut self, draining: Option<Draining>) {
+        self.draining = draining;
+        self.explain_again();
+    }
+
+    /// For after a change that leaves its health as it is.
+    pub(super) fn explain_again(&mut self) {
+        let is_lost = self.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::NodeLost);
+        self.status.reason = (!self.healthy).then(|| self.explain(!is_lost));
     }
 
     pub(crate) fn relabel(&mut self, owner_labels: &Labels, now: Time) {
@@ -366,6 +415,7 @@ impl Pod {
         self.memo.healthy_at_loss =
             self.healthy_since.filter(|_| !self.memo.unconfirmed).map(|since| now - since);
         self.update_health(false, now);
+        self.edit_beside(|other| other.lose_node(false, now));
     }
 
     fn end_healthy_run(&mut self, now: Time) {
@@ -393,6 +443,12 @@ impl Pod {
         };
         let (code, message) = match (self.current_reality(), &self.intent) {
             _ if !node_ready => (ReasonCode::NodeLost, "its node is lost".to_owned()),
+            _ if self.is_only_beside() && self.intent_beside().is_some() => {
+                (ReasonCode::Standby, "it has only a version that gets no traffic until a switch".to_owned())
+            }
+            (_, None) if self.draining.is_some() => {
+                (ReasonCode::PodStopping, "proxies are finishing their requests to it".to_owned())
+            }
             (_, None) if self.owner.is_none() => {
                 (ReasonCode::Unwanted, "nothing wants it, so its agent will stop it".to_owned())
             }
@@ -461,6 +517,12 @@ impl Declared for Pod {
         self.meta.stamp(revision);
         if let Some(intent) = &mut self.intent {
             intent.serial.stamp(revision);
+        }
+        if let Some(intent) = self.beside.as_mut().and_then(|beside| beside.intent.as_mut()) {
+            intent.serial.stamp(revision);
+        }
+        if let Some(draining) = &mut self.draining {
+            draining.since.stamp(revision);
         }
     }
 

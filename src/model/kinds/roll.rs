@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 use crate::model::document::fields_of;
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
-    Amount, App, Audited, Cause, Counts, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Now,
-    Parent, RcId, RcSpec, Reason, ReleaseTag, RollHooks, RollId, Rollout, Span, Time, Timeline, ViewersSee,
+    Amount, App, Audited, Cause, Counts, Declared, Facets, FieldError, GateMemo, GateStatus, Kind, Labels,
+    Meta, NodeName, Now, Parent, Percent, RcId, RcSpec, Reason, ReleaseTag, RollHooks, RollId, Rollout, Span,
+    Strategy, Time, Timeline, ViewersSee,
 };
 
 /// Moves pods from an old RC to a new one without going below a floor of healthy pods.
@@ -88,9 +89,19 @@ pub struct RollStatus {
     pub old: Counts,
     pub new: Counts,
     /// The index in `stages`, from 0, of the stage that it is at; their number once past them all. Null with no stages.
+    /// `blue_green` has at least one, and counts the time of `keep_old` as one more.
     pub stage: Option<u32>,
     /// The value of the `domain` label that it is working on.
     pub domain: Option<String>,
+    /// The new version's share of the requests, while a stage sets one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Percent>,
+    /// New pods that are available beside the old version. `new` counts only those that have taken its place.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub beside: u32,
+    /// What each gate says, once it has been measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<GateStatus>,
     /// The floor in force, as a number.
     pub floor: u32,
     /// Pods of any version that have been healthy for `min_healthy_time`.
@@ -155,6 +166,9 @@ pub struct PromoteRequest {
     /// The roll's `status.stage`. With it, sending the request again cannot pass a second hold.
     #[serde(default)]
     pub stage: Option<u32>,
+    /// Go on although a gate has not passed. The roll then waits for no gate again, and can still fail one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 /// What the planner remembers about a roll. Stored, so that a takeover resets nothing, but never served.
@@ -193,6 +207,8 @@ pub(crate) struct RollMemo {
     /// Of a release that has hooks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hooks: Option<Box<RollHooks>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gates: Option<Box<GateMemo>>,
 }
 
 /// How things stood before a roll, which is what a rollback returns to.
@@ -212,6 +228,10 @@ pub(crate) struct RollClock {
     started: Option<(Time, Span)>,
 }
 
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
 display_as_on_the_wire!(Phase, RollAction);
 
 impl RollStatus {
@@ -221,8 +241,11 @@ impl RollStatus {
             phase: Phase::Running,
             old: Counts::default(),
             new: Counts::default(),
-            stage: (!rollout.stages.is_empty()).then_some(0),
+            stage: (!rollout.stages_in_force().is_empty()).then_some(0),
             domain: None,
+            traffic: None,
+            gates: Vec::new(),
+            beside: 0,
             floor: 0,
             available: 0,
             deadline: None,
@@ -256,6 +279,20 @@ impl Roll {
             || (self.status.phase == Phase::Paused && self.status.failure.is_some())
     }
 
+    /// Takes in new settings. What was measured for other gates says nothing of these.
+    pub(crate) fn set_rollout(&mut self, rollout: Rollout) {
+        if rollout.gates != self.rollout.gates {
+            self.forget_verdicts();
+            self.memo.timeline.gates.clear();
+        }
+        self.rollout = rollout;
+    }
+
+    pub(crate) fn forget_verdicts(&mut self) {
+        self.status.gates.clear();
+        self.memo.gates.iter_mut().for_each(|gates| gates.evidence.clear());
+    }
+
     /// Newest first.
     pub(crate) fn rcs(&self) -> impl Iterator<Item = RcId> + use<'_> {
         self.new_rc.into_iter().chain(self.memo.other_rcs.iter().copied()).chain(self.old_rc)
@@ -274,6 +311,9 @@ impl Roll {
                 "minimum_replicas",
                 "a roll to no pods can keep no floor: lower it to 0",
             ));
+        }
+        if self.leave_old && self.rollout.strategy == Strategy::BlueGreen {
+            return Err(FieldError::new("leave_old", "blue_green switches every pod: use overlap"));
         }
         let start = self.memo.start;
         let needs_room = start.old_replicas > 0 && start.total() <= self.size();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::values::text::{ParseError, display_as_on_the_wire, text_type};
-use crate::model::{Amount, FieldError, LabelKey, Span};
+use crate::model::{Amount, FieldError, Gate, LabelKey, Manifest, Percent, Port, Span};
 
 /// They are stored in the roll's row, which is written at every step.
 const MAX_STAGES: usize = 50;
@@ -14,11 +14,16 @@ const MAX_STAGES: usize = 50;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Rollout {
+    #[serde(skip_serializing_if = "Strategy::is_in_place")]
+    pub strategy: Strategy,
+    /// For `blue_green`: how long the old version stays ready after the switch. 5 minutes by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_old: Option<Span>,
     /// The floor of available pods. A percentage rounds up, but leaves room for one pod when there is no surge.
     pub minimum_replicas: Amount,
     /// Extra pods on spare nodes. A percentage rounds up.
     pub max_surge: Amount,
-    /// New pods that may be not yet available at one time. Null means size − floor + surge, and at least 1.
+    /// New pods that may be not yet available at one time. Null means size − floor + surge and at least 1, or for `blue_green` all.
     pub max_in_flight: Option<Amount>,
     /// How long a pod must be healthy without a break to count as available.
     pub min_healthy_time: Span,
@@ -31,8 +36,45 @@ pub struct Rollout {
     pub on_failure: OnFailure,
     /// Points at which the roll holds, such as a canary. Their counts must not fall.
     pub stages: Vec<Stage>,
+    /// Tests of the new version under real traffic. Each must pass before a timed hold ends, and before success.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<Gate>,
     /// A node label, such as `zone`: the roll finishes one value of it before it touches the next.
     pub domain: Option<LabelKey>,
+}
+
+/// How a new version takes the place of the old one on a node. `in_place` stops the old one first. `overlap` starts the
+/// new one beside it, and switches once that is available. `blue_green` starts all beside the old ones, and switches them at once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Strategy {
+    #[default]
+    InPlace,
+    Overlap,
+    BlueGreen,
+    /// A value from a later version.
+    #[serde(other)]
+    Unrecognized,
+}
+
+impl Strategy {
+    pub(crate) fn is_in_place(&self) -> bool {
+        *self == Self::InPlace
+    }
+
+    /// Refuses what cannot run twice on one node.
+    pub(crate) fn check_suits(self, manifest: &Manifest, is_stateful: bool) -> Result<(), FieldError> {
+        let why = match manifest.status.port {
+            _ if self.is_in_place() => return Ok(()),
+            _ if is_stateful => "they would share a stateful pod's data: use in_place".to_owned(),
+            Some(Port::Fixed(port)) => format!(
+                "only one can have port {port}: set status.port to auto, and let a route have the port"
+            ),
+            Some(_) | None => return Ok(()),
+        };
+        Err(FieldError::new("strategy", format!("{self} runs two versions on a node, and {why}")))
+    }
 }
 
 /// A point at which a roll holds.
@@ -43,6 +85,9 @@ pub struct Stage {
     pub replicas: Amount,
     #[serde(default)]
     pub hold: Hold,
+    /// The new version's share of the requests on its routes. By default each pod that serves gets as many as any other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Percent>,
 }
 
 /// How a stage's hold ends.
@@ -95,11 +140,13 @@ pub enum OnFailure {
     Unrecognized,
 }
 
-display_as_on_the_wire!(OnFailure);
+display_as_on_the_wire!(OnFailure, Strategy);
 
 impl Default for Rollout {
     fn default() -> Self {
         Self {
+            strategy: Strategy::InPlace,
+            keep_old: None,
             minimum_replicas: Amount::Percent(75),
             max_surge: Amount::Count(0),
             max_in_flight: None,
@@ -109,12 +156,44 @@ impl Default for Rollout {
             max_failures: Amount::Count(0),
             on_failure: OnFailure::Rollback,
             stages: Vec::new(),
+            gates: Vec::new(),
             domain: None,
         }
     }
 }
 
 impl Rollout {
+    const KEEP_OLD: Span = Span::from_secs(300);
+
+    /// The stages that a roll goes through. `blue_green` switches after those that are given, or else after a
+    /// manual hold, and the time for which it keeps the old version is one more.
+    pub(crate) fn stages_in_force(&self) -> Vec<Stage> {
+        let mut stages = self.stages.clone();
+        if self.strategy == Strategy::BlueGreen {
+            let of_all = |hold| Stage { replicas: Amount::Percent(100), hold, traffic: None };
+            if stages.is_empty() {
+                stages.push(of_all(Hold::Manual));
+            }
+            stages.push(of_all(Hold::For(self.keep_old.unwrap_or(Self::KEEP_OLD))));
+        }
+        stages
+    }
+
+    /// The index in [`Rollout::stages_in_force`] of the one that follows a blue/green switch.
+    pub(crate) fn stage_of_keeping(&self) -> Option<u32> {
+        (self.strategy == Strategy::BlueGreen).then(|| self.stages.len().max(1) as u32)
+    }
+
+    /// For a release that amounts to a rollback, which nothing may hold up.
+    pub(crate) fn hurry(&mut self) {
+        self.stages.clear();
+        self.gates.clear();
+        self.roll_delay = Span::ZERO;
+        if self.strategy == Strategy::BlueGreen {
+            self.strategy = Strategy::Overlap;
+        }
+    }
+
     pub(crate) fn surge(&self, size: u32) -> u32 {
         self.max_surge.rounded_up(size)
     }
@@ -134,14 +213,17 @@ impl Rollout {
     }
 
     pub(crate) fn in_flight_limit(&self, size: u32, floor: u32) -> u32 {
-        let default = || size.saturating_sub(floor) + self.surge(size);
+        let default = || match self.strategy {
+            Strategy::BlueGreen => size,
+            _ => size.saturating_sub(floor) + self.surge(size),
+        };
         self.max_in_flight.map_or_else(default, |limit| limit.rounded_up(size)).max(1)
     }
 
     /// Refuses limits under which a roll could never finish. A roll `needs_room` between its floor and
     /// its size, unless it shrinks or has nothing to replace.
     pub(crate) fn check(&self, size: u32, needs_room: bool) -> Result<(), FieldError> {
-        let highest = if needs_room { self.highest_floor(size) } else { size };
+        let highest = if needs_room && self.strategy.is_in_place() { self.highest_floor(size) } else { size };
         if self.floor(size) > highest {
             let way_out = if self.floor(size) > size { "raise replicas" } else { "set max_surge" };
             return Err(FieldError::new(
@@ -168,6 +250,10 @@ impl Rollout {
             let message = "is lower than the stage before: give each stage's total of new pods, not the number that it adds";
             return Err(FieldError::new(format!("stages[{}].replicas", index + 1), message));
         }
+        if let Some(index) = self.stages.iter().position(|stage| stage.traffic > Some(Percent::ALL)) {
+            return Err(FieldError::new(format!("stages[{index}].traffic"), "is at most 100%"));
+        }
+        Gate::check_all(&self.gates)?;
         if self.progress_deadline <= self.min_healthy_time {
             return Err(FieldError::new(
                 "progress_deadline",

@@ -54,11 +54,11 @@ pub struct SecretStatus {
     pub reason: Option<Reason>,
 }
 
-/// A deployment, a daemon set, an RC or a task that uses a secret.
+/// A deployment, a daemon set, an RC, a task or a route that uses a secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct SecretUser {
-    /// `deployment`, `daemon_set`, `rc` or `task`.
+    /// `deployment`, `daemon_set`, `rc`, `task` or `route`.
     pub kind: String,
     /// Of an RC, its id.
     pub name: String,
@@ -122,6 +122,9 @@ impl SecretSpec {
 }
 
 impl Secret {
+    /// The label of those that the servers make and keep up themselves.
+    pub(crate) const MANAGED: (&str, &str) = ("managed-by", "rollfarm");
+
     pub(crate) fn new(name: Name, spec: SecretSpec, now: Time) -> Self {
         let (status, memo) = Default::default();
         Self { name, spec, keys: BTreeSet::new(), meta: Meta::new(now), status, memo }

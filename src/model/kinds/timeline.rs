@@ -1,18 +1,24 @@
 //! How a roll's pods have fared over time.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::Time;
+use crate::model::{GateSample, Name, Time};
 
 /// It is written with the roll at every step, so it must stay small.
 const MOST_SAMPLES: usize = 100;
+const MOST_SAMPLES_OF_GATE: usize = 50;
 
 /// A roll's counts each time that they changed, oldest first. A long roll keeps up to 100, among them its lowest points.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Timeline {
     pub samples: Vec<Sample>,
+    /// What each gate measured, by its name. A long roll keeps up to 50 samples of each, evenly spread.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub gates: BTreeMap<Name, Vec<GateSample>>,
 }
 
 /// The counts from one moment on.
@@ -34,6 +40,16 @@ impl Timeline {
         self.samples.push(sample);
         if self.samples.len() > MOST_SAMPLES {
             self.thin();
+        }
+    }
+
+    pub(crate) fn note_of_gate(&mut self, gate: &Name, sample: GateSample) {
+        let samples = self.gates.entry(gate.clone()).or_default();
+        samples.push(sample);
+        let densest =
+            (1..samples.len() - 1).min_by_key(|&index| samples[index + 1].at - samples[index - 1].at);
+        if let Some(index) = densest.filter(|_| samples.len() > MOST_SAMPLES_OF_GATE) {
+            samples.remove(index);
         }
     }
 

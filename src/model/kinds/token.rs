@@ -57,6 +57,7 @@ pub struct TokenSpec {
 
 /// `admin` may do everything. `viewer` reads all but secrets, logs and tokens. `deployer` is a viewer that also reads and
 /// writes everything of its apps. `node` is one host's agent. `join` obtains `node` tokens.
+/// `proxy` reads the routes, with their certificates and their pods' addresses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -66,6 +67,7 @@ pub enum Role {
     Viewer,
     Node,
     Join,
+    Proxy,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,
@@ -138,10 +140,12 @@ impl TokenSpec {
             || (self.role == Role::Deployer && app_patterns::any_matches(&self.apps, app))
     }
 
-    /// Whether it owns every app that these patterns match.
+    /// Whether it owns every app that these patterns match. What is for no app is the cluster's, and so an admin's.
     pub(crate) fn owns_all(&self, patterns: &[String]) -> bool {
         self.role == Role::Admin
-            || (self.role == Role::Deployer && app_patterns::lie_within(patterns, &self.apps))
+            || (self.role == Role::Deployer
+                && !patterns.is_empty()
+                && app_patterns::lie_within(patterns, &self.apps))
     }
 
     fn summary(&self) -> String {

@@ -44,6 +44,9 @@ pub(crate) struct LogQuery {
     pub program: Option<String>,
     /// Only the output of the last process that has ended.
     pub previous: bool,
+    /// The output of the pod's second version, or of the last one that it had.
+    #[serde(default)]
+    pub beside: bool,
 }
 
 /// Asks for a command to be run beside the app's pod.

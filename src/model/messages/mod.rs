@@ -11,9 +11,11 @@ mod moves;
 mod pod_message;
 mod preview;
 mod problem;
+mod proxy;
 mod report;
 mod run_report;
 mod secret_values;
+mod traffic;
 mod usage;
 mod versions;
 
@@ -28,9 +30,12 @@ pub(crate) use moves::{BlockedPod, DrainPlan, DrainRequest, Move, Rebalance, Reb
 pub(crate) use pod_message::PodMessage;
 pub use preview::{Difference, Exclusion, Preview, SinceLastGood, Wave};
 pub use problem::{FieldError, Problem};
+pub use proxy::{Listeners, Proxy};
+pub(crate) use proxy::{ProxyReport, ProxyWork, RouteTraffic, ServedRoute, Target};
 pub use report::{PodReport, Report};
 pub(crate) use report::{storable_message, storable_tail};
 pub(crate) use run_report::{RunReport, RunStart};
 pub(crate) use secret_values::{PodSecrets, SecretBytes, SecretRequest, ValueChanges};
+pub(crate) use traffic::Traffic;
 pub(crate) use usage::{PodUsage, Usage};
 pub use versions::{AgentCount, ServerVersion, Versions};

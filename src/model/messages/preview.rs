@@ -58,6 +58,9 @@ pub struct Difference {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Wave {
+    /// Nodes on which the new version starts beside the old one. A later wave has them in `replace`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub beside: Vec<NodeName>,
     /// Nodes whose pod is replaced where it is.
     pub replace: Vec<NodeName>,
     /// Nodes that get a pod.

@@ -21,6 +21,9 @@ const MAX_PODS: usize = 5000;
 pub struct Report {
     /// Every pod on the node. One that is left out is not there.
     pub pods: Vec<PodReport>,
+    /// The second version of each of those pods that has two. It does not matter which of the two is where.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub beside: Vec<PodReport>,
     /// The revision of the newest intent acted on. An unwanted pod is gone only once a report from
     /// after its removal leaves it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -88,7 +91,7 @@ impl Report {
         let report: Self = serde_json::from_slice(json).ok().filter(|_| json.starts_with(b"{"))?;
         let is_known =
             |pod: &PodReport| pod.state != PodState::Unrecognized && pod.health != Health::Unrecognized;
-        report.pods.iter().all(is_known).then_some(report)
+        report.pods.iter().chain(&report.beside).all(is_known).then_some(report)
     }
 
     pub(crate) fn check(&self) -> Result<(), FieldError> {
@@ -99,10 +102,16 @@ impl Report {
             return Err(FieldError::new("sequence", format!("must be at most {}", i64::MAX)));
         }
         let mut seen = HashSet::with_capacity(self.pods.len());
-        match self.pods.iter().position(|pod| !seen.insert(&pod.app)) {
-            Some(index) => Err(FieldError::new(
+        if let Some(index) = self.pods.iter().position(|pod| !seen.insert(&pod.app)) {
+            return Err(FieldError::new(
                 format!("pods[{index}].app"),
                 format!("{} is reported twice: a node has one pod of an app", self.pods[index].app),
+            ));
+        }
+        match self.beside.iter().position(|pod| !seen.remove(&pod.app)) {
+            Some(index) => Err(FieldError::new(
+                format!("beside[{index}].app"),
+                format!("{} must be in pods, and here at most once", self.beside[index].app),
             )),
             None => Ok(()),
         }

@@ -158,11 +158,23 @@ impl FailingPod {
 
 impl Pod {
     pub(in crate::model) fn redacted(&self) -> Option<Self> {
-        self.reality.as_ref()?.log_tail.as_ref()?;
+        let beside = self.beside.as_ref().and_then(|beside| beside.reality.as_ref());
+        self.reality.iter().chain(beside).find(|reality| reality.log_tail.is_some())?;
         let mut pod = self.clone();
-        let Reality { log_tail, sha: _, serial: _, state: _, health: _, port: _, restarts: _, message: _ } =
-            pod.reality.as_mut()?;
-        *log_tail = None;
+        let beside = pod.beside.as_mut().and_then(|beside| beside.reality.as_mut());
+        for reality in pod.reality.iter_mut().chain(beside) {
+            let Reality {
+                log_tail,
+                sha: _,
+                serial: _,
+                state: _,
+                health: _,
+                port: _,
+                restarts: _,
+                message: _,
+            } = reality;
+            *log_tail = None;
+        }
         Some(pod)
     }
 }

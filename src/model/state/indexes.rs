@@ -8,6 +8,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 use super::room::RoomIndex;
+use super::route_index::RouteIndex;
 use super::run_index::RunIndex;
 use crate::model::{
     App, Deployment, Fleet, Kind, Manifest, Name, Node, NodeName, Pod, PodKey, Rc, RcId, Record, Sha, Stored,
@@ -32,6 +33,7 @@ pub(super) struct Indexes {
     pods_by_node: HashMap<NodeName, OrdMap<App, Arc<Pod>>>,
     pub pods_by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
     pub pods_by_rc: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
+    pods_by_rc_beside: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
     /// Pods with an intent, by node.
     load: Loads,
     rcs_by_sha: OrdSet<(Sha, RcId)>,
@@ -40,6 +42,7 @@ pub(super) struct Indexes {
     secret_holders: HashMap<Name, OrdSet<SecretHolder>>,
     pub runs: RunIndex,
     pub room: RoomIndex,
+    pub routes: RouteIndex,
     /// Those that have been evicted, and have yet to be told to stop.
     moving_pods: OrdSet<PodKey>,
     /// The stateful deployments that have left data on some node.
@@ -151,6 +154,11 @@ impl Fleet {
         self.indexes.pods_by_rc.get(&owner).into_iter().flat_map(OrdMap::values)
     }
 
+    /// The pods whose second version is this RC's.
+    pub fn pods_beside(&self, owner: RcId) -> impl Iterator<Item = &Arc<Pod>> {
+        self.indexes.pods_by_rc_beside.get(&owner).into_iter().flat_map(OrdMap::values)
+    }
+
     pub fn pods_of_app(&self, app: &App) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
         self.indexes.pods_by_app.get(app).into_iter().flat_map(OrdMap::values)
     }
@@ -197,6 +205,7 @@ impl Indexes {
         }
         self.update_secret_holders(before, record, delete);
         self.room.update(before, record, delete);
+        self.routes.update(before, record, delete);
     }
 
     fn update_secret_holders(&mut self, before: Option<&Record>, record: &Record, delete: bool) {
@@ -277,6 +286,12 @@ impl Indexes {
         }
         if let Some(rc) = pod.rc() {
             set_within(&mut self.pods_by_rc, &rc, &pod.node, after);
+        }
+        if let Some(former_rc) = before.and_then(|before| before.rc_beside()) {
+            set_within(&mut self.pods_by_rc_beside, &former_rc, &pod.node, None);
+        }
+        if let Some(rc) = pod.rc_beside() {
+            set_within(&mut self.pods_by_rc_beside, &rc, &pod.node, after);
         }
         if after.is_some_and(|pod| pod.intent.is_some() && pod.status.moving_to.is_some()) {
             self.moving_pods.insert(pod.key());

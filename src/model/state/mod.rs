@@ -6,6 +6,7 @@ mod fleet;
 mod indexes;
 mod record;
 mod room;
+mod route_index;
 mod run_index;
 mod select;
 mod txn;

@@ -19,8 +19,34 @@ pub(crate) const AGENT_ID: Addition = since(V0_2, Part::Field("NodeMemo", "agent
 pub(crate) const RELEASE_TAG: Addition = since(V0_2, Part::Field("Rc", "release"));
 
 pub(crate) const RUNS: Addition = since(V0_2, Part::Kind("run"));
+pub(crate) const BESIDE: Addition = since(V0_2, Part::Field("Pod", "beside"));
 
 pub(super) const ALL: &[Addition] = &[
+    since(V0_2, Part::Kind("route")),
+    since(V0_2, Part::Kind("metric_source")),
+    since(V0_2, Part::Value("Role", "proxy")),
+    since(V0_2, Part::Field("Rollout", "gates")),
+    since(V0_2, Part::Field("RollStatus", "gates")),
+    since(V0_2, Part::Field("RollMemo", "gates")),
+    since(V0_2, Part::Field("Timeline", "gates")),
+    since(V0_2, Part::Field("Alert", "route")),
+    since(V0_2, Part::Value("AlertCode", "route_unserved")),
+    since(V0_2, Part::Value("AlertCode", "certificate_failed")),
+    since(V0_2, Part::Value("ReasonCode", "gate_waiting")),
+    since(V0_2, Part::Value("ReasonCode", "gate_failed")),
+    since(V0_2, Part::Value("ReasonCode", "no_proxy")),
+    since(V0_2, Part::Value("ReasonCode", "no_members")),
+    since(V0_2, Part::Value("ReasonCode", "certificate_pending")),
+    since(V0_2, Part::Value("ReasonCode", "certificate_failed")),
+    BESIDE,
+    since(V0_2, Part::Field("Pod", "draining")),
+    since(V0_2, Part::Field("PodMemo", "beside")),
+    since(V0_2, Part::Field("Rollout", "strategy")),
+    since(V0_2, Part::Field("Rollout", "keep_old")),
+    since(V0_2, Part::Field("Stage", "traffic")),
+    since(V0_2, Part::Field("RollStatus", "traffic")),
+    since(V0_2, Part::Field("RollStatus", "beside")),
+    since(V0_2, Part::Value("ReasonCode", "standby")),
     since(V0_2, Part::Field("Launchable", "image")),
     since(V0_2, Part::Field("Launchable", "args")),
     since(V0_2, Part::Field("Launchable", "container_port")),

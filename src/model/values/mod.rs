@@ -2,9 +2,12 @@
 
 pub(super) mod amount;
 pub(super) mod app_patterns;
+pub(super) mod host;
 pub(super) mod labels;
 mod matcher;
 pub(super) mod names;
+pub(super) mod number;
+pub(super) mod percent;
 pub(super) mod reason;
 pub(super) mod resources;
 pub(super) mod revision;

@@ -43,6 +43,8 @@ pub enum ReasonCode {
     PodStopping,
     NodeLost,
     Unwanted,
+    /// A version runs, and gets no traffic until its release switches to it.
+    Standby,
     Rolling,
     Floor,
     RollDelay,
@@ -64,6 +66,14 @@ pub enum ReasonCode {
     SlotSkipped,
     Suspended,
     NoGoodRelease,
+    GateWaiting,
+    GateFailed,
+    /// No live proxy serves a route.
+    NoProxy,
+    /// A route has no pod to send requests to.
+    NoMembers,
+    CertificatePending,
+    CertificateFailed,
     DeadlineExceeded,
     RollbackRequested,
     Cancelled,

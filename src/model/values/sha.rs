@@ -19,7 +19,7 @@ text_type!(
 );
 
 impl Sha {
-    pub(in crate::model) fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         let mut digits = [0; 64];
         hex::encode_to_slice(Sha256::digest(bytes), &mut digits).expect("32 bytes make 64 digits");
         Self(digits)

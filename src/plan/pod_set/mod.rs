@@ -3,6 +3,7 @@
 //! Every move of every planner goes through here, so this is the one place that knows when a pod
 //! may be stopped and which guards a step needs.
 
+mod beside;
 mod nodes;
 mod rows;
 
@@ -52,6 +53,8 @@ pub(super) struct PlacedPod<'a> {
     /// The other end of `replaced_by`.
     pub replaces: Option<PodIndex>,
     pub keeps_restarting: bool,
+    /// It is the second version in its slot, and `pod` shows it as if it were alone there. Only [`PodSet::beside`] has such pods.
+    pub is_beside: bool,
     /// This step has stopped or replaced it.
     is_stopped: bool,
 }
@@ -95,7 +98,9 @@ pub(super) struct PodSet<'a> {
     placed_on: Vec<&'a Arc<Node>>,
     /// Where this step takes a port that another app may want at the same moment.
     contested_ports_on: Vec<&'a NodeName>,
-    healthy_stopped: u32,
+    /// Less those that a switch has brought in.
+    healthy_stopped: i32,
+    beside: BTreeMap<&'a NodeName, PodIndex>,
 }
 
 impl<'a> PodSet<'a> {
@@ -126,6 +131,7 @@ impl<'a> PodSet<'a> {
             placed_on: Vec::new(),
             contested_ports_on: Vec::new(),
             healthy_stopped: 0,
+            beside: BTreeMap::new(),
             rcs,
         };
         for (rc_index, rc) in pods.rcs.clone().into_iter().enumerate() {
@@ -137,10 +143,11 @@ impl<'a> PodSet<'a> {
                     let leaving =
                         leaving::cause(&context, rc, &pods.needs[rc_index], node, pod, &mut pods.alarm);
                     pods.insert(node, pod.clone(), rc_index, condition, leaving);
-                } else if node.is_ready() {
+                } else if node.is_ready() && !pod.is_only_beside() {
                     pods.stopping.insert(&node.name, rc_index);
                 }
             }
+            pods.gather_beside(rc_index, min_healthy_time);
         }
         pods.pair_replacements();
         pods
@@ -178,9 +185,20 @@ impl<'a> PodSet<'a> {
         condition: Condition,
         leaving: Option<Leaving>,
     ) -> PodIndex {
-        let index = self.placed.len();
         self.available += u32::from(condition == Condition::Available);
         self.sizes[rc_index] += 1;
+        self.push(node, pod, rc_index, condition, leaving)
+    }
+
+    fn push(
+        &mut self,
+        node: &'a Arc<Node>,
+        pod: Arc<Pod>,
+        rc_index: RcIndex,
+        condition: Condition,
+        leaving: Option<Leaving>,
+    ) -> PodIndex {
+        let index = self.placed.len();
         let keeps_restarting = pod.keeps_restarting_until().is_some_and(|until| !self.alarm.is_due(until));
         self.placed.push(PlacedPod {
             index,
@@ -192,6 +210,7 @@ impl<'a> PodSet<'a> {
             replaced_by: None,
             replaces: None,
             keeps_restarting,
+            is_beside: false,
             is_stopped: false,
         });
         index
@@ -225,7 +244,7 @@ impl<'a> PodSet<'a> {
 
     /// Every pod that has an intent.
     pub fn all(&self) -> impl Iterator<Item = &PlacedPod<'a>> {
-        self.placed.iter().filter(|placed| !placed.is_stopped)
+        self.placed.iter().filter(|placed| !placed.is_stopped && !placed.is_beside)
     }
 
     /// The pods that count toward a size: not those that already have a replacement.
@@ -318,12 +337,9 @@ impl<'a> PodSet<'a> {
     pub fn place(&mut self, node: &'a Arc<Node>, rc_index: RcIndex) -> PodIndex {
         let rc = self.rcs[rc_index];
         let now = self.context.now.at;
-        let mut pod = match self.slot(&node.name) {
-            Some(pod) => Pod::clone(pod),
-            None => Pod::vacant(PodKey { node: node.name.clone(), app: self.app.clone() }, now),
-        };
+        let mut pod = self.row(node);
         pod.want(rc.as_owner(), rc.status.manifest_sha.clone(), &rc.spec.pod_labels, node.is_ready(), now);
-        pod.requests = pod.requests.at_least(rc.spec.requests);
+        pod.requests = pod.requests.at_least(rc.spec.requests.plus(pod.requests_beside()));
         // A pod put on a lost node is only there to catch up, and no roll waits for it.
         if rc_index == TARGET && node.is_ready() {
             pod.memo.placed_by = self.mark;
@@ -344,14 +360,19 @@ impl<'a> PodSet<'a> {
     /// The caller must have asked `may_stop`.
     pub fn stop(&mut self, index: PodIndex) {
         let now = self.context.now.at;
-        let PlacedPod { node, rc_index, condition, replaced_by, replaces, .. } = self.placed[index];
+        let PlacedPod { node, rc_index, .. } = self.placed[index];
         self.edit(index, |pod| pod.stop(node.is_ready(), now));
-        self.placed[index].is_stopped = true;
-        self.available -= u32::from(condition == Condition::Available);
-        self.healthy_stopped += u32::from(condition != Condition::Down);
         if node.is_ready() {
             self.stopping.insert(&node.name, rc_index);
         }
+        self.stop_counting(index);
+    }
+
+    fn stop_counting(&mut self, index: PodIndex) {
+        let PlacedPod { rc_index, condition, replaced_by, replaces, .. } = self.placed[index];
+        self.placed[index].is_stopped = true;
+        self.available -= u32::from(condition == Condition::Available);
+        self.healthy_stopped += i32::from(condition != Condition::Down);
         match replaced_by {
             Some(new) => self.placed[new].replaces = None,
             None => self.sizes[rc_index] -= 1,
@@ -372,14 +393,14 @@ impl<'a> PodSet<'a> {
         }
     }
 
-    /// Gives a counted pod to the target, which has the same manifest. Its intent stays, and so does its process.
+    /// Gives a counted pod, or a second version, to the target, which has the same manifest. Its intent stays, and so does its process.
     pub fn adopt(&mut self, index: PodIndex) {
         let target = self.rcs[TARGET];
         let now = self.context.now.at;
         self.edit(index, |pod| {
             pod.owner = Some(target.as_owner());
             pod.memo.unmatched_since = None;
-            pod.requests = pod.requests.at_least(target.spec.requests);
+            pod.requests = pod.requests.at_least(target.spec.requests.plus(pod.requests_beside()));
             pod.relabel(&target.spec.pod_labels, now);
         });
         let placed = &mut self.placed[index];
@@ -389,8 +410,10 @@ impl<'a> PodSet<'a> {
         if placed.leaving == Some(Leaving::Unmatched) {
             placed.leaving = None;
         }
-        self.sizes[placed.rc_index] -= 1;
-        self.sizes[TARGET] += 1;
+        if !placed.is_beside {
+            self.sizes[placed.rc_index] -= 1;
+            self.sizes[TARGET] += 1;
+        }
         placed.rc_index = TARGET;
     }
 
@@ -410,9 +433,28 @@ impl<'a> PodSet<'a> {
     }
 
     pub fn edit(&mut self, index: PodIndex, change: impl FnOnce(&mut Pod)) {
-        let placed = &mut self.placed[index];
-        change(Arc::make_mut(&mut placed.pod));
-        self.writes.insert(&placed.node.name, placed.pod.clone());
+        let PlacedPod { node, is_beside, .. } = self.placed[index];
+        // The slot's other version may have been changed since this one was gathered.
+        let mut row = self.row(node);
+        if is_beside {
+            row.edit_beside(change)
+        } else {
+            change(&mut row)
+        }
+        let row = Arc::new(row);
+        self.placed[index].pod =
+            row.other_version().filter(|_| is_beside).map_or_else(|| row.clone(), Arc::new);
+        self.writes.insert(&node.name, row);
+    }
+
+    /// A copy of the slot as this step has left it so far.
+    fn row(&self, node: &Node) -> Pod {
+        match self.slot(&node.name) {
+            Some(pod) => Pod::clone(pod),
+            None => {
+                Pod::vacant(PodKey { node: node.name.clone(), app: self.app.clone() }, self.context.now.at)
+            }
+        }
     }
 }
 

@@ -87,7 +87,7 @@ impl<'a> PodSet<'a> {
         let mut free = self.free_nodes[rc_index].take().unwrap_or_else(|| FreeNodes::find(self, rc_index));
         // Another RC may have taken a node since these were found.
         let node = std::iter::from_fn(|| free.take(self, rc_index, failed_nodes))
-            .find(|node| self.slot(&node.name).is_none_or(|pod| pod.intent.is_none()));
+            .find(|node| self.slot(&node.name).is_none_or(|pod| pod.occupant().is_none()));
         self.free_nodes[rc_index] = Some(free);
         node
     }

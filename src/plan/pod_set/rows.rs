@@ -63,7 +63,7 @@ impl PodSet<'_> {
         // are still healthy then, and the count must be higher than the floor by their number.
         if self.healthy_stopped > 0 && self.floor > 0 {
             let owners = self.rcs.iter().map(|rc| rc.id).collect();
-            let at_least = self.floor + self.healthy_stopped;
+            let at_least = self.floor + self.healthy_stopped.unsigned_abs();
             txn.guards.push(Guard::Healthy { app: self.app.clone(), owners, at_least });
         }
         for (before, after) in self.rcs.into_iter().zip(rcs) {

@@ -9,8 +9,8 @@ use super::status::with_status_after;
 use super::{digests, history, hooks, notes};
 use crate::model::{
     Cause, Counts, Digests, FieldError, Fleet, History, MakesReleases, Meta, Name, Now, Parent, ParentKind,
-    Phase, Pins, Rc, RcId, RcSpec, ReasonCode, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Span, Time,
-    Txn, Version, Wish,
+    Phase, Pins, Rc, RcId, RcSpec, ReasonCode, Release, ReleaseStatus, ReleaseTag, Roll, RollId, Time, Txn,
+    Version, Wish,
 };
 use crate::plan::roll::rules::freeze;
 use crate::plan::secrets::{pins, tried};
@@ -81,6 +81,17 @@ pub(crate) fn apply<M: MakesReleases>(fleet: &Fleet, request: ApplyRequest<'_, M
         ParentKind::Deployment | ParentKind::Unrecognized => wish.rc.replicas,
     };
     check(M::PARENT, was.as_ref(), &wish, size)?;
+    // A rollback may bring a fixed port back. Pods are then replaced in place, and other fields can still be changed.
+    let is_as_before = |was: &Wish| {
+        (&was.rc.manifest, was.rollout.strategy, was.stateful)
+            == (&wish.rc.manifest, wish.rollout.strategy, wish.stateful)
+    };
+    if cause == Cause::Apply && !was.as_ref().is_some_and(is_as_before) {
+        wish.rollout
+            .strategy
+            .check_suits(&wish.rc.manifest, wish.stateful)
+            .map_err(|error| error.under("rollout"))?;
+    }
 
     let mut history = before.map(|before| before.history().clone()).unwrap_or_default();
     let mut meta = before.map_or(Meta::new(now.at), |before| *before.meta());
@@ -124,9 +135,8 @@ fn has_version_of_passing_restart<M: MakesReleases>(object: &M) -> bool {
 /// Deletes it with its RCs, cancels its roll and stops its pods.
 pub(crate) fn deletion<M: MakesReleases>(fleet: &Fleet, object: &Arc<M>, now: Now) -> Txn {
     let mut txn = Txn::default();
-    for rc in object.history().rcs.iter().filter_map(|id| fleet.rcs.get(id)) {
-        replicas::remove(&mut txn, fleet, rc, now.at);
-    }
+    let rcs: Vec<_> = object.history().rcs.iter().filter_map(|id| fleet.rcs.get(id)).collect();
+    replicas::remove(&mut txn, fleet, &rcs, now.at);
     if let Some(roll) = unfinished_roll(fleet, object.history()) {
         txn.put(Some(roll), roll::cancelled(roll, now));
     }
@@ -222,7 +232,7 @@ impl Change<'_> {
 
     fn update_roll(&mut self, before: &Arc<Roll>, release: Option<ReleaseTag>, is_scaled: bool) {
         let mut roll = Roll { release, ..Roll::clone(before) };
-        roll.rollout = self.wish.rollout.clone();
+        roll.set_rollout(self.wish.rollout.clone());
         roll.labels = self.wish.rc.labels.clone();
         if is_scaled {
             let wanted = self.wish.rc.replicas;
@@ -292,7 +302,9 @@ impl Change<'_> {
         self.guard_secrets(history, [&new].into_iter().chain(&recreated));
         let last_good = history.last_good().map(|release| release.rc);
         let last_good = last_good.filter(|rc| recreated.is_some() || fleet.rcs.contains_key(rc));
-        let is_needed = |rc: &&Arc<Rc>| Some(rc.id) == last_good || fleet.pods_of(rc.id).next().is_some();
+        let is_needed = |rc: &&Arc<Rc>| {
+            Some(rc.id) == last_good || fleet.pods_of(rc.id).chain(fleet.pods_beside(rc.id)).next().is_some()
+        };
         let (olds, unneeded): (Vec<_>, Vec<_>) =
             history.rcs.iter().filter_map(|id| fleet.rcs.get(id)).partition(is_needed);
         let all_olds: Vec<&Rc> = olds.iter().map(|rc| rc.as_ref()).chain(&recreated).collect();
@@ -307,9 +319,7 @@ impl Change<'_> {
             let has_good_values = |rc: &&Rc| Some(rc.id) == last_good && rc.memo.secrets == new.memo.secrets;
             let takes_values_back = cause == Cause::Secret && all_olds.iter().any(has_good_values);
             if (cause == Cause::Restart && is_going_back) || takes_values_back {
-                // It amounts to a rollback, which no stage or delay may hold up.
-                roll.rollout.stages.clear();
-                roll.rollout.roll_delay = Span::ZERO;
+                roll.rollout.hurry();
             }
             self.txn.put(Some(earlier), roll::superseded(fleet, earlier, number, self.now));
         }

@@ -8,7 +8,8 @@ use super::apply::{ApplyRequest, apply};
 use super::{history, warnings};
 use crate::model::{
     App, Exclusion, Fleet, Health, Hold, Hooks, MakesReleases, Name, NodeName, Now, Pod, PodReport, PodState,
-    Preview, Rc, Reason, ReasonCode, Record, Roll, RollAction, SinceLastGood, Span, Time, Txn, Wave,
+    Preview, PromoteRequest, Rc, Reason, ReasonCode, Record, Roll, RollAction, Serial, SinceLastGood, Span,
+    Time, Txn, Wave,
 };
 use crate::plan::fit::Obstacle;
 use crate::plan::pod_set::{PodSet, TARGET};
@@ -105,10 +106,11 @@ impl Forecast {
         ids.filter_map(|id| self.fleet.rcs.get(id))
     }
 
-    /// Goes on as if the hooks of the newest release had succeeded, and returns them.
+    /// Goes on as if the gates and the hooks of the newest release had succeeded, and returns the hooks.
     fn take_hooks<M: MakesReleases>(&mut self, name: &Name) -> Hooks {
         let roll = self.fleet.get::<M>(name).and_then(|object| self.fleet.rolls.get(&object.status().roll));
         let Some(mut roll) = roll.map(|roll| Roll::clone(roll)) else { return Hooks::default() };
+        roll.rollout.gates.clear();
         let hooks = roll.memo.hooks.take().map(|hooks| hooks.due).unwrap_or_default();
         self.fleet.apply(&Record::Roll(Arc::new(roll)), false);
         hooks
@@ -167,7 +169,9 @@ impl Forecast {
             Some(wave) if wave.hold.is_none() => wave.hold = hold,
             Some(_) | None => waves.push(Wave { hold, ..Wave::default() }),
         }
-        if let Ok(txn) = roll::act(&self.fleet, roll, RollAction::Promote, None, self.now) {
+        if let Ok(txn) =
+            roll::act(&self.fleet, roll, RollAction::Promote, PromoteRequest::default(), self.now)
+        {
             self.fleet.assume(txn);
         }
     }
@@ -181,7 +185,14 @@ impl Forecast {
             let Some(txn) = steps.find(|txn| !txn.is_empty()) else { break };
             for write in &txn.writes {
                 let Record::Pod(pod) = &write.after else { continue };
-                let was = self.fleet.pod(&pod.node, &pod.app).and_then(|was| was.intent.as_ref());
+                let was = self.fleet.pod(&pod.node, &pod.app);
+                if pod.intent_beside().is_some_and(|intent| intent.serial == Serial::PENDING) {
+                    wave.beside.push(pod.node.clone());
+                }
+                if pod.beside.is_some() {
+                    self.busy_nodes.insert(pod.node.clone());
+                }
+                let was = was.and_then(|was| was.intent.as_ref());
                 let moves = match (was, &pod.intent) {
                     (Some(was), Some(intent)) if was != intent => &mut wave.replace,
                     (None, Some(_)) => &mut wave.add,
@@ -232,14 +243,25 @@ impl Forecast {
 pub(in crate::plan) fn is_under_way(pod: &Pod) -> bool {
     let code = pod.status.reason.as_ref().map(|reason| reason.code);
     matches!(code, Some(ReasonCode::PodStarting | ReasonCode::PodStopping))
+        || pod.other_version().as_ref().is_some_and(is_under_way)
 }
 
 /// What the report of an agent whose every pod comes up, or exits, at once would write.
 pub(in crate::plan) fn answer_intent(txn: &mut Txn, before: &Arc<Pod>, now: Time) {
-    let Some(intent) = before.intent.clone() else { return txn.delete(before) };
-    let mut pod = Pod::clone(before);
-    let report =
-        PodReport::new(pod.app.clone(), intent.sha, intent.serial, PodState::Running, Health::Passing);
-    pod.observe(Some(report.to_reality()), now);
-    txn.put(Some(before), pod);
+    let answered = |mut pod: Pod| {
+        let intent = pod.intent.clone()?;
+        let report =
+            PodReport::new(pod.app.clone(), intent.sha, intent.serial, PodState::Running, Health::Passing);
+        pod.observe(Some(report.to_reality()), now);
+        Some(pod)
+    };
+    let (serving, beside) = before.split();
+    match (answered(serving), beside.and_then(answered)) {
+        (None, None) => txn.delete(before),
+        (serving, beside) => {
+            let mut pod = Pod::join(serving.unwrap_or_else(|| before.emptied()), beside);
+            pod.set_draining(None);
+            txn.put(Some(before), pod);
+        }
+    }
 }

@@ -10,7 +10,7 @@ use crate::model::{
 use crate::plan::fit::Needs;
 use crate::plan::roll::{self, rules};
 use crate::plan::warnings::{of_hosts, of_old_agents};
-use crate::plan::{diff, explain, shared_app};
+use crate::plan::{diff, explain, gates, shared_app};
 
 /// More paths than this would push the way out past the end of a `Warning` header.
 const PATHS_NAMED: usize = 3;
@@ -100,6 +100,7 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
         warnings.extend(of_later_releases(&wish, needs, size));
     }
     warnings.extend(rules::warnings(&wish.rollout, needs));
+    warnings.extend(gates::warnings(fleet, &wish.rollout));
     warnings.extend(wish.rc.manifest.warnings());
     warnings
 }
@@ -193,6 +194,9 @@ fn of_renamed_executable(was: &Manifest, manifest: &Manifest) -> Option<String> 
 
 /// For a release that ends with `size` pods, and replaces some of the `present` ones.
 fn of_replacing(wish: &Wish, needs: Needs<'_>, size: u32, present: &[&Pod]) -> Vec<String> {
+    if !wish.rollout.strategy.is_in_place() && wish.rc.fixed_port().is_none() {
+        return Vec::new();
+    }
     let growth = (size as usize).saturating_sub(present.len());
     let wants_surge = wish.rollout.surge(size) > 0;
     let can_surge = wants_surge && needs.spare_nodes().nth(growth).is_some();
@@ -201,11 +205,11 @@ fn of_replacing(wish: &Wish, needs: Needs<'_>, size: u32, present: &[&Pod]) -> V
     let mut warnings = Vec::new();
     if floor == 0 && !can_surge && growth == 0 {
         warnings.push(match size {
-            1 if needs.is_daemon || wish.stateful => {
-                "the only copy will go down while it is replaced".to_owned()
-            }
-            1 => "the only copy will go down while it is replaced: set rollout.max_surge to avoid that"
-                .to_owned(),
+            1 if wish.stateful => "the only copy will go down while it is replaced".to_owned(),
+            1 => format!(
+                "the only copy will go down while it is replaced: {} to avoid that",
+                way_to_overlap(&wish.rc)
+            ),
             _ => "the floor is 0, so every copy may be down at once".to_owned(),
         });
     }
@@ -221,12 +225,22 @@ fn of_replacing(wish: &Wish, needs: Needs<'_>, size: u32, present: &[&Pod]) -> V
     warnings
 }
 
+fn way_to_overlap(spec: &RcSpec) -> &'static str {
+    match spec.fixed_port() {
+        Some(_) => "set status.port: auto and rollout.strategy: overlap",
+        None => "set rollout.strategy: overlap",
+    }
+}
+
 const NO_SPARE_NODE: &str = "there is no spare node for rollout.max_surge, and the floor lets no pod stop";
-const GET_ROOM: &str = "add a node, or remove max_surge to replace pods in place";
+const GET_ROOM: &str = "add a node, or use rollout.strategy: overlap in place of max_surge";
 
 /// Said when the setting is made, so that nobody first learns of it in the release that has to be quick.
 fn of_later_releases(wish: &Wish, needs: Needs<'_>, size: u32) -> Option<String> {
-    let needs_spare = size > 0 && wish.rollout.surge(size) > 0 && wish.rollout.floor(size) >= size;
+    let needs_spare = wish.rollout.strategy.is_in_place()
+        && size > 0
+        && wish.rollout.surge(size) > 0
+        && wish.rollout.floor(size) >= size;
     let has_none = || needs.matching_nodes().nth(size as usize).is_none();
     (needs_spare && has_none())
         .then(|| format!("{NO_SPARE_NODE}, so no later release could begin: {GET_ROOM}"))

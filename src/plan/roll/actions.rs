@@ -5,37 +5,52 @@ use std::sync::Arc;
 use super::evidence;
 use super::limits::Limits;
 use super::rules::{self, stages};
-use crate::model::{Fleet, Now, Phase, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn};
-use crate::plan::release;
+use crate::model::{
+    Fleet, Now, Percent, Phase, PromoteRequest, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn,
+};
+use crate::plan::{gates, release};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("a roll that is {phase} cannot take the action {action}")]
-pub(crate) struct WrongPhase {
-    pub phase: Phase,
-    pub action: RollAction,
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Refused {
+    WrongPhase {
+        phase: Phase,
+        action: RollAction,
+    },
+    /// A promotion without force, while a gate has not passed.
+    Gate(Reason),
 }
 
 /// The transaction for an operator's action. Repeating one writes nothing.
-///
-/// `stage` is the hold that a promotion is meant for.
 ///
 /// It rewrites the roll's row, by which every step is guarded, so no earlier plan commits after it.
 pub(crate) fn act(
     fleet: &Fleet,
     before: &Arc<Roll>,
     action: RollAction,
-    stage: Option<u32>,
+    PromoteRequest { stage, force }: PromoteRequest,
     now: Now,
-) -> Result<Txn, WrongPhase> {
+) -> Result<Txn, Refused> {
     use {Phase::*, RollAction::*};
     let rcs = || before.rcs().filter_map(|id| fleet.rcs.get(&id));
     let mut roll = Roll::clone(before);
     let mut txn = Txn::default();
+    let is_for_this_stage = stage.is_none_or(|stage| stage == roll.memo.stage);
+    let waits_for_gate =
+        roll.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::GateWaiting);
     match (action, before.status.phase) {
         // A person's pause outlasts the return of a lost hook.
         (Pause, Paused) => roll.memo.hooks.iter_mut().for_each(|hooks| hooks.awaits_lost_run = false),
         (Resume, Running | Holding) | (Rollback, RollingBack | RolledBack) | (Cancel, Cancelled) => {}
-        (Promote, Holding) if stage.is_none_or(|stage| stage == roll.memo.stage) => promote(&mut roll, now),
+        (Promote, Holding) if is_for_this_stage => {
+            pass_gates(fleet, &mut roll, force)?;
+            promote(&mut roll, now);
+        }
+        (Promote, Running)
+            if is_for_this_stage && waits_for_gate && (force || stage.is_some() || roll.memo.stage == 0) =>
+        {
+            pass_gates(fleet, &mut roll, force)?;
+            roll.status.reason = Some(pending());
+        }
         // That hold has been passed, so this is the same request again.
         (Promote, Running | Holding | Succeeded) if stage.unwrap_or(0) < roll.memo.stage => {}
         (Promote, Paused) if stage.is_some_and(|stage| stage < roll.memo.stage) => {}
@@ -56,7 +71,7 @@ pub(crate) fn act(
                 txn.put(Some(before), rc);
             }
         }
-        (_, phase) => return Err(WrongPhase { phase, action }),
+        (_, phase) => return Err(Refused::WrongPhase { phase, action }),
     }
     txn.update(before, roll);
     release::update_owner_status(fleet, &mut txn, before.owner.as_ref());
@@ -84,6 +99,17 @@ pub(in crate::plan) fn superseded(fleet: &Fleet, before: &Roll, by_release: u32,
     roll
 }
 
+fn pass_gates(fleet: &Fleet, roll: &mut Roll, force: bool) -> Result<(), Refused> {
+    match gates::awaited(fleet, roll) {
+        Some(reason) if !force => return Err(Refused::Gate(reason)),
+        _ if force && !roll.rollout.gates.is_empty() => {
+            roll.memo.gates.get_or_insert_default().is_waived = true
+        }
+        Some(_) | None => {}
+    }
+    Ok(())
+}
+
 fn promote(roll: &mut Roll, now: Now) {
     stages::pass(roll, now);
     roll.status.phase = Phase::Running;
@@ -93,6 +119,9 @@ fn promote(roll: &mut Roll, now: Now) {
 
 pub(super) fn pause(roll: &mut Roll, now: Now) {
     stop_clocks(roll, now);
+    if roll.status.failure.is_some() {
+        withdraw_share(roll);
+    }
     roll.status.phase = Phase::Paused;
     roll.status.reason = Some(rules::pause::reason(roll));
 }
@@ -104,6 +133,9 @@ fn resume(roll: &mut Roll, now: Now) {
     roll.memo.progress_at = reading;
     roll.memo.tolerated.clear();
     roll.status.phase = stages::forward_phase(roll);
+    if gates::failure(roll).is_some() {
+        roll.forget_verdicts();
+    }
     roll.status.failure = None;
     roll.status.failing_pods.clear();
     roll.status.reason = Some(pending());
@@ -118,6 +150,7 @@ pub(super) fn start_rollback(roll: &mut Roll, total: u32, now: Now) {
     rules::on_rollback(roll);
     roll.memo.progress_at = roll.memo.clock.read(now);
     roll.memo.tolerated.clear();
+    withdraw_share(roll);
     roll.status.phase = Phase::RollingBack;
     roll.status.floor = Limits::of(roll, true).floor;
     roll.status.reason.clone_from(&roll.status.failure);
@@ -126,8 +159,14 @@ pub(super) fn start_rollback(roll: &mut Roll, total: u32, now: Now) {
 pub(super) fn end(roll: &mut Roll, phase: Phase, now: Now) {
     stop_clocks(roll, now);
     roll.status.phase = phase;
+    roll.status.traffic = None;
     roll.status.finished_at = Some(now.at);
     roll.status.reason = if phase == Phase::Succeeded { None } else { roll.status.failure.clone() };
+}
+
+/// A version that was given a share and has failed gets no more requests, though its pods are still there.
+fn withdraw_share(roll: &mut Roll) {
+    roll.status.traffic = roll.status.traffic.and(Some(Percent::ZERO));
 }
 
 fn stop_clocks(roll: &mut Roll, now: Now) {

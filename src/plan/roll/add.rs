@@ -6,7 +6,7 @@ use super::flight::Flight;
 use super::limits::Limits;
 use super::rules::{self, Scope};
 use super::waiting::Wait;
-use super::{Step, TARGET, room};
+use super::{Step, TARGET, beside, room};
 use crate::plan::fit::Obstacle;
 use crate::plan::leaving::Leaving;
 use crate::plan::placement::FailedNodes;
@@ -14,7 +14,7 @@ use crate::plan::pod_set::{PodIndex, PodSet};
 
 /// Adds until the target has the scope's goal or something stops it, and says what did.
 pub(super) fn add(step: &mut Step<'_>, scope: &Scope) -> Option<Wait> {
-    let size_before = step.pods.size(TARGET);
+    let size_before = step.pods.started();
     if size_before >= scope.goal {
         return None;
     }
@@ -24,9 +24,9 @@ pub(super) fn add(step: &mut Step<'_>, scope: &Scope) -> Option<Wait> {
     if room::is_too_short_to_finish(step) {
         return Some(Wait::NoWay);
     }
-    let stopped_by = add_pods(step, scope);
+    let stopped_by = if step.starts_beside() { beside::add_pods(step, scope) } else { add_pods(step, scope) };
     // What is over the budget belongs to this same step, so the rules hear of it only at its end.
-    if step.pods.size(TARGET) == size_before || stopped_by == Some(Wait::More) {
+    if step.pods.started() == size_before || stopped_by == Some(Wait::More) {
         return stopped_by;
     }
     match rules::after_adding(step) {
@@ -43,7 +43,8 @@ fn add_pods(step: &mut Step<'_>, scope: &Scope) -> Option<Wait> {
     }
     let pods = &mut step.pods;
     let mut ways = Ways::new(pods, limits, scope);
-    while pods.size(TARGET) < scope.goal {
+    let incoming = pods.incoming().count() as u32;
+    while pods.size(TARGET) + incoming < scope.goal {
         if !pods.has_budget() {
             return Some(Wait::More);
         }
@@ -146,7 +147,7 @@ impl<'s> Ways<'s> {
 
 /// Replaces the first of `old` that may stop: on its own node if the target fits there, or else on a
 /// free one. Those passed over are dropped from the list, since neither nodes nor health grow within a step.
-fn replace_first(pods: &mut PodSet<'_>, old: &mut VecDeque<PodIndex>) -> bool {
+pub(super) fn replace_first(pods: &mut PodSet<'_>, old: &mut VecDeque<PodIndex>) -> bool {
     while let Some(index) = old.pop_front() {
         if !pods.may_stop(index) {
             continue;

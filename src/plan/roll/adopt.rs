@@ -16,14 +16,17 @@ pub(super) fn adopt(step: &mut Step<'_>) -> bool {
             placed.pod.memo.failed_since.is_none()
         }
     };
-    let adoptable = pods.old().filter(|placed| {
-        placed.pod.is_to_run(&pods.rcs[TARGET].status.manifest_sha)
-            && pods.rcs[placed.rc_index].memo.secrets == pods.rcs[TARGET].memo.secrets
-            && pods.rcs[placed.rc_index].status.images == pods.rcs[TARGET].status.images
-            && (pods.homes.is_some() || pods.needs(TARGET).matches(placed.node))
-            && pods.needs(TARGET).lack_on(placed.node).is_empty()
-            && may_run_on(placed)
-    });
+    let adoptable = pods
+        .old()
+        .chain(pods.beside().filter(|placed| placed.is_old() && step.starts_beside()))
+        .filter(|placed| {
+            placed.pod.is_to_run(&pods.rcs[TARGET].status.manifest_sha)
+                && pods.rcs[placed.rc_index].memo.secrets == pods.rcs[TARGET].memo.secrets
+                && pods.rcs[placed.rc_index].status.images == pods.rcs[TARGET].status.images
+                && (pods.homes.is_some() || pods.needs(TARGET).matches(placed.node))
+                && pods.needs(TARGET).lack_on(placed.node).is_empty()
+                && may_run_on(placed)
+        });
     let adopted = indexes(adoptable.take(pods.context.budget));
     for &index in &adopted {
         step.pods.adopt(index);

@@ -6,8 +6,8 @@
 use super::flight::Flight;
 use super::{Step, actions, waiting};
 use crate::model::{FailingPod, OnFailure, Phase, Reason, ReasonCode, Span, Time};
-use crate::plan::explain;
 use crate::plan::pod_set::PlacedPod;
+use crate::plan::{explain, gates};
 
 pub(super) struct Failure {
     pub reason: Reason,
@@ -16,8 +16,8 @@ pub(super) struct Failure {
 
 /// Only a new high mark is progress, so a pod that flaps buys no time.
 pub(super) fn note_progress(step: &mut Step<'_>) {
-    let available =
-        step.pods.counted().filter(|placed| !placed.is_old() && placed.is_available()).count() as u32;
+    let new = step.pods.counted().chain(step.pods.incoming()).filter(|placed| !placed.is_old());
+    let available = new.filter(|placed| placed.is_available()).count() as u32;
     let memo = &mut step.roll.memo;
     if available > memo.high_mark {
         memo.high_mark = available;
@@ -33,6 +33,9 @@ pub(super) fn judge(step: &mut Step<'_>) -> Option<Failure> {
         && let Some(failure) = judge_pods(step, clock)
     {
         return Some(failure);
+    }
+    if let Some(reason) = gates::failure(&step.roll) {
+        return Some(Failure { reason, pods: Vec::new() });
     }
     judge_progress(step, clock)
 }
@@ -72,8 +75,13 @@ fn judge_progress(step: &Step<'_>, clock: Span) -> Option<Failure> {
         return None;
     }
     let flight = Flight::of(step);
+    let waits_for_gate =
+        step.roll.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::GateWaiting);
     let blocker = match explain::worst(flight.pods(step)) {
         Some(worst) => worst.lasting_reason(),
+        None if waits_for_gate && let Some(reason) = gates::awaited(step.pods.context.fleet, &step.roll) => {
+            reason
+        }
         None => waiting::obstruction_worded(step, |worst| worst.lasting_reason()),
     };
     let subject = if step.limits.is_rollback { "The rollback" } else { "The roll" };

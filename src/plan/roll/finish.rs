@@ -1,9 +1,11 @@
 //! The last part of a step: once the target is whole and available, remove the surplus and wait for it to exit.
 
+use std::sync::Arc;
+
 use super::flight::Flight;
 use super::waiting::Wait;
 use super::{Step, TARGET};
-use crate::model::{NodeName, Sha};
+use crate::model::{NodeName, Pod, RcId, Sha};
 use crate::plan::pod_set::{PlacedPod, PodSet, indexes};
 use crate::plan::repair;
 
@@ -11,6 +13,9 @@ use crate::plan::repair;
 pub(super) fn finish(step: &mut Step<'_>, stopped_by: Option<Wait>) -> Wait {
     let limits = step.limits;
     let pods = &step.pods;
+    if pods.incoming().next().is_some() {
+        return stopped_by.unwrap_or(Wait::Flight);
+    }
     let short = limits.goal.saturating_sub(pods.size(TARGET)) as usize;
     // Old pods on lost nodes get the target's intent, and catch up when their nodes return.
     let on_lost_nodes =
@@ -87,5 +92,13 @@ pub(super) fn lingering<'s>(step: &'s Step<'_>) -> impl Iterator<Item = &'s Node
             && !pods.stopping.contains_key(&pod.node)
             && fleet.is_ready(&pod.node)
     });
-    pods.stopping.keys().copied().chain(retaken.map(|pod| &pod.node))
+    let is_own = |rc: RcId| pods.rcs.iter().any(|own| own.id == rc);
+    let with_second_version = fleet.pods_of_app(pods.app).filter(move |pod| {
+        let is_leaving = |row: &Arc<Pod>| row.beside.is_some() && row.rc_beside().is_none_or(is_own);
+        pod.beside.is_some()
+            && pods.slot(&pod.node).is_some_and(is_leaving)
+            && !pods.has_incoming_on(&pod.node)
+            && fleet.is_ready(&pod.node)
+    });
+    pods.stopping.keys().copied().chain(retaken.chain(with_second_version).map(|pod| &pod.node))
 }

@@ -13,7 +13,7 @@ impl Flight {
         let is_watched = |placed: &PlacedPod<'_>| {
             step.mark_of(placed).is_some() || (!step.limits.is_rollback && placed.node.is_ready())
         };
-        Self(indexes(step.pods.counted().filter(|placed| {
+        Self(indexes(step.pods.counted().chain(step.pods.incoming()).filter(|placed| {
             !placed.is_old()
                 && !placed.is_available()
                 && is_watched(placed)

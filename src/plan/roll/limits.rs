@@ -55,7 +55,7 @@ impl Limits {
         let mut has_pods = false;
         for node in fleet.nodes.values() {
             let occupant =
-                fleet.pod(&node.name, &roll.app).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
+                fleet.pod(&node.name, &roll.app).and_then(|pod| pod.occupant()).map(|owner| owner.id);
             let is_ours = rcs.iter().any(|rc| Some(rc.id) == occupant);
             let matches = needs.matches(node);
             any_node_matches |= matches;

@@ -2,7 +2,7 @@
 //!
 //! There is a *target* RC, and all the roll's other pods are *old*, however many versions they are
 //! of. A rollback is the same step with the last good RC as the target. Each pass judges progress,
-//! and then sheds, adds and finishes, with a file for each. The [`rules`], such as stages and freezes,
+//! and then switches, sheds, adds and finishes, with a file for each. The [`rules`], such as stages and freezes,
 //! only narrow or halt that. Lastly the roll makes the repairs that its RCs cannot make for
 //! themselves while it has claimed them. One transaction moves the pods and the RCs' counts, so no
 //! room above the floor is ever spent twice.
@@ -10,6 +10,7 @@
 mod actions;
 mod add;
 mod adopt;
+mod beside;
 mod evidence;
 mod failure;
 mod finish;
@@ -21,12 +22,13 @@ mod room;
 pub(super) mod rules;
 mod shed;
 mod start;
+mod switch;
 pub(super) mod timeline;
 mod waiting;
 
 use std::sync::Arc;
 
-pub(crate) use actions::{WrongPhase, act};
+pub(crate) use actions::{Refused, act};
 pub(super) use actions::{cancelled, claim, superseded};
 pub(crate) use evidence::pods_in_trouble;
 pub(super) use start::new_roll;
@@ -35,8 +37,9 @@ pub(crate) use start::start;
 use self::flight::Flight;
 use self::limits::Limits;
 use self::repairs::Repairs;
+use self::switch::Switched;
 use self::waiting::Wait;
-use super::pod_set::{PodSet, TARGET};
+use super::pod_set::{PlacedPod, PodSet, TARGET};
 use super::{Context, Controller, Plan, repair, restore};
 use crate::model::{Counts, Guard, HookPoint, Phase, PlacedBy, Rc, Reason, ReasonCode, Roll, Write};
 
@@ -131,6 +134,7 @@ impl<'a> Step<'a> {
         let moves_before = self.pods.moves();
         let wait = match self.move_pods() {
             Wait::Done if has_strays => Wait::Floor,
+            Wait::Done if let Some(wait) = rules::wait_for_gates(self) => Wait::Limited(wait),
             Wait::Done => hooks::pass(self, HookPoint::After).unwrap_or(Wait::Done),
             wait => wait,
         };
@@ -150,10 +154,21 @@ impl<'a> Step<'a> {
             return Wait::More;
         }
         let scope = rules::narrow(self);
+        if self.is_daemon() && self.starts_beside() && self.switches_at_once() {
+            repairs::serve_new_nodes(self);
+        }
+        beside::stop_unwanted(self, &scope);
+        let is_held_by_floor = match switch::switch(self, &scope) {
+            Switched::Some => return Wait::More,
+            Switched::None => false,
+            Switched::NotUnderFloor => true,
+        };
         shed::shed(self, &scope);
         let stopped_by = add::add(self, &scope);
         if let Some(wait) = scope.wait {
             Wait::Limited(wait)
+        } else if is_held_by_floor {
+            stopped_by.unwrap_or(Wait::Floor)
         } else if scope.may_finish {
             finish::finish(self, stopped_by)
         } else {
@@ -208,6 +223,9 @@ impl<'a> Step<'a> {
         status.new = Counts::total(self.rcs.iter().filter(is_new).map(|rc| rc.status.counts));
         status.old = Counts::total(self.rcs.iter().filter(|rc| !is_new(rc)).map(|rc| rc.status.counts));
         status.available = self.pods.available_to_show(self.roll.rollout.min_healthy_time);
+        let is_ready_to_serve =
+            |placed: &&PlacedPod<'_>| placed.is_available() && placed.pod.rc() == self.roll.new_rc;
+        status.beside = self.pods.beside().filter(is_ready_to_serve).count() as u32;
         status.farm = Some(self.pods.context.farm.to_owned());
     }
 

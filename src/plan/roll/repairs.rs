@@ -36,7 +36,7 @@ pub(super) fn make(step: &mut Step<'_>, repairs: Repairs) {
 
 /// A node that joins a daemon set gets a pod at once. If the step gave it none of the new version,
 /// it gets the last good one.
-fn serve_new_nodes(step: &mut Step<'_>) {
+pub(super) fn serve_new_nodes(step: &mut Step<'_>) {
     let last_good = step.rcs.iter().position(|rc| Some(rc.id) == step.roll.old_rc);
     let rc_index = match last_good {
         Some(last_good) => last_good,

@@ -8,7 +8,7 @@ use crate::plan::room;
 pub(super) fn is_too_short_to_finish(step: &Step<'_>) -> bool {
     let pods = &step.pods;
     // Going back is worth it for as many pods as it can reach.
-    if step.limits.is_urgent || outgrown_nodes(step).next().is_none() {
+    if step.limits.is_urgent || step.starts_beside() || outgrown_nodes(step).next().is_none() {
         return false;
     }
     let in_place = pods.old().filter(|placed| pods.obstacle_to_replacing(placed).is_none()).count();

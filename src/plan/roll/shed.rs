@@ -21,7 +21,8 @@ pub(super) fn shed(step: &mut Step<'_>, scope: &Scope) {
         stop_broken_pods_on_old_agents(&mut step.pods);
     }
     // An old pod stays for as long as the surge pod that replaces it is in flight.
-    let most = limits.base + Flight::of(step).count();
+    let surge_pods = Flight::of(step).pods(step).filter(|placed| !placed.is_beside).count();
+    let most = limits.base + surge_pods as u32;
     repair::stop_while(
         &mut step.pods,
         |placed| placed.is_old() && (!placed.pod.healthy || scope.is_in_focus(placed.node)),

@@ -50,6 +50,7 @@ pub(crate) fn start(
     roll.leave_old = request.leave_old;
     roll.labels = request.labels.clone();
     roll.check()?;
+    roll.rollout.strategy.check_suits(&new.spec.manifest, false)?;
     roll.status.floor = Limits::of(&roll, false).floor;
 
     if new.spec.disabled {

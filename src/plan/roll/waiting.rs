@@ -3,7 +3,7 @@
 use super::flight::Flight;
 use super::repairs::Repairs;
 use super::rules::RuleWait;
-use super::{Step, TARGET, finish, room};
+use super::{Step, TARGET, beside, finish, room};
 use crate::model::{NodeName, OnFailure, Reason, ReasonCode};
 use crate::plan::explain;
 use crate::plan::pod_set::{PlacedPod, PodSet};
@@ -34,6 +34,7 @@ impl Wait {
     pub fn counts_toward_deadline(&self, flight: &Flight) -> bool {
         match self {
             Self::Halted(_) | Self::JustFailed | Self::Done => false,
+            Self::Limited(wait) if wait.reason.code == ReasonCode::GateWaiting => true,
             Self::Limited(_) | Self::Exits => flight.count() > 0,
             Self::More | Self::Flight | Self::NoWay | Self::Floor => true,
         }
@@ -113,8 +114,12 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
         return Reason::new(ReasonCode::NoNodes, message);
     }
 
-    if let Some(reason) = room::reason(step) {
+    if let Some(reason) = beside::obstruction(step).or_else(|| room::reason(step)) {
         return reason;
+    }
+    if let Some(failed) = explain::worst(pods.incoming().filter(|placed| !placed.is_available())) {
+        let message = format!("Too few new pods are available for a switch. {}", describe(&failed).message);
+        return Reason::new(ReasonCode::Floor, message);
     }
     let could_replace_in_place = pods.all().any(|placed| {
         placed.is_old() && placed.node.is_ready() && pods.obstacle_to_replacing(placed).is_none()

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::tried;
 use crate::model::{
-    Cause, FieldError, Fleet, History, Labels, Manifest, Meta, Name, Pins, Record, Secret, SecretRef,
+    Cause, FieldError, Fleet, History, Labels, Manifest, Meta, Name, Pins, Record, Route, Secret, SecretRef,
     SecretSpec, SecretValue, Setting, Time, Txn, ValueId,
 };
 
@@ -114,7 +114,13 @@ pub(crate) fn assume_set(fleet: &mut Fleet, references: &[SecretRef], now: Time)
             Some(secret) => Secret { spec: open, ..Secret::clone(secret) },
             None => Secret::new(reference.secret.clone(), open, now),
         };
-        if fleet.setting_of(reference).is_none_or(|setting| !fleet.secret_values.contains_key(&setting.value))
+        // A certificate that is stored now is not the one that a route will be checked against.
+        let is_replaced = [Route::CERTIFICATE, Route::KEY].contains(&reference.key.as_str())
+            && fleet.secret_holders(&reference.secret).next().is_none();
+        if is_replaced
+            || fleet
+                .setting_of(reference)
+                .is_none_or(|setting| !fleet.secret_values.contains_key(&setting.value))
         {
             secret.set(
                 &reference.key,

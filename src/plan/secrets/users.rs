@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{rotation, tried};
 use crate::model::{
     DaemonSet, Deployment, Fleet, Kind, MakesReleases, Name, Now, ParentKind, Phase, Rc, Reason, ReasonCode,
-    Secret, SecretHolder, SecretRef, SecretStatus, SecretUse, SecretUser, Task, Time,
+    Route, Secret, SecretHolder, SecretRef, SecretStatus, SecretUse, SecretUser, Task, Time,
 };
 use crate::plan::explain;
 
@@ -73,8 +73,9 @@ pub(crate) fn users(
         SecretHolder::Rc(id) => Some(of_rc(fleet, fleet.rcs.get(&id)?, &is_asked)),
         SecretHolder::Task(name) => of_task(fleet.tasks.get(&name)?, &is_asked),
     };
+    let routes = fleet.routes_using(secret).map(|route| of_route(route, is_chosen));
     let mut users: Vec<_> =
-        holders.into_iter().filter_map(user).filter(|user| !user.keys.is_empty()).collect();
+        holders.into_iter().filter_map(user).chain(routes).filter(|user| !user.keys.is_empty()).collect();
     users.sort_by_key(|user| user.state);
     users
 }
@@ -97,6 +98,23 @@ fn of_rc(fleet: &Fleet, rc: &Rc, is_asked: &dyn Fn(&SecretRef) -> bool) -> Secre
         state: if is_outdated { SecretUse::Outdated } else { SecretUse::Current },
         release: None,
         reason: is_outdated.then(|| Reason::new(ReasonCode::OldValue, message)),
+    }
+}
+
+/// Proxies get a new certificate at once.
+fn of_route(route: &Route, is_chosen: &dyn Fn(&str) -> bool) -> SecretUser {
+    SecretUser {
+        kind: Route::NAME.to_owned(),
+        name: route.name.to_string(),
+        app: route.app.clone(),
+        keys: [Route::CERTIFICATE, Route::KEY]
+            .into_iter()
+            .filter(|key| is_chosen(key))
+            .map(str::to_owned)
+            .collect(),
+        state: SecretUse::Current,
+        release: None,
+        reason: None,
     }
 }
 

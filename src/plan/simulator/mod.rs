@@ -19,6 +19,7 @@ mod rotator;
 mod runner;
 mod tally;
 mod trace;
+mod traffic;
 mod upgrades;
 mod world;
 

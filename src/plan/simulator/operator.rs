@@ -9,9 +9,9 @@ use super::agent::{Agent, Nature};
 use super::world::{Event, World};
 use super::{neighbour, rotator};
 use crate::model::{
-    Amount, DaemonSet, Deployment, Hold, Labels, NewRc, Node, NodeSpec, Now, OnFailure, Rc, RcSpec,
-    RescheduleAfter, Roll, RollAction, RollRequest, Rollout, Scheduling, Selector, SoftwareVersion, Span,
-    Stage, Stored, Txn,
+    Amount, DaemonSet, Deployment, Hold, Labels, NewRc, Node, NodeSpec, Now, OnFailure, Percent,
+    PromoteRequest, Rc, RcSpec, RescheduleAfter, Roll, RollAction, RollRequest, Rollout, Scheduling,
+    Selector, SoftwareVersion, Span, Stage, Stored, Strategy, Txn,
 };
 use crate::plan;
 use crate::plan::tests::{spec, spec_for_new_agents};
@@ -22,7 +22,7 @@ const MOST_RCS: usize = 4;
 /// Manifests that every agent can run, and what their programs do.
 static PLAIN_MANIFESTS: LazyLock<Vec<(RcSpec, Nature)>> = LazyLock::new(|| {
     use Nature::*;
-    let natures = [Good, Good, Good, Good, Crashes, NeverPasses, Flaps, Picky].into_iter().enumerate();
+    let natures = [Good, Good, Good, Lies, Crashes, NeverPasses, Flaps, Picky].into_iter().enumerate();
     natures.map(|(number, nature)| (spec(&format!("v{number}")), nature)).collect()
 });
 /// Manifests with a field that 0.1.0 does not know.
@@ -87,6 +87,9 @@ pub(super) struct Habits {
     pub has_runs: bool,
     pub has_after_hook: bool,
     pub begins_with_old_server: bool,
+    /// With it come the strategies that start a version beside another, and gates.
+    pub has_route: bool,
+    pub has_requests: bool,
 }
 
 /// What a run starts with.
@@ -149,13 +152,20 @@ impl Habits {
                 World::cut_off_node,
             ]);
         }
+        let has_route = !begins_with_old_server && rng.u8(..5) < 2;
         Self {
+            has_route,
+            has_requests: rng.u8(..5) > 0,
             meddlings,
             start,
             agents_confirm: rng.bool(),
             slowness: [0, 5, 30][rng.usize(..3)],
             budget: [1, 3, 1000, 1000][rng.usize(..4)],
-            new_agents: if has_secret || has_runs { 100 } else { [0, 50, 80, 100][rng.usize(..4)] },
+            new_agents: if has_secret || has_runs || (has_route && !uses_new_fields) {
+                100
+            } else {
+                [0, 50, 80, 100][rng.usize(..4)]
+            },
             uses_new_fields,
             has_neighbour,
             has_secret,
@@ -182,6 +192,9 @@ impl World {
         }
         if self.habits.has_secret {
             self.create_secret();
+        }
+        if self.habits.has_route {
+            self.create_route();
         }
         self.make_first_wish().expect("the first wish is valid");
 
@@ -289,7 +302,17 @@ impl World {
     }
 
     pub fn any_rollout(&mut self) -> Rollout {
+        let strategies = [
+            Strategy::InPlace,
+            Strategy::Overlap,
+            Strategy::Overlap,
+            Strategy::BlueGreen,
+            Strategy::BlueGreen,
+        ];
         Rollout {
+            strategy: if self.habits.has_route { self.pick(&strategies) } else { Strategy::InPlace },
+            keep_old: self.habits.has_route.then(|| self.seconds(&[0, 5, 100])),
+            gates: self.any_gates(),
             minimum_replicas: self.any_amount(&[0, 1, 2, 3, 4], &[50, 75, 100]),
             max_surge: self.any_amount(&[0, 0, 1, 2], &[0, 0, 25]),
             max_in_flight: self.rng.bool().then(|| self.any_amount(&[1, 1, 2], &[50, 100])),
@@ -305,7 +328,8 @@ impl World {
 
     fn any_stage(&mut self, index: u8) -> Stage {
         let hold = if self.rng.u8(..4) == 0 { Hold::Manual } else { Hold::For(self.seconds(&[0, 3, 100])) };
-        Stage { replicas: self.any_amount(&[u32::from(index) + 1], &[25 + index * 75]), hold }
+        let traffic = (self.habits.has_route && self.rng.u8(..3) == 0).then(|| Percent::whole(10));
+        Stage { replicas: self.any_amount(&[u32::from(index) + 1], &[25 + index * 75]), hold, traffic }
     }
 
     fn any_labels(&mut self) -> Labels {
@@ -335,7 +359,8 @@ impl World {
         use RollAction::*;
         let roll = self.any::<Roll>(|roll| !roll.status.phase.is_finished())?;
         let action = self.pick(&[Pause, Resume, Resume, Promote, Promote, Rollback, Cancel]);
-        self.request(plan::roll::act(&self.database.fleet, &roll, action, None, self.now).ok()?)
+        let promotion = PromoteRequest { stage: None, force: self.rng.u8(..4) == 0 };
+        self.request(plan::roll::act(&self.database.fleet, &roll, action, promotion, self.now).ok()?)
     }
 
     fn edit_roll(&mut self) -> Option<()> {
@@ -344,7 +369,7 @@ impl World {
         if self.rng.bool() {
             roll.replicas = self.any_count();
         } else {
-            roll.rollout = self.any_rollout();
+            roll.set_rollout(self.any_rollout());
         }
         roll.check().ok()?;
         self.trace(|| format!("now to {} with {:?}", roll.replicas, roll.rollout));
@@ -423,7 +448,7 @@ impl World {
     fn afflict_pod(&mut self) -> Option<()> {
         let index = self.rng.usize(..self.agents.len());
         let until = (self.rng.u8(..5) > 0).then(|| self.now.at + self.seconds(&[1, 3, 10, 60]));
-        self.agents[index].afflict(self.rng.u8(..3) == 0, until);
+        self.agents[index].afflict(&mut self.rng, until);
         self.tick(index);
         Some(())
     }

@@ -6,7 +6,7 @@ use super::neighbour;
 use super::world::World;
 use crate::model::{
     Amount, Deployment, Fleet, Guard, MakesReleases, Node, Phase, Pod, Rc, Record, Roll, Run, RunPhase,
-    SoftwareVersion, Time, Txn,
+    SoftwareVersion, Strategy, Time, Txn,
 };
 use crate::plan::Controller;
 
@@ -45,6 +45,13 @@ pub(super) enum PlantedFault {
     SkipsHooks,
     /// A run's planner takes a run that has started for one that has not.
     RetriesLostRuns,
+    /// A roll replaces its pods in place, whatever its strategy.
+    BlindToStrategies,
+    /// A blue/green roll switches each pod as it is ready.
+    SwitchesOneByOne,
+    /// A drain ends as if no proxy were running.
+    BlindToProxies,
+    BlindToGates,
 }
 
 impl PlantedFault {
@@ -58,6 +65,18 @@ impl PlantedFault {
                     (Self::SurgeOffByOne, Amount::Count(surge @ 1..)) => *surge += 1,
                     (Self::BlindToStages, _) => roll.rollout.stages.clear(),
                     (Self::BlindToDomains, _) => roll.rollout.domain = None,
+                    _ => return None,
+                }
+                falsified.apply(&Record::Roll(Arc::new(roll)), false);
+            }
+            (Self::BlindToStrategies | Self::SwitchesOneByOne | Self::BlindToGates, Controller::Roll(id)) => {
+                let mut roll = Roll::clone(&view.rolls[id]);
+                match (self, roll.rollout.strategy) {
+                    (Self::BlindToStrategies, Strategy::Overlap) => roll.rollout.strategy = Strategy::InPlace,
+                    (Self::SwitchesOneByOne, Strategy::BlueGreen) => {
+                        roll.rollout.strategy = Strategy::Overlap
+                    }
+                    (Self::BlindToGates, _) => roll.rollout.gates.clear(),
                     _ => return None,
                 }
                 falsified.apply(&Record::Roll(Arc::new(roll)), false);
@@ -120,6 +139,14 @@ impl PlantedFault {
                         && owners.len() > 1
                     {
                         *at_least -= 1;
+                    }
+                }
+            }
+            // The fault is in the planning alone, so the row keeps its true settings.
+            Self::BlindToStrategies | Self::SwitchesOneByOne | Self::BlindToGates => {
+                for write in &mut txn.writes {
+                    if let Record::Roll(roll) = &mut write.after {
+                        Arc::make_mut(roll).rollout.clone_from(&view.rolls[id].rollout);
                     }
                 }
             }
@@ -261,4 +288,24 @@ fn a_release_that_skips_its_hooks_is_caught() {
 #[test]
 fn a_lost_run_that_is_shown_as_failed_is_caught() {
     assert_caught(PlantedFault::RetriesLostRuns, "shown:");
+}
+
+#[test]
+fn a_pod_that_stops_before_its_successor_serves_is_caught() {
+    assert_caught(PlantedFault::BlindToStrategies, "gap:");
+}
+
+#[test]
+fn half_a_switch_is_caught() {
+    assert_caught(PlantedFault::SwitchesOneByOne, "switch:");
+}
+
+#[test]
+fn a_signal_before_the_proxy_has_let_go_is_caught() {
+    assert_caught(PlantedFault::BlindToProxies, "drain:");
+}
+
+#[test]
+fn a_version_that_gets_past_its_gate_is_caught() {
+    assert_caught(PlantedFault::BlindToGates, "gate:");
 }

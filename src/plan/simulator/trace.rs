@@ -19,7 +19,20 @@ pub(super) fn describe(txn: &Txn) -> String {
                 let owner = pod.rc().map_or(String::new(), |rc| rc.short());
                 let replaces =
                     pod.memo.replaces.as_ref().map_or(String::new(), |(node, _)| format!(" for {node}"));
-                format!("pod {}/{} {owner}{replaces} {}", pod.node, pod.app, code(&pod.status.reason))
+                let beside = pod.other_version().map_or(String::new(), |other| {
+                    format!(
+                        ", beside it {} {}",
+                        other.rc().map_or(String::new(), |rc| rc.short()),
+                        code(&other.status.reason)
+                    )
+                });
+                let draining = if pod.draining.is_some() { ", draining" } else { "" };
+                format!(
+                    "pod {}/{} {owner}{replaces} {}{beside}{draining}",
+                    pod.node,
+                    pod.app,
+                    code(&pod.status.reason)
+                )
             }
             Record::Rc(rc) => {
                 let id = rc.id.short();

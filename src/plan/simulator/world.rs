@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use fastrand::Rng;
 
-use super::agent::{Agent, Nature};
+use super::agent::{Agent, Asked, Nature};
 use super::checks::{self, Verdict};
 use super::operator::Habits;
 use super::planted::PlantedFault;
@@ -12,9 +12,10 @@ use super::rotator::Values;
 use super::runner::{RunEvent, Runs};
 use super::tally::Tally;
 use super::trace;
+use super::traffic::{ModelProxy, TrafficEvent};
 use crate::model::{
-    App, Fleet, Health, Intent, Now, Record, Report, Revision, Run, RunId, Sha, SoftwareVersion, Span,
-    Stored, Time, Txn,
+    App, Fleet, Health, Now, Pod, Record, Report, Revision, Run, RunId, Sha, SoftwareVersion, Span, Stored,
+    Time, Txn,
 };
 use crate::plan::liveness::{self, Silence};
 use crate::plan::tests::database::Database;
@@ -33,7 +34,8 @@ pub(super) enum Event {
     Plan(Fleet),
     /// A step, with the view that it was planned from.
     Commit(Controller, Txn, Fleet),
-    Learn(usize, Option<(Intent, Nature)>, Revision),
+    Learn(usize, Asked, Revision),
+    Traffic(TrafficEvent),
     Tick(usize),
     Heartbeat(usize),
     Deliver(usize, Report),
@@ -54,6 +56,7 @@ pub(super) struct World {
     pub natures: HashMap<Sha, Nature>,
     pub values: Values,
     pub runs: Runs,
+    pub proxy: ModelProxy,
     pub habits: Habits,
     pub tally: Tally,
     pub is_calm: bool,
@@ -81,6 +84,7 @@ impl World {
             natures: HashMap::new(),
             values: Values::default(),
             runs: Runs::default(),
+            proxy: ModelProxy::default(),
             tally: Tally::default(),
             is_calm: false,
             ever_passed: HashSet::new(),
@@ -160,6 +164,7 @@ impl World {
                 }
             }
             Event::Run(agent, id, event) => self.handle_run_event(agent, id, event),
+            Event::Traffic(event) => self.handle_traffic_event(event),
             Event::Look => {
                 self.looks.retain(|&time| time > self.now.at);
                 let lag = self.lag();
@@ -172,8 +177,7 @@ impl World {
                 self.tick(index);
             }
             Event::Tick(index) => {
-                let changes_at = self.agents[index].process.as_ref().and_then(|process| process.changes_at);
-                if changes_at.is_some_and(|at| at <= self.now.at) {
+                if self.agents[index].processes().any(|process| process.is_due(self.now.at)) {
                     self.tick(index);
                 }
             }
@@ -224,7 +228,8 @@ impl World {
     }
 
     /// An operator's write. As the API does, it refuses what an older server could not read.
-    pub fn request(&mut self, txn: Txn) -> Option<()> {
+    pub fn request(&mut self, mut txn: Txn) -> Option<()> {
+        plan::routes::draining::begin(&self.database.fleet, txn.writes.iter_mut(), self.now.at);
         if txn.too_new_for(self.database.fleet.cluster_version).is_some() {
             self.tally.note("a request refused until the servers are upgraded");
             return None;
@@ -252,7 +257,7 @@ impl World {
         for write in &txn.writes {
             let Record::Pod(pod) = &write.after else { continue };
             let is_same = matches!(&write.before, Some(Record::Pod(before))
-                if before.intent == pod.intent && before.meta.version == pod.meta.version);
+                if (&before.intent, before.draining, before.meta.version) == (&pod.intent, pod.draining, pod.meta.version));
             if write.delete || !is_same {
                 nodes.push(pod.node.clone());
             }
@@ -276,6 +281,7 @@ impl World {
             let index = self.agents.iter().position(|agent| agent.name == node).unwrap();
             self.send_intent(index);
         }
+        self.tell_proxy();
         // Changes that come close together share a pass, as they do in the farm's queue.
         let beat = Span::from_millis(20).micros();
         self.look_at(Time::from_unix_micros((self.now.at.unix_micros() / beat + 1) * beat));
@@ -285,23 +291,32 @@ impl World {
         let lag = self.lag();
         let fleet = &self.database.fleet;
         let pod = fleet.pod(&self.agents[index].name, &self.app);
-        let harm = pod.and_then(|pod| self.harm_of_values(pod));
-        let intent = pod.and_then(|pod| pod.intent.clone());
-        let wanted = intent.map(|intent| (intent.clone(), harm.unwrap_or(self.natures[&intent.sha])));
+        let version = |pod: Option<Pod>| {
+            let (pod, intent) = pod.as_ref().and_then(|pod| Some((pod, pod.intent.clone()?)))?;
+            let nature = self.harm_of_values(pod).unwrap_or(self.natures[&intent.sha]);
+            Some((intent, nature))
+        };
+        let wanted = pod.map(|pod| {
+            let (serving, beside) = pod.split();
+            Asked { versions: [Some(serving), beside].map(version), is_draining: pod.draining.is_some() }
+        });
+        let wanted = wanted.unwrap_or_default();
         self.schedule(lag, Event::Learn(index, wanted, fleet.revision));
     }
 
     pub fn tick(&mut self, index: usize) {
         let lag = self.lag();
         let agent = &mut self.agents[index];
-        agent.advance(self.now.at, &mut self.rng, self.is_calm);
+        let signalled = agent.advance(self.now.at, &mut self.rng, self.is_calm);
         let mut report = agent.report(&self.app, self.planted == Some(PlantedFault::HidesExitingProcess));
         report.confirms_health = self.habits.agents_confirm;
-        let passing = report.pods.iter().filter(|pod| pod.health == Health::Passing);
+        let passing = report.pods.iter().chain(&report.beside).filter(|pod| pod.health == Health::Passing);
         self.ever_passed.extend(passing.map(|pod| pod.sha.clone()));
-        if let Some(at) = agent.process.as_ref().and_then(|process| process.changes_at) {
+        if let Some(at) = agent.processes().filter_map(|process| process.changes_at).min() {
             self.schedule(at - self.now.at, Event::Tick(index));
         }
+        let verdict = checks::traffic::check_signals(self, index, &signalled);
+        self.judge(verdict);
         self.schedule(lag, Event::Deliver(index, report));
     }
 
@@ -327,12 +342,9 @@ impl World {
             self.send_runs(index);
         }
         // Heartbeats are simulated only where they can change something.
-        if self
-            .database
-            .fleet
-            .pod(&self.agents[index].name, &self.app)
-            .is_some_and(|pod| pod.memo.unconfirmed)
-        {
+        if self.database.fleet.pod(&self.agents[index].name, &self.app).is_some_and(|pod| {
+            pod.memo.unconfirmed || pod.other_version().is_some_and(|other| other.memo.unconfirmed)
+        }) {
             self.schedule(Span::from_secs(2), Event::Heartbeat(index));
         }
     }
@@ -341,6 +353,7 @@ impl World {
         let agent = &mut self.agents[index];
         if agent.is_connected {
             agent.is_connected = false;
+            agent.was_ever_cut_off = true;
             self.database.last_seen.insert(agent.name.clone(), self.now.at);
             self.expect_silence();
         }

@@ -126,7 +126,8 @@ fn a_hold_tells_first_of_the_pods_that_are_down_and_alerts_even_above_the_floor(
     let old = bench.running(4);
     let roll = bench.roll(old, |request| {
         request.rollout.minimum_replicas = Amount::Count(1);
-        request.rollout.stages = vec![Stage { replicas: Amount::Count(1), hold: Hold::Manual }];
+        request.rollout.stages =
+            vec![Stage { replicas: Amount::Count(1), hold: Hold::Manual, traffic: None }];
     });
     bench.step();
     bench.all_pass();

@@ -24,9 +24,9 @@ use super::release::{self, ApplyRequest};
 use super::{Context, Controller, Plan};
 use crate::model::{
     Amount, Cause, DaemonSet, DaemonSetSpec, Deployment, DeploymentSpec, Fleet, Health, Hooks, Labels,
-    MakesReleases, Manifest, NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, Rc, RcId, RcSpec,
-    Reason, ReasonCode, Record, ReleaseStatus, Report, Roll, RollAction, RollId, RollRequest, Rollout,
-    Selector, SoftwareVersion, Span, Stored, Time, Txn,
+    MakesReleases, Manifest, NewRc, Node, NodeName, NodeSpec, Now, PodReport, PodState, PromoteRequest, Rc,
+    RcId, RcSpec, Reason, ReasonCode, Record, ReleaseStatus, Report, Roll, RollAction, RollId, RollRequest,
+    Rollout, Selector, SoftwareVersion, Span, Stored, Time, Txn,
 };
 
 pub(crate) struct Bench {
@@ -179,7 +179,14 @@ impl Bench {
     pub fn act(&mut self, roll: RollId, action: RollAction) {
         assert!(
             self.database.commit(
-                super::roll::act(self.fleet(), self.stored_roll(roll), action, None, self.now).unwrap()
+                super::roll::act(
+                    self.fleet(),
+                    self.stored_roll(roll),
+                    action,
+                    PromoteRequest::default(),
+                    self.now
+                )
+                .unwrap()
             )
         );
     }

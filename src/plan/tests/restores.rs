@@ -164,7 +164,7 @@ fn only_a_first_report_from_a_matching_node_is_taken_at_its_word() {
 fn a_release_that_was_holding_in_the_backup_gets_its_canary_back_and_succeeds_only_on_its_own_version() {
     let mut bench = Bench::with_nodes(4);
     deploy(&mut bench, "v1", 4, &Rollout::default());
-    let stages = vec![Stage { replicas: Amount::Count(1), hold: Hold::Manual }];
+    let stages = vec![Stage { replicas: Amount::Count(1), hold: Hold::Manual, traffic: None }];
     deploy(&mut bench, "v2", 4, &Rollout { stages, ..Rollout::default() });
     let running = restore_after(&mut bench, |bench| deploy(bench, "v3", 4, &Rollout::default()));
     first_reports(&mut bench, &running, &ALL);

@@ -1,4 +1,4 @@
-//! The servers, their database, and the proxies on both sides of each server.
+//! The servers, their database, the links on both sides of each server, and two of Rollfarm's proxies.
 
 use tokio::sync::{Mutex, RwLock};
 
@@ -9,6 +9,7 @@ pub const SERVERS: [&str; 3] = ["s1", "s2", "s3"];
 
 pub struct Cluster {
     pub servers: Vec<ProxiedServer>,
+    pub edges: Vec<Edge>,
     pub database: Database,
     pub postgres: Mutex<Postgres>,
     /// Read while a server starts, and written to crash Postgres. A server whose database goes in
@@ -26,6 +27,13 @@ pub struct ProxiedServer {
     pub to_postgres: Proxy,
 }
 
+/// A `rollfarm proxy`.
+pub struct Edge {
+    pub name: &'static str,
+    pub process: Mutex<ProxyProcess>,
+    pub client: Api,
+}
+
 impl Cluster {
     pub async fn start() -> Self {
         let postgres = Postgres::start().await;
@@ -35,7 +43,14 @@ impl Cluster {
         for name in SERVERS {
             servers.push(ProxiedServer::start(&database, name, &["--node-timeout", "6s"]).await);
         }
-        Self { servers, database, postgres: Mutex::new(postgres), starting: RwLock::default() }
+        let (urls, mut edges) =
+            (Vec::from_iter(servers.iter().map(|server| server.api.url())).join(","), Vec::new());
+        for name in ["p1", "p2"] {
+            let process = ProxyProcess::with(&servers[0].api, &["--server", &urls, "--name", name]).await;
+            let client = Api::new(&format!("http://{}", process.http), "none");
+            edges.push(Edge { name, process: Mutex::new(process), client });
+        }
+        Self { servers, edges, database, postgres: Mutex::new(postgres), starting: RwLock::default() }
     }
 }
 

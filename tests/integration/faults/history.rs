@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::check;
 use super::nemesis::Fault;
@@ -30,6 +30,7 @@ pub struct Replies {
     pub rolls: Vec<Rolled>,
     pub runs_asked_for: usize,
     pub starts: Vec<Start>,
+    pub visits: Vec<Visit>,
     /// Every server's lists at the end.
     pub lists: Vec<Listed>,
     /// Answers that no fault excuses.
@@ -87,9 +88,19 @@ pub enum Seen {
 
 #[derive(Debug, Clone)]
 pub struct Rolled {
+    pub app: String,
     pub path: String,
     pub is_broken: bool,
     pub phase: String,
+}
+
+/// A request that a proxy answered.
+#[derive(Debug, Clone)]
+pub struct Visit {
+    pub proxy: &'static str,
+    pub began: SystemTime,
+    pub ended: SystemTime,
+    pub status: u16,
 }
 
 /// A server has allowed this ticket to start this run.
@@ -166,6 +177,13 @@ impl fmt::Display for History {
         let [succeeded, rolled_back] = ["succeeded", "rolled_back"].map(|phase| replies.rolls_that(phase));
         writeln!(f, "rolls: {succeeded} succeeded, {rolled_back} rolled back")?;
         writeln!(f, "runs: {} started, {} asked for", replies.starts.len(), replies.runs_asked_for)?;
+        let failed = replies.visits.iter().filter(|visit| visit.status != 200).count();
+        let judged = check::visits::judged(self).count();
+        writeln!(
+            f,
+            "requests through the proxies: {}, of which {judged} were judged and {failed} failed",
+            replies.visits.len()
+        )?;
         let stops = check::floor::stops(log);
         let at_floor = stops.iter().filter(|stop| stop.left == stop.floor).count();
         writeln!(

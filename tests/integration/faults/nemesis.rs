@@ -7,7 +7,7 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::cluster::{Cluster, ProxiedServer};
+use super::cluster::{Cluster, Edge, ProxiedServer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -20,16 +20,18 @@ pub enum Fault {
     SilenceClients,
     SilencePostgres,
     SilencePostgresPastLease,
+    KillProxy,
 }
 
 /// Faults are dealt from shuffled decks, so that one deck has every kind. Those that stop the most
 /// work are the rarest, since a cluster that does nothing breaks no promise.
-const DECK: [(Fault, usize); 9] = [
-    (Fault::Kill, 4),
+const DECK: [(Fault, usize); 10] = [
+    (Fault::Kill, 3),
     (Fault::GracefulRestart, 2),
     (Fault::Freeze, 3),
     (Fault::FreezePastLease, 1),
-    (Fault::KillBackends, 4),
+    (Fault::KillBackends, 3),
+    (Fault::KillProxy, 2),
     (Fault::CrashPostgres, 1),
     (Fault::SilenceClients, 2),
     (Fault::SilencePostgres, 2),
@@ -54,13 +56,13 @@ pub async fn inflict(cluster: &Cluster, mut rng: Rng, count: u64) -> BTreeMap<Fa
             rng.shuffle(&mut deck);
         }
         let fault = deck.pop().unwrap();
-        let proxied = rng.choice(&cluster.servers).unwrap();
+        let (proxied, edge) = (rng.choice(&cluster.servers).unwrap(), rng.choice(&cluster.edges).unwrap());
         let is_long = matches!(fault, Fault::FreezePastLease | Fault::SilencePostgresPastLease);
         let length = Duration::from_millis(rng.u64(if is_long { PAST_LEASE_MILLIS } else { SHORT_MILLIS }));
         start += Duration::from_millis(rng.u64(GAP_MILLIS));
         schedule.push(async move {
             sleep(start).await;
-            fault.strike(cluster, proxied, length).await;
+            fault.strike(cluster, proxied, edge, length).await;
             fault
         });
     }
@@ -72,7 +74,7 @@ pub async fn inflict(cluster: &Cluster, mut rng: Rng, count: u64) -> BTreeMap<Fa
 }
 
 impl Fault {
-    async fn strike(self, cluster: &Cluster, proxied: &ProxiedServer, length: Duration) {
+    async fn strike(self, cluster: &Cluster, proxied: &ProxiedServer, edge: &Edge, length: Duration) {
         let take_server = async || {
             let mut server = proxied.server.lock().await;
             assert_eq!(server.process.exit_status(), None, "{} exited by itself", proxied.name);
@@ -107,6 +109,13 @@ impl Fault {
                     rows.unwrap().pop()
                 };
                 crate::support::eventually("the server has backends to kill", killed).await;
+            }
+            Self::KillProxy => {
+                let mut proxy = edge.process.lock().await;
+                assert_eq!(proxy.process.exit_status(), None, "{} exited by itself", edge.name);
+                proxy.process.end_with(crate::support::Signal::KILL).await;
+                sleep(length).await;
+                proxy.start_again().await;
             }
             Self::CrashPostgres => {
                 let mut postgres = cluster.postgres.lock().await;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use super::clients::{Clients, pause};
+use super::routed_pods::{ROUTED_APP, RoutedPods};
 use crate::support::*;
 
 pub const WORKERS: [&str; 6] = ["n1", "n2", "n3", "n4", "n5", "n6"];
@@ -19,6 +20,7 @@ impl Clients<'_> {
         let mut sick_until = Instant::now();
         let mut said = Value::Null;
         let mut said_at = Instant::now();
+        let mut routed_pods = RoutedPods::default();
         for sequence in 1_u64.. {
             pause(&mut rng, 100..250).await;
             if !self.winding_down.get() && rng.u32(..SICK_ONE_IN) == 0 {
@@ -26,10 +28,18 @@ impl Clients<'_> {
             }
             let round = async {
                 let list = self.send(proxied.api.get("/v1/pods").query("node", name), &[200]).await?.body;
-                let pods = list["items"].as_array().unwrap().iter().filter(|pod| !pod["intent"].is_null());
-                let pods: Value = pods.map(|pod| self.answer(pod, Instant::now() < sick_until)).collect();
+                let (routed, others): (Vec<_>, Vec<_>) =
+                    list["items"].as_array().unwrap().iter().partition(|pod| pod["app"] == ROUTED_APP);
+                let mut versions = routed_pods
+                    .follow(routed.first().unwrap_or(&&Value::Null), |it| self.is_broken(it))
+                    .await;
+                let others = others.into_iter().filter(|pod| !pod["intent"].is_null());
+                let pods =
+                    others.map(|pod| self.answer(pod, Instant::now() < sick_until)).chain(versions.pop());
+                let pods = json!({"pods": pods.collect::<Value>(), "beside": versions});
                 if pods != said || said_at.elapsed() > HEARTBEAT {
-                    let report = json!({"pods": pods, "revision": list["revision"], "sequence": sequence});
+                    let report =
+                        pods.clone().with(json!({"revision": list["revision"], "sequence": sequence}));
                     let report = proxied.api.post(&format!("/v1/nodes/{name}/report"), report);
                     self.send(report.header("rollfarm-agent-version", env!("CARGO_PKG_VERSION")), &[204])
                         .await?;
@@ -44,8 +54,12 @@ impl Clients<'_> {
         }
     }
 
+    fn is_broken(&self, intent: &Value) -> bool {
+        self.broken.borrow().contains(text(&intent["sha"]))
+    }
+
     fn answer(&self, pod: &Value, is_sick: bool) -> Value {
-        if self.broken.borrow().contains(text(&pod["intent"]["sha"])) {
+        if self.is_broken(&pod["intent"]) {
             FakeNode::answer(pod, "failed", "critical")
         } else {
             FakeNode::answer(pod, "running", if is_sick { "critical" } else { "passing" })

@@ -2,7 +2,7 @@
 
 use tokio::sync::OnceCell;
 
-use super::check::{self, progress, reads, runs, watches, writes};
+use super::check::{self, progress, reads, runs, visits, watches, writes};
 use super::cluster::Cluster;
 use super::history::{History, Outcome, Replies, Seen, Start};
 use super::rollers::APPS;
@@ -160,4 +160,11 @@ async fn an_idle_run_does_not_pass() {
     for what in ["acknowledged increments", "rolls that succeeded", "watches"] {
         assert_caught(progress::check, &history, &format!("too few {what}"));
     }
+}
+
+#[tokio::test]
+async fn a_request_that_fails_through_a_live_proxy_is_caught() {
+    let mut history = sound_history().await;
+    history.replies.visits.iter_mut().for_each(|visit| visit.status = 502);
+    assert_caught(visits::check, &history, "a request failed");
 }

@@ -6,9 +6,10 @@ use fastrand::Rng;
 
 use super::clients::{Clients, pause};
 use super::history::Rolled;
+use super::routed_pods::ROUTED_APP;
 use crate::support::*;
 
-pub const APPS: [&str; 3] = ["web", "mail", "search"];
+pub const APPS: [&str; 4] = ["web", "mail", "search", ROUTED_APP];
 pub const REPLICAS: u32 = 4;
 
 impl Clients<'_> {
@@ -27,6 +28,12 @@ impl Clients<'_> {
                 "max_surge": rng.u32(0..2),
                 "min_healthy_time": rng.choice(["0s", "0s", "100ms"]),
             }));
+            let strategies = [
+                json!({"strategy": "overlap"}),
+                json!({"strategy": "overlap", "stages": [{"replicas": 1, "traffic": "30%", "hold": "200ms"}]}),
+                json!({"strategy": "blue_green", "stages": [{"replicas": "100%", "hold": "0s"}], "keep_old": "200ms"}),
+            ];
+            let body = if app == ROUTED_APP { body.with(rng.choice(strategies).unwrap()) } else { body };
             let path = path_of(&self.create(&mut rng, "/v1/rolls", body).await);
             let roll = self.until_finished(&mut rng, &path).await;
             let phase = text(&roll["status"]["phase"]).to_owned();
@@ -35,7 +42,7 @@ impl Clients<'_> {
             } else {
                 self.insist(&mut rng, |api| api.delete(&rc_path(&roll["new_rc"])), &[204, 404]).await;
             }
-            self.replies.borrow_mut().rolls.push(Rolled { path, is_broken, phase });
+            self.replies.borrow_mut().rolls.push(Rolled { app: app.clone(), path, is_broken, phase });
         }
     }
 

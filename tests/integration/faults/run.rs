@@ -12,6 +12,7 @@ use super::fillers::{CORES, FILLERS};
 use super::history::{History, Listed, number};
 use super::nodes::{HEARTBEAT, WORKERS};
 use super::rollers::{APPS, REPLICAS};
+use super::routed_pods::ROUTED_APP;
 use super::watchers::SCOPES;
 use super::witness::Log;
 use super::writers::COUNTERS;
@@ -21,6 +22,7 @@ use crate::support::*;
 const COUNTING_CLIENTS: usize = 8;
 const READING_CLIENTS: usize = 4;
 const RIVAL_RUNNERS: usize = 3;
+const VISITORS: usize = 8;
 /// Several heartbeats of every node, and several pings and polls of every server.
 const QUIET: Duration = HEARTBEAT.saturating_mul(6);
 
@@ -30,12 +32,17 @@ pub async fn run(cluster: &Cluster, seed: u64, faults: u64) -> History {
     let clients = Clients::new(&cluster.servers);
     let api = &cluster.servers[0].api;
     for name in WORKERS {
-        let worker = json!({"labels": {"role": "worker"}, "capacity": {"cpu": CORES}});
+        let worker =
+            json!({"labels": {"role": "worker"}, "capacity": {"cpu": CORES}, "address": "127.0.0.1"});
         api.put(&format!("/v1/nodes/{name}"), worker).await.expect(201);
     }
     for name in COUNTERS {
         api.create_node(name, json!({"count": "0"})).await;
     }
+    api.put("/v1/pod-clusters/shop", json!({"app": ROUTED_APP})).await.expect(201);
+    api.put("/v1/routes/shop", json!({"pod_cluster": "shop", "hosts": [ProxyProcess::HOST]}))
+        .await
+        .expect(201);
     let watch_until = Cell::new(u64::MAX);
     let nodes = join_all(WORKERS.iter().chain(&COUNTERS).map(|name| clients.be_node(rng.fork(), name)));
     let runners = join_all((0..RIVAL_RUNNERS).map(|_| clients.be_runner(rng.fork())));
@@ -75,6 +82,9 @@ async fn work_under_faults(
     let fillers = join_all(FILLERS.map(|app| clients.keep_filling(rng.fork(), app)));
     let counters = join_all((0..COUNTING_CLIENTS).map(|_| clients.keep_counting(rng.fork())));
     let readers = join_all((0..READING_CLIENTS).map(|_| clients.keep_reading(rng.fork())));
+    let visitors = join_all(
+        cluster.edges.iter().cycle().take(VISITORS).map(|edge| clients.keep_visiting(rng.fork(), edge)),
+    );
     let creator = clients.keep_creating(rng.fork());
     let asker = clients.keep_asking_for_runs(rng.fork());
     let faults = async {
@@ -86,7 +96,7 @@ async fn work_under_faults(
         clients.winding_down.set(true);
         faults
     };
-    tokio::join!(faults, rollers, fillers, counters, readers, creator, asker).0
+    tokio::join!(faults, rollers, fillers, counters, readers, visitors, creator, asker).0
 }
 
 /// The revision after which nothing was written for a while, or `None` if writing never stops.

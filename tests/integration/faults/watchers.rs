@@ -25,7 +25,9 @@ pub const SCOPES: [Scope; 4] = [
     Scope {
         path: "/v1/watch",
         matches: |it| {
-            ["node", "pod", "rc", "roll", "alert", "task", "run"].iter().any(|kind| it["kind"] == *kind)
+            ["node", "pod", "rc", "roll", "alert", "task", "run", "route", "pod_cluster"]
+                .iter()
+                .any(|kind| it["kind"] == *kind)
         },
     },
     Scope { path: "/v1/pods?watch=true&node=n1", matches: |it| it["kind"] == "pod" && it["node"] == "n1" },

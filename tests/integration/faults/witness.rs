@@ -1,13 +1,23 @@
-//! What Postgres itself saw: the log, who wrote each change, and who took each shard when.
+//! What Postgres itself saw: the log, who wrote each change, who took each shard when, and when each proxy was heard.
 //!
-//! A column and a trigger in the test's own database note that, so it owes nothing to the fence under test.
+//! Columns and triggers in the test's own database note that, so it owes nothing to the fence under test.
 
+use std::time::SystemTime;
+
+use chrono::{DateTime, Utc};
 use sqlx::{AssertSqlSafe, Row};
 
 use crate::support::*;
 
 const INSTALL: &str = "
     ALTER TABLE changes ADD COLUMN writer text NOT NULL DEFAULT session_user;
+    ALTER TABLE changes ADD COLUMN written_at timestamptz NOT NULL DEFAULT clock_timestamp();
+    CREATE TABLE proxy_reports (name text, seen_at timestamptz);
+    CREATE FUNCTION note_report() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO proxy_reports VALUES (NEW.report::json ->> 'name', NEW.seen_at);
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER note_report AFTER INSERT OR UPDATE ON proxies FOR EACH ROW EXECUTE FUNCTION note_report();
     CREATE TABLE tenures (number serial, lock_set integer, shard integer, holder text, head bigint);
     CREATE FUNCTION note_tenure() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         INSERT INTO tenures (lock_set, shard, holder, head)
@@ -21,6 +31,8 @@ pub struct Log {
     pub changes: Vec<Change>,
     /// Oldest first.
     pub tenures: Vec<Tenure>,
+    /// Each proxy's name, with the time. Oldest first.
+    pub proxy_reports: Vec<(String, SystemTime)>,
 }
 
 #[derive(Clone)]
@@ -29,6 +41,7 @@ pub struct Change {
     pub ends_txn: bool,
     pub deleted: bool,
     pub writer: String,
+    pub at: SystemTime,
     pub path: String,
     /// As the API shows it.
     pub object: Value,
@@ -59,6 +72,9 @@ impl Log {
         let mut connection = database.connect().await;
         let changes = sqlx::query("SELECT * FROM changes ORDER BY revision").fetch_all(&mut connection).await;
         let tenures = sqlx::query("SELECT * FROM tenures ORDER BY number").fetch_all(&mut connection).await;
+        let reports =
+            sqlx::query_as("SELECT * FROM proxy_reports ORDER BY seen_at").fetch_all(&mut connection).await;
+        let report = |(name, at): (String, DateTime<Utc>)| (name, at.into());
         let tenure = |row: &sqlx::postgres::PgRow| Tenure {
             shard: (row.get::<i32, _>("lock_set") != 2).then(|| row.get("shard")),
             holder: row.get("holder"),
@@ -67,6 +83,7 @@ impl Log {
         Self {
             changes: changes.unwrap().iter().map(Change::from_row).collect(),
             tenures: tenures.unwrap().iter().map(tenure).collect(),
+            proxy_reports: reports.unwrap().into_iter().map(report).collect(),
         }
     }
 
@@ -97,7 +114,7 @@ impl Change {
         let revision = row.get::<i64, _>("revision").unsigned_abs();
         let mut object: Value = serde_json::from_str(row.get("body")).unwrap();
         // In a stored body, these stand for the row's own revision, which its writer could not know.
-        for field in ["/version", "/intent/serial"] {
+        for field in ["/version", "/intent/serial", "/beside/intent/serial", "/draining/since"] {
             if let Some(number) = object.pointer_mut(field).filter(|number| **number == 0) {
                 *number = json!(revision);
             }
@@ -106,7 +123,7 @@ impl Change {
             object["status"]["observed_version"] = object["version"].clone();
         }
         let path = match row.get("kind") {
-            kind @ ("manifest" | "alert") => format!("/v1/{kind}s/{}", row.get::<&str, _>("key")),
+            kind @ ("manifest" | "alert" | "token") => format!("/v1/{kind}s/{}", row.get::<&str, _>("key")),
             // An event's own `kind` is that of its subject, and no checker must take it for that object.
             "event" => {
                 object = json!({"kind": "event"});
@@ -117,7 +134,15 @@ impl Change {
         let ends_txn = row.get("ends_txn");
         let deleted = row.get("deleted");
         let writer = row.get("writer");
-        Self { revision, ends_txn, deleted, writer, path, object }
+        Self {
+            revision,
+            ends_txn,
+            deleted,
+            writer,
+            at: row.get::<DateTime<Utc>, _>("written_at").into(),
+            path,
+            object,
+        }
     }
 
     pub fn is(&self, kind: &str) -> bool {

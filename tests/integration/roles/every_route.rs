@@ -6,21 +6,22 @@ use reqwest::Method;
 
 use crate::support::*;
 
-const CALLERS: [(char, &str); 6] = [
+const CALLERS: [(char, &str); 7] = [
     ('a', "admin"),
     ('d', "the app's deployer"),
     ('o', "another app's deployer"),
     ('v', "viewer"),
     ('n', "node"),
     ('j', "join"),
+    ('p', "proxy"),
 ];
 /// Stands for the routes that need no token.
-const ANYONE: &str = "adovnj-";
+const ANYONE: &str = "adovnjp-";
 
 /// Who may call what. A route that is in no row fails the test.
-const RIGHTS: [(&str, &str); 10] = [
+const RIGHTS: [(&str, &str); 13] = [
     (ANYONE, "check_health check_readiness"),
-    ("adovnj", "get_info"),
+    ("adovnjp", "get_info"),
     ("adovn", "list_nodes get_node list_pods get_pod list_runs get_run get_manifest watch"),
     (
         "adov",
@@ -28,7 +29,7 @@ const RIGHTS: [(&str, &str); 10] = [
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_secrets get_secret wait_for_secret list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
          list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics \
-         list_tasks get_task wait_for_run plan_drain get_node_usage",
+         list_tasks get_task wait_for_run plan_drain get_node_usage list_routes get_route list_proxies",
     ),
     (
         "ad",
@@ -38,7 +39,7 @@ const RIGHTS: [(&str, &str); 10] = [
          put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod restart_pod get_pod_logs create_rc patch_rc delete_rc \
          create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll \
          put_task patch_task delete_task create_run cancel_run delete_run get_run_logs exec_in_pod send_exec_input \
-         evict_pod cancel_eviction rebalance_deployment",
+         evict_pod cancel_eviction rebalance_deployment put_route patch_route delete_route",
     ),
     (
         "an",
@@ -52,6 +53,9 @@ const RIGHTS: [(&str, &str); 10] = [
         "delete_node rekey_secret put_freeze patch_freeze delete_freeze list_tokens get_token delete_token",
     ),
     ("a", "list_webhooks get_webhook put_webhook patch_webhook delete_webhook"),
+    ("a", "list_metric_sources get_metric_source put_metric_source patch_metric_source delete_metric_source"),
+    ("ap", "report_proxy"),
+    ("p", "watch_proxy_work"),
 ];
 
 /// One object of each kind, all of the app `web`.
@@ -73,6 +77,8 @@ impl World {
             ("tasks/web", json!({"deployment": "web", "command": ["true"]})),
             ("secrets/web", json!({"apps": ["web"]})),
             ("freezes/web", json!({"apps": ["other"]})),
+            ("routes/web", json!({"deployment": "web", "hosts": ["web.test"]})),
+            ("metric-sources/web", json!({"url": server.url()})),
             ("webhooks/web", json!({"url": format!("{}/healthz", server.url())})),
         ] {
             server.put(&format!("/v1/{path}"), body).await.expect(201);
@@ -92,6 +98,7 @@ impl World {
             ("manifests", text(&status["manifest_sha"])),
             ("tokens", id_of(&token)),
             ("log-requests", id_of(&token)),
+            ("proxies", id_of(&token)),
         ];
         Self {
             _fleet: fleet,
@@ -155,6 +162,7 @@ async fn each_route_lets_in_exactly_the_roles_that_it_should() {
         server.grant(json!({"name": "v", "role": "viewer"})).await,
         server.grant(json!({"role": "node", "node": "n1"})).await,
         server.grant(json!({"name": "j", "role": "join"})).await,
+        server.grant(json!({"name": "p", "role": "proxy"})).await,
     ];
     let mut rights: BTreeMap<&str, &str> =
         RIGHTS.iter().flat_map(|(roles, ids)| ids.split_whitespace().map(move |id| (id, *roles))).collect();

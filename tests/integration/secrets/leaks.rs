@@ -39,7 +39,7 @@ async fn everything_read_by(api: &Api, status: &Value, serial: &Value) -> Vec<(S
     let document = api.read("/openapi.json").await;
     let mut answers = Vec::new();
     for (template, operations) in document["paths"].as_object().unwrap() {
-        if operations["get"].is_null() || template == "/v1/watch" {
+        if operations["get"].is_null() || ["/v1/watch", "/v1/proxy-work"].contains(&template.as_str()) {
             continue;
         }
         let key = match template.split('/').nth(2).unwrap_or_default() {
@@ -56,7 +56,7 @@ async fn everything_read_by(api: &Api, status: &Value, serial: &Value) -> Vec<(S
         let call = if template.ends_with("}/secrets") { call.query("serial", serial) } else { call };
         answers.push((template.clone(), call.await.text));
     }
-    for path in ["/v1/watch", "/v1/watch?since=0", "/v1/watch?kinds=secret_value"] {
+    for path in ["/v1/watch", "/v1/watch?since=0", "/v1/watch?kinds=secret_value", "/v1/proxy-work"] {
         if api.get(path).status().await == 200 {
             answers.push((path.to_owned(), format!("{:?}", api.watch(path).await.until_synced().await.0)));
         }
@@ -108,6 +108,7 @@ async fn a_planted_value_is_in_its_pod_and_nowhere_else() {
         json!({"name": "d", "role": "deployer", "apps": ["*"]}),
         json!({"name": "v", "role": "viewer"}),
         json!({"name": "j", "role": "join"}),
+        json!({"name": "p", "role": "proxy"}),
         json!({"role": "node", "node": "n2"}),
         json!({"role": "node", "node": "n1"}),
     ];

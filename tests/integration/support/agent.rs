@@ -10,6 +10,9 @@ use tokio::net::TcpStream;
 
 use super::{Api, Process, Sandbox, Signal, eventually, in_time, is_running};
 
+/// The folders of an app's two versions.
+const SIDES: [&str; 2] = ["pods", "pods-beside"];
+
 /// A running agent. Dropping it ends its pods too.
 pub struct Agent {
     pub process: Process,
@@ -106,11 +109,17 @@ impl Agent {
 
     /// Every live process of the app, whatever the agent knows of it.
     pub fn pids(&self, app: &str) -> Vec<u32> {
-        pids_with("environ", &format!("CONFIG_PATH={}/pods/{app}/config.yaml", self.data_dir().display()))
+        let data_dir = self.data_dir();
+        let on = |side| {
+            pids_with("environ", &format!("CONFIG_PATH={}/{side}/{app}/config.yaml", data_dir.display()))
+        };
+        SIDES.map(on).concat()
     }
 
     pub fn supervisors(&self, app: &str) -> Vec<u32> {
-        pids_with("cmdline", &format!("{}/pods/{app}", self.data_dir().display()))
+        SIDES
+            .map(|side| pids_with("cmdline", &format!("{}/{side}/{app}", self.data_dir().display())))
+            .concat()
     }
 
     pub fn run_dir(&self, run: &Value) -> PathBuf {

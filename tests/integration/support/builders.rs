@@ -83,7 +83,9 @@ pub fn id_of(object: &Value) -> &str {
 #[track_caller]
 pub fn path_of(object: &Value) -> String {
     match text(&object["kind"]) {
-        kind @ ("node" | "task") => format!("/v1/{kind}s/{}", text(&object["name"])),
+        kind @ ("node" | "task" | "route" | "pod_cluster") => {
+            format!("/v1/{}s/{}", kind.replace('_', "-"), text(&object["name"]))
+        }
         "pod" => format!("/v1/pods/{}/{}", text(&object["node"]), text(&object["app"])),
         kind => format!("/v1/{kind}s/{}", id_of(object)),
     }

@@ -61,7 +61,12 @@ const PARAMS: [Param; 4] = [
         about: "Only lines from this RFC 3339 time on, or from this long ago, such as `10m`.",
     },
 ];
-const POD_PARAMS: [Param; 2] = [
+const POD_PARAMS: [Param; 3] = [
+    Param {
+        name: "beside",
+        of_type: ParamType::Flag,
+        about: "The output of the version beside the one that serves, or of the last that was there.",
+    },
     Param {
         name: "program",
         of_type: ParamType::Text,
@@ -113,9 +118,14 @@ async fn of_pod(call: Call) -> Result<Response, ApiError> {
     call.caller.check_owns(&pod.app)?;
     call.sync().await?;
     resource::find::<Pod>(&call.api.feed.view(), &pod)?;
-    let takes_calls = agent_calls::check_can_call(&call, &pod.node, "`since` and `previous`");
+    let takes_calls = agent_calls::check_can_call(&call, &pod.node, "`since`, `previous` and `beside`");
     let logs = match takes_calls {
-        Err(error) if error.code == Code::AgentTooOld && query.since.is_none() && !query.previous => {
+        Err(error)
+            if error.code == Code::AgentTooOld
+                && query.since.is_none()
+                && !query.previous
+                && !query.beside =>
+        {
             stored::ask(&call, pod, query).await?
         }
         Err(error) => return Err(error),
@@ -216,6 +226,7 @@ fn read_query(call: &Call) -> Result<LogQuery, ApiError> {
     let now = call.api.database.clock().now().at;
     let since = call.text("since").map(|text| Time::parse_or_ago(text, now)).transpose();
     Ok(LogQuery {
+        beside: call.flag("beside")?,
         lines: lines as u32,
         after: after.map(str::to_owned),
         wait,

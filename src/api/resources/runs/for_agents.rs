@@ -35,7 +35,7 @@ pub(super) fn routes() -> [Route; 3] {
         Route::new(HttpMethod::Get, format!("{path}/secrets"), secrets)
             .named(Run::COLLECTION, "get_run_secrets", "Get the values that a run is to start with")
             .about("For agents, while the run is `pending`.")
-            .for_nodes_alone()
+            .for_role_alone(Role::Node)
             .reply::<PodSecrets>(200, "The values.")
             .errors(&[Code::NotFound, Code::WrongPhase, Code::NoSecretKey, Code::SecretLost]),
     ]

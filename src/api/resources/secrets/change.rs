@@ -7,7 +7,8 @@ use subtle::ConstantTimeEq;
 use crate::api::framework::call::Call;
 use crate::api::framework::decision::Decision;
 use crate::api::framework::error::{ApiError, Code};
-use crate::api::keyring;
+use crate::api::resources::routes;
+use crate::keyring;
 use crate::model::{
     Fleet, ReasonCode, Record, Secret, SecretBytes, SecretRef, SecretUse, SecretValue, Setting, Time, Txn,
     ValueChanges,
@@ -50,6 +51,18 @@ impl Change<'_> {
         after.assume(txn.clone());
         check_size(&after, &secret)?;
         after.apply(&Record::Secret(Arc::new(secret.clone())), false);
+        if before.is_none_or(|before| before.memo != secret.memo) {
+            for route in after.routes_using(&secret.name) {
+                routes::check_certificate(&self.call.api.keyring, &after, route, self.now).map_err(
+                    |why| {
+                        ApiError::invalid(
+                            "values",
+                            format!("the route {} uses this secret, and {why}", route.name),
+                        )
+                    },
+                )?;
+            }
+        }
         secret.status = secrets::status(&after, &secret, self.now);
         secret.meta.touch(self.now);
         let warnings = warnings(&secret);
@@ -84,12 +97,7 @@ impl Change<'_> {
                 same.id
             }
             (None, _) => {
-                // A key that has only been added to the ring may not be on every server yet.
-                let key_in_use = stored()
-                    .chain(self.fleet.secret_values.values())
-                    .next()
-                    .map(|value| value.key_id.as_str());
-                let value = keyring.seal(reference, bytes, key_in_use, self.now)?;
+                let value = keyring.seal_among(self.fleet, reference, bytes, self.now)?;
                 let id = value.id;
                 txn.put(None, value);
                 id

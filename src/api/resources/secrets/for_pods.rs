@@ -7,7 +7,7 @@ use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, resource, verbs};
-use crate::model::{Fleet, Kind, Pins, Pod, PodSecrets, Rc, Secret, Serial};
+use crate::model::{Fleet, Kind, Pins, Pod, PodSecrets, Rc, Role, Secret, Serial};
 
 const SERIAL: Param = Param {
     name: "serial",
@@ -21,7 +21,7 @@ pub(in crate::api::resources) fn routes() -> Vec<Route> {
         .about(
             "For agents. They are those that the pod's RC began with, so they never change for one serial.",
         )
-        .for_nodes_alone()
+        .for_role_alone(Role::Node)
         .params(&[SERIAL])
         .reply::<PodSecrets>(200, "The values.")
         .errors(&[Code::NotFound, Code::NoSecretKey, Code::SecretLost, Code::UnreadableRow]);
@@ -37,10 +37,10 @@ async fn values(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
     let fleet = call.api.feed.view();
     let pod = resource::find::<Pod>(&fleet, &key)?;
-    let rc = pod.rc().map(|id| resource::lookup::<Rc>(&fleet, &id)).transpose()?.flatten();
-    let is_asked_for = pod.intent.as_ref().is_some_and(|intent| intent.serial == serial);
+    let (intent, rc) = pod.intent_with(serial).unzip();
+    let rc = rc.flatten().map(|id| resource::lookup::<Rc>(&fleet, &id)).transpose()?.flatten();
     // After a restore an intent can come from the node's own report, so the RC must agree with it.
-    let Some(rc) = rc.filter(|rc| is_asked_for && pod.is_to_run(&rc.status.manifest_sha)) else {
+    let Some(rc) = rc.filter(|rc| intent.is_some_and(|intent| intent.sha == rc.status.manifest_sha)) else {
         return Err(ApiError::new(
             Code::NotFound,
             format!("The pod {key} has no intent with the serial {serial}."),

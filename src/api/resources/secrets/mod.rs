@@ -19,8 +19,8 @@ use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
 use crate::api::framework::{named, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    Fleet, Kind, Name, Now, Role, Secret, SecretRequest, SecretSpec, Selector, Stored, Time, Txn,
-    ValueChanges,
+    Fleet, Kind, MetricSource, Name, Now, Role, Secret, SecretRequest, SecretSpec, Selector, Stored, Time,
+    Txn, ValueChanges,
 };
 use crate::plan::secrets;
 
@@ -89,6 +89,15 @@ impl Deletable for Secret {
                 secret.name
             );
             return Err(ApiError::new(Code::InUse, detail));
+        }
+        let uses_it = |source: &&Arc<MetricSource>| {
+            source.spec.secret_headers.values().any(|used| used.secret == secret.name)
+        };
+        if let Some(source) = fleet.metric_sources.values().find(uses_it) {
+            return Err(ApiError::new(
+                Code::InUse,
+                format!("The metric source {} uses the secret {}.", source.name, secret.name),
+            ));
         }
         let mut txn = Txn::deleting(secret);
         fleet.values_of(&secret.name).for_each(|value| txn.delete(value));

@@ -51,7 +51,7 @@ pub(super) fn progress<M: ReleaseResource>(fleet: &Fleet, object: &M, version: V
         let mut pods = object.history().rcs.iter().flat_map(|rc| fleet.pods_of(*rc));
         // The reason lags the pods by a pass, and a reply must not say both.
         let is_said_to = status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::PodStopping);
-        is_said_to || pods.any(|pod| pod.intent.is_none() && fleet.is_ready(&pod.node))
+        is_said_to || pods.any(|pod| pod.occupant().is_none() && fleet.is_ready(&pod.node))
     };
     let is_on_trial = release.seen_to_work == Some(false) && counts.desired > 0;
     // After a restore, healthy pods may still run another version.

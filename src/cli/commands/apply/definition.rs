@@ -86,7 +86,7 @@ impl Definition {
         self.source.document.get(name)?.read().ok()
     }
 
-    /// For a task, unless it has an `app` of its own.
+    /// For a task or a route, unless it has an `app` of its own.
     pub fn state_app(&mut self, app: &App) {
         if self.source.document.get("app").is_none() {
             self.source.document.merge(&serde_json::json!({"app": app}).into());

@@ -1,4 +1,4 @@
-//! References from one document to a deployment: a task's `deployment`, and `depends_on`.
+//! References from one document to a deployment: a task's or a route's `deployment`, and `depends_on`.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use super::references::manifest_of;
 use crate::cli::commands::dependencies::Dependencies;
 use crate::cli::kinds::if_found;
 use crate::client::Client;
-use crate::model::{App, Deployment, FieldError, Kind, Name, Task};
+use crate::model::{App, DaemonSet, Deployment, FieldError, Kind, Name, PodCluster, Route, Task};
 
 pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Result<Dependencies> {
     let deployments = || definitions.iter().filter_map(|definition| Some((name_of(definition)?, definition)));
@@ -43,7 +43,24 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
             task.state_app(app);
         }
     }
+    state_apps_of_routes(definitions);
     Ok(dependencies)
+}
+
+/// The same for routes, which may also lead to a daemon set or a pod cluster.
+fn state_apps_of_routes(definitions: &mut [Definition]) {
+    let target = |one: &Definition| match one.kind.wire_name() {
+        Deployment::NAME | DaemonSet::NAME => Some((("deployment", one.name.clone()), manifest_of(one)?.id)),
+        PodCluster::NAME => Some((("pod_cluster", one.name.clone()), one.field("app")?)),
+        _ => None,
+    };
+    let apps: HashMap<(&str, String), App> = definitions.iter().filter_map(target).collect();
+    for route in definitions.iter_mut().filter(|definition| definition.kind.wire_name() == Route::NAME) {
+        let app_by = |field| apps.get(&(field, route.field::<Name>(field)?.to_string()));
+        if let Some(app) = app_by("deployment").or_else(|| app_by("pod_cluster")) {
+            route.state_app(app);
+        }
+    }
 }
 
 /// `None` for any other kind.

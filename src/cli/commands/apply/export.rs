@@ -11,10 +11,11 @@ use crate::cli::output::{WithoutServerFields, pretty_json, yaml};
 use crate::client::{Client, Query};
 use crate::model::document::Document;
 use crate::model::upgrade::is_added_kind;
+use crate::model::{Kind, Secret};
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// [default: all but webhooks]
+    /// [default: all but webhooks and metric sources]
     #[arg(value_enum)]
     kind: Option<FileKind>,
     /// [default: all of that kind]
@@ -40,7 +41,12 @@ impl Export {
 
     async fn objects(&self, client: &Client, kind: FileKind) -> anyhow::Result<Vec<WithoutServerFields>> {
         if self.names.is_empty() {
-            let all = client.pages(kind.collection(), &Query::default()).await;
+            // The servers keep up their own secrets, such as the certificates of `tls: auto`.
+            let (label, value) = Secret::MANAGED;
+            let users_own = (kind.wire_name() == Secret::NAME).then(|| format!("{label}!={value}"));
+            let query =
+                Query::default().if_given(users_own, |query, selector| query.with("selector", selector));
+            let all = client.pages(kind.collection(), &query).await;
             // An older server has no route for a newer kind, and so no such objects.
             let all = if is_added_kind(kind.wire_name()) { if_found(all)? } else { Some(all?) };
             return Ok(all.map(|list| list.items).unwrap_or_default());

@@ -180,7 +180,12 @@ fn difference(Difference { path, from, to }: &Difference, shows_values: bool) ->
 }
 
 fn moves(wave: &Wave) -> String {
-    let moves = [("add", &wave.add), ("replace", &wave.replace), ("remove", &wave.remove)];
+    let moves = [
+        ("add", &wave.add),
+        ("replace", &wave.replace),
+        ("remove", &wave.remove),
+        ("start beside the old version on", &wave.beside),
+    ];
     let moves = moves.into_iter().filter(|(_, nodes)| !nodes.is_empty());
     let moves: Vec<_> =
         moves.map(|(verb, nodes)| format!("{verb} {}", some_names(nodes, nodes.len()))).collect();

@@ -1,9 +1,9 @@
-//! References from a manifest to a secret that the same input defines.
+//! References from a manifest, a route or a metric source to a secret that the same input defines.
 //!
 //! Every document is checked before any is sent, so the server cannot know that secret yet. Such references are
 //! checked here, and the server is told to take them as given.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, anyhow};
 
@@ -11,7 +11,9 @@ use super::definition::Definition;
 use super::faults::Faults;
 use crate::cli::kinds::if_found;
 use crate::client::Client;
-use crate::model::{FieldError, Kind, Manifest, Name, Secret, SecretRef, SecretSpec, ValueChanges};
+use crate::model::{
+    App, FieldError, Kind, Manifest, Name, Route, Secret, SecretRef, SecretSpec, Tls, ValueChanges,
+};
 
 /// A secret as it will be once its document has been sent.
 struct Coming {
@@ -32,16 +34,15 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
     }
     let mut faults = Faults::default();
     for definition in definitions.iter_mut().filter(|_| !coming.is_empty()) {
-        let Some(manifest) = manifest_of(definition) else { continue };
-        for (field, reference) in manifest.secret_uses() {
+        let (app, uses) = secret_uses(definition);
+        for (field, reference) in &uses {
             let SecretRef { secret: name, key } = reference;
             let message = match coming.get(name) {
                 None => continue,
-                Some(secret) if !secret.spec.is_for(&manifest.id) => {
+                Some(secret) if let Some(app) = app.as_ref().filter(|app| !secret.spec.is_for(app)) => {
                     format!(
-                        "the secret {name} is for the apps {}, and not for {}",
-                        secret.spec.apps.join(", "),
-                        manifest.id
+                        "the secret {name} is for the apps {}, and not for {app}",
+                        secret.spec.apps.join(", ")
                     )
                 }
                 Some(secret) if !secret.keys.contains(key) => format!(
@@ -53,7 +54,7 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
                     continue;
                 }
             };
-            faults.add(anyhow!(definition.locate(&FieldError::new(format!("manifest.{field}"), message))));
+            faults.add(anyhow!(definition.locate(&FieldError::new(field, message))));
         }
     }
     let used = definitions.iter().flat_map(|definition| &definition.coming_secrets);
@@ -63,6 +64,29 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
             as_secret(definition).is_some_and(|(name, _, keys)| keys.is_some() && used.contains(&name));
     }
     faults.fail_if_any()
+}
+
+/// The app that a document is of, if it says, and each of its references with its field.
+fn secret_uses(definition: &Definition) -> (Option<App>, Vec<(String, SecretRef)>) {
+    if let Some(manifest) = manifest_of(definition) {
+        let uses = manifest
+            .secret_uses()
+            .into_iter()
+            .map(|(field, reference)| (format!("manifest.{field}"), reference.clone()));
+        return (Some(manifest.id.clone()), uses.collect());
+    }
+    let uses =
+        match (definition.field("tls"), definition.field::<BTreeMap<String, SecretRef>>("secret_headers")) {
+            (Some(Tls::Secret(secret)), _) => {
+                Route::references_in(&secret).map(|reference| ("tls.secret".to_owned(), reference)).into()
+            }
+            (_, headers) => headers
+                .into_iter()
+                .flatten()
+                .map(|(header, reference)| (format!("secret_headers.{header}"), reference))
+                .collect(),
+        };
+    (definition.field("app"), uses)
 }
 
 /// Releases the values that were held back, so that new code and its new value would go out as one release.

@@ -2,12 +2,20 @@
 //! `describe` shows them.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::de::DeserializeOwned;
 
-use crate::cli::output::table::{Sheet, or_blank};
-use crate::model::{Amount, LabelKey, OnFailure, Roll, Rollout, Span, Stage};
+use crate::cli::output::table::{Sheet, or_blank, table};
+use crate::model::document::Document;
+use crate::model::{Amount, FieldError, Gate, LabelKey, OnFailure, Roll, Rollout, Span, Stage, Strategy};
 
 #[derive(Clone, clap::Args)]
 pub struct RolloutOptions {
+    /// How a new version takes the place of the old one on a node
+    #[arg(long, env = "ROLLFARM_ROLL_STRATEGY", value_name = "STRATEGY", value_parser = one_of::<Strategy>(&["in_place", "overlap", "blue_green"]), default_value_t)]
+    strategy: Strategy,
+    /// With blue_green: how long the old version stays ready after the switch [default: 5m]
+    #[arg(long, env = "ROLLFARM_ROLL_KEEP_OLD", value_name = "DURATION")]
+    keep_old: Option<Span>,
     /// The floor of available pods
     #[arg(long, env = "ROLLFARM_MINIMUM_REPLICAS", value_name = "N", default_value_t = Rollout::default().minimum_replicas)]
     minimum_replicas: Amount,
@@ -30,28 +38,44 @@ pub struct RolloutOptions {
     #[arg(long, env = "ROLLFARM_MAX_FAILURES", value_name = "N", default_value_t = Rollout::default().max_failures)]
     max_failures: Amount,
     /// What to do when the roll fails
-    #[arg(long, env = "ROLLFARM_ON_FAILURE", value_name = "ACTION", value_parser = on_failure_parser(), default_value_t)]
+    #[arg(long, env = "ROLLFARM_ON_FAILURE", value_name = "ACTION", value_parser = one_of::<OnFailure>(&["rollback", "pause"]), default_value_t)]
     on_failure: OnFailure,
-    /// Hold once N pods are new: for a duration, or by default until `promote`
-    #[arg(long = "stage", env = "ROLLFARM_STAGE", value_name = "N[:HOLD]", value_delimiter = ',', value_parser = parse_stage)]
+    /// Hold once N pods are new: for a duration, or by default until `promote`. TRAFFIC is their share of the requests, such as 5%
+    #[arg(long = "stage", env = "ROLLFARM_STAGE", value_name = "N[:HOLD[:TRAFFIC]]", value_delimiter = ',', value_parser = parse_stage)]
     stages: Vec<Stage>,
+    /// A test of the new version, as in a file: '{name: errors, max_errors: 1%}'
+    #[arg(long = "gate", value_name = "YAML", value_parser = parse_gate)]
+    gates: Vec<Gate>,
     /// A node label, such as zone: finish one value of it before touching the next
     #[arg(long, env = "ROLLFARM_DOMAIN", value_name = "LABEL")]
     domain: Option<LabelKey>,
 }
 
 fn parse_stage(text: &str) -> anyhow::Result<Stage> {
-    let (replicas, hold) = text.split_once(':').unwrap_or((text, "manual"));
-    Ok(Stage { replicas: replicas.parse()?, hold: hold.parse()? })
+    let (replicas, rest) = text.split_once(':').unwrap_or((text, "manual"));
+    let (hold, traffic) = rest.split_once(':').map_or((rest, None), |(hold, traffic)| (hold, Some(traffic)));
+    Ok(Stage {
+        replicas: replicas.parse()?,
+        hold: hold.parse()?,
+        traffic: traffic.map(str::parse).transpose()?,
+    })
 }
 
-fn on_failure_parser() -> impl TypedValueParser<Value = OnFailure> {
-    PossibleValuesParser::new(["rollback", "pause"]).try_map(|name| serde_json::from_value(name.into()))
+fn parse_gate(text: &str) -> Result<Gate, FieldError> {
+    Document::from_yaml(text.as_bytes())?.read()
+}
+
+fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    names: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
 impl From<RolloutOptions> for Rollout {
     fn from(options: RolloutOptions) -> Self {
         Self {
+            strategy: options.strategy,
+            keep_old: options.keep_old,
             minimum_replicas: options.minimum_replicas,
             max_surge: options.max_surge,
             max_in_flight: options.max_in_flight,
@@ -61,15 +85,25 @@ impl From<RolloutOptions> for Rollout {
             max_failures: options.max_failures,
             on_failure: options.on_failure,
             stages: options.stages,
+            gates: options.gates,
             domain: options.domain,
         }
     }
 }
 
 pub fn with_rollout(sheet: Sheet, rollout: &Rollout) -> Sheet {
-    let stages: Vec<String> =
-        rollout.stages.iter().map(|stage| format!("{}:{}", stage.replicas, stage.hold)).collect();
+    let as_option = |stage: &Stage| {
+        format!(
+            "{}:{}{}",
+            stage.replicas,
+            stage.hold,
+            or_blank(stage.traffic.map(|share| format!(":{share}")))
+        )
+    };
+    let stages: Vec<String> = rollout.stages.iter().map(as_option).collect();
     sheet
+        .field("Strategy", rollout.strategy)
+        .field("Keep old", or_blank(rollout.keep_old))
         .field("Minimum replicas", rollout.minimum_replicas)
         .field("Max surge", rollout.max_surge)
         .field("Max in flight", or_blank(rollout.max_in_flight))
@@ -79,7 +113,18 @@ pub fn with_rollout(sheet: Sheet, rollout: &Rollout) -> Sheet {
         .field("Max failures", rollout.max_failures)
         .field("On failure", rollout.on_failure)
         .field("Stages", stages.join(", "))
+        .field("Gates", Vec::from_iter(rollout.gates.iter().map(|gate| gate.name.as_str())).join(", "))
         .field("Domain", or_blank(rollout.domain.as_ref()))
+}
+
+/// Empty if none has been measured.
+pub fn verdicts(roll: &Roll) -> String {
+    let rows = roll
+        .status
+        .gates
+        .iter()
+        .map(|gate| vec![gate.name.to_string(), gate.state.to_string(), gate.message.clone()]);
+    if roll.status.gates.is_empty() { String::new() } else { table(&["GATE", "STATE", "FIGURES"], rows) }
 }
 
 /// The stage that a roll is at, counted from 1 as people do.
@@ -87,6 +132,10 @@ pub fn stage_in_words(roll: &Roll) -> Option<String> {
     let index = roll.status.stage? as usize;
     let stages = &roll.rollout.stages;
     Some(match stages.get(index) {
+        _ if roll.rollout.stage_of_keeping() == roll.status.stage => {
+            "switched, and keeping the old version".to_owned()
+        }
+        None if roll.rollout.stage_of_keeping() > roll.status.stage => "before the switch".to_owned(),
         Some(stage) => {
             format!("{} of {} (new pods: {}, hold: {})", index + 1, stages.len(), stage.replicas, stage.hold)
         }

@@ -2,13 +2,12 @@
 
 use super::{Repairs, Rule, RuleWait, Scope, Skip, Step};
 use crate::model::{Reason, ReasonCode, Roll, Span};
-use crate::plan::pod_set::TARGET;
 
 pub(super) struct Delay;
 
 impl Rule for Delay {
     fn narrow(&self, step: &mut Step<'_>, scope: &mut Scope) {
-        if applies(step) && step.pods.size(TARGET) < scope.goal {
+        if applies(step) && step.pods.started() < scope.goal {
             scope.no_adding = scope.no_adding.take().or_else(|| wait_for_next_step(step));
         }
     }

@@ -16,6 +16,7 @@ use super::Step;
 use super::repairs::Repairs;
 use crate::model::{Hold, Node, Now, Reason, Roll, Rollout, Span};
 use crate::plan::fit::Needs;
+use crate::plan::gates;
 
 /// They are asked in this order. The first halt gives the reason, and each sees the scope that those before it left.
 const RULES: &[&dyn Rule] = &[
@@ -79,6 +80,8 @@ pub(super) struct Scope {
     /// The most pods that the target may grow to.
     pub goal: u32,
     pub may_finish: bool,
+    /// Whether a new version that is ready beside the old one may take its place.
+    pub may_switch: bool,
     /// The nodes whose old pods are replaced before any other's.
     pub focus: Option<Focus>,
     /// No pod is added, because of this.
@@ -108,8 +111,14 @@ pub(super) fn halt(step: &mut Step<'_>) -> Option<Halt> {
 }
 
 pub(super) fn narrow(step: &mut Step<'_>) -> Scope {
-    let mut scope =
-        Scope { goal: step.limits.goal, may_finish: true, focus: None, no_adding: None, wait: None };
+    let mut scope = Scope {
+        goal: step.limits.goal,
+        may_finish: true,
+        may_switch: true,
+        focus: None,
+        no_adding: None,
+        wait: None,
+    };
     for rule in RULES {
         rule.narrow(step, &mut scope);
     }
@@ -124,6 +133,12 @@ pub(super) fn after_adding(step: &mut Step<'_>) -> Option<RuleWait> {
         first = first.or(wait);
     }
     first
+}
+
+/// The wait of a roll that would otherwise end a timed hold, or succeed.
+pub(super) fn wait_for_gates(step: &Step<'_>) -> Option<RuleWait> {
+    let reason = gates::awaited(step.pods.context.fleet, &step.roll)?;
+    Some(RuleWait { reason, repairs: Repairs::MovesAndCounts })
 }
 
 pub(super) fn run_clocks(roll: &mut Roll, are_running: bool, now: Now) {

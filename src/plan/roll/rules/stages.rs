@@ -1,15 +1,15 @@
 //! `stages`: the target grows to a count, and then the roll holds for a time or until it is promoted.
 
 use super::{Repairs, Rule, RuleWait, Scope, Skip, Step};
-use crate::model::{Hold, Now, Phase, Reason, ReasonCode, Roll, Stage, Time};
-use crate::plan::pod_set::TARGET;
+use crate::model::{Hold, Now, Phase, Reason, ReasonCode, Roll, Rollout, Stage, Time};
+use crate::plan::fit::Needs;
 use crate::plan::roll::flight::Flight;
 
 pub(super) struct Stages;
 
 impl Rule for Stages {
     fn narrow(&self, step: &mut Step<'_>, scope: &mut Scope) {
-        let count = step.roll.rollout.stages.len() as u32;
+        let count = step.roll.rollout.stages_in_force().len() as u32;
         if step.limits.is_urgent || replaces_nothing(step) {
             step.roll.memo.stage = step.roll.memo.stage.max(count);
         }
@@ -19,6 +19,10 @@ impl Rule for Stages {
                 Progress::Within { goal, hold } => {
                     scope.goal = scope.goal.min(goal);
                     scope.may_finish = false;
+                    // A share needs both versions, so until it ends the old one keeps its place.
+                    let keeping = step.roll.rollout.stage_of_keeping();
+                    scope.may_switch =
+                        stage.traffic.is_none() && keeping.is_none_or(|last| step.roll.memo.stage == last);
                     scope.wait = scope.wait.take().or(hold);
                     break;
                 }
@@ -31,6 +35,7 @@ impl Rule for Stages {
         }
         if !step.limits.is_rollback {
             roll.status.phase = forward_phase(roll);
+            roll.status.traffic = present_stage(roll).and_then(|stage| stage.traffic);
             roll.status.stage = (count > 0).then_some(roll.memo.stage.min(count));
         }
     }
@@ -43,6 +48,12 @@ impl Rule for Stages {
 
     fn on_rollback(&self, roll: &mut Roll) {
         roll.memo.hold = None;
+    }
+
+    fn warning(&self, rollout: &Rollout, _needs: Needs<'_>) -> Option<String> {
+        let is_idle = rollout.keep_old.is_some() && rollout.stage_of_keeping().is_none();
+        is_idle
+            .then(|| "rollout.keep_old has no effect, since only blue_green keeps the old version".to_owned())
     }
 
     fn skip_in_preview(&self, roll: &Roll) -> Option<Skip> {
@@ -64,13 +75,17 @@ pub(in crate::plan::roll) fn forward_phase(roll: &Roll) -> Phase {
 }
 
 fn present_stage(roll: &Roll) -> Option<Stage> {
-    roll.rollout.stages.get(roll.memo.stage as usize).copied()
+    roll.rollout.stages_in_force().get(roll.memo.stage as usize).copied()
 }
 
 /// In a release that has no pod to replace and has replaced none, a canary would show nothing.
 fn replaces_nothing(step: &Step<'_>) -> bool {
     step.roll.owner.is_some()
-        && step.pods.all().all(|placed| !placed.is_old() && step.mark_of(placed).is_none())
+        && step
+            .pods
+            .all()
+            .chain(step.pods.beside())
+            .all(|placed| !placed.is_old() && step.mark_of(placed).is_none())
 }
 
 enum Progress {
@@ -86,9 +101,10 @@ enum Progress {
 fn progress_at(step: &mut Step<'_>, stage: Stage) -> Progress {
     let now = step.pods.context.now;
     let goal = stage.replicas.rounded_up(step.limits.size).min(step.limits.goal);
-    // Old pods on lost nodes are taken over only at the finish, so they make up a stage's count as they are.
-    let only_lost_are_left = step.pods.old().all(|placed| !placed.node.is_ready());
-    let is_placed = step.pods.size(TARGET) >= goal || (only_lost_are_left && step.pods.total() >= goal);
+    let is_before_switch =
+        step.roll.rollout.stage_of_keeping().is_some_and(|last| step.roll.memo.stage < last);
+    let may_wait_beside = is_before_switch || stage.traffic.is_some();
+    let is_placed = step.has_started(goal) && (may_wait_beside || step.pods.incoming().next().is_none());
     let is_sound = is_placed && Flight::of(step).count() == 0;
 
     if !is_sound && step.roll.memo.hold.is_none() {
@@ -102,7 +118,8 @@ fn progress_at(step: &mut Step<'_>, stage: Stage) -> Progress {
     };
     // A canary that has gone bad must not widen, so time alone does not end the hold.
     if until.is_some_and(|until| step.pods.alarm.is_due(until)) && is_sound {
-        return Progress::HoldIsOver;
+        return super::wait_for_gates(step)
+            .map_or(Progress::HoldIsOver, |wait| Progress::Within { goal, hold: Some(wait) });
     }
     let hold = is_placed.then(|| RuleWait { reason: holding(step, until), repairs: Repairs::MovesAndCounts });
     Progress::Within { goal, hold }
@@ -113,13 +130,21 @@ fn holding(step: &Step<'_>, until: Option<Time>) -> Reason {
         Some(until) => format!("{}, or until it is promoted", until.brief()),
         None => "it is promoted".to_owned(),
     };
-    let message = format!(
-        "Holding with {} of {} pods new (hold {} of {}) until {end}.",
-        step.pods.size(TARGET),
-        step.limits.goal,
-        step.roll.memo.stage + 1,
-        step.roll.rollout.stages.len()
-    );
+    let (roll, goal) = (&step.roll, step.limits.goal);
+    let (started, number, count) = (step.pods.started(), roll.memo.stage + 1, roll.rollout.stages.len());
+    let share = present_stage(roll).and_then(|stage| stage.traffic);
+    let share = share.map(|share| format!(" and {share} of the traffic")).unwrap_or_default();
+    let message = match roll.rollout.stage_of_keeping() {
+        Some(last) if roll.memo.stage == last => {
+            format!("The new version serves. The old one is kept until {end}.")
+        }
+        Some(_) if count == 0 => {
+            format!("{started} of {goal} new pods are ready, and get no traffic until {end}.")
+        }
+        Some(_) | None => format!(
+            "Holding with {started} of {goal} pods new{share} (hold {number} of {count}) until {end}."
+        ),
+    };
     Reason::new(ReasonCode::Holding, message)
 }
 
@@ -135,7 +160,7 @@ mod tests {
         let old = bench.running(4);
         let roll = bench.roll(old, |request| {
             request.rollout.minimum_replicas = Amount::Count(2);
-            request.rollout.stages = vec![Stage { replicas: Amount::Count(1), hold }];
+            request.rollout.stages = vec![Stage { replicas: Amount::Count(1), hold, traffic: None }];
         });
         assert_eq!(bench.step(), ["+n1 v2"]);
         bench.all_pass();

@@ -1,6 +1,8 @@
 //! The checks once nothing more happens: each object has its wish, or a reason that is true.
 
-use super::{Verdict, is_open, ports, require, rules, runs, secrets, versions, wanted};
+use std::collections::BTreeSet;
+
+use super::{Verdict, is_open, ports, require, rules, runs, secrets, traffic, versions, wanted};
 use crate::model::{
     AppHealth, Cause, DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc,
     ReasonCode, Scheduling, SoftwareVersion,
@@ -11,6 +13,7 @@ pub(in crate::plan::simulator) fn check(world: &mut World) -> Verdict {
     versions::check_at_rest(world)?;
     secrets::check_at_rest(world)?;
     runs::check_at_rest(world)?;
+    traffic::check_at_rest(world)?;
     check_releasing::<Deployment>(world)?;
     check_releasing::<DaemonSet>(world)?;
     let fleet = &world.database.fleet;
@@ -50,8 +53,10 @@ pub(in crate::plan::simulator) fn check(world: &mut World) -> Verdict {
     for agent in
         world.agents.iter().filter(|agent| agent.is_connected && fleet.nodes.contains_key(&agent.name))
     {
-        let intent = fleet.pod(&agent.name, &world.app).map(|pod| pod.intent.as_ref());
-        let running = agent.process.as_ref().map(|process| Some(&process.intent));
+        let pod = fleet.pod(&agent.name, &world.app);
+        let intent = pod.map(|pod| BTreeSet::from_iter(pod.intents().map(|(intent, _)| intent.serial)));
+        let running = Some(BTreeSet::from_iter(agent.processes().map(|process| process.intent.serial)))
+            .filter(|all| !all.is_empty());
         require!(intent == running, "settling: {} runs {running:?} for {intent:?}", agent.name);
     }
     Ok(())
@@ -67,7 +72,7 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
         fits(node)
             && is_open(node)
             && !ports::is_taken(fleet, node, rc)
-            && fleet.pod(&node.name, rc.app()).is_none_or(|pod| pod.intent.is_none())
+            && fleet.pod(&node.name, rc.app()).is_none_or(|pod| pod.intents().next().is_none())
     };
     let mut free = fleet.nodes.values().filter(|node| is_free(node));
     let is_too_old = |node: &Node| versions::is_too_old(node, rc);

@@ -7,6 +7,7 @@ mod rules;
 pub(super) mod runs;
 pub(super) mod secrets;
 pub(super) mod steps;
+pub(super) mod traffic;
 pub(super) mod versions;
 
 use std::sync::Arc;
@@ -54,8 +55,7 @@ fn is_open(node: &Node) -> bool {
 
 /// Whether a daemon set's RC may count this node as one of its own.
 fn is_within_reach(fleet: &Fleet, node: &Node, target: &Rc, rcs: &[RcId]) -> bool {
-    let holder =
-        fleet.pod(&node.name, target.app()).filter(|pod| pod.intent.is_some()).and_then(|pod| pod.rc());
+    let holder = fleet.pod(&node.name, target.app()).and_then(|pod| pod.intents().next()?.1);
     let last_good =
         target.status.roll.and_then(|roll| fleet.rolls.get(&roll)?.old_rc).and_then(|rc| fleet.rcs.get(&rc));
     let is_kept_off = |rc: &Rc| versions::is_too_old(node, rc) || ports::is_taken(fleet, node, rc);

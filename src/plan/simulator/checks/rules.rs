@@ -94,7 +94,9 @@ fn check_domain(step: &Replacing<'_>, tally: &mut Tally) -> Verdict {
 /// Whether an unfinished roll may rest with this reason.
 pub(super) fn may_rest(fleet: &Fleet, roll: &Roll, code: Option<ReasonCode>) -> bool {
     match code {
-        Some(ReasonCode::Holding) => roll.rollout.stages[roll.memo.stage as usize].hold == Hold::Manual,
+        Some(ReasonCode::Holding) => {
+            roll.rollout.stages_in_force()[roll.memo.stage as usize].hold == Hold::Manual
+        }
         Some(ReasonCode::Frozen) => {
             roll.status.phase != Phase::RollingBack
                 && fleet.freezes.values().any(|freeze| freeze.spec.until.is_none())

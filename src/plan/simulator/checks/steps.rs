@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Verdict, is_open, is_standing_in, is_within_reach, ports, require, rules, share, versions, wanted,
+    Verdict, is_open, is_standing_in, is_within_reach, ports, require, rules, share, traffic, versions,
+    wanted,
 };
 use crate::model::{Amount, Fleet, Parent, Phase, Pod, RcId, Roll};
 use crate::plan::Controller;
@@ -33,7 +34,9 @@ pub(in crate::plan::simulator) fn check(
             require!(!is_wanted_there, "floor: a daemon set stopped its pod on {}", pod.node);
         }
     }
-    if displaced.iter().any(|pod| pod.healthy) {
+    // A switch takes one healthy pod out and brings another in.
+    let healthy_in = |fleet| wanted(fleet, &rcs).filter(|pod| pod.healthy).count();
+    if displaced.iter().any(|pod| pod.healthy) && healthy_in(&after) < healthy_in(before) {
         let floor = match roll {
             Some(roll) => floor_of_roll(roll, size_of_roll(roll, view)),
             None if is_daemon => 0,
@@ -59,6 +62,7 @@ pub(in crate::plan::simulator) fn check(
     check_shown_as_available(&after.rolls[&roll.id], view, &after)?;
     versions::check_roll(world, roll, size_of_roll(roll, view), view, before)?;
     rules::check(world, roll, size_of_roll(roll, view), view, before)?;
+    traffic::check_step(world, roll, size_of_roll(roll, view), view, before)?;
     if !is_daemon {
         surge(world, roll, &rcs, before, &after)?;
     }
@@ -107,7 +111,11 @@ fn check_floor_of_deployment(deployment: &Parent, before: &Fleet, after: &Fleet)
 
 /// A pod is added only on a node that matches and takes pods.
 fn check_placement(controller: &Controller, rcs: &[RcId], before: &Fleet, after: &Fleet) -> Verdict {
-    let is_added = |pod: &&Arc<Pod>| before.pod(&pod.node, &pod.app).is_none_or(|was| was.intent.is_none());
+    let is_added = |pod: &&Arc<Pod>| {
+        before
+            .pod(&pod.node, &pod.app)
+            .is_none_or(|was| was.intent.is_none() && was.intent_beside() != pod.intent.as_ref())
+    };
     for pod in wanted(after, rcs).filter(is_added) {
         let node = &before.nodes[&pod.node];
         let rc = &before.rcs[&pod.rc().unwrap()];
@@ -205,11 +213,9 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
     require!(runs || replicas == 0, "success: the new version runs nowhere");
 
     let is_old = |sha| rcs[1..].iter().any(|rc| view.rcs[rc].status.manifest_sha == sha);
-    for agent in &world.agents {
-        let Some(process) = agent.process.as_ref().filter(|process| is_old(process.intent.sha.clone()))
-        else {
-            continue;
-        };
+    let processes =
+        world.agents.iter().flat_map(|agent| agent.processes().map(move |process| (agent, process)));
+    for (agent, process) in processes.filter(|(_, process)| is_old(process.intent.sha.clone())) {
         let Some(pod) = view.pod(&agent.name, &world.app) else {
             let is_known = view.nodes.get(&agent.name).is_some_and(|node| node.is_ready());
             let is_newer = process.intent.serial.0 > view.revision.0;
@@ -221,8 +227,13 @@ fn success(world: &World, roll: &Roll, view: &Fleet, after: &Fleet) -> Verdict {
             || after
                 .pod(&pod.node, &pod.app)
                 .is_some_and(|now| now.intent.is_none() && now.owner == pod.owner);
+        let is_second = agent.processes().count() == 2
+            && pod.intent_with(process.intent.serial).is_none()
+            && pod.rc() == roll.new_rc;
+        let is_newer = process.intent.serial.0 > view.revision.0;
         require!(
-            !(was_ours && is_unwanted && is_reachable(pod)),
+            !(((was_ours && is_unwanted) || (is_second && !is_newer && !agent.was_ever_cut_off))
+                && is_reachable(pod)),
             "success: an old process still runs on {}",
             agent.name
         );

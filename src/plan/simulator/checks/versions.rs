@@ -24,7 +24,9 @@ pub(in crate::plan::simulator) fn check_write(fleet: &Fleet, txn: &Txn) -> Verdi
 /// No pod is given to an agent that was too old, in the planner's view or at the commit.
 pub(super) fn check_new_pods(rcs: &[RcId], view: &Fleet, before: &Fleet, after: &Fleet) -> Verdict {
     for pod in wanted(after, rcs) {
-        let is_new = before.pod(&pod.node, &pod.app).is_none_or(|was| was.intent != pod.intent);
+        let is_new = before
+            .pod(&pod.node, &pod.app)
+            .is_none_or(|was| was.intent != pod.intent && was.beside.is_none());
         let rc = &before.rcs[&pod.rc().unwrap()];
         let is_refused = is_new && [view, before].iter().any(|fleet| is_too_old(&fleet.nodes[&pod.node], rc));
         require!(!is_refused, "agent: {} was given a pod that its agent cannot run", pod.node);

@@ -35,12 +35,18 @@ pub(super) fn room(crowd: &mut Crowd, before: &Fleet) -> Verdict {
                 crowd.tally.note("a node that shrank below its use");
             }
         }
-        let wanted = fleet.pods_on(name).filter(|pod| pod.intent.is_some());
-        let wanted = wanted.filter_map(|pod| Some((&pod.app, fleet.rcs.get(&pod.rc()?)?.spec.requests)));
-
-        for (app, requests) in
-            wanted.chain(host.processes.iter().map(|(app, process)| (app, process.requests)))
-        {
+        let wanted = fleet.pods_on(name).map(|pod| {
+            let of_versions = pod.intents().filter_map(|(_, rc)| Some(fleet.rcs.get(&rc?)?.spec.requests));
+            (&pod.app, of_versions.fold(Resources::default(), Resources::plus))
+        });
+        let running = host.processes.keys().map(|(app, _)| {
+            let of_sides = (0..2).filter_map(|side| Some(host.processes.get(&(app.clone(), side))?.requests));
+            (app, of_sides.fold(Resources::default(), Resources::plus))
+        });
+        if fleet.pods_on(name).any(|pod| pod.beside.is_some()) {
+            crowd.tally.note("two versions counted on a node");
+        }
+        for (app, requests) in wanted.chain(running) {
             let counted = fleet.pod(name, app).map(|pod| amounts(pod.requests)).unwrap_or_default();
             if (0..2).any(|kind| counted[kind] < amounts(requests)[kind]) {
                 return Err(format!(
@@ -105,6 +111,10 @@ pub(super) fn floor(crowd: &mut Crowd, controller: &Controller, view: &Fleet, be
     };
     let is_stopped = |pod: &Pod| after.pod(&pod.node, app).is_none_or(|now| now.intent != pod.intent);
     let left = after.pods_of_app(app).filter(|pod| pod.healthy).count() as u32;
+    // A switch takes one healthy pod out and brings another in.
+    if left >= before.pods_of_app(app).filter(|pod| pod.healthy).count() as u32 {
+        return Ok(());
+    }
     let minimum = deployment.spec.rollout.floor(deployment.spec.replicas);
     for pod in before.pods_of_app(app).filter(|pod| pod.healthy && is_stopped(pod)) {
         let drain = &before.nodes[&pod.node].spec.drain;

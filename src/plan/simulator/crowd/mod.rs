@@ -32,6 +32,7 @@ const MOST_ROUNDS: u32 = 200;
 const EXPECTED: &[&str] = &[
     "a step refused for lack of room",
     "a node filled exactly",
+    "two versions counted on a node",
     "a node that shrank below its use",
     "a stateful pod back with its data",
     "a stateful pod evicted",

@@ -9,7 +9,7 @@ use super::{Crowd, NODE_TIMEOUT, Verdict};
 use crate::model::{
     Amount, Cause, DaemonSet, Deployment, DeploymentSpec, DrainOptions, Labels, MakesReleases, Manifest,
     Name, Node, NodeName, NodeSpec, PodState, RcSpec, RescheduleAfter, Resources, Rollout, Scheduling,
-    Selector, Span, Txn,
+    Selector, Span, Strategy, Txn,
 };
 use crate::plan::liveness::{self, Silence};
 use crate::plan::release::{self, ApplyRequest};
@@ -27,6 +27,7 @@ impl Crowd {
         }
         for name in DEPLOYMENTS {
             let rollout = Rollout {
+                strategy: if name == "web" { Strategy::Overlap } else { Strategy::InPlace },
                 minimum_replicas: Amount::Count(self.rng.u32(..2)),
                 max_surge: Amount::Count(self.rng.u32(..2)),
                 min_healthy_time: Span::from_secs(self.rng.u32(..2)),

@@ -6,6 +6,7 @@ pub mod progress;
 pub mod reads;
 pub mod room;
 pub mod runs;
+pub mod visits;
 pub mod watches;
 pub mod writes;
 
@@ -18,6 +19,7 @@ pub fn all(history: &History) -> Vec<String> {
         reads::check(history),
         watches::check(history),
         runs::check(history),
+        visits::check(history),
         floor::check(&history.log),
         room::check(&history.log),
         fence::check(&history.log),

@@ -1,8 +1,9 @@
 //! Real work got done, each roll ended as its version deserved, and then everything came to rest.
 
-use super::{fence, floor, room};
+use super::{fence, floor, room, visits};
 use crate::faults::history::{History, Replies};
 use crate::faults::rollers::{APPS, REPLICAS};
+use crate::faults::routed_pods::ROUTED_APP;
 use crate::faults::watchers::{SCOPES, cursor};
 use crate::faults::witness::app_of;
 
@@ -15,6 +16,7 @@ pub fn check(history: &History) -> Vec<String> {
         ("watches that saw it all", caught_up.count(), SCOPES.len()),
         ("stops of a healthy pod", floor::stops(log).len(), replies.rolls_that("succeeded")),
         ("farm writes", fence::farm_writes(log).len(), replies.rolls.len()),
+        ("requests that no fault excuses", visits::judged(history).count(), replies.visits.len() / 10),
         (
             "nodes filled",
             room::growths(log).iter().filter(|growth| growth.used == growth.capacity).count(),
@@ -37,6 +39,12 @@ pub fn work(replies: &Replies, faults: u64) -> Vec<String> {
         ("acknowledged increments", replies.acknowledged(), 20 + faults),
         ("runs that started", replies.starts.len(), 4 + faults / 5),
         ("reads", replies.reads.len(), 20 + faults),
+        ("requests through the proxies", replies.visits.len(), 20 + faults),
+        (
+            "rolls behind the route",
+            replies.rolls.iter().filter(|roll| roll.app == ROUTED_APP).count(),
+            2 + faults / 40,
+        ),
         ("creations", replies.creations.len(), 5 + faults / 5),
         ("rolls that succeeded", replies.rolls_that("succeeded"), 2 + faults / 20),
         ("rolls that rolled back", replies.rolls_that("rolled_back"), 1 + faults / 40),

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::model::document::decode_text;
-use crate::model::{Meta, SecretBytes, SecretRef, SecretValue, Time, ValueId};
+use crate::model::{Fleet, Meta, SecretBytes, SecretRef, SecretValue, Time, ValueId};
 
 const NONCE_BYTES: usize = 24;
 const TAG_BYTES: usize = 16;
@@ -66,12 +66,16 @@ impl Keyring {
         keys.last().map(|newest| newest.id.clone()).ok_or(KeyError::NoKey)
     }
 
+    pub fn check_has_key(&self) -> Result<(), KeyError> {
+        if self.keys.read().is_empty() { Err(KeyError::NoKey) } else { Ok(()) }
+    }
+
     pub fn has(&self, key_id: &str) -> bool {
         self.keys.read().iter().any(|key| key.id == key_id)
     }
 
     /// With no `key_id`, it takes the newest key.
-    pub fn seal(
+    fn seal(
         &self,
         reference: &SecretRef,
         bytes: &SecretBytes,
@@ -84,6 +88,28 @@ impl Keyring {
         let empty =
             SecretValue { id, reference: reference.clone(), key_id, sealed: "".into(), meta: Meta::new(now) };
         self.fill(empty, bytes)
+    }
+
+    /// As `seal`, with a key that is in use already. One that has only been added to the ring may not be on every server yet.
+    pub fn seal_among(
+        &self,
+        fleet: &Fleet,
+        reference: &SecretRef,
+        bytes: &SecretBytes,
+        now: Time,
+    ) -> Result<SecretValue, KeyError> {
+        let in_use = fleet.values_of(&reference.secret).chain(fleet.secret_values.values()).next();
+        self.seal(reference, bytes, in_use.map(|value| value.key_id.as_str()), now)
+    }
+
+    /// `None` if the key is not set, its value was lost, or a dry run only assumes it.
+    pub fn open_present(
+        &self,
+        fleet: &Fleet,
+        reference: &SecretRef,
+    ) -> Result<Option<SecretBytes>, KeyError> {
+        let value = fleet.setting_of(reference).and_then(|setting| fleet.secret_values.get(&setting.value));
+        value.filter(|value| !value.sealed.is_empty()).map(|value| self.open(value)).transpose()
     }
 
     pub fn seal_again(&self, value: &SecretValue, key_id: &str) -> Result<SecretValue, KeyError> {
@@ -121,7 +147,7 @@ impl Keyring {
 }
 
 /// To within two bytes.
-pub(super) fn size_in_the_clear(value: &SecretValue) -> usize {
+pub(crate) fn size_in_the_clear(value: &SecretValue) -> usize {
     (value.sealed.len() / 4 * 3).saturating_sub(NONCE_BYTES + TAG_BYTES + 2)
 }
 

@@ -1,0 +1,75 @@
+//! Metric sources.
+
+use std::sync::Arc;
+
+use crate::api::framework::assumed_secrets::ASSUME_SECRETS;
+use crate::api::framework::auth::Caller;
+use crate::api::framework::decision::Decision;
+use crate::api::framework::error::ApiError;
+use crate::api::framework::named::{self, Named};
+use crate::api::framework::resource::{Deletable, Patchable, Resource};
+use crate::api::framework::route::{Param, Route};
+use crate::model::document::Document;
+use crate::model::{Fleet, Meta, MetricSource, MetricSourceSpec, Name, Now, Txn};
+
+fn read(body: &Document, fleet: &Fleet) -> Result<MetricSourceSpec, ApiError> {
+    let spec: MetricSourceSpec = body.read()?;
+    spec.check()?;
+    match spec.secret_headers.iter().find(|(_, reference)| fleet.setting_of(reference).is_none()) {
+        Some((header, reference)) => {
+            Err(ApiError::invalid(&format!("secret_headers.{header}"), format!("{reference} is not set")))
+        }
+        None => Ok(spec),
+    }
+}
+
+impl Resource for MetricSource {
+    const NOUN: (&str, &str) = ("a metric source", "metric sources");
+    const ABOUT: &str = "Where gates with a query get their figures.";
+
+    fn routes() -> Vec<Route> {
+        named::routes::<Self>(
+            "Every field is writable.",
+            "Any deployer's gate can query it, and see the answer.",
+        )
+    }
+}
+
+impl Patchable for MetricSource {
+    fn writable(&self) -> Document {
+        Document::of(&self.spec)
+    }
+
+    fn update(
+        before: &Arc<Self>,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        _: &Caller,
+    ) -> Result<Decision, ApiError> {
+        Ok(Decision::replace(before, Self { spec: read(&body, fleet)?, ..Self::clone(before) }, now.at))
+    }
+}
+
+impl Deletable for MetricSource {
+    const DELETION: &str = "The gates that name it wait from then on.";
+
+    fn deletion(source: &Arc<Self>, _: &Fleet, _: bool, _: Now) -> Result<Txn, ApiError> {
+        Ok(Txn::deleting(source))
+    }
+}
+
+impl Named for MetricSource {
+    type Body = MetricSourceSpec;
+    const PUT_PARAMS: &[Param] = &[ASSUME_SECRETS];
+
+    fn creation(
+        name: &Name,
+        body: Document,
+        fleet: &Fleet,
+        now: Now,
+        _: &Caller,
+    ) -> Result<Decision, ApiError> {
+        Ok(Decision::insert(Self { name: name.clone(), spec: read(&body, fleet)?, meta: Meta::new(now.at) }))
+    }
+}

@@ -1,0 +1,149 @@
+//! Bodies on their way through. Neither is held: a part is read only once the last has been taken.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use tokio::time::Sleep;
+
+use super::connection::Connection;
+use super::exchange::Exchange;
+use super::upstream::Sender;
+
+pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the client has stalled")]
+pub(super) struct Stalled;
+
+pub(super) struct RequestBody {
+    inner: Incoming,
+    connection: Arc<Connection>,
+    /// While it waits for the client.
+    patience: Option<Pin<Box<Sleep>>>,
+}
+
+pub(super) struct AnswerBody {
+    source: Source,
+    /// Of all but a tunnel, which has it itself.
+    exchange: Option<Exchange>,
+    is_unread: bool,
+}
+
+enum Source {
+    /// With the connection that it comes on, which can be used again once it has ended.
+    Pod(Incoming, Option<Sender>),
+    Text(Option<Bytes>),
+}
+
+impl RequestBody {
+    pub fn new(inner: Incoming, connection: Arc<Connection>) -> Self {
+        Self { inner, connection, patience: None }
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
+        let Self { inner, connection, patience } = &mut *self;
+        let Poll::Ready(frame) = Pin::new(inner).poll_frame(context) else {
+            let timer = patience
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(connection.shared().client_timeout)));
+            return timer.as_mut().poll(context).map(|()| Some(Err(Stalled.into())));
+        };
+        *patience = None;
+        let mut activity = connection.activity.lock();
+        activity.moved_at = Instant::now();
+        activity.uploaded_at = Some(activity.moved_at);
+        Poll::Ready(frame.map(|frame| Ok(frame?)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.inner.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.inner.size_hint()
+    }
+}
+
+impl AnswerBody {
+    pub fn of_pod(body: Incoming, sender: Sender, exchange: Exchange) -> Self {
+        Self { source: Source::Pod(body, Some(sender)), exchange: Some(exchange), is_unread: false }
+    }
+
+    pub fn of_text(text: Bytes, exchange: Option<Exchange>) -> Self {
+        Self { source: Source::Text(Some(text).filter(|text| !text.is_empty())), exchange, is_unread: false }
+    }
+
+    fn set_unread(&mut self, is_unread: bool) {
+        if let Some(exchange) = self.exchange.as_ref().filter(|_| is_unread != self.is_unread) {
+            let mut activity = exchange.connection.activity.lock();
+            activity.unread = if is_unread { activity.unread + 1 } else { activity.unread - 1 };
+            activity.moved_at = Instant::now();
+            self.is_unread = is_unread;
+        }
+    }
+
+    fn give_connection_back(&mut self) {
+        if let (Source::Pod(_, sender), Some(exchange)) = (&mut self.source, &self.exchange)
+            && let Some((sender, visit)) = sender.take().zip(exchange.visit.as_ref())
+        {
+            visit.0.keep_idle(exchange.connection.worker, sender, Instant::now());
+        }
+    }
+}
+
+impl Body for AnswerBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
+        self.set_unread(false);
+        let frame = match &mut self.source {
+            Source::Pod(body, _) => ready!(Pin::new(body).poll_frame(context)),
+            Source::Text(text) => text.take().map(|text| Ok(Frame::data(text))),
+        };
+        match (&frame, &mut self.exchange) {
+            (Some(Ok(frame)), Some(exchange)) => {
+                exchange.bytes += frame.data_ref().map_or(0, Bytes::len) as u64
+            }
+            (Some(Err(_)), Some(exchange)) => exchange.was_cut_off = true,
+            (None, _) => self.give_connection_back(),
+            (_, None) => {}
+        }
+        let has_more = matches!(frame, Some(Ok(_))) && !self.is_end_stream();
+        self.set_unread(has_more);
+        Poll::Ready(frame.map(|frame| Ok(frame?)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.source {
+            Source::Pod(body, _) => body.is_end_stream(),
+            Source::Text(text) => text.is_none(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.source {
+            Source::Pod(body, _) => body.size_hint(),
+            Source::Text(text) => SizeHint::with_exact(text.as_ref().map_or(0, Bytes::len) as u64),
+        }
+    }
+}
+
+impl Drop for AnswerBody {
+    /// A body of a known length is not asked for its end.
+    fn drop(&mut self) {
+        self.set_unread(false);
+        if self.is_end_stream() {
+            self.give_connection_back();
+        }
+    }
+}
