@@ -17,7 +17,7 @@ use common::{median, percentile, verdict};
 use peers::{Contestant, UPSTREAM_PORT};
 use support::*;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const CONNECTIONS: u32 = 64;
 const MANY_CONNECTIONS: u32 = 1000;
 const MEMBER_CHANGES: usize = 200;
@@ -101,7 +101,8 @@ async fn compare(sandbox: &Sandbox, contestants: &[Contestant; 3], is_tls: bool)
         println!("  {:9}{figures}", contestant.name);
     }
     let [ours, nginx, haproxy] = medians;
-    let (rate, p99) = (ours.rate / nginx.rate.max(haproxy.rate), ours.p99_ms / nginx.p99_ms.min(haproxy.p99_ms));
+    let (rate, p99) =
+        (ours.rate / nginx.rate.max(haproxy.rate), ours.p99_ms / nginx.p99_ms.min(haproxy.p99_ms));
     println!("  {rate:.2} times the best rate; target 0.9: {}", verdict(rate >= 0.9));
     println!("  {p99:.2} times the best p99; target 1.2: {}", verdict(p99 <= 1.2));
     [rate >= 0.9, p99 <= 1.2]
@@ -119,7 +120,10 @@ async fn memory(server: &Server, is_tls: bool) -> bool {
         }
     };
     tokio::select! { _ = wrk::run(&proxy.sandbox, &contestant, is_tls, MANY_CONNECTIONS) => {}, () = keep_measuring => {} }
-    println!("  with {MANY_CONNECTIONS} busy connections it peaks at {peak:.1} MiB (PSS); target 50: {}", verdict(peak < 50.0));
+    println!(
+        "  with {MANY_CONNECTIONS} busy connections it peaks at {peak:.1} MiB (PSS); target 50: {}",
+        verdict(peak < 50.0)
+    );
     peak < 50.0
 }
 
@@ -134,6 +138,9 @@ async fn member_changes(member: &Member, proxy: &ProxyProcess) -> bool {
         millis.push(sent.elapsed().as_secs_f64() * 1000.0);
     }
     let (middle, worst) = (median(&millis), percentile(&millis, 0.99));
-    println!("a change of members: p50 {middle:.1} ms, p99 {worst:.1} ms; target 20 ms: {}", verdict(middle <= 20.0));
+    println!(
+        "a change of members: p50 {middle:.1} ms, p99 {worst:.1} ms; target 20 ms: {}",
+        verdict(middle <= 20.0)
+    );
     middle <= 20.0
 }

@@ -27,11 +27,20 @@ pub struct Peer {
 
 impl Contestant {
     pub fn of(proxy: &ProxyProcess) -> Self {
-        Self { name: "Rollfarm", pid: proxy.process.pid(), http: proxy.http.clone(), https: proxy.https.clone() }
+        Self {
+            name: "Rollfarm",
+            pid: proxy.process.pid(),
+            http: proxy.http.clone(),
+            https: proxy.https.clone(),
+        }
     }
 
     pub fn url(&self, is_tls: bool) -> String {
-        if is_tls { self.https.replace("127.0.0.1", &format!("https://{TLS_HOST}")) } else { format!("http://{}", self.http) }
+        if is_tls {
+            self.https.replace("127.0.0.1", &format!("https://{TLS_HOST}"))
+        } else {
+            format!("http://{}", self.http)
+        }
     }
 }
 
@@ -72,7 +81,8 @@ fn start_nginx(sandbox: &Sandbox, core: &str, name: &str, http: &str) -> Process
 }
 
 pub fn upstream(sandbox: &Sandbox) -> Process {
-    let server = format!("server {{ listen 127.0.0.1:{UPSTREAM_PORT} backlog=4096; return 200 '{ANSWER}'; }}");
+    let server =
+        format!("server {{ listen 127.0.0.1:{UPSTREAM_PORT} backlog=4096; return 200 '{ANSWER}'; }}");
     start_nginx(sandbox, LOAD_CORE, "upstream", &server)
 }
 
@@ -114,6 +124,10 @@ pub fn haproxy(sandbox: &Sandbox, pem: &[String; 2]) -> Peer {
 "
     );
     fs::write(sandbox.join("haproxy.cfg"), config).unwrap();
-    let process = Process::spawn("HAProxy", on_own_core(sandbox, "haproxy").args(["-db", "-f", "haproxy.cfg"]), sandbox);
+    let process = Process::spawn(
+        "HAProxy",
+        on_own_core(sandbox, "haproxy").args(["-db", "-f", "haproxy.cfg"]),
+        sandbox,
+    );
     Peer::listening_at("HAProxy", 7020, process)
 }

@@ -7,7 +7,8 @@ use super::common::processes::cpu;
 use super::peers::{Contestant, on_load_core};
 use super::support::*;
 
-const SECONDS: u32 = 4;
+/// wrk stalls for a tenth of a second over its first handshakes, which in a shorter run would be the p99.
+const SECONDS: u32 = 15;
 /// Its own summary rounds the figures, and gives them units.
 const REPORT: &str = r#"done = function(summary, latency)
     local e = summary.errors
@@ -25,8 +26,16 @@ pub async fn run(sandbox: &Sandbox, contestant: &Contestant, is_tls: bool, conne
     eventually("it listens", async || std::net::TcpStream::connect(&contestant.https).ok()).await;
     std::fs::write(sandbox.join("report.lua"), REPORT).unwrap();
     let (mut command, cpu_before) = (on_load_core(sandbox, "wrk"), cpu(contestant.pid));
-    command.args(["-t1", &format!("-c{connections}"), &format!("-d{SECONDS}s"), "--timeout=10s", "-s", "report.lua"]);
-    let line = Process::spawn("wrk", command.arg(contestant.url(is_tls)), sandbox).line_after("figures ").await;
+    command.args([
+        "-t1",
+        &format!("-c{connections}"),
+        &format!("-d{SECONDS}s"),
+        "--timeout=10s",
+        "-s",
+        "report.lua",
+    ]);
+    let line =
+        Process::spawn("wrk", command.arg(contestant.url(is_tls)), sandbox).line_after("figures ").await;
     let numbers: Vec<f64> = line.expect("wrk has run").split(' ').flat_map(str::parse).collect();
     let [requests, micros, p99_micros, errors] = numbers[..] else { panic!("wrk gave {numbers:?}") };
     assert_eq!(errors, 0.0, "requests through {} failed", contestant.name);
@@ -43,6 +52,10 @@ impl Figures {
 
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.0} a second, p99 {:.2} ms, {:.1} µs of CPU each", self.rate, self.p99_ms, self.cpu_micros)
+        write!(
+            f,
+            "{:.0} a second, p99 {:.2} ms, {:.1} µs of CPU each",
+            self.rate, self.p99_ms, self.cpu_micros
+        )
     }
 }

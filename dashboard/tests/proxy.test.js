@@ -24,21 +24,36 @@ test("a browser speaks HTTP/2 through the proxy, and no request of its page fail
       manifest: { status: { port: "auto", http: true } },
       rollout: { strategy: "overlap" },
     });
-  const options = "req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=site -addext subjectAltName=IP:127.0.0.1";
+  const options =
+    "req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=site -addext subjectAltName=IP:127.0.0.1";
   const pem = execFileSync("openssl", options.split(" "), { encoding: "utf8", stdio: "pipe" });
   await release("v1");
   await cluster.call("PUT", "secrets/tls", { apps: ["site"], values: { certificate: pem, key: pem } });
-  await cluster.call("PUT", "routes/site", { deployment: "site", hosts: ["127.0.0.1"], tls: { secret: "tls" } });
+  await cluster.call("PUT", "routes/site", {
+    deployment: "site",
+    hosts: ["127.0.0.1"],
+    tls: { secret: "tls" },
+  });
   const url = `https://127.0.0.1:${await cluster.startProxy()}/`;
 
   const page = await browser.newPage({ ignoreHTTPSErrors: true });
-  await eventually("the page loads", () => page.goto(url).then((response) => response.ok(), () => false));
-  assert.equal(await page.evaluate(() => performance.getEntriesByType("navigation")[0].nextHopProtocol), "h2");
+  await eventually("the page loads", () =>
+    page.goto(url).then(
+      (response) => response.ok(),
+      () => false,
+    ),
+  );
+  assert.equal(
+    await page.evaluate(() => performance.getEntriesByType("navigation")[0].nextHopProtocol),
+    "h2",
+  );
   await page.evaluate(() => {
     window.answers = new Set();
     const keepAsking = async () => {
       for (let count = 0; count < 5000; count++)
-        window.answers.add(await fetch("/", { cache: "no-store" }).then((response) => response.text(), String));
+        window.answers.add(
+          await fetch("/", { cache: "no-store" }).then((response) => response.text(), String),
+        );
     };
     for (let client = 0; client < 10; client++) keepAsking();
   });

@@ -105,7 +105,7 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) 
         );
         return Some(Reason::new(ReasonCode::PodStopping, message));
     }
-    explain::exits(pods.stopping.keys().copied())
+    explain::exits(pods, pods.stopping.keys().copied())
         .or_else(|| skipping_lost_nodes(wanted))
         .or_else(|| explain::restarts(pods))
 }

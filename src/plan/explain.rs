@@ -242,12 +242,18 @@ pub(super) fn and_more(others: usize) -> String {
 }
 
 /// Names the first of some nodes on which a pod has yet to exit.
-pub(super) fn exits<'n>(mut nodes: impl Iterator<Item = &'n NodeName>) -> Option<Reason> {
+pub(super) fn exits<'n>(pods: &PodSet<'_>, mut nodes: impl Iterator<Item = &'n NodeName>) -> Option<Reason> {
     let first = nodes.next()?;
-    let message = format!(
-        "Waiting for the unwanted pod on {first}{} to exit. If it never does, look at that node's agent.",
-        and_more(nodes.count())
-    );
+    let more = and_more(nodes.count());
+    let message = match pods.slot(first).and_then(|row| row.draining) {
+        Some(draining) => format!(
+            "Waiting for the proxies to finish their requests to the unwanted pod on {first}{more}, until {} at the latest.",
+            draining.until.brief()
+        ),
+        None => format!(
+            "Waiting for the unwanted pod on {first}{more} to exit. If it never does, look at that node's agent."
+        ),
+    };
     Some(Reason::new(ReasonCode::PodStopping, message))
 }
 

@@ -111,7 +111,7 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc) -> Option<Reason> {
                        Mend those, or start a release.";
         return Some(Reason::new(ReasonCode::Floor, message));
     }
-    explain::restarts(pods).or_else(|| explain::exits(pods.stopping.keys().copied()))
+    explain::restarts(pods).or_else(|| explain::exits(pods, pods.stopping.keys().copied()))
 }
 
 fn waiting_for_replacement(pods: &PodSet<'_>) -> Option<Reason> {

@@ -26,8 +26,8 @@ pub(super) struct AccessLog {
     /// `None` is standard output.
     file: Option<PathBuf>,
     buffers: Box<[Mutex<Vec<u8>>]>,
-    /// Held while writing, so that lines stay whole.
-    turn: Mutex<()>,
+    /// Held while writing, so that lines stay whole. It changes places with each buffer, so none has to grow again.
+    spare: Mutex<Vec<u8>>,
     pub dropped: AtomicU64,
 }
 
@@ -57,7 +57,7 @@ impl AccessLog {
         let log = Self {
             file,
             buffers: (0..workers).map(|_| Mutex::default()).collect(),
-            turn: Mutex::default(),
+            spare: Mutex::default(),
             dropped: 0.into(),
         };
         log.write(&[]).with_context(|| format!("cannot write {}", given.display()))?;
@@ -74,9 +74,10 @@ impl AccessLog {
     }
 
     pub fn flush(&self) {
-        let Some(_turn) = self.turn.try_lock_for(TIME_FOR_LAST_FLUSH) else { return };
+        let Some(mut lines) = self.spare.try_lock_for(TIME_FOR_LAST_FLUSH) else { return };
         for buffer in &self.buffers {
-            let lines = std::mem::take(&mut *buffer.lock());
+            lines.clear();
+            std::mem::swap(&mut *lines, &mut *buffer.lock());
             if !lines.is_empty() && self.write(&lines).is_err() {
                 self.dropped
                     .fetch_add(lines.iter().filter(|byte| **byte == b'\n').count() as u64, Ordering::Relaxed);

@@ -20,7 +20,10 @@ type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 #[error("the client has stalled")]
 pub(super) struct Stalled;
 
-pub(super) struct RequestBody {
+/// `None` if it is empty. It is boxed since the HTTP library keeps room for 64 requests on each connection to a pod.
+pub(super) struct RequestBody(Option<Box<Upload>>);
+
+struct Upload {
     inner: Incoming,
     connection: Arc<Connection>,
     /// While it waits for the client.
@@ -41,8 +44,11 @@ enum Source {
 }
 
 impl RequestBody {
-    pub fn new(inner: Incoming, connection: Arc<Connection>) -> Self {
-        Self { inner, connection, patience: None }
+    pub fn new(inner: Incoming, connection: &Arc<Connection>) -> Self {
+        Self(
+            (!inner.is_end_stream())
+                .then(|| Box::new(Upload { inner, connection: connection.clone(), patience: None })),
+        )
     }
 }
 
@@ -51,7 +57,9 @@ impl Body for RequestBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
-        let Self { inner, connection, patience } = &mut *self;
+        let Some(Upload { inner, connection, patience }) = self.0.as_deref_mut() else {
+            return Poll::Ready(None);
+        };
         let Poll::Ready(frame) = Pin::new(inner).poll_frame(context) else {
             let timer = patience
                 .get_or_insert_with(|| Box::pin(tokio::time::sleep(connection.shared().client_timeout)));
@@ -65,11 +73,11 @@ impl Body for RequestBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.inner.is_end_stream()
+        self.0.as_ref().is_none_or(|upload| upload.inner.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.inner.size_hint()
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |upload| upload.inner.size_hint())
     }
 }
 

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
-use hyper::{Method, StatusCode, Uri};
+use hyper::{Method, StatusCode};
 
 use super::Place;
 use super::access_log::Line;
@@ -33,8 +32,8 @@ pub(super) struct Exchange {
     began: Instant,
     /// Its status, and how long that took.
     answer: Option<(StatusCode, Duration)>,
-    /// Only if there is an access log.
-    asked: Option<Box<(Method, Uri, Option<HeaderValue>)>>,
+    /// The method, host and path, if there is an access log. They are copies, or they would keep the whole buffer that they came in.
+    asked: Option<(Method, Box<str>, Box<str>)>,
 }
 
 impl Exchange {
@@ -51,10 +50,10 @@ impl Exchange {
         let shared = connection.shared();
         Self {
             place: Place::take(shared, |shared| &shared.requests),
-            asked: shared
-                .access_log
-                .as_ref()
-                .map(|_| Box::new((head.method.clone(), head.uri.clone(), headers::authority(head)))),
+            asked: shared.access_log.as_ref().map(|_| {
+                let host = headers::authority(head).and_then(|host| host.to_str().ok().map(Box::from));
+                (head.method.clone(), host.unwrap_or_default(), head.uri.path().into())
+            }),
             connection,
             found: None,
             visit: None,
@@ -82,15 +81,15 @@ impl Exchange {
 
     fn log(&self, status: u16, upstream: Option<&Upstream>, took: Duration) {
         let (Some(log), Some(asked)) = (&self.connection.shared().access_log, &self.asked) else { return };
-        let (method, uri, authority) = asked.as_ref();
+        let (method, host, path) = asked;
         let line = Line {
             time: Time::from_unix_micros(
                 SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as i64,
             ),
             client: self.connection.peer,
             method: method.as_str(),
-            host: authority.as_ref().and_then(|host| host.to_str().ok()).unwrap_or_default(),
-            path: uri.path(),
+            host,
+            path,
             status,
             bytes: self.bytes,
             ms: took.as_micros() as f64 / 1000.0,

@@ -62,8 +62,7 @@ pub(super) async fn handle(
             if upgrade.is_some() {
                 headers::set_websocket(&mut head.headers);
             }
-            send(&mut exchange, &found, Request::from_parts(head, RequestBody::new(body, connection.clone())))
-                .await
+            send(&mut exchange, &found, Request::from_parts(head, RequestBody::new(body, &connection))).await
         }
         Err(own) => Err(own),
     };

@@ -15,6 +15,9 @@ use super::listeners::Purpose;
 use super::routing::Routing;
 use super::{Place, Shared, access_log, metrics, tunnel};
 
+/// A request takes several turns of a task, so with the default of 61 the sockets are polled more often than pays.
+const TASKS_BETWEEN_POLLS: u32 = 200;
+
 pub(super) struct Workers {
     shared: Arc<Shared>,
     routing: Arc<Mutex<Routing>>,
@@ -27,7 +30,10 @@ impl Workers {
     /// The threads last as long as the process.
     pub fn start(shared: &Arc<Shared>, routing: &Arc<Mutex<Routing>>) -> Result<Self> {
         let start = |_| {
-            let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = runtime::Builder::new_current_thread()
+                .event_interval(TASKS_BETWEEN_POLLS)
+                .enable_all()
+                .build()?;
             let handle = runtime.handle().clone();
             std::thread::Builder::new()
                 .name("worker".to_owned())

@@ -703,7 +703,7 @@ export interface paths {
          * Describe the cluster
          * @description Its id and revision, this server's version and node timeout, and what the caller's token allows.
          *
-         *     Roles: admin, deployer, viewer, node or join.
+         *     Roles: admin, deployer, viewer, node, join or proxy.
          */
         get: operations["get_info"];
         put?: never;
@@ -756,6 +756,68 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
+        trace?: never;
+    };
+    "/v1/metric-sources": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List or watch metric sources
+         * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
+         *
+         *     Roles: admin.
+         */
+        get: operations["list_metric_sources"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/metric-sources/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get a metric source
+         * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
+         *
+         *     Roles: admin.
+         */
+        get: operations["get_metric_source"];
+        /**
+         * Create or replace a metric source
+         * @description Any deployer's gate can query it, and see the answer. A body that changes nothing writes nothing.
+         *
+         *     Roles: admin.
+         */
+        put: operations["put_metric_source"];
+        post?: never;
+        /**
+         * Delete a metric source
+         * @description The gates that name it wait from then on.
+         *
+         *     Roles: admin.
+         */
+        delete: operations["delete_metric_source"];
+        options?: never;
+        head?: never;
+        /**
+         * Change a metric source
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. Every field is writable.
+         *
+         *     Roles: admin.
+         */
+        patch: operations["patch_metric_source"];
         trace?: never;
     };
     "/v1/nodes": {
@@ -1290,6 +1352,72 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/proxies": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the live proxies
+         * @description Each that has reported in the last 5 seconds.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["list_proxies"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/proxies/{id}/report": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Report how a proxy is
+         * @description For proxies, each second and whenever a pod waits for them. Unknown fields are passed over.
+         *
+         *     Roles: admin or proxy.
+         */
+        post: operations["report_proxy"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/proxy-work": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Watch all that a proxy is to serve
+         * @description For proxies. Events are as on any watch, with a `ProxyWork` as their object. It always begins with all routes and their pods, and passes over changes that were soon undone. It holds the routes' private keys.
+         *
+         *     Roles: proxy.
+         */
+        get: operations["watch_proxy_work"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/rcs": {
         parameters: {
             query?: never;
@@ -1588,6 +1716,68 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
+        trace?: never;
+    };
+    "/v1/routes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List or watch routes
+         * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["list_routes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/routes/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get a route
+         * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
+         *
+         *     Roles: admin, deployer or viewer.
+         */
+        get: operations["get_route"];
+        /**
+         * Create or replace a route
+         * @description It is refused if another route has its host and path, or its port. A body that changes nothing writes nothing.
+         *
+         *     Roles: admin or deployer.
+         */
+        put: operations["put_route"];
+        post?: never;
+        /**
+         * Delete a route
+         * @description The certificate that `tls: auto` got for it goes too. Requests that are under way finish.
+         *
+         *     Roles: admin or deployer.
+         */
+        delete: operations["delete_route"];
+        options?: never;
+        head?: never;
+        /**
+         * Change a route
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. Every field but `app` is writable.
+         *
+         *     Roles: admin or deployer.
+         */
+        patch: operations["patch_route"];
         trace?: never;
     };
     "/v1/runs": {
@@ -2190,6 +2380,7 @@ export interface components {
             name: components["schemas"]["AlertName"];
             node?: components["schemas"]["NodeName"] | null;
             roll?: components["schemas"]["RollId"] | null;
+            route?: components["schemas"]["Name"] | null;
             task?: components["schemas"]["Name"] | null;
             /** @description When `version` last grew. */
             updated_at: components["schemas"]["Time"];
@@ -2199,7 +2390,7 @@ export interface components {
          * @description What an alert is about. Later versions may add values.
          * @enum {string}
          */
-        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node" | "secret_lost" | "task_failed" | "task_missed" | "node_over_capacity";
+        AlertCode: "roll_failed" | "roll_rolled_back" | "app_short_of_pods" | "brake_on" | "pods_restarting" | "node_lost" | "duplicate_node" | "secret_lost" | "task_failed" | "task_missed" | "node_over_capacity" | "route_unserved" | "certificate_failed";
         /** @description One page of a list. */
         AlertList: {
             items: components["schemas"]["Alert"][];
@@ -2265,6 +2456,20 @@ export interface components {
             /** @description Pass this as `after` for the next page. Null on the last one. */
             next: string | null;
             revision: components["schemas"]["Revision"];
+        };
+        /**
+         * @description A version that runs beside the one that serves: a new one before its switch, or an old one after it.
+         *     Its fields mean what a pod's do.
+         */
+        Beside: {
+            healthy: boolean;
+            healthy_since?: components["schemas"]["Time"] | null;
+            intent?: components["schemas"]["Intent"] | null;
+            owner?: components["schemas"]["Owner"] | null;
+            reality?: components["schemas"]["Reality"] | null;
+            /** @description Its part of the pod's `requests`. */
+            requests?: components["schemas"]["Resources"];
+            status: components["schemas"]["PodStatus"];
         };
         /** @description A pod that would keep a drain from ending. */
         BlockedPod: {
@@ -2572,6 +2777,15 @@ export interface components {
             drain?: components["schemas"]["DrainOptions"];
             nodes: components["schemas"]["NodeName"][];
         };
+        /** @description The time between a version's leaving its routes and its being told to stop. */
+        Draining: {
+            /** @description The serial of the intent that has left. */
+            serial: components["schemas"]["Serial"];
+            /** @description The revision at which it left, which each proxy must have seen. */
+            since: components["schemas"]["Serial"];
+            /** @description When it is stopped whatever the proxies say. */
+            until: components["schemas"]["Time"];
+        };
         /**
          * @description One event of a watch. `put` and `delete` have every field, `synced` only `revision`, and `expired` none.
          * @example {
@@ -2581,8 +2795,8 @@ export interface components {
          */
         Event: {
             /** @enum {string} */
-            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "task" | "run" | "secret" | "freeze" | "pod_cluster" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
-            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Task"] | components["schemas"]["Run"] | components["schemas"]["Secret"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
+            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "task" | "run" | "secret" | "freeze" | "pod_cluster" | "route" | "metric_source" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
+            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Task"] | components["schemas"]["Run"] | components["schemas"]["Secret"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Route"] | components["schemas"]["MetricSource"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
             revision?: components["schemas"]["Revision"];
             /** @enum {string} */
             type: "put" | "delete" | "synced" | "expired";
@@ -2783,6 +2997,50 @@ export interface components {
             until?: components["schemas"]["Time"] | null;
         };
         /**
+         * @description A test of the new version. It has one of `max_errors`, `max_slowdown` and `query`.
+         * @example {
+         *       "max_errors": "1%",
+         *       "name": "errors"
+         *     }
+         */
+        Gate: {
+            interval?: components["schemas"]["Span"] | null;
+            max?: components["schemas"]["Number"] | null;
+            max_errors?: components["schemas"]["Percent"] | null;
+            max_slowdown?: components["schemas"]["Percent"] | null;
+            min?: components["schemas"]["Number"] | null;
+            /**
+             * Format: int32
+             * @description With those two: no verdict comes before this many requests. A sound one may take more.
+             */
+            min_requests?: number | null;
+            name: components["schemas"]["Name"];
+            /** @description PromQL that gives one number. `${APP}`, `${NEW_SHA}` and `${OLD_SHA}` are filled in. */
+            query?: string | null;
+            source?: components["schemas"]["Name"] | null;
+        };
+        /** @description What a gate measured since its last sample: a percentage of errors, a 95th percentile in milliseconds, or its query's answer. */
+        GateSample: {
+            at: components["schemas"]["Time"];
+            new?: components["schemas"]["Number"] | null;
+            old?: components["schemas"]["Number"] | null;
+        };
+        /**
+         * @description A gate that has `passed` is still judged, and may fail later.
+         * @enum {string}
+         */
+        GateState: "waiting" | "passed" | "failed";
+        /** @description What a gate says of a roll's new version. */
+        GateStatus: {
+            /**
+             * @description The figures, or what it waits for.
+             * @example 2 of 840 requests failed (0.24%), and the limit is 1%
+             */
+            message: string;
+            name: components["schemas"]["Name"];
+            state: components["schemas"]["GateState"];
+        };
+        /**
          * @description The result of a pod's check. Only `passing` counts as healthy.
          * @enum {string}
          */
@@ -2810,6 +3068,11 @@ export interface components {
             after?: components["schemas"]["Hook"] | null;
             before?: components["schemas"]["Hook"] | null;
         };
+        /**
+         * @description A host name or an IP address. `*.example.com` stands for each name with one more label.
+         * @example shop.example.com
+         */
+        Host: string;
         /** @description Digests of images, by their references. An agent sends those that it has found, and gets those that count. */
         ImageDigests: {
             /** @default {} */
@@ -2924,10 +3187,24 @@ export interface components {
          * @enum {string}
          */
         LaunchableType: "exec" | "hoist" | "container";
+        /** @description Where a proxy listens. */
+        Listeners: {
+            /** @default null */
+            http?: string | null;
+            /** @default null */
+            https?: string | null;
+            /**
+             * @description The address for the ports of TCP routes.
+             * @default null
+             */
+            tcp?: string | null;
+        };
         /** @description Which lines to send. */
         LogQuery: {
             /** @description The `cursor` of an earlier answer: send what has been written since. */
             after?: string | null;
+            /** @description The output of the pod's second version, or of the last one that it had. */
+            beside?: boolean;
             /**
              * Format: int32
              * @description How many of each program's last lines, if there is no `after`.
@@ -3048,6 +3325,45 @@ export interface components {
             next: string | null;
             revision: components["schemas"]["Revision"];
         };
+        /** @description A Prometheus, or anything else that has its query API. */
+        MetricSource: {
+            created_at: components["schemas"]["Time"];
+            /** @enum {string} */
+            kind: "metric_source";
+            labels?: components["schemas"]["Labels"];
+            name: components["schemas"]["Name"];
+            /** @description Headers for each query, such as `Authorization`, with the secret that holds each one's whole value. */
+            secret_headers?: {
+                [key: string]: components["schemas"]["SecretRef"];
+            };
+            /** @description When `version` last grew. */
+            updated_at: components["schemas"]["Time"];
+            /** @description What comes before `/api/v1/query`. Redirects are not followed. */
+            url: string;
+            version: components["schemas"]["Version"];
+        };
+        /** @description One page of a list. */
+        MetricSourceList: {
+            items: components["schemas"]["MetricSource"][];
+            /** @description Pass this as `after` for the next page. Null on the last one. */
+            next: string | null;
+            revision: components["schemas"]["Revision"];
+        };
+        /**
+         * @description The writable fields of a metric source.
+         * @example {
+         *       "url": "http://127.0.0.1:9090"
+         *     }
+         */
+        MetricSourceSpec: {
+            labels?: components["schemas"]["Labels"];
+            /** @description Headers for each query, such as `Authorization`, with the secret that holds each one's whole value. */
+            secret_headers?: {
+                [key: string]: components["schemas"]["SecretRef"];
+            };
+            /** @description What comes before `/api/v1/query`. Redirects are not followed. */
+            url: string;
+        };
         /** @description One pod's way to another node. */
         Move: {
             app: components["schemas"]["App"];
@@ -3136,6 +3452,11 @@ export interface components {
             state: components["schemas"]["NodeState"];
         };
         /**
+         * Format: double
+         * @description A finite number.
+         */
+        Number: number;
+        /**
          * @description What a roll does when it fails.
          * @enum {string}
          */
@@ -3179,6 +3500,11 @@ export interface components {
          */
         ParentKind: "deployment" | "daemon_set";
         /**
+         * @description A percentage with at most two decimals.
+         * @example 0.5%
+         */
+        Percent: string;
+        /**
          * @description `running`, `holding`, `paused` and `rolling_back` are unfinished; the others are final.
          * @enum {string}
          */
@@ -3186,7 +3512,9 @@ export interface components {
         /** @description At most one copy of an app on a node. */
         Pod: {
             app: components["schemas"]["App"];
+            beside?: components["schemas"]["Beside"] | null;
             created_at: components["schemas"]["Time"];
+            draining?: components["schemas"]["Draining"] | null;
             /** @description The node is ready, and reality answers the intent, runs and passes its check. */
             healthy: boolean;
             healthy_since?: components["schemas"]["Time"] | null;
@@ -3197,7 +3525,7 @@ export interface components {
             node: components["schemas"]["NodeName"];
             owner?: components["schemas"]["Owner"] | null;
             reality?: components["schemas"]["Reality"] | null;
-            /** @description The room that it takes on its node, until it has exited. During a release that is the larger of two versions' requests. */
+            /** @description The room that it takes on its node, until it has exited. During a release that is the larger of two versions' requests, or with `beside` their sum. */
             requests?: components["schemas"]["Resources"];
             status: components["schemas"]["PodStatus"];
             /** @description When `version` last grew. */
@@ -3390,11 +3718,100 @@ export interface components {
         };
         /** @description Which hold to pass. */
         PromoteRequest: {
+            /** @description Go on although a gate has not passed. The roll then waits for no gate again, and can still fail one. */
+            force?: boolean;
             /**
              * Format: int32
              * @description The roll's `status.stage`. With it, sending the request again cannot pass a second hold.
              */
             stage?: number | null;
+        };
+        /** @description A running `rollfarm proxy`. */
+        Proxy: {
+            /** @description The pods, as `node/app`, that have left a route and still have requests from it. */
+            busy: string[];
+            /** Format: int32 */
+            connections: number;
+            /**
+             * Format: uuid
+             * @description New for each process, so during a takeover two have one name.
+             */
+            id: string;
+            listeners: components["schemas"]["Listeners"];
+            name: string;
+            /** @description The routes that it cannot serve as they are written, each with the cause. */
+            problems: {
+                [key: string]: string;
+            };
+            /** @description The newest change that it has acted on. 0 while it serves from its saved routes. */
+            revision: components["schemas"]["Revision"];
+            seen_at: components["schemas"]["Time"];
+            version: string;
+        };
+        /** @description One page of a list. */
+        ProxyList: {
+            items: components["schemas"]["Proxy"][];
+            /** @description Pass this as `after` for the next page. Null on the last one. */
+            next: string | null;
+            revision: components["schemas"]["Revision"];
+        };
+        /** @description How a proxy is, and its sign of life. */
+        ProxyReport: {
+            /** @default [] */
+            busy?: string[];
+            /**
+             * Format: int32
+             * @default 0
+             */
+            connections?: number;
+            /**
+             * @description This is its last report.
+             * @default false
+             */
+            has_stopped?: boolean;
+            /**
+             * @default {
+             *       "http": null,
+             *       "https": null,
+             *       "tcp": null
+             *     }
+             */
+            listeners?: components["schemas"]["Listeners"];
+            /** @default  */
+            name?: string;
+            /** @default {} */
+            problems?: {
+                [key: string]: string;
+            };
+            /** @default 0 */
+            revision?: components["schemas"]["Revision"];
+            /**
+             * Format: int32
+             * @description Grows with each report, so that a late one is dropped.
+             * @default 0
+             */
+            sequence?: number;
+            /**
+             * @description Of the routes that have a release under way.
+             * @default []
+             */
+            traffic?: components["schemas"]["RouteTraffic"][];
+            /** @default  */
+            version?: string;
+        };
+        /** @description What a proxy's watch delivers. The events before each `synced` take effect together. */
+        ProxyWork: (components["schemas"]["ServedRoute"] & {
+            /** @enum {string} */
+            kind: "route";
+        }) | (components["schemas"]["Target"] & {
+            /** @enum {string} */
+            kind: "target";
+        }) | {
+            /** @enum {string} */
+            kind: "drain";
+        } | {
+            /** @enum {string} */
+            kind: "unrecognized";
         };
         /** @description A replication controller: keeps `replicas` pods of one manifest on nodes that match a selector. */
         Rc: {
@@ -3560,7 +3977,7 @@ export interface components {
          * @description The stable name of a blocker. Later versions may add values.
          * @enum {string}
          */
-        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "no_capacity" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "old_value" | "secret_lost" | "hook_running" | "hook_failed" | "hook_lost" | "run_failed" | "run_lost" | "slot_skipped" | "suspended" | "no_good_release" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
+        ReasonCode: "pending" | "no_farm" | "disabled" | "no_nodes" | "no_spare_node" | "no_capacity" | "agent_too_old" | "pod_starting" | "pod_unhealthy" | "pod_failed" | "pod_restarting" | "pod_stopping" | "node_lost" | "unwanted" | "standby" | "rolling" | "floor" | "roll_delay" | "paused" | "holding" | "frozen" | "draining" | "brake" | "restoring" | "old_value" | "secret_lost" | "hook_running" | "hook_failed" | "hook_lost" | "run_failed" | "run_lost" | "slot_skipped" | "suspended" | "no_good_release" | "gate_waiting" | "gate_failed" | "no_proxy" | "no_members" | "certificate_pending" | "certificate_failed" | "deadline_exceeded" | "rollback_requested" | "cancelled" | "superseded" | "delivery_failed" | "unreadable_row" | "internal_error";
         /** @description The moves that even out one deployment. */
         Rebalance: {
             moves: components["schemas"]["Move"][];
@@ -3706,6 +4123,8 @@ export interface components {
         };
         /** @description A node's whole reality, and its heartbeat. */
         Report: {
+            /** @description The second version of each of those pods that has two. It does not matter which of the two is where. */
+            beside?: components["schemas"]["PodReport"][];
             /**
              * @description Set this if you go on reporting often after a change. A roll then counts a new pod as available only once a
              *     report from after its `min_healthy_time` still says that it passes, so a version that kills its host cannot spread.
@@ -3756,16 +4175,24 @@ export interface components {
         /**
          * @description `admin` may do everything. `viewer` reads all but secrets, logs and tokens. `deployer` is a viewer that also reads and
          *     writes everything of its apps. `node` is one host's agent. `join` obtains `node` tokens.
+         *     `proxy` reads the routes, with their certificates and their pods' addresses.
          * @enum {string}
          */
-        Role: "admin" | "deployer" | "viewer" | "node" | "join";
+        Role: "admin" | "deployer" | "viewer" | "node" | "join" | "proxy";
         /** @description Moves pods from an old RC to a new one without going below a floor of healthy pods. */
         Roll: {
             app: components["schemas"]["App"];
             created_at: components["schemas"]["Time"];
             /** @default null */
             domain?: components["schemas"]["LabelKey"] | null;
+            /**
+             * @description Tests of the new version under real traffic. Each must pass before a timed hold ends, and before success.
+             * @default []
+             */
+            gates?: components["schemas"]["Gate"][];
             id: components["schemas"]["RollId"];
+            /** @default null */
+            keep_old?: components["schemas"]["Span"] | null;
             /** @enum {string} */
             kind: "roll";
             labels: components["schemas"]["Labels"];
@@ -3820,6 +4247,8 @@ export interface components {
              */
             stages?: components["schemas"]["Stage"][];
             status: components["schemas"]["RollStatus"];
+            /** @default in_place */
+            strategy?: components["schemas"]["Strategy"];
             /** @description When `version` last grew. */
             updated_at: components["schemas"]["Time"];
             version: components["schemas"]["Version"];
@@ -3865,6 +4294,13 @@ export interface components {
         RollRequest: {
             /** @default null */
             domain?: components["schemas"]["LabelKey"] | null;
+            /**
+             * @description Tests of the new version under real traffic. Each must pass before a timed hold ends, and before success.
+             * @default []
+             */
+            gates?: components["schemas"]["Gate"][];
+            /** @default null */
+            keep_old?: components["schemas"]["Span"] | null;
             labels?: components["schemas"]["Labels"];
             /** @description True: the old RC keeps the remaining pods. False, the default: it is deleted on success. */
             leave_old?: boolean;
@@ -3914,6 +4350,8 @@ export interface components {
              * @default []
              */
             stages?: components["schemas"]["Stage"][];
+            /** @default in_place */
+            strategy?: components["schemas"]["Strategy"];
         };
         /** @description Where a roll is. */
         RollStatus: {
@@ -3922,6 +4360,11 @@ export interface components {
              * @description Pods of any version that have been healthy for `min_healthy_time`.
              */
             available: number;
+            /**
+             * Format: int32
+             * @description New pods that are available beside the old version. `new` counts only those that have taken its place.
+             */
+            beside?: number;
             deadline?: components["schemas"]["Time"] | null;
             /** @description The value of the `domain` label that it is working on. */
             domain?: string | null;
@@ -3936,6 +4379,8 @@ export interface components {
              * @description The floor in force, as a number.
              */
             floor: number;
+            /** @description What each gate says, once it has been measured. */
+            gates?: components["schemas"]["GateStatus"][];
             new: components["schemas"]["Counts"];
             /** @description The counts over all old versions. */
             old: components["schemas"]["Counts"];
@@ -3944,8 +4389,10 @@ export interface components {
             /**
              * Format: int32
              * @description The index in `stages`, from 0, of the stage that it is at; their number once past them all. Null with no stages.
+             *     `blue_green` has at least one, and counts the time of `keep_old` as one more.
              */
             stage?: number | null;
+            traffic?: components["schemas"]["Percent"] | null;
         };
         /** @description Which release to go back to. */
         RollbackRequest: {
@@ -3959,6 +4406,13 @@ export interface components {
         Rollout: {
             /** @default null */
             domain?: components["schemas"]["LabelKey"] | null;
+            /**
+             * @description Tests of the new version under real traffic. Each must pass before a timed hold ends, and before success.
+             * @default []
+             */
+            gates?: components["schemas"]["Gate"][];
+            /** @default null */
+            keep_old?: components["schemas"]["Span"] | null;
             /**
              * @description New pods that may fail without failing the roll. A percentage rounds down.
              * @default 0
@@ -3998,6 +4452,189 @@ export interface components {
              * @default []
              */
             stages?: components["schemas"]["Stage"][];
+            /** @default in_place */
+            strategy?: components["schemas"]["Strategy"];
+        };
+        /** @description Sends the requests for some hosts, or the connections to one port, to an app's healthy pods, through every proxy. */
+        Route: {
+            /** @description That of its deployment or pod cluster. It never changes. */
+            app: components["schemas"]["App"];
+            created_at: components["schemas"]["Time"];
+            /** @default null */
+            deployment?: components["schemas"]["Name"] | null;
+            /**
+             * @description How long a pod that has left may go on with its requests and connections.
+             * @default 30s
+             */
+            drain_timeout?: components["schemas"]["Span"];
+            /** @default [] */
+            hosts?: components["schemas"]["Host"][];
+            /** @enum {string} */
+            kind: "route";
+            /** @default {} */
+            labels?: components["schemas"]["Labels"];
+            name: components["schemas"]["Name"];
+            /**
+             * @description `/` by default. Of a host's routes, that with the longest path wins, on whole segments.
+             * @default null
+             */
+            path?: string | null;
+            /** @default null */
+            pod_cluster?: components["schemas"]["Name"] | null;
+            /**
+             * @description During a release these reach the new version alone, also before it serves. Otherwise they are like `hosts`.
+             * @default []
+             */
+            preview_hosts?: components["schemas"]["Host"][];
+            /**
+             * @description How long a pod may take to begin its answer.
+             * @default 1m
+             */
+            response_timeout?: components["schemas"]["Span"];
+            status: components["schemas"]["RouteStatus"];
+            /**
+             * @description Takes `path` off the front of each request's.
+             * @default false
+             */
+            strip_path?: boolean;
+            /**
+             * Format: int32
+             * @description Each proxy listens on this port, at its `--tcp-address`.
+             * @default null
+             */
+            tcp_port?: number | null;
+            /** @default null */
+            tls?: components["schemas"]["Tls"] | null;
+            /** @description When `version` last grew. */
+            updated_at: components["schemas"]["Time"];
+            version: components["schemas"]["Version"];
+        };
+        /** @description The body of a route. */
+        RouteBody: {
+            app?: components["schemas"]["App"] | null;
+            /** @default null */
+            deployment?: components["schemas"]["Name"] | null;
+            /**
+             * @description How long a pod that has left may go on with its requests and connections.
+             * @default 30s
+             */
+            drain_timeout?: components["schemas"]["Span"];
+            /** @default [] */
+            hosts?: components["schemas"]["Host"][];
+            /** @default {} */
+            labels?: components["schemas"]["Labels"];
+            /**
+             * @description `/` by default. Of a host's routes, that with the longest path wins, on whole segments.
+             * @default null
+             */
+            path?: string | null;
+            /** @default null */
+            pod_cluster?: components["schemas"]["Name"] | null;
+            /**
+             * @description During a release these reach the new version alone, also before it serves. Otherwise they are like `hosts`.
+             * @default []
+             */
+            preview_hosts?: components["schemas"]["Host"][];
+            /**
+             * @description How long a pod may take to begin its answer.
+             * @default 1m
+             */
+            response_timeout?: components["schemas"]["Span"];
+            /**
+             * @description Takes `path` off the front of each request's.
+             * @default false
+             */
+            strip_path?: boolean;
+            /**
+             * Format: int32
+             * @description Each proxy listens on this port, at its `--tcp-address`.
+             * @default null
+             */
+            tcp_port?: number | null;
+            /** @default null */
+            tls?: components["schemas"]["Tls"] | null;
+        };
+        /** @description The certificate that a route has now. */
+        RouteCertificate: {
+            expires_at: components["schemas"]["Time"];
+            /** @description Where it is kept. */
+            secret: components["schemas"]["Name"];
+            starts_at: components["schemas"]["Time"];
+        };
+        /** @description One page of a list. */
+        RouteList: {
+            items: components["schemas"]["Route"][];
+            /** @description Pass this as `after` for the next page. Null on the last one. */
+            next: string | null;
+            revision: components["schemas"]["Revision"];
+        };
+        /**
+         * @description The writable fields of a route. It has `deployment` or `pod_cluster`, and `hosts` or `tcp_port`.
+         * @example {
+         *       "deployment": "web",
+         *       "hosts": [
+         *         "www.example.com"
+         *       ]
+         *     }
+         */
+        RouteSpec: {
+            /** @default null */
+            deployment?: components["schemas"]["Name"] | null;
+            /**
+             * @description How long a pod that has left may go on with its requests and connections.
+             * @default 30s
+             */
+            drain_timeout?: components["schemas"]["Span"];
+            /** @default [] */
+            hosts?: components["schemas"]["Host"][];
+            /** @default {} */
+            labels?: components["schemas"]["Labels"];
+            /**
+             * @description `/` by default. Of a host's routes, that with the longest path wins, on whole segments.
+             * @default null
+             */
+            path?: string | null;
+            /** @default null */
+            pod_cluster?: components["schemas"]["Name"] | null;
+            /**
+             * @description During a release these reach the new version alone, also before it serves. Otherwise they are like `hosts`.
+             * @default []
+             */
+            preview_hosts?: components["schemas"]["Host"][];
+            /**
+             * @description How long a pod may take to begin its answer.
+             * @default 1m
+             */
+            response_timeout?: components["schemas"]["Span"];
+            /**
+             * @description Takes `path` off the front of each request's.
+             * @default false
+             */
+            strip_path?: boolean;
+            /**
+             * Format: int32
+             * @description Each proxy listens on this port, at its `--tcp-address`.
+             * @default null
+             */
+            tcp_port?: number | null;
+            /** @default null */
+            tls?: components["schemas"]["Tls"] | null;
+        };
+        /** @description Whether a route is served. */
+        RouteStatus: {
+            certificate?: components["schemas"]["RouteCertificate"] | null;
+            /**
+             * Format: int32
+             * @description The pods that get its requests.
+             */
+            members: number;
+            reason?: components["schemas"]["Reason"] | null;
+        };
+        /** @description All that a proxy has sent to one version on one route, but for its preview hosts. */
+        RouteTraffic: {
+            rc: components["schemas"]["RcId"];
+            route: components["schemas"]["Name"];
+            traffic: components["schemas"]["Traffic"];
         };
         /** @description One execution of a command that is meant to end. It starts at most once, and never changes node. */
         Run: {
@@ -4219,11 +4856,11 @@ export interface components {
          * @enum {string}
          */
         SecretUse: "failed" | "releasing" | "waiting" | "outdated" | "current";
-        /** @description A deployment, a daemon set, an RC or a task that uses a secret. */
+        /** @description A deployment, a daemon set, an RC, a task or a route that uses a secret. */
         SecretUser: {
             app: components["schemas"]["App"];
             keys: string[];
-            /** @description `deployment`, `daemon_set`, `rc` or `task`. */
+            /** @description `deployment`, `daemon_set`, `rc`, `task` or `route`. */
             kind: string;
             /** @description Of an RC, its id. */
             name: string;
@@ -4246,6 +4883,20 @@ export interface components {
          * @example 41
          */
         Serial: number;
+        /** @description A route, with all that serving it takes but its pods. */
+        ServedRoute: {
+            app: components["schemas"]["App"];
+            /** @description The certificate and its key in PEM, each in base64. Null if there is none, or this server cannot decrypt it. */
+            certificate?: string[] | null;
+            /** @description The answers for `/.well-known/acme-challenge/`, by token. */
+            challenges: {
+                [key: string]: string;
+            };
+            name: components["schemas"]["Name"];
+            new_rc?: components["schemas"]["RcId"] | null;
+            share?: components["schemas"]["Percent"] | null;
+            spec: components["schemas"]["RouteSpec"];
+        };
         /** @description The lines of one event in a stream. `data` holds an `Event`, and `id` a revision to resume from. */
         ServerSentEvent: {
             data: string;
@@ -4293,6 +4944,7 @@ export interface components {
             hold?: components["schemas"]["Hold"];
             /** @description The new pods at this stage. A percentage rounds up. */
             replicas: components["schemas"]["Amount"];
+            traffic?: components["schemas"]["Percent"] | null;
         };
         /**
          * @description The pod's health check: a `GET` on its port where any 2xx passes, a TCP connection, or a command.
@@ -4338,6 +4990,28 @@ export interface components {
             app: components["schemas"]["App"];
             node: components["schemas"]["NodeName"];
             restarts_on?: components["schemas"]["NodeName"] | null;
+        };
+        /**
+         * @description How a new version takes the place of the old one on a node. `in_place` stops the old one first. `overlap` starts the
+         *     new one beside it, and switches once that is available. `blue_green` starts all beside the old ones, and switches them at once.
+         * @enum {string}
+         */
+        Strategy: "in_place" | "overlap" | "blue_green";
+        /** @description One version of one pod on a route. */
+        Target: {
+            /** @description `address:port`. */
+            endpoint: string;
+            node: components["schemas"]["NodeName"];
+            rc: components["schemas"]["RcId"];
+            /**
+             * Format: int32
+             * @description The number of its release.
+             */
+            release?: number | null;
+            route: components["schemas"]["Name"];
+            serial: components["schemas"]["Serial"];
+            /** @description False for a new version beside the old, which only a share or a preview host reaches. */
+            serves: boolean;
         };
         /** @description One member, as Prometheus' HTTP service discovery reads it. */
         TargetGroup: {
@@ -4577,7 +5251,16 @@ export interface components {
         Time: string;
         /** @description A roll's counts each time that they changed, oldest first. A long roll keeps up to 100, among them its lowest points. */
         Timeline: {
+            /** @description What each gate measured, by its name. A long roll keeps up to 50 samples of each, evenly spread. */
+            gates?: {
+                [key: string]: components["schemas"]["GateSample"][];
+            };
             samples: components["schemas"]["Sample"][];
+        };
+        /** @description Where a route's certificate comes from. */
+        Tls: "auto" | {
+            /** @description A secret with the keys `certificate` and `key`, both in PEM. */
+            secret: components["schemas"]["Name"];
         };
         /** @description A credential. Only a hash of its secret is stored. */
         Token: {
@@ -4639,6 +5322,25 @@ export interface components {
             node_labels?: components["schemas"]["Labels"] | null;
             role: components["schemas"]["Role"];
         };
+        /** @description Some requests to one version. */
+        Traffic: {
+            /**
+             * Format: int64
+             * @description Those that ended in a 5xx, or were cut off by the pod.
+             * @default 0
+             */
+            errors?: number;
+            /**
+             * @description The others, by the time until their answer began. Bucket `n` ends at 2^(n/8) ms, and the last takes all that are slower.
+             * @default []
+             */
+            latencies?: number[];
+            /**
+             * Format: int64
+             * @default 0
+             */
+            requests?: number;
+        };
         /** @description What the pods and runs of one node use at this moment. */
         Usage: {
             pods: components["schemas"]["PodUsage"][];
@@ -4666,6 +5368,8 @@ export interface components {
         Wave: {
             /** @description Nodes that get a pod. */
             add: components["schemas"]["NodeName"][];
+            /** @description Nodes on which the new version starts beside the old one. A later wave has them in `replace`. */
+            beside?: components["schemas"]["NodeName"][];
             hold?: components["schemas"]["Hold"] | null;
             /** @description Nodes that lose theirs. */
             remove: components["schemas"]["NodeName"][];
@@ -8874,6 +9578,548 @@ export interface operations {
             };
         };
     };
+    list_metric_sources: {
+        parameters: {
+            query?: {
+                /** @description Only objects whose labels match. Blank matches all. */
+                selector?: string;
+                /** @description The most items in a page: 1 to 5000, and 500 by default. */
+                limit?: number;
+                /** @description The `next` of the page before. */
+                after?: string;
+                /** @description Answer with the event stream that `GET /v1/watch` describes, and not with a page. */
+                watch?: boolean;
+                /** @description Send every change after this revision, and not the present objects. */
+                since?: number;
+                /** @description Let a slow reader skip to each object's newest state. */
+                coalesce?: boolean;
+            };
+            header?: {
+                /** @description The same as `since`, which it overrides. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MetricSourceList"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `history_gone` */
+            410: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_metric_source: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The object. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MetricSource"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_metric_source: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description `*` creates, and never replaces. */
+                "If-None-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MetricSourceSpec"];
+                "application/yaml": components["schemas"]["MetricSourceSpec"];
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MetricSource"];
+                };
+            };
+            /** @description The new object. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MetricSource"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch`, `already_exists` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_metric_source: {
+        parameters: {
+            query?: {
+                /** @description Delete it even though it has pods. */
+                force?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `in_use`, `held_by_roll`, `owned`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    patch_metric_source: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+                "application/yaml": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MetricSource"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_nodes: {
         parameters: {
             query?: {
@@ -11676,6 +12922,8 @@ export interface operations {
     get_pod_logs: {
         parameters: {
             query?: {
+                /** @description The output of the version beside the one that serves, or of the last that was there. */
+                beside?: boolean;
                 /** @description Only this program, or those of this launchable. */
                 program?: string;
                 /** @description Only the output of each program's last process that has ended, as by a crash or a release. */
@@ -12060,6 +13308,260 @@ export interface operations {
                 };
             };
             /** @description `shutting_down`, `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_proxies: {
+        parameters: {
+            query?: {
+                /** @description The most items in a page: 1 to 5000, and 500 by default. */
+                limit?: number;
+                /** @description The `next` of the page before. */
+                after?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ProxyList"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    report_proxy: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description The object's id. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ProxyReport"];
+                "application/yaml": components["schemas"]["ProxyReport"];
+            };
+        };
+        responses: {
+            /** @description It was taken in, or dropped as late. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    watch_proxy_work: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The stream. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["ProxyWork"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
             503: {
                 headers: {
                     [name: string]: unknown;
@@ -13476,7 +14978,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `wrong_phase`, `wrong_cluster` */
+            /** @description `wrong_phase`, `gate_waiting`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -13912,6 +15414,550 @@ export interface operations {
                 };
             };
             /** @description `shutting_down`, `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_routes: {
+        parameters: {
+            query?: {
+                /** @description Only objects whose labels match. Blank matches all. */
+                selector?: string;
+                /** @description Only objects of this app. */
+                app?: string;
+                /** @description The most items in a page: 1 to 5000, and 500 by default. */
+                limit?: number;
+                /** @description The `next` of the page before. */
+                after?: string;
+                /** @description Answer with the event stream that `GET /v1/watch` describes, and not with a page. */
+                watch?: boolean;
+                /** @description Send every change after this revision, and not the present objects. */
+                since?: number;
+                /** @description Let a slow reader skip to each object's newest state. */
+                coalesce?: boolean;
+            };
+            header?: {
+                /** @description The same as `since`, which it overrides. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RouteList"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `history_gone` */
+            410: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_route: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The object. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Route"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_route: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description `*` creates, and never replaces. */
+                "If-None-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RouteBody"];
+                "application/yaml": components["schemas"]["RouteBody"];
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Route"];
+                };
+            };
+            /** @description The new object. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Route"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch`, `already_exists` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_route: {
+        parameters: {
+            query?: {
+                /** @description Delete it even though it has pods. */
+                force?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `in_use`, `held_by_roll`, `owned`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    patch_route: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+                "application/yaml": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Route"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
             503: {
                 headers: {
                     [name: string]: unknown;

@@ -89,7 +89,15 @@ export class Cluster {
 
   /** Returns the port at which it takes HTTPS. */
   async startProxy() {
-    const args = ["proxy", "--server", this.url, "--data-dir", join(this.folder, "proxy"), "--https", "127.0.0.1:0"];
+    const args = [
+      "proxy",
+      "--server",
+      this.url,
+      "--data-dir",
+      join(this.folder, "proxy"),
+      "--https",
+      "127.0.0.1:0",
+    ];
     this.proxy = await this.#spawn("proxy.log", args, { ROLLFARM_TOKEN: this.token });
     return eventually("the proxy listens", async () => {
       const log = await readFile(join(this.folder, "proxy.log"), "utf8");

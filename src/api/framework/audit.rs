@@ -34,7 +34,14 @@ fn event(call: &Call, write: &Write, now: Time) -> AuditEvent {
             } else {
                 "update"
             };
-            (action, vec![changes(before, &write.after), release(Some(before), &write.after)])
+            (
+                action,
+                vec![
+                    changes(before, &write.after),
+                    release(Some(before), &write.after),
+                    waiver(before, &write.after),
+                ],
+            )
         }
     };
     let detail = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
@@ -43,6 +50,11 @@ fn event(call: &Call, write: &Write, now: Time) -> AuditEvent {
 
 fn forced(call: &Call) -> Option<String> {
     call.flag("force").is_ok_and(|force| force).then(|| "forced".to_owned())
+}
+
+fn waiver(before: &Record, after: &Record) -> Option<String> {
+    let is_waived = |record: &Record| matches!(record, Record::Roll(roll) if roll.waits_for_no_gate());
+    (is_waived(after) && !is_waived(before)).then(|| "forced, so it waits for no gate".to_owned())
 }
 
 fn summary(record: &Record) -> Option<String> {

@@ -160,7 +160,7 @@ fn decide(
     if let Some(Tls::Secret(secret)) = &route.spec.tls {
         let missing = || {
             format!(
-                "there is no secret {secret}: run `rollfarm secret set {secret} certificate=@FILE key=@FILE --app {}`",
+                "there is no secret {secret}: run `rollfarm secret set {secret} --app {} --from-file certificate=FILE --from-file key=FILE`",
                 route.app
             )
         };

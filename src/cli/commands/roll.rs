@@ -218,7 +218,7 @@ impl Acted {
         let stages = self.roll.rollout.stages.len();
         match self.promoted_stage {
             Some(stage) if self.roll.rollout.stage_of_keeping() == Some(stage + 1) => {
-                format!("{subject} is switching to the new version.")
+                format!("{subject} is promoted, and its next step switches to the new version.")
             }
             Some(stage) if (stage as usize) < stages => {
                 format!("{subject} has passed stage {} of {stages}, and is {phase}.", stage + 1)

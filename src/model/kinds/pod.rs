@@ -344,6 +344,7 @@ impl Pod {
     /// Begins or ends the wait for the proxies.
     pub(crate) fn set_draining(&mut self, draining: Option<Draining>) {
         self.draining = draining;
+        self.edit_beside(Self::explain_again);
         self.explain_again();
     }
 

@@ -288,6 +288,11 @@ impl Roll {
         self.rollout = rollout;
     }
 
+    /// Someone has promoted it by force.
+    pub(crate) fn waits_for_no_gate(&self) -> bool {
+        self.memo.gates.as_ref().is_some_and(|gates| gates.is_waived)
+    }
+
     pub(crate) fn forget_verdicts(&mut self) {
         self.status.gates.clear();
         self.memo.gates.iter_mut().for_each(|gates| gates.evidence.clear());

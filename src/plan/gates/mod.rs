@@ -7,7 +7,7 @@ mod speed;
 mod trials;
 
 use crate::model::{
-    Cause, Comparison, Evidence, Fleet, Gate, GateSample, GateState, GateStatus, Number, Percent, Phase,
+    App, Cause, Comparison, Evidence, Fleet, Gate, GateSample, GateState, GateStatus, Number, Percent, Phase,
     RcId, Reason, ReasonCode, Roll, Rollout, Time, Traffic,
 };
 use crate::plan::routes;
@@ -56,16 +56,16 @@ pub(super) fn failure(roll: &Roll) -> Option<Reason> {
 
 /// The first gate that the roll must still wait for.
 ///
-/// A restart, a rotation or a new selector keeps a version that has passed before, and may be urgent. A release that
-/// replaces no pod has no users yet to protect, nor any to measure.
+/// A restart, a rotation or a new selector keeps a version that has passed before, and may be urgent. But one that
+/// takes over an unfinished release takes over its wait. A release that replaces no pod has no users yet to protect.
 pub(super) fn awaited(fleet: &Fleet, roll: &Roll) -> Option<Reason> {
     let version =
         |rc: Option<RcId>| fleet.rcs.get(&rc?).map(|rc| (&rc.status.manifest_sha, &rc.status.images));
-    let is_excused = roll.memo.cause.is_some_and(Cause::takes_what_runs)
+    let is_excused = (roll.memo.cause.is_some_and(Cause::takes_what_runs) && roll.old_rc.is_none())
         || version(roll.new_rc) == version(roll.old_rc)
         || roll.memo.base == 0
         || roll.replicas == 0
-        || roll.memo.gates.as_ref().is_some_and(|gates| gates.is_waived);
+        || roll.waits_for_no_gate();
     if is_excused || !are_judged(roll) || !new_version_serves(roll) {
         return None;
     }
@@ -79,8 +79,21 @@ pub(super) fn awaited(fleet: &Fleet, roll: &Roll) -> Option<Reason> {
     })
 }
 
-pub(super) fn warnings<'a>(fleet: &'a Fleet, rollout: &'a Rollout) -> impl Iterator<Item = String> + 'a {
-    rollout.gates.iter().filter_map(|gate| {
+/// `replaced_app` is given if a release is about to replace that app's pods, and so will wait for the gates.
+pub(super) fn warnings<'a>(
+    fleet: &'a Fleet,
+    rollout: &'a Rollout,
+    replaced_app: Option<&App>,
+) -> impl Iterator<Item = String> + 'a {
+    let lacks_route =
+        replaced_app.is_some_and(|app| fleet.routes_of(app).all(|route| route.spec.tcp_port.is_some()));
+    rollout.gates.iter().filter_map(move |gate| {
+        if lacks_route && gate.query.is_none() {
+            return Some(format!(
+                "the gate {} cannot pass until an HTTP route leads to these pods",
+                gate.name
+            ));
+        }
         let source = gate.source.as_ref().filter(|source| !fleet.metric_sources.contains_key(*source))?;
         Some(format!("the gate {} cannot pass until an admin makes the metric source {source}", gate.name))
     })

@@ -5,7 +5,7 @@
 use super::apply::ApplyRequest;
 use super::{digests, history, notes};
 use crate::model::{
-    Cause, Fleet, Launchable, Location, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, Wish,
+    Cause, Fleet, Launchable, Location, MakesReleases, Manifest, ParentKind, Phase, Pod, RcSpec, Roll, Wish,
 };
 use crate::plan::fit::Needs;
 use crate::plan::roll::{self, rules};
@@ -78,6 +78,13 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
                     .to_owned(),
             );
         }
+        let under_way = fleet.rolls.get(&before.status().roll).filter(|roll| {
+            !is_release && !roll.status.phase.is_finished() && roll.status.phase != Phase::RollingBack
+        });
+        warnings.extend(under_way.and_then(|roll| of_release_under_way(roll, &wish, size)));
+        let has_switched = under_way.is_some_and(|roll| {
+            roll.status.phase == Phase::Holding && roll.rollout.stage_of_keeping() == Some(roll.memo.stage)
+        });
         let pods = before.history().rcs.iter().flat_map(|rc| fleet.pods_of(*rc));
         let pods = pods.map(AsRef::as_ref).filter(|pod| pod.intent.is_some());
         let pods: Vec<&Pod> =
@@ -87,6 +94,7 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
         if replaces_pods {
             warnings.extend(of_replacing(&wish, needs, size, &pods));
         } else if wish.rc.replicas > was.replicas
+            && !has_switched
             && roll::stands_still(before.status().phase, before.status().reason.as_ref())
         {
             warnings.push(
@@ -100,9 +108,27 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
         warnings.extend(of_later_releases(&wish, needs, size));
     }
     warnings.extend(rules::warnings(&wish.rollout, needs));
-    warnings.extend(gates::warnings(fleet, &wish.rollout));
+    warnings.extend(gates::warnings(
+        fleet,
+        &wish.rollout,
+        Some(&wish.rc.manifest.id).filter(|_| replaces_pods && request.cause == Cause::Apply),
+    ));
     warnings.extend(wish.rc.manifest.warnings());
     warnings
+}
+
+/// A change in place that lets the unfinished release go further than its holds would have.
+fn of_release_under_way(roll: &Roll, wish: &Wish, size: u32) -> Option<String> {
+    let strategy = wish.rollout.strategy;
+    if size == 0 && roll.replicas > 0 && roll.old_rc.is_some() {
+        Some("with no pods, the release under way succeeds without its holds and gates, and its version runs when you scale up".to_owned())
+    } else if strategy != roll.rollout.strategy {
+        let goes_down = strategy.is_in_place() && wish.rollout.floor(size) == 0;
+        let outage = if goes_down { ", and the app may go down meanwhile" } else { "" };
+        Some(format!("the release under way goes on as {strategy}, held only by rollout.stages{outage}"))
+    } else {
+        None
+    }
 }
 
 /// Where what will run is not what the caller may take for granted, given the releases before.

@@ -133,7 +133,8 @@ fn resume(roll: &mut Roll, now: Now) {
     roll.memo.progress_at = reading;
     roll.memo.tolerated.clear();
     roll.status.phase = stages::forward_phase(roll);
-    if gates::failure(roll).is_some() {
+    // A gate's failure that nobody has been told of is not theirs to forgive.
+    if roll.status.failure.as_ref().is_some_and(|failure| failure.code == ReasonCode::GateFailed) {
         roll.forget_verdicts();
     }
     roll.status.failure = None;

@@ -16,6 +16,11 @@ pub(super) fn adopt(step: &mut Step<'_>) -> bool {
             placed.pod.memo.failed_since.is_none()
         }
     };
+    // A second version is taken only with the room that it has, since the first may need what is free.
+    let has_room = |placed: &PlacedPod<'_>| match placed.pod.requests {
+        own if placed.is_beside => own.at_least(pods.rcs[TARGET].spec.requests) == own,
+        _ => pods.needs(TARGET).lack_on(placed.node).is_empty(),
+    };
     let adoptable = pods
         .old()
         .chain(pods.beside().filter(|placed| placed.is_old() && step.starts_beside()))
@@ -24,7 +29,7 @@ pub(super) fn adopt(step: &mut Step<'_>) -> bool {
                 && pods.rcs[placed.rc_index].memo.secrets == pods.rcs[TARGET].memo.secrets
                 && pods.rcs[placed.rc_index].status.images == pods.rcs[TARGET].status.images
                 && (pods.homes.is_some() || pods.needs(TARGET).matches(placed.node))
-                && pods.needs(TARGET).lack_on(placed.node).is_empty()
+                && has_room(placed)
                 && may_run_on(placed)
         });
     let adopted = indexes(adoptable.take(pods.context.budget));

@@ -27,6 +27,15 @@ impl Step<'_> {
         self.roll.rollout.strategy == Strategy::BlueGreen && !self.limits.is_urgent
     }
 
+    /// Whether a blue/green roll keeps the old version, and all its new pods serve.
+    pub(super) fn has_switched(&self) -> bool {
+        self.switches_at_once()
+            && self.roll.rollout.stage_of_keeping() == Some(self.roll.memo.stage)
+            && self.has_started(self.limits.goal)
+            && self.pods.incoming().next().is_none()
+            && Flight::of(self).count() == 0
+    }
+
     /// Whether `count` of the target's pods are there, serving or not. Old pods on lost nodes are taken
     /// over only at the finish, so they make up the count as they are.
     pub(super) fn has_started(&self, count: u32) -> bool {

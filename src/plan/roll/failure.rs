@@ -5,7 +5,7 @@
 
 use super::flight::Flight;
 use super::{Step, actions, waiting};
-use crate::model::{FailingPod, OnFailure, Phase, Reason, ReasonCode, Span, Time};
+use crate::model::{FailingPod, Now, OnFailure, Phase, Reason, ReasonCode, Roll, Span, Time};
 use crate::plan::pod_set::PlacedPod;
 use crate::plan::{explain, gates};
 
@@ -38,6 +38,17 @@ pub(super) fn judge(step: &mut Step<'_>) -> Option<Failure> {
         return Some(Failure { reason, pods: Vec::new() });
     }
     judge_progress(step, clock)
+}
+
+/// A pause moves no pod, but the new version still serves. So its failure is told, and takes its share away.
+pub(super) fn note_gate_while_paused(roll: &mut Roll, now: Now) {
+    if roll.status.phase == Phase::Paused
+        && roll.status.failure.is_none()
+        && let Some(reason) = gates::failure(roll)
+    {
+        roll.status.failure = Some(reason);
+        actions::pause(roll, now);
+    }
 }
 
 /// Tolerates the pods that have newly failed, if `max_failures` has room for them.

@@ -116,6 +116,7 @@ impl<'a> Step<'a> {
         // A rollback leaves them to its RC, so that it ends soon.
         let has_strays = !self.limits.is_rollback && restore::replace_strays_of_target(&mut self.pods);
         hooks::notice_news(self);
+        failure::note_gate_while_paused(&mut self.roll, self.pods.context.now);
         let halt = rules::halt(self);
         if halt.as_ref().is_none_or(|halt| halt.can_fail) {
             failure::note_progress(self);
@@ -131,8 +132,14 @@ impl<'a> Step<'a> {
         if let Some(wait) = hooks::pass(self, HookPoint::Before) {
             return wait;
         }
+        // After a blue/green switch the `after` hook runs at once, while going back is still one more switch.
+        let smoke_test = if self.has_switched() { hooks::pass(self, HookPoint::After) } else { None };
+        if smoke_test == Some(Wait::JustFailed) {
+            return Wait::JustFailed;
+        }
         let moves_before = self.pods.moves();
         let wait = match self.move_pods() {
+            Wait::Limited(_) if let Some(wait) = smoke_test => wait,
             Wait::Done if has_strays => Wait::Floor,
             Wait::Done if let Some(wait) = rules::wait_for_gates(self) => Wait::Limited(wait),
             Wait::Done => hooks::pass(self, HookPoint::After).unwrap_or(Wait::Done),

@@ -45,7 +45,11 @@ fn all_at_once(step: &mut Step<'_>) -> Switched {
     for incoming in indexes(pods.incoming()) {
         pods.switch(incoming, old.remove(&pods.get(incoming).node.name));
     }
-    // Those on lost nodes are taken over at the finish.
+    // Those on lost nodes that make up the count are taken over at the finish.
+    let on_lost_nodes = pods.all().filter(|placed| placed.is_old() && !placed.node.is_ready());
+    for index in indexes(on_lost_nodes.skip(step.limits.goal.saturating_sub(pods.size(TARGET)) as usize)) {
+        pods.stop(index);
+    }
     for index in indexes(pods.all().filter(|placed| placed.is_old() && placed.node.is_ready())) {
         let has_two = pods.slot(&pods.get(index).node.name).is_some_and(|row| row.beside.is_some());
         if has_two { pods.stop(index) } else { pods.set_aside(index) }

@@ -65,9 +65,9 @@ pub(super) fn reason(step: &Step<'_>, wait: &Wait, flight: &Flight) -> Reason {
             in_flight().unwrap_or_else(|| wait.reason.clone()),
         ),
         Wait::More => in_flight().unwrap_or_else(explain::more_to_move),
-        Wait::Exits => {
-            explain::exits(finish::lingering(step)).or_else(in_flight).unwrap_or_else(|| obstruction(step))
-        }
+        Wait::Exits => explain::exits(&step.pods, finish::lingering(step))
+            .or_else(in_flight)
+            .unwrap_or_else(|| obstruction(step)),
         Wait::JustFailed | Wait::Flight | Wait::NoWay | Wait::Floor | Wait::Done => {
             in_flight().unwrap_or_else(|| obstruction(step))
         }
@@ -159,7 +159,7 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
         return Reason::new(ReasonCode::Floor, message);
     }
     // Pods that are still exiting count toward the surge.
-    if let Some(exits) = explain::exits(pods.stopping.keys().copied())
+    if let Some(exits) = explain::exits(pods, pods.stopping.keys().copied())
         && pods.has_free_node(TARGET)
     {
         return exits;

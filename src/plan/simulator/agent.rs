@@ -131,7 +131,11 @@ impl Agent {
         let fails = rng.u8(..3) == 0;
         let running =
             self.processes.iter_mut().flatten().filter(|process| process.state == PodState::Running);
-        if let Some(process) = rng.choice(Vec::from_iter(running)) {
+        let mut running = Vec::from_iter(running);
+        if running.len() > 1 {
+            rng.shuffle(&mut running);
+        }
+        if let Some(process) = running.pop() {
             process.state = if fails { PodState::Failed } else { PodState::Running };
             process.health = Health::Critical;
             process.changes_at = until;

@@ -37,6 +37,21 @@ fn the_floor_and_the_surge_hold_and_everything_settles() {
     });
 }
 
+#[test]
+fn behind_routes_the_same_holds_and_no_pod_is_signalled_early_or_gets_past_a_gate() {
+    let expected = [
+        "a version beside another",
+        "a version that waits alone",
+        "a blue/green switch",
+        "a pod drained",
+        "a gate failed",
+        "a wait for a gate",
+    ];
+    run_seeds("simulator::behind_routes", 1500, &expected, |seed, is_traced| {
+        World::new(World::FIRST_ROUTED_SEED + seed, None, is_traced).run()
+    });
+}
+
 /// `test` selects the calling test, and each of `expected` must be seen in some run.
 fn run_seeds(test: &str, default_runs: u64, expected: &[&str], run: fn(u64, bool) -> Result<Tally, String>) {
     if let Some(seed) = setting("SIM_SEED") {

@@ -101,7 +101,7 @@ enum Start {
 }
 
 impl Habits {
-    pub fn draw(rng: &mut Rng) -> Self {
+    pub fn draw(rng: &mut Rng, is_routed: bool) -> Self {
         let mut meddlings: Vec<_> = OPTIONAL_MEDDLINGS.iter().copied().filter(|_| rng.bool()).collect();
         let start = [Start::Rc, Start::Deployment, Start::DaemonSet][rng.usize(..3)];
         let change_manifest: Meddling = match start {
@@ -152,10 +152,10 @@ impl Habits {
                 World::cut_off_node,
             ]);
         }
-        let has_route = !begins_with_old_server && rng.u8(..5) < 2;
+        let has_route = is_routed && !begins_with_old_server;
         Self {
             has_route,
-            has_requests: rng.u8(..5) > 0,
+            has_requests: has_route && rng.u8(..5) > 0,
             meddlings,
             start,
             agents_confirm: rng.bool(),
@@ -359,7 +359,7 @@ impl World {
         use RollAction::*;
         let roll = self.any::<Roll>(|roll| !roll.status.phase.is_finished())?;
         let action = self.pick(&[Pause, Resume, Resume, Promote, Promote, Rollback, Cancel]);
-        let promotion = PromoteRequest { stage: None, force: self.rng.u8(..4) == 0 };
+        let promotion = PromoteRequest { stage: None, force: self.habits.has_route && self.rng.u8(..4) == 0 };
         self.request(plan::roll::act(&self.database.fleet, &roll, action, promotion, self.now).ok()?)
     }
 

@@ -76,7 +76,7 @@ impl PlantedFault {
                     (Self::SwitchesOneByOne, Strategy::BlueGreen) => {
                         roll.rollout.strategy = Strategy::Overlap
                     }
-                    (Self::BlindToGates, _) => roll.rollout.gates.clear(),
+                    (Self::BlindToGates, _) => roll.memo.gates.get_or_insert_default().is_waived = true,
                     _ => return None,
                 }
                 falsified.apply(&Record::Roll(Arc::new(roll)), false);
@@ -146,7 +146,9 @@ impl PlantedFault {
             Self::BlindToStrategies | Self::SwitchesOneByOne | Self::BlindToGates => {
                 for write in &mut txn.writes {
                     if let Record::Roll(roll) = &mut write.after {
-                        Arc::make_mut(roll).rollout.clone_from(&view.rolls[id].rollout);
+                        let roll = Arc::make_mut(roll);
+                        roll.rollout.clone_from(&view.rolls[id].rollout);
+                        roll.memo.gates.clone_from(&view.rolls[id].memo.gates);
                     }
                 }
             }
@@ -184,8 +186,13 @@ fn stop_pods_on_old_agents(txn: &mut Txn, view: &Fleet, roll: &Roll) {
 /// The first violation of any run with the fault must begin with `expected`.
 #[track_caller]
 fn assert_caught(fault: PlantedFault, expected: &str) {
+    assert_caught_from(0, fault, expected);
+}
+
+fn assert_caught_from(first_seed: u64, fault: PlantedFault, expected: &str) {
     let violation = |seed| Some((seed, World::new(seed, Some(fault), false).run().err()?));
-    let (seed, violation) = (0..20_000).find_map(violation).expect("the planted fault went unnoticed");
+    let (seed, violation) =
+        (first_seed..first_seed + 20_000).find_map(violation).expect("the planted fault went unnoticed");
     println!("{fault:?} was caught in run {seed}: {violation}");
     assert!(violation.starts_with(expected), "{violation}");
 }
@@ -292,20 +299,20 @@ fn a_lost_run_that_is_shown_as_failed_is_caught() {
 
 #[test]
 fn a_pod_that_stops_before_its_successor_serves_is_caught() {
-    assert_caught(PlantedFault::BlindToStrategies, "gap:");
+    assert_caught_from(World::FIRST_ROUTED_SEED, PlantedFault::BlindToStrategies, "gap:");
 }
 
 #[test]
 fn half_a_switch_is_caught() {
-    assert_caught(PlantedFault::SwitchesOneByOne, "switch:");
+    assert_caught_from(World::FIRST_ROUTED_SEED, PlantedFault::SwitchesOneByOne, "switch:");
 }
 
 #[test]
 fn a_signal_before_the_proxy_has_let_go_is_caught() {
-    assert_caught(PlantedFault::BlindToProxies, "drain:");
+    assert_caught_from(World::FIRST_ROUTED_SEED, PlantedFault::BlindToProxies, "drain:");
 }
 
 #[test]
 fn a_version_that_gets_past_its_gate_is_caught() {
-    assert_caught(PlantedFault::BlindToGates, "gate:");
+    assert_caught_from(World::FIRST_ROUTED_SEED, PlantedFault::BlindToGates, "gate:");
 }

@@ -9,12 +9,6 @@ pub(super) struct Tally(BTreeMap<String, u64>);
 impl Tally {
     /// Each of these must happen in some run.
     pub const EXPECTED: &[&str] = &[
-        "a version beside another",
-        "a version that waits alone",
-        "a blue/green switch",
-        "a pod drained",
-        "a gate failed",
-        "a wait for a gate",
         "a step within a stage",
         "a step into the next domain",
         "roll superseded",

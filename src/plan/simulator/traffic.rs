@@ -51,7 +51,7 @@ impl World {
     /// After each write.
     pub fn tell_proxy(&mut self) {
         let changes = self.database.fleet.changes_for_proxies();
-        if std::mem::replace(&mut self.proxy.told_of, changes) == changes {
+        if !self.habits.has_route || std::mem::replace(&mut self.proxy.told_of, changes) == changes {
             return;
         }
         let lag = self.lag();

@@ -72,10 +72,13 @@ pub(super) struct World {
 }
 
 impl World {
+    /// From here on, runs have a route, the strategies that need one, and gates.
+    pub const FIRST_ROUTED_SEED: u64 = 1 << 32;
+
     pub fn new(seed: u64, planted: Option<PlantedFault>, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            habits: Habits::draw(&mut rng),
+            habits: Habits::draw(&mut rng, seed >= Self::FIRST_ROUTED_SEED),
             rng,
             now: Now::default(),
             database: Database::default(),

@@ -21,7 +21,9 @@ async fn a_download_of_twenty_seconds_completes_across_a_release() {
     let (body, released) = tokio::join!(download.bytes(), async {
         site.begin(&app("v2"), json!({})).await;
         site.proxy.until_answer("v2").await;
-        site.server.until(POD, |pod| pod["draining"].is_object()).await;
+        site.until_it_says(DEPLOYMENT, "Waiting for the proxies").await;
+        let pod = site.server.read(POD).await;
+        assert!(pod["beside"]["status"].to_string().contains("proxies are finishing"), "{pod:#}");
         site.outcome().await
     });
     assert_eq!(body.unwrap().len(), 200 * 65_536);

@@ -160,3 +160,50 @@ async fn what_was_measured_outlasts_the_server() {
     let counted = text(&status["gates"][0]["message"]).split(' ').find_map(|word| word.parse::<u32>().ok());
     assert!((21..=sent).contains(&counted.unwrap()), "{status:#}");
 }
+
+#[tokio::test]
+async fn a_restart_takes_no_untested_version_past_its_gate() {
+    let site = Site::on_hosts(1).await;
+    site.until_it_says(&site.begin(&lying("v2"), on_errors()).await, "has had no requests").await;
+    site.shell().ok("restart web --no-wait").await;
+    let web = site.server.until(DEPLOYMENT, |web| web["status"]["reason"]["code"] == "gate_waiting").await;
+    assert_eq!(web["status"]["release"], 3);
+    let _load = Load::on(&site.proxy, "/").await;
+    assert_turned_back(&site.outcome().await, "gate_failed");
+}
+
+#[tokio::test]
+async fn a_gate_that_fails_during_a_pause_is_shown_and_takes_the_share_away() {
+    let (site, stages) =
+        (Site::on_hosts(1).await, json!([{"replicas": 1, "traffic": "50%", "hold": "manual"}]));
+    let roll = site.begin(&lying("v2"), on_errors().with(json!({"stages": stages}))).await;
+    site.until_it_says(&roll, "50% of the traffic").await;
+    site.shell()
+        .run("status web")
+        .await
+        .says("1 new pod(s) ready beside the old version, with 50% of the traffic");
+    site.shell().ok("pause web").await;
+    let load = Load::on(&site.proxy, "/").await;
+    assert_eq!(site.until_it_says(&roll, "failed the gate errors").await["phase"], "paused");
+    site.shell().run("status web").await.says("GATE STATE FIGURES errors failed");
+    site.until_proxy_has_caught_up().await;
+    load.take_outcomes().await;
+    assert_eq!(load.take_answers().await, ["v1"]);
+}
+
+#[tokio::test]
+async fn a_plan_warns_of_what_would_pass_over_a_hold_and_of_a_gate_that_nothing_measures() {
+    let site = Site::on_hosts(1).await;
+    site.until_it_says(&site.begin(&app("v2"), json!({"strategy": "blue_green"})).await, "get no traffic")
+        .await;
+    site.server.delete(ROUTE).await.expect(204);
+    for (fields, words) in [
+        (json!({"replicas": 0, "rollout": {"strategy": "blue_green"}}), "succeeds without its holds"),
+        (json!({}), "goes on as in_place, held only by rollout.stages, and the app may go down"),
+        (json!({"manifest": app("v3"), "rollout": on_errors()}), "until an HTTP route leads to these pods"),
+    ] {
+        let plan =
+            site.server.post(&format!("{DEPLOYMENT}/plan"), rc(&app("v2"), 1).with(fields)).await.expect(200);
+        assert!(plan["warnings"].to_string().contains(words), "{plan:#}");
+    }
+}

@@ -125,7 +125,10 @@ async fn routes_and_metric_sources_are_planned_applied_shown_exported_and_audite
     shell.run("get metric-sources").await.exits(0).says(server.url());
     shell.run("events").await.exits(0).says("from http://web.test/shop to the deployment web");
 
-    shell.write("exported.yaml", shell.ok("export").await + "\n---\n" + &shell.ok("export metric-sources").await);
+    shell.write(
+        "exported.yaml",
+        shell.ok("export").await + "\n---\n" + &shell.ok("export metric-sources").await,
+    );
     let copy = Server::start().await;
     Shell { sandbox: shell.sandbox.clone(), env: Shell::at(&copy).env }.ok("apply -f exported.yaml").await;
     assert_eq!(copy.read(ROUTE).await["path"], "/shop");

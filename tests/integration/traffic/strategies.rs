@@ -105,7 +105,7 @@ async fn blue_green_switches_all_pods_in_one_transaction_and_a_rollback_is_one_m
     site.until_it_says(&roll, "The old one is kept until").await;
     assert_eq!(site.pids().len(), 4);
     assert_switch("rollback web", "v1").await;
-    site.server.until(&roll, |roll| roll["status"]["phase"] == "rolled_back").await;
+    site.outcome().await.expect(200);
     assert_eq!(site.pids(), old_pids);
 }
 
@@ -173,15 +173,40 @@ async fn both_strategies_are_refused_for_a_fixed_port_and_for_a_stateful_app() {
 #[tokio::test]
 async fn both_versions_count_against_a_nodes_capacity() {
     let site = Site::on_hosts(1).await;
-    let needing_a_core = |version| app(version).with(json!({"requests": {"cpu": 1}}));
     let set_capacity = async |cpu: &str| {
         site.server.patch("/v1/nodes/n1", json!({"capacity": {"cpu": cpu}})).await.expect(200)
     };
     set_capacity("1500m").await;
-    site.release(&needing_a_core("v2"), json!({})).await.expect(200);
-    let roll = site.begin(&needing_a_core("v3"), json!({})).await;
-    assert_eq!(site.until_it_says(&roll, "both versions need room").await["reason"]["code"], "no_capacity");
+    site.server
+        .patch(DEPLOYMENT, json!({"requests": {"cpu": 1}, "rollout": {"strategy": "overlap"}}))
+        .await
+        .expect(200);
+    site.outcome().await.expect(200);
+    site.server.patch(DEPLOYMENT, json!({"manifest": app("v2")})).await.expect(200);
+    assert_eq!(
+        site.until_it_says(DEPLOYMENT, "both versions need room").await["reason"]["code"],
+        "no_capacity"
+    );
     assert_eq!(site.pids().len(), 1);
     set_capacity("2").await;
     site.outcome().await.expect(200);
+}
+
+#[tokio::test]
+async fn after_a_blue_green_switch_the_smoke_test_runs_while_the_old_version_is_still_kept() {
+    let site = Site::on_hosts(1).await;
+    let pids = site.pids();
+    for (keep_old, command) in [("1h", "false"), ("0s", "false"), ("0s", "true")] {
+        let rollout = json!({"strategy": "blue_green", "stages": [{"replicas": 1, "hold": "0s"}], "keep_old": keep_old});
+        let manifest = app(&format!("{keep_old}-{command}"));
+        let wish =
+            json!({"manifest": manifest, "rollout": rollout, "hooks": {"after": {"command": [command]}}});
+        site.server.patch(DEPLOYMENT, wish).await.expect(200);
+        if command == "true" {
+            site.outcome().await.expect(200);
+        } else {
+            gates::assert_turned_back(&site.outcome().await, "hook_failed");
+            assert_eq!(site.pids(), pids);
+        }
+    }
 }

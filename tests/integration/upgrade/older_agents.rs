@@ -100,3 +100,24 @@ async fn an_old_agent_gets_no_run_and_no_shell_and_still_gives_its_logs() {
     server.patch("/v1/nodes/n1", json!({"scheduling": "open"})).await.expect(200);
     server.get(&format!("{WEB}/wait")).await.expect(200);
 }
+
+#[tokio::test]
+async fn an_old_agents_pod_is_routed_to_and_an_overlap_waits_for_its_upgrade_with_no_failed_request() {
+    let server = Server::start().await;
+    let mut old = agent(OLD, &[&server], "n1", &["--address", "127.0.0.1"]).await;
+    server.release_web(&http_pod("web", "v1"), json!({})).await.expect(200);
+    server
+        .put("/v1/routes/web", json!({"deployment": "web", "hosts": [ProxyProcess::HOST]}))
+        .await
+        .expect(201);
+    let proxy = ProxyProcess::start(&server).await;
+    eventually("the proxy serves", async || (proxy.get("/").await.status == 200).then_some(())).await;
+    let load = Load::on(&proxy, "/").await;
+
+    let overlap = json!({"manifest": http_pod("web", "v2"), "rollout": {"strategy": "overlap"}});
+    server.patch(WEB, overlap).await.expect(200);
+    server.until(WEB, |web| web["status"]["reason"]["code"] == "agent_too_old").await;
+    upgrade_agent(&mut old).await;
+    server.get(&format!("{WEB}/wait")).await.expect(200);
+    assert_eq!(load.take_answers().await, ["hello from v1", "hello from v2"]);
+}

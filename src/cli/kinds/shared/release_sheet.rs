@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::rollout::stage_in_words;
+use super::rollout::{beside_in_words, stage_in_words, verdicts};
 use super::{Workload, if_found};
 use crate::cli::output::table::{Sheet, or_blank, table};
 use crate::cli::output::time::{age, now};
@@ -59,6 +59,7 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
         )
         .field("Phase", status.phase)
         .field("Stage", or_blank(unfinished.and_then(stage_in_words)))
+        .field("Beside", or_blank(unfinished.and_then(beside_in_words)))
         .field("Working on", or_blank(unfinished.and_then(|roll| roll.status.domain.as_ref())))
         .field("Deadline", or_blank(unfinished.and_then(|roll| roll.status.deadline).map(Time::brief)))
         .field("Counts", counts_in_words(&status.counts))
@@ -66,6 +67,7 @@ pub async fn release_sheet<K: Workload>(client: &Client, object: &K) -> anyhow::
         .field("Skipped nodes", skipped.join(", "))
         .field("Frozen by", freezes.collect::<Vec<_>>().join(", "))
         .block("Versions", table_of_rcs(&rcs, &releases))
+        .block("Gates", or_blank(roll.as_ref().map(verdicts)))
         .block("Failing pods", evidence))
 }
 

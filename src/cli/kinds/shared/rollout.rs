@@ -113,7 +113,7 @@ pub fn with_rollout(sheet: Sheet, rollout: &Rollout) -> Sheet {
         .field("Max failures", rollout.max_failures)
         .field("On failure", rollout.on_failure)
         .field("Stages", stages.join(", "))
-        .field("Gates", Vec::from_iter(rollout.gates.iter().map(|gate| gate.name.as_str())).join(", "))
+        .field("Gate names", Vec::from_iter(rollout.gates.iter().map(|gate| gate.name.as_str())).join(", "))
         .field("Domain", or_blank(rollout.domain.as_ref()))
 }
 
@@ -127,13 +127,23 @@ pub fn verdicts(roll: &Roll) -> String {
     if roll.status.gates.is_empty() { String::new() } else { table(&["GATE", "STATE", "FIGURES"], rows) }
 }
 
+/// The new pods that no count of pods that serve takes in.
+pub fn beside_in_words(roll: &Roll) -> Option<String> {
+    let share =
+        roll.status.traffic.map_or("no traffic".to_owned(), |share| format!("{share} of the traffic"));
+    (roll.status.beside > 0)
+        .then(|| format!("{} new pod(s) ready beside the old version, with {share}", roll.status.beside))
+}
+
 /// The stage that a roll is at, counted from 1 as people do.
 pub fn stage_in_words(roll: &Roll) -> Option<String> {
     let index = roll.status.stage? as usize;
     let stages = &roll.rollout.stages;
     Some(match stages.get(index) {
         _ if roll.rollout.stage_of_keeping() == roll.status.stage => {
-            "switched, and keeping the old version".to_owned()
+            let has_switched = roll.status.new.current > 0;
+            if has_switched { "switched, and keeping the old version" } else { "promoted, and yet to switch" }
+                .to_owned()
         }
         None if roll.rollout.stage_of_keeping() > roll.status.stage => "before the switch".to_owned(),
         Some(stage) => {

@@ -117,7 +117,9 @@ fn progress_at(step: &mut Step<'_>, stage: Stage) -> Progress {
         Hold::For(span) => clock.time_of(span, now),
     };
     // A canary that has gone bad must not widen, so time alone does not end the hold.
-    if until.is_some_and(|until| step.pods.alarm.is_due(until)) && is_sound {
+    let awaits_hook =
+        step.has_switched() && step.roll.memo.hooks.as_ref().is_some_and(|hooks| hooks.due.after.is_some());
+    if until.is_some_and(|until| step.pods.alarm.is_due(until)) && is_sound && !awaits_hook {
         return super::wait_for_gates(step)
             .map_or(Progress::HoldIsOver, |wait| Progress::Within { goal, hold: Some(wait) });
     }

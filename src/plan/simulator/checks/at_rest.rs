@@ -136,6 +136,8 @@ fn is_true_of_daemon(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>) -> bool {
     let selector = &rc.spec.node_selector;
     let matching = || fleet.nodes.values().filter(|node| node.matches(selector));
     let pod_on = |node: &Node| fleet.pod(&node.name, rc.app()).filter(|pod| pod.intent.is_some());
+    let is_held_beside =
+        |node: &Node| fleet.pod(&node.name, rc.app()).is_some_and(|pod| pod.intent_beside().is_some());
     let is_served =
         set.status.rc != rc.id || matching().all(|node| !node.is_ready() || pod_on(node).is_some());
     let has_strays = wanted(fleet, &id).any(|pod| !fleet.nodes[&pod.node].matches(selector));
@@ -150,7 +152,9 @@ fn is_true_of_daemon(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>) -> bool {
         Some(ReasonCode::NoNodes) => {
             let mut unserved = matching().filter(|node| node.is_ready() && pod_on(node).is_none());
             matching().next().is_none()
-                || (!is_served && !has_strays && unserved.all(|node| ports::is_taken(fleet, node, rc)))
+                || (!is_served
+                    && !has_strays
+                    && unserved.all(|node| ports::is_taken(fleet, node, rc) || is_held_beside(node)))
                 || (is_complete
                     && matching().filter_map(|node| pod_on(node)).any(|pod| pod.rc() != Some(rc.id)))
         }

@@ -119,8 +119,9 @@ fn check_gates(world: &mut World, roll: &Roll, after: &Roll, before: &Fleet) -> 
     }
     let sha = |rc: Option<_>| rc.map(|rc| &before.rcs[&rc].status.manifest_sha);
     let is_excused = roll.rollout.gates.is_empty()
-        || matches!(roll.memo.cause, Some(Cause::Rollback | Cause::Restart | Cause::Secret))
-        || roll.memo.gates.as_ref().is_some_and(|gates| gates.is_waived)
+        || roll.memo.cause == Some(Cause::Rollback)
+        || (matches!(roll.memo.cause, Some(Cause::Restart | Cause::Secret)) && roll.old_rc.is_none())
+        || roll.waits_for_no_gate()
         || roll.memo.base == 0
         || after.replicas == 0
         || sha(roll.new_rc) == sha(roll.old_rc);
@@ -129,7 +130,9 @@ fn check_gates(world: &mut World, roll: &Roll, after: &Roll, before: &Fleet) -> 
     }
     require!(after.status.phase != Phase::Succeeded, "gate: a version succeeded that could not pass");
     let stage = roll.rollout.stages.get(roll.memo.stage as usize).filter(|stage| stage.hold != Hold::Manual);
-    let served = roll.status.phase == Phase::Holding && roll.status.new.current > 0 && stage.is_some();
+    let served = roll.status.phase == Phase::Holding
+        && crate::plan::gates::new_version_serves(roll)
+        && stage.is_some();
     require!(
         !served || after.memo.stage == roll.memo.stage,
         "gate: a hold ended for a version that could not pass"

@@ -170,6 +170,9 @@ impl Crowd {
             fault.falsify_step(&mut step.txn);
         }
         if !self.database.accepts(&step.txn) {
+            if self.is_traced {
+                println!("  refused {}", trace::describe(&step.txn));
+            }
             PlantedFault::NoGuardOnRoom.falsify_step(&mut step.txn);
             if self.database.accepts(&step.txn) {
                 self.tally.note("a step refused for lack of room");
