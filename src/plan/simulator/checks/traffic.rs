@@ -129,12 +129,17 @@ fn check_gates(world: &mut World, roll: &Roll, after: &Roll, before: &Fleet) -> 
         return Ok(());
     }
     require!(after.status.phase != Phase::Succeeded, "gate: a version succeeded that could not pass");
+    // Such a release has no use for its stages. It still waits for its gates at the end.
+    let has_only_adopted = roll.status.old.current == 0
+        && before
+            .pods_of_app(&roll.app)
+            .all(|pod| pod.memo.placed_by.is_none_or(|mark| mark.roll != roll.id));
     let stage = roll.rollout.stages.get(roll.memo.stage as usize).filter(|stage| stage.hold != Hold::Manual);
     let served = roll.status.phase == Phase::Holding
         && crate::plan::gates::new_version_serves(roll)
         && stage.is_some();
     require!(
-        !served || after.memo.stage == roll.memo.stage,
+        !served || has_only_adopted || after.memo.stage == roll.memo.stage,
         "gate: a hold ended for a version that could not pass"
     );
     Ok(())
