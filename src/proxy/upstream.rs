@@ -28,6 +28,7 @@ const IDLE_FOR: Duration = Duration::from_secs(1);
 const MOST_TRIES: usize = 10;
 
 pub(super) type Sender = SendRequest<RequestBody>;
+type IdleSince = (Sender, Instant);
 
 pub(super) struct Upstream {
     pub node: NodeName,
@@ -36,7 +37,7 @@ pub(super) struct Upstream {
     /// Closes its tunnels.
     pub closing: CancellationToken,
     /// For each worker, oldest first.
-    idle: Box<[Mutex<Vec<(Sender, Instant)>>]>,
+    idle: Box<[Mutex<Vec<IdleSince>>]>,
     in_use: AtomicUsize,
     has_left: AtomicBool,
     is_avoided: AtomicBool,

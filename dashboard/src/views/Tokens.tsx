@@ -17,6 +17,7 @@ const ROLES: Record<Role, string> = {
   admin: "May do everything.",
   join: "Lets any number of hosts join, each under a name that has no token yet.",
   node: "Registers and reports one node, and reads the manifests of its pods.",
+  proxy: "Serves the routes, and reads their certificates' private keys.",
 };
 const DAY_MS = 86_400_000;
 

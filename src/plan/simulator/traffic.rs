@@ -22,7 +22,7 @@ pub(super) struct ModelProxy {
 }
 
 pub(super) enum TrafficEvent {
-    ProxyLearns(Fleet),
+    ProxyLearns(Box<Fleet>),
     Measure,
 }
 
@@ -55,7 +55,7 @@ impl World {
             return;
         }
         let lag = self.lag();
-        self.schedule(lag, Event::Traffic(TrafficEvent::ProxyLearns(self.database.fleet.clone())));
+        self.schedule(lag, Event::Traffic(TrafficEvent::ProxyLearns(self.database.fleet.clone().into())));
         if self.database.fleet.rolls.values().any(|roll| gates::are_judged(roll))
             && !self.proxy.is_measurement_due
         {

@@ -69,10 +69,8 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
 /// The app that a document is of, if it says, and each of its references with its field.
 fn secret_uses(definition: &Definition) -> (Option<App>, Vec<(String, SecretRef)>) {
     if let Some(manifest) = manifest_of(definition) {
-        let uses = manifest
-            .secret_uses()
-            .into_iter()
-            .map(|(field, reference)| (format!("manifest.{field}"), reference.clone()));
+        let uses =
+            manifest.secret_uses().map(|(field, reference)| (format!("manifest.{field}"), reference.clone()));
         return (Some(manifest.id.clone()), uses.collect());
     }
     let uses =
