@@ -73,8 +73,9 @@ async fn metrics_are_served_while_the_database_is_away_and_show_it() {
 #[tokio::test]
 async fn the_rules_and_the_manual_name_only_metrics_that_exist_and_the_manual_names_all() {
     let server = Server::start().await;
-    server.read("/v1/info").await;
-    let metrics = server.get("/metrics").await.text;
+    let proxy = ProxyProcess::start(&server).await;
+    let of_proxy = Api::new(&format!("http://{}", proxy.metrics), "none").get("/metrics").await.text;
+    let metrics = server.get("/metrics").await.text + &of_proxy;
     let served: Vec<_> =
         metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
     let manual = include_str!("../../docs/monitoring.md");

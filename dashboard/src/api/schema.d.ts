@@ -1405,7 +1405,7 @@ export interface paths {
         };
         /**
          * Watch all that a proxy is to serve
-         * @description For proxies. Events are as on any watch, with a `ProxyWork` as their object. It always begins with all routes and their pods, and passes over changes that were soon undone. It holds the routes' private keys.
+         * @description For proxies. Events are as on any watch, of the kinds `route` (a `ServedRoute`), `target` (a `Target`) and `drain`, which asks for a report at once. It always begins with all routes and their pods, and passes over changes that were soon undone. It holds the routes' private keys.
          *
          *     Roles: proxy.
          */
@@ -3799,20 +3799,6 @@ export interface components {
             /** @default  */
             version?: string;
         };
-        /** @description What a proxy's watch delivers. The events before each `synced` take effect together. */
-        ProxyWork: (components["schemas"]["ServedRoute"] & {
-            /** @enum {string} */
-            kind: "route";
-        }) | (components["schemas"]["Target"] & {
-            /** @enum {string} */
-            kind: "target";
-        }) | {
-            /** @enum {string} */
-            kind: "drain";
-        } | {
-            /** @enum {string} */
-            kind: "unrecognized";
-        };
         /** @description A replication controller: keeps `replicas` pods of one manifest on nodes that match a selector. */
         Rc: {
             created_at: components["schemas"]["Time"];
@@ -4509,7 +4495,15 @@ export interface components {
             updated_at: components["schemas"]["Time"];
             version: components["schemas"]["Version"];
         };
-        /** @description The body of a route. */
+        /**
+         * @description The body of a route.
+         * @example {
+         *       "deployment": "web",
+         *       "hosts": [
+         *         "www.example.com"
+         *       ]
+         *     }
+         */
         RouteBody: {
             app?: components["schemas"]["App"] | null;
             /** @default null */
@@ -13513,7 +13507,9 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/event-stream": components["schemas"]["ProxyWork"];
+                    "text/event-stream": {
+                        data: string;
+                    };
                 };
             };
             /** @description `unauthorized` */

@@ -72,6 +72,14 @@ pub(crate) fn event() -> RefOr<Schema> {
     Ref::from_schema_name("ServerSentEvent").into()
 }
 
+/// As [`event`], for a stream whose objects are not of the stored kinds.
+pub(crate) fn event_of_other_objects() -> RefOr<Schema> {
+    ObjectBuilder::new()
+        .property("data", ObjectBuilder::new().schema_type(Type::String))
+        .required("data")
+        .into()
+}
+
 fn server_sent_event_schema() -> Value {
     json!({
         "type": "object",

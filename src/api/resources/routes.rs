@@ -27,6 +27,7 @@ const MAX_ROUTES: usize = 10_000;
 
 /// The body of a route.
 #[derive(ToSchema)]
+#[schema(example = json!({"deployment": "web", "hosts": ["www.example.com"]}))]
 #[expect(dead_code, reason = "it only describes the body, whose two parts are read apart")]
 pub(crate) struct RouteBody {
     /// Needed only if its deployment or pod cluster does not exist yet.

@@ -69,7 +69,7 @@ pub(crate) struct RouteTraffic {
 }
 
 /// What a proxy's watch delivers. The events before each `synced` take effect together.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum ProxyWork {
     Route(Box<ServedRoute>),

@@ -66,9 +66,12 @@ async fn help_lists_the_kinds_that_a_command_takes_in_their_order() {
     for (command, kinds) in [
         (
             "describe",
-            "deployment, daemon-set, task, run, secret, freeze, node, pod, pod-cluster, rc, roll, alert, token, webhook",
+            "deployment, daemon-set, task, run, route, secret, freeze, node, pod, pod-cluster, rc, roll, alert, token, metric-source, webhook",
         ),
-        ("export", "secret, node, deployment, daemon-set, pod-cluster, task, freeze, webhook"),
+        (
+            "export",
+            "secret, node, deployment, daemon-set, route, pod-cluster, task, freeze, webhook, metric-source",
+        ),
     ] {
         let help = squeezed(&shell.ok(&format!("{command} --help")).await).replace('\n', " ");
         assert_has(&help, &[&format!("[possible values: {kinds}")]);

@@ -15,9 +15,9 @@ use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::RequestClass;
 use crate::api::framework::route::Route;
 use crate::api::framework::write::DRY_RUN;
-use crate::api::framework::{rights, verbs, watch};
+use crate::api::framework::{openapi, rights, verbs, watch};
 use crate::model::document::Tolerance;
-use crate::model::{Proxy, ProxyReport, ProxyWork, Role};
+use crate::model::{Proxy, ProxyReport, Role, ServedRoute, Target};
 use crate::plan::routes::draining;
 
 /// A proxy gives up on a server that is silent for a few of these.
@@ -36,12 +36,14 @@ pub(super) fn routes() -> Vec<Route> {
     let mut work = Route::new(HttpMethod::Get, "/v1/proxy-work", work)
         .named("proxies", "watch_proxy_work", "Watch all that a proxy is to serve")
         .about(
-            "For proxies. Events are as on any watch, with a `ProxyWork` as their object. It always begins with all routes and \
-             their pods, and passes over changes that were soon undone. It holds the routes' private keys.",
+            "For proxies. Events are as on any watch, of the kinds `route` (a `ServedRoute`), `target` (a `Target`) and `drain`, which asks \
+             for a report at once. It always begins with all routes and their pods, and passes over changes that were soon undone. It holds the routes' private keys.",
         )
         .for_role_alone(Role::Proxy)
         .class(RequestClass::Waiting);
-    let events = work.schema::<ProxyWork>();
+    work.schema::<ServedRoute>();
+    work.schema::<Target>();
+    let events = openapi::event_of_other_objects();
     let report = Route::new(HttpMethod::Post, "/v1/proxies/{id}/report", report)
         .named("proxies", "report_proxy", "Report how a proxy is")
         .about("For proxies, each second and whenever a pod waits for them. Unknown fields are passed over.")
