@@ -193,6 +193,7 @@ impl<'a> Needs<'a> {
 
     /// As `lack_on`, while the version that is there keeps its room.
     pub fn lack_beside(&self, node: &Node) -> Resources {
+        // Subtracting nothing drops a request of 0, which needs no room.
         room::lack(self.fleet, node, self.requests.minus(Resources::default()), self.is_daemon)
     }
 

@@ -153,11 +153,7 @@ fn stop_stray_versions(pods: &mut PodSet<'_>, rc_index: RcIndex) {
     let has_no_roll = pods.rcs[rc_index].status.roll.is_none();
     let is_stray =
         |placed: &&PlacedPod<'_>| placed.rc_index == rc_index && (has_no_roll || placed.is_on_wrong_node());
-    for index in indexes(pods.beside().filter(is_stray)) {
-        if pods.has_budget() {
-            pods.stop_beside(index);
-        }
-    }
+    pods.stop_beside_within_budget(indexes(pods.beside().filter(is_stray)));
 }
 
 /// The node that an eviction or a rebalance has chosen for a pod, if that is still free.

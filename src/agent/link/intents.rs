@@ -48,7 +48,7 @@ impl Intents {
                 // report at this revision or later leaves it out.
                 let has_removal =
                     pod.intent.is_none() || (pod.beside.is_some() && pod.intent_beside().is_none());
-                (revision, has_removal || previous != Some(Asked::by(pod)))
+                (revision, has_removal || previous.as_ref() != self.by_app.get(&pod.app))
             }
             Event::Delete { revision, object: AgentWork::Pod(ref pod) } => {
                 self.by_app.remove(&pod.app);

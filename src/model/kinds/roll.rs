@@ -9,8 +9,8 @@ use crate::model::document::fields_of;
 use crate::model::values::text::display_as_on_the_wire;
 use crate::model::{
     Amount, App, Audited, Cause, Counts, Declared, Facets, FieldError, GateMemo, GateStatus, Kind, Labels,
-    Meta, NodeName, Now, Parent, Percent, RcId, RcSpec, Reason, ReleaseTag, RollHooks, RollId, Rollout, Span,
-    Strategy, Time, Timeline, ViewersSee,
+    Meta, NodeName, Now, Parent, Percent, RcId, RcSpec, Reason, ReasonCode, ReleaseTag, RollHooks, RollId,
+    Rollout, Span, Strategy, Time, Timeline, ViewersSee,
 };
 
 /// Moves pods from an old RC to a new one without going below a floor of healthy pods.
@@ -286,6 +286,11 @@ impl Roll {
             self.memo.timeline.gates.clear();
         }
         self.rollout = rollout;
+    }
+
+    /// As of its last step.
+    pub(crate) fn is_waiting_for_gate(&self) -> bool {
+        self.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::GateWaiting)
     }
 
     /// Someone has promoted it by force.

@@ -46,9 +46,10 @@ impl Timeline {
     pub(crate) fn note_of_gate(&mut self, gate: &Name, sample: GateSample) {
         let samples = self.gates.entry(gate.clone()).or_default();
         samples.push(sample);
-        let densest =
-            (1..samples.len() - 1).min_by_key(|&index| samples[index + 1].at - samples[index - 1].at);
-        if let Some(index) = densest.filter(|_| samples.len() > MOST_SAMPLES_OF_GATE) {
+        let gap_without = |&index: &usize| samples[index + 1].at - samples[index - 1].at;
+        if samples.len() > MOST_SAMPLES_OF_GATE
+            && let Some(index) = (1..samples.len() - 1).min_by_key(gap_without)
+        {
             samples.remove(index);
         }
     }

@@ -100,6 +100,14 @@ impl<'a> PodSet<'a> {
         self.beside.remove(&node.name);
     }
 
+    pub fn stop_beside_within_budget(&mut self, indexes: Vec<PodIndex>) {
+        for index in indexes {
+            if self.has_budget() {
+                self.stop_beside(index);
+            }
+        }
+    }
+
     /// Lets a second version serve in the place of `outgoing`, which is the first in its slot and becomes the second.
     pub fn switch(&mut self, incoming: PodIndex, outgoing: Option<PodIndex>) {
         let PlacedPod { node, rc_index, condition, leaving, .. } = self.placed[incoming];

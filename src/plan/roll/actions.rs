@@ -35,8 +35,7 @@ pub(crate) fn act(
     let mut roll = Roll::clone(before);
     let mut txn = Txn::default();
     let is_for_this_stage = stage.is_none_or(|stage| stage == roll.memo.stage);
-    let waits_for_gate =
-        roll.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::GateWaiting);
+    let waits_for_gate = roll.is_waiting_for_gate();
     match (action, before.status.phase) {
         // A person's pause outlasts the return of a lost hook.
         (Pause, Paused) => roll.memo.hooks.iter_mut().for_each(|hooks| hooks.awaits_lost_run = false),

@@ -67,22 +67,14 @@ pub(super) fn stop_unwanted(step: &mut Step<'_>, scope: &Scope) {
             || !serving.is_none_or(is_beside_old)
     };
     let unwanted = indexes(pods.beside().filter(is_unwanted));
-    stop_all(&mut step.pods, unwanted);
+    step.pods.stop_beside_within_budget(unwanted);
 
     // The count, or the stage's, may have been lowered since they were started.
     let pods = &step.pods;
     let mut surplus = indexes(pods.incoming());
     surplus.sort_by_key(|&index| (pods.get(index).condition, !pods.is_alone(pods.get(index))));
     surplus.truncate(pods.started().saturating_sub(scope.goal) as usize);
-    stop_all(&mut step.pods, surplus);
-}
-
-fn stop_all(pods: &mut PodSet<'_>, indexes: Vec<PodIndex>) {
-    for index in indexes {
-        if pods.has_budget() {
-            pods.stop_beside(index);
-        }
-    }
+    step.pods.stop_beside_within_budget(surplus);
 }
 
 /// What keeps the target from starting beside an old pod.

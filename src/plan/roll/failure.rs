@@ -86,8 +86,7 @@ fn judge_progress(step: &Step<'_>, clock: Span) -> Option<Failure> {
         return None;
     }
     let flight = Flight::of(step);
-    let waits_for_gate =
-        step.roll.status.reason.as_ref().is_some_and(|reason| reason.code == ReasonCode::GateWaiting);
+    let waits_for_gate = step.roll.is_waiting_for_gate();
     let blocker = match explain::worst(flight.pods(step)) {
         Some(worst) => worst.lasting_reason(),
         None if waits_for_gate && let Some(reason) = gates::awaited(step.pods.context.fleet, &step.roll) => {
