@@ -36,6 +36,8 @@ mod logging;
 #[cfg(feature = "server")]
 mod metrics;
 #[cfg(feature = "server")]
+mod oidc;
+#[cfg(feature = "server")]
 mod plan;
 #[cfg(feature = "server")]
 mod postgres;

@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     pub pass_errors: Counter,
     pub shards_held: Gauge,
     pub webhook_deliveries: Labelled<1, Counter>,
+    pub logins: Labelled<1, Counter>,
     pub relayed_bytes: Counter,
     pub registry: Registry,
 }
@@ -116,6 +117,7 @@ impl Metrics {
                 "Tries to deliver an alert",
                 Family::default(),
             ),
+            logins: register(all, "logins", "Tries to sign in", Family::default()),
             registry,
         }
     }

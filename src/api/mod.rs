@@ -8,6 +8,7 @@ mod dashboard;
 mod framework;
 mod resources;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -25,6 +26,7 @@ use self::framework::{cors, limits, middleware, no_farm, openapi, write};
 use crate::feed::Feed;
 use crate::keyring::Keyring;
 use crate::model::Span;
+use crate::oidc::Issuers;
 use crate::relay::Relay;
 use crate::store::{Committer, Database, ProxyWriter};
 
@@ -38,6 +40,10 @@ pub(crate) struct Settings {
 /// Marks a request on a connection past the server's limit, which is good only for heartbeats and health.
 #[derive(Clone, Copy)]
 pub(crate) struct Overflow;
+
+/// The address that a request's connection comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub IpAddr);
 
 /// What the handlers work with.
 pub(crate) struct Api {
@@ -53,6 +59,7 @@ pub(crate) struct Api {
     stopping: CancellationToken,
     object_locks: write::ObjectLocks,
     live_farms: no_farm::LiveFarms,
+    issuers: Issuers,
     proxy_writer: tokio::sync::Mutex<ProxyWriter>,
 }
 
@@ -79,6 +86,7 @@ impl Api {
             stopping,
             object_locks: write::ObjectLocks::default(),
             live_farms: no_farm::LiveFarms::default(),
+            issuers: Issuers::default(),
         }
     }
 

@@ -106,7 +106,7 @@ impl Client {
         self.call_with_failover(call).await
     }
 
-    async fn call_with_failover<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
+    pub(super) async fn call_with_failover<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
         let server_count = self.servers.all().len();
         let mut backoff = self.backoff();
         let mut tries = 0;

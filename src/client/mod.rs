@@ -16,6 +16,7 @@
 mod call;
 mod error;
 pub(crate) mod exec;
+mod logins;
 mod placement;
 mod proxies;
 mod query;

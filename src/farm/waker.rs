@@ -183,6 +183,7 @@ impl Observer for Waker {
                 | Record::PodCluster(_)
                 | Record::Route(_)
                 | Record::MetricSource(_)
+                | Record::IdentityProvider(_)
                 | Record::LogRequest(_)
                 | Record::Token(_)
                 | Record::Webhook(_)

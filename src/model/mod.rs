@@ -55,6 +55,7 @@ pub(crate) use state::{
     Txn, Write,
 };
 pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
+pub(crate) use values::claims::Claims;
 pub(crate) use values::names::{ExecId, LogRequestId, ValueId};
 pub(crate) use values::schedule::Schedule;
 

@@ -196,7 +196,7 @@ fn trouble(fleet: &Fleet, pod: &Pod) -> Option<&'static str> {
         (node.spec.drain.stop.contains(&pod.app), "node is draining with --stop"),
         (node.spec.drain.down_to_floor, "node is draining with --down-to-floor"),
         (node.is_draining(), "node is draining"),
-        (rc.is_some_and(|rc| !node.matches(&rc.spec.node_selector)), "node no longer matches"),
+        (rc.is_some_and(|rc| !rc.spec.selects(node)), "node no longer matches"),
         (
             pod.current_reality().is_some_and(|reality| reality.state == PodState::Failed),
             "program has failed",

@@ -78,7 +78,7 @@ fn blocker(pods: &PodSet<'_>, rc: &Rc, wanted: &[&Node], nothing_matches: bool) 
     if nothing_matches {
         let message = format!(
             "No node matches {}, so nothing is added or removed. Mend the selector or the nodes' labels.",
-            rc.spec.node_selector
+            pods.needs(TARGET).selector_in_words()
         );
         return Some(Reason::new(ReasonCode::NoNodes, message));
     }

@@ -113,7 +113,7 @@ pub(super) fn clause(pods: &PodSet<'_>, obstacle: Option<Obstacle>, count: usize
 /// As [`clause`], without the number.
 fn trouble_of(pods: &PodSet<'_>, obstacle: Option<Obstacle>, count: usize) -> String {
     let app = pods.app;
-    let selector = pods.needs(TARGET).selector;
+    let selector = pods.needs(TARGET).selector_in_words();
     let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
     match obstacle {
         Some(Obstacle::Unmatched) => format!("{} not match {selector}", verb("does", "do")),

@@ -17,7 +17,8 @@ use crate::model::{
 pub(super) struct Needs<'a> {
     pub fleet: &'a Fleet,
     app: &'a App,
-    pub selector: &'a Selector,
+    selector: &'a Selector,
+    confinement: Option<&'a Selector>,
     pub oldest_agent: SoftwareVersion,
     /// Its fixed port, if another app has the same. For most there is none, and no node's pods need be looked at.
     contested_port: Option<u16>,
@@ -80,6 +81,7 @@ impl<'a> Needs<'a> {
             fleet,
             app: rc.app(),
             selector: &rc.spec.node_selector,
+            confinement: rc.spec.confinement.as_ref(),
             oldest_agent: rc.oldest_agent(),
             contested_port: contested_port(fleet, &rc.spec),
             is_daemon: rc.is_daemon(),
@@ -96,6 +98,7 @@ impl<'a> Needs<'a> {
             fleet,
             app: &spec.manifest.id,
             selector: &spec.node_selector,
+            confinement: spec.confinement.as_ref(),
             oldest_agent: spec.manifest.oldest_agent(),
             contested_port: contested_port(fleet, spec),
             is_daemon,
@@ -114,6 +117,7 @@ impl<'a> Needs<'a> {
             fleet,
             app: &run.app,
             selector: &run.node_selector,
+            confinement: run.confinement.as_ref(),
             oldest_agent,
             contested_port: None,
             is_daemon: false,
@@ -173,8 +177,12 @@ impl<'a> Needs<'a> {
         (runs_one_version_only || self.is_agent_too_old(node)).then_some(Obstacle::AgentTooOld)
     }
 
-    /// What the node's agent cannot run of it. An agent that is too old says nothing of that.
+    /// What the node cannot run of it. An agent that is too old says nothing of that.
     pub fn unmet_by(&self, node: &Node) -> Option<&'static str> {
+        // A stateful pod stays with its data, but gets no new version there.
+        if !node.is_within(self.confinement) {
+            return Some("it outside its confinement");
+        }
         self.host.unmet_by(node.launchable_types()).filter(|_| !self.is_agent_too_old(node))
     }
 
@@ -263,7 +271,15 @@ impl<'a> Needs<'a> {
     }
 
     pub fn matches(&self, node: &Node) -> bool {
-        node.matches(self.selector)
+        node.matches(self.selector) && node.is_within(self.confinement)
+    }
+
+    /// What a node must match, for a message.
+    pub fn selector_in_words(&self) -> String {
+        match self.confinement {
+            Some(confinement) => format!("{} (confined to {confinement})", self.selector),
+            None => self.selector.to_string(),
+        }
     }
 
     fn nodes(self) -> impl Iterator<Item = &'a Node> {

@@ -18,6 +18,9 @@ const MANIFEST_GRACE: Span = Span::from_secs(300);
 /// For this long, whoever still uses an expired token is told that it has expired, and an admin can see it.
 const EXPIRED_TOKEN_GRACE: Span = Span::from_secs(30 * 86_400);
 
+/// Logins make many tokens, and their holders have only to sign in again.
+const EXPIRED_LOGIN_GRACE: Span = Span::from_secs(86_400);
+
 /// Gives a manifest a row of its own, so that it outlives its RCs. Returns its sha.
 pub(crate) fn keep_manifest(txn: &mut Txn, fleet: &Fleet, manifest: &Arc<Manifest>, now: Time) -> Sha {
     let sha = manifest.sha();
@@ -55,6 +58,9 @@ pub(crate) fn plan(fleet: &Fleet, keep_for: Span, now: Time) -> Vec<Txn> {
 
 fn expired_tokens(fleet: &Fleet, now: Time) -> impl Iterator<Item = Txn> {
     let deletion = move |token: &Arc<Token>| {
+        if token.login.is_some() {
+            return (now - token.spec.expires_at? > EXPIRED_LOGIN_GRACE).then(|| Txn::deleting(token));
+        }
         let expired_at = token.spec.expires_at.filter(|end| now - *end > EXPIRED_TOKEN_GRACE)?;
         let detail = format!("{} expired at {}.", token.spec.name, expired_at.brief());
         let mut txn = Txn::deleting(token);

@@ -33,7 +33,7 @@ fn kept_for_daemon_sets(fleet: &Fleet, node: &Node) -> Resources {
     let is_waiting = |rc: &&Rc| {
         let set = rc.owner.as_ref().and_then(|owner| fleet.daemon_sets.get(&owner.name));
         set.is_some_and(|set| set.status.rc == rc.id && !set.spec.disabled)
-            && node.matches(&rc.spec.node_selector)
+            && rc.spec.selects(node)
             && !growth(fleet, node, rc.app(), rc.spec.requests).is_empty()
             && could_ever_hold(node, rc.spec.requests)
             && !Needs::of_rc(fleet, rc).is_kept_off_whatever_the_room(node)

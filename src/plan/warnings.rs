@@ -14,7 +14,7 @@ pub(crate) fn of_rc(fleet: &Fleet, spec: &RcSpec, replicas: u32) -> Vec<String> 
     if matching < replicas as usize {
         warnings.push(format!(
             "{replicas} pod(s) are wanted, but {matching} node(s) match {}, and a node runs one pod of an app",
-            needs.selector
+            needs.selector_in_words()
         ));
     }
     warnings.extend(of_old_agents(needs, replicas));

@@ -46,6 +46,9 @@ pub(super) struct ExposureArgs {
     /// Requests a second from one token to this server
     #[arg(long, env = "ROLLFARM_RATE_LIMIT", default_value = "1000", value_name = "COUNT")]
     rate_limit: NonZeroU32,
+    /// Requests a second to sign in, from one address to this server
+    #[arg(long, env = "ROLLFARM_LOGIN_RATE_LIMIT", default_value = "10", value_name = "COUNT")]
+    login_rate_limit: NonZeroU32,
     /// How long a client may take to send its headers or its body, sit idle, or leave a reply unread
     // Above the idle limit of common proxies, so that they close first.
     #[arg(long, env = "ROLLFARM_CLIENT_TIMEOUT", default_value = "75s", value_name = "DURATION", value_parser = at_least_100ms)]
@@ -75,6 +78,7 @@ impl ExposureArgs {
     pub fn limits(&self) -> Limits {
         Limits {
             rate: self.rate_limit,
+            login_rate: self.login_rate_limit,
             watches: self.max_watches.get() as usize,
             requests: self.max_requests.get() as usize,
             client_timeout: self.client_timeout.duration(),

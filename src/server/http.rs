@@ -18,8 +18,9 @@ use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::tls::Certificate;
-use crate::api::Overflow;
+use crate::api::{Overflow, Peer};
 use crate::metrics::METRICS;
+use tower::Layer;
 
 /// Connections past the limit. Each gets one request, and the oldest makes room for a new one, so a
 /// heartbeat has its chance however many connections sit idle.
@@ -112,6 +113,7 @@ impl Handler {
     async fn serve(self: Arc<Self>, stream: TcpStream, stopping: Watcher) {
         let patience = self.settings.client_timeout;
         stream.set_nodelay(true).ok();
+        let Ok(peer) = stream.peer_addr().map(|address| Peer(address.ip())) else { return };
         // The kernel drops a peer that takes none of what was sent to it for this long.
         #[cfg(target_os = "linux")]
         rustix::net::sockopt::set_tcp_user_timeout(
@@ -120,12 +122,12 @@ impl Handler {
         )
         .ok();
         let Some(certificate) = &self.settings.certificate else {
-            return self.speak_http(stream, stopping).await;
+            return self.speak_http(stream, peer, stopping).await;
         };
         // Boxed, or every plain connection would carry room for a TLS session.
         Box::pin(async {
             if let Ok(Some(stream)) = tokio::time::timeout(patience, shake_hands(stream, certificate)).await {
-                self.speak_http(stream, stopping).await;
+                self.speak_http(stream, peer, stopping).await;
             }
         })
         .await;
@@ -134,9 +136,10 @@ impl Handler {
     async fn speak_http(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        peer: Peer,
         stopping: Watcher,
     ) {
-        let service = TowerToHyperService::new(self.router.clone());
+        let service = TowerToHyperService::new(Extension(peer).layer(self.router.clone()));
         stopping.watch(self.http.serve_connection(TokioIo::new(stream), service)).await.ok();
     }
 }

@@ -26,6 +26,7 @@ mod input;
 mod layout;
 mod limits;
 mod lists;
+mod logins;
 mod metrics;
 mod nodes;
 mod outages;

@@ -1,7 +1,7 @@
 //! Schemathesis against a real server: no 5xx, and no reply that the OpenAPI document does not describe.
 //!
 //! Generated input must reach nothing beyond the server. So the nodes are fakes, which run no manifest,
-//! and webhooks and metric sources are tried on a server without farms, which sends nothing.
+//! and webhooks, metric sources and identity providers are tried on a server without farms or logins, which sends nothing.
 //!
 //! For a longer search, set `SCHEMATHESIS_SEED` and `SCHEMATHESIS_EXAMPLES`.
 
@@ -13,11 +13,13 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::support::*;
 
 const SETTINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemathesis");
-const WITH_URLS: &str = "^/v1/(webhooks|metric-sources)";
+const WITH_URLS: &str = "^/v1/(webhooks|metric-sources|identity-providers)";
 /// For each operation, besides the document's examples and the boundary values of each field.
 const EXAMPLES: u32 = 5;
 /// A request for logs is answered before Schemathesis could learn its id, and no fake node has a shell or measures its pods.
-const OUT_OF_REACH: [&str; 4] = ["answer_log_request", "exec_in_pod", "read_exec_input", "get_node_usage"];
+/// Signing out would end the token of the whole run.
+const OUT_OF_REACH: [&str; 5] =
+    ["log_out", "answer_log_request", "exec_in_pod", "read_exec_input", "get_node_usage"];
 
 fn setting(name: &str, default: u32) -> u32 {
     std::env::var(name).map_or(default, |text| text.parse().expect("it is a number"))
@@ -109,7 +111,12 @@ async fn three_runs(server: &Server, fleet: &FakeFleet) -> [Value; 3] {
 
 #[tokio::test]
 async fn generated_requests_get_only_the_replies_that_the_document_describes() {
-    let (server, _keys) = server_with_key(&["--node-timeout", "1h", "--alert-after", "100ms"]).await;
+    let (server, _keys) =
+        server_with_key(&["--node-timeout", "1h", "--alert-after", "100ms", "--login-rate-limit", "100000"])
+            .await;
+    let issuer = Issuer::for_people().await;
+    let provider = json!({"issuer": issuer.url, "client_id": "rollfarm", "rules": [{"claims": {"sub": "job"}, "role": "viewer"}]});
+    server.put("/v1/identity-providers/company", provider).await.expect(201);
     let fleet = FakeFleet::start(&server, 3).await;
     let _answering = answer_requests_for_logs(server.api()).await;
     server.create_node("spare", json!({})).await;
@@ -188,6 +195,7 @@ async fn generated_requests_get_only_the_replies_that_the_document_describes() {
         "create_roll": roll(&next, &manifest("web", "v4")),
         "create_run": {"task": "cleanup"},
         "put_task": task,
+        "create_login": {"provider": "company", "id_token": issuer.id_token(json!({}))},
         "plan_drain": {"nodes": ["n1"]},
         "resolve_pod_images": {"serial": serial},
         "send_exec_input": {"seq": 1},
@@ -206,6 +214,10 @@ async fn generated_requests_with_urls_get_only_the_replies_that_the_document_des
     let server = Server::with(&["--no-farms"]).await;
     server.put("/v1/webhooks/chat", json!({"url": format!("{}/healthz", server.url())})).await.expect(201);
     server.put("/v1/metric-sources/prom", json!({"url": server.url()})).await.expect(201);
-    let objects = json!({"webhooks": {"name": "chat"}, "metric-sources": {"name": "prom"}});
+    server
+        .put("/v1/identity-providers/ci", json!({"issuer": server.url(), "audience": "rollfarm"}))
+        .await
+        .expect(201);
+    let objects = json!({"webhooks": {"name": "chat"}, "identity-providers": {"name": "ci"}, "metric-sources": {"name": "prom"}});
     passes(&server, ["--include-path-regex", WITH_URLS], objects, json!({})).await;
 }

@@ -47,11 +47,12 @@ async function fetchInTime(request: Request): Promise<Response> {
   }
 }
 
-export function connect(token: string): Api {
+/** Without a token, it is good only for signing in. */
+export function connect(token?: string): Api {
   return createClient<paths>({
     baseUrl: location.origin,
     fetch: fetchInTime,
-    headers: { Authorization: `Bearer ${token}` },
+    headers: token ? { Authorization: `Bearer ${token}` } : {},
   });
 }
 

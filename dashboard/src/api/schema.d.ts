@@ -35,7 +35,7 @@ export interface paths {
          * Read this server's metrics
          * @description For Prometheus. It answers while the database is away, from what the server last knew.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_metrics"];
         put?: never;
@@ -77,7 +77,7 @@ export interface paths {
          * List or watch alerts
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_alerts"];
         put?: never;
@@ -99,7 +99,7 @@ export interface paths {
          * Get an alert
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_alert"];
         put?: never;
@@ -121,7 +121,7 @@ export interface paths {
          * List or watch daemon sets
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_daemon_sets"];
         put?: never;
@@ -143,7 +143,7 @@ export interface paths {
          * Get a daemon set
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_daemon_set"];
         /**
@@ -183,9 +183,9 @@ export interface paths {
         put?: never;
         /**
          * Ship another version of a daemon set
-         * @description Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
+         * @description Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already. It never moves a launchable with download credentials to another origin.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["deploy_daemon_set"];
         delete?: never;
@@ -207,7 +207,7 @@ export interface paths {
          * See what a change to a daemon set would do
          * @description Takes the body of a `PUT`, runs the real planners on a copy of the fleet, and changes nothing. A caller that may not read the app's secrets sees which differ, and not their values.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         post: operations["plan_daemon_set"];
         delete?: never;
@@ -227,7 +227,7 @@ export interface paths {
          * List the releases of a daemon set
          * @description Newest first. The last 20 are kept, and any that a rollback would need.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_daemon_set_releases"];
         put?: never;
@@ -273,7 +273,7 @@ export interface paths {
          * Try the wish of a daemon set again
          * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. An image's tag is looked up afresh, so with one the hooks do run. It starts a release and raises `version`.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["retry_daemon_set"];
         delete?: never;
@@ -295,7 +295,7 @@ export interface paths {
          * Roll a daemon set back
          * @description Sets the wish back to an earlier release's, and ignores freezes, stages and delays. It starts a release and raises `version`.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["rollback_daemon_set"];
         delete?: never;
@@ -315,7 +315,7 @@ export interface paths {
          * Wait for a change to a daemon set
          * @description 200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy and the others have exited, but never while the wished manifest stands rolled back. A change in place fails if that takes longer than `progress_deadline`; 409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["wait_for_daemon_set"];
         put?: never;
@@ -337,7 +337,7 @@ export interface paths {
          * List or watch deployments
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_deployments"];
         put?: never;
@@ -359,7 +359,7 @@ export interface paths {
          * Get a deployment
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_deployment"];
         /**
@@ -399,9 +399,9 @@ export interface paths {
         put?: never;
         /**
          * Ship another version of a deployment
-         * @description Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.
+         * @description Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already. It never moves a launchable with download credentials to another origin.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["deploy_deployment"];
         delete?: never;
@@ -423,7 +423,7 @@ export interface paths {
          * See what a change to a deployment would do
          * @description Takes the body of a `PUT`, runs the real planners on a copy of the fleet, and changes nothing. A caller that may not read the app's secrets sees which differ, and not their values.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         post: operations["plan_deployment"];
         delete?: never;
@@ -465,7 +465,7 @@ export interface paths {
          * List the releases of a deployment
          * @description Newest first. The last 20 are kept, and any that a rollback would need.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_deployment_releases"];
         put?: never;
@@ -511,7 +511,7 @@ export interface paths {
          * Try the wish of a deployment again
          * @description Pods that already run it and are healthy stay, and hooks that have succeeded for it are not run again. An image's tag is looked up afresh, so with one the hooks do run. It starts a release and raises `version`.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["retry_deployment"];
         delete?: never;
@@ -533,7 +533,7 @@ export interface paths {
          * Roll a deployment back
          * @description Sets the wish back to an earlier release's, and ignores freezes, stages and delays. It starts a release and raises `version`.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["rollback_deployment"];
         delete?: never;
@@ -553,7 +553,7 @@ export interface paths {
          * Wait for a change to a deployment
          * @description 200 once the change's release has succeeded, or for a change in place once the wanted pods are healthy and the others have exited, but never while the wished manifest stands rolled back. A change in place fails if that takes longer than `progress_deadline`; 409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["wait_for_deployment"];
         put?: never;
@@ -577,7 +577,7 @@ export interface paths {
          * See what a drain would do
          * @description Runs the real planners on a copy of the fleet in which these nodes are draining, and changes nothing.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         post: operations["plan_drain"];
         delete?: never;
@@ -597,7 +597,7 @@ export interface paths {
          * List or watch the audit log
          * @description Pages come newest first. A watch without `since` opens with the newest 500, oldest first. Only an admin sees events about tokens and webhooks.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_events"];
         put?: never;
@@ -619,7 +619,7 @@ export interface paths {
          * List the live farms
          * @description Each server that runs controllers, with its version, its selector and the shards that it holds.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_farms"];
         put?: never;
@@ -641,7 +641,7 @@ export interface paths {
          * List or watch freezes
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_freezes"];
         put?: never;
@@ -663,7 +663,7 @@ export interface paths {
          * Get a freeze
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_freeze"];
         /**
@@ -692,6 +692,68 @@ export interface paths {
         patch: operations["patch_freeze"];
         trace?: never;
     };
+    "/v1/identity-providers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List or watch identity providers
+         * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
+         *
+         *     Roles: admin.
+         */
+        get: operations["list_identity_providers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/identity-providers/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get an identity provider
+         * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
+         *
+         *     Roles: admin.
+         */
+        get: operations["get_identity_provider"];
+        /**
+         * Create or replace an identity provider
+         * @description The tokens of a rule that is changed or removed end, and all do if the issuer or an audience changes. The issuer is first asked at a login. A body that changes nothing writes nothing.
+         *
+         *     Roles: admin.
+         */
+        put: operations["put_identity_provider"];
+        post?: never;
+        /**
+         * Delete an identity provider
+         * @description The tokens of its logins end with it.
+         *
+         *     Roles: admin.
+         */
+        delete: operations["delete_identity_provider"];
+        options?: never;
+        head?: never;
+        /**
+         * Change an identity provider
+         * @description A JSON merge patch: null removes a key, or puts a field back to its default. Every field is writable.
+         *
+         *     Roles: admin.
+         */
+        patch: operations["patch_identity_provider"];
+        trace?: never;
+    };
     "/v1/info": {
         parameters: {
             query?: never;
@@ -703,7 +765,7 @@ export interface paths {
          * Describe the cluster
          * @description Its id and revision, this server's version and node timeout, and what the caller's token allows.
          *
-         *     Roles: admin, deployer, viewer, node, join or proxy.
+         *     Roles: admin, deployer, releaser, viewer, node, join or proxy.
          */
         get: operations["get_info"];
         put?: never;
@@ -736,6 +798,108 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/logins": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Sign in
+         * @description Gives the token of the provider's first rule that matches. It needs no token itself. The server's log says why a proof was refused.
+         */
+        post: operations["create_login"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/logins/browser": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Begin to sign in through a browser
+         * @description The authorization code flow, with PKCE. Send the code that comes back to `/v1/logins`.
+         */
+        post: operations["begin_browser_login"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/logins/device": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Begin to sign in by a device code
+         * @description For a host without a browser. `/v1/logins` answers `login_pending` until the person has agreed.
+         */
+        post: operations["begin_device_login"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/logins/providers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the providers that people can sign in with
+         * @description Those that have a `client_id`. It needs no token.
+         */
+        get: operations["list_login_providers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/logout": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Sign out
+         * @description Ends the caller's own token, if a login gave it.
+         *
+         *     Roles: admin, deployer, releaser or viewer.
+         */
+        post: operations["log_out"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/manifests/{sha}": {
         parameters: {
             query?: never;
@@ -747,7 +911,7 @@ export interface paths {
          * Get a manifest by its sha
          * @description It comes in its canonical spelling, with defaults left out. A node reads only those that its pods and runs are to run.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["get_manifest"];
         put?: never;
@@ -831,7 +995,7 @@ export interface paths {
          * List or watch nodes
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["list_nodes"];
         put?: never;
@@ -853,7 +1017,7 @@ export interface paths {
          * Get a node
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["get_node"];
         /**
@@ -959,7 +1123,7 @@ export interface paths {
          * See what a node's pods really use
          * @description Its agent is asked, through any server, and measures for half a second.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_node_usage"];
         put?: never;
@@ -1003,7 +1167,7 @@ export interface paths {
          * List or watch pod clusters
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_pod_clusters"];
         put?: never;
@@ -1025,7 +1189,7 @@ export interface paths {
          * Get a pod cluster
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_pod_cluster"];
         /**
@@ -1065,7 +1229,7 @@ export interface paths {
          * List or watch a pod cluster's members
          * @description Its healthy pods, in the order of their nodes. A pod leaves before its agent is told to stop it. In a watch, the events' `kind` is `member`.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_members"];
         put?: never;
@@ -1087,7 +1251,7 @@ export interface paths {
          * List or watch pods
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["list_pods"];
         put?: never;
@@ -1109,7 +1273,7 @@ export interface paths {
          * Get a pod
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["get_pod"];
         put?: never;
@@ -1341,7 +1505,7 @@ export interface paths {
          * Wait for a pod to be healthy
          * @description 200 once it is; 409 once it has failed, is being stopped, or has been down for `progress_deadline` since its last change; 408 when the time is up. The errors carry `reason` and `failing_pods`.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["wait_for_pod"];
         put?: never;
@@ -1363,7 +1527,7 @@ export interface paths {
          * List the live proxies
          * @description Each that has reported in the last 5 seconds.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_proxies"];
         put?: never;
@@ -1429,7 +1593,7 @@ export interface paths {
          * List or watch RCs
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_rcs"];
         put?: never;
@@ -1457,7 +1621,7 @@ export interface paths {
          * Get an RC
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_rc"];
         put?: never;
@@ -1491,7 +1655,7 @@ export interface paths {
          * List the controllers that compete with an RC
          * @description The other controllers of its app that want pods, and whose selectors match some of the same nodes.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_rc_overlaps"];
         put?: never;
@@ -1513,7 +1677,7 @@ export interface paths {
          * List or watch rolls
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_rolls"];
         put?: never;
@@ -1541,7 +1705,7 @@ export interface paths {
          * Get a roll
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_roll"];
         put?: never;
@@ -1599,7 +1763,7 @@ export interface paths {
          * Pause a roll
          * @description No more pods are replaced and its clock stops. Repairs and drains go on. Repeating it changes nothing.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["pause_roll"];
         delete?: never;
@@ -1621,7 +1785,7 @@ export interface paths {
          * Pass a roll's hold
          * @description Goes on to the next stage. Give `stage`, and a retry cannot pass two holds. Repeating it changes nothing.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["promote_roll"];
         delete?: never;
@@ -1643,7 +1807,7 @@ export interface paths {
          * Resume a roll
          * @description Forgives past failures and starts its deadline afresh. Repeating it changes nothing.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["resume_roll"];
         delete?: never;
@@ -1665,7 +1829,7 @@ export interface paths {
          * Roll back an unfinished roll
          * @description Returns both RCs to their counts before the roll, under its floor. Repeating it changes nothing.
          *
-         *     Roles: admin or deployer.
+         *     Roles: admin, deployer or releaser.
          */
         post: operations["rollback_roll"];
         delete?: never;
@@ -1685,7 +1849,7 @@ export interface paths {
          * See a roll's available pods over time
          * @description Its available pods, its floor and its new healthy pods, from its start until now or its end.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_roll_timeline"];
         put?: never;
@@ -1707,7 +1871,7 @@ export interface paths {
          * Wait for a roll to end
          * @description 200 once it has succeeded; 409 once it has ended any other way, or paused on a failure; 408 when the time is up. The errors carry `phase`, `reason`, `failing_pods` and `roll`. So `curl --fail-with-body --retry 20` is a correct gate.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["wait_for_roll"];
         put?: never;
@@ -1729,7 +1893,7 @@ export interface paths {
          * List or watch routes
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_routes"];
         put?: never;
@@ -1751,7 +1915,7 @@ export interface paths {
          * Get a route
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_route"];
         /**
@@ -1791,7 +1955,7 @@ export interface paths {
          * List or watch runs
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["list_runs"];
         put?: never;
@@ -1819,7 +1983,7 @@ export interface paths {
          * Get a run
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["get_run"];
         put?: never;
@@ -1979,7 +2143,7 @@ export interface paths {
          * Wait for a run to end
          * @description 200 once it has succeeded; 409 once it has failed, been cancelled or been lost; 408 when the time is up. The errors carry `reason` and `run`. A retry is another run.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["wait_for_run"];
         put?: never;
@@ -2001,7 +2165,7 @@ export interface paths {
          * List or watch secrets
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_secrets"];
         put?: never;
@@ -2023,7 +2187,7 @@ export interface paths {
          * Get a secret
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_secret"];
         /**
@@ -2107,7 +2271,7 @@ export interface paths {
          * Wait for the releases of a secret's new values
          * @description Waits until none of its users is `releasing` or `waiting`. Then 200, or 409 if one has `failed`; 408 when the time is up. The errors carry `reason`, and the `roll` and `failing_pods` of one user.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["wait_for_secret"];
         put?: never;
@@ -2129,7 +2293,7 @@ export interface paths {
          * List or watch tasks
          * @description Pages come in key order. Reading them all, then watching from the first page's `revision`, ends in the true state.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["list_tasks"];
         put?: never;
@@ -2151,7 +2315,7 @@ export interface paths {
          * Get a task
          * @description Sees every write that any server acknowledged before the call. `ETag` holds its version.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_task"];
         /**
@@ -2247,7 +2411,7 @@ export interface paths {
          * List the versions of the servers and the agents
          * @description It shows how far an upgrade of Rollfarm has come.
          *
-         *     Roles: admin, deployer or viewer.
+         *     Roles: admin, deployer, releaser or viewer.
          */
         get: operations["get_versions"];
         put?: never;
@@ -2269,7 +2433,7 @@ export interface paths {
          * Watch several kinds in one stream
          * @description Server-sent events, each with one `data:` line. Without `since`, the stream opens with a `put` for each present object and then `synced`. After that comes every change, in order, once. Changes and `synced` carry `id: <revision>`; resume only from an `id`. An object that stops matching the filter is a `delete`. `synced` comes again at least every 10 s. A stream that falls behind the history ends with `expired`.
          *
-         *     Roles: admin, deployer, viewer or node.
+         *     Roles: admin, deployer, releaser, viewer or node.
          */
         get: operations["watch"];
         put?: never;
@@ -2480,6 +2644,27 @@ export interface components {
             /** @description No node that joins or is freed would help it. */
             stateful: boolean;
         };
+        /** @description The server remembers none of it, so any server can finish the login. */
+        BrowserLogin: {
+            /** @description Keep it to yourself until you send it with the code. */
+            code_verifier: string;
+            /** @description Ignore a browser that comes back with any other. */
+            state: string;
+            /** @description Where to send the browser. */
+            url: string;
+        };
+        /**
+         * @description What begins a login through a browser.
+         * @example {
+         *       "provider": "company",
+         *       "redirect_uri": "http://localhost:7641/callback"
+         *     }
+         */
+        BrowserLoginRequest: {
+            provider: components["schemas"]["Name"];
+            /** @description Where the provider is to send the browser back. It must be registered there. */
+            redirect_uri: string;
+        };
         /**
          * @description What started a release. `secret` is a new value of a secret that it uses.
          * @enum {string}
@@ -2549,6 +2734,7 @@ export interface components {
         };
         /** @description One pod on every matching node, whether or not it is cordoned or draining. */
         DaemonSet: {
+            confinement?: components["schemas"]["Selector"] | null;
             created_at: components["schemas"]["Time"];
             /** @description When true it adds and removes nothing, and its releases wait. */
             disabled?: boolean;
@@ -2600,6 +2786,7 @@ export interface components {
          *     }
          */
         DaemonSetSpec: {
+            confinement?: components["schemas"]["Selector"] | null;
             /** @description When true it adds and removes nothing, and its releases wait. */
             disabled?: boolean;
             /** @description Passed on to its RCs. */
@@ -2651,6 +2838,7 @@ export interface components {
         };
         /** @description A named wish for a number of pods, which Rollfarm reaches by releases. */
         Deployment: {
+            confinement?: components["schemas"]["Selector"] | null;
             created_at: components["schemas"]["Time"];
             /** @description Other deployments. If one command of the CLI changes them too, it sends this one once their releases have succeeded. */
             depends_on?: components["schemas"]["Name"][];
@@ -2719,6 +2907,7 @@ export interface components {
          *     }
          */
         DeploymentSpec: {
+            confinement?: components["schemas"]["Selector"] | null;
             /** @description Other deployments. If one command of the CLI changes them too, it sends this one once their releases have succeeded. */
             depends_on?: components["schemas"]["Name"][];
             hooks?: components["schemas"]["Hooks"];
@@ -2743,6 +2932,34 @@ export interface components {
             spread_by?: components["schemas"]["LabelKey"] | null;
             /** @description Its pods hold data, so they never change node by themselves, and `rollout.max_surge` has no effect. */
             stateful?: boolean;
+        };
+        /** @description A login that waits for a person to confirm a code. */
+        DeviceLogin: {
+            /** @description What to send to `/v1/logins` until they have. */
+            device_code: string;
+            /**
+             * Format: int64
+             * @description The seconds until the codes are no longer good.
+             */
+            expires_in: number;
+            /**
+             * Format: int64
+             * @description The seconds to wait before each try.
+             */
+            interval: number;
+            /** @description Where the person goes, on any device. */
+            url: string;
+            /** @description What they type or confirm there. */
+            user_code: string;
+        };
+        /**
+         * @description What begins a login by a device code.
+         * @example {
+         *       "provider": "company"
+         *     }
+         */
+        DeviceLoginRequest: {
+            provider: components["schemas"]["Name"];
         };
         /** @description One field that would change. A side is null where the field is absent. */
         Difference: {
@@ -2795,8 +3012,8 @@ export interface components {
          */
         Event: {
             /** @enum {string} */
-            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "task" | "run" | "secret" | "freeze" | "pod_cluster" | "route" | "metric_source" | "token" | "webhook" | "alert" | "log_request" | "event" | "member";
-            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Task"] | components["schemas"]["Run"] | components["schemas"]["Secret"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Route"] | components["schemas"]["MetricSource"] | components["schemas"]["Token"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
+            kind?: "node" | "pod" | "rc" | "roll" | "deployment" | "daemon_set" | "task" | "run" | "secret" | "freeze" | "pod_cluster" | "route" | "metric_source" | "token" | "identity_provider" | "webhook" | "alert" | "log_request" | "event" | "member";
+            object?: components["schemas"]["Node"] | components["schemas"]["Pod"] | components["schemas"]["Rc"] | components["schemas"]["Roll"] | components["schemas"]["Deployment"] | components["schemas"]["DaemonSet"] | components["schemas"]["Task"] | components["schemas"]["Run"] | components["schemas"]["Secret"] | components["schemas"]["Freeze"] | components["schemas"]["PodCluster"] | components["schemas"]["Route"] | components["schemas"]["MetricSource"] | components["schemas"]["Token"] | components["schemas"]["IdentityProvider"] | components["schemas"]["Webhook"] | components["schemas"]["Alert"] | components["schemas"]["LogRequest"] | components["schemas"]["AuditEvent"] | components["schemas"]["Member"];
             revision?: components["schemas"]["Revision"];
             /** @enum {string} */
             type: "put" | "delete" | "synced" | "expired";
@@ -3073,6 +3290,72 @@ export interface components {
          * @example shop.example.com
          */
         Host: string;
+        /** @description An OpenID Connect issuer whose ID tokens can be exchanged for tokens of this cluster. */
+        IdentityProvider: {
+            /** @description For pipelines: the `aud` that their ID tokens must have. */
+            audience?: string | null;
+            /** @description For people: what Rollfarm is registered as. With one, the dashboard and `rollfarm login` offer this provider. */
+            client_id?: string | null;
+            client_secret?: components["schemas"]["SecretRef"] | null;
+            created_at: components["schemas"]["Time"];
+            /** @description What comes before `/.well-known/openid-configuration`. Plain HTTP is only for loopback. */
+            issuer: string;
+            /** @enum {string} */
+            kind: "identity_provider";
+            labels?: components["schemas"]["Labels"];
+            name: components["schemas"]["Name"];
+            /** @description The first that matches decides. Changing or removing one ends the tokens that it gave. */
+            rules?: components["schemas"]["LoginRule"][];
+            /** @description What to ask for besides `openid`; by default `email` and `profile`. */
+            scopes?: string[] | null;
+            /** @description When `version` last grew. */
+            updated_at: components["schemas"]["Time"];
+            version: components["schemas"]["Version"];
+        };
+        /** @description One page of a list. */
+        IdentityProviderList: {
+            items: components["schemas"]["IdentityProvider"][];
+            /** @description Pass this as `after` for the next page. Null on the last one. */
+            next: string | null;
+            revision: components["schemas"]["Revision"];
+        };
+        /**
+         * @description The writable fields of an identity provider. It needs an `audience`, a `client_id`, or both.
+         * @example {
+         *       "audience": "rollfarm",
+         *       "issuer": "https://token.ci.example.com",
+         *       "rules": [
+         *         {
+         *           "apps": [
+         *             "shop*"
+         *           ],
+         *           "claims": {
+         *             "ref": "refs/heads/main",
+         *             "repository": "acme/shop"
+         *           },
+         *           "for": "30m",
+         *           "role": "releaser",
+         *           "sources": [
+         *             "https://builds.example.com/shop/"
+         *           ]
+         *         }
+         *       ]
+         *     }
+         */
+        IdentityProviderSpec: {
+            /** @description For pipelines: the `aud` that their ID tokens must have. */
+            audience?: string | null;
+            /** @description For people: what Rollfarm is registered as. With one, the dashboard and `rollfarm login` offer this provider. */
+            client_id?: string | null;
+            client_secret?: components["schemas"]["SecretRef"] | null;
+            /** @description What comes before `/.well-known/openid-configuration`. Plain HTTP is only for loopback. */
+            issuer: string;
+            labels?: components["schemas"]["Labels"];
+            /** @description The first that matches decides. Changing or removing one ends the tokens that it gave. */
+            rules?: components["schemas"]["LoginRule"][];
+            /** @description What to ask for besides `openid`; by default `email` and `profile`. */
+            scopes?: string[] | null;
+        };
         /** @description Digests of images, by their references. An agent sends those that it has found, and gets those that count. */
         ImageDigests: {
             /** @default {} */
@@ -3244,6 +3527,69 @@ export interface components {
          * @example 3f2a9c1e-7b64-4d08-9a51-c2e6f0b8d417
          */
         LogRequestId: string;
+        /** @description Who signed in. */
+        Login: {
+            provider: components["schemas"]["Name"];
+            /** @description The `sub` claim, which unlike a name or an address is never given to anyone else. */
+            subject: string;
+        };
+        /** @description A provider that people can sign in with. */
+        LoginChoice: {
+            name: components["schemas"]["Name"];
+        };
+        /** @description The providers that people can sign in with. */
+        LoginChoices: {
+            items: components["schemas"]["LoginChoice"][];
+        };
+        /**
+         * @description Proof of who the caller is: an `id_token`, a `code` with what goes with it, or a `device_code`.
+         * @example {
+         *       "id_token": "eyJhbGciOi...",
+         *       "provider": "ci"
+         *     }
+         */
+        LoginRequest: {
+            /**
+             * @description What the provider sent the browser back with.
+             * @default null
+             */
+            code?: string | null;
+            /**
+             * @description With a `code`: the one that the login began with.
+             * @default null
+             */
+            code_verifier?: string | null;
+            /** @default null */
+            device_code?: string | null;
+            /** @default null */
+            id_token?: string | null;
+            /** @default null */
+            provider?: components["schemas"]["Name"] | null;
+            /**
+             * @description With a `code`: the one that the login began with.
+             * @default null
+             */
+            redirect_uri?: string | null;
+        };
+        /** @description The token that those with some claims get. */
+        LoginRule: {
+            /** @description For `deployer` and `releaser`: its apps, in which `*` stands for any text and `?` for one character. */
+            apps?: string[];
+            /** @description All must match. In a value, `*` stands for any text, and a list for any of its items. A claim that is a list matches if one of its items does. `a.b` names a nested claim. */
+            claims: {
+                [key: string]: unknown;
+            };
+            for?: components["schemas"]["Span"] | null;
+            /** @description As in a token. */
+            launchable_types?: components["schemas"]["LaunchableType"][] | null;
+            node_selector?: components["schemas"]["Selector"] | null;
+            /** @description One of `admin`, `deployer`, `releaser` and `viewer`. */
+            role: components["schemas"]["Role"];
+            /** @description As in a token. */
+            sources?: string[];
+            /** @description As in a token. */
+            users?: string[] | null;
+        };
         /** @description Some of a pod's output. */
         Logs: {
             /** @description Of a run: it has ended, and no line follows these. */
@@ -3801,6 +4147,7 @@ export interface components {
         };
         /** @description A replication controller: keeps `replicas` pods of one manifest on nodes that match a selector. */
         Rc: {
+            confinement?: components["schemas"]["Selector"] | null;
             created_at: components["schemas"]["Time"];
             /** @description When true it adds, removes and repairs nothing. */
             disabled?: boolean;
@@ -3865,6 +4212,7 @@ export interface components {
          *     }
          */
         RcSpec: {
+            confinement?: components["schemas"]["Selector"] | null;
             /** @description When true it adds, removes and repairs nothing. */
             disabled?: boolean;
             labels?: components["schemas"]["Labels"];
@@ -4161,10 +4509,11 @@ export interface components {
         /**
          * @description `admin` may do everything. `viewer` reads all but secrets, logs and tokens. `deployer` is a viewer that also reads and
          *     writes everything of its apps. `node` is one host's agent. `join` obtains `node` tokens.
-         *     `proxy` reads the routes, with their certificates and their pods' addresses.
+         *     `proxy` reads the routes, with their certificates and their pods' addresses. `releaser` is a viewer that also ships
+         *     versions of its apps from its sources, and steers their releases.
          * @enum {string}
          */
-        Role: "admin" | "deployer" | "viewer" | "node" | "join" | "proxy";
+        Role: "admin" | "deployer" | "viewer" | "node" | "join" | "proxy" | "releaser";
         /** @description Moves pods from an old RC to a new one without going below a floor of healthy pods. */
         Roll: {
             app: components["schemas"]["App"];
@@ -4643,6 +4992,7 @@ export interface components {
             cancel_requested: boolean;
             /** @description Empty for its launchable's own. */
             command: string[];
+            confinement?: components["schemas"]["Selector"] | null;
             created_at: components["schemas"]["Time"];
             deployment?: components["schemas"]["Name"] | null;
             hook?: components["schemas"]["HookPoint"] | null;
@@ -4780,7 +5130,10 @@ export interface components {
         Scheduling: "open" | "cordoned" | "draining";
         /** @description Named values, such as passwords, that manifests refer to. No reply shows a value. */
         Secret: {
-            /** @description The apps that may use it, in which `*` stands for any text and `?` for one character. */
+            /**
+             * @description The apps that may use it, in which `*` stands for any text and `?` for one character. With none, it is only for
+             *     identity providers and metric sources, and only an admin changes it.
+             */
             apps: string[];
             created_at: components["schemas"]["Time"];
             /** @description The names of its values. */
@@ -4830,7 +5183,10 @@ export interface components {
         };
         /** @description The fields of a secret that are both written and read. */
         SecretSpec: {
-            /** @description The apps that may use it, in which `*` stands for any text and `?` for one character. */
+            /**
+             * @description The apps that may use it, in which `*` stands for any text and `?` for one character. With none, it is only for
+             *     identity providers and metric sources, and only an admin changes it.
+             */
             apps: string[];
             labels?: components["schemas"]["Labels"];
         };
@@ -5023,6 +5379,8 @@ export interface components {
              * @default []
              */
             command?: string[];
+            /** @default null */
+            confinement?: components["schemas"]["Selector"] | null;
             created_at: components["schemas"]["Time"];
             /** @default null */
             deployment?: components["schemas"]["Name"] | null;
@@ -5092,6 +5450,8 @@ export interface components {
              * @default []
              */
             command?: string[];
+            /** @default null */
+            confinement?: components["schemas"]["Selector"] | null;
             /** @default null */
             deployment?: components["schemas"]["Name"] | null;
             /**
@@ -5171,6 +5531,8 @@ export interface components {
              * @default []
              */
             command?: string[];
+            /** @default null */
+            confinement?: components["schemas"]["Selector"] | null;
             /** @default null */
             deployment?: components["schemas"]["Name"] | null;
             /**
@@ -5258,15 +5620,18 @@ export interface components {
         };
         /** @description A credential. Only a hash of its secret is stored. */
         Token: {
-            /** @description For `deployer`: its apps, in which `*` stands for any text and `?` for one character. */
+            /** @description For `deployer` and `releaser`: its apps, in which `*` stands for any text and `?` for one character. */
             apps?: string[];
             created_at: components["schemas"]["Time"];
-            /** @description The name of the token that made it. */
+            /** @description The name of the token that made it, or of the identity provider. */
             created_by: string;
             expires_at?: components["schemas"]["Time"] | null;
             id: components["schemas"]["TokenId"];
             /** @enum {string} */
             kind: "token";
+            /** @description For `deployer` and `releaser`: it changes only workloads whose launchables are of these types. */
+            launchable_types?: components["schemas"]["LaunchableType"][] | null;
+            login?: components["schemas"]["Login"] | null;
             /**
              * @description What events and releases call its holder. It need not be unique. A `node` token's is `node/NAME` by default,
              *     and always if a `join` token makes it.
@@ -5274,11 +5639,16 @@ export interface components {
             name?: string;
             node?: components["schemas"]["NodeName"] | null;
             node_labels?: components["schemas"]["Labels"] | null;
+            node_selector?: components["schemas"]["Selector"] | null;
             role: components["schemas"]["Role"];
             /** @description What to send as `Authorization: Bearer`. Only the reply to the `POST` has it. */
             secret?: string | null;
+            /** @description For `releaser`, which must have them: the URLs, absolute paths and image repositories that it may ship from. */
+            sources?: string[];
             /** @description When `version` last grew. */
             updated_at: components["schemas"]["Time"];
+            /** @description For `deployer` and `releaser`: it changes only workloads whose `run_as` is one of these. */
+            users?: string[] | null;
             version: components["schemas"]["Version"];
         };
         /**
@@ -5304,9 +5674,11 @@ export interface components {
          *     }
          */
         TokenSpec: {
-            /** @description For `deployer`: its apps, in which `*` stands for any text and `?` for one character. */
+            /** @description For `deployer` and `releaser`: its apps, in which `*` stands for any text and `?` for one character. */
             apps?: string[];
             expires_at?: components["schemas"]["Time"] | null;
+            /** @description For `deployer` and `releaser`: it changes only workloads whose launchables are of these types. */
+            launchable_types?: components["schemas"]["LaunchableType"][] | null;
             /**
              * @description What events and releases call its holder. It need not be unique. A `node` token's is `node/NAME` by default,
              *     and always if a `join` token makes it.
@@ -5314,7 +5686,12 @@ export interface components {
             name?: string;
             node?: components["schemas"]["NodeName"] | null;
             node_labels?: components["schemas"]["Labels"] | null;
+            node_selector?: components["schemas"]["Selector"] | null;
             role: components["schemas"]["Role"];
+            /** @description For `releaser`, which must have them: the URLs, absolute paths and image repositories that it may ship from. */
+            sources?: string[];
+            /** @description For `deployer` and `releaser`: it changes only workloads whose `run_as` is one of these. */
+            users?: string[] | null;
         };
         /** @description Some requests to one version. */
         Traffic: {
@@ -9305,6 +9682,548 @@ export interface operations {
             };
         };
     };
+    list_identity_providers: {
+        parameters: {
+            query?: {
+                /** @description Only objects whose labels match. Blank matches all. */
+                selector?: string;
+                /** @description The most items in a page: 1 to 5000, and 500 by default. */
+                limit?: number;
+                /** @description The `next` of the page before. */
+                after?: string;
+                /** @description Answer with the event stream that `GET /v1/watch` describes, and not with a page. */
+                watch?: boolean;
+                /** @description Send every change after this revision, and not the present objects. */
+                since?: number;
+                /** @description Let a slow reader skip to each object's newest state. */
+                coalesce?: boolean;
+            };
+            header?: {
+                /** @description The same as `since`, which it overrides. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["IdentityProviderList"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `history_gone` */
+            410: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_identity_provider: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The object. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["IdentityProvider"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unreadable_row`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_identity_provider: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+                /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
+                assume_secrets?: string;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+                /** @description `*` creates, and never replaces. */
+                "If-None-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["IdentityProviderSpec"];
+                "application/yaml": components["schemas"]["IdentityProviderSpec"];
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["IdentityProvider"];
+                };
+            };
+            /** @description The new object. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["IdentityProvider"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `client_too_old`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch`, `already_exists` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_identity_provider: {
+        parameters: {
+            query?: {
+                /** @description Delete it even though it has pods. */
+                force?: boolean;
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `in_use`, `held_by_roll`, `owned`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    patch_identity_provider: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description Write only if the object is at this `ETag`, such as `"790"`. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+                "application/yaml": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description The object as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["IdentityProvider"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `upgrade_pending`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_info: {
         parameters: {
             query?: never;
@@ -9450,6 +10369,434 @@ export interface operations {
             };
             /** @description `too_large` */
             413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_login: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LoginRequest"];
+                "application/yaml": components["schemas"]["LoginRequest"];
+            };
+        };
+        responses: {
+            /** @description The new token, with its `secret`. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `no_secret_key`, `login_pending` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `provider_failed` */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `overloaded`, `database_away`, `contended` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    begin_browser_login: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BrowserLoginRequest"];
+                "application/yaml": components["schemas"]["BrowserLoginRequest"];
+            };
+        };
+        responses: {
+            /** @description Where to send the browser. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BrowserLogin"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `no_secret_key` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `provider_failed` */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `overloaded`, `database_away` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    begin_device_login: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DeviceLoginRequest"];
+                "application/yaml": components["schemas"]["DeviceLoginRequest"];
+            };
+        };
+        responses: {
+            /** @description What to show the person. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DeviceLogin"];
+                };
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `no_secret_key` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `provider_failed` */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `overloaded`, `database_away` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_login_providers: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Their names. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LoginChoices"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `overloaded`, `database_away` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    log_out: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It has ended. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -18603,7 +19950,7 @@ export interface operations {
                     "application/problem+json": components["schemas"]["Problem"];
                 };
             };
-            /** @description `node_has_token`, `wrong_cluster` */
+            /** @description `node_has_token`, `upgrade_pending`, `wrong_cluster` */
             409: {
                 headers: {
                     [name: string]: unknown;

@@ -14,16 +14,16 @@ export function useConnection(): number {
 }
 
 function useStream(scope: Scope): Live {
-  const { api, signOut } = useSession();
+  const { api, expel } = useSession();
   const key = JSON.stringify(scope);
   const [newest, setNewest] = useState({ key, live: LOADING });
   useEffect(() => {
     const stream = new Stream(api, JSON.parse(key) as Scope, (live) => {
-      if (live.error?.status === 401) signOut(live.error.message);
+      if (live.error?.status === 401) expel(live.error.message);
       else setNewest({ key, live });
     });
     return () => stream.close();
-  }, [api, key, signOut]);
+  }, [api, key, expel]);
   return newest.key === key ? newest.live : LOADING;
 }
 

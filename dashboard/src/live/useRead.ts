@@ -20,7 +20,7 @@ interface Options {
 
 /** Reads what the stream does not carry. `key` names what is read: another key forgets the last answer. */
 export function useRead<T>(key: string, call: Call<T>, { after, everyMs }: Options = {}): Read<T> {
-  const { api, signOut } = useSession();
+  const { api, expel } = useSession();
   const connection = useConnection();
   const [answer, setAnswer] = useState<Read<T> & { key: string }>({ key });
   const ask = useEffectEvent(() => send(api, call));
@@ -40,7 +40,7 @@ export function useRead<T>(key: string, call: Call<T>, { after, everyMs }: Optio
       );
       if (isOver) return;
       const mayMend = outcome.error?.isTransient ?? false;
-      if (outcome.error?.status === 401) signOut(outcome.error.message);
+      if (outcome.error?.status === 401) expel(outcome.error.message);
       setAnswer((last) => ({ key, data: mayMend && last.key === key ? last.data : undefined, ...outcome }));
       await new Promise((resolve) => setTimeout(resolve, LEAST_GAP_MS));
       isBusy = false;
@@ -52,8 +52,8 @@ export function useRead<T>(key: string, call: Call<T>, { after, everyMs }: Optio
       isOver = true;
       clearTimeout(timer);
     };
-  }, [key, everyMs, signOut]);
-  useEffect(() => poke.current?.(), [key, everyMs, signOut, after, connection]);
+  }, [key, everyMs, expel]);
+  useEffect(() => poke.current?.(), [key, everyMs, expel, after, connection]);
 
   return answer.key === key ? answer : {};
 }

@@ -1,20 +1,29 @@
 import { type ReactNode, useCallback, useEffect, useMemo, useState } from "react";
 
 import { ApiError, asApiError, connect, send } from "../api/client";
-import logo from "../logo.svg";
-import { Notice } from "../ui/Notice";
+import { tokenFromProvider } from "./providers";
 import { type Session, SessionContext } from "./session";
+import { SignInForm } from "./SignInForm";
 import { forgetToken, savedToken, saveToken, tokenFromLink } from "./storage";
 
-const RETRY_MS = 2000;
-const firstToken = tokenFromLink() ?? savedToken();
+interface Attempt {
+  token: string;
+  outlivesTab: boolean;
+}
 
-async function open(token: string): Promise<Omit<Session, "signOut">> {
+const RETRY_MS = 2000;
+const ROLES_OF_PEOPLE = ["admin", "deployer", "releaser", "viewer"];
+const fromProvider = tokenFromProvider()?.catch(asApiError);
+const firstToken = fromProvider ? null : (tokenFromLink() ?? savedToken());
+/** Tells this browser's other tabs that someone has signed out. */
+const signOuts = new BroadcastChannel("rollfarm-sign-out");
+
+async function open(token: string): Promise<Pick<Session, "api" | "info">> {
   if (!/^[!-~]+$/.test(token))
     throw new ApiError(401, "That is no token: it holds a space or an unusual character.");
   const api = connect(token);
   const info = await send(api, (api) => api.GET("/v1/info"));
-  if (!["admin", "deployer", "viewer"].includes(info.caller.role)) {
+  if (!ROLES_OF_PEOPLE.includes(info.caller.role)) {
     throw new ApiError(
       403,
       `That is a ${info.caller.role} token, which is for agents. Use an admin, deployer or viewer token.`,
@@ -25,25 +34,31 @@ async function open(token: string): Promise<Omit<Session, "signOut">> {
 
 /** Shows its children once there is a token that works, and until then asks for one. */
 export function SignedIn({ children }: { children: ReactNode }): ReactNode {
-  const [attempt, setAttempt] = useState(firstToken ? { token: firstToken, outlivesTab: false } : undefined);
-  const [opened, setOpened] = useState<Omit<Session, "signOut">>();
+  const [attempt, setAttempt] = useState<Attempt | undefined>(
+    firstToken ? { token: firstToken, outlivesTab: false } : undefined,
+  );
+  const [opened, setOpened] = useState<Pick<Session, "api" | "info">>();
   const [problem, setProblem] = useState<string>();
-  const signOut = useCallback((why?: string) => {
+  const [isFirstTry, setIsFirstTry] = useState(Boolean(fromProvider ?? firstToken));
+  const expel = useCallback((why?: string) => {
     forgetToken();
     setAttempt(undefined);
     setOpened(undefined);
+    setIsFirstTry(false);
     setProblem(why);
   }, []);
 
   useEffect(() => {
+    void fromProvider?.then((got) => (got instanceof ApiError ? setProblem(got.message) : setAttempt(got)));
     // A link that is pasted into an open tab changes only the fragment.
     const follow = (): void => {
       const token = tokenFromLink();
       if (token) setAttempt({ token, outlivesTab: false });
     };
     addEventListener("hashchange", follow);
+    signOuts.onmessage = () => expel();
     return () => removeEventListener("hashchange", follow);
-  }, []);
+  }, [expel]);
 
   useEffect(() => {
     if (!attempt) return;
@@ -57,53 +72,40 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
       (cause) => {
         if (isOver) return;
         const error = asApiError(cause);
-        if (!error.isTransient) return signOut(error.message);
-        setProblem(`${error.message} Trying again…`);
-        timer = window.setTimeout(() => setAttempt({ ...attempt }), RETRY_MS);
+        if (error.isTransient) {
+          setProblem(`${error.message} Trying again…`);
+          timer = window.setTimeout(() => setAttempt({ ...attempt }), RETRY_MS);
+          return;
+        }
+        // A bad link must not cost a good sign-in.
+        const saved = savedToken();
+        if (saved && saved !== attempt.token) setAttempt({ token: saved, outlivesTab: false });
+        else expel(error.message);
       },
     );
     return () => {
       isOver = true;
       clearTimeout(timer);
     };
-  }, [attempt, signOut]);
+  }, [attempt, expel]);
 
-  const session = useMemo(() => opened && { ...opened, signOut }, [opened, signOut]);
+  const session = useMemo((): Session | undefined => {
+    if (!opened) return undefined;
+    const signOut = (): void => {
+      // The server ends the token only if a login gave it. Either way this browser forgets it.
+      send(opened.api, (api) => api.POST("/v1/logout")).catch(() => {});
+      signOuts.postMessage(null);
+      expel();
+    };
+    return { ...opened, expel, signOut };
+  }, [opened, expel]);
   if (session) return <SessionContext value={session}>{children}</SessionContext>;
-  if (attempt && attempt.token === firstToken && !problem) return null;
-
-  const submit = (form: FormData): void =>
-    setAttempt({ token: (form.get("token") as string).trim(), outlivesTab: form.has("remember") });
+  if (isFirstTry && !problem) return null;
   return (
-    <main className="sign-in">
-      <form
-        className="card stack"
-        onSubmit={(event) => {
-          event.preventDefault();
-          submit(new FormData(event.currentTarget));
-        }}
-      >
-        <h1 className="brand">
-          <img src={logo} alt="" /> Rollfarm
-        </h1>
-        {problem && (
-          <Notice tone="bad" role="alert">
-            {problem}
-          </Notice>
-        )}
-        <label className="field">
-          Token
-          <input name="token" type="password" autoComplete="current-password" required autoFocus />
-        </label>
-        <label className="check">
-          <input name="remember" type="checkbox" /> Stay signed in on this device
-        </label>
-        <button className="primary">Sign in</button>
-        <p className="muted">
-          On the server's host, <code>rollfarm token</code> prints the admin token. An admin can make you one
-          with <code>rollfarm token create NAME --role viewer</code>.
-        </p>
-      </form>
-    </main>
+    <SignInForm
+      problem={problem}
+      onProblem={setProblem}
+      onToken={(token, outlivesTab) => setAttempt({ token, outlivesTab })}
+    />
   );
 }

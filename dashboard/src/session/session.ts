@@ -6,7 +6,9 @@ import type { Info } from "../api/types";
 export interface Session {
   api: Api;
   info: Info;
-  signOut: (why?: string) => void;
+  /** Back to the form, because the server no longer takes the token. */
+  expel: (why: string) => void;
+  signOut: () => void;
 }
 
 export const SessionContext = createContext<Session | undefined>(undefined);
@@ -21,8 +23,14 @@ export function useIsAdmin(): boolean {
 
 /** Whether to offer this app's actions and logs. The server decides all the same. */
 export function useOwns(app: string): boolean {
+  const { role } = useSession().info.caller;
+  return useReleases(app) && role !== "releaser";
+}
+
+/** Whether to offer what steers this app's releases. */
+export function useReleases(app: string): boolean {
   const { role, apps = [] } = useSession().info.caller;
-  return role === "admin" || (role === "deployer" && apps.some((pattern) => matches(pattern, app)));
+  return role === "admin" || apps.some((pattern) => matches(pattern, app));
 }
 
 function matches(pattern: string, app: string): boolean {

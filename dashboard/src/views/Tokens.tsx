@@ -13,7 +13,8 @@ import { Age, Chips } from "../ui/values";
 
 const ROLES: Record<Role, string> = {
   viewer: "Reads everything but secrets, logs and tokens.",
-  deployer: "Also reads and changes its apps. It can run code on any host.",
+  deployer: "Also reads and changes its apps. It can run code on any host that it is not kept from.",
+  releaser: "Also ships versions of its apps from its sources, and steers their releases.",
   admin: "May do everything.",
   join: "Lets any number of hosts join, each under a name that has no token yet.",
   node: "Registers and reports one node, and reads the manifests of its pods.",
@@ -30,7 +31,17 @@ const items = (text: string): string[] =>
 function NewToken({ onMade, onClose }: { onMade: (token: Token) => void; onClose: () => void }): ReactNode {
   const [openedAt] = useState(useNow());
   const [role, setRole] = useState<Role>("viewer");
-  const [text, setText] = useState({ name: "", apps: "", node: "", labels: "", days: "90" });
+  const [text, setText] = useState({
+    name: "",
+    apps: "",
+    node: "",
+    labels: "",
+    nodes: "",
+    users: "",
+    types: "",
+    sources: "",
+    days: "90",
+  });
   const field = (key: keyof typeof text, label: string, more: React.ComponentProps<"input">): ReactNode => (
     <label className="field">
       {label}
@@ -41,6 +52,9 @@ function NewToken({ onMade, onClose }: { onMade: (token: Token) => void; onClose
       />
     </label>
   );
+  const hasApps = role === "deployer" || role === "releaser";
+  const limit = (typed: string): string[] | undefined =>
+    hasApps && items(typed).length > 0 ? items(typed) : undefined;
   const hasLabels = role === "node" || role === "join";
   const labels = items(text.labels).map((label): [string, string] => [
     label.split("=")[0]!,
@@ -50,7 +64,11 @@ function NewToken({ onMade, onClose }: { onMade: (token: Token) => void; onClose
   const body: TokenSpec = {
     name: text.name,
     role,
-    apps: role === "deployer" ? items(text.apps) : undefined,
+    apps: limit(text.apps),
+    node_selector: (hasApps && text.nodes.trim()) || undefined,
+    users: limit(text.users),
+    launchable_types: limit(text.types) as TokenSpec["launchable_types"],
+    sources: role === "releaser" ? items(text.sources) : undefined,
     node: role === "node" ? text.node : undefined,
     node_labels: hasLabels && labels.length > 0 ? Object.fromEntries(labels) : undefined,
     expires_at: text.days ? end.toJSON() : undefined,
@@ -73,7 +91,12 @@ function NewToken({ onMade, onClose }: { onMade: (token: Token) => void; onClose
         </select>
       </label>
       <p className="muted">{ROLES[role]}</p>
-      {role === "deployer" && field("apps", "Apps", { required: true, placeholder: "shop-*, search" })}
+      {hasApps && field("apps", "Apps", { required: true, placeholder: "shop-*, search" })}
+      {role === "releaser" &&
+        field("sources", "Sources", { required: true, placeholder: "https://builds.example.com/shop/" })}
+      {hasApps && field("nodes", "Only on these nodes", { placeholder: "team=shop" })}
+      {hasApps && field("users", "Only as these users", { placeholder: "shop" })}
+      {hasApps && field("types", "Only these types of launchable", { placeholder: "container" })}
       {role === "node" && field("node", "Node", { required: true })}
       {hasLabels &&
         field("labels", "The only labels that it may claim", {
@@ -83,6 +106,16 @@ function NewToken({ onMade, onClose }: { onMade: (token: Token) => void; onClose
       {field("days", "Days until it expires (blank for never)", { type: "number", min: 1, max: 3650 })}
     </Dialog>
   );
+}
+
+function limitsOf({ node_selector, users, launchable_types, sources }: Token): string {
+  const parts = [
+    node_selector && `on ${node_selector}`,
+    users && `as ${users.join(" or ")}`,
+    launchable_types && `of type ${launchable_types.join(" or ")}`,
+    sources && `from ${sources.join(", ")}`,
+  ];
+  return parts.filter(Boolean).join(" ");
 }
 
 function Revoke({ token: { id, name, role } }: { token: Token }): ReactNode {
@@ -147,6 +180,7 @@ function Tokens({ tokens }: { tokens: readonly Token[] }): ReactNode {
               (token.node ?? token.node_labels ?? token.apps?.[0]) && (
                 <span>
                   {token.node ?? token.apps?.join(", ")} <Chips labels={token.node_labels} />
+                  <span className="muted">{limitsOf(token)}</span>
                 </span>
               ),
             Expiry: (token) => (token.expires_at ? <Age at={token.expires_at} /> : "never"),

@@ -10,7 +10,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
-const BINARY =
+export const BINARY =
   process.env.ROLLFARM_BINARY ?? fileURLToPath(new URL("../../../target/debug/rollfarm", import.meta.url));
 /** Only a failing test waits this long. */
 export const PATIENCE_MS = 60_000;

@@ -79,7 +79,8 @@ fn check(token: &Token, fleet: &Fleet, now: Time) -> Result<(), ApiError> {
     }
     match token.spec.expires_at.filter(|_| token.spec.has_expired(now)) {
         Some(end) => {
-            let detail = format!("That token expired at {}. Ask an admin for a new one.", end.brief());
+            let advice = if token.login.is_some() { "Sign in again" } else { "Ask an admin for a new one" };
+            let detail = format!("That token expired at {}. {advice}.", end.brief());
             Err(ApiError::new(Code::Unauthorized, detail))
         }
         None => Ok(()),
@@ -89,7 +90,7 @@ fn check(token: &Token, fleet: &Fleet, now: Time) -> Result<(), ApiError> {
 fn unknown() -> ApiError {
     ApiError::new(
         Code::Unauthorized,
-        "This server does not know that token. It may have been revoked, or be another cluster's.",
+        "This server does not know that token. It may have been revoked, or be another cluster's. If a login gave it, sign in again.",
     )
 }
 

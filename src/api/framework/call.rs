@@ -38,7 +38,9 @@ async fn read_body(body: Body, limit: usize, memory: &BodyMemory) -> Result<Byte
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| ApiError::new(Code::Unreadable, "The body did not arrive whole."))?;
         if whole.len() + chunk.len() > limit {
-            let detail = format!("The body is over this route's limit of {} MiB.", limit >> 20);
+            let size =
+                if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+            let detail = format!("The body is over this route's limit of {size}.");
             return Err(ApiError::new(Code::TooLarge, detail));
         }
         memory.add(chunk.len())?;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 
-use super::audit;
 use super::call::Call;
 use super::error::ApiError;
 use super::resource::OtherName;
+use super::{audit, confinement};
 use crate::keyring::Keyring;
 use crate::model::{Addition, Fleet, Record, Stored, Time, Txn, Write};
 use crate::plan::routes::draining;
@@ -94,9 +94,17 @@ impl Decision {
     /// Refuses what the caller has no right to, and what would overwrite a row that this version cannot keep whole.
     pub(super) fn check(&self, call: &Call, fleet: &Fleet) -> Result<(), ApiError> {
         if let Some(existing) = &self.existing {
-            call.caller.check_may_change(existing)?;
+            call.check_may_change(fleet, existing)?;
         }
-        self.writes().try_for_each(|write| call.caller.check_write(write))?;
+        // A release writes a secret unchanged when it first uses one of its keys.
+        let only_guards = |write: &Write| {
+            matches!(write.after, Record::Secret(_))
+                && !write.delete
+                && write.before.as_ref() == Some(&write.after)
+        };
+        let changes: Vec<&Write> = self.writes().filter(|write| !only_guards(write)).collect();
+        changes.iter().try_for_each(|write| call.caller.check_write(write))?;
+        confinement::check_writes(call, fleet, &changes)?;
         if let Some(check) = &self.check_with_keys {
             check(&call.api.keyring, fleet)?;
         }

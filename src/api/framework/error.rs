@@ -22,6 +22,7 @@ pub(crate) enum Code {
     MethodNotAllowed,
     WaitTimedOut,
     InUse,
+    LoginPending,
     GateWaiting,
     HeldByRoll,
     Owned,
@@ -54,6 +55,7 @@ pub(crate) enum Code {
     IdempotencyKeyReused,
     TooManyRequests,
     Internal,
+    ProviderFailed,
     DatabaseAway,
     Contended,
     Overloaded,
@@ -70,6 +72,7 @@ impl Code {
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::WaitTimedOut => StatusCode::REQUEST_TIMEOUT,
             Self::InUse
+            | Self::LoginPending
             | Self::GateWaiting
             | Self::HeldByRoll
             | Self::Owned
@@ -99,6 +102,7 @@ impl Code {
             Self::Invalid | Self::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Self::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::ProviderFailed => StatusCode::BAD_GATEWAY,
             Self::DatabaseAway | Self::Contended | Self::Overloaded | Self::ShuttingDown => {
                 StatusCode::SERVICE_UNAVAILABLE
             }

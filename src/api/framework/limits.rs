@@ -1,8 +1,10 @@
 //! Keeping one caller, or a crowd, from using up the server.
 //!
 //! Reports have a rate and a memory of their own and need no turn, so heartbeats get through a flood.
+//! So have logins, for the opposite reason: anyone can send them, and they must take nothing from the rest.
 
 use std::collections::HashMap;
+use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,10 +20,12 @@ use crate::model::{Role, TokenId};
 
 /// For the bodies of requests under way and what they parse into: once for reports, and once for the rest.
 const BODY_MEMORY: usize = 128 * 1024 * 1024;
+const LOGIN_MEMORY: usize = 8 * 1024 * 1024;
 /// A request this small is not counted. It costs less than its connection, and most heartbeats are one.
 const FREE_BYTES: usize = 16 * 1024;
 /// Rides out a burst, such as every agent registering after a restart.
 const WAIT_FOR_TURN: Duration = Duration::from_secs(2);
+const LOGIN_BURST_SECONDS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 /// A plan keeps a core busy.
 const PLANS_AT_ONCE: usize = 2;
 /// How often the rates of tokens that have fallen idle are dropped.
@@ -34,6 +38,8 @@ type WaitsByToken = Arc<Mutex<HashMap<TokenId, usize>>>;
 pub(crate) struct Limits {
     /// Requests a second from one token.
     pub rate: NonZeroU32,
+    /// Requests a second to the routes of logins, from one address.
+    pub login_rate: NonZeroU32,
     /// Watches and waits that one token has open.
     pub watches: usize,
     /// Requests being worked on.
@@ -49,18 +55,21 @@ pub(crate) enum RequestClass {
     Waiting,
     /// Heartbeats, and what tells an operator how the server is. Neither waits for a turn.
     Vital,
+    /// A step of signing in, which needs no token.
+    Login,
 }
 
 pub(crate) struct Admission {
     pub limits: Limits,
     /// By token, and whether the requests are vital.
     rates: DefaultKeyedRateLimiter<(TokenId, bool)>,
+    login_rates: DefaultKeyedRateLimiter<IpAddr>,
     rates_pruned_at: Mutex<Instant>,
     waits: WaitsByToken,
     turns: Arc<Semaphore>,
     plans: Arc<Semaphore>,
-    /// For other requests, and for vital ones.
-    memory: [Arc<Semaphore>; 2],
+    /// For other requests, for vital ones and for logins.
+    memory: [Arc<Semaphore>; 3],
 }
 
 /// One watch or wait, counted until it is dropped.
@@ -87,11 +96,16 @@ impl Admission {
         Self {
             limits,
             rates: RateLimiter::keyed(Quota::per_second(limits.rate)),
+            // The jobs of one push start together, and behind one address.
+            login_rates: RateLimiter::keyed(
+                Quota::per_second(limits.login_rate)
+                    .allow_burst(limits.login_rate.saturating_mul(LOGIN_BURST_SECONDS)),
+            ),
             rates_pruned_at: Mutex::new(Instant::now()),
             waits: Arc::default(),
             turns: Arc::new(Semaphore::new(limits.requests.min(Semaphore::MAX_PERMITS))),
             plans: Arc::new(Semaphore::new(PLANS_AT_ONCE)),
-            memory: [BODY_MEMORY; 2].map(|bytes| Arc::new(Semaphore::new(bytes))),
+            memory: [BODY_MEMORY, BODY_MEMORY, LOGIN_MEMORY].map(|bytes| Arc::new(Semaphore::new(bytes))),
         }
     }
 
@@ -111,6 +125,22 @@ impl Admission {
         Err(ApiError::new(Code::TooManyRequests, detail))
     }
 
+    pub fn check_login_rate(&self, peer: IpAddr) -> Result<(), ApiError> {
+        self.prune_rates(Instant::now());
+        // One IPv6 host has a whole network of addresses.
+        let peer = match peer.to_canonical() {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        };
+        self.login_rates.check_key(&peer).map_err(|_| {
+            let detail = format!(
+                "This address is over its {} logins a second. Try again shortly.",
+                self.limits.login_rate
+            );
+            ApiError::new(Code::TooManyRequests, detail)
+        })
+    }
+
     fn prune_rates(&self, now: Instant) {
         if let Some(mut pruned_at) = self.rates_pruned_at.try_lock()
             && now.saturating_duration_since(*pruned_at) >= PRUNE_EVERY
@@ -118,6 +148,8 @@ impl Admission {
             *pruned_at = now;
             self.rates.retain_recent();
             self.rates.shrink_to_fit();
+            self.login_rates.retain_recent();
+            self.login_rates.shrink_to_fit();
         }
     }
 
@@ -145,10 +177,13 @@ impl Admission {
     }
 
     pub fn body_memory(&self, class: RequestClass) -> BodyMemory {
-        BodyMemory {
-            pool: self.memory[usize::from(class == RequestClass::Vital)].clone(),
-            taken: Mutex::default(),
-        }
+        let [usual, vital, logins] = &self.memory;
+        let pool = match class {
+            RequestClass::Brief | RequestClass::Waiting => usual,
+            RequestClass::Vital => vital,
+            RequestClass::Login => logins,
+        };
+        BodyMemory { pool: pool.clone(), taken: Mutex::default() }
     }
 }
 
@@ -194,8 +229,13 @@ mod tests {
     fn the_rates_of_idle_tokens_are_dropped() {
         // At this rate a token has earned its request back within a microsecond.
         let rate = NonZeroU32::new(1_000_000).unwrap();
-        let admission =
-            Admission::new(Limits { rate, watches: 1, requests: 1, client_timeout: Duration::MAX });
+        let admission = Admission::new(Limits {
+            rate,
+            login_rate: rate,
+            watches: 1,
+            requests: 1,
+            client_timeout: Duration::MAX,
+        });
         for _ in 0..100 {
             admission.rates.check_key(&(uuid::Uuid::new_v4().into(), false)).unwrap();
         }

@@ -21,7 +21,9 @@ pub(crate) const CLUSTER: HeaderName = HeaderName::from_static("rollfarm-cluster
 const MAX_REQUEST_ID: usize = 128;
 
 pub(crate) fn needs_token(path: &str) -> bool {
-    path == "/v1" || path.starts_with("/v1/") || path == "/metrics"
+    let is_login =
+        ["/v1/logins", "/v1/logins/providers", "/v1/logins/browser", "/v1/logins/device"].contains(&path);
+    path == "/v1" || (path.starts_with("/v1/") && !is_login) || path == "/metrics"
 }
 
 pub(crate) async fn around_request(

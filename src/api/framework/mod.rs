@@ -10,6 +10,7 @@ pub(super) mod assumed_secrets;
 mod audit;
 pub(super) mod auth;
 pub(super) mod call;
+pub(super) mod confinement;
 pub(super) mod cors;
 pub(super) mod decision;
 pub(super) mod error;

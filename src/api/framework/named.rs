@@ -11,7 +11,7 @@ use super::error::{ApiError, Code};
 use super::resource::{self, Deletable, Patchable, Resource};
 use super::route::{Param, ParamType, Route};
 use super::write::{self, DRY_RUN, IF_MATCH};
-use super::{older_clients, verbs};
+use super::{confinement, older_clients, verbs};
 use crate::model::document::Document;
 use crate::model::{Fleet, Now};
 
@@ -22,6 +22,9 @@ pub(crate) trait Named: Patchable + Deletable {
     type Body: ToSchema;
     /// What its `PUT` takes besides the usual parameters.
     const PUT_PARAMS: &'static [Param] = &[];
+
+    /// Whether it has a `confinement`.
+    const IS_WORKLOAD: bool = false;
 
     /// Creates it.
     fn creation(
@@ -63,20 +66,33 @@ pub(crate) fn read<K: Named>(
     Ok((name, body, other_name))
 }
 
+/// The body of a `PUT`, with the fields that its sender need not or cannot give.
+pub(crate) fn completed<K: Named>(
+    call: &Call,
+    present: Option<&K>,
+    mut body: Document,
+) -> Result<Document, ApiError> {
+    if K::IS_WORKLOAD {
+        confinement::fill_in(&mut body, present.map(K::writable), &call.caller);
+    }
+    match present {
+        Some(present) => older_clients::keep_newer_fields(call, present, body),
+        None => Ok(body),
+    }
+}
+
 async fn put<K: Named>(call: Call) -> Result<Response, ApiError> {
     let (name, body, other_name) = read::<K>(&call)?;
     write::write(&call, |fleet, now| {
         let present = resource::lookup::<K>(fleet, &name)?;
         if let Some(object) = present {
-            call.caller.check_may_change(&K::record(object.clone()))?;
+            call.check_may_change(fleet, &K::record(object.clone()))?;
         }
         call.check_preconditions(present.map(|object| object.meta().version))?;
+        let body = completed(&call, present.map(AsRef::as_ref), body.clone())?;
         let decision = match present {
-            Some(before) => {
-                let body = older_clients::keep_newer_fields(&call, before.as_ref(), body.clone())?;
-                K::update(before, body, fleet, now, &call.caller)
-            }
-            None => K::creation(&name, body.clone(), fleet, now, &call.caller),
+            Some(before) => K::update(before, body, fleet, now, &call.caller),
+            None => K::creation(&name, body, fleet, now, &call.caller),
         };
         Ok(decision?.warn_of(other_name.as_ref()))
     })

@@ -117,7 +117,7 @@ pub(crate) fn find_to_change<'a, K: Stored>(
     key: &K::Key,
 ) -> Result<&'a Arc<K>, ApiError> {
     let object = find::<K>(fleet, key)?;
-    call.caller.check_may_change(&K::record(object.clone()))?;
+    call.check_may_change(fleet, &K::record(object.clone()))?;
     call.check_preconditions(Some(object.meta().version))?;
     Ok(object)
 }

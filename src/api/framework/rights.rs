@@ -7,11 +7,15 @@ use std::sync::Arc;
 
 use super::auth::Caller;
 use super::error::{ApiError, Code};
-use crate::model::{Access, App, Filter, Labels, Node, NodeName, NodeSpec, Record, Role, Stored, Write};
+use crate::model::{
+    Access, App, Filter, Labels, Node, NodeName, NodeSpec, Record, Role, RunPhase, Stored, Write,
+};
 
 /// Who may read most things. An admin may call every route, and is never listed.
-pub(crate) const READERS: &[Role] = &[Role::Deployer, Role::Viewer];
-pub(crate) const READERS_AND_NODES: &[Role] = &[Role::Deployer, Role::Viewer, Role::Node];
+pub(crate) const READERS: &[Role] = &[Role::Deployer, Role::Releaser, Role::Viewer];
+pub(crate) const READERS_AND_NODES: &[Role] = &[Role::Deployer, Role::Releaser, Role::Viewer, Role::Node];
+/// Who may ship a version and steer its release.
+pub(crate) const RELEASERS: &[Role] = &[Role::Deployer, Role::Releaser];
 
 pub(crate) fn forbidden(detail: impl Into<String>) -> ApiError {
     ApiError::new(Code::Forbidden, detail)
@@ -42,7 +46,19 @@ impl Caller {
     }
 
     pub fn check_owns(&self, app: &App) -> Result<(), ApiError> {
-        if self.spec().owns(app) {
+        self.check_releases(app).and_then(|()| self.check_role(&[Role::Deployer]))
+    }
+
+    /// For what only someone who knows the app should decide, such as going on past a gate.
+    pub fn check_may_force(&self, what: &str) -> Result<(), ApiError> {
+        match self.role() {
+            Role::Releaser => Err(forbidden(format!("A releaser cannot {what}. A deployer of the app can."))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_releases(&self, app: &App) -> Result<(), ApiError> {
+        if self.spec().releases(app) {
             return Ok(());
         }
         Err(forbidden(format!(
@@ -89,6 +105,17 @@ impl Caller {
             // A node is only ever shown its own pods and runs.
             Role::Admin | Role::Node => false,
             Role::Deployer => record.row().row_facets().app.is_none_or(|app| !self.spec().owns(&app)),
+            // All that these hide from a viewer is the last lines of what has failed.
+            Role::Releaser => match record {
+                Record::Roll(roll) => !self.spec().releases(&roll.app),
+                Record::Pod(pod) => !self.spec().releases(&pod.app),
+                Record::Run(run) => {
+                    run.hook.is_none()
+                        || run.status.phase != RunPhase::Failed
+                        || !self.spec().releases(&run.app)
+                }
+                _ => true,
+            },
             Role::Viewer | Role::Join | Role::Proxy | Role::Unrecognized => true,
         }
     }
@@ -107,6 +134,8 @@ impl Caller {
     pub fn check_may_change(&self, record: &Record) -> Result<(), ApiError> {
         match (self.role(), record) {
             (Role::Admin, _) => Ok(()),
+            // Signing out.
+            (_, Record::Token(token)) if token.login.is_some() && self.id() == Some(token.id) => Ok(()),
             (Role::Deployer, Record::Secret(secret)) if self.spec().owns_all(&secret.spec.apps) => Ok(()),
             (Role::Deployer, Record::Secret(secret)) if secret.spec.apps.is_empty() => self.check_role(&[]),
             (Role::Deployer, Record::Secret(secret)) => Err(forbidden(format!(
@@ -116,8 +145,9 @@ impl Caller {
             ))),
             // A value is only ever written together with its secret.
             (Role::Deployer, Record::SecretValue(_)) => Ok(()),
-            (Role::Deployer, _) => match record.row().row_facets().app {
-                Some(app) => self.check_owns(&app),
+            // A releaser's routes keep it to releases.
+            (Role::Deployer | Role::Releaser, _) => match record.row().row_facets().app {
+                Some(app) => self.check_releases(&app),
                 None => self.check_role(&[]),
             },
             (Role::Node, Record::Node(node)) => self.check_node(Some(&node.name)),
@@ -130,13 +160,6 @@ impl Caller {
     }
 
     pub fn check_write(&self, write: &Write) -> Result<(), ApiError> {
-        // A release writes a secret unchanged when it first uses one of its keys.
-        if matches!(write.after, Record::Secret(_))
-            && !write.delete
-            && write.before.as_ref() == Some(&write.after)
-        {
-            return Ok(());
-        }
         write.before.iter().chain([&write.after]).try_for_each(|record| self.check_may_change(record))?;
         match Node::from_record(&write.after).filter(|_| self.role() == Role::Node) {
             Some(node) => {

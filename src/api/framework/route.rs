@@ -24,8 +24,7 @@ use super::call::Call;
 use super::error::{ApiError, Code};
 use super::limits::{self, RequestClass};
 use super::{middleware, rights};
-use crate::api::Api;
-use crate::api::Overflow;
+use crate::api::{Api, Overflow, Peer};
 use crate::model::{Problem, Role};
 
 /// Several times the largest manifest.
@@ -284,6 +283,11 @@ fn admit(api: &Api, rules: &RequestRules, request: &Request) -> Result<Caller, A
         .extensions()
         .get::<Caller>()
         .ok_or_else(|| ApiError::internal("a request passed no middleware"))?;
+    if rules.class == RequestClass::Login {
+        let peer =
+            request.extensions().get::<Peer>().ok_or_else(|| ApiError::internal("a request has no peer"))?;
+        api.admission.check_login_rate(peer.0)?;
+    }
     if let Some(roles) = &rules.roles {
         api.admission.check_rate(caller, rules.class)?;
         if let Some(role) = rules.sole_role.filter(|role| caller.role() != *role) {

@@ -7,7 +7,9 @@ mod events;
 mod exec;
 mod farms;
 mod freezes;
+mod identity_providers;
 mod images;
+mod logins;
 mod logs;
 mod manifests;
 mod members;
@@ -54,6 +56,7 @@ const OTHER_TAGS: &[(&str, &str)] = &[
     ("farms", "The workers that run RCs and rolls."),
     ("proxies", "The processes that serve the routes."),
     ("events", "The audit log."),
+    ("logins", "Getting a token from an identity provider."),
     ("server", "The server itself."),
 ];
 
@@ -74,6 +77,7 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
         farms::routes(),
         proxies::routes(),
         events::routes(),
+        logins::routes(),
         metrics::routes(),
         system::routes(),
     ];

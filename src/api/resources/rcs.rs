@@ -128,7 +128,8 @@ pub(super) fn read_spec(mut body: Document) -> Result<RcSpec, FieldError> {
 }
 
 async fn create(call: Call) -> Result<Response, ApiError> {
-    let spec = read_spec(call.document_to_store()?)?;
+    let mut spec = read_spec(call.document_to_store()?)?;
+    spec.confinement = spec.confinement.or(call.caller.confinement());
     let id = RcId::from(Uuid::new_v4());
     write::write(&call, |fleet, now| {
         call.caller.check_owns(&spec.manifest.id)?;
@@ -147,12 +148,12 @@ async fn overlaps(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
     let fleet = call.api.feed.view();
     let rc = resource::find::<Rc>(&fleet, &id)?;
-    let ours: Vec<_> = fleet.nodes.values().filter(|node| node.matches(&rc.spec.node_selector)).collect();
+    let ours: Vec<_> = fleet.nodes.values().filter(|node| rc.spec.selects(node)).collect();
     let overlap = |other: &Arc<Rc>| {
         let Owner { kind, id, name } = other.as_owner();
         let node_selector = other.spec.node_selector.clone();
         let nodes: Vec<_> =
-            ours.iter().filter(|node| node.matches(&node_selector)).map(|node| node.name.clone()).collect();
+            ours.iter().filter(|node| other.spec.selects(node)).map(|node| node.name.clone()).collect();
         (!nodes.is_empty()).then_some(Overlap { kind, id, name, node_selector, nodes })
     };
     let items = fleet

@@ -17,7 +17,7 @@ use crate::api::framework::named::{self, Named};
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
-use crate::api::framework::{older_clients, reply, verbs};
+use crate::api::framework::{reply, rights, verbs};
 use crate::model::document::Document;
 use crate::model::{
     Cause, DaemonSet, DaemonSetSpec, DeployRequest, Deployment, DeploymentSpec, FieldError, Fleet,
@@ -85,7 +85,7 @@ fn routes<M: ReleaseResource>() -> Vec<Route> {
         Route::new(HttpMethod::Post, format!("{path}/{verb}"), move |call| start::<M>(call, cause))
             .named(tag, format!("{verb}_{}", M::NAME), summary)
             .about(format!("{about} It starts a release and raises `version`."))
-            .open_to(M::WRITERS)
+            .open_to(if cause == Cause::Restart { M::WRITERS } else { rights::RELEASERS })
             .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
             .reply::<M>(200, "The object, with its new release.")
             .errors(&[Code::NotFound, Code::VersionMismatch, Code::IdempotencyKeyReused])
@@ -104,8 +104,8 @@ fn routes<M: ReleaseResource>() -> Vec<Route> {
             .errors(&[Code::Frozen]),
         Route::new(HttpMethod::Post, format!("{path}/deploy"), deploy::<M>)
             .named(tag, format!("deploy_{}", M::NAME), format!("Ship another version of {one}"))
-            .about("Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already.")
-            .open_to(M::WRITERS)
+            .about("Changes one launchable's artifact or image and the `note`, and nothing else. That starts a release, unless the artifact is the one that is wished for already. It never moves a launchable with download credentials to another origin.")
+            .open_to(rights::RELEASERS)
             .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
             .body::<DeployRequest>()
             .reply::<M>(200, "The object as it is now.")
@@ -179,7 +179,7 @@ fn decide_on<M: ReleaseResource>(
     fleet: &Fleet,
     request: ApplyRequest<'_, M>,
 ) -> Result<Decision, ApiError> {
-    caller.check_owns(&M::wish(&request.spec).rc.manifest.id)?;
+    caller.check_releases(&M::wish(&request.spec).rc.manifest.id)?;
     let name = request.name;
     let warnings = release::warnings(fleet, &request);
     let txn = release::apply(fleet, request)?;
@@ -245,6 +245,7 @@ impl<M: ReleaseResource> Deletable for M {
 
 impl<M: ReleaseResource> Named for M {
     type Body = M::Spec;
+    const IS_WORKLOAD: bool = true;
     const PUT_PARAMS: &'static [Param] = &[ASSUME_SECRETS];
 
     fn creation(
@@ -264,9 +265,17 @@ async fn start<M: ReleaseResource>(call: Call, cause: Cause) -> Result<Response,
         call.no_body()?;
     }
     let request: RollbackRequest = call.optional_body()?;
+    if call.flag(FORCE.name)? {
+        call.caller.check_may_force("run a hook again that may have done its work")?;
+    }
     write::write(&call, |fleet, now| {
         let object = resource::find_to_change::<M>(&call, fleet, &name)?;
         let spec = if cause == Cause::Rollback {
+            // A rollback passes every gate and every freeze.
+            let is_named = |release: &&Release| Some(release.number) == request.release;
+            if object.history().releases.iter().find(is_named).is_some_and(|release| !release.is_good()) {
+                call.caller.check_may_force("roll back to a release that never succeeded")?;
+            }
             release::recall(fleet, object.as_ref(), request.release)?
         } else {
             object.spec().clone()
@@ -287,6 +296,10 @@ async fn start<M: ReleaseResource>(call: Call, cause: Cause) -> Result<Response,
 async fn deploy<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let name = call.key::<M>()?;
     let request: DeployRequest = call.document_to_store()?.read()?;
+    let sources = &call.caller.spec().sources;
+    if call.caller.role() == Role::Releaser && !request.is_from(sources) {
+        return Err(rights::forbidden(format!("This token ships only from {}.", sources.join(", "))));
+    }
     write::write(&call, |fleet, now| {
         let object = resource::find_to_change::<M>(&call, fleet, &name)?;
         let Wish { rc, note, .. } = M::wish(object.spec());
@@ -310,14 +323,12 @@ async fn releases<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> 
 }
 
 async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
-    let (name, mut body, other_name) = named::read::<M>(&call)?;
+    let (name, body, other_name) = named::read::<M>(&call)?;
     call.sync().await?;
     let now = call.api.database.clock().now();
     let fleet = assumed_secrets::view(&call, now.at)?;
     let present = resource::lookup::<M>(&fleet, &name)?;
-    if let Some(present) = present {
-        body = older_clients::keep_newer_fields(&call, present.as_ref(), body)?;
-    }
+    let body = named::completed(&call, present.map(AsRef::as_ref), body)?;
     let spec = checked_spec(body, present)?;
     // A plan refuses what the `PUT` would.
     if fleet.cluster_version < SoftwareVersion::CURRENT

@@ -16,10 +16,10 @@ use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::resource::{self, Deletable, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
 use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
-use crate::api::framework::{reply, verbs};
+use crate::api::framework::{reply, rights, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, Rc, RcId, Role, Roll, RollAction, RollId,
+    FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, Rc, RcId, Record, Role, Roll, RollAction, RollId,
     RollRequest, Rollout, Selector, Time, Timeline, Txn,
 };
 use crate::plan::roll::Refused;
@@ -95,7 +95,7 @@ impl Resource for Roll {
             )
             .named("rolls", format!("{action}_roll"), summary)
             .about(format!("{about} Repeating it changes nothing."))
-            .open_to(Roll::WRITERS)
+            .open_to(if action == RollAction::Cancel { Roll::WRITERS } else { rights::RELEASERS })
             .params(&[IF_MATCH, IDEMPOTENCY_KEY, DRY_RUN])
             .reply::<Roll>(200, "The roll as it is now.")
             .errors(&[
@@ -235,7 +235,7 @@ async fn create(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
     write::write(&call, |fleet, now| {
         if let Some(old) = fleet.rcs.get(&request.old_rc) {
-            call.caller.check_owns(old.app())?;
+            call.check_may_change(fleet, &Record::Rc(old.clone()))?;
         }
         let txn = plan::roll::start(fleet, &request, id, rc_id, now.at)?;
         let mut warnings = warnings(fleet, &txn, id).unwrap_or_default();
@@ -283,6 +283,9 @@ async fn act(call: Call, action: RollAction) -> Result<Response, ApiError> {
         RollAction::Promote => call.optional_body()?,
         _ => call.no_body().map(|()| PromoteRequest::default())?,
     };
+    if promotion.force {
+        call.caller.check_may_force("force a gate")?;
+    }
     write::write(&call, |fleet, now| {
         let roll = resource::find_to_change::<Roll>(&call, fleet, &id)?;
         Ok(Decision::change(roll, plan::roll::act(fleet, roll, action, promotion, now)?))

@@ -18,7 +18,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new(HttpMethod::Get, "/v1/info", info)
             .named("server", "get_info", "Describe the cluster")
             .about("Its id and revision, this server's version and node timeout, and what the caller's token allows.")
-            .open_to(&[Role::Deployer, Role::Viewer, Role::Node, Role::Join, Role::Proxy])
+            .open_to(&[Role::Deployer, Role::Releaser, Role::Viewer, Role::Node, Role::Join, Role::Proxy])
             .reply::<Info>(200, "The facts."),
         Route::new(HttpMethod::Get, "/v1/versions", versions)
             .named("server", "get_versions", "List the versions of the servers and the agents")

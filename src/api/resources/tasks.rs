@@ -74,6 +74,7 @@ impl Deletable for Task {
 
 impl Named for Task {
     type Body = TaskBody;
+    const IS_WORKLOAD: bool = true;
     const PUT_PARAMS: &[Param] = &[ASSUME_SECRETS];
 
     fn creation(

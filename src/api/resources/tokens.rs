@@ -22,7 +22,7 @@ impl Resource for Token {
     const NOUN: (&str, &str) = ("a token", "tokens");
     const ABOUT: &str = "Who may call the API, and for what.";
     const KEY_PATH: &str = "{id}";
-    const READ_ONLY: &[&str] = &["id", "created_by", "secret"];
+    const READ_ONLY: &[&str] = &["id", "created_by", "login", "secret"];
 
     fn routes() -> Vec<Route> {
         let create = Route::new(HttpMethod::Post, verbs::collection_path::<Token>(), create)
@@ -32,7 +32,7 @@ impl Resource for Token {
         .params(&[IDEMPOTENCY_KEY, DRY_RUN])
         .body::<TokenSpec>()
         .reply::<Token>(201, "The new token.")
-        .errors(&[Code::NodeHasToken, Code::IdempotencyKeyReused]);
+        .errors(&[Code::NodeHasToken, Code::UpgradePending, Code::IdempotencyKeyReused]);
         verbs::read_routes::<Token>().into_iter().chain([create, verbs::delete_route::<Token>()]).collect()
     }
 }
@@ -148,6 +148,13 @@ fn seed(call: &Call) -> Result<String, ApiError> {
         Some(key) => Ok(format!("{} {key}", auth::bearer(&call.head.headers).unwrap_or_default())),
         None => random(),
     }
+}
+
+/// Gives the token a secret that nothing else can derive, and returns that.
+pub(super) fn give_secret(token: &mut Token) -> Result<String, ApiError> {
+    let secret = secret(token, &random()?);
+    token.memo.hash = hex::encode(auth::token_hash(&secret));
+    Ok(secret)
 }
 
 fn secret(token: &Token, seed: &str) -> String {

@@ -122,7 +122,7 @@ impl OnTarget for Sending<'_> {
         let (was, wish) = (K::wish(before.spec()), K::wish(after.spec()));
         let (start, change) =
             if self.is_dry_run { ("Would start", "Would change") } else { ("Started", "Changed") };
-        let sentence = if wish.rc.manifest != was.rc.manifest {
+        let sentence = if after.status().release != before.status().release {
             format!("{start} {} of {title}.", after.status().newest_release())
         } else if wish.note != was.note {
             format!("{change} the note of {title}, which has that artifact already.")

@@ -3,6 +3,7 @@
 mod amend;
 mod apply;
 mod completions;
+mod confine;
 mod context;
 mod delete;
 mod dependencies;
@@ -15,6 +16,7 @@ mod freeze;
 mod get;
 mod history;
 mod label;
+mod login;
 mod logs;
 mod moves;
 mod rc;
@@ -113,6 +115,12 @@ pub enum Command {
     Rc(Connected<rc::RcArgs>),
     /// Move an app's pods to a new version without an outage
     Roll(Connected<roll::RollArgs>),
+    /// Sign in with the company's provider, or with a pipeline's ID token
+    Login(Connected<login::Login>),
+    /// End the token that a login gave
+    Logout(Connected<login::Logout>),
+    /// Keep a workload to some nodes, so that tokens which are confined to those may change it
+    Confine(Connected<confine::Confine>),
     /// Make, list and revoke tokens; by itself, print the token that the other commands would use
     Token(Connected<token::TokenArgs>),
     /// Save the server and token of each cluster under a name, and choose among them
@@ -170,7 +178,10 @@ impl Command {
             Self::Rc(command) => command.run(rc::RcArgs::run).await,
             Self::Roll(command) => command.run(roll::RollArgs::run).await,
             Self::Context(command) => command.run().map(Termination::report),
-            // These two have something to print even if no client can be made.
+            Self::Confine(command) => command.run(confine::Confine::run).await,
+            Self::Logout(command) => command.run(login::Logout::run).await,
+            // These need no token, or have something to print without one.
+            Self::Login(command) => command.args.run(&command.connection).await.map(Termination::report),
             Self::Token(command) => command.args.run(&command.connection).await.map(Termination::report),
             Self::Version(command) => command.args.run(&command.connection).await.map(Termination::report),
         }

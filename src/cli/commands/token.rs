@@ -6,7 +6,7 @@ use crate::cli::output::terminal::{note, say};
 use crate::cli::output::time::now;
 use crate::cli::output::{Format, Output, Verbatim};
 use crate::client::{Client, Query};
-use crate::model::{Labels, NodeName, Role, Span, Time, Token, TokenSpec};
+use crate::model::{Labels, LaunchableType, NodeName, Role, Selector, Span, Time, Token, TokenSpec};
 
 #[derive(clap::Args)]
 pub struct TokenArgs {
@@ -34,12 +34,24 @@ enum Command {
 struct Create {
     /// What events and releases call its holder [default for a node: node/NAME]
     name: Option<String>,
-    /// One of admin, deployer, viewer, node, join and proxy
+    /// One of admin, deployer, releaser, viewer, node, join and proxy
     #[arg(long, env = "ROLLFARM_TOKEN_ROLE", value_parser = parse_role)]
     role: Role,
-    /// For a deployer: an app, in which * is any text and ? one character
+    /// For a deployer or a releaser: an app, in which * is any text and ? one character
     #[arg(long = "app", env = "ROLLFARM_TOKEN_APP", value_name = "PATTERN", value_delimiter = ',')]
     apps: Vec<String>,
+    /// For a deployer or a releaser: confine it to these nodes, as in team=shop [default: all]
+    #[arg(long, env = "ROLLFARM_TOKEN_NODE_SELECTOR", value_name = "SELECTOR")]
+    node_selector: Option<Selector>,
+    /// For a deployer or a releaser: a user that its workloads may run as [default: any]
+    #[arg(long = "user", env = "ROLLFARM_TOKEN_USER", value_name = "NAME", value_delimiter = ',')]
+    users: Option<Vec<String>>,
+    /// For a deployer or a releaser: exec, hoist or container [default: all]
+    #[arg(long = "launchable-type", env = "ROLLFARM_TOKEN_LAUNCHABLE_TYPE", value_name = "TYPE", value_delimiter = ',', value_parser = parse_launchable_type)]
+    launchable_types: Option<Vec<LaunchableType>>,
+    /// For a releaser: a URL, a path or an image repository that it may ship from
+    #[arg(long = "source", env = "ROLLFARM_TOKEN_SOURCE", value_name = "URL", value_delimiter = ',')]
+    sources: Vec<String>,
     /// For a node: its name
     #[arg(long, env = "ROLLFARM_TOKEN_NODE", value_name = "NAME")]
     node: Option<NodeName>,
@@ -64,7 +76,13 @@ struct Create {
 
 fn parse_role(text: &str) -> Result<Role, &'static str> {
     let role = serde_json::from_value(text.into()).ok().filter(|role| *role != Role::Unrecognized);
-    role.ok_or("the roles are admin, deployer, viewer, node, join and proxy")
+    role.ok_or("the roles are admin, deployer, releaser, viewer, node, join and proxy")
+}
+
+fn parse_launchable_type(text: &str) -> Result<LaunchableType, &'static str> {
+    let known =
+        serde_json::from_value(text.into()).ok().filter(|known| *known != LaunchableType::Unrecognized);
+    known.ok_or("the types are exec, hoist and container")
 }
 
 impl TokenArgs {
@@ -96,6 +114,10 @@ impl Create {
             name: self.name.unwrap_or_default(),
             role: self.role,
             apps: self.apps,
+            node_selector: self.node_selector,
+            users: self.users,
+            launchable_types: self.launchable_types,
+            sources: self.sources,
             node: self.node,
             node_labels: Some(labels).filter(|labels| !labels.is_empty()),
             expires_at: self.until.or(self.span.map(|span| now() + span)),

@@ -8,6 +8,7 @@ mod alert;
 mod daemon_set;
 mod deployment;
 mod freeze;
+mod identity_provider;
 mod metric_source;
 mod node;
 mod pod;

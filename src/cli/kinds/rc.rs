@@ -52,6 +52,7 @@ impl CliKind for Rc {
             .field("Disabled", yes_or_blank(self.spec.disabled))
             .field("Held by roll", or_blank(self.status.roll))
             .field("Node selector", &self.spec.node_selector)
+            .field("Confined to", or_blank(self.spec.confinement.as_ref()))
             .field("Requests", self.spec.requests.in_words())
             .field("Images", images_in_words(&self.status.images))
             .field("Spread by", or_blank(self.spec.spread_by.as_ref()))

@@ -41,7 +41,7 @@ impl CliKind for Secret {
         };
         Ok(Sheet::default()
             .field("Secret", &self.name)
-            .field("Apps", self.spec.apps.join(", "))
+            .field("Apps", self.spec.apps_in_words())
             .field("Labels", &self.spec.labels)
             .field("Reason", message_of(self.status.reason.as_ref()))
             .block("Keys", table(&["KEY", "SET"], keys))

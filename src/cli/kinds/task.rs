@@ -43,6 +43,7 @@ impl CliKind for Task {
             .field("App", &self.app)
             .field("Deployment", or_blank(spec.deployment.as_ref()))
             .field("Node selector", or_blank(spec.node_selector.as_ref()))
+            .field("Confined to", or_blank(spec.confinement.as_ref()))
             .field("Launchable", or_blank(spec.launchable.as_ref()))
             .field("Command", command_line(&spec.command))
             .field("Schedule", or_blank(spec.schedule.as_ref()))

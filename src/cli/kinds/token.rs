@@ -34,7 +34,8 @@ impl CliKind for Token {
             .field("Token", self.id)
             .field("Name", &self.spec.name)
             .field("Role", self.spec.role)
-            .field("For", scope(self))
+            .field("Limits", self.spec.limits_in_words())
+            .field("Subject", or_blank(self.login.as_ref().map(|login| &login.subject)))
             .field("Expires", expiry(self))
             .field("Made", format!("{} by {}", time_and_age(self.meta.created_at), self.created_by)))
     }
@@ -80,6 +81,7 @@ fn scope(token: &Token) -> String {
     let parts = [
         token.spec.apps.join(","),
         or_blank(token.spec.node.as_ref()),
+        or_blank(token.spec.is_confined().then_some("(confined)")),
         or_blank(token.spec.node_labels.as_ref()),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")

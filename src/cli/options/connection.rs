@@ -47,18 +47,18 @@ impl Connection {
     }
 
     pub fn destination(&self) -> anyhow::Result<Destination> {
-        // Whoever types `--context` means that cluster, whatever the shell has exported for another.
-        let counts = |option| self.is_typed(option) || !self.is_typed("context");
-        let server = self.server.clone().filter(|_| counts("server"));
-        let ca_cert = self.ca_cert.clone().filter(|_| counts("ca_cert"));
-        let token =
-            self.token.as_deref().map(trim_token).filter(|token| !token.is_empty() && counts("token"));
-        let token = token.map(str::to_owned);
-
+        let server = self.server.as_deref().filter(|_| self.counts("server"));
         // A script that brings its own server and token does not depend on the file of contexts.
-        let needs_context = server.is_none() || token.is_none() || self.is_typed("context");
-        let context = if needs_context { self.context_for(server.as_deref())? } else { None };
-        Ok(match context {
+        let needs_context = server.is_none() || self.given_token().is_none() || self.is_typed("context");
+        Ok(self.with(if needs_context { self.context_for(server)? } else { None }))
+    }
+
+    /// The options and the variables, and for the rest this context.
+    fn with(&self, context: Option<(Name, Context)>) -> Destination {
+        let server = self.server.clone().filter(|_| self.counts("server"));
+        let ca_cert = self.ca_cert.clone().filter(|_| self.counts("ca_cert"));
+        let token = self.given_token().map(str::to_owned);
+        match context {
             Some((name, context)) => Destination {
                 server: server.unwrap_or(context.server),
                 ca_cert: ca_cert.or(context.ca_cert),
@@ -69,7 +69,33 @@ impl Connection {
                 let server = server.unwrap_or_else(|| DEFAULT_SERVER.to_owned());
                 Destination { server, ca_cert, token, context: None }
             }
-        })
+        }
+    }
+
+    pub fn given_token(&self) -> Option<&str> {
+        self.token.as_deref().map(trim_token).filter(|token| !token.is_empty() && self.counts("token"))
+    }
+
+    /// Whoever types `--context` means that cluster, whatever the shell has exported for another.
+    fn counts(&self, option: &str) -> bool {
+        self.is_typed(option) || !self.is_typed("context")
+    }
+
+    /// Where a login goes, and the context that is to have its token. That one need not exist yet.
+    pub fn place_to_log_in(&self) -> anyhow::Result<(Destination, Option<Name>)> {
+        let is_new = |name: &&Name| Contexts::load().is_ok_and(|saved| !saved.contexts.contains_key(*name));
+        let Some(new) = self.context.as_ref().filter(is_new) else {
+            let context = self.context_for(self.server.as_deref().filter(|_| self.counts("server")))?;
+            return Ok((self.with(context.clone()), context.map(|(name, _)| name)));
+        };
+        let server = self
+            .server
+            .clone()
+            .with_context(|| format!("no context is named {new}: give --server to make it"))?;
+        Ok((
+            Destination { server, ca_cert: self.ca_cert.clone(), token: None, context: None },
+            Some(new.clone()),
+        ))
     }
 
     /// The named or the current context, unless `server` is not its own and so must not get its token.
@@ -102,7 +128,7 @@ impl Destination {
     }
 
     pub fn token(&self) -> anyhow::Result<String> {
-        const GIVE_ONE: &str = "set ROLLFARM_TOKEN or pass --token";
+        const GIVE_ONE: &str = "run `rollfarm login`, set ROLLFARM_TOKEN or pass --token";
         if let Some(token) = &self.token {
             return Ok(token.clone());
         }

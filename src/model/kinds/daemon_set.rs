@@ -37,6 +37,9 @@ pub struct DaemonSetSpec {
     /// What to run. Its `id` never changes. On the way in it may be YAML in one string.
     pub manifest: Arc<Manifest>,
     pub node_selector: Selector,
+    /// Its nodes must match this too. It comes from the token that created it, and only an admin changes it. Left out of a `PUT`, it stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Selector>,
     /// Labels kept on its pods.
     #[serde(default)]
     pub pod_labels: Labels,
@@ -78,8 +81,17 @@ impl MakesReleases for DaemonSet {
     }
 
     fn wish(spec: &Self::Spec) -> Wish {
-        let DaemonSetSpec { manifest, node_selector, pod_labels, requests, disabled, rollout, note, labels } =
-            spec.clone();
+        let DaemonSetSpec {
+            manifest,
+            node_selector,
+            confinement,
+            pod_labels,
+            requests,
+            disabled,
+            rollout,
+            note,
+            labels,
+        } = spec.clone();
         // The planner keeps `replicas` at the number of nodes that match.
         let replicas = 0;
         let spread_by = None;
@@ -87,6 +99,7 @@ impl MakesReleases for DaemonSet {
         let rc = RcSpec {
             manifest,
             node_selector,
+            confinement,
             replicas,
             requests,
             pod_labels,
@@ -144,9 +157,8 @@ impl Declared for DaemonSet {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "node_selector" | "pod_labels" | "requests" | "disabled" | "rollout" | "note" | "labels" => {
-                Audited::Values
-            }
+            "node_selector" | "confinement" | "pod_labels" | "requests" | "disabled" | "rollout" | "note"
+            | "labels" => Audited::Values,
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

@@ -39,6 +39,9 @@ pub struct DeploymentSpec {
     /// What to run. Its `id` never changes. On the way in it may be YAML in one string.
     pub manifest: Arc<Manifest>,
     pub node_selector: Selector,
+    /// Its nodes must match this too. It comes from the token that created it, and only an admin changes it. Left out of a `PUT`, it stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Selector>,
     /// Labels kept on its pods.
     #[serde(default)]
     pub pod_labels: Labels,
@@ -114,6 +117,7 @@ impl MakesReleases for Deployment {
         let DeploymentSpec {
             manifest,
             node_selector,
+            confinement,
             pod_labels,
             replicas,
             requests,
@@ -129,6 +133,7 @@ impl MakesReleases for Deployment {
         let rc = RcSpec {
             manifest,
             node_selector,
+            confinement,
             replicas,
             requests,
             pod_labels,
@@ -193,8 +198,10 @@ impl Declared for Deployment {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "node_selector" | "pod_labels" | "replicas" | "requests" | "stateful" | "spread_by"
-            | "reschedule_after" | "rollout" | "hooks" | "depends_on" | "note" | "labels" => Audited::Values,
+            "node_selector" | "confinement" | "pod_labels" | "replicas" | "requests" | "stateful"
+            | "spread_by" | "reschedule_after" | "rollout" | "hooks" | "depends_on" | "note" | "labels" => {
+                Audited::Values
+            }
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

@@ -10,6 +10,7 @@ mod deployment;
 mod freeze;
 mod gate;
 mod hooks;
+mod identity_provider;
 mod log_request;
 mod meta;
 mod metric_source;
@@ -67,6 +68,7 @@ macro_rules! for_each_kind {
             route::Route => routes,
             metric_source::MetricSource => metric_sources,
             token::Token => tokens,
+            identity_provider::IdentityProvider => identity_providers,
             webhook::Webhook => webhooks,
             alert::Alert => alerts,
             $($($more)*)?

@@ -204,6 +204,10 @@ impl Node {
         selector.matches_node(&self.name, &self.spec.labels)
     }
 
+    pub(crate) fn is_within(&self, confinement: Option<&Selector>) -> bool {
+        confinement.is_none_or(|confinement| self.matches(confinement))
+    }
+
     pub(crate) fn agent_version(&self) -> SoftwareVersion {
         let reported = self.status.agent_version.as_deref().and_then(|text| text.parse().ok());
         reported.unwrap_or(SoftwareVersion::FIRST)

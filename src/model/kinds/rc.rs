@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::model::values::amount::MAX_REPLICAS;
 use crate::model::values::text::{ParseError, text_type};
 use crate::model::{
-    App, Audited, Declared, Facets, FieldError, Kind, LabelKey, Labels, Manifest, Meta, Name, NodeName,
+    App, Audited, Declared, Facets, FieldError, Kind, LabelKey, Labels, Manifest, Meta, Name, Node, NodeName,
     Owner, OwnerKind, Parent, ParentKind, Pins, Port, RcId, Reason, ReasonCode, ReleaseTag, Resources,
     Revision, RollId, Selector, Sha, SoftwareVersion, Span, Time, Version, ViewersSee,
 };
@@ -65,6 +65,9 @@ pub struct RcSpec {
     /// What to run. It never changes; a roll replaces it. On the way in it may be YAML in one string.
     pub manifest: Arc<Manifest>,
     pub node_selector: Selector,
+    /// Its nodes must match this too. It comes from the token that created it, and only an admin changes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Selector>,
     #[serde(default)]
     #[schema(maximum = 1_000_000)]
     pub replicas: u32,
@@ -253,6 +256,7 @@ impl RcSpec {
         Self {
             manifest: Arc::new(manifest),
             node_selector,
+            confinement: None,
             replicas: 0,
             requests: Resources::default(),
             pod_labels: Labels::default(),
@@ -261,6 +265,11 @@ impl RcSpec {
             reschedule_after: RescheduleAfter::default(),
             labels: Labels::default(),
         }
+    }
+
+    /// Whether both its selector and its confinement allow the node.
+    pub(crate) fn selects(&self, node: &Node) -> bool {
+        node.matches(&self.node_selector) && node.is_within(self.confinement.as_ref())
     }
 
     /// The port that each of its pods takes on its node, unless the agent picks one.
@@ -279,6 +288,7 @@ impl RcSpec {
     pub(crate) fn checked(mut self) -> Result<Self, FieldError> {
         check_replicas(self.replicas)?;
         self.requests.check("requests")?;
+        Selector::check_as_confinement(self.confinement.as_ref(), "confinement")?;
         self.labels.check_count("labels")?;
         self.pod_labels.check_count("pod_labels")?;
         let manifest =
@@ -380,8 +390,8 @@ impl Declared for Rc {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "node_selector" | "replicas" | "pod_labels" | "disabled" | "spread_by" | "reschedule_after"
-            | "labels" => Audited::Values,
+            "node_selector" | "confinement" | "replicas" | "pod_labels" | "disabled" | "spread_by"
+            | "reschedule_after" | "labels" => Audited::Values,
             _ => Audited::Nothing,
         }
     }

@@ -44,6 +44,9 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, String>,
     pub node_selector: Selector,
+    /// Its node must match this too. It is that of its deployment and of its task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Selector>,
     /// The room that it takes on its node until it has ended.
     #[serde(default, skip_serializing_if = "Resources::is_empty")]
     pub requests: Resources,

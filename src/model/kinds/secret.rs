@@ -36,7 +36,8 @@ pub struct Secret {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct SecretSpec {
-    /// The apps that may use it, in which `*` stands for any text and `?` for one character.
+    /// The apps that may use it, in which `*` stands for any text and `?` for one character. With none, it is only for
+    /// identity providers and metric sources, and only an admin changes it.
     pub apps: Vec<String>,
     #[serde(default)]
     pub labels: Labels,
@@ -111,9 +112,13 @@ pub(crate) type Pins = BTreeMap<SecretRef, ValueId>;
 display_as_on_the_wire!(SecretUse);
 
 impl SecretSpec {
+    pub(crate) fn apps_in_words(&self) -> String {
+        if self.apps.is_empty() { "no app".to_owned() } else { self.apps.join(", ") }
+    }
+
     pub(crate) fn check(&self) -> Result<(), FieldError> {
         self.labels.check_count("labels")?;
-        app_patterns::check(&self.apps)
+        if self.apps.is_empty() { Ok(()) } else { app_patterns::check(&self.apps) }
     }
 
     pub(crate) fn is_for(&self, app: &App) -> bool {
@@ -179,7 +184,7 @@ impl Declared for Secret {
 
     fn audit_summary(&self) -> Option<String> {
         let keys: Vec<_> = self.keys.iter().map(String::as_str).collect();
-        Some(format!("for {}, with the keys [{}]", self.spec.apps.join(", "), keys.join(", ")))
+        Some(format!("for {}, with the keys [{}]", self.spec.apps_in_words(), keys.join(", ")))
     }
 
     fn audit_of(field: &str) -> Audited {

@@ -49,6 +49,9 @@ pub struct TaskSpec {
     /// With a `deployment`, it takes the place of that one's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_selector: Option<Selector>,
+    /// Its nodes must match this too. It comes from the token that created it, and only an admin changes it. Left out of a `PUT`, it stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Selector>,
     /// Whose artifact and variables it gets; by default, the first by name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launchable: Option<String>,
@@ -113,6 +116,7 @@ impl Default for TaskSpec {
             deployment: None,
             manifest: None,
             node_selector: None,
+            confinement: None,
             launchable: None,
             command: Vec::new(),
             requests: Resources::default(),
@@ -145,6 +149,7 @@ impl TaskSpec {
     pub(crate) fn checked(mut self, now: Time) -> Result<Self, FieldError> {
         self.labels.check_count("labels")?;
         self.requests.check("requests")?;
+        Selector::check_as_confinement(self.confinement.as_ref(), "confinement")?;
         self.check_what_runs()?;
         if let Some(manifest) = self.manifest.take() {
             let manifest =
@@ -215,10 +220,9 @@ impl Declared for Task {
 
     fn audit_of(field: &str) -> Audited {
         match field {
-            "deployment" | "node_selector" | "launchable" | "command" | "requests" | "schedule"
-            | "time_zone" | "timeout" | "retries" | "suspended" | "start_deadline" | "labels" => {
-                Audited::Values
-            }
+            "deployment" | "node_selector" | "confinement" | "launchable" | "command" | "requests"
+            | "schedule" | "time_zone" | "timeout" | "retries" | "suspended" | "start_deadline"
+            | "labels" => Audited::Values,
             "manifest" => Audited::Name,
             _ => Audited::Nothing,
         }

@@ -3,14 +3,17 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::values::app_patterns;
 use crate::model::values::text::display_as_on_the_wire;
+use crate::model::values::{app_patterns, sources};
 use crate::model::{
-    App, AuditEvent, Audited, Declared, Facets, FieldError, Kind, Labels, Meta, NodeName, Time, TokenId,
+    App, AuditEvent, Audited, Declared, Facets, FieldError, Kind, Labels, LaunchableType, Meta, Name,
+    NodeName, Selector, Time, TokenId,
 };
 
 /// Room for `node/` and the longest host name.
 const MAX_NAME: usize = 300;
+const MAX_USERS: usize = 64;
+const MAX_USER_BYTES: usize = 64;
 
 /// A credential. Only a hash of its secret is stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -20,8 +23,11 @@ pub struct Token {
     pub id: TokenId,
     #[serde(flatten)]
     pub spec: TokenSpec,
-    /// The name of the token that made it.
+    /// The name of the token that made it, or of the identity provider.
     pub created_by: String,
+    /// Set if a login made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<Login>,
     /// What to send as `Authorization: Bearer`. Only the reply to the `POST` has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
@@ -29,6 +35,15 @@ pub struct Token {
     pub meta: Meta,
     #[serde(skip)]
     pub(crate) memo: TokenMemo,
+}
+
+/// Who signed in.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Login {
+    pub provider: Name,
+    /// The `sub` claim, which unlike a name or an address is never given to anyone else.
+    pub subject: String,
 }
 
 /// Who holds a token, and what it allows. None of it changes later.
@@ -41,9 +56,21 @@ pub struct TokenSpec {
     #[serde(default)]
     pub name: String,
     pub role: Role,
-    /// For `deployer`: its apps, in which `*` stands for any text and `?` for one character.
+    /// For `deployer` and `releaser`: its apps, in which `*` stands for any text and `?` for one character.
     #[serde(default)]
     pub apps: Vec<String>,
+    /// For `deployer` and `releaser`: it changes only workloads that are confined to these nodes, as those that it creates are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<Selector>,
+    /// For `deployer` and `releaser`: it changes only workloads whose `run_as` is one of these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub users: Option<Vec<String>>,
+    /// For `deployer` and `releaser`: it changes only workloads whose launchables are of these types.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launchable_types: Option<Vec<LaunchableType>>,
+    /// For `releaser`, which must have them: the URLs, absolute paths and image repositories that it may ship from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
     /// For `node`: its node.
     #[serde(default)]
     pub node: Option<NodeName>,
@@ -57,7 +84,8 @@ pub struct TokenSpec {
 
 /// `admin` may do everything. `viewer` reads all but secrets, logs and tokens. `deployer` is a viewer that also reads and
 /// writes everything of its apps. `node` is one host's agent. `join` obtains `node` tokens.
-/// `proxy` reads the routes, with their certificates and their pods' addresses.
+/// `proxy` reads the routes, with their certificates and their pods' addresses. `releaser` is a viewer that also ships
+/// versions of its apps from its sources, and steers their releases.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -68,25 +96,47 @@ pub enum Role {
     Node,
     Join,
     Proxy,
+    Releaser,
     /// A value from a later version.
     #[serde(other)]
     Unrecognized,
 }
 
-/// Both in hexadecimal.
+/// All in hexadecimal.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub(crate) struct TokenMemo {
     pub hash: String,
     pub salt: String,
+    /// The fingerprint of the rule that let its holder in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
 }
 
 display_as_on_the_wire!(Role);
 
+impl Role {
+    /// Whether a token of this role is for some apps.
+    pub(crate) fn has_apps(self) -> bool {
+        matches!(self, Self::Deployer | Self::Releaser)
+    }
+}
+
 impl TokenSpec {
     /// One with no expiry. Set the fields that the role needs.
     pub fn new(name: impl Into<String>, role: Role) -> Self {
-        Self { name: name.into(), role, apps: Vec::new(), node: None, node_labels: None, expires_at: None }
+        Self {
+            name: name.into(),
+            role,
+            apps: Vec::new(),
+            node_selector: None,
+            users: None,
+            launchable_types: None,
+            sources: Vec::new(),
+            node: None,
+            node_labels: None,
+            expires_at: None,
+        }
     }
 
     /// A field that the role would ignore is refused, since whoever gave it expects it to restrict the token.
@@ -96,7 +146,7 @@ impl TokenSpec {
         }
         let role = self.role;
         let is_node = self.role == Role::Node;
-        let is_plain = self.name.chars().all(|c| c.is_alphanumeric() || c == ' ' || c.is_ascii_graphic());
+        let is_plain = self.name.chars().all(Self::suits_a_name);
         let faults = [
             ("node", is_node && self.node.is_none(), "a node token needs the name of its node"),
             ("node", !is_node && self.node.is_some(), "only a node token is bound to a node"),
@@ -113,8 +163,8 @@ impl TokenSpec {
             ),
             (
                 "apps",
-                role != Role::Deployer && !self.apps.is_empty(),
-                "only a deployer token is bound to apps",
+                !role.has_apps() && !self.apps.is_empty(),
+                "only a deployer or a releaser token is bound to apps",
             ),
             (
                 "node_labels",
@@ -125,7 +175,8 @@ impl TokenSpec {
         if let Some((field, _, why)) = faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
             return Err(FieldError::new(field, why));
         }
-        if role == Role::Deployer {
+        self.check_limits()?;
+        if role.has_apps() {
             app_patterns::check(&self.apps)?;
         }
         if let Some(labels) = &self.node_labels {
@@ -134,10 +185,73 @@ impl TokenSpec {
         Ok(self)
     }
 
+    fn check_limits(&self) -> Result<(), FieldError> {
+        const ONLY_WITH_APPS: &str = "only a deployer or a releaser can be confined";
+        let (role, is_releaser) = (self.role, self.role == Role::Releaser);
+        let is_user = |user: &String| {
+            (1..=MAX_USER_BYTES).contains(&user.len()) && user.bytes().all(|byte| byte.is_ascii_graphic())
+        };
+        let are_users =
+            |users: &Vec<String>| (1..=MAX_USERS).contains(&users.len()) && users.iter().all(is_user);
+        let are_types = |types: &Vec<LaunchableType>| {
+            (1..=MAX_USERS).contains(&types.len()) && !types.contains(&LaunchableType::Unrecognized)
+        };
+        let faults = [
+            ("node_selector", !role.has_apps() && self.node_selector.is_some(), ONLY_WITH_APPS),
+            ("users", !role.has_apps() && self.users.is_some(), ONLY_WITH_APPS),
+            ("launchable_types", !role.has_apps() && self.launchable_types.is_some(), ONLY_WITH_APPS),
+            (
+                "users",
+                !self.users.as_ref().is_none_or(are_users),
+                "give 1 to 64 names as run_as has them, or leave it out to allow any",
+            ),
+            (
+                "launchable_types",
+                !self.launchable_types.as_ref().is_none_or(are_types),
+                "give some of exec, hoist and container, or leave it out to allow all",
+            ),
+            (
+                "sources",
+                !is_releaser && !self.sources.is_empty(),
+                "only a releaser has them, since a deployer can run any command",
+            ),
+            (
+                "sources",
+                is_releaser && self.sources.is_empty(),
+                "a releaser needs the URLs or image repositories that it may ship from",
+            ),
+        ];
+        if let Some((field, _, why)) = faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
+            return Err(FieldError::new(field, why));
+        }
+        Selector::check_as_confinement(self.node_selector.as_ref(), "node_selector")?;
+        sources::check(&self.sources)
+    }
+
+    fn suits_a_name(c: char) -> bool {
+        c.is_alphanumeric() || c == ' ' || c.is_ascii_graphic()
+    }
+
+    /// A name that [`TokenSpec::checked`] would take, from text that nobody has checked.
+    pub(crate) fn name_from(text: &str) -> String {
+        let mut name: String = text.chars().map(|c| if Self::suits_a_name(c) { c } else { '?' }).collect();
+        name.truncate(name.floor_char_boundary(MAX_NAME));
+        name
+    }
+
+    /// Whether it is kept to some nodes, users or types of launchable.
+    pub(crate) fn is_confined(&self) -> bool {
+        self.node_selector.is_some() || self.users.is_some() || self.launchable_types.is_some()
+    }
+
+    /// Whether it may steer this app's releases, and see why they fail.
+    pub(crate) fn releases(&self, app: &App) -> bool {
+        self.role == Role::Admin || (self.role.has_apps() && app_patterns::any_matches(&self.apps, app))
+    }
+
     /// Whether it reads the secrets of this app, and changes it.
     pub(crate) fn owns(&self, app: &App) -> bool {
-        self.role == Role::Admin
-            || (self.role == Role::Deployer && app_patterns::any_matches(&self.apps, app))
+        self.role != Role::Releaser && self.releases(app)
     }
 
     /// Whether it owns every app that these patterns match. What is for no app is the cluster's, and so an admin's.
@@ -149,11 +263,21 @@ impl TokenSpec {
     }
 
     fn summary(&self) -> String {
+        let until = self.expires_at.map(|end| format!(" until {}", end.brief())).unwrap_or_default();
+        format!("{}: {}{until} {}", self.name, self.role, self.limits_in_words()).trim_end().to_owned()
+    }
+
+    /// Such as "for shop* on team=shop as www".
+    pub(crate) fn limits_in_words(&self) -> String {
+        let types =
+            |types: &Vec<LaunchableType>| Vec::from_iter(types.iter().map(ToString::to_string)).join(" or ");
         let parts = [
-            Some(format!("{}: {}", self.name, self.role)),
-            self.expires_at.map(|end| format!("until {}", end.brief())),
             self.node.as_ref().map(|node| format!("for {node}")),
             (!self.apps.is_empty()).then(|| format!("for {}", self.apps.join(", "))),
+            self.node_selector.as_ref().map(|selector| format!("on {selector}")),
+            self.users.as_ref().map(|users| format!("as {}", users.join(" or "))),
+            self.launchable_types.as_ref().map(|list| format!("of type {}", types(list))),
+            (!self.sources.is_empty()).then(|| format!("from {}", self.sources.join(", "))),
             self.node_labels.as_ref().map(|labels| format!("with only the labels [{labels}]")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
@@ -172,6 +296,7 @@ impl Token {
             id,
             spec,
             created_by: created_by.to_owned(),
+            login: None,
             secret: None,
             meta: Meta::new(now),
             memo: TokenMemo::default(),

@@ -33,21 +33,31 @@ impl HostNeeds {
 
     /// What a host that runs only these types lacks, as words that follow "cannot run".
     pub fn unmet_by(self, types: &[LaunchableType]) -> Option<&'static str> {
+        self.first_beyond(types).map(|(_, for_a_host)| for_a_host)
+    }
+
+    /// What it has that these types do not cover, such as "a container".
+    pub fn beyond(self, types: &[LaunchableType]) -> Option<&'static str> {
+        self.first_beyond(types).map(|(what, _)| what)
+    }
+
+    fn first_beyond(self, types: &[LaunchableType]) -> Option<(&'static str, &'static str)> {
+        const HOST_NETWORK: &str = "a container on the host's network (set container_port)";
         let runs_processes = Self::PROCESSES.iter().any(|of_process| types.contains(of_process));
         let faults = [
             (
                 self.container && !types.contains(&LaunchableType::Container),
-                "containers (no Podman, or not in --allow-launchable)",
+                ("a container", "containers (no Podman, or not in --allow-launchable)"),
             ),
             (
                 self.exec && !types.contains(&LaunchableType::Exec),
-                "exec launchables (not in --allow-launchable)",
+                ("a process on the host (exec)", "exec launchables (not in --allow-launchable)"),
             ),
             (
                 self.hoist && !types.contains(&LaunchableType::Hoist),
-                "hoist launchables (not in --allow-launchable)",
+                ("a hoist launchable", "hoist launchables (not in --allow-launchable)"),
             ),
-            (self.network && !runs_processes, "a container on the host's network (set container_port)"),
+            (self.network && !runs_processes, (HOST_NETWORK, HOST_NETWORK)),
         ];
         faults.into_iter().find_map(|(is_at_fault, what)| is_at_fault.then_some(what))
     }

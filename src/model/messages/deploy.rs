@@ -1,8 +1,10 @@
 //! Shipping another version of an app, with no other change.
 
 use serde::{Deserialize, Serialize};
+use url::Url;
 use utoipa::ToSchema;
 
+use crate::model::values::sources;
 use crate::model::values::text::quoted;
 use crate::model::{FieldError, Image, Launchable, Location, Manifest, Sha};
 
@@ -25,6 +27,14 @@ pub struct DeployRequest {
 }
 
 impl DeployRequest {
+    /// Whether what it ships lies within these sources. Text that names nothing is left to [`Self::applied_to`].
+    pub(crate) fn is_from(&self, sources: &[String]) -> bool {
+        let location = self.location.as_ref().and_then(|text| text.parse().ok());
+        let image = self.image.as_ref().and_then(|text| text.parse().ok());
+        location.is_none_or(|location| sources::hold_location(sources, &location))
+            && image.is_none_or(|image| sources::hold_image(sources, &image))
+    }
+
     /// The manifest with this artifact, which has yet to be checked.
     pub(crate) fn applied_to(&self, manifest: &Manifest) -> Result<Manifest, FieldError> {
         if let Some(image) = &self.image {
@@ -52,6 +62,12 @@ impl DeployRequest {
                 "the present artifact is checked, so give the new one's too",
             ));
         }
+        let origin = |text: &str| Url::parse(text).ok().map(|url| url.origin());
+        if !launchable.secret_headers.is_empty()
+            && launchable.location.as_deref().and_then(origin) != origin(&location)
+        {
+            return Err(credentials_would_leak("location", "secret_headers"));
+        }
         launchable.location = Some(location);
         launchable.sha256.clone_from(&self.sha256);
         launchable.version = None;
@@ -68,8 +84,15 @@ impl DeployRequest {
                 "it takes the place of location and sha256: to fix its content, end it with @sha256:DIGEST",
             ));
         }
-        image.parse::<Image>().map_err(|error| FieldError::new("image", error))?;
+        let parsed = image.parse::<Image>().map_err(|error| FieldError::new("image", error))?;
         let name = self.launchable_in(manifest)?;
+        let launchable = &manifest.launchables[&name];
+        let present = launchable.image.as_ref().and_then(|text| text.parse::<Image>().ok());
+        if launchable.registry_auth.is_some()
+            && present.is_some_and(|present| present.registry() != parsed.registry())
+        {
+            return Err(credentials_would_leak("image", "registry_auth"));
+        }
         let mut manifest = manifest.clone();
         let container = manifest.launchables.get_mut(&name).and_then(|launchable| launchable.image.as_mut());
         image.clone_into(
@@ -95,4 +118,13 @@ impl DeployRequest {
         };
         Err(FieldError::new("launchable", message))
     }
+}
+
+fn credentials_would_leak(field: &str, credentials: &str) -> FieldError {
+    FieldError::new(
+        field,
+        format!(
+            "the launchable's {credentials} would be sent to another server: to move it there, use apply"
+        ),
+    )
 }

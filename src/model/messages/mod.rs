@@ -7,6 +7,7 @@ mod envelope;
 mod exec;
 mod farm;
 mod image_digests;
+mod login;
 mod moves;
 mod pod_message;
 mod preview;
@@ -26,6 +27,10 @@ pub use envelope::{Event, Info, List};
 pub(crate) use exec::{ExecFrame, ExecRequest, TerminalSize};
 pub use farm::Farm;
 pub(crate) use image_digests::ImageDigests;
+pub(crate) use login::{
+    BrowserLogin, BrowserLoginRequest, DeviceLogin, DeviceLoginRequest, LoginChoice, LoginChoices,
+    LoginRequest,
+};
 pub(crate) use moves::{BlockedPod, DrainPlan, DrainRequest, Move, Rebalance, RebalanceRequest, StoppedPod};
 pub(crate) use pod_message::PodMessage;
 pub use preview::{Difference, Exclusion, Preview, SinceLastGood, Wave};

@@ -32,7 +32,7 @@ pub(crate) enum Audited {
 pub(crate) struct Access {
     pub kind: &'static str,
     pub is_watchable: bool,
-    /// Viewers and deployers.
+    /// Viewers, releasers and deployers.
     pub is_open_to_viewers: bool,
     is_open_to_agents: bool,
 }
@@ -57,8 +57,8 @@ impl Access {
     /// The roles besides `admin`.
     pub const fn readers(self) -> &'static [Role] {
         match (self.is_open_to_viewers, self.is_open_to_agents) {
-            (true, true) => &[Role::Deployer, Role::Viewer, Role::Node],
-            (true, false) => &[Role::Deployer, Role::Viewer],
+            (true, true) => &[Role::Deployer, Role::Releaser, Role::Viewer, Role::Node],
+            (true, false) => &[Role::Deployer, Role::Releaser, Role::Viewer],
             (false, true) => &[Role::Node],
             (false, false) => &[],
         }

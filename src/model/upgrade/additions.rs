@@ -22,6 +22,17 @@ pub(crate) const RUNS: Addition = since(V0_2, Part::Kind("run"));
 pub(crate) const BESIDE: Addition = since(V0_2, Part::Field("Pod", "beside"));
 
 pub(super) const ALL: &[Addition] = &[
+    since(V0_2, Part::Kind("identity_provider")),
+    since(V0_2, Part::Value("Role", "releaser")),
+    since(V0_2, Part::Field("Token", "login")),
+    since(V0_2, Part::Field("TokenMemo", "rule")),
+    since(V0_2, Part::Field("TokenSpec", "node_selector")),
+    since(V0_2, Part::Field("TokenSpec", "users")),
+    since(V0_2, Part::Field("TokenSpec", "launchable_types")),
+    since(V0_2, Part::Field("TokenSpec", "sources")),
+    since(V0_2, Part::Field("RcSpec", "confinement")),
+    since(V0_2, Part::Field("DeploymentSpec", "confinement")),
+    since(V0_2, Part::Field("DaemonSetSpec", "confinement")),
     since(V0_2, Part::Kind("route")),
     since(V0_2, Part::Kind("metric_source")),
     since(V0_2, Part::Value("Role", "proxy")),

@@ -2,6 +2,7 @@
 
 pub(super) mod amount;
 pub(super) mod app_patterns;
+pub(super) mod claims;
 pub(super) mod host;
 pub(super) mod labels;
 mod matcher;
@@ -16,5 +17,6 @@ pub(super) mod secret_ref;
 pub(super) mod selector;
 pub(super) mod sha;
 pub(super) mod size;
+pub(super) mod sources;
 pub(super) mod text;
 pub(super) mod time;

@@ -8,6 +8,7 @@ use super::labels::{LabelKey, Labels, MAX_LABEL_PART, check_value};
 use super::matcher::{Demand, Matcher, Test};
 use super::names::{MAX_HOST_NAME, NodeName};
 use super::text::{ParseError, quoted, text_type};
+use crate::model::FieldError;
 
 /// The key under which every node carries its own name.
 pub(in crate::model) const NODE_KEY: &str = "node";
@@ -71,6 +72,43 @@ impl Selector {
             Box::new((Demand::of(of_name), Matcher::of(of_labels.into_iter())))
         });
         of_name.is_met_by(name.as_str()) && of_labels.matches(labels)
+    }
+
+    /// Whether `outer` matches all that this does, as far as their tests show one by one.
+    pub(crate) fn lies_within(&self, outer: &Self) -> bool {
+        let is_among = |some: &[String], all: &[String]| some.iter().all(|value| all.contains(value));
+        let implies = |inner: &Test, outer: &Test| match (inner, outer) {
+            (Test::In(inner), Test::In(outer)) => is_among(inner, outer),
+            (Test::NotIn(inner), Test::NotIn(outer)) => is_among(outer, inner),
+            (Test::In(_), Test::Exists) => true,
+            _ => inner == outer,
+        };
+        outer.requirements().all(|(key, test)| {
+            self.requirements().any(|(own_key, own_test)| own_key == key && implies(own_test, test))
+        })
+    }
+
+    /// The selector for what both match. Both must have passed [`Selector::check_as_confinement`].
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        if self.lies_within(other) {
+            return self.clone();
+        }
+        if other.lies_within(self) {
+            return other.clone();
+        }
+        let mut requirements = [self, other].map(|one| one.0.requirements.as_slice()).concat();
+        requirements.sort();
+        requirements.dedup();
+        Self::of(&format!("{self},{other}"), requirements)
+    }
+
+    /// A run may have two confinements, its task's and its deployment's, and they must fit in one selector.
+    pub(crate) fn check_as_confinement(selector: Option<&Self>, field: &str) -> Result<(), FieldError> {
+        const MOST_BYTES: usize = MAX_SELECTOR_BYTES / 4;
+        match selector.filter(|selector| selector.0.text.len() > MOST_BYTES) {
+            Some(_) => Err(FieldError::new(field, format!("is at most {MOST_BYTES} bytes"))),
+            None => Ok(()),
+        }
     }
 
     /// A key that whatever matches must have, and the values that it may have.
@@ -302,6 +340,29 @@ mod tests {
             ["cpus>1,cpus>8", "cpus<8,cpus<99", "cpus=8,cpus in (4,16)", "cpus!=9,cpus!=8", "cpus,!cpus"]
         {
             assert!(!selector(text).matches(&labels), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_selector_lies_within_another_only_if_it_is_as_narrow() {
+        for (inner, outer, is_within) in [
+            ("team=shop", "team=shop", true),
+            ("team=shop,zone=a", "team=shop", true),
+            ("team=shop", "team in (shop,search)", true),
+            ("team=shop", "team", true),
+            ("team notin (a,b)", "team!=a", true),
+            ("team=shop", "*", true),
+            ("*", "team=shop", false),
+            ("team", "team=shop", false),
+            ("team in (shop,search)", "team=shop", false),
+            ("team=shop", "team=shop,zone=a", false),
+            ("team!=a", "team notin (a,b)", false),
+            ("crew=shop", "team=shop", false),
+        ] {
+            assert_eq!(selector(inner).lies_within(&selector(outer)), is_within, "{inner} in {outer}");
+            let both = selector(inner).and(&selector(outer));
+            assert!(both.lies_within(&selector(inner)) && both.lies_within(&selector(outer)));
+            assert_eq!(selector(&both.to_string()), both);
         }
     }
 

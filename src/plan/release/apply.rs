@@ -167,7 +167,7 @@ fn check(kind: ParentKind, was: Option<&Wish>, wish: &Wish, size: u32) -> Result
 }
 
 fn ready_matching_nodes(fleet: &Fleet, spec: &RcSpec) -> u32 {
-    fleet.nodes_matching(&spec.node_selector).filter(|node| node.is_ready()).count() as u32
+    fleet.nodes.values().filter(|node| spec.selects(node) && node.is_ready()).count() as u32
 }
 
 fn first_status(release: &Release) -> ReleaseStatus {

@@ -84,7 +84,9 @@ pub(super) fn with_status_after<M: MakesReleases>(fleet: &Fleet, txn: &Txn, obje
     status.farm = rcs.iter().find_map(|rc| rc.status.farm.clone());
 
     let desired = if M::PARENT == ParentKind::DaemonSet {
-        let matching = || fleet.nodes_matching(&meant_to_run.node_selector);
+        let confinement = wish.rc.confinement.as_ref();
+        let matching =
+            || fleet.nodes_matching(&meant_to_run.node_selector).filter(|node| node.is_within(confinement));
         let lost = matching().filter(|node| !node.is_ready());
         status.skipped_nodes = lost.take(SKIPPED_NODES_SHOWN).map(|node| node.name.clone()).collect();
         matching().count() as u32

@@ -22,7 +22,7 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
     let was = before.map(|before| M::wish(before.spec()));
     let is_daemon = M::PARENT == ParentKind::DaemonSet;
     let needs = Needs::of_spec(fleet, &wish.rc, is_daemon);
-    let selector = needs.selector;
+    let selector = needs.selector_in_words();
     let size = if is_daemon { needs.matching_nodes().count() as u32 } else { wish.rc.replicas };
     let matching = needs.matching_nodes().take(size.max(1) as usize).count() as u32;
     let is_release = request.is_release(fleet, &wish);
@@ -57,12 +57,12 @@ pub(crate) fn warnings<M: MakesReleases>(fleet: &Fleet, request: &ApplyRequest<'
                     .to_owned(),
             );
         }
-        if was.node_selector != *selector && wish.stateful {
+        if was.node_selector != wish.rc.node_selector && wish.stateful {
             warnings.push(
                 "it is stateful, so its pods stay on their nodes whatever the selector: evict one to move it"
                     .to_owned(),
             );
-        } else if was.node_selector != *selector && matching > 0 {
+        } else if was.node_selector != wish.rc.node_selector && matching > 0 {
             let dropped =
                 fleet.nodes_matching(&was.node_selector).filter(|node| !needs.matches(node)).count();
             if dropped > 0 {

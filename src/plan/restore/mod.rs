@@ -60,8 +60,7 @@ pub(super) fn adopt(txn: &mut Txn, fleet: &Fleet, node: &Node, reported: &PodRep
 /// The node must match, or any node could put itself among an app's members.
 fn rc_for_extra_pod<'a>(fleet: &'a Fleet, node: &Node, reported: &PodReport) -> Option<&'a Arc<Rc>> {
     let candidates = fleet.rcs_wanting_pods(&reported.app);
-    let usable = candidates
-        .filter(|rc| node.matches(&rc.spec.node_selector) && fleet.damage(Rc::NAME, &rc.id).is_none());
+    let usable = candidates.filter(|rc| rc.spec.selects(node) && fleet.damage(Rc::NAME, &rc.id).is_none());
     usable.max_by_key(|rc| rc.spec.replicas)
 }
 

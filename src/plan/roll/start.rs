@@ -28,6 +28,7 @@ pub(crate) fn start(
         NewRc::Create(spec) => {
             let mut empty = spec.clone();
             empty.replicas = 0;
+            empty.confinement = empty.confinement.or(old_before.spec.confinement.clone());
             let mut rc = Rc::new(new_rc_id, empty, now);
             rc.memo.secrets =
                 secrets::pin(fleet, &mut txn, &spec.manifest).map_err(|error| error.under("new_rc"))?;

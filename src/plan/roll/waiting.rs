@@ -6,6 +6,7 @@ use super::rules::RuleWait;
 use super::{Step, TARGET, beside, finish, room};
 use crate::model::{NodeName, OnFailure, Reason, ReasonCode};
 use crate::plan::explain;
+use crate::plan::fit::Obstacle;
 use crate::plan::pod_set::{PlacedPod, PodSet};
 
 /// How a pass ended.
@@ -129,6 +130,16 @@ pub(super) fn obstruction_worded(step: &Step<'_>, describe: fn(&explain::Worst<'
         && !could_replace_in_place
         && !(floor_is_reached && pods.has_free_node(TARGET));
     if lacks_nodes {
+        let stranded = |placed: &PlacedPod<'_>| match pods.obstacle_to_replacing(placed) {
+            Some(Obstacle::CannotRun(what)) if placed.is_old() && pods.homes.is_some() => Some(format!(
+                "{} has a pod's data, and cannot run {what}. Mend that, or roll back and evict the pod.",
+                placed.node.name
+            )),
+            _ => None,
+        };
+        if let Some(message) = pods.all().find_map(stranded) {
+            return Reason::new(ReasonCode::NoNodes, message);
+        }
         return explain::too_few_nodes(pods, limits.goal, nodes_to_upgrade(pods, |_| true));
     }
 

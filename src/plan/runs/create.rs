@@ -22,6 +22,7 @@ const ONE_OFF_PATIENCE: Span = Span::from_secs(600);
 struct Source {
     manifest: Arc<Manifest>,
     node_selector: Selector,
+    confinement: Option<Selector>,
     secrets: Arc<Pins>,
     release: Option<(Name, u32)>,
     rc: Option<RcId>,
@@ -72,6 +73,7 @@ pub(super) fn for_task(
             Source {
                 manifest: manifest.clone(),
                 node_selector: Selector::all(),
+                confinement: None,
                 secrets,
                 release: None,
                 rc: None,
@@ -81,6 +83,9 @@ pub(super) fn for_task(
         None => last_good(fleet, find_deployment(fleet, spec.deployment.as_ref(), Some(&task.app))?, txn)?,
     };
     source.node_selector = spec.node_selector.clone().unwrap_or(source.node_selector);
+    // The command is the task's and the artifact the deployment's, so either one's writer chooses what runs.
+    source.confinement =
+        spec.confinement.iter().cloned().chain(source.confinement).reduce(|one, other| one.and(&other));
     let mut run = new_run(fleet, id, source, spec.launchable.as_deref(), txn, now)?;
     run.task = Some(task.name.clone());
     run.command.clone_from(&spec.command);
@@ -103,6 +108,7 @@ pub(in crate::plan) fn for_hook(
     let source = Source {
         manifest: rc.spec.manifest.clone(),
         node_selector: rc.spec.node_selector.clone(),
+        confinement: rc.spec.confinement.clone(),
         secrets: rc.memo.secrets.clone(),
         rc: Some(rc.id),
         images: rc.status.images.clone(),
@@ -157,6 +163,7 @@ fn last_good(fleet: &Fleet, deployment: &Arc<Deployment>, txn: &mut Txn) -> Resu
     Ok(Source {
         manifest,
         node_selector: good.node_selector.clone(),
+        confinement: deployment.spec.confinement.clone(),
         secrets,
         release: Some((name.clone(), good.number)),
         rc: Some(good.rc),
@@ -172,7 +179,7 @@ fn new_run(
     txn: &mut Txn,
     now: Time,
 ) -> Result<Run, Refusal> {
-    let Source { manifest, node_selector, secrets, release, rc, mut images } = source;
+    let Source { manifest, node_selector, confinement, secrets, release, rc, mut images } = source;
     let launchable = manifest.launchable_for(launchable)?.to_owned();
     if fleet.count_unfinished_runs_of(&manifest.id) >= MAX_UNFINISHED_PER_APP {
         let app = &manifest.id;
@@ -198,6 +205,7 @@ fn new_run(
         manifest_sha: retention::keep_manifest(txn, fleet, &manifest, now),
         images,
         node_selector,
+        confinement,
         requests: Resources::default(),
         timeout: None,
         labels: Labels::default(),

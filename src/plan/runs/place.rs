@@ -64,7 +64,7 @@ fn why_no_node(fleet: &Fleet, run: &Run) -> Reason {
         *counts.entry(obstacle).or_default() += 1;
     }
     let clause = |(obstacle, count): (&Obstacle, &usize)| match obstacle {
-        Obstacle::Unmatched => format!("{count} not matching {}", run.node_selector),
+        Obstacle::Unmatched => format!("{count} not matching {}", needs.selector_in_words()),
         Obstacle::Lost => format!("{count} lost"),
         Obstacle::Draining => format!("{count} draining"),
         Obstacle::Cordoned => format!("{count} cordoned"),

@@ -52,6 +52,13 @@ fn behind_routes_the_same_holds_and_no_pod_is_signalled_early_or_gets_past_a_gat
     });
 }
 
+#[test]
+fn under_a_confinement_the_same_holds_and_nothing_starts_outside_it() {
+    run_seeds("simulator::under_a_confinement", 400, &["a version beside another"], |seed, is_traced| {
+        World::new(World::CONFINED + seed % 2 * World::FIRST_ROUTED_SEED + seed, None, is_traced).run()
+    });
+}
+
 /// `test` selects the calling test, and each of `expected` must be seen in some run.
 fn run_seeds(test: &str, default_runs: u64, expected: &[&str], run: fn(u64, bool) -> Result<Tally, String>) {
     if let Some(seed) = setting("SIM_SEED") {

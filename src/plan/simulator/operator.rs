@@ -90,6 +90,7 @@ pub(super) struct Habits {
     /// With it come the strategies that start a version beside another, and gates.
     pub has_route: bool,
     pub has_requests: bool,
+    pub confinement: Option<Selector>,
 }
 
 /// What a run starts with.
@@ -101,7 +102,7 @@ enum Start {
 }
 
 impl Habits {
-    pub fn draw(rng: &mut Rng, is_routed: bool) -> Self {
+    pub fn draw(rng: &mut Rng, is_routed: bool, is_confined: bool) -> Self {
         let mut meddlings: Vec<_> = OPTIONAL_MEDDLINGS.iter().copied().filter(|_| rng.bool()).collect();
         let start = [Start::Rc, Start::Deployment, Start::DaemonSet][rng.usize(..3)];
         let change_manifest: Meddling = match start {
@@ -155,6 +156,7 @@ impl Habits {
         let has_route = is_routed && !begins_with_old_server;
         Self {
             has_route,
+            confinement: "zone!=c".parse().ok().filter(|_| is_confined && !begins_with_old_server),
             has_requests: has_route && rng.u8(..5) > 0,
             meddlings,
             start,
@@ -294,6 +296,7 @@ impl World {
         let (base, _) = self.pick(manifests);
         RcSpec {
             node_selector: self.pick(&SELECTORS),
+            confinement: self.habits.confinement.clone(),
             replicas: self.any_count(),
             spread_by: "zone".parse().ok().filter(|_| self.rng.bool()),
             reschedule_after: if self.rng.u8(..5) == 0 { RescheduleAfter::Never } else { self.pick(&waits) },

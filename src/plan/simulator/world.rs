@@ -74,11 +74,13 @@ pub(super) struct World {
 impl World {
     /// From here on, runs have a route, the strategies that need one, and gates.
     pub const FIRST_ROUTED_SEED: u64 = 1 << 32;
+    /// Added to a seed, it has every workload of the run confined to some nodes.
+    pub const CONFINED: u64 = 1 << 33;
 
     pub fn new(seed: u64, planted: Option<PlantedFault>, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            habits: Habits::draw(&mut rng, seed >= Self::FIRST_ROUTED_SEED),
+            habits: Habits::draw(&mut rng, seed & Self::FIRST_ROUTED_SEED != 0, seed & Self::CONFINED != 0),
             rng,
             now: Now::default(),
             database: Database::default(),

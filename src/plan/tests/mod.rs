@@ -54,6 +54,7 @@ pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
     let RcSpec {
         manifest,
         node_selector,
+        confinement,
         replicas,
         requests,
         pod_labels,
@@ -65,6 +66,7 @@ pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
     DeploymentSpec {
         manifest,
         node_selector,
+        confinement,
         pod_labels,
         replicas,
         requests,
@@ -80,8 +82,18 @@ pub(crate) fn deployment_spec(rc: RcSpec, rollout: Rollout) -> DeploymentSpec {
 }
 
 pub(crate) fn daemon_set_spec(rc: RcSpec, rollout: Rollout) -> DaemonSetSpec {
-    let RcSpec { manifest, node_selector, pod_labels, requests, disabled, labels, .. } = rc;
-    DaemonSetSpec { manifest, node_selector, pod_labels, requests, disabled, rollout, note: None, labels }
+    let RcSpec { manifest, node_selector, confinement, pod_labels, requests, disabled, labels, .. } = rc;
+    DaemonSetSpec {
+        manifest,
+        node_selector,
+        confinement,
+        pod_labels,
+        requests,
+        disabled,
+        rollout,
+        note: None,
+        labels,
+    }
 }
 
 fn writes_pod(txn: &Txn, node: &str) -> bool {

@@ -66,11 +66,11 @@ async fn help_lists_the_kinds_that_a_command_takes_in_their_order() {
     for (command, kinds) in [
         (
             "describe",
-            "deployment, daemon-set, task, run, route, secret, freeze, node, pod, pod-cluster, rc, roll, alert, token, metric-source, webhook",
+            "deployment, daemon-set, task, run, route, secret, freeze, node, pod, pod-cluster, rc, roll, alert, token, metric-source, identity-provider, webhook",
         ),
         (
             "export",
-            "secret, node, deployment, daemon-set, route, pod-cluster, task, freeze, webhook, metric-source",
+            "secret, node, deployment, daemon-set, route, pod-cluster, task, freeze, webhook, metric-source, identity-provider",
         ),
     ] {
         let help = squeezed(&shell.ok(&format!("{command} --help")).await).replace('\n', " ");

@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use crate::support::*;
 
-const CALLERS: [(char, &str); 7] = [
+const CALLERS: [(char, &str); 12] = [
     ('a', "admin"),
     ('d', "the app's deployer"),
     ('o', "another app's deployer"),
@@ -14,32 +14,51 @@ const CALLERS: [(char, &str); 7] = [
     ('n', "node"),
     ('j', "join"),
     ('p', "proxy"),
+    ('r', "the app's releaser"),
+    ('s', "another app's releaser"),
+    ('x', "the app's deployer, confined to other nodes"),
+    ('y', "the app's deployer, confined to another user"),
+    ('z', "the app's deployer, confined to containers"),
 ];
 /// Stands for the routes that need no token.
-const ANYONE: &str = "adovnjp-";
+const ANYONE: &str = "adovnjprsxyz-";
 
 /// Who may call what. A route that is in no row fails the test.
-const RIGHTS: [(&str, &str); 13] = [
-    (ANYONE, "check_health check_readiness"),
-    ("adovnjp", "get_info"),
-    ("adovn", "list_nodes get_node list_pods get_pod list_runs get_run get_manifest watch"),
+const RIGHTS: [(&str, &str); 17] = [
     (
-        "adov",
+        ANYONE,
+        "check_health check_readiness create_login list_login_providers begin_browser_login begin_device_login",
+    ),
+    ("adovnjprsxyz", "get_info"),
+    ("adovnrsxyz", "list_nodes get_node list_pods get_pod list_runs get_run get_manifest watch"),
+    (
+        "adovrsxyz",
         "list_deployments get_deployment list_deployment_releases plan_deployment wait_for_deployment \
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_secrets get_secret wait_for_secret list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
          list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics \
-         list_tasks get_task wait_for_run plan_drain get_node_usage list_routes get_route list_proxies",
+         list_tasks get_task wait_for_run plan_drain get_node_usage list_routes get_route list_proxies log_out",
+    ),
+    (
+        "adr",
+        "deploy_deployment rollback_deployment retry_deployment deploy_daemon_set rollback_daemon_set retry_daemon_set \
+         pause_roll resume_roll promote_roll rollback_roll",
     ),
     (
         "ad",
-        "put_deployment patch_deployment delete_deployment rollback_deployment retry_deployment restart_deployment \
-         put_daemon_set patch_daemon_set delete_daemon_set rollback_daemon_set retry_daemon_set restart_daemon_set \
-         deploy_deployment deploy_daemon_set put_secret patch_secret release_secret delete_secret \
-         put_pod_cluster patch_pod_cluster delete_pod_cluster patch_pod restart_pod get_pod_logs create_rc patch_rc delete_rc \
-         create_roll patch_roll delete_roll pause_roll resume_roll promote_roll rollback_roll cancel_roll \
-         put_task patch_task delete_task create_run cancel_run delete_run get_run_logs exec_in_pod send_exec_input \
-         evict_pod cancel_eviction rebalance_deployment put_route patch_route delete_route",
+        "put_deployment patch_deployment delete_deployment restart_deployment rebalance_deployment \
+         put_daemon_set patch_daemon_set delete_daemon_set restart_daemon_set \
+         put_secret patch_secret release_secret delete_secret put_pod_cluster patch_pod_cluster delete_pod_cluster \
+         patch_pod restart_pod exec_in_pod evict_pod cancel_eviction patch_rc delete_rc \
+         create_roll patch_roll delete_roll cancel_roll put_task patch_task delete_task create_run cancel_run delete_run \
+         put_route patch_route delete_route",
+    ),
+    // A new RC gets its creator's nodes. Only the token that started a shell reaches it.
+    ("adx", "create_rc"),
+    ("adxyz", "get_pod_logs get_run_logs send_exec_input"),
+    (
+        "a",
+        "list_identity_providers get_identity_provider put_identity_provider patch_identity_provider delete_identity_provider",
     ),
     (
         "an",
@@ -62,20 +81,26 @@ const RIGHTS: [(&str, &str); 13] = [
 struct World {
     _fleet: FakeFleet,
     server: Server,
+    _keys: Sandbox,
     /// What stands in a path's parameters, by collection.
     keys: BTreeMap<&'static str, String>,
 }
 
 impl World {
     async fn start() -> Self {
-        let server = Server::start().await;
+        let (server, key_folder) = server_with_key(&["--login-rate-limit", "1000"]).await;
         let fleet = FakeFleet::start(&server, 1).await;
         let status = server.release_web(&v1(), json!({})).await.expect(200)["status"].take();
         for (path, body) in [
             ("daemon-sets/web", json!({"manifest": v1(), "node_selector": "no=such"})),
             ("pod-clusters/web", json!({"app": "web"})),
             ("tasks/web", json!({"deployment": "web", "command": ["true"]})),
-            ("secrets/web", json!({"apps": ["web"]})),
+            ("secrets/web", json!({"apps": ["web"], "values": {"key": "1"}})),
+            (
+                "tasks/uses-secret",
+                json!({"manifest": v1().with(json!({"files": {"key": {"secret": "web/key"}}})), "node_selector": "*"}),
+            ),
+            ("identity-providers/web", json!({"issuer": server.url(), "audience": "web"})),
             ("freezes/web", json!({"apps": ["other"]})),
             ("routes/web", json!({"deployment": "web", "hosts": ["web.test"]})),
             ("metric-sources/web", json!({"url": server.url()})),
@@ -103,6 +128,7 @@ impl World {
         Self {
             _fleet: fleet,
             server,
+            _keys: key_folder,
             keys: keys.map(|(collection, key)| (collection, key.to_owned())).into(),
         }
     }
@@ -115,8 +141,8 @@ impl World {
             .nth(2)
             .and_then(|collection| self.keys.get(collection))
             .map_or("web", String::as_str);
-        // A fake node would never answer these.
-        let node = if ["get_pod_logs", "exec_in_pod"].contains(&id) { "absent" } else { "n1" };
+        // A fake node would never answer it.
+        let node = if id == "get_pod_logs" { "absent" } else { "n1" };
         let path = ["{name}", "{id}", "{sha}"]
             .iter()
             .fold(template.to_owned(), |path, part| path.replace(part, key));
@@ -134,6 +160,7 @@ impl World {
             "create_roll" => json!({"old_rc": self.keys["rcs"], "new_rc": rc(&v2(), 0)}),
             "create_run" => json!({"task": "web"}),
             "plan_drain" => json!({"nodes": ["n1"]}),
+            "put_pod_cluster" => json!({"app": "web"}),
             "put_task" => json!({"deployment": "web", "command": ["true"]}),
             "exec_in_pod" => json!({"command": ["true"]}),
             "start_run" => json!({"ticket": self.keys["runs"]}),
@@ -163,6 +190,17 @@ async fn each_route_lets_in_exactly_the_roles_that_it_should() {
         server.grant(json!({"role": "node", "node": "n1"})).await,
         server.grant(json!({"name": "j", "role": "join"})).await,
         server.grant(json!({"name": "p", "role": "proxy"})).await,
+        server.grant(json!({"name": "r", "role": "releaser", "apps": ["web"], "sources": ["/srv"]})).await,
+        server.grant(json!({"name": "s", "role": "releaser", "apps": ["db"], "sources": ["/srv"]})).await,
+        server
+            .grant(json!({"name": "x", "role": "deployer", "apps": ["web"], "node_selector": "team=a"}))
+            .await,
+        server.grant(json!({"name": "y", "role": "deployer", "apps": ["web"], "users": ["www"]})).await,
+        server
+            .grant(
+                json!({"name": "z", "role": "deployer", "apps": ["web"], "launchable_types": ["container"]}),
+            )
+            .await,
     ];
     let mut rights: BTreeMap<&str, &str> =
         RIGHTS.iter().flat_map(|(roles, ids)| ids.split_whitespace().map(move |id| (id, *roles))).collect();
@@ -189,7 +227,7 @@ async fn each_route_lets_in_exactly_the_roles_that_it_should() {
             for stranger in strangers {
                 let reply = stranger.await;
                 if allowed == ANYONE {
-                    reply.expect(200);
+                    assert!([200, 422].contains(&reply.status), "{reply:?}");
                 } else {
                     reply.problem(401, "unauthorized");
                     assert_eq!(reply.header("www-authenticate"), Some("Bearer"));

@@ -1,7 +1,9 @@
 //! What each role may do, and what it is kept from seeing.
 
+mod confined;
 mod every_route;
 mod nodes;
+mod releaser;
 mod secrets;
 
 use crate::support::*;

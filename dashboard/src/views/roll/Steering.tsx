@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 
 import type { Roll } from "../../api/types";
-import { useOwns } from "../../session/session";
+import { useReleases } from "../../session/session";
 import { Action } from "../../ui/Action";
 import { isFinished } from "../../ui/standing";
 import { count, plural } from "../../ui/text";
@@ -10,7 +10,7 @@ import { podsAt } from "./Stages";
 /** The actions that the roll's phase and the caller's role allow. */
 export function Steering({ roll }: { roll: Roll }): ReactNode {
   const { phase, stage, floor } = roll.status;
-  if (!useOwns(roll.app) || isFinished(phase)) return null;
+  if (!useReleases(roll.app) || isFinished(phase)) return null;
   const [params, name] = [{ path: { id: roll.id } }, roll.owner?.name ?? roll.app];
   const next = roll.stages?.[(stage ?? 0) + 1];
   return (

@@ -20,7 +20,7 @@ use crate::api::framework::call::Call;
 use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::RequestClass;
 use crate::api::framework::route::Route;
-use crate::api::framework::{resource, verbs};
+use crate::api::framework::{confinement, resource, verbs};
 use crate::model::document::Tolerance;
 use crate::model::{
     AgentCall, AuditEvent, ExecCall, ExecFrame, ExecId, ExecRequest, Kind, Pod, PodKey, Record, Role, Txn,
@@ -81,6 +81,7 @@ async fn start(call: Call) -> Result<Response, ApiError> {
     request.check()?;
     call.sync().await?;
     let pod = resource::find::<Pod>(&call.api.feed.view(), &key)?.clone();
+    confinement::check_shell(&call.caller, &call.api.feed.view(), &pod)?;
     agent_calls::check_can_call(&call, &key.node, "exec")?;
     record(&call, &Record::Pod(pod), &request).await?;
 

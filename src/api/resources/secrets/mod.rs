@@ -19,8 +19,8 @@ use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
 use crate::api::framework::{named, verbs};
 use crate::model::document::Document;
 use crate::model::{
-    Fleet, Kind, MetricSource, Name, Now, Role, Secret, SecretRequest, SecretSpec, Selector, Stored, Time,
-    Txn, ValueChanges,
+    Fleet, IdentityProvider, Kind, MetricSource, Name, Now, Role, Secret, SecretRequest, SecretSpec,
+    Selector, Stored, Time, Txn, ValueChanges,
 };
 use crate::plan::secrets;
 
@@ -99,6 +99,13 @@ impl Deletable for Secret {
                 format!("The metric source {} uses the secret {}.", source.name, secret.name),
             ));
         }
+        let uses_it = |provider: &&Arc<IdentityProvider>| {
+            provider.spec.client_secret.iter().any(|used| used.secret == secret.name)
+        };
+        if let Some(provider) = fleet.identity_providers.values().find(uses_it) {
+            let detail = format!("The identity provider {} uses the secret {}.", provider.name, secret.name);
+            return Err(ApiError::new(Code::InUse, detail));
+        }
         let mut txn = Txn::deleting(secret);
         fleet.values_of(&secret.name).for_each(|value| txn.delete(value));
         Ok(txn)
@@ -145,7 +152,7 @@ async fn put(call: Call) -> Result<Response, ApiError> {
     write::write(&call, |fleet, now| {
         let before = resource::lookup::<Secret>(fleet, &name)?;
         if let Some(before) = before {
-            call.caller.check_may_change(&Secret::record(before.clone()))?;
+            call.check_may_change(fleet, &Secret::record(before.clone()))?;
         }
         call.check_preconditions(before.map(|secret| secret.meta.version))?;
         let mut secret = before

@@ -183,7 +183,8 @@ async fn outcome_for_caller<K: Resource>(
         Err(refusal) => refusal,
     };
     // A secret belongs to no one app, so there the roll's decides.
-    if !may_see_logs && !refusal.problem.roll.as_ref().is_some_and(|roll| call.caller.spec().owns(&roll.app))
+    if !may_see_logs
+        && !refusal.problem.roll.as_ref().is_some_and(|roll| call.caller.spec().releases(&roll.app))
     {
         let problem = &mut refusal.problem;
         FailingPod::hide_logs(&mut problem.failing_pods);

@@ -15,7 +15,7 @@ use crate::model::{Kind, Secret};
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// [default: all but webhooks and metric sources]
+    /// [default: all but webhooks, metric sources and identity providers]
     #[arg(value_enum)]
     kind: Option<FileKind>,
     /// [default: all of that kind]

@@ -1,4 +1,4 @@
-//! References from a manifest, a route or a metric source to a secret that the same input defines.
+//! References from a manifest, a route, a metric source or an identity provider to a secret that the same input defines.
 //!
 //! Every document is checked before any is sent, so the server cannot know that secret yet. Such references are
 //! checked here, and the server is told to take them as given.
@@ -41,8 +41,8 @@ pub async fn link(client: &Client, definitions: &mut [Definition]) -> anyhow::Re
                 None => continue,
                 Some(secret) if let Some(app) = app.as_ref().filter(|app| !secret.spec.is_for(app)) => {
                     format!(
-                        "the secret {name} is for the apps {}, and not for {app}",
-                        secret.spec.apps.join(", ")
+                        "the secret {name} is for {}, and not for {app}",
+                        secret.spec.apps_in_words()
                     )
                 }
                 Some(secret) if !secret.keys.contains(key) => format!(
@@ -72,6 +72,9 @@ fn secret_uses(definition: &Definition) -> (Option<App>, Vec<(String, SecretRef)
         let uses =
             manifest.secret_uses().map(|(field, reference)| (format!("manifest.{field}"), reference.clone()));
         return (Some(manifest.id.clone()), uses.collect());
+    }
+    if let Some(reference) = definition.field("client_secret") {
+        return (None, vec![("client_secret".to_owned(), reference)]);
     }
     let uses =
         match (definition.field("tls"), definition.field::<BTreeMap<String, SecretRef>>("secret_headers")) {

@@ -49,6 +49,9 @@ struct Set {
     /// An app that may use it, in which * is any text and ? one character; these replace the present ones
     #[arg(long = "app", env = "ROLLFARM_SECRET_APP", value_name = "PATTERN", value_delimiter = ',')]
     apps: Vec<String>,
+    /// No app may use it; for an identity provider's or a metric source's secret
+    #[arg(long, env = "ROLLFARM_SECRET_NO_APP", conflicts_with = "apps", value_parser = BoolishValueParser::new())]
+    no_app: bool,
     /// Start no release; each user gets the values with its next one
     #[arg(long, env = "ROLLFARM_SECRET_NO_RELEASE", value_parser = BoolishValueParser::new())]
     no_release: bool,
@@ -100,19 +103,20 @@ impl Set {
     async fn run(self, client: &Client) -> anyhow::Result<Outcome> {
         let name = &self.name;
         let before = if_found(client.get::<Secret>(name).await)?;
+        let sets_apps = self.no_app || !self.apps.is_empty();
         ensure!(
-            before.is_some() || !self.apps.is_empty(),
-            "there is no secret {name} yet: to make it, say which apps may use it, as in --app shop"
+            before.is_some() || sets_apps,
+            "there is no secret {name} yet: to make it, say which apps may use it, as in --app shop, or give --no-app"
         );
         let values = self.sources.read(name)?;
         ensure!(
-            !values.is_empty() || !self.apps.is_empty(),
+            !values.is_empty() || sets_apps,
             "say what to set: a KEY, --from-file, --from-env-file or --app"
         );
         let encoded: Map<_, _> =
             values.iter().map(|(key, bytes)| (key.clone(), json!({"base64": bytes}))).collect();
         let mut body = json!({"values": encoded});
-        if !self.apps.is_empty() {
+        if sets_apps {
             body["apps"] = json!(self.apps);
         }
         let rotation = Rotation { change: &self.change, wait: (!self.no_release).then_some(&self.wait) };

@@ -50,6 +50,7 @@ pub async fn with_settings_and_pods<K: Workload>(
     let sheet = sheet
         .field("App", object.app())
         .field("Node selector", &wish.rc.node_selector)
+        .field("Confined to", or_blank(wish.rc.confinement.as_ref()))
         .field("Requests", wish.rc.requests.in_words());
     Ok(with_rollout(sheet, &wish.rollout)
         .field("Pod labels", &wish.rc.pod_labels)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Verdict, is_open, ports, require, rules, runs, secrets, traffic, versions, wanted};
+use super::{Verdict, is_open, is_selected, ports, require, rules, runs, secrets, traffic, versions, wanted};
 use crate::model::{
     AppHealth, Cause, DaemonSet, Deployment, Fleet, MakesReleases, Node, Phase, Pod, PodState, Rc,
     ReasonCode, Scheduling, SoftwareVersion,
@@ -66,8 +66,7 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
     let id = [rc.id];
     let (pods, replicas): (Vec<_>, _) = (wanted(fleet, &id).collect(), rc.spec.replicas as usize);
     let node = |pod: &Pod| &fleet.nodes[&pod.node];
-    let fits =
-        |node: &Node| node.matches(&rc.spec.node_selector) && node.spec.scheduling != Scheduling::Draining;
+    let fits = |node: &Node| is_selected(node, &rc.spec) && node.spec.scheduling != Scheduling::Draining;
     let is_free = |node: &Node| {
         fits(node)
             && is_open(node)
@@ -133,14 +132,13 @@ fn is_true_of(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>, is_braked: bool)
 fn is_true_of_daemon(fleet: &Fleet, rc: &Rc, code: Option<ReasonCode>) -> bool {
     let set = fleet.daemon_sets.values().next().unwrap();
     let id = [rc.id];
-    let selector = &rc.spec.node_selector;
-    let matching = || fleet.nodes.values().filter(|node| node.matches(selector));
+    let matching = || fleet.nodes.values().filter(|node| is_selected(node, &rc.spec));
     let pod_on = |node: &Node| fleet.pod(&node.name, rc.app()).filter(|pod| pod.intent.is_some());
     let is_held_beside =
         |node: &Node| fleet.pod(&node.name, rc.app()).is_some_and(|pod| pod.intent_beside().is_some());
     let is_served =
         set.status.rc != rc.id || matching().all(|node| !node.is_ready() || pod_on(node).is_some());
-    let has_strays = wanted(fleet, &id).any(|pod| !fleet.nodes[&pod.node].matches(selector));
+    let has_strays = wanted(fleet, &id).any(|pod| !is_selected(&fleet.nodes[&pod.node], &rc.spec));
     let is_complete = is_served && !has_strays;
     match code {
         None => is_complete && wanted(fleet, &id).all(|pod| pod.healthy),

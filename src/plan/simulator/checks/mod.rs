@@ -12,7 +12,7 @@ pub(super) mod versions;
 
 use std::sync::Arc;
 
-use crate::model::{Amount, Fleet, Node, Pod, Rc, RcId, Scheduling};
+use crate::model::{Amount, Fleet, Node, Pod, Rc, RcId, RcSpec, Scheduling};
 
 /// A violation begins with the name of what it breaks, such as `floor:`.
 pub(super) type Verdict = Result<(), String>;
@@ -60,6 +60,9 @@ fn is_within_reach(fleet: &Fleet, node: &Node, target: &Rc, rcs: &[RcId]) -> boo
         target.status.roll.and_then(|roll| fleet.rolls.get(&roll)?.old_rc).and_then(|rc| fleet.rcs.get(&rc));
     let is_kept_off = |rc: &Rc| versions::is_too_old(node, rc) || ports::is_taken(fleet, node, rc);
     let can_run_neither = is_kept_off(target) && last_good.is_some_and(|rc| is_kept_off(rc));
-    node.matches(&target.spec.node_selector)
-        && holder.map_or(!can_run_neither, |holder| rcs.contains(&holder))
+    is_selected(node, &target.spec) && holder.map_or(!can_run_neither, |holder| rcs.contains(&holder))
+}
+
+fn is_selected(node: &Node, spec: &RcSpec) -> bool {
+    spec.confinement.iter().chain([&spec.node_selector]).all(|selector| node.matches(selector))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Verdict, is_standing_in, require, share, wanted};
+use super::{Verdict, is_selected, is_standing_in, require, share, wanted};
 use crate::model::{Cause, Fleet, Hold, Phase, Pod, ReasonCode, Roll};
 use crate::plan::simulator::tally::Tally;
 use crate::plan::simulator::world::World;
@@ -41,9 +41,9 @@ pub(super) fn check(world: &mut World, roll: &Roll, size: u32, view: &Fleet, bef
     if replaced.is_empty() {
         return Ok(());
     }
-    let selector = &view.rcs[&roll.new_rc.unwrap()].spec.node_selector;
+    let spec = &view.rcs[&roll.new_rc.unwrap()].spec;
     let has_repairs =
-        view.nodes.values().any(|node| !node.is_ready() || node.is_draining() || !node.matches(selector))
+        view.nodes.values().any(|node| !node.is_ready() || node.is_draining() || !is_selected(node, spec))
             || view.pods.values().any(|pod| pod.memo.failed_since.is_some() || pod.memo.replaces.is_some());
     if is_frozen {
         require!(has_repairs, "freeze: a pod was replaced under it");

@@ -30,7 +30,9 @@ pub(in crate::plan::simulator) fn check_write(world: &mut World, before: &Fleet)
             (None, Some(node)) => {
                 let node = &before.nodes[node];
                 require!(
-                    is_open(node) && node.matches(&run.node_selector),
+                    is_open(node)
+                        && node.matches(&run.node_selector)
+                        && world.habits.confinement.iter().all(|nodes| node.matches(nodes)),
                     "placement: a run went to {}",
                     node.name
                 );

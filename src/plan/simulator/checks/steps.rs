@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Verdict, is_open, is_standing_in, is_within_reach, ports, require, rules, share, traffic, versions,
-    wanted,
+    Verdict, is_open, is_selected, is_standing_in, is_within_reach, ports, require, rules, share, traffic,
+    versions, wanted,
 };
 use crate::model::{Amount, Fleet, Parent, Phase, Pod, RcId, Roll};
 use crate::plan::Controller;
@@ -30,7 +30,7 @@ pub(in crate::plan::simulator) fn check(
     let displaced = check_ownership(controller, &rcs, before, &after)?;
     if is_daemon && roll.is_none() {
         for pod in &displaced {
-            let is_wanted_there = view.nodes[&pod.node].matches(&view.rcs[&first_rc.id].spec.node_selector);
+            let is_wanted_there = is_selected(&view.nodes[&pod.node], &view.rcs[&first_rc.id].spec);
             require!(!is_wanted_there, "floor: a daemon set stopped its pod on {}", pod.node);
         }
     }
@@ -49,7 +49,7 @@ pub(in crate::plan::simulator) fn check(
         }
         if is_daemon {
             let is_matched =
-                |rc: &RcId| view.nodes.values().any(|node| node.matches(&view.rcs[rc].spec.node_selector));
+                |rc: &RcId| view.nodes.values().any(|node| is_selected(node, &view.rcs[rc].spec));
             require!(rcs.iter().any(is_matched), "floor: a daemon set stopped a pod while no node matched");
         } else if let (None, Some(deployment)) = (roll, &first_rc.owner) {
             check_floor_of_deployment(deployment, before, &after)?;
@@ -120,7 +120,7 @@ fn check_placement(controller: &Controller, rcs: &[RcId], before: &Fleet, after:
         let node = &before.nodes[&pod.node];
         let rc = &before.rcs[&pod.rc().unwrap()];
         let takes_pods = is_open(node) || (rc.is_daemon() && node.is_ready());
-        let fits = takes_pods && node.matches(&rc.spec.node_selector);
+        let fits = takes_pods && is_selected(node, &rc.spec);
         require!(fits, "placement: {controller} added a pod on {}", pod.node);
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Verdict, require, wanted};
+use super::{Verdict, is_selected, require, wanted};
 use crate::model::{Cause, Fleet, Hold, Phase, Pod, ReasonCode, Roll, Serial, Span, Strategy};
 use crate::plan::simulator::agent::Nature;
 use crate::plan::simulator::world::World;
@@ -36,9 +36,7 @@ pub(super) fn check_step(world: &mut World, roll: &Roll, size: u32, view: &Fleet
     for pod in after.pods.values().filter(|pod| is_new_beside(before, pod)) {
         let (node, rc) = (&before.nodes[&pod.node], &before.rcs[&pod.rc_beside().unwrap()]);
         let is_new_agent = !matches!(node.status.agent_version.as_deref(), None | Some("0.1.0"));
-        let fits = node.is_ready()
-            && node.matches(&rc.spec.node_selector)
-            && (rc.is_daemon() || !node.is_draining());
+        let fits = node.is_ready() && is_selected(node, &rc.spec) && (rc.is_daemon() || !node.is_draining());
         require!(is_new_agent && fits, "beside: a second version was started on {}", pod.node);
         world.tally.note(if pod.intent.is_some() {
             "a version beside another"

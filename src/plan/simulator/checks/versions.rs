@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Verdict, is_standing_in, ports, require, wanted};
+use super::{Verdict, is_selected, is_standing_in, ports, require, wanted};
 use crate::model::{Fleet, Node, Phase, Pod, Rc, RcId, ReasonCode, Roll, SoftwareVersion, Txn};
 use crate::plan::simulator::world::World;
 
@@ -41,8 +41,7 @@ pub(super) fn check_roll(world: &mut World, roll: &Roll, size: u32, view: &Fleet
     let is_rollback = roll.status.phase == Phase::RollingBack;
     let target = &view.rcs[&if is_rollback { roll.old_rc } else { roll.new_rc }.unwrap()];
     let is_closed = |node: &Node| {
-        node.matches(&target.spec.node_selector)
-            && (is_too_old(node, target) || ports::is_taken(view, node, target))
+        is_selected(node, &target.spec) && (is_too_old(node, target) || ports::is_taken(view, node, target))
     };
     // A partial roll that is dialled back stops pods of its target, and means to replace none with it.
     let is_dialled_back = roll.leave_old && wanted(view, &[target.id]).count() > roll.replicas as usize;
