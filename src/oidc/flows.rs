@@ -2,7 +2,6 @@
 //!
 //! The client holds all that links the two ends of a login, so the servers remember nothing in between.
 
-use std::fmt::Display;
 use std::future::pending;
 use std::io;
 use std::sync::Arc;
@@ -216,7 +215,7 @@ async fn send(http: Http, request: HttpRequest) -> io::Result<oauth2::HttpRespon
     Ok(answer)
 }
 
-fn failure_of(error: RequestTokenError<io::Error, impl ErrorResponse + Display>) -> Failure {
+fn failure_of(error: RequestTokenError<io::Error, impl ErrorResponse>) -> Failure {
     match error {
         RequestTokenError::ServerResponse(refusal) => {
             Failure::Declined(format!("{:.300}", refusal.to_string()))

@@ -62,3 +62,14 @@ pub(crate) fn is_addressed_to(id_token: &str, provider: &IdentityProviderSpec) -
         is_of_issuer && claims.meet(&[("aud".to_owned(), json!(provider.audiences()))].into())
     })
 }
+
+/// A person's token must have been given to Rollfarm, and not merely name it. A pipeline's is always given to another.
+pub(crate) fn check_party(claims: &Claims, provider: &IdentityProviderSpec) -> Result<(), Failure> {
+    let is_for_pipelines = claims.meet(&[("aud".to_owned(), json!(provider.audience))].into());
+    match claims.text("azp") {
+        Some(party) if !is_for_pipelines && Some(party) != provider.client_id.as_deref() => {
+            Err(Failure::BadToken(format!("it was given to another client, {party:.100}")))
+        }
+        _ => Ok(()),
+    }
+}

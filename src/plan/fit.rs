@@ -276,10 +276,7 @@ impl<'a> Needs<'a> {
 
     /// What a node must match, for a message.
     pub fn selector_in_words(&self) -> String {
-        match self.confinement {
-            Some(confinement) => format!("{} (confined to {confinement})", self.selector),
-            None => self.selector.to_string(),
-        }
+        self.selector.in_words_within(self.confinement)
     }
 
     fn nodes(self) -> impl Iterator<Item = &'a Node> {

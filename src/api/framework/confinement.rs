@@ -6,15 +6,15 @@
 //! placement goes on obeying that long after the request.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::auth::Caller;
 use super::call::Call;
 use super::error::ApiError;
 use super::rights::forbidden;
-use super::write::DRY_RUN;
 use crate::model::document::Document;
 use crate::model::{
-    App, Fleet, HostNeeds, MakesReleases, Manifest, Name, ParentKind, Pod, Rc, RcId, Record, Role, Route,
+    Fleet, MakesReleases, Manifest, Name, ParentKind, Pod, PodClusterSpec, Rc, RcId, Record, Role, Route,
     Run, SecretHolder, Selector, Task, TokenSpec, Write,
 };
 
@@ -53,10 +53,11 @@ pub(super) fn check_writes(call: &Call, fleet: &Fleet, writes: &[&Write]) -> Res
         write.before.as_ref().is_some_and(|before| confinement_of(before) != confinement_of(&write.after))
     };
     if call.caller.role() != Role::Admin && writes.iter().any(is_reconfined) {
-        return Err(forbidden("Only an admin changes a confinement. Leave the field out."));
+        return Err(forbidden("Only an admin changes a confinement. A file that leaves it out keeps it."));
     }
     let Some(judge) = Judge::of(&call.caller, fleet) else { return Ok(()) };
-    let judge = Judge { writes, is_dry_run: call.flag(DRY_RUN.name)?, ..judge };
+    let judge = Judge { writes, ..judge };
+    writes.iter().try_for_each(|write| judge.joining(write))?;
     writes.iter().try_for_each(|write| match &write.after {
         // Its owner is judged, and may well have an old RC of another user that nothing will run again.
         Record::Rc(rc) if rc.owner.is_some() && write.before.is_some() => Ok(()),
@@ -64,13 +65,14 @@ pub(super) fn check_writes(call: &Call, fleet: &Fleet, writes: &[&Write]) -> Res
     })
 }
 
-/// A shell starts where the pod is, and beside the version that it has, whatever is wished for.
-pub(crate) fn check_shell(caller: &Caller, fleet: &Fleet, pod: &Pod) -> Result<(), ApiError> {
+/// A shell or a restart starts a process where the pod is, and of the version that it has, whatever is wished for.
+pub(crate) fn check_in_place(caller: &Caller, fleet: &Fleet, pod: &Pod) -> Result<(), ApiError> {
     let Some(judge) = Judge::of(caller, fleet) else { return Ok(()) };
     let what = format!("The pod of {} on {}", pod.app, pod.node);
     let rc = pod.rc().and_then(|id| fleet.rcs.get(&id));
     let rc = rc.filter(|rc| pod.reality.as_ref().is_none_or(|reality| reality.sha == rc.status.manifest_sha));
-    let rc = rc.ok_or_else(|| forbidden(format!("{what} is being stopped, and this token is confined.")))?;
+    let rc =
+        rc.ok_or_else(|| forbidden(format!("{what} is being stopped or replaced. Try again once it runs.")))?;
     if let Some(nodes) = &judge.token.node_selector
         && fleet.node(&pod.node).is_none_or(|node| !node.matches(nodes))
     {
@@ -93,7 +95,6 @@ struct Judge<'a> {
     token: &'a TokenSpec,
     fleet: &'a Fleet,
     writes: &'a [&'a Write],
-    is_dry_run: bool,
 }
 
 type Verdict = Result<(), ApiError>;
@@ -102,7 +103,7 @@ impl<'a> Judge<'a> {
     /// `None` for a caller without limits.
     fn of(caller: &'a Caller, fleet: &'a Fleet) -> Option<Self> {
         let token = caller.spec();
-        token.is_confined().then_some(Self { token, fleet, writes: &[], is_dry_run: false })
+        token.is_confined().then_some(Self { token, fleet, writes: &[] })
     }
 
     /// It names every kind, so that a new one does not compile until someone has decided what it reaches.
@@ -119,7 +120,7 @@ impl<'a> Judge<'a> {
             Record::Run(run) => self.run(run),
             Record::Secret(secret) => self.secret(&secret.name),
             Record::Route(route) => self.route(route),
-            Record::PodCluster(cluster) => self.pods(&cluster.spec.app, cluster.spec.deployment.as_ref()),
+            Record::PodCluster(cluster) => self.cluster(&cluster.spec),
             // These are written only with one of the above.
             Record::SecretValue(_) | Record::StoredManifest(_) | Record::Event(_) => Ok(()),
             // These start no process, or the role's own rights refuse them.
@@ -138,7 +139,7 @@ impl<'a> Judge<'a> {
         match &self.token.node_selector {
             Some(nodes) if !confinement.unwrap_or(&Selector::all()).lies_within(nodes) => {
                 Err(forbidden(format!(
-                    "{what} is not confined to this token's nodes, {nodes}. An admin can confine it with `rollfarm confine`."
+                    "{what} is not confined to this token's nodes, {nodes}. If it is new, leave its confinement out. If not, an admin can run `rollfarm confine`."
                 )))
             }
             _ => Ok(()),
@@ -146,17 +147,8 @@ impl<'a> Judge<'a> {
     }
 
     fn manifest(&self, what: &impl Display, manifest: &Manifest) -> Verdict {
-        if let Some(users) = &self.token.users
-            && !manifest.run_as.as_ref().is_some_and(|user| users.contains(user))
-        {
-            let user = manifest.run_as.as_deref().unwrap_or("the agent's own user");
-            let users = users.join(" or ");
-            return Err(forbidden(format!(
-                "{what} runs as {user}, and this token needs run_as to be {users}."
-            )));
-        }
-        match self.token.launchable_types.as_ref().and_then(|types| HostNeeds::of(manifest).beyond(types)) {
-            Some(excess) => Err(forbidden(format!("{what} has {excess}, which this token may not run."))),
+        match manifest.excess_over(self.token.users.as_deref(), self.token.launchable_types.as_deref()) {
+            Some(excess) => Err(forbidden(format!("{what} {excess}."))),
             None => Ok(()),
         }
     }
@@ -165,7 +157,7 @@ impl<'a> Judge<'a> {
         let (parent, wish) = (M::parent(&object.key()), M::wish(object.spec()).rc);
         let what = format!("The {parent}");
         self.nodes(&what, wish.confinement.as_ref())?;
-        self.manifest(&what, &wish.manifest)?;
+        self.manifest(&format_args!("The manifest last applied to the {parent}"), &wish.manifest)?;
         let history = object.history();
         let has_pods =
             |rc: &RcId| self.fleet.pods_of(*rc).chain(self.fleet.pods_beside(*rc)).next().is_some();
@@ -210,17 +202,7 @@ impl<'a> Judge<'a> {
         let what = format!("The task {}", task.name);
         self.nodes(&what, task.spec.confinement.as_ref())?;
         task.spec.manifest.iter().try_for_each(|manifest| self.manifest(&what, manifest))?;
-        let is_written = || self.writes.iter().any(|write| !write.delete && write.is_to::<Task>(&task.name));
-        match &task.spec.deployment {
-            // `apply` tries every document before it has made any deployment.
-            Some(name) if !self.fleet.deployments.contains_key(name) && !self.is_dry_run && is_written() => {
-                Err(forbidden(format!(
-                    "{what} would run as whoever the deployment {name} will. Create that first."
-                )))
-            }
-            Some(name) => self.deployment(name),
-            None => Ok(()),
-        }
+        task.spec.deployment.iter().try_for_each(|name| self.deployment(name))
     }
 
     fn run(&self, run: &Run) -> Verdict {
@@ -257,23 +239,49 @@ impl<'a> Judge<'a> {
 
     /// Whoever can change a route can turn its requests to pods of their own.
     fn route(&self, route: &Route) -> Verdict {
-        let cluster = route.spec.pod_cluster.as_ref().and_then(|name| self.fleet.pod_clusters.get(name));
-        let of_cluster = cluster.and_then(|cluster| cluster.spec.deployment.as_ref());
-        self.pods(&route.app, route.spec.deployment.as_ref().or(of_cluster))
+        let mut clusters = route.spec.pod_cluster.iter().filter_map(|name| self.fleet.pod_clusters.get(name));
+        clusters.try_for_each(|cluster| self.cluster(&cluster.spec))?;
+        route.spec.deployment.iter().try_for_each(|name| self.deployment(name))
     }
 
-    /// Those of one deployment, or else all of the app's.
-    fn pods(&self, app: &App, deployment: Option<&Name>) -> Verdict {
-        match deployment {
-            Some(name) => self.deployment(name),
-            None => self.fleet.rcs_wanting_pods(app).try_for_each(|rc| self.controller(rc)),
-        }
+    fn cluster(&self, cluster: &PodClusterSpec) -> Verdict {
+        let is_chosen =
+            |rc: &&Arc<Rc>| cluster.chooses(rc.owner.as_ref().map(|owner| &owner.name), &rc.spec.pod_labels);
+        self.fleet.rcs_wanting_pods(&cluster.app).filter(is_chosen).try_for_each(|rc| self.controller(rc))
     }
+
+    /// Pods that join a pod cluster get a share of its requests, which is as good as changing it.
+    fn joining(&self, write: &Write) -> Verdict {
+        let mut clusters = self.fleet.pod_clusters.values().filter(|cluster| {
+            is_in(&cluster.spec, &write.after)
+                && !write.before.as_ref().is_some_and(|before| is_in(&cluster.spec, before))
+        });
+        clusters.try_for_each(|cluster| {
+            self.cluster(&cluster.spec).map_err(|refusal| {
+                forbidden(format!(
+                    "Its pods would join the pod cluster {}. {}",
+                    cluster.name, refusal.problem.detail
+                ))
+            })
+        })
+    }
+}
+
+/// Whether the pod cluster takes this pod, or this workload's pods.
+fn is_in(cluster: &PodClusterSpec, record: &Record) -> bool {
+    let (app, owner, labels) = match record {
+        Record::Deployment(one) => (&one.spec.manifest.id, Some(&one.name), &one.spec.pod_labels),
+        Record::DaemonSet(one) => (&one.spec.manifest.id, Some(&one.name), &one.spec.pod_labels),
+        Record::Rc(rc) if rc.owner.is_none() => (rc.app(), None, &rc.spec.pod_labels),
+        Record::Pod(pod) => (&pod.app, pod.owner.as_ref().and_then(|owner| owner.name.as_ref()), &pod.labels),
+        _ => return false,
+    };
+    *app == cluster.app && cluster.chooses(owner, labels)
 }
 
 fn title_of(rc: &Rc) -> String {
     match &rc.owner {
-        Some(parent) => format!("That release of the {parent}"),
-        None => format!("The RC {}", rc.id.short()),
+        Some(parent) => format!("The version that this would release for the {parent}"),
+        None => format!("The RC of {}", rc.app()),
     }
 }

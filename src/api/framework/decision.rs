@@ -92,7 +92,7 @@ impl Decision {
     }
 
     /// Refuses what the caller has no right to, and what would overwrite a row that this version cannot keep whole.
-    pub(super) fn check(&self, call: &Call, fleet: &Fleet) -> Result<(), ApiError> {
+    pub fn check(&self, call: &Call, fleet: &Fleet) -> Result<(), ApiError> {
         if let Some(existing) = &self.existing {
             call.check_may_change(fleet, existing)?;
         }

@@ -14,8 +14,8 @@ use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::idempotency::IDEMPOTENCY_KEY;
 use crate::api::framework::resource::{self, Patchable, Resource};
 use crate::api::framework::route::{Param, Route};
-use crate::api::framework::verbs;
 use crate::api::framework::write::{self, DRY_RUN, IF_MATCH};
+use crate::api::framework::{confinement, verbs};
 use crate::model::document::Document;
 use crate::model::{Fleet, Kind, Labels, Now, Pod, Role};
 use crate::plan;
@@ -68,6 +68,7 @@ async fn restart(call: Call) -> Result<Response, ApiError> {
     call.no_body()?;
     write::write(&call, |fleet, now| {
         let pod = resource::find_to_change::<Pod>(&call, fleet, &key)?;
+        confinement::check_in_place(&call.caller, fleet, pod)?;
         Ok(Decision::change(pod, plan::restart_pod(fleet, pod, now.at)?))
     })
     .await

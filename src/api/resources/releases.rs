@@ -304,6 +304,11 @@ async fn deploy<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
         let object = resource::find_to_change::<M>(&call, fleet, &name)?;
         let Wish { rc, note, .. } = M::wish(object.spec());
         let manifest = Arc::new(request.applied_to(&rc.manifest)?);
+        if call.caller.role() == Role::Releaser && request.replaces_a_sidecar(&rc.manifest, sources) {
+            return Err(rights::forbidden(
+                "That launchable does not come from this token's sources, so it cannot replace it.",
+            ));
+        }
         let note = request.note.clone().or(note.filter(|_| manifest == rc.manifest));
         let spec = M::with_note(
             M::with_release_fields(object.spec(), manifest, rc.node_selector, rc.requests),
@@ -341,6 +346,13 @@ async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     // A wish for another app than the present one is refused below, so the one app decides.
     let hides_secrets = !call.caller.spec().owns(&M::wish(&spec).rc.manifest.id);
     let spelling_warning = call.spelling_warning();
+    // Anyone may ask for a plan, so a token's limits make only a warning.
+    let decision = call
+        .caller
+        .spec()
+        .is_confined()
+        .then(|| decide::<M>(&call.caller, &fleet, &name, spec.clone(), Cause::Apply, now));
+    let beyond_limits = decision.and_then(|decision| decision.ok()?.check(&call, &fleet).err());
     let turn = call.api.admission.turn_to_plan().await?;
     // Hundreds of passes over a large app would hold up other requests on this thread.
     let looking_ahead = move || {
@@ -350,6 +362,10 @@ async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     };
     let mut preview = tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)??;
     preview.warnings.extend(spelling_warning);
+    preview.warnings.splice(
+        ..0,
+        beyond_limits.map(|refusal| format!("this token could not apply it. {}", refusal.problem.detail)),
+    );
     if let Some(other) = other_name {
         preview.warnings.insert(0, other.warning);
         preview.other_name = Some(other.name);

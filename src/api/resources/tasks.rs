@@ -14,8 +14,8 @@ use crate::api::framework::route::{Param, Route};
 use crate::api::framework::verbs;
 use crate::model::document::Document;
 use crate::model::{
-    App, Deployment, FieldError, Fleet, Meta, Name, Now, Role, Selector, Task, TaskSpec, TaskStatus, Time,
-    Txn,
+    App, Deployment, FieldError, Fleet, Meta, Name, Now, Role, Selector, Task, TaskMemo, TaskSpec,
+    TaskStatus, Time, Txn,
 };
 use crate::plan::runs::task;
 use crate::plan::{no_farm, secrets};
@@ -125,10 +125,31 @@ fn decide(
             return Ok(Decision::replace(before, Task::clone(before), now).warn(warnings));
         }
         Some(before) => Task { spec, ..Task::clone(before) },
-        None => Task { name: name.clone(), app, spec, meta: Meta::new(now), status: TaskStatus::default() },
+        None => Task {
+            name: name.clone(),
+            app,
+            spec,
+            meta: Meta::new(now),
+            status: TaskStatus::default(),
+            memo: TaskMemo::default(),
+        },
     };
     if let Some(manifest) = &task.spec.manifest {
         secrets::pin(fleet, &mut txn, manifest)?;
+    }
+    let what_runs = |task: &Task| {
+        (
+            task.spec.deployment.clone(),
+            task.spec.manifest.clone(),
+            task.spec.launchable.clone(),
+            task.spec.command.clone(),
+        )
+    };
+    if before.is_none_or(|before| what_runs(before) != what_runs(&task)) {
+        task.memo = TaskMemo {
+            users: caller.spec().users.clone(),
+            launchable_types: caller.spec().launchable_types.clone(),
+        };
     }
     task.meta.touch(now);
     task::reschedule(before.map(AsRef::as_ref), &mut task, now);

@@ -25,6 +25,9 @@ enum Command {
         /// Its name, its node, its id or its secret
         #[arg(value_name = "TOKEN")]
         which: String,
+        /// End every token of this name, such as all of one person's logins
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         write: Write,
     },
@@ -97,11 +100,23 @@ impl TokenArgs {
                 let tokens = || list.items.iter().map(Verbatim::value);
                 output.print(&list, tokens().map(|token| token.id), || Ok(table_of(tokens())))
             }
-            Command::Revoke { which, write } => {
-                let id = Token::find(&client, &which).await?;
-                let token = client.get::<Verbatim<Token>>(&id).await?;
-                write.client(&client).delete::<Token>(&token.id, false).await?;
-                write.confirm(&token, format!("Revoked the token {}.", token.short_name()))
+            Command::Revoke { which, all, write } => {
+                let tokens = if all {
+                    let mut named = client.list::<Verbatim<Token>>(&Query::default()).await?.items;
+                    named.retain(|token| token.spec.name == which);
+                    anyhow::ensure!(
+                        !named.is_empty(),
+                        "no token is named {which}: see `rollfarm token list`"
+                    );
+                    named
+                } else {
+                    vec![client.get::<Verbatim<Token>>(&Token::find(&client, &which).await?).await?]
+                };
+                for token in tokens {
+                    write.client(&client).delete::<Token>(&token.id, false).await?;
+                    write.confirm(&token, format!("Revoked the token {}.", token.short_name()))?;
+                }
+                Ok(())
             }
         }
     }

@@ -58,7 +58,7 @@ impl CliKind for Token {
         tokens.retain(fits);
         ensure!(
             tokens.len() <= 1,
-            "{name:?} fits {} tokens; name one of them by its id:\n{}",
+            "{name:?} fits {} tokens; name one of them by its id, or revoke them with --all:\n{}",
             tokens.len(),
             table_of(&tokens)
         );

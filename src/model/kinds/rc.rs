@@ -272,6 +272,10 @@ impl RcSpec {
         node.matches(&self.node_selector) && node.is_within(self.confinement.as_ref())
     }
 
+    pub(crate) fn selector_in_words(&self) -> String {
+        self.node_selector.in_words_within(self.confinement.as_ref())
+    }
+
     /// The port that each of its pods takes on its node, unless the agent picks one.
     pub(crate) fn fixed_port(&self) -> Option<u16> {
         if let Some(Port::Fixed(port)) = self.manifest.status.port { Some(port) } else { None }

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use super::run::{check_command, check_timeout};
 use crate::model::document::Document;
 use crate::model::{
-    App, Audited, Declared, Facets, FieldError, Kind, Labels, Manifest, Meta, Name, Reason, Resources, Run,
-    RunId, RunPhase, Schedule, Selector, Span, Time, ViewersSee,
+    App, Audited, Declared, Facets, FieldError, Kind, Labels, LaunchableType, Manifest, Meta, Name, Reason,
+    Resources, Run, RunId, RunPhase, Schedule, Selector, Span, Time, ViewersSee,
 };
 
 const MAX_RETRIES: u32 = 100;
@@ -27,6 +27,19 @@ pub struct Task {
     #[serde(flatten)]
     pub meta: Meta,
     pub status: TaskStatus,
+    #[serde(skip)]
+    pub(crate) memo: TaskMemo,
+}
+
+/// Stored, but never served.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub(crate) struct TaskMemo {
+    /// The limits of the token that wrote its command. They still hold if its deployment gets another user or type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub users: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launchable_types: Option<Vec<LaunchableType>>,
 }
 
 /// The writable fields of a task. It has either a `deployment`, or a `manifest` and a `node_selector`.
@@ -203,7 +216,7 @@ impl Kind for Task {
 }
 
 impl Declared for Task {
-    type Memo = ();
+    type Memo = TaskMemo;
     const VIEWERS_SEE: ViewersSee<Self> = ViewersSee::Only(Self::redacted);
 
     fn facets(&self) -> Facets {
@@ -212,6 +225,14 @@ impl Declared for Task {
 
     fn meta_mut(&mut self) -> &mut Meta {
         &mut self.meta
+    }
+
+    fn memo(&self) -> Option<&TaskMemo> {
+        Some(&self.memo)
+    }
+
+    fn memo_mut(&mut self) -> Option<&mut TaskMemo> {
+        Some(&mut self.memo)
     }
 
     fn audit_summary(&self) -> Option<String> {

@@ -198,6 +198,11 @@ impl TokenSpec {
         };
         let faults = [
             ("node_selector", !role.has_apps() && self.node_selector.is_some(), ONLY_WITH_APPS),
+            (
+                "node_selector",
+                self.node_selector == Some(Selector::all()),
+                "* confines nothing: leave it out",
+            ),
             ("users", !role.has_apps() && self.users.is_some(), ONLY_WITH_APPS),
             ("launchable_types", !role.has_apps() && self.launchable_types.is_some(), ONLY_WITH_APPS),
             (
@@ -345,7 +350,9 @@ impl Declared for Token {
     }
 
     fn audit_summary(&self) -> Option<String> {
-        Some(self.spec.summary())
+        // A name may be its holder's own choice.
+        let subject = self.login.as_ref().map(|login| format!("; subject {}", login.subject));
+        Some(self.spec.summary() + &subject.unwrap_or_default())
     }
 
     fn audit_of(field: &str) -> Audited {

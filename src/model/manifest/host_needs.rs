@@ -11,6 +11,24 @@ pub(crate) struct HostNeeds {
     network: bool,
 }
 
+impl Manifest {
+    /// How it goes beyond a token's users or types of launchable, as words that follow its name.
+    pub(crate) fn excess_over(
+        &self,
+        users: Option<&[String]>,
+        types: Option<&[LaunchableType]>,
+    ) -> Option<String> {
+        if let Some(users) =
+            users.filter(|users| !self.run_as.as_ref().is_some_and(|user| users.contains(user)))
+        {
+            let user = self.run_as.as_deref().unwrap_or("the agent's own user");
+            return Some(format!("runs as {user}, and the token needs run_as to be {}", users.join(" or ")));
+        }
+        let (what, _) = HostNeeds::of(self).first_beyond(types?)?;
+        Some(format!("has {what}, which the token may not run"))
+    }
+}
+
 impl HostNeeds {
     /// What an agent runs that says nothing of it.
     pub const PROCESSES: [LaunchableType; 2] = [LaunchableType::Exec, LaunchableType::Hoist];
@@ -36,11 +54,7 @@ impl HostNeeds {
         self.first_beyond(types).map(|(_, for_a_host)| for_a_host)
     }
 
-    /// What it has that these types do not cover, such as "a container".
-    pub fn beyond(self, types: &[LaunchableType]) -> Option<&'static str> {
-        self.first_beyond(types).map(|(what, _)| what)
-    }
-
+    /// What these types do not cover: in words about a manifest, and in words about a host.
     fn first_beyond(self, types: &[LaunchableType]) -> Option<(&'static str, &'static str)> {
         const HOST_NETWORK: &str = "a container on the host's network (set container_port)";
         let runs_processes = Self::PROCESSES.iter().any(|of_process| types.contains(of_process));

@@ -35,6 +35,16 @@ impl DeployRequest {
             && image.is_none_or(|image| sources::hold_image(sources, &image))
     }
 
+    /// Whether it is for one of several launchables, and for one that does not come from these sources now.
+    pub(crate) fn replaces_a_sidecar(&self, manifest: &Manifest, sources: &[String]) -> bool {
+        let Some(name) = self.launchable_in(manifest).ok().filter(|_| manifest.launchables.len() > 1) else {
+            return false;
+        };
+        let Launchable { location, image, .. } = manifest.launchables[&name].clone();
+        (location.is_none() && image.is_none())
+            || !Self { location, image, ..Self::default() }.is_from(sources)
+    }
+
     /// The manifest with this artifact, which has yet to be checked.
     pub(crate) fn applied_to(&self, manifest: &Manifest) -> Result<Manifest, FieldError> {
         if let Some(image) = &self.image {

@@ -102,6 +102,12 @@ impl Selector {
         Self::of(&format!("{self},{other}"), requirements)
     }
 
+    /// Such as "role=web (confined to team=shop)".
+    pub(crate) fn in_words_within(&self, confinement: Option<&Self>) -> String {
+        confinement
+            .map_or_else(|| self.to_string(), |confinement| format!("{self} (confined to {confinement})"))
+    }
+
     /// A run may have two confinements, its task's and its deployment's, and they must fit in one selector.
     pub(crate) fn check_as_confinement(selector: Option<&Self>, field: &str) -> Result<(), FieldError> {
         const MOST_BYTES: usize = MAX_SELECTOR_BYTES / 4;

@@ -82,6 +82,14 @@ pub(super) fn for_task(
         }
         None => last_good(fleet, find_deployment(fleet, spec.deployment.as_ref(), Some(&task.app))?, txn)?,
     };
+    if let Some(excess) =
+        source.manifest.excess_over(task.memo.users.as_deref(), task.memo.launchable_types.as_deref())
+    {
+        let message = format!(
+            "a confined token wrote the task's command, but this one {excess}: look at the command, delete the task and create it again"
+        );
+        return Err(FieldError::new("deployment", message).into());
+    }
     source.node_selector = spec.node_selector.clone().unwrap_or(source.node_selector);
     // The command is the task's and the artifact the deployment's, so either one's writer chooses what runs.
     source.confinement =

@@ -65,10 +65,7 @@ fn value_of(
         .get(name)
         .ok_or_else(|| format!("there is no secret {name}: run {set} --app {app}`"))?;
     if !secret.spec.is_for(app) {
-        return Err(format!(
-            "the secret {name} is for {}, and not for {app}",
-            secret.spec.apps_in_words()
-        ));
+        return Err(format!("the secret {name} is for {}, and not for {app}", secret.spec.apps_in_words()));
     }
     let present = secret
         .memo

@@ -81,7 +81,14 @@ impl World {
         let (meta, status) = before
             .as_ref()
             .map_or((Meta::new(self.now.at), TaskStatus::default()), |task| (task.meta, task.status.clone()));
-        let mut task = Task { name: "web".parse().unwrap(), app: self.app.clone(), spec, meta, status };
+        let mut task = Task {
+            name: "web".parse().unwrap(),
+            app: self.app.clone(),
+            spec,
+            meta,
+            status,
+            memo: Default::default(),
+        };
         runs::task::reschedule(before.as_deref(), &mut task, self.now.at);
         let mut txn = Txn::default();
         txn.put(before.as_ref(), task);

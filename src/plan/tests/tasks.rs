@@ -27,6 +27,7 @@ impl Bench {
             .as_ref()
             .map_or((Meta::new(now), TaskStatus::default()), |task| (task.meta, task.status.clone()));
         let mut task = Task {
+            memo: Default::default(),
             name: name.clone(),
             app: "web".parse().unwrap(),
             spec: spec.checked(now).unwrap(),

@@ -37,6 +37,17 @@ async fn a_pipeline_logs_in_from_a_file_and_later_commands_use_its_context_until
     shell.ok("get nodes").await;
     let stored = server.grant(json!({"name": "v", "role": "viewer"})).await;
     stored.post("/v1/logout", json!({})).await.problem(404, "not_found");
+
+    let admin = Shell::at(&server);
+    admin.ok(&format!("context add prod --server {}", server.url())).await;
+    admin.write("jwt", issuer.id_token(json!({})));
+    admin
+        .run("login --id-token-file jwt --context prod")
+        .await
+        .exits(0)
+        .says("now in the context prod-stored");
+    admin.ok("token revoke ci/job --all --context prod-stored").await;
+    assert_eq!(texts(&server.list("/v1/tokens").await, "name"), ["v"]);
 }
 
 #[tokio::test]

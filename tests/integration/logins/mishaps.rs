@@ -33,7 +33,8 @@ async fn it_follows_a_change_of_keys_and_a_flood_of_unknown_key_ids_asks_the_pro
 #[tokio::test]
 async fn a_provider_that_is_slow_or_sends_rubbish_gives_a_clear_error() {
     let server = Server::with(&["--no-farms"]).await;
-    let mishaps: [(fn(&Issuer), &str); 8] = [
+    type Mishap = fn(&Issuer);
+    let mishaps: [(Mishap, &str); 8] = [
         (|issuer| issuer.hang(Issuer::DISCOVERY), "did not answer within 4 s"),
         (|issuer| issuer.answer(Issuer::DISCOVERY, 200, "<html>"), "sent no discovery document"),
         (|issuer| issuer.answer(Issuer::DISCOVERY, 503, ""), "answered 503"),
@@ -144,6 +145,9 @@ async fn a_code_is_good_only_for_the_login_that_asked_for_it() {
     finish(&thief).await.problem(401, "unauthorized");
     let token = finish(&victim).await.expect(201);
     assert_eq!((time(&token["expires_at"]) - time(&token["created_at"])).num_hours(), 8);
+
+    let for_another = issuer.id_token(json!({"aud": ["rollfarm", "other"], "azp": "other"}));
+    server.log_in(&for_another).await.problem(401, "unauthorized");
 
     issuer.answer("/token", 400, json!({"error": "invalid_grant", "error_description": "It was used"}));
     assert!(finish(&victim).await.text.contains("refused: invalid_grant: It was used"));

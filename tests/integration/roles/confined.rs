@@ -126,9 +126,15 @@ async fn it_cannot_reach_a_workload_that_is_not_confined_until_an_admin_confines
     site.server.release_web(&with_secret, json!({"node_selector": "team=bank"})).await.expect(200);
     site.server.put("/v1/routes/web", json!({"deployment": "web", "hosts": ["web.test"]})).await.expect(201);
     shop.put("/v1/deployments/decoy", rc(&v1(), 0)).await.expect(201);
+    let cluster = json!({"app": "web", "pod_selector": "env!=staging"});
+    let staging = rc(&v1(), 0).with(json!({"pod_labels": {"env": "staging"}}));
+    site.server.put("/v1/pod-clusters/web", cluster).await.expect(201);
+    shop.put("/v1/deployments/staging", staging).await.expect(201);
     let set_secret = || shop.patch("/v1/secrets/db?release=false", json!({"values": {"url": "2"}}));
     for refused in [
         set_secret(),
+        shop.post("/v1/rcs", rc(&v1(), 1)),
+        shop.patch("/v1/deployments/staging", json!({"pod_labels": null})),
         shop.patch(WEB, json!({"node_selector": "team=shop"})),
         shop.put("/v1/tasks/web", json!({"deployment": "web", "command": ["true"]})),
         shop.post("/v1/runs", json!({"deployment": "web", "command": ["true"]})),
@@ -162,11 +168,13 @@ async fn a_stateful_pod_outside_the_confinement_keeps_its_data_and_gets_no_new_c
     .await;
     assert_eq!(site.server.nodes_wanting(&v1()).await, ["theirs"]);
     assert_eq!(site.server.nodes_wanting(&v2()).await, [""; 0]);
-    assert_refused(
-        shop.post("/v1/pods/theirs/web/exec", json!({"command": ["sh"]})),
-        "is not on this token's nodes",
-    )
-    .await;
+    for (action, body) in [("exec", json!({"command": ["sh"]})), ("restart", json!({}))] {
+        assert_refused(
+            shop.post(&format!("/v1/pods/theirs/web/{action}"), body),
+            "is not on this token's nodes",
+        )
+        .await;
+    }
 }
 
 #[tokio::test]
@@ -182,20 +190,21 @@ async fn nothing_starts_as_another_user_also_not_by_way_of_an_earlier_release() 
             shop.post("/v1/rcs", rc(&manifest, 1)),
             shop.post("/v1/rolls", roll(&bare, &manifest)),
         ] {
-            assert_refused(
-                refused,
-                &format!("runs as {user}, and this token needs run_as to be www or cron"),
-            )
-            .await;
+            assert_refused(refused, &format!("runs as {user}, and the token needs run_as to be www or cron"))
+                .await;
         }
     }
+    let plan = shop.post(&format!("{WEB}/plan"), rc(&v1(), 1)).await.expect(200);
+    assert!(text(&plan["warnings"][0]).contains("this token could not apply it"), "{plan}");
     let task = json!({"app": "web", "deployment": "web", "command": ["true"]});
-    shop.put("/v1/tasks/early?dry_run", task.clone()).await.expect(201);
-    assert_refused(shop.put("/v1/tasks/early", task.clone()), "Create that first").await;
+    shop.put("/v1/tasks/early", task.clone()).await.expect(201);
 
     // While the admin's change of user is held, the last good release is still root's.
     let on_one_node = json!({"node_selector": "node=ours"});
     site.server.release_web(&as_user("root", "v1"), on_one_node.clone()).await.expect(200);
+    site.server.patch("/v1/tasks/early", json!({"retries": 1})).await.expect(200);
+    let run_early = || site.server.post("/v1/runs", json!({"task": "early"}));
+    assert!(run_early().await.invalid("deployment").contains("a confined token wrote the task's command"));
     let held =
         json!({"manifest": as_user("www", "v2"), "rollout": {"stages": [{"replicas": 1, "hold": "manual"}]}});
     let roll =
@@ -213,6 +222,7 @@ async fn nothing_starts_as_another_user_also_not_by_way_of_an_earlier_release() 
     site.server.act_on(&roll, "promote").await.expect(200);
     site.server.until_phase(&roll, "succeeded").await;
     assert_refused(shop.post(&format!("{WEB}/rollback"), json!({})), "runs as root").await;
+    run_early().await.expect(201);
     shop.patch(WEB, json!({"labels": {"now": "ours"}})).await.expect(200);
     shop.release_web(&as_user("cron", "v3"), on_one_node).await.expect(200);
     shop.post("/v1/runs", json!({"deployment": "web", "command": ["true"]})).await.expect(201);

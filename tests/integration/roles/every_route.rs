@@ -24,7 +24,7 @@ const CALLERS: [(char, &str); 12] = [
 const ANYONE: &str = "adovnjprsxyz-";
 
 /// Who may call what. A route that is in no row fails the test.
-const RIGHTS: [(&str, &str); 17] = [
+const RIGHTS: [(&str, &str); 16] = [
     (
         ANYONE,
         "check_health check_readiness create_login list_login_providers begin_browser_login begin_device_login",
@@ -49,12 +49,11 @@ const RIGHTS: [(&str, &str); 17] = [
         "put_deployment patch_deployment delete_deployment restart_deployment rebalance_deployment \
          put_daemon_set patch_daemon_set delete_daemon_set restart_daemon_set \
          put_secret patch_secret release_secret delete_secret put_pod_cluster patch_pod_cluster delete_pod_cluster \
-         patch_pod restart_pod exec_in_pod evict_pod cancel_eviction patch_rc delete_rc \
+         patch_pod restart_pod exec_in_pod evict_pod cancel_eviction create_rc patch_rc delete_rc \
          create_roll patch_roll delete_roll cancel_roll put_task patch_task delete_task create_run cancel_run delete_run \
          put_route patch_route delete_route",
     ),
-    // A new RC gets its creator's nodes. Only the token that started a shell reaches it.
-    ("adx", "create_rc"),
+    // Only the token that started a shell reaches it.
     ("adxyz", "get_pod_logs get_run_logs send_exec_input"),
     (
         "a",

@@ -44,7 +44,7 @@ async fn it_ships_steers_and_rolls_back_and_sees_why_a_release_failed_but_no_pri
     assert!(!(told.stdout + &told.stderr).contains(FakeFleet::LOG_TAIL));
 
     // A rollback passes every gate, so it must not be a way to ship what one has turned back.
-    shell.run("rollback web --release 4").await.fails_with(1, "a release that never succeeded");
+    shell.run("rollback web --release 4").await.exits(1).says("a release that never succeeded");
     api.post(&format!("{WEB}/retry?force"), json!({})).await.problem(403, "forbidden");
     let again = || api.post(&format!("{WEB}/rollback"), json!({"release": 2})).header("idempotency-key", "1");
     for _ in 0..2 {
@@ -63,10 +63,19 @@ async fn it_ships_only_from_its_sources_and_no_deploy_takes_credentials_to_anoth
     let mut manifest = built("1");
     manifest["launchables"]["main"]["secret_headers"] = json!({"Authorization": "login/key"});
     manifest["launchables"]["side"] = json!({"launchable_type": "container", "image": "registry.example.com/web:1", "registry_auth": "login/key"});
+    manifest["launchables"]["of-host"] = script("true");
+    manifest["launchables"]["vendors"] =
+        script("true").with(json!({"location": "https://vendor.example/1.tar"}));
     server.put(WEB, rc(&manifest, 0)).await.expect(201);
     let (api, _) = releaser(&server, "web").await;
-    let deploy =
-        |api: &Api, field: &str, value: &str| api.post(&format!("{WEB}/deploy"), json!({field: value}));
+    let deploy = |api: &Api, field: &str, value: &str| {
+        let launchable = if field == "image" { "side" } else { "main" };
+        api.post(&format!("{WEB}/deploy"), json!({field: value, "launchable": launchable}))
+    };
+    for sidecar in ["of-host", "vendors"] {
+        let request = json!({"location": format!("{BUILDS}/2.tar"), "launchable": sidecar});
+        api.post(&format!("{WEB}/deploy"), request).await.problem(403, "forbidden");
+    }
 
     for (field, outside) in [
         ("location", "https://builds.example.com/webshop/2.tar"),

@@ -81,7 +81,7 @@ async fn start(call: Call) -> Result<Response, ApiError> {
     request.check()?;
     call.sync().await?;
     let pod = resource::find::<Pod>(&call.api.feed.view(), &key)?.clone();
-    confinement::check_shell(&call.caller, &call.api.feed.view(), &pod)?;
+    confinement::check_in_place(&call.caller, &call.api.feed.view(), &pod)?;
     agent_calls::check_can_call(&call, &key.node, "exec")?;
     record(&call, &Record::Pod(pod), &request).await?;
 

@@ -136,6 +136,7 @@ async fn claims_of(
             ));
         }
     };
+    let claims = claims.and_then(|claims| oidc::check_party(&claims, &provider.spec).map(|()| claims));
     claims.map_err(|failure| refusal(&provider.name, failure))
 }
 
@@ -193,9 +194,7 @@ fn refusal(provider: &Name, failure: Failure) -> ApiError {
     match failure {
         Failure::BadToken(cause) => {
             tracing::info!(%provider, cause, "a login was refused");
-            let detail = format!(
-                "That is no valid ID token of {provider}. The server's log has the cause, under this reply's x-request-id."
-            );
+            let detail = format!("That is no valid ID token of {provider}. The server's log has the cause.");
             ApiError::new(Code::Unauthorized, detail)
         }
         Failure::Declined(cause) => {

@@ -53,6 +53,8 @@ impl Login {
             note(signed_in);
             return say(secret);
         }
+        let context = context.map_or_else(|| context_named_for(&destination.server), Ok)?;
+        keep_stored_token(&client, &context).await?;
         let saved = save(destination, context, secret)?;
         if connection.given_token().is_some() {
             warn("ROLLFARM_TOKEN or --token outranks a context: unset it to use this login");
@@ -112,15 +114,25 @@ impl Login {
     }
 }
 
-/// Returns a sentence about where it is. With no context named, it goes in one that is named for the server.
-fn save(destination: Destination, context: Option<Name>, token: String) -> anyhow::Result<String> {
+/// A token that an admin made cannot be shown again, so a login must not be the end of the only copy.
+async fn keep_stored_token(client: &Client, name: &Name) -> anyhow::Result<()> {
+    let Some(context) = Contexts::load()?.contexts.remove(name) else { return Ok(()) };
+    let Ok(info) = client.with_token(&context.token)?.info().await else { return Ok(()) };
+    let may_be_a_login = info.caller.name.contains('/') && info.caller.expires_at.is_some();
+    if may_be_a_login {
+        return Ok(());
+    }
+    let copy: Name = format!("{:.50}-stored", name.as_str()).parse()?;
+    Contexts::change(|saved| Ok(saved.contexts.insert(copy.clone(), context)))?;
+    note(format_args!("The token that {name} had, of {}, is now in the context {copy}.", info.caller.name));
+    Ok(())
+}
+
+/// Returns a sentence about where it is.
+fn save(destination: Destination, name: Name, token: String) -> anyhow::Result<String> {
     let ca_cert = destination.ca_cert.map(std::path::absolute).transpose()?;
     let server = destination.server;
     Contexts::change(|saved| {
-        let is_free = |name: &Name| saved.contexts.get(name).is_none_or(|taken| taken.has_servers(&server));
-        let name = context
-            .or_else(|| names_for(&server).find(is_free))
-            .context("name a context for it with --context")?;
         let is_new = !saved.contexts.contains_key(&name);
         let context = saved.contexts.entry(name.clone()).or_insert(Context {
             server,
@@ -138,13 +150,17 @@ fn save(destination: Destination, context: Option<Name>, token: String) -> anyho
     })
 }
 
-fn names_for(servers: &str) -> impl Iterator<Item = Name> + use<> {
+fn context_named_for(servers: &str) -> anyhow::Result<Name> {
+    let saved = Contexts::load()?;
+    let is_free = |name: &Name| saved.contexts.get(name).is_none_or(|taken| taken.has_servers(servers));
     let url = servers.split(',').next().and_then(|first| Url::parse(first.trim()).ok());
     let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
     let port = url.as_ref().and_then(Url::port_or_known_default).unwrap_or_default();
     [host.to_owned(), format!("{host}-{port}"), "default".to_owned()]
         .into_iter()
         .filter_map(|name| name.parse().ok())
+        .find(is_free)
+        .context("name a context for it with --context")
 }
 
 impl Logout {

@@ -33,7 +33,7 @@ pub fn row<K: Workload>(object: &K) -> Vec<String> {
         status.phase.to_string(),
         status.manifest_sha.short().to_owned(),
         age(object.meta().created_at),
-        K::wish(object.spec()).rc.node_selector.to_string(),
+        K::wish(object.spec()).rc.selector_in_words(),
         release_or_blank(status.manifest_release.as_ref()),
         message_of(status.reason.as_ref()),
     ]
