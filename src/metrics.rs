@@ -52,6 +52,9 @@ impl Metrics {
     fn new() -> Self {
         let mut registry = registry();
         let all = &mut registry;
+        // A series that appears only at 1 would hide the first login from a rate.
+        let logins = Labelled::<1, Counter>::default();
+        logins.get_or_create(&[("outcome", "ok".to_owned())]).inc_by(0);
         Self {
             requests: register(all, "requests", "Requests answered", Family::default()),
             request_seconds: register(
@@ -117,7 +120,7 @@ impl Metrics {
                 "Tries to deliver an alert",
                 Family::default(),
             ),
-            logins: register(all, "logins", "Tries to sign in", Family::default()),
+            logins: register(all, "logins", "Tries to sign in", logins),
             registry,
         }
     }
