@@ -47,7 +47,7 @@ pub use values::time::{Span, Time};
 
 pub(crate) use manifest::{
     Cgroup, CommandTooLong, Digests, HostNeeds, Image, Location, MAX_MANIFEST_BYTES, TypedLaunchable,
-    check_filled_size, filled_in, is_loopback,
+    check_filled_size, filled_in, is_loopback, is_plain_url,
 };
 pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{

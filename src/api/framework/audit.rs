@@ -16,11 +16,7 @@ const LONGEST_VALUE: usize = 100;
 pub(super) fn events(call: &Call, subject: &Write, others: &[Write], now: Time) -> Vec<AuditEvent> {
     let mut events = vec![event(call, subject, now)];
     events.extend(plan::audit::changes_of_state(&call.api.feed.view(), others, now));
-    for event in &mut events {
-        event.actor.clone_from(&call.caller.spec().name);
-        event.token = call.caller.id();
-    }
-    events
+    events.into_iter().map(|event| event.by(&call.caller.spec().name, call.caller.id())).collect()
 }
 
 fn event(call: &Call, write: &Write, now: Time) -> AuditEvent {

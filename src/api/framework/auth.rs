@@ -52,11 +52,16 @@ impl Api {
         let id = Token::id_in(secret).ok_or_else(unknown)?;
         let find = || self.feed.view().tokens.get(&id).filter(|token| is_secret_of(token, secret)).cloned();
         if find().is_none() {
-            // Another server may have just made it. The caller is a stranger so far, and is not told Postgres' words.
-            self.feed.sync().await.map_err(|_| ApiError::database_away())?;
+            // Another server may have just made it.
+            self.sync_for_stranger().await?;
         }
         let caller = Caller::Token(find().ok_or_else(unknown)?);
         self.check_token(&caller).map(|()| caller)
+    }
+
+    /// Brings the view up to date for a caller with no known token, who is not told Postgres' words.
+    pub(crate) async fn sync_for_stranger(&self) -> Result<(), ApiError> {
+        self.feed.sync().await.map_err(|_| ApiError::database_away())
     }
 
     /// Refuses a token that the view shows as revoked or expired.

@@ -28,11 +28,11 @@ impl Caller {
 }
 
 /// Gives a `PUT`'s body the confinement that it leaves out: that of `present`, or for a new workload the caller's.
-pub(super) fn fill_in(body: &mut Document, present: Option<Document>, caller: &Caller) {
+pub(super) fn fill_in(body: &mut Document, present: Option<Record>, caller: &Caller) {
     let is_left_out =
         matches!(body, Document::Map(_)) && body.get(FIELD).is_none_or(|given| *given == Document::Null);
     let confinement = match present {
-        Some(present) => present.get(FIELD).and_then(|stored| stored.read().ok()),
+        Some(present) => confinement_of(&present).cloned(),
         None => caller.confinement(),
     };
     if let Some(confinement) = confinement.filter(|_| is_left_out) {

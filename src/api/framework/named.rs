@@ -1,5 +1,7 @@
 //! `PUT`, written once for every kind whose name is its caller's choice.
 
+use std::sync::Arc;
+
 use axum::response::Response;
 use utoipa::ToSchema;
 use utoipa::openapi::HttpMethod;
@@ -69,14 +71,14 @@ pub(crate) fn read<K: Named>(
 /// The body of a `PUT`, with the fields that its sender need not or cannot give.
 pub(crate) fn completed<K: Named>(
     call: &Call,
-    present: Option<&K>,
+    present: Option<&Arc<K>>,
     mut body: Document,
 ) -> Result<Document, ApiError> {
     if K::IS_WORKLOAD {
-        confinement::fill_in(&mut body, present.map(K::writable), &call.caller);
+        confinement::fill_in(&mut body, present.cloned().map(K::record), &call.caller);
     }
     match present {
-        Some(present) => older_clients::keep_newer_fields(call, present, body),
+        Some(present) => older_clients::keep_newer_fields(call, present.as_ref(), body),
         None => Ok(body),
     }
 }
@@ -89,7 +91,7 @@ async fn put<K: Named>(call: Call) -> Result<Response, ApiError> {
             call.check_may_change(fleet, &K::record(object.clone()))?;
         }
         call.check_preconditions(present.map(|object| object.meta().version))?;
-        let body = completed(&call, present.map(AsRef::as_ref), body.clone())?;
+        let body = completed(&call, present, body.clone())?;
         let decision = match present {
             Some(before) => K::update(before, body, fleet, now, &call.caller),
             None => K::creation(&name, body, fleet, now, &call.caller),

@@ -120,13 +120,17 @@ impl Caller {
         }
     }
 
+    /// The record as the caller may see it, if that differs.
+    pub fn redacted(&self, record: &Record) -> Option<Record> {
+        self.is_denied_secrets_of(record).then(|| record.redacted()).flatten()
+    }
+
     /// The object as the caller may see it.
     pub fn shown<K: Stored>(&self, object: Arc<K>) -> Arc<K> {
         if self.role() == Role::Admin {
             return object;
         }
-        let record = K::record(object.clone());
-        let redacted = self.is_denied_secrets_of(&record).then(|| record.redacted()).flatten();
+        let redacted = self.redacted(&K::record(object.clone()));
         redacted.as_ref().and_then(K::from_record).cloned().unwrap_or(object)
     }
 

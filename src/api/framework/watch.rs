@@ -216,7 +216,7 @@ impl Frame<'_> {
 pub(crate) fn write_event(out: &mut String, event: &WatchEvent, caller: &Caller) {
     match event {
         WatchEvent::Initial(record) => {
-            let redacted = caller.is_denied_secrets_of(record).then(|| record.redacted()).flatten();
+            let redacted = caller.redacted(record);
             let row = redacted.as_ref().unwrap_or(record).row();
             let kind = row.kind();
             let revision = row.row_meta().revision;

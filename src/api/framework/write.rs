@@ -18,7 +18,7 @@ use super::error::{ApiError, Code};
 use super::idempotency::Idempotency;
 use super::route::{Param, ParamType};
 use super::{assumed_secrets, reply};
-use crate::model::{Fleet, Now, Record, Revision, Role, Txn};
+use crate::model::{Fleet, Now, Record, Revision, Txn};
 use crate::store::{Lane, Outcome};
 
 /// Guards fail only when someone else has made progress, so this is reached only under a flood.
@@ -175,9 +175,8 @@ impl Written {
         if status == StatusCode::NO_CONTENT {
             return reply::with_warnings(status.into_response(), warnings);
         }
-        // A releaser writes what it may not read whole.
-        let is_hidden = call.caller.role() == Role::Releaser && call.caller.is_denied_secrets_of(&object);
-        let object = is_hidden.then(|| object.redacted()).flatten().unwrap_or(object);
+        // A caller may write what it may not read whole, as a releaser does.
+        let object = call.caller.redacted(&object).unwrap_or(object);
         let row = object.row();
         let mut response = reply::with_etag(reply::json_text(status, row.json()), row.row_meta().version);
         if status == StatusCode::CREATED && is_stored {

@@ -333,7 +333,7 @@ async fn plan<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let now = call.api.database.clock().now();
     let fleet = assumed_secrets::view(&call, now.at)?;
     let present = resource::lookup::<M>(&fleet, &name)?;
-    let body = named::completed(&call, present.map(AsRef::as_ref), body)?;
+    let body = named::completed(&call, present, body)?;
     let spec = checked_spec(body, present)?;
     // A plan refuses what the `PUT` would.
     if fleet.cluster_version < SoftwareVersion::CURRENT

@@ -74,7 +74,7 @@ async fn ready(Call { api, .. }: Call) -> Result<Response, ApiError> {
     if api.stopping.is_cancelled() {
         return Err(ApiError::shutting_down());
     }
-    api.feed.sync().await.map_err(|_| ApiError::database_away())?;
+    api.sync_for_stranger().await?;
     if api.database.takes_no_writes() {
         let detail =
             "This server cannot write to its database, whose disk may be full. Its log has the cause.";

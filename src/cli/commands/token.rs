@@ -83,9 +83,7 @@ fn parse_role(text: &str) -> Result<Role, &'static str> {
 }
 
 fn parse_launchable_type(text: &str) -> Result<LaunchableType, &'static str> {
-    let known =
-        serde_json::from_value(text.into()).ok().filter(|known| *known != LaunchableType::Unrecognized);
-    known.ok_or("the types are exec, hoist and container")
+    LaunchableType::named(text).ok_or("the types are exec, hoist and container")
 }
 
 impl TokenArgs {

@@ -51,7 +51,7 @@ impl AuditEvent {
     pub(crate) const KIND: &str = "event";
     pub(crate) const FARM: &str = "farm";
 
-    /// An event of a farm's. A request's also sets `actor` and `token`.
+    /// An event of a farm's. A request's is then made [`AuditEvent::by`] its caller.
     pub(crate) fn about(subject: &Record, action: impl ToString, detail: String, at: Time) -> Self {
         let row = subject.row();
         Self {
@@ -66,6 +66,10 @@ impl AuditEvent {
             detail,
             meta: Self::unstamped(),
         }
+    }
+
+    pub(crate) fn by(self, actor: &str, token: Option<TokenId>) -> Self {
+        Self { actor: actor.to_owned(), token, ..self }
     }
 
     pub(crate) fn stamp(&mut self, revision: Revision) {

@@ -218,10 +218,7 @@ impl Gate {
                 "the only variables are ${APP}, ${NEW_SHA} and ${OLD_SHA}",
             ),
         ];
-        match faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
-            Some((field, _, why)) => Err(FieldError::new(field, why)),
-            None => Ok(()),
-        }
+        FieldError::refuse_first(faults)
     }
 }
 

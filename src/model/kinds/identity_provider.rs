@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use crate::model::values::claims::{self, Claims};
 use crate::model::{
     Audited, Declared, Facets, FieldError, Kind, Labels, LaunchableType, Meta, Name, Role, SecretRef,
-    Selector, Sha, Span, TokenSpec, is_loopback,
+    Selector, Sha, Span, TokenSpec, is_loopback, is_plain_url,
 };
 
 const MAX_TEXT_BYTES: usize = 1024;
@@ -112,16 +112,10 @@ pub struct LoginRule {
 
 impl IdentityProviderSpec {
     pub(crate) fn check(&self) -> Result<(), FieldError> {
-        let is_plain = |url: &Url| {
-            url.username().is_empty()
-                && url.password().is_none()
-                && url.query().is_none()
-                && url.fragment().is_none()
-        };
         let is_word = |text: &String| {
             (1..=MAX_TEXT_BYTES).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
         };
-        let url = Url::parse(&self.issuer).ok().filter(|url| is_word(&self.issuer) && is_plain(url));
+        let url = Url::parse(&self.issuer).ok().filter(|url| is_word(&self.issuer) && is_plain_url(url));
         let is_for_people = self.client_id.is_some();
         let are_scopes = |scopes: &Vec<String>| scopes.len() <= MAX_SCOPES && scopes.iter().all(is_word);
         let faults = [
@@ -145,9 +139,7 @@ impl IdentityProviderSpec {
             ("scopes", !self.scopes.iter().all(are_scopes), "give a list of up to 20 words"),
             ("rules", self.rules.len() > MAX_RULES, "give at most 500"),
         ];
-        if let Some((field, _, why)) = faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
-            return Err(FieldError::new(field, why));
-        }
+        FieldError::refuse_first(faults)?;
         for (index, rule) in self.rules.iter().enumerate() {
             rule.check(self.bare_issuer()).map_err(|error| error.under(&format!("rules[{index}]")))?;
         }

@@ -17,6 +17,7 @@ mod metric_source;
 mod node;
 mod pod;
 mod pod_cluster;
+mod pod_health;
 mod rc;
 mod release;
 mod roll;

@@ -213,9 +213,7 @@ impl RouteSpec {
             ),
             ("drain_timeout", !is_in_range(self.drain_timeout), "is at most 24h"),
         ];
-        if let Some((field, _, why)) = faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
-            return Err(FieldError::new(field, why));
-        }
+        FieldError::refuse_first(faults)?;
         let hosts: Vec<_> = self.all_hosts().collect();
         if let Some(index) = (0..hosts.len()).find(|&index| hosts[..index].contains(&hosts[index])) {
             let field = if index < self.hosts.len() { "hosts" } else { "preview_hosts" };

@@ -172,9 +172,7 @@ impl TokenSpec {
                 "only node and join tokens have them",
             ),
         ];
-        if let Some((field, _, why)) = faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
-            return Err(FieldError::new(field, why));
-        }
+        FieldError::refuse_first(faults)?;
         self.check_limits()?;
         if role.has_apps() {
             app_patterns::check(&self.apps)?;
@@ -226,9 +224,7 @@ impl TokenSpec {
                 "a releaser needs the URLs or image repositories that it may ship from",
             ),
         ];
-        if let Some((field, _, why)) = faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
-            return Err(FieldError::new(field, why));
-        }
+        FieldError::refuse_first(faults)?;
         Selector::check_as_confinement(self.node_selector.as_ref(), "node_selector")?;
         sources::check(&self.sources)
     }

@@ -140,7 +140,7 @@ impl Launchable {
             ("postStart", self.post_start.is_some(), NO_DOCKER),
             ("preStop", self.pre_stop.is_some(), NO_DOCKER),
         ];
-        refuse_first(refused)?;
+        FieldError::refuse_first(refused)?;
         if self.stop_signal == StopSignal::Unrecognized {
             let known = StopSignal::KNOWN.map(|signal| signal.to_string()).join(", ");
             return Err(FieldError::new("stop_signal", format!("must be one of {known}")));
@@ -181,16 +181,6 @@ impl Launchable {
             )),
             None => Ok(()),
         }
-    }
-}
-
-/// Each fault is a field, whether it is at fault, and the message if so.
-pub(super) fn refuse_first<'a>(
-    faults: impl IntoIterator<Item = (&'a str, bool, &'a str)>,
-) -> Result<(), FieldError> {
-    match faults.into_iter().find(|(_, is_at_fault, _)| *is_at_fault) {
-        Some((field, _, message)) => Err(FieldError::new(field, message)),
-        None => Ok(()),
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::check::refuse_first;
 use super::{Image, Launchable, Manifest};
 use crate::model::FieldError;
 use crate::model::values::names::is_word;
@@ -15,7 +14,7 @@ const MAX_PATH_BYTES: usize = 1024;
 impl Launchable {
     pub(super) fn refuse_fields_of_containers(&self) -> Result<(), FieldError> {
         const OF_CONTAINERS: &str = "this is for a launchable of the type container";
-        refuse_first([
+        FieldError::refuse_first([
             ("image", self.image.is_some(), OF_CONTAINERS),
             ("args", !self.args.is_empty(), OF_CONTAINERS),
             ("container_port", self.container_port.is_some(), OF_CONTAINERS),
@@ -31,7 +30,7 @@ impl Launchable {
 
     pub(super) fn check_container(&self) -> Result<(), FieldError> {
         const HAS_AN_IMAGE: &str = "a container runs its image, and has no artifact";
-        refuse_first([
+        FieldError::refuse_first([
             ("image", self.image.is_none(), "a container needs one, such as registry.example.com/shop:1.4.2"),
             ("location", self.location.is_some(), HAS_AN_IMAGE),
             ("version", self.version.is_some(), HAS_AN_IMAGE),

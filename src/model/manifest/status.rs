@@ -7,7 +7,6 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::check::refuse_first;
 use super::is_default;
 use crate::model::values::text::{ParseError, number_or_text, number_or_text_schema, quoted};
 use crate::model::{FieldError, Span};
@@ -114,7 +113,7 @@ impl StatusCheck {
             ("success_threshold", self.success_threshold == Some(0), "must be at least 1"),
             ("restart_after", restarts_too_soon, "must be at least 1s; leave it out for no restarts"),
         ];
-        refuse_first(faults)?;
+        FieldError::refuse_first(faults)?;
         self.check_headers()
     }
 
@@ -138,7 +137,7 @@ impl StatusCheck {
             let lower_case = name.to_ascii_lowercase();
             let describes_a_body = matches!(lower_case.as_str(), "content-length" | "transfer-encoding");
             let field = format!("headers.{name}");
-            refuse_first([
+            FieldError::refuse_first([
                 (field.as_str(), describes_a_body, "a check sends no body: remove this header"),
                 (&field, !seen.insert(lower_case), "it is given twice, since case does not matter"),
                 (

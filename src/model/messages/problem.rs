@@ -59,6 +59,16 @@ impl FieldError {
         Self { field: field.into(), message: message.to_string(), line: None }
     }
 
+    /// Each fault is a field, whether it is at fault, and the message if so.
+    pub(crate) fn refuse_first<'a>(
+        faults: impl IntoIterator<Item = (&'a str, bool, &'a str)>,
+    ) -> Result<(), Self> {
+        match faults.into_iter().find(|(_, is_at_fault, _)| *is_at_fault) {
+            Some((field, _, message)) => Err(Self::new(field, message)),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn at_line(mut self, line: Option<usize>) -> Self {
         self.line = line;
         self.message += &self.line_suffix();

@@ -143,10 +143,7 @@ impl ProxyReport {
                 "latencies has at most 129 buckets",
             ),
         ];
-        faults
-            .into_iter()
-            .find(|(_, is_wrong, _)| *is_wrong)
-            .map_or(Ok(()), |(field, _, why)| Err(FieldError::new(field, why)))
+        FieldError::refuse_first(faults)
     }
 
     pub fn into_proxy(self, id: Uuid, seen_at: Time) -> Proxy {

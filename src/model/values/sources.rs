@@ -5,7 +5,7 @@ use std::path::Component;
 use url::Url;
 
 use super::text::quoted;
-use crate::model::{FieldError, Image, Location};
+use crate::model::{FieldError, Image, Location, is_plain_url};
 
 const MAX_SOURCES: usize = 32;
 const MAX_SOURCE_BYTES: usize = 1024;
@@ -16,12 +16,7 @@ pub(in crate::model) fn check(sources: &[String]) -> Result<(), FieldError> {
     }
     let fault = |source: &String| match source.parse() {
         _ if source.len() > MAX_SOURCE_BYTES => Some(format!("is at most {MAX_SOURCE_BYTES} bytes")),
-        Ok(Location::Http(url))
-            if !url.username().is_empty()
-                || url.password().is_some()
-                || url.query().is_some()
-                || url.fragment().is_some() =>
-        {
+        Ok(Location::Http(url)) if !is_plain_url(&url) => {
             Some("give a URL without a login or a query".to_owned())
         }
         _ if source.contains('*') => Some("it covers all that lies below it, so leave out the *".to_owned()),

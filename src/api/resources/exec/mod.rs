@@ -106,11 +106,9 @@ async fn record(call: &Call, pod: &Record, request: &ExecRequest) -> Result<(), 
     let mut command = format!("{:?}", request.command);
     command.truncate(command.floor_char_boundary(LONGEST_AUDITED_COMMAND));
     let detail = if request.terminal.is_some() { command + ", on a terminal" } else { command };
-    let mut event = AuditEvent::about(pod, "exec", detail, call.api.database.clock().now().at);
-    event.actor.clone_from(&call.caller.spec().name);
-    event.token = call.caller.id();
+    let event = AuditEvent::about(pod, "exec", detail, call.api.database.clock().now().at);
     let mut txn = Txn::default();
-    txn.add_events([event]);
+    txn.add_events([event.by(&call.caller.spec().name, call.caller.id())]);
     call.caller.guard_against_revocation(&mut txn);
     match call.api.committer.commit(txn, Lane::Users).await? {
         Outcome::Done { .. } => Ok(()),

@@ -53,7 +53,7 @@ pub(super) async fn token(
                 last.as_ref().and_then(Token::from_record).map_or(token, |stored| Token::clone(stored));
             return Ok(Token { secret: Some(secret), ..stored });
         }
-        super::sync(call).await?;
+        call.api.sync_for_stranger().await?;
     }
     Err(ApiError::new(
         Code::Contended,
@@ -73,11 +73,9 @@ fn storing(fleet: &Fleet, provider: &Arc<IdentityProvider>, token: &Token) -> Op
     earlier[..excess].iter().for_each(|other| txn.delete(other));
 
     let detail = token.audit_summary().unwrap_or_default();
-    let mut event =
+    let event =
         AuditEvent::about(&Record::Token(Arc::new(token.clone())), "login", detail, token.meta.created_at);
-    event.actor.clone_from(&token.spec.name);
-    event.token = Some(token.id);
-    txn.add_events([event]);
+    txn.add_events([event.by(&token.spec.name, Some(token.id))]);
     txn.put(None, token.clone());
     Some(txn)
 }

@@ -67,13 +67,8 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-/// As any read, but a stranger is not told Postgres' words.
-async fn sync(call: &Call) -> Result<(), ApiError> {
-    call.api.feed.sync().await.map_err(|_| ApiError::database_away())
-}
-
 async fn choices(call: Call) -> Result<Response, ApiError> {
-    sync(&call).await?;
+    call.api.sync_for_stranger().await?;
     let fleet = call.api.feed.view();
     let for_people = fleet.identity_providers.values().filter(|provider| provider.spec.client_id.is_some());
     reply::json(&LoginChoices {
@@ -83,7 +78,7 @@ async fn choices(call: Call) -> Result<Response, ApiError> {
 
 async fn begin_in_browser(call: Call) -> Result<Response, ApiError> {
     let request: BrowserLoginRequest = call.document()?.read()?;
-    sync(&call).await?;
+    call.api.sync_for_stranger().await?;
     let provider = for_people(&call, Some(&request.provider))?;
     let login = flows(&call, &provider)?.begin_in_browser(&request.redirect_uri).await;
     reply::json(&login.map_err(|failure| refusal(&provider.name, failure))?)
@@ -91,7 +86,7 @@ async fn begin_in_browser(call: Call) -> Result<Response, ApiError> {
 
 async fn begin_on_device(call: Call) -> Result<Response, ApiError> {
     let request: DeviceLoginRequest = call.document()?.read()?;
-    sync(&call).await?;
+    call.api.sync_for_stranger().await?;
     let provider = for_people(&call, Some(&request.provider))?;
     let login = flows(&call, &provider)?.begin_on_device().await;
     reply::json(&login.map_err(|failure| refusal(&provider.name, failure))?)
@@ -102,7 +97,7 @@ async fn log_in(call: Call) -> Result<Response, ApiError> {
     if [&request.id_token, &request.code, &request.device_code].into_iter().flatten().count() != 1 {
         return Err(ApiError::invalid("id_token", "give one of id_token, code and device_code"));
     }
-    sync(&call).await?;
+    call.api.sync_for_stranger().await?;
     let provider = match &request.id_token {
         Some(id_token) => for_id_token(&call.api.feed.view(), request.provider.as_ref(), id_token)?,
         None => for_people(&call, request.provider.as_ref())?,
