@@ -16,7 +16,17 @@ const USER_AGENT: &str = concat!("rollfarm/", env!("CARGO_PKG_VERSION"));
 ///
 /// With `roots`, that host's certificate must come from one of them, and not from the system's.
 pub(crate) fn for_url(url: &Url, roots: Option<&[Certificate]>) -> ClientBuilder {
-    let mut builder = builder().redirect(Policy::none());
+    aimed_at(builder(), url, roots)
+}
+
+/// The same with HTTP/2. With TLS the host may still choose HTTP/1.1; without, one that lacks HTTP/2 fails.
+pub(crate) fn for_url_with_http2(url: &Url, roots: Option<&[Certificate]>) -> ClientBuilder {
+    let builder = aimed_at(of_any_version(), url, roots);
+    if url.scheme() == "http" { builder.http2_prior_knowledge() } else { builder }
+}
+
+fn aimed_at(builder: ClientBuilder, url: &Url, roots: Option<&[Certificate]>) -> ClientBuilder {
+    let mut builder = builder.redirect(Policy::none());
     if is_loopback(url) {
         builder = builder.no_proxy();
     }
@@ -61,7 +71,12 @@ pub(crate) async fn body_within(
     Ok(Some(body))
 }
 
+/// With HTTP/1.1 a request that times out takes its connection with it, so a silent link is never used again.
 fn builder() -> ClientBuilder {
+    of_any_version().http1_only()
+}
+
+fn of_any_version() -> ClientBuilder {
     install_crypto();
     Client::builder().user_agent(USER_AGENT)
 }

@@ -1,6 +1,6 @@
 //! As much of Rollfarm's pod events as a simulated agent reads, and the reports that it sends back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use serde::Deserialize;
@@ -46,6 +46,8 @@ impl<'a> Event<'a> {
 pub struct Host {
     /// By app: the sha and serial.
     running: BTreeMap<String, (String, u64)>,
+    /// The apps that have started or stopped since the last report.
+    changed: BTreeSet<String>,
     revision: u64,
     sequence: u64,
 }
@@ -55,7 +57,7 @@ impl Host {
     pub fn take_in(&mut self, event: &Event<'_>) -> bool {
         self.revision = self.revision.max(event.revision);
         let Some(pod) = &event.object else { return false };
-        match event.intent() {
+        let is_news = match event.intent() {
             Some(intent) if self.running.get(pod.app).is_some_and(|(_, serial)| *serial == intent.serial) => {
                 false
             }
@@ -64,18 +66,38 @@ impl Host {
                 true
             }
             None => self.running.remove(pod.app).is_some() || event.action == "put",
-        }
+        };
+        self.changed.extend(is_news.then(|| pod.app.to_owned()));
+        is_news
     }
 
     pub fn report(&mut self) -> String {
+        self.changed.clear();
         self.sequence += 1;
+        self.text(self.running.keys(), "")
+    }
+
+    /// Only what has changed since the last report.
+    pub fn report_changes(&mut self) -> String {
+        let changed = std::mem::take(&mut self.changed);
+        let (running, gone): (Vec<_>, Vec<_>) =
+            changed.iter().partition(|app| self.running.contains_key(*app));
+        self.sequence += 1;
+        self.text(
+            running.into_iter(),
+            &if gone.is_empty() { String::new() } else { format!(r#""gone":{gone:?},"#) },
+        )
+    }
+
+    fn text<'a>(&self, apps: impl Iterator<Item = &'a String>, more_fields: &str) -> String {
         let mut text = String::from(r#"{"pods":["#);
-        for (index, (app, (sha, serial))) in self.running.iter().enumerate() {
+        for (index, app) in apps.enumerate() {
+            let (sha, serial) = &self.running[app];
             let (comma, rest) =
                 (if index == 0 { "" } else { "," }, r#""state":"running","health":"passing""#);
             write!(text, r#"{comma}{{"app":"{app}","sha":"{sha}","serial":{serial},{rest},"port":8080}}"#)
                 .unwrap();
         }
-        text + &format!(r#"],"revision":{},"sequence":{}}}"#, self.revision, self.sequence)
+        text + &format!(r#"],{more_fields}"revision":{},"sequence":{}}}"#, self.revision, self.sequence)
     }
 }

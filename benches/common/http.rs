@@ -1,4 +1,4 @@
-//! HTTP/1.1 on connections that the benchmark counts and owns.
+//! HTTP on connections that the benchmark counts and owns.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
+use hyper::client::conn::http2;
 use hyper::{Request, Response};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -26,10 +27,17 @@ pub struct Endpoint {
     pub tls: Option<TlsConnector>,
 }
 
-/// Connects when it is first used, and again after a failure.
+/// HTTP/1.1. It connects when it is first used, and again after a failure.
 pub struct Connection {
     endpoint: Arc<Endpoint>,
     sender: Option<SendRequest<Full<Bytes>>>,
+}
+
+/// HTTP/2 without TLS. Its clones share one connection.
+#[derive(Clone)]
+pub struct Multiplexed {
+    endpoint: Arc<Endpoint>,
+    sender: http2::SendRequest<Full<Bytes>>,
 }
 
 #[derive(Clone)]
@@ -43,12 +51,20 @@ pub struct Pool {
 pub struct Lines {
     body: Incoming,
     buffer: Vec<u8>,
-    _connection: Connection,
+    _connection: Option<Connection>,
 }
 
 impl Endpoint {
     pub fn url(&self, path: &str) -> String {
         format!("{}://{}{path}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    fn request(&self, method: &str, target: &str) -> hyper::http::request::Builder {
+        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        (Request::builder().method(method).uri(target))
+            .header("authorization", &self.authorization)
+            .header("rollfarm-agent-version", env!("CARGO_PKG_VERSION"))
+            .header("content-type", media_type)
     }
 
     async fn connect(&self) -> anyhow::Result<SendRequest<Full<Bytes>>> {
@@ -85,12 +101,7 @@ impl Connection {
             Some(sender) => sender,
             None => self.endpoint.connect().await?,
         };
-        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let request = (Request::builder().method(method).uri(path))
-            .header("host", "127.0.0.1")
-            .header("authorization", &self.endpoint.authorization)
-            .header("rollfarm-agent-version", env!("CARGO_PKG_VERSION"))
-            .header("content-type", media_type);
+        let request = self.endpoint.request(method, path).header("host", "127.0.0.1");
         let response = sender.send_request(request.body(Full::new(body))?).await?;
         self.sender = Some(sender);
         Ok(response)
@@ -107,7 +118,39 @@ impl Connection {
     pub async fn stream(mut self, path: &str) -> anyhow::Result<Lines> {
         let response = self.begin("GET", path, Bytes::new()).await?;
         ensure!(response.status().is_success(), "GET {path}: {}", response.status());
-        Ok(Lines { body: response.into_body(), buffer: Vec::new(), _connection: self })
+        Ok(Lines { body: response.into_body(), buffer: Vec::new(), _connection: Some(self) })
+    }
+}
+
+impl Multiplexed {
+    pub async fn to(endpoint: &Arc<Endpoint>) -> anyhow::Result<Self> {
+        let stream = TcpStream::connect(endpoint.address).await?;
+        stream.set_nodelay(true)?;
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(Self { endpoint: endpoint.clone(), sender })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> hyper::http::request::Builder {
+        self.endpoint.request(method, &self.endpoint.url(path))
+    }
+
+    pub async fn send(
+        &self,
+        request: hyper::http::request::Builder,
+        body: impl Into<Bytes>,
+    ) -> anyhow::Result<Response<Incoming>> {
+        Ok(self.sender.clone().send_request(request.body(Full::new(body.into()))?).await?)
+    }
+
+    pub async fn stream(&self, path: &str) -> anyhow::Result<Lines> {
+        let response = self.send(self.request("GET", path), "").await?;
+        ensure!(response.status().is_success(), "GET {path}: {}", response.status());
+        Ok(Lines { body: response.into_body(), buffer: Vec::new(), _connection: None })
     }
 }
 

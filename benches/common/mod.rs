@@ -7,6 +7,7 @@ pub mod bodies;
 pub mod ceiling;
 pub mod events;
 pub mod http;
+pub mod postgres;
 pub mod processes;
 pub mod server;
 

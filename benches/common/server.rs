@@ -1,8 +1,9 @@
-//! A server as a user would start it: its private PostgreSQL with fsync on, a token, and default logs.
+//! A server as a user would start it: PostgreSQL with fsync on, a token, and default logs.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
 use sqlx::postgres::PgConnectOptions;
@@ -10,10 +11,11 @@ use sqlx::{Connection, PgConnection};
 use tempfile::TempDir;
 
 use super::http::{Endpoint, Pool};
+use super::postgres::StockPostgres;
 use super::processes::Trees;
 
 /// Free, since the benchmark has its network namespace to itself.
-const ADDRESS: &str = "127.0.0.1:7640";
+const PORT: u16 = 7640;
 const TOKEN: &str = "only-for-this-benchmark-0123456789abcdef";
 
 pub struct Server {
@@ -21,24 +23,40 @@ pub struct Server {
     process: Child,
     options: Vec<String>,
     folder: TempDir,
+    /// `None` if it has a private one.
+    stock: Option<Arc<StockPostgres>>,
 }
 
 impl Server {
     pub fn start(options: &[&str]) -> Self {
-        let (folder, options): (_, Vec<_>) =
-            (super::scratch_folder(), options.iter().map(ToString::to_string).collect());
+        Self::on(None, 0, options)
+    }
+
+    /// Each server of a cluster has another `number`.
+    pub fn on(stock: Option<Arc<StockPostgres>>, number: u16, options: &[&str]) -> Self {
+        let (folder, address) = (super::scratch_folder(), format!("127.0.0.1:{}", PORT + number));
+        let (flag, database) = match stock {
+            Some(_) => ("--database-url", StockPostgres::url("rollfarm")),
+            None => ("--data-dir", folder.path().join("data").display().to_string()),
+        };
+        let own = ["--listen", &address, flag, &database];
+        let options: Vec<_> = own.iter().chain(options).map(ToString::to_string).collect();
         let endpoint = Endpoint {
-            address: ADDRESS.parse().unwrap(),
+            address: address.parse().unwrap(),
             authorization: format!("Bearer {TOKEN}"),
             tls: None,
         };
-        Self { api: Pool::new(endpoint), process: launch(&folder, &options), options, folder }
+        Self { api: Pool::new(endpoint), process: launch(&folder, &options), options, folder, stock }
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
     }
 
     /// Kills the server, and returns once a new one serves. PostgreSQL lives on.
     pub async fn restart(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
+        self.kill();
         let (command, log) = (command(&self.folder, &self.options), self.log_path());
         self.process = tokio::task::spawn_blocking(move || await_serving(command, &log)).await.unwrap();
     }
@@ -61,6 +79,9 @@ impl Server {
     }
 
     pub async fn connect(&self, database: &str) -> PgConnection {
+        if self.stock.is_some() {
+            return PgConnection::connect(&StockPostgres::url(database)).await.unwrap();
+        }
         let options = PgConnectOptions::new_without_pgpass().socket(self.postmaster_line(4));
         PgConnection::connect_with(&options.port(5432).username("rollfarm").database(database)).await.unwrap()
     }
@@ -90,7 +111,9 @@ impl Server {
     }
 
     fn postmaster_line(&self, index: usize) -> String {
-        let file = fs::read_to_string(self.folder.path().join("data/postgres/postmaster.pid")).unwrap();
+        let data =
+            self.stock.as_ref().map_or(self.folder.path().join("data/postgres"), |stock| stock.data_dir());
+        let file = fs::read_to_string(data.join("postmaster.pid")).unwrap();
         file.lines().nth(index).unwrap().to_owned()
     }
 }
@@ -101,7 +124,7 @@ fn launch(folder: &TempDir, options: &[String]) -> Child {
 
 fn command(folder: &TempDir, options: &[String]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rollfarm"));
-    command.args(["serve", "--listen", ADDRESS, "--data-dir"]).arg(folder.path().join("data")).args(options);
+    command.arg("serve").args(options);
     command.env("ROLLFARM_ADMIN_TOKEN", TOKEN).env("XDG_CONFIG_HOME", folder.path());
     command.env_remove("DATABASE_URL").env_remove("ROLLFARM_DATABASE_URL");
     command
@@ -118,8 +141,10 @@ fn await_serving(mut command: Command, log: &std::path::Path) -> Child {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).ok();
-        self.process.wait().ok();
+        if let Ok(None) = self.process.try_wait() {
+            kill_process(Pid::from_child(&self.process), Signal::TERM).ok();
+            self.process.wait().ok();
+        }
         if std::thread::panicking() {
             let log = self.log();
             eprintln!(

@@ -7,10 +7,13 @@ use crate::common::{median, verdict};
 
 /// With 32 connections and a slow disk, creates must share commits at least this well.
 const LEAST_CREATES_IN_A_COMMIT: f64 = 10.0;
+/// How many times worse any speed may be on a stock PostgreSQL than on the private one.
+const MOST_COST_OF_STOCK_POSTGRES: f64 = 1.3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum System {
     Rollfarm,
+    RollfarmStockPostgres,
     RollfarmSlowDisk,
     Kubernetes,
     KubernetesGogc400,
@@ -47,14 +50,14 @@ const fn row(work: Work, title: &'static str, unit: &'static str, target: Option
 }
 
 pub const ROWS: [Row; 12] = [
-    row(Work::Roll1000, "Roll 1,000 pods, 10% at a time", "s", Some(20.0)),
-    row(Work::Roll100, "Roll 100 pods, one at a time", "s", Some(10.0)),
+    row(Work::Roll1000, "Roll 1,000 pods, 10% at a time", "s", Some(60.0)),
+    row(Work::Roll100, "Roll 100 pods, one at a time", "s", Some(25.0)),
     row(Work::ScaleOut, "RC from 0 to 1,000 pods", "s", Some(30.0)),
     row(Work::DaemonSet, "Daemon set on 1,000 nodes", "s", Some(20.0)),
-    row(Work::ReactionMedian, "Scale 0 to 1 until seen, p50", "ms", Some(4.0)),
-    row(Work::ReactionP99, "Scale 0 to 1 until seen, p99", "ms", Some(4.0)),
-    row(Work::Creates, "Creates, 32 connections", "/s", Some(4.0)),
-    row(Work::Reads, "Consistent reads of one object", "/s", Some(1.5)),
+    row(Work::ReactionMedian, "Scale 0 to 1 until seen, p50", "ms", Some(8.0)),
+    row(Work::ReactionP99, "Scale 0 to 1 until seen, p99", "ms", Some(8.0)),
+    row(Work::Creates, "Creates, 32 connections", "/s", Some(5.0)),
+    row(Work::Reads, "Consistent reads of one object", "/s", Some(2.0)),
     row(Work::IdleMemory, "Idle memory (PSS)", "MiB", Some(1.0)),
     row(Work::CreatesInACommit, "Creates in each commit", "", None),
     row(Work::CeilingOf32, "PostgreSQL alone, batches of 32", "/s", None),
@@ -71,8 +74,9 @@ pub struct Sample {
 pub struct Figures(BTreeMap<(System, Work), Vec<Sample>>);
 
 impl System {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Rollfarm,
+        Self::RollfarmStockPostgres,
         Self::RollfarmSlowDisk,
         Self::Kubernetes,
         Self::KubernetesGogc400,
@@ -86,6 +90,7 @@ impl fmt::Display for System {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Rollfarm => "Rollfarm",
+            Self::RollfarmStockPostgres => "Rollfarm, stock PostgreSQL over TCP",
             Self::RollfarmSlowDisk => "Rollfarm, 2 ms commits",
             Self::Kubernetes => "Kubernetes",
             Self::KubernetesGogc400 => "Kubernetes, GOGC=400",
@@ -117,12 +122,21 @@ impl Figures {
 
     /// How many times better Rollfarm is than the best peer, and which that is.
     pub fn ratio(&self, row: &Row) -> Option<(f64, System)> {
-        let ours = self.value(System::Rollfarm, row.work)?;
-        let ratios = System::PEERS.into_iter().filter_map(|peer| {
-            let theirs = self.value(peer, row.work)?;
-            Some((if row.unit == "/s" { ours / theirs } else { theirs / ours }, peer))
-        });
+        let ratios = System::PEERS.into_iter().filter_map(|peer| Some((self.ratio_to(peer, row)?, peer)));
         ratios.min_by(|one, other| one.0.total_cmp(&other.0))
+    }
+
+    fn ratio_to(&self, other: System, row: &Row) -> Option<f64> {
+        let (ours, theirs) = (self.value(System::Rollfarm, row.work)?, self.value(other, row.work)?);
+        Some(if row.unit == "/s" { ours / theirs } else { theirs / ours })
+    }
+
+    /// The speed that a stock PostgreSQL costs most of, and how many times worse it is.
+    fn worst_on_stock_postgres(&self) -> Option<(f64, &'static str)> {
+        let speeds = ROWS.iter().filter(|row| row.target.is_some() && row.work != Work::IdleMemory);
+        let costs =
+            speeds.filter_map(|row| Some((self.ratio_to(System::RollfarmStockPostgres, row)?, row.title)));
+        costs.max_by(|one, other| one.0.total_cmp(&other.0))
     }
 
     fn is_met(&self, row: &Row) -> Option<bool> {
@@ -136,6 +150,7 @@ impl Figures {
 
     pub fn has_missed(&self) -> bool {
         ROWS.iter().any(|row| self.is_met(row) == Some(false))
+            || self.worst_on_stock_postgres().is_some_and(|(cost, _)| cost > MOST_COST_OF_STOCK_POSTGRES)
     }
 
     /// Two Markdown tables.
@@ -150,6 +165,13 @@ impl Figures {
             let target = self.is_met(row).map(|is_met| format!("{target}, {}", verdict(is_met)));
             let cells = System::ALL.map(|system| cell(system).unwrap_or_default()).join(" | ");
             println!("| {} | {cells} | {ratio} | {} |", row.title, target.unwrap_or_default());
+        }
+
+        if let Some((cost, title)) = self.worst_on_stock_postgres() {
+            let outcome = verdict(cost <= MOST_COST_OF_STOCK_POSTGRES);
+            println!(
+                "\nA stock PostgreSQL costs at most {cost:.2} times ({title}); target {MOST_COST_OF_STOCK_POSTGRES}: {outcome}."
+            );
         }
 
         println!(

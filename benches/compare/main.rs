@@ -73,10 +73,9 @@ async fn measure(system: System, programs: &Path, figures: &mut Figures) {
     let mut samples = Vec::new();
     let gogc = if matches!(system, System::KubernetesGogc400 | System::NomadGogc400) { "400" } else { "100" };
     match system {
-        System::Rollfarm | System::RollfarmSlowDisk => {
-            let is_slow = system == System::RollfarmSlowDisk;
-            samples.extend(work::control(&Rollfarm::start(is_slow).await).await);
-            let rollfarm = Rollfarm::start(is_slow).await;
+        System::Rollfarm | System::RollfarmStockPostgres | System::RollfarmSlowDisk => {
+            samples.extend(work::control(&Rollfarm::start(system).await).await);
+            let rollfarm = Rollfarm::start(system).await;
             samples.extend(work::requests(&rollfarm, programs).await);
             samples.push((Work::CreatesInACommit, rollfarm.creates_in_a_commit().await.into()));
             rollfarm.server.trees().quiet().await;

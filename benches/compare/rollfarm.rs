@@ -11,8 +11,10 @@ use serde_json::json;
 use crate::common::bodies;
 use crate::common::events::{Event, Host};
 use crate::common::http::{Lines, Pool};
+use crate::common::postgres::StockPostgres;
 use crate::common::processes::Trees;
 use crate::common::server::Server;
+use crate::figures::System;
 use crate::work::{ControlPlane, Following, Readiness, Store};
 
 pub struct Rollfarm {
@@ -22,10 +24,11 @@ pub struct Rollfarm {
 }
 
 impl Rollfarm {
-    pub async fn start(has_slow_disk: bool) -> Self {
+    pub async fn start(system: System) -> Self {
+        let stock = (system == System::RollfarmStockPostgres).then(|| Arc::new(StockPostgres::start()));
         // Like the peers' simulated nodes, these send no heartbeats.
-        let server = Server::start(&["--node-timeout", "1h"]);
-        if has_slow_disk {
+        let server = Server::on(stock, 0, &["--node-timeout", "1h"]);
+        if system == System::RollfarmSlowDisk {
             server.delay_commits().await;
         }
         Self { server, hosts: Arc::default() }

@@ -1,18 +1,19 @@
-//! Simulated agents. Each has its own watch, reports at once on a change, and sends heartbeats at
-//! the real agent's pace. Whatever is wanted runs and passes at once, or once its secrets are fetched.
+//! Simulated agents. Like real ones, each has a watch and its reports on one connection, reports at once on a change, and
+//! only what has changed, and sends heartbeats in between. Whatever is wanted runs and passes at once, or once its secrets are fetched.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
+use hyper::header::HeaderValue;
 use serde_json::json;
 use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::common::events::{Event, Host};
-use crate::common::http::{Connection, Endpoint, Pool};
+use crate::common::http::{Connection, Endpoint, Multiplexed, Pool};
 
 /// The real agent's, at the default node timeout.
 const HEARTBEAT: Duration = Duration::from_millis(7500);
@@ -25,7 +26,7 @@ pub const WITH_SECRETS: &str = "vault-";
 
 pub struct Agents {
     pub tally: Arc<Tally>,
-    /// Under two for each node only if the limit on open files forces some to share one for reports.
+    /// Under one for each node only if the limit on open files forces some to share.
     pub connections: usize,
     _tasks: JoinSet<()>,
 }
@@ -40,11 +41,22 @@ pub struct Tally {
     pub orders: AtomicUsize,
     /// The pods that the agents' watches show as healthy.
     pub healthy: AtomicUsize,
+    /// The reports that have named all of their node's pods.
+    pub whole_reports: AtomicUsize,
+    /// The longest time between two answered reports of one agent.
+    pub longest_silence_millis: AtomicUsize,
+}
+
+/// A connection that is opened when it is needed, to the next server that answers.
+struct Link {
+    servers: Vec<Arc<Endpoint>>,
+    state: Mutex<(usize, Option<Multiplexed>)>,
 }
 
 struct Agent {
     node: String,
     api: Pool,
+    link: Arc<Link>,
     host: parking_lot::Mutex<Host>,
     /// The paths of the secrets that it must fetch before its next report.
     to_fetch: parking_lot::Mutex<Vec<String>>,
@@ -55,11 +67,18 @@ struct Agent {
 impl Agents {
     /// Registers the nodes, and returns once all watch and report.
     pub async fn start(api: &Pool, nodes: usize) -> Self {
+        Self::across(&[api], nodes).await
+    }
+
+    /// They begin evenly spread over the servers.
+    pub async fn across(servers: &[&Pool], nodes: usize) -> Self {
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
-        let room =
-            (files as usize).checked_sub(nodes + SPARE_FILES).expect("the limit on open files is too low");
-        let for_reports: Vec<_> =
-            (0..nodes.min(room)).map(|_| Arc::new(Mutex::new(Connection::to(&api.endpoint)))).collect();
+        let room = (files as usize).checked_sub(SPARE_FILES).expect("the limit on open files is too low");
+        let link = |number: usize| Link {
+            servers: servers.iter().map(|server| server.endpoint.clone()).collect(),
+            state: Mutex::new((number % servers.len(), None)),
+        };
+        let (api, links): (_, Vec<_>) = (servers[0], (0..nodes.min(room)).map(link).map(Arc::new).collect());
         let (tally, mut tasks) = (Arc::new(Tally::default()), JoinSet::new());
         let register = async |number: usize| {
             let labels = json!({"role": "any", "zone": format!("z{}", number % 3)});
@@ -70,13 +89,14 @@ impl Agents {
         while let Some(number) = registered.next().await {
             let (node, api, tally) = (format!("node-{number}"), api.clone(), tally.clone());
             let (host, to_fetch, changed) = Default::default();
-            let agent = Arc::new(Agent { node, api, host, to_fetch, changed, tally });
+            let link = links[number % links.len()].clone();
+            let agent = Arc::new(Agent { node, api, link, host, to_fetch, changed, tally });
             tasks.spawn(agent.clone().watch());
-            tasks.spawn(agent.report(for_reports[number % for_reports.len()].clone()));
+            tasks.spawn(agent.report());
         }
         until(&tally.synced, |synced| synced == nodes).await;
         until(&tally.reporting, |reporting| reporting == nodes).await;
-        Self { tally, connections: nodes + for_reports.len(), _tasks: tasks }
+        Self { tally, connections: links.len(), _tasks: tasks }
     }
 }
 
@@ -95,7 +115,7 @@ impl Agent {
             (format!("/v1/pods?watch=true&node={}", self.node), std::collections::HashSet::new());
         // Like the real agent, it lists again after a break.
         loop {
-            if let Ok(mut lines) = Connection::to(&self.api.endpoint).stream(&path).await {
+            if let Ok(mut lines) = async { self.link.connection().await?.stream(&path).await }.await {
                 let mut is_synced = false;
                 let mut take = |line: &[u8]| {
                     let Some(event) = Event::of_line(line) else { return };
@@ -138,14 +158,11 @@ impl Agent {
         Connection::to(&Arc::new(Endpoint { address: self.api.endpoint.address, authorization, tls: None }))
     }
 
-    async fn report(self: Arc<Self>, connection: Arc<Mutex<Connection>>) {
-        let (path, mut pause) =
-            (format!("/v1/nodes/{}/report", self.node), HEARTBEAT.mul_f64(fastrand::f64()));
-        let mut for_secrets = None;
+    async fn report(self: Arc<Self>) {
+        let mut pause = HEARTBEAT.mul_f64(fastrand::f64());
+        let (mut for_secrets, mut tag, mut heard_at) = (None, None, Instant::now());
         for round in 0_u64.. {
             timeout(pause, self.changed.notified()).await.ok();
-            let mut connection = connection.lock().await;
-            let report = self.host.lock().report();
             let to_fetch = std::mem::take(&mut *self.to_fetch.lock());
             for path in to_fetch {
                 if for_secrets.is_none() {
@@ -153,11 +170,49 @@ impl Agent {
                 }
                 for_secrets.as_mut().unwrap().send("GET", &path, "").await.unwrap();
             }
-            pause = match timeout(PATIENCE, connection.send("POST", &path, report)).await {
-                Ok(Ok(_)) => HEARTBEAT.mul_f64(0.8 + 0.2 * fastrand::f64()),
+            pause = match timeout(PATIENCE, self.send_report(&mut tag)).await {
+                Ok(Ok(())) => {
+                    let silence = std::mem::replace(&mut heard_at, Instant::now()).elapsed();
+                    self.tally.longest_silence_millis.fetch_max(silence.as_millis() as usize, Relaxed);
+                    HEARTBEAT.mul_f64(0.8 + 0.2 * fastrand::f64())
+                }
                 Ok(Err(_)) | Err(_) => RETRY.mul_f64(0.5 + fastrand::f64()),
             };
             self.tally.reporting.fetch_add(usize::from(round == 0), Relaxed);
         }
+    }
+
+    /// After any failure the next report is whole.
+    async fn send_report(&self, tag: &mut Option<HeaderValue>) -> anyhow::Result<()> {
+        let (connection, path) = (self.link.connection().await?, format!("/v1/nodes/{}/report", self.node));
+        let (request, report) = match tag.take() {
+            Some(tag) => (
+                connection.request("PATCH", &path).header("if-match", tag),
+                self.host.lock().report_changes(),
+            ),
+            None => {
+                self.tally.whole_reports.fetch_add(1, Relaxed);
+                (connection.request("POST", &path), self.host.lock().report())
+            }
+        };
+        let reply = connection.send(request, report).await?;
+        anyhow::ensure!(reply.status().is_success(), "{}", reply.status());
+        // A copy, or it would keep the connection's whole buffer.
+        *tag = reply.headers().get("etag").map(|tag| HeaderValue::from_bytes(tag.as_bytes())).transpose()?;
+        Ok(())
+    }
+}
+
+impl Link {
+    async fn connection(&self) -> anyhow::Result<Multiplexed> {
+        let (server, kept) = &mut *self.state.lock().await;
+        if let Some(open) = kept.as_ref().filter(|kept| !kept.is_closed()) {
+            return Ok(open.clone());
+        }
+        let opened = Multiplexed::to(&self.servers[*server]).await;
+        if opened.is_err() {
+            *server = (*server + 1) % self.servers.len();
+        }
+        Ok(kept.insert(opened?).clone())
     }
 }

@@ -15,9 +15,9 @@ pub const NODES: usize = 10_000;
 pub const APPS: usize = 2000;
 pub const REPLICAS: usize = 100;
 /// Long enough to hold one of the farm's full passes.
-const REST: Duration = Duration::from_secs(60);
+pub const REST: Duration = Duration::from_secs(60);
 /// Longer than the node timeout, so that a node that was not heard would be lost by then.
-const AFTER_RESTART: Duration = Duration::from_secs(40);
+pub const AFTER_RESTART: Duration = Duration::from_secs(40);
 
 pub async fn run(sheet: &mut Sheet) {
     let mut server = Server::start(&[]);
@@ -46,17 +46,17 @@ async fn place(sheet: &mut Sheet, server: &Server, agents: &Agents, bulk_rate: f
     until(&agents.tally.orders, |orders| orders >= pods).await;
     let rate = pods as f64 / began.elapsed().as_secs_f64();
     let figure = format!("{rate:.0} a second, against {bulk_rate:.0} for PostgreSQL alone");
-    sheet.check("200,000 pods placed and seen by their agents", figure, "a quarter", rate >= bulk_rate / 4.0);
+    sheet.check("200,000 pods placed and seen by their agents", figure, "a third", rate >= bulk_rate / 3.0);
     apps::wait(&server.api, 0..APPS).await;
     sheet.note("  all healthy after", format!("{:.1?}; {}", began.elapsed(), cpu_before.since(server)));
 }
 
-async fn rest(sheet: &mut Sheet, server: &Server) -> [f64; 2] {
+pub async fn rest(sheet: &mut Sheet, server: &Server) -> [f64; 2] {
     sleep(REST / 6).await;
     let (before, own_before) = (CpuUse::of(server), cpu(server.pid()));
     sleep(REST).await;
     let cores = (cpu(server.pid()) - own_before) / REST.as_secs_f64();
-    sheet.check("At rest, the server uses", format!("{cores:.2} cores"), "under a third", cores < 1.0 / 3.0);
+    sheet.check("At rest, the server uses", format!("{cores:.2} cores"), "under 0.2", cores < 0.2);
     sheet.note(&format!("  in {REST:?}"), before.since(server));
     let memory =
         format!("{:.0} MiB, PostgreSQL {:.0} MiB", pss_mib(server.pid()), server.postgres().pss_mib());
@@ -101,8 +101,7 @@ async fn roll_one(sheet: &mut Sheet, server: &Server, agents: &Agents) {
 }
 
 async fn restart(sheet: &mut Sheet, server: &mut Server, agents: &Agents) {
-    let last_pod_write = "SELECT max(revision)::float8 FROM changes WHERE kind = 'pod'";
-    let (written, orders) = (server.number(last_pod_write).await, agents.tally.orders.load(Relaxed));
+    let before = PodWrites::so_far(server, agents).await;
     let began = Instant::now();
     server.restart().await;
     let serving = began.elapsed();
@@ -110,11 +109,33 @@ async fn restart(sheet: &mut Sheet, server: &mut Server, agents: &Agents) {
     let figure = format!("{serving:.1?}, and all agents watch after {:.1?}", began.elapsed());
     sheet.note("After a kill -9, it serves again in", figure);
     sleep(AFTER_RESTART).await;
-    let moved = agents.tally.orders.load(Relaxed) - orders;
-    let is_untouched = moved == 0 && server.number(last_pod_write).await == written;
-    sheet.check("  pods moved", moved, "none, and none written", is_untouched);
+    before.check_none_since(sheet, server, agents).await;
     let peak = peak_mib(server.pid());
     sheet.check("  the new server's peak memory", format!("{peak:.0} MiB"), "under 1,024", peak < 1024.0);
+}
+
+/// How far the pods have been written, and how many orders their agents have had.
+pub struct PodWrites {
+    revision: f64,
+    orders: usize,
+}
+
+impl PodWrites {
+    pub async fn so_far(server: &Server, agents: &Agents) -> Self {
+        let revision = server.number("SELECT max(revision)::float8 FROM pods").await;
+        Self { revision, orders: agents.tally.orders.load(Relaxed) }
+    }
+
+    pub async fn check_none_since(self, sheet: &mut Sheet, server: &Server, agents: &Agents) {
+        let now = Self::so_far(server, agents).await;
+        let moved = now.orders - self.orders;
+        sheet.check(
+            "  pods moved",
+            moved,
+            "none, and none written",
+            moved == 0 && now.revision == self.revision,
+        );
+    }
 }
 
 /// Seconds used so far by the server, its PostgreSQL and the driver.

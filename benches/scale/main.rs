@@ -1,4 +1,4 @@
-//! One server under a large simulated fleet: `cargo bench --bench scale -- [PART]...`.
+//! Servers under a large simulated fleet: `cargo bench --bench scale -- [PART]...`.
 //!
 //! docs/performance.md has the method. Each part starts a server of its own.
 
@@ -6,10 +6,11 @@ mod agents;
 mod apps;
 #[path = "../common/mod.rs"]
 mod common;
+mod failover;
 mod fleet;
 mod growth;
 mod joining;
-mod limit;
+mod million;
 mod placement;
 mod probe;
 mod rotation;
@@ -46,8 +47,10 @@ enum Part {
     Placement,
     /// Steady releases with a short history
     Soak,
-    /// More and more pods, up to 1,000,000, until something gives way
-    Limit,
+    /// 1,000,000 pods on 10,000 nodes
+    Million,
+    /// 20,000 nodes on two servers, one of which is killed
+    Failover,
 }
 
 /// Prints figures as they come, and remembers whether any missed its target.
@@ -80,7 +83,8 @@ fn main() -> ExitCode {
                 Part::Rotation => rotation::run(&mut sheet).await,
                 Part::Placement => placement::run(&mut sheet).await,
                 Part::Soak => soak::run(&mut sheet, options.soak_time).await,
-                Part::Limit => limit::run(&sheet).await,
+                Part::Million => million::run(&mut sheet).await,
+                Part::Failover => failover::run(&mut sheet).await,
             }
         });
         println!();

@@ -24,12 +24,13 @@ use super::sides::SlotKey;
 use super::slots::{Board, Wishes};
 use super::successor::Successor;
 use super::{blocking, logs, reality};
+use crate::backoff::Backoff;
 use crate::model::{Health, Intent, PodReport, Serial};
 
 /// A supervisor wakes the slot at every change. This poll is for its own death, which it cannot announce.
 const LOOK_AT_REST: Duration = Duration::from_millis(500);
-/// While a supervisor is starting or stopping.
-const LOOK_IN_MOTION: Duration = Duration::from_millis(25);
+/// While a supervisor is starting or stopping. It exits a moment after it last rings, so the first looks are quick.
+const LOOKS_IN_MOTION: Backoff = Backoff::exact(Duration::from_millis(1), Duration::from_millis(25));
 /// How long a new agent waits for a check of its own before it repeats its predecessor's.
 const FIRST_CHECK: Duration = Duration::from_millis(200);
 
@@ -49,6 +50,7 @@ pub struct Slot {
     /// The last recipe for which a successor with another manifest or other secrets was being prepared.
     successor_tried_for: Option<Serial>,
     bell: Option<pipe::Receiver>,
+    looks_since_ring: u32,
     /// The last posting, without its log tail. `Some(None)` is a posting that the slot has no pod.
     posted: Option<Option<PodReport>>,
     posted_tail: Option<String>,
@@ -80,6 +82,7 @@ impl Slot {
             successor: None,
             successor_tried_for: None,
             bell: None,
+            looks_since_ring: 0,
             posted: None,
             posted_tail: None,
             tail_pace: TailPace::starting_at(Instant::now()),
@@ -94,7 +97,7 @@ impl Slot {
                     slot.last_error = None;
                     match step {
                         Step::Install | Step::Adopt | Step::Clear => continue,
-                        Step::Stop | Step::Supervise => LOOK_IN_MOTION,
+                        Step::Stop | Step::Supervise => LOOKS_IN_MOTION.pause_after(slot.looks_since_ring),
                         Step::Rest | Step::Retire => LOOK_AT_REST,
                     }
                 }
@@ -308,6 +311,7 @@ impl Slot {
     }
 
     async fn wait(&mut self, pause: Duration) {
+        self.looks_since_ring = self.looks_since_ring.saturating_add(1);
         let Self { bell, successor, .. } = self;
         let rung = async {
             let heard = bell.as_mut()?.read(&mut [0; 256]).await;
@@ -318,7 +322,7 @@ impl Slot {
             Some(())
         };
         tokio::select! {
-            Some(_) = rung => {}
+            Some(_) = rung => self.looks_since_ring = 0,
             Some(()) = attempted => {}
             Ok(()) = self.wishes.changed() => {}
             () = self.checker.next() => {}

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, IF_MATCH, WARNING};
+use futures_util::future::BoxFuture;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_MATCH, WARNING};
 use reqwest::{Method, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,6 +33,21 @@ pub(super) struct Call {
 struct Body {
     content_type: &'static str,
     bytes: Bytes,
+}
+
+/// A reply of 2xx. Only reading it depends on its type, so the rest of a call is compiled once.
+pub(super) struct Reply {
+    server: String,
+    pub etag: Option<String>,
+    body: Bytes,
+}
+
+impl Reply {
+    /// A reply without a body reads as `()`.
+    pub fn read<T: DeserializeOwned>(self) -> Result<T, Error> {
+        serde_json::from_slice(if self.body.is_empty() { b"null" } else { &self.body })
+            .map_err(|error| Error::unreadable(&self.server, error))
+    }
 }
 
 impl Call {
@@ -97,16 +113,23 @@ impl Call {
 }
 
 impl Client {
-    /// Makes the call and reads its reply. A reply without a body reads as `()`.
+    /// Makes the call and reads its reply.
     pub(super) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
-        // A call that cannot be sent twice would never get past a silent server, so find a live one first.
-        if !call.repeatable && self.servers.all().len() > 1 {
-            self.call_with_failover::<serde::de::IgnoredAny>(Call::get("info")).await?;
-        }
-        self.call_with_failover(call).await
+        self.call_for_reply(call).await?.read()
     }
 
-    pub(super) async fn call_with_failover<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
+    /// Boxed, or the code that drops this future would be repeated in every caller's.
+    pub(super) fn call_for_reply(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
+        Box::pin(async move {
+            // A call that cannot be sent twice would never get past a silent server, so find a live one first.
+            if !call.repeatable && self.servers.all().len() > 1 {
+                self.call_with_failover(Call::get("info")).await?.read::<serde::de::IgnoredAny>()?;
+            }
+            self.call_with_failover(call).await
+        })
+    }
+
+    pub(super) async fn call_with_failover(&self, call: Call) -> Result<Reply, Error> {
         let server_count = self.servers.all().len();
         let mut backoff = self.backoff();
         let mut tries = 0;
@@ -116,7 +139,7 @@ impl Client {
                 Err(error) if error.is_transient() => error,
                 outcome => return outcome,
             };
-            self.servers.leave(server);
+            self.servers.leave(server, &error);
             tries += 1;
             // A lone server gets a second try, since a pooled connection may have gone stale.
             let is_worth_another_try = tries < server_count || (tries == 1 && !error.is_silence());
@@ -128,20 +151,22 @@ impl Client {
         }
     }
 
-    async fn call_server<T: DeserializeOwned>(&self, server: &Server, call: &Call) -> Result<T, Error> {
+    async fn call_server(&self, server: &Server, call: &Call) -> Result<Reply, Error> {
         let exchange = async {
             let response = self.send(server, call).await?;
-            response.bytes().await.map_err(|error| Error::transport(&server.name, &error))
+            let etag = response.headers().get(ETAG).and_then(|tag| tag.to_str().ok()).map(str::to_owned);
+            let body = response.bytes().await.map_err(|error| Error::transport(&server.name, &error))?;
+            Ok(Reply { server: server.name.clone(), etag, body })
         };
-        let body = within(self.patience.saturating_add(call.long_poll), server, exchange).await??;
-        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
-            .map_err(|error| Error::unreadable(&server.name, error))
+        within(self.patience.saturating_add(call.long_poll), server, exchange).await?
     }
 
     /// Sends the call to one server, with no time limit. Any status but 2xx is an error.
     pub(super) async fn send(&self, server: &Server, call: &Call) -> Result<Response, Error> {
         let mut request = server
-            .http
+            .connections
+            .client(self.patience)
+            .await?
             .request(call.method.clone(), format!("{}/v1/{}", server.name, call.path))
             .query(call.query.pairs())
             .header(AUTHORIZATION, self.authorization.clone());

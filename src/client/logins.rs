@@ -36,7 +36,7 @@ impl Client {
         if request.id_token.is_some() {
             return self.call(call.repeatable()).await;
         }
-        self.call_with_failover(call).await
+        self.call_with_failover(call).await?.read()
     }
 
     pub(crate) async fn log_out(&self) -> Result<(), Error> {

@@ -14,6 +14,7 @@
 //! ```
 
 mod call;
+mod connections;
 mod error;
 pub(crate) mod exec;
 mod logins;
@@ -136,6 +137,12 @@ impl Client {
     /// A client that calls `announce` before each request but a `GET`.
     pub(crate) fn before_write(&self, announce: impl Fn() + Send + Sync + 'static) -> Self {
         Self { before_write: Some(Arc::new(announce)), ..self.clone() }
+    }
+
+    /// From now on it and its clones keep one connection to a server that speaks HTTP/2.
+    pub(crate) fn on_one_connection(self) -> Self {
+        self.servers.all().iter().for_each(|server| server.connections.prefer_one());
+        self
     }
 
     /// Whether every server is on this host.

@@ -136,18 +136,24 @@ impl Client {
 
     /// Sends a node's whole reality, which is also its heartbeat.
     pub async fn report(&self, node: &NodeName, report: &Report) -> Result<(), Error> {
-        self.report_as(None, node, report).await
+        self.report_as(None, node, report, None).await.map(drop)
     }
 
-    /// With an id, it is refused if the node has another agent.
+    /// With an id, it is refused if the node has another agent. With `since`, which an earlier call has returned,
+    /// the report holds only the changes to that one.
     pub(crate) async fn report_as(
         &self,
         agent: Option<&AgentId>,
         node: &NodeName,
         report: &Report,
-    ) -> Result<(), Error> {
+        since: Option<&str>,
+    ) -> Result<Option<String>, Error> {
         let path = format!("{}/report", path_of::<Node>(node));
-        let mut call = Call::new(Method::POST, path).repeatable().body(report)?;
+        let call = match since {
+            Some(tag) => Call::new(Method::PATCH, path).header("if-match", tag),
+            None => Call::new(Method::POST, path),
+        };
+        let mut call = call.repeatable().body(report)?;
         if let Some(version) = &report.agent_version {
             call = call.header(Report::AGENT_VERSION_HEADER, version);
         }
@@ -163,7 +169,7 @@ impl Client {
         if let Some(agent) = agent {
             call = call.header(AgentId::HEADER, agent);
         }
-        self.call(call).await
+        Ok(self.call_for_reply(call).await?.etag)
     }
 
     pub async fn manifest(&self, sha: &Sha) -> Result<Manifest, Error> {

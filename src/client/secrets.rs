@@ -60,9 +60,10 @@ impl Client {
         let server = self.servers.current();
         let reply = self.call(call).await;
         // Each server has its own file of keys, so the next call may fare better with another.
-        let problem = reply.as_ref().err().and_then(Error::problem);
-        if problem.is_some_and(|problem| problem.code == "no_secret_key" || problem.status >= 500) {
-            self.servers.leave(server);
+        if let Err(error) = &reply
+            && error.problem().is_some_and(|problem| problem.code == "no_secret_key" || problem.status >= 500)
+        {
+            self.servers.leave(server, error);
         }
         reply
     }

@@ -1,12 +1,12 @@
 //! The servers of a cluster, and which one is in use.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use reqwest::{Certificate, Url};
 
 use super::Error;
-use super::error::root_cause;
-use crate::http_client;
+use super::connections::Connections;
 
 pub(super) struct Servers {
     all: Vec<Server>,
@@ -19,7 +19,7 @@ pub(super) struct Server {
     /// Its URL, without a slash at the end.
     pub name: String,
     pub is_loopback: bool,
-    pub http: reqwest::Client,
+    pub connections: Arc<Connections>,
 }
 
 impl Servers {
@@ -43,7 +43,10 @@ impl Servers {
     }
 
     /// Moves on from a server that failed. Of several calls that saw the same failure, only the first moves.
-    pub fn leave(&self, failed: &Server) {
+    pub fn leave(&self, failed: &Server, error: &Error) {
+        if error.status().is_none() {
+            failed.connections.distrust();
+        }
         let next = (failed.index + 1) % self.all.len();
         let _ = self.current.compare_exchange(failed.index, next, Ordering::Relaxed, Ordering::Relaxed);
     }
@@ -65,10 +68,8 @@ impl Server {
                 ))
             })?;
         let is_loopback = crate::model::is_loopback(&url);
-        let http = http_client::for_url(&url, roots).build().map_err(|error| {
-            Error::setting(format!("cannot set up a client for {url}: {}", root_cause(&error)))
-        })?;
-        Ok(Self { index, name: url.as_str().trim_end_matches('/').to_owned(), is_loopback, http })
+        let name = url.as_str().trim_end_matches('/').to_owned();
+        Ok(Self { index, connections: Arc::new(Connections::new(url, &name, roots)?), name, is_loopback })
     }
 }
 
@@ -81,8 +82,9 @@ mod tests {
         let servers =
             Servers::parse("http://127.0.0.1:1, http://127.0.0.1:2/,http://127.0.0.1:3", None).unwrap();
         let first = servers.current();
-        servers.leave(first);
-        servers.leave(first);
+        let error = Error::cut(&first.name, "it closed");
+        servers.leave(first, &error);
+        servers.leave(first, &error);
         assert_eq!(servers.current().name, "http://127.0.0.1:2");
     }
 

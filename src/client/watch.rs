@@ -202,7 +202,7 @@ impl Reader {
 
     fn leave_if_at_fault(&self, server: &Server, error: Error) -> Error {
         if error.is_transient() {
-            self.client.servers.leave(server);
+            self.client.servers.leave(server, &error);
         }
         error
     }

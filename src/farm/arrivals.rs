@@ -3,6 +3,8 @@
 //! Steps that are planned at the same moment see the same view. Without this, they would all take
 //! the same emptiest nodes, and a burst of new apps would pile up there.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -18,8 +20,8 @@ pub(super) struct Arrivals {
 }
 
 /// Its pods count until it is dropped.
-pub(super) struct Announced<'a> {
-    arrivals: &'a Arrivals,
+pub(super) struct Announced {
+    arrivals: Arc<Arrivals>,
     nodes: Vec<NodeName>,
 }
 
@@ -32,7 +34,7 @@ impl Arrivals {
         self.loads.lock().clone()
     }
 
-    pub fn announce(&self, txn: &Txn) -> Announced<'_> {
+    pub fn announce(self: &Arc<Self>, txn: &Txn) -> Announced {
         let mut nodes = Vec::new();
         for write in &txn.writes {
             let Record::Pod(pod) = &write.after else { continue };
@@ -42,7 +44,7 @@ impl Arrivals {
             }
         }
         self.shift(&nodes, 1);
-        Announced { arrivals: self, nodes }
+        Announced { arrivals: self.clone(), nodes }
     }
 
     fn shift(&self, nodes: &[NodeName], by: i32) {
@@ -58,7 +60,7 @@ impl Arrivals {
     }
 }
 
-impl Drop for Announced<'_> {
+impl Drop for Announced {
     fn drop(&mut self) {
         self.arrivals.shift(&self.nodes, -1);
     }
@@ -74,7 +76,7 @@ mod tests {
     #[test]
     fn steps_planned_from_one_view_take_different_nodes() {
         let mut bench = Bench::with_nodes(4);
-        let arrivals = Arrivals::default();
+        let arrivals = Arc::new(Arrivals::default());
         let rcs = [(); 2].map(|()| Controller::Rc(bench.rc(RcSpec { replicas: 2, ..spec("v1") })));
         let step = |rc: &Controller| {
             let mut fleet = bench.fleet().clone();
@@ -82,7 +84,7 @@ mod tests {
             arrivals.announce(&plan::plan(Context { fleet: &fleet, ..bench.context() }, rc).txn)
         };
         let nodes =
-            |step: &Announced<'_>| step.nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+            |step: &Announced| step.nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let first = step(&rcs[0]);
         assert_eq!([nodes(&first), nodes(&step(&rcs[1]))], ["n1 n2", "n3 n4"]);
         drop(first);

@@ -8,6 +8,7 @@
 mod abandoned;
 mod arrivals;
 mod duties;
+mod lookahead;
 mod pass;
 mod progress;
 mod queue;
@@ -61,7 +62,7 @@ pub(crate) struct Farm {
     committer: Committer,
     queue: Arc<Queue>,
     shards: OwnedShards,
-    arrivals: Arrivals,
+    arrivals: Arc<Arrivals>,
 }
 
 impl Farm {
@@ -69,8 +70,11 @@ impl Farm {
         let queue = Arc::new(Queue::default());
         feed.observe(waker::Waker::new(queue.clone()));
         let shards = OwnedShards::default();
-        let arrivals = Arrivals::default();
-        Arc::new(Self { settings, database, feed, committer, queue, shards, arrivals })
+        let arrivals = Arc::default();
+        let farm = Arc::new(Self { settings, database, feed, committer, queue, shards, arrivals });
+        let weak = Arc::downgrade(&farm);
+        farm.committer.look_ahead_with(move |batch| weak.upgrade()?.look_ahead(batch));
+        farm
     }
 
     /// Works until `stop`, then hands its shards over. It fails, and so drops them, if one of its tasks panics.

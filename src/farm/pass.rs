@@ -12,12 +12,12 @@ use super::shards::Ownership;
 use super::{Farm, progress};
 use crate::backoff::Backoff;
 use crate::metrics::METRICS;
-use crate::model::{Fleet, Guard, Lease, Reason, ReasonCode, Write};
+use crate::model::{Fleet, Guard, Lease, Reason, ReasonCode, Revision, Roll, Txn, Write};
 use crate::plan::{self, Context, Controller, Plan};
 use crate::store::{Lane, Outcome, StoreError};
 
 /// The pods that one step may write. It bounds how long one app keeps the revision counter locked.
-const STEP_BUDGET: usize = 2000;
+pub(super) const STEP_BUDGET: usize = 2000;
 const RETRIES: Backoff = Backoff::exact(Duration::from_millis(100), Duration::from_secs(2));
 
 /// How a pass ended.
@@ -88,12 +88,14 @@ impl Farm {
 
     async fn pass(&self, controller: &Controller, setbacks: Setbacks) -> Result<End, StoreError> {
         // Most wake-ups on a cluster of several servers are another's, and need not wait for room.
-        if matches!(self.ownership(controller, &self.feed.view()), Ownership::NotOurs) {
+        let view = self.feed.view();
+        if matches!(self.ownership(controller, &view, view.revision), Ownership::NotOurs) {
             return Ok(End::Settled(None));
         }
+        drop(view);
         self.arrivals.wait_for_room().await;
         let view = self.feed.view();
-        let lease = match self.ownership(controller, &view) {
+        let lease = match self.ownership(controller, &view, view.revision) {
             Ownership::Ours(lease) => lease,
             Ownership::NotOurs => return Ok(End::Settled(None)),
             Ownership::Unsure => return Ok(End::Failed),
@@ -106,11 +108,27 @@ impl Farm {
         end
     }
 
-    fn ownership(&self, controller: &Controller, fleet: &Fleet) -> Ownership {
+    /// `read_to` is how far this server has read the log.
+    pub(super) fn ownership(&self, controller: &Controller, fleet: &Fleet, read_to: Revision) -> Ownership {
         match controller.app(fleet) {
-            Some(app) => self.shards.ownership(app, &controller.labels(fleet), fleet.revision),
+            Some(app) => self.shards.ownership(app, &controller.labels(fleet), read_to),
             None => Ownership::NotOurs,
         }
+    }
+
+    /// With its alerts and audit events. The flag is set if the planner has panicked.
+    pub(super) fn plan(&self, controller: &Controller, fleet: &Fleet, budget: usize) -> (Plan, bool) {
+        let context = Context {
+            fleet,
+            now: self.database.clock().now(),
+            farm: &self.settings.name,
+            budget,
+            node_timeout: self.settings.node_timeout,
+        };
+        let (mut plan, has_panicked) = plan_despite_panic(plan::plan, context, controller);
+        plan::alerts::add_roll_alerts(fleet, &mut plan.txn, context.now.at);
+        plan.txn.add_events(plan::audit::events(fleet, &plan.txn, context.now.at));
+        (plan, has_panicked)
     }
 
     async fn step(
@@ -123,16 +141,7 @@ impl Farm {
         // Each pod that a step writes is guarded, so a large step over busy pods may be refused
         // again and again. A smaller one gets through.
         let budget = STEP_BUDGET >> setbacks.refusals;
-        let context = Context {
-            fleet: &fleet,
-            now: self.database.clock().now(),
-            farm: &self.settings.name,
-            budget,
-            node_timeout: self.settings.node_timeout,
-        };
-        let (Plan { mut txn, wake_at }, has_panicked) = plan_despite_panic(plan::plan, context, controller);
-        plan::alerts::add_roll_alerts(&fleet, &mut txn, context.now.at);
-        txn.add_events(plan::audit::events(&fleet, &txn, context.now.at));
+        let (Plan { mut txn, wake_at }, has_panicked) = self.plan(controller, &fleet, budget);
         drop(fleet);
 
         let until_wake = || wake_at.map(|time| (time - self.database.clock().now().at).duration());
@@ -146,13 +155,12 @@ impl Farm {
             let writes = txn.writes.len();
             // Until this is dropped, other steps count the pods of this one as placed.
             let _arriving = self.arrivals.announce(&txn);
-            let roll_in_new_phase = txn.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned();
+            let roll_in_new_phase = roll_in_new_phase(&txn);
             match self.committer.commit(txn, Lane::Farms).await? {
                 Outcome::Done { revision, .. } => {
                     tracing::debug!(%controller, writes, %revision, "stepped");
                     if let Some(roll) = roll_in_new_phase {
-                        let reason = roll.status.reason.as_ref().map(|reason| &reason.message);
-                        tracing::info!(%controller, phase = %roll.status.phase, reason, "a roll changed phase");
+                        log_new_phase(controller, &roll);
                     }
                     self.feed.reach(revision).await?;
                 }
@@ -171,6 +179,15 @@ impl Farm {
         }
         Ok(End::Settled(until_wake()))
     }
+}
+
+pub(super) fn roll_in_new_phase(step: &Txn) -> Option<Arc<Roll>> {
+    step.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned()
+}
+
+pub(super) fn log_new_phase(controller: &Controller, roll: &Roll) {
+    let reason = roll.status.reason.as_ref().map(|reason| &reason.message);
+    tracing::info!(%controller, phase = %roll.status.phase, reason, "a roll changed phase");
 }
 
 fn log_error(controller: &Controller, error: &StoreError) {

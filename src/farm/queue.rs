@@ -72,6 +72,12 @@ impl Queue {
         }
     }
 
+    /// Whether it waits for a change or a time, and for nothing else.
+    pub fn is_resting(&self, key: &Controller) -> bool {
+        let state = self.state.lock();
+        state.slots.get(key).is_none_or(|slot| !slot.is_due && !slot.is_running && slot.setbacks.errors == 0)
+    }
+
     /// The controllers that are queued, running or timed.
     pub fn busy(&self) -> usize {
         self.state.lock().slots.len()

@@ -34,6 +34,7 @@ pub(crate) struct Feed(Arc<Inner>);
 
 struct Inner {
     database: Database,
+    loaded_at: tokio::time::Instant,
     state: RwLock<State>,
     observer: OnceLock<Box<dyn Observer>>,
     revision: signal::Sender<Revision>,
@@ -76,6 +77,7 @@ impl Feed {
         let (fleet, head) = reader::snapshot(&mut LogReader::new(database.clone())).await?;
         Ok(Self(Arc::new(Inner {
             database,
+            loaded_at: tokio::time::Instant::now(),
             revision: signal::Sender::new(fleet.revision),
             changes_for_proxies: signal::Sender::default(),
             state: RwLock::new(State {

@@ -14,6 +14,9 @@ use super::hub::{self, Delivery, Effect, Entry, Inbox, Watcher};
 use crate::model::{Filter, Fleet, Record, Revision, TokenId};
 use crate::store::{Change, StoreError};
 
+/// How many bursts of pulses there are in the time between two of one watch.
+const PULSE_BURSTS: u32 = 100;
+
 pub(crate) struct WatchRequest {
     pub filter: Filter,
     pub since: Option<Revision>,
@@ -177,7 +180,11 @@ impl Watch {
 
     fn pulse(&mut self) {
         self.ready.push(WatchEvent::Synced(self.cursor));
-        self.next_pulse = Instant::now() + self.request.pulse;
+        // Thousands of pulses cost far less in a few bursts than one by one, so each is brought forward onto a grid.
+        let (due, grid) =
+            (Instant::now() + self.request.pulse, (self.request.pulse / PULSE_BURSTS).as_nanos());
+        let past_grid = (due - self.feed.0.loaded_at).as_nanos().checked_rem(grid).unwrap_or(0);
+        self.next_pulse = due - Duration::from_nanos_u128(past_grid);
     }
 }
 

@@ -51,8 +51,8 @@ pub(crate) use manifest::{
 };
 pub(crate) use policy::{Access, Audited, ViewersSee};
 pub(crate) use state::{
-    Damage, Facets, Filter, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record, SecretHolder, Stored,
-    Txn, Write,
+    Damage, Facets, Filter, Fingerprint, Fleet, Guard, Heartbeat, Lease, Loads, Receipt, Record,
+    SecretHolder, Stored, Txn, Write,
 };
 pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
 pub(crate) use values::claims::Claims;

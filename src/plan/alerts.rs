@@ -280,7 +280,7 @@ mod tests {
                 plan(&fleet, &mut shortages, Span::from_secs(60), Time::default() + Span::from_secs(*second));
             let has_flipped = !txns.is_empty();
             for txn in txns {
-                fleet.assume(txn);
+                fleet.assume(&txn);
             }
             has_flipped
         };

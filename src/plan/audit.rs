@@ -116,7 +116,7 @@ fn wording(fleet: &Fleet, before: Option<&Pod>, after: Option<&Pod>) -> Option<W
             (format!("Switched to {} on", version(fleet, pod, &intent.sha)), None)
         }
         (None, Some((pod, intent))) => {
-            let replaced = pod.memo.replaces.as_ref().and_then(|(node, _)| fleet.pod(node, &pod.app));
+            let replaced = pod.memo.replaces.as_deref().and_then(|(node, _)| fleet.pod(node, &pod.app));
             let trouble = replaced.and_then(|replaced| trouble(fleet, replaced));
             let why = trouble.map(|trouble| format!(", to replace a pod elsewhere whose {trouble}"));
             (format!("Placed {} on", version(fleet, pod, &intent.sha)), why)

@@ -81,7 +81,9 @@ pub(super) fn mark(txn: &mut Txn, before: &Arc<Pod>, to: NodeName, now: Now) {
 
 pub(super) fn replacement_under_way<'a>(fleet: &'a Fleet, pod: &Pod) -> Option<&'a Arc<Pod>> {
     let replaced = Some((pod.node.clone(), pod.intent.as_ref()?.serial));
-    fleet.pods_of_app(&pod.app).find(|new| new.intent.is_some() && new.memo.replaces == replaced)
+    fleet
+        .pods_of_app(&pod.app)
+        .find(|new| new.intent.is_some() && new.memo.replaces.as_deref() == replaced.as_ref())
 }
 
 fn free_node(fleet: &Fleet, rc: &Arc<Rc>, pod: &Pod, now: Now) -> Result<NodeName, Refusal> {

@@ -62,7 +62,7 @@ pub(super) fn note_moves(fleet: &Fleet, txn: &Txn, history: &mut History) {
 
 /// Whether the pod was to replace one that still runs after `txn`, and so has the data.
 fn has_never_taken_over(fleet: &Fleet, txn: &Txn, pod: &Pod) -> bool {
-    let Some((node, serial)) = &pod.memo.replaces else { return false };
+    let Some((node, serial)) = pod.memo.replaces.as_deref() else { return false };
     let mut written = txn.writes.iter().filter_map(|write| Pod::from_record(&write.after));
     let old = written.find(|old| old.node == *node && old.app == pod.app).or(fleet.pod(node, &pod.app));
     old.and_then(|old| old.intent.as_ref()).is_some_and(|intent| intent.serial == *serial)

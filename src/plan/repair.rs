@@ -135,7 +135,7 @@ fn forget_moves_that_were_called_off(pods: &mut PodSet<'_>, rc_index: RcIndex) {
             .pod
             .memo
             .replaces
-            .as_ref()
+            .as_deref()
             .filter(|_| placed.rc_index == rc_index && placed.replaces.is_none());
         link.is_some_and(|(node, serial)| {
             pods.slot(node).and_then(|old| old.intent.as_ref()).is_some_and(|intent| intent.serial == *serial)

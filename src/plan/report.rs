@@ -1,14 +1,59 @@
 //! What an agent's report changes.
 //!
-//! A report is a node's whole reality and its heartbeat, so most say nothing new. Those write nothing.
+//! A report is also a node's heartbeat, so most say nothing new. Those write nothing. A report of changes
+//! has exactly the effect of the whole one that it stands for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{brake, drain, restore};
-use crate::model::{Fleet, Node, NodeState, Pod, PodKey, PodReport, Report, Serial, Time, Txn, additions};
+use crate::model::{
+    App, Fingerprint, Fleet, Node, NodeName, NodeState, Pod, PodKey, PodReport, Report, Serial, Time, Txn,
+    additions,
+};
 
 /// The writes that bring a node and its pods in line with a report.
 pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time) -> Txn {
+    absorb_into(fleet, node, &mut fleet.pods_on(&node.name), report, now)
+}
+
+/// The same for a report of changes. What it leaves out is as it is stored.
+pub(crate) fn absorb_changes(fleet: &Fleet, node: &Arc<Node>, changes: &Report, now: Time) -> Txn {
+    let named = named_apps(changes);
+    let mut apps = named.clone();
+    if node.is_ready() && !restore::is_unheard(fleet, node) {
+        apps.extend(fleet.apps_awaiting_report(&node.name));
+    } else {
+        apps.extend(fleet.pods_on(&node.name).map(|pod| &pod.app));
+    }
+    let stored = || apps.iter().filter_map(|app| fleet.pod(&node.name, app));
+    let mut report = changes.clone();
+    for pod in stored().filter(|pod| !named.contains(&pod.app)) {
+        let mut versions = pod.realities().map(|reality| PodReport::repeating(&pod.app, reality));
+        report.pods.extend(versions.next());
+        report.beside.extend(versions.next());
+    }
+    absorb_into(fleet, node, &mut stored(), &report, now)
+}
+
+/// Of the stored pods that a report of changes says nothing of.
+pub(crate) fn left_out(fleet: &Fleet, node: &NodeName, changes: &Report) -> Fingerprint {
+    let named = named_apps(changes).into_iter().filter_map(|app| fleet.pod(node, app));
+    fleet.fingerprint(node) - named.map(|pod| Fingerprint::of_pod(pod)).sum()
+}
+
+fn named_apps(changes: &Report) -> BTreeSet<&App> {
+    changes.pods.iter().map(|pod| &pod.app).chain(&changes.gone).collect()
+}
+
+/// `report` says all of the pods in `stored`, and names no other that is stored.
+fn absorb_into(
+    fleet: &Fleet,
+    node: &Arc<Node>,
+    stored: &mut dyn Iterator<Item = &Arc<Pod>>,
+    report: &Report,
+    now: Time,
+) -> Txn {
     let mut txn = Txn::default();
     match changed_node(fleet, node, report, now) {
         Some(changed) => txn.put(Some(node), changed),
@@ -18,7 +63,7 @@ pub(crate) fn absorb(fleet: &Fleet, node: &Arc<Node>, report: &Report, now: Time
     let mut unplaced: foldhash::HashMap<_, _> = report.pods.iter().map(|pod| (&pod.app, pod)).collect();
     let second: foldhash::HashMap<_, _> = report.beside.iter().map(|pod| (&pod.app, pod)).collect();
     let intake = Intake { fleet, node, report, now };
-    for before in fleet.pods_on(&node.name) {
+    for before in stored {
         let reported = unplaced.remove(&before.app);
         let reported_beside = second.get(&before.app).copied();
         if before.beside.is_some() || reported_beside.is_some() {

@@ -34,7 +34,7 @@ pub(super) struct ExposureArgs {
     /// Let pages from this origin call the API; repeat it, or join several by commas
     #[arg(long, env = "ROLLFARM_CORS_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
     pub cors_origin: Vec<Origin>,
-    /// Open connections. An agent has two. Past this, only heartbeats and health checks are served
+    /// Open connections. An agent has one, or two with HTTP/1.1. Past this, only heartbeats and health checks are served
     #[arg(long, env = "ROLLFARM_MAX_CONNECTIONS", default_value = "100000", value_name = "COUNT")]
     max_connections: NonZeroU32,
     /// Requests that are worked on at once, besides heartbeats, watches and waits

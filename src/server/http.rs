@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::http2;
 use super::tls::Certificate;
 use crate::api::{Overflow, Peer};
 use crate::metrics::METRICS;
@@ -30,7 +31,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(5);
 /// After a restart every agent connects at once.
 const BACKLOG: u32 = 8192;
 /// Bounds both a request's headers and what is buffered for a reader that has stalled.
-const BUFFER_BYTES: usize = 128 * 1024;
+pub(super) const BUFFER_BYTES: usize = 128 * 1024;
 
 pub(super) async fn resolve(address: &str) -> io::Result<SocketAddr> {
     Ok(tokio::net::lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?)
@@ -55,6 +56,8 @@ struct Handler {
     http: http1::Builder,
     router: Router,
     settings: Arc<Settings>,
+    keep_alive: bool,
+    stop: CancellationToken,
 }
 
 pub(super) async fn serve(
@@ -66,8 +69,9 @@ pub(super) async fn serve(
     let graceful = GracefulShutdown::new();
     let settings = Arc::new(settings);
     let room = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
-    let overflow_handler = Handler::new(router.clone().layer(Extension(Overflow)), settings.clone(), false);
-    let handler = Handler::new(router, settings, true);
+    let overflow_handler =
+        Handler::new(router.clone().layer(Extension(Overflow)), settings.clone(), false, stop.clone());
+    let handler = Handler::new(router, settings, true, stop.clone());
     let mut overflowing = VecDeque::<AbortHandle>::new();
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match (accepted, room.clone().try_acquire_owned()) {
@@ -103,11 +107,11 @@ pub(super) async fn serve(
 }
 
 impl Handler {
-    fn new(router: Router, settings: Arc<Settings>, keep_alive: bool) -> Arc<Self> {
+    fn new(router: Router, settings: Arc<Settings>, keep_alive: bool, stop: CancellationToken) -> Arc<Self> {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(settings.client_timeout);
         http.max_buf_size(BUFFER_BYTES).keep_alive(keep_alive);
-        Arc::new(Self { http, router, settings })
+        Arc::new(Self { http, router, settings, keep_alive, stop })
     }
 
     async fn serve(self: Arc<Self>, stream: TcpStream, stopping: Watcher) {
@@ -122,12 +126,18 @@ impl Handler {
         )
         .ok();
         let Some(certificate) = &self.settings.certificate else {
-            return self.speak_http(stream, peer, stopping).await;
+            let mut first = [0; http2::PREFACE.len()];
+            let peeking = tokio::time::timeout(patience, stream.peek(&mut first));
+            if let Some(Ok(Ok(_))) = self.stop.run_until_cancelled(peeking).await {
+                self.speak_http(stream, first == http2::PREFACE, peer, stopping).await;
+            }
+            return;
         };
         // Boxed, or every plain connection would carry room for a TLS session.
         Box::pin(async {
             if let Ok(Some(stream)) = tokio::time::timeout(patience, shake_hands(stream, certificate)).await {
-                self.speak_http(stream, peer, stopping).await;
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+                self.speak_http(stream, is_http2, peer, stopping).await;
             }
         })
         .await;
@@ -136,11 +146,18 @@ impl Handler {
     async fn speak_http(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        is_http2: bool,
         peer: Peer,
         stopping: Watcher,
     ) {
         let service = TowerToHyperService::new(Extension(peer).layer(self.router.clone()));
-        stopping.watch(self.http.serve_connection(TokioIo::new(stream), service)).await.ok();
+        // Each is boxed, or a connection would have room for both.
+        if is_http2 {
+            let patience = self.settings.client_timeout;
+            Box::pin(http2::serve(stream, service, patience, self.keep_alive, &self.stop)).await;
+        } else {
+            Box::pin(stopping.watch(self.http.serve_connection(TokioIo::new(stream), service))).await.ok();
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod backup;
 mod database;
 mod exposure;
 mod http;
+mod http2;
 mod private_file;
 mod restore;
 mod restore_changes;

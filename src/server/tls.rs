@@ -78,6 +78,6 @@ fn acceptor([chain_file, key_file]: &[PathBuf; 2], [chain, key]: &[Vec<u8>; 2]) 
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(Arc::new(SingleCertAndKey::from(certificate.signer)));
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }

@@ -154,23 +154,33 @@ struct RowGuard<'a> {
     revision: Option<i64>,
 }
 
+/// The steps at a batch's end that look ahead: see [`Lookahead`](super::Lookahead).
+#[derive(Clone, Copy)]
+pub(super) struct Ahead {
+    pub first_txn: usize,
+    pub assumed_head: Revision,
+}
+
 pub(super) async fn send(
     connection: &mut PgConnection,
     database: &Database,
     batch: &[&Encoded],
+    ahead: Option<Ahead>,
 ) -> sqlx::Result<Verdicts> {
     let numbered = || (0..).zip(batch.iter().copied());
+    // Their guards on rows would be checked against the state before the batch. The assumed head stands in for them.
+    let looks_ahead = |txn: i32| ahead.is_some_and(|ahead| txn as usize >= ahead.first_txn);
     let mut writes = Vec::new();
     let mut guarded = Vec::new();
     for (txn, one) in numbered() {
         for (index, (write, encoded)) in one.txn.writes.iter().zip(&one.writes).enumerate() {
             writes.push(BatchWrite { txn, write, encoded, ends_txn: index + 1 == one.writes.len() });
-            if encoded.is_guarded() {
+            if encoded.is_guarded() && !looks_ahead(txn) {
                 let revision = write.before.as_ref().map(revision_of);
                 guarded.push(RowGuard { txn, row: &encoded.row, revision });
             }
         }
-        guarded.extend(one.unchanged.iter().map(|(row, revision)| RowGuard {
+        guarded.extend(one.unchanged.iter().filter(|_| !looks_ahead(txn)).map(|(row, revision)| RowGuard {
             txn,
             row,
             revision: Some(*revision),
@@ -183,6 +193,7 @@ pub(super) async fn send(
         for guard in &encoded.txn.guards {
             match guard {
                 Guard::Unchanged(_) | Guard::Room { .. } => {}
+                Guard::Healthy { .. } | Guard::NoneAfter { .. } if looks_ahead(txn) => {}
                 Guard::Lease(lease) => {
                     leases.push(json!({"txn": txn, "lock_set": lease.lock_set, "shard": lease.shard, "epoch": lease.epoch}));
                 }
@@ -213,7 +224,7 @@ pub(super) async fn send(
 
     let row = sqlx::query(
         "SELECT * FROM rollfarm_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                                       $18, $19, $20, $21, $22, $23, $24, $25)",
+                                       $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28)",
     )
     .bind(database.sender())
     .bind(column(&guarded, |guard| guard.txn))
@@ -238,7 +249,11 @@ pub(super) async fn send(
     .bind(if_any(silences))
     .bind(if_any(beats))
     .bind(if_any(receipts))
-    .bind(batch.iter().map(|one| one.cluster_version).max().map(versions::as_array)).bind(if_any(uses))
+    .bind(batch.iter().map(|one| one.cluster_version).max().map(versions::as_array))
+    .bind(if_any(uses))
+    .bind(ahead.map(|ahead| Vec::from_iter(ahead.first_txn as i32..batch.len() as i32)))
+    .bind(ahead.map(|ahead| rows::signed(ahead.assumed_head)))
+    .bind(if ahead.is_some() { rewritten(&writes) } else { Vec::new() })
     // The row is sent before the commit. Only reading to the end shows that the commit happened.
     .fetch_all(connection)
     .await?
@@ -252,6 +267,13 @@ pub(super) async fn send(
         fenced: numbers("fenced")?,
         late: numbers("late")?,
     })
+}
+
+/// The positions, from 1, of the writes whose rows a later one writes too.
+fn rewritten(writes: &[BatchWrite<'_>]) -> Vec<i64> {
+    let mut later = HashSet::default();
+    let rows = writes.iter().enumerate().rev().filter(|(_, one)| one.encoded.is_guarded());
+    rows.filter(|(_, one)| !later.insert(&one.encoded.row)).map(|(index, _)| index as i64 + 1).collect()
 }
 
 /// One item for each node whose use the transaction changes, with the capacity that it must stay within.

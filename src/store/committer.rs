@@ -3,13 +3,13 @@
 //! Commits go one at a time anyway, behind the counter's lock, so sending everything that is
 //! waiting as one call costs a lone write nothing and lets a crowd share one flush of the disk.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::task::{JoinError, JoinHandle};
 
-use super::batch::{self, Encoded, Verdicts};
+use super::batch::{self, Ahead, Encoded, Verdicts};
 use super::connection::{Job, KeptConnection, SLOW};
 use super::lanes::{self, Lane};
 use super::{Change, Database, LoggedFaults, StoreError};
@@ -23,6 +23,7 @@ const MAX_WAITING: usize = 512;
 pub(crate) struct Committer {
     queues: [mpsc::Sender<Waiting>; Lane::ALL.len()],
     report_permits: Arc<Semaphore>,
+    look_ahead: Arc<OnceLock<Box<LookAhead>>>,
     database: Database,
 }
 
@@ -42,6 +43,19 @@ pub(crate) enum Outcome {
     Late,
 }
 
+/// Steps that were planned from the state at `assumed_head`, as a batch and then each of them would leave it.
+///
+/// They go in that batch, which saves them a commit of their own. Postgres takes them only if its head is the
+/// assumed one and it takes all the rest, so the state that they were planned from is exactly the true one.
+pub(crate) struct Lookahead {
+    pub assumed_head: Revision,
+    pub steps: Vec<Txn>,
+    /// Is told whether they were committed, once the view has them. After an error it is only dropped.
+    pub ended: Box<dyn FnOnce(bool) + Send>,
+}
+
+type LookAhead = dyn Fn(&[&Txn]) -> Option<Lookahead> + Send + Sync;
+
 struct Waiting {
     lane: Lane,
     encoded: Box<Encoded>,
@@ -52,6 +66,7 @@ struct Worker {
     database: Database,
     kept: Option<KeptConnection>,
     on_commit: Arc<OnCommit>,
+    look_ahead: Arc<OnceLock<Box<LookAhead>>>,
     /// The last batch, if it is being applied while the next is sent.
     applying: Option<JoinHandle<()>>,
     logged_faults: LoggedFaults,
@@ -69,7 +84,9 @@ impl Committer {
     ) -> (Self, BoxFuture<'static, ()>) {
         let [(users, from_users), (farms, from_farms), (agents, from_agents)] =
             Lane::ALL.map(|_| mpsc::channel(MAX_WAITING));
+        let look_ahead = Arc::<OnceLock<_>>::default();
         let worker = Worker {
+            look_ahead: look_ahead.clone(),
             database: database.clone(),
             kept: None,
             on_commit: Arc::new(on_commit),
@@ -77,8 +94,13 @@ impl Committer {
             logged_faults: LoggedFaults::default(),
         };
         let report_permits = Arc::new(Semaphore::new(MAX_WAITING));
-        let committer = Self { queues: [users, farms, agents], report_permits, database };
+        let committer = Self { queues: [users, farms, agents], report_permits, look_ahead, database };
         (committer, Box::pin(worker.run([from_users, from_farms, from_agents])))
+    }
+
+    /// Sets the one planner that may add steps to a batch. All writes wait while it runs, so it must be quick.
+    pub fn look_ahead_with(&self, plan: impl Fn(&[&Txn]) -> Option<Lookahead> + Send + Sync + 'static) {
+        self.look_ahead.get_or_init(|| Box::new(plan));
     }
 
     /// Reports wait for this before they are even parsed, which bounds the memory of a burst.
@@ -142,7 +164,13 @@ impl Worker {
             if batch.is_empty() {
                 continue;
             }
-            match self.send(&batch).await {
+            // Under a backlog commits are shared anyway, and the view may lack the last batch.
+            let is_calm = waiting.is_empty() && self.applying.as_ref().is_none_or(JoinHandle::is_finished);
+            if is_calm && let Some(lookahead) = self.plan_ahead(&batch) {
+                self.send_with(batch, lookahead).await;
+                continue;
+            }
+            match self.send(&batch, None).await {
                 Ok(verdicts) if waiting.is_empty() => apply_and_reply(batch, &verdicts, &*self.on_commit),
                 // There is a backlog, so Postgres should not stand idle while the view takes this in.
                 Ok(verdicts) => {
@@ -156,11 +184,38 @@ impl Worker {
         }
     }
 
+    fn plan_ahead(&self, batch: &[Waiting]) -> Option<Lookahead> {
+        let lookahead = self.look_ahead.get()?(&Vec::from_iter(batch.iter().map(|one| &one.encoded.txn)))?;
+        let cluster_version = self.database.cluster_version();
+        lookahead.steps.iter().all(|step| step.too_new_for(cluster_version).is_none()).then_some(lookahead)
+    }
+
+    async fn send_with(&mut self, mut batch: Vec<Waiting>, lookahead: Lookahead) {
+        let Lookahead { assumed_head, steps, ended } = lookahead;
+        let first_txn = batch.len();
+        batch.extend(steps.into_iter().map(|step| Waiting {
+            lane: Lane::Farms,
+            encoded: Box::new(Encoded::new(step, self.database.cluster_version())),
+            reply: oneshot::channel().0,
+        }));
+        match self.send(&batch, Some(Ahead { first_txn, assumed_head })).await {
+            Ok(verdicts) => {
+                apply_and_reply(batch, &verdicts, &*self.on_commit);
+                ended(verdicts.has_accepted(first_txn as i32));
+            }
+            Err(StoreError::Refused(_)) => {
+                batch.truncate(first_txn);
+                self.send_singly(batch).await;
+            }
+            Err(error) => fail(batch, &error),
+        }
+    }
+
     /// Finds the transaction that Postgres objects to, so that it fails alone.
     async fn send_singly(&mut self, batch: Vec<Waiting>) {
         for one in batch {
             let single = vec![one];
-            match self.send(&single).await {
+            match self.send(&single, None).await {
                 Ok(verdicts) => apply_and_reply(single, &verdicts, &*self.on_commit),
                 Err(error) => fail(single, &error),
             }
@@ -168,8 +223,8 @@ impl Worker {
     }
 
     /// Sends a batch, and tells the operator if the database has stopped or begun to take writes.
-    async fn send(&mut self, batch: &[Waiting]) -> Result<Verdicts, StoreError> {
-        let verdicts = self.send_quietly(batch).await;
+    async fn send(&mut self, batch: &[Waiting], ahead: Option<Ahead>) -> Result<Verdicts, StoreError> {
+        let verdicts = self.send_quietly(batch, ahead).await;
         match &verdicts {
             Ok(verdicts) => {
                 // A heartbeat needs no new room, so it shows nothing.
@@ -192,11 +247,15 @@ impl Worker {
         verdicts
     }
 
-    async fn send_quietly(&mut self, batch: &[Waiting]) -> Result<Verdicts, StoreError> {
+    async fn send_quietly(
+        &mut self,
+        batch: &[Waiting],
+        ahead: Option<Ahead>,
+    ) -> Result<Verdicts, StoreError> {
         let mut session = self.database.reuse_or_connect(&mut self.kept, Job::Committer).await?;
         let batch: Vec<_> = batch.iter().map(|one| &*one.encoded).collect();
         let sending =
-            self.database.attempt(SLOW, batch::send(&mut session.connection, &self.database, &batch));
+            self.database.attempt(SLOW, batch::send(&mut session.connection, &self.database, &batch, ahead));
         let began = std::time::Instant::now();
         let verdicts = self.database.unless_cut_off(sending).await.inspect_err(|_| {
             METRICS.commit_errors.inc();

@@ -84,7 +84,7 @@ pub(super) struct LastFault(Arc<Mutex<Option<Instant>>>);
 /// The one connection of a job, between two uses.
 pub(super) struct KeptConnection {
     pub connection: PgConnection,
-    opened_at: Instant,
+    pub opened_at: Instant,
     used_at: Instant,
 }
 

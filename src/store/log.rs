@@ -1,8 +1,9 @@
 //! Reading the change log, and hearing that it has grown.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
+use sqlx::postgres::types::Oid;
 use sqlx::postgres::{PgListener, PgPoolOptions, PgRow};
 use sqlx::{Connection, PgConnection, Row};
 use uuid::Uuid;
@@ -16,13 +17,19 @@ const PAGE: i64 = 2000;
 
 /// The head, and a page of the log, from one snapshot. With no changes there is one row all the same.
 const READ: &str = "
-    SELECT c.revision AS head, k.history_start, k.id AS cluster_id, v.version AS cluster_version, v.jumped_to,
+    SELECT c.revision AS head, c.tableoid AS counter_oid, k.history_start, k.id AS cluster_id, v.version AS cluster_version, v.jumped_to,
            rollfarm_is_checked(k.postmaster_started_at, k.lineage, c.tableoid,
                (SELECT oid FROM pg_database WHERE datname = current_database())) AS is_checked,
            rollfarm_micros(clock_timestamp()) AS now, p.away_micros, rollfarm_micros(p.awake_since) AS awake_since,
            l.revision, l.ends_txn, l.deleted, l.kind, l.key, l.node, l.app, l.body, l.memo, l.was
     FROM counter c CROSS JOIN cluster k CROSS JOIN cluster_version v CROSS JOIN presence p
     LEFT JOIN (SELECT * FROM changes WHERE revision > $1 AND revision <= $1 + $2) l ON true";
+
+/// A fifth of the cost of `READ`. The rest of what that reads changes only with one of these or with the session,
+/// but for the clock, which can wait a moment.
+const GLANCE: &str =
+    "SELECT (revision, tableoid, (SELECT version FROM cluster_version)) = ($1, $2, $3) FROM counter";
+const GLANCES_SUFFICE_FOR: Duration = Duration::from_millis(50);
 
 const SNAPSHOT: &str = "
     SELECT revision, true AS ends_txn, false AS deleted, kind, key, node, app, body::text, memo::text, NULL AS was
@@ -42,16 +49,32 @@ pub(crate) struct Head {
 pub(crate) struct LogReader {
     database: Database,
     kept: Option<KeptConnection>,
+    /// The last read, if it found nothing new, with the identity of the counter's table.
+    quiet: Option<(Instant, Head, Oid)>,
 }
 
 impl LogReader {
     pub fn new(database: Database) -> Self {
-        Self { database, kept: None }
+        Self { database, kept: None, quiet: None }
     }
 
     /// The next page of changes, in order. It may end inside a transaction.
     pub async fn read(&mut self, after: Revision) -> Result<(Head, Vec<Change>), StoreError> {
         let mut session = self.database.reuse_or_connect(&mut self.kept, Job::Feed).await?;
+        if let Some((read_at, head, counter)) = self.quiet.take()
+            && read_at.elapsed() < GLANCES_SUFFICE_FOR
+            && session.opened_at <= read_at
+            && head.revision <= after
+        {
+            let glance = sqlx::query_scalar(GLANCE).bind(rows::signed(after)).bind(counter);
+            let glance =
+                glance.bind(versions::as_array(head.cluster_version)).fetch_optional(&mut session.connection);
+            if self.database.attempt(QUICK, glance).await? == Some(Some(true)) {
+                self.quiet = Some((read_at, head, counter));
+                self.kept = session.keep();
+                return Ok((Head { revision: after, ..head }, Vec::new()));
+            }
+        }
         loop {
             let asked = Instant::now();
             let query =
@@ -69,6 +92,7 @@ impl LogReader {
             self.database.note_cluster_version(head.cluster_version);
             let mut changes = rows::changes(&page)?;
             changes.sort_unstable_by_key(|change| change.revision);
+            self.quiet = changes.is_empty().then_some((asked, head, first.try_get("counter_oid")?));
             self.kept = session.keep();
             return Ok((head, changes));
         }

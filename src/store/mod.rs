@@ -28,7 +28,7 @@ mod url;
 mod versions;
 
 pub(crate) use clock::Clock;
-pub(crate) use committer::{Committer, Outcome};
+pub(crate) use committer::{Committer, Lookahead, Outcome};
 pub(crate) use connection::Database;
 pub(crate) use faults::LoggedFaults;
 pub(crate) use heartbeats::HeartbeatReader;

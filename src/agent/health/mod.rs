@@ -24,6 +24,8 @@ use super::process::ProcessId;
 use super::recipe::{Check, Condition, Status};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(25);
+/// While nothing listens on the port, a check costs the program nothing and the host next to nothing.
+const SHORTEST_INTERVAL_UNTIL_LISTENING: Duration = Duration::from_millis(3);
 /// For this long, a program that does not listen yet is taken to be starting.
 const START_UP: Duration = Duration::from_secs(10);
 
@@ -63,6 +65,8 @@ pub struct CheckHistory {
 struct Streak {
     passed: bool,
     length: u32,
+    /// Of the last one.
+    finds_no_listener: bool,
 }
 
 impl Subject {
@@ -79,8 +83,9 @@ impl Streak {
     fn confirms(&mut self, verdict: &Verdict, check: &Check) -> bool {
         let passed = *verdict == Verdict::Passed;
         if passed != self.passed {
-            *self = Self { passed, length: 0 };
+            *self = Self { passed, ..Self::default() };
         }
+        self.finds_no_listener = *verdict == Verdict::NotListening;
         self.length = self.length.saturating_add(1);
         let threshold = if passed { check.success_threshold } else { check.failure_threshold };
         self.length >= threshold
@@ -122,7 +127,13 @@ impl CheckHistory {
     fn pause_before_next(&self, subject: Subject, streak: Streak, age: Duration, check: &Check) -> Duration {
         let has_passed = self.passed_at == Some(subject.restarts) && self.verdict_on(subject).is_some();
         let interval = check.interval.duration();
-        if has_passed || streak.passed { interval } else { (age / 4).max(SHORTEST_INTERVAL).min(interval) }
+        if has_passed || streak.passed {
+            interval
+        } else if streak.finds_no_listener && age < START_UP {
+            (age / 24).max(SHORTEST_INTERVAL_UNTIL_LISTENING).min(interval)
+        } else {
+            (age / 4).max(SHORTEST_INTERVAL).min(interval)
+        }
     }
 }
 

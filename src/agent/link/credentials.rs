@@ -44,10 +44,14 @@ impl Credentials {
         let saved = file.read()?;
         let from_joining = saved.secret.filter(|_| saved.for_secrets_of.is_none());
         if let Some(token) = from_variable.or(from_joining) {
-            return Ok(Self { given: Client::from_options(servers, &token, ca_file)?, file });
+            return Ok(Self {
+                given: Client::from_options(servers, &token, ca_file)?.on_one_connection(),
+                file,
+            });
         }
         let admin_token = token_file().and_then(|path| read_text(&path).ok());
-        let given = Client::from_options(servers, &admin_token.context(NO_TOKEN)?, ca_file)?;
+        let given =
+            Client::from_options(servers, &admin_token.context(NO_TOKEN)?, ca_file)?.on_one_connection();
         ensure!(given.is_local(), NO_TOKEN);
         Ok(Self { given, file })
     }

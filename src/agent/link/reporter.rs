@@ -9,9 +9,9 @@ use super::pace::Pace;
 use super::register::is_node_taken;
 use crate::agent::host_rules::HostRules;
 use crate::agent::slots::Postings;
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::lasting_problem::LastingProblem;
-use crate::model::{AgentId, LaunchableType, NodeName, Resources};
+use crate::model::{AgentId, LaunchableType, NodeName, Report, Resources};
 
 /// A report's sequence number is the agent's generation, shifted by this, plus a count. That leaves room
 /// for two million reports in a generation, and stays below 2^53, which any reader of JSON keeps exact.
@@ -29,6 +29,8 @@ pub struct Reporter {
     sequence: u64,
     capacity: Resources,
     launchable_types: Vec<LaunchableType>,
+    /// The last report that a server took in, with its tag for it. A 0.1.0 server gives none.
+    acknowledged: Option<(Report, String)>,
 }
 
 /// Higher than any before it on this node. The clock ensures that if the data folder was wiped, and the
@@ -45,6 +47,7 @@ impl Reporter {
             sequence: generation << SEQUENCE_BITS,
             capacity: rules.capacity(),
             launchable_types: rules.launchable_types(),
+            acknowledged: None,
         }
     }
 
@@ -70,7 +73,7 @@ impl Reporter {
                 report.capacity = self.capacity;
                 report.launchable_types = Some(self.launchable_types.clone());
                 report.agent_version = Some(env!("CARGO_PKG_VERSION").to_owned());
-                match client.report_as(Some(agent), node, &report).await {
+                match self.send(client, node, agent, report).await {
                     Ok(()) => {
                         problem.resolve();
                         failures = 0;
@@ -90,5 +93,33 @@ impl Reporter {
                 changed_at = Instant::now();
             }
         }
+    }
+
+    /// Sends only what has changed if it can, and otherwise the whole report.
+    async fn send(
+        &mut self,
+        client: &Client,
+        node: &NodeName,
+        agent: &AgentId,
+        mut report: Report,
+    ) -> Result<(), client::Error> {
+        if let Some((earlier, tag)) = &self.acknowledged {
+            match client.report_as(Some(agent), node, &report.changes_since(earlier), Some(tag)).await {
+                Ok(tag) => {
+                    self.acknowledged = tag.map(|tag| (report, tag));
+                    return Ok(());
+                }
+                // The tag is kept, so that a fleet does not send whole reports all at once after an outage.
+                Err(error) if matches!(error.status(), None | Some(429 | 502..=504)) => return Err(error),
+                // The server disagrees, or it or something in between does not know such reports.
+                Err(_) => self.acknowledged = None,
+            }
+            // The refused one may still have counted as a heartbeat.
+            self.sequence += 1;
+            report.sequence = Some(self.sequence);
+        }
+        let tag = client.report_as(Some(agent), node, &report, None).await?;
+        self.acknowledged = tag.map(|tag| (report, tag));
+        Ok(())
     }
 }

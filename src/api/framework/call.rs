@@ -206,13 +206,18 @@ impl Call {
         }
     }
 
-    /// Whether a header of entity tags covers `version`. `None` if the header is absent.
-    fn header_covers(&self, name: &str, version: Option<Version>) -> Result<Option<bool>, ApiError> {
+    /// Whether a header of entity tags covers the present one. `None` if the header is absent.
+    pub fn header_covers(
+        &self,
+        name: &str,
+        present: Option<impl ToString>,
+    ) -> Result<Option<bool>, ApiError> {
         let Some(tags) = self.header(name)? else { return Ok(None) };
+        let present = present.map(|tag| tag.to_string());
         let covers = |tag: &str| {
             // Quotes are easily lost in a shell, and proxies that compress mark a tag as weak.
             let tag = tag.trim().trim_start_matches("W/").trim_matches('"');
-            version.is_some_and(|version| tag == "*" || tag.parse() == Ok(version.0))
+            present.as_ref().is_some_and(|present| tag == "*" || tag == present)
         };
         Ok(Some(tags.split(',').any(covers)))
     }

@@ -5,7 +5,6 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::error::ApiError;
-use crate::model::Version;
 
 /// Some proxies refuse a reply whose headers pass a few KiB.
 const MAX_WARNINGS: usize = 8;
@@ -20,10 +19,10 @@ pub(crate) fn json_text(status: StatusCode, mut text: String) -> Response {
     (status, [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], text).into_response()
 }
 
-pub(crate) fn with_etag(mut response: Response, version: Version) -> Response {
+pub(crate) fn with_etag(mut response: Response, tag: impl std::fmt::Display) -> Response {
     response
         .headers_mut()
-        .extend(HeaderValue::try_from(format!("\"{version}\"")).ok().map(|tag| (header::ETAG, tag)));
+        .extend(HeaderValue::try_from(format!("\"{tag}\"")).ok().map(|tag| (header::ETAG, tag)));
     response
 }
 

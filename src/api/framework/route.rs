@@ -11,7 +11,8 @@ use axum::Router;
 use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, Request, State};
 use axum::response::Response;
-use axum::routing::{MethodFilter, MethodRouter};
+use axum::routing::MethodFilter;
+use futures_util::future::BoxFuture;
 use utoipa::ToSchema;
 use utoipa::openapi::path::{Operation, OperationBuilder, ParameterBuilder, ParameterIn};
 use utoipa::openapi::request_body::RequestBodyBuilder;
@@ -59,7 +60,8 @@ pub(crate) struct RequestRules {
     sole_role: Option<Role>,
 }
 
-type Mount = Box<dyn FnOnce(MethodFilter, Arc<RequestRules>) -> MethodRouter<Arc<Api>>>;
+/// Boxed, so that all that is around a handler is compiled once and not for each route.
+type Handler = Box<dyn Fn(Call) -> BoxFuture<'static, Result<Response, ApiError>> + Send + Sync>;
 
 /// By its name, what adds a schema and all that it refers to. That is slow, so it is done only for the document.
 pub(crate) type SchemaMakers = BTreeMap<String, fn(&mut Vec<(String, RefOr<Schema>)>)>;
@@ -71,35 +73,19 @@ pub(crate) struct Route {
     schemas: SchemaMakers,
     errors: Vec<Code>,
     rules: RequestRules,
-    mount: Mount,
+    handler: Handler,
 }
 
 impl Route {
     pub fn new<H, F>(method: HttpMethod, path: impl Into<String>, handler: H) -> Self
     where
-        H: Fn(Call) -> F + Clone + Send + Sync + 'static,
-        F: Future<Output = Result<Response, ApiError>> + Send,
+        H: Fn(Call) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<Response, ApiError>> + Send + 'static,
     {
-        let mount: Mount = Box::new(move |filter, rules| {
-            let serve = move |State(api): State<Arc<Api>>,
-                              path: Result<RawPathParams, RawPathParamsRejection>,
-                              request: Request| async move {
-                let caller = admit(&api, &rules, &request)?;
-                let call = Call::read(api, caller, &rules, path, request).await?;
-                let admission = &call.api.admission;
-                // Both are counted until the handler has answered.
-                let _turn =
-                    if rules.class == RequestClass::Brief { Some(admission.turn().await?) } else { None };
-                let _wait = if rules.class == RequestClass::Waiting {
-                    Some(admission.count_wait(&call.caller)?)
-                } else {
-                    None
-                };
-                handler(call).await
-            };
-            axum::routing::on(filter, serve)
-        });
-        let path = path.into();
+        Self::with_boxed(method, path.into(), Box::new(move |call| Box::pin(handler(call))))
+    }
+
+    fn with_boxed(method: HttpMethod, path: String, handler: Handler) -> Self {
         let rules = RequestRules {
             query: Vec::new(),
             body_limit: DEFAULT_BODY_LIMIT,
@@ -109,7 +95,7 @@ impl Route {
             sole_role: None,
         };
         let operation = path_parameters(&path).fold(OperationBuilder::new(), OperationBuilder::parameter);
-        Self { method, path, operation, schemas: SchemaMakers::new(), errors: Vec::new(), rules, mount }
+        Self { method, path, operation, schemas: SchemaMakers::new(), errors: Vec::new(), rules, handler }
     }
 
     /// `id` becomes a function's name in generated clients, so it never changes.
@@ -234,7 +220,24 @@ impl Route {
             HttpMethod::Delete => MethodFilter::DELETE,
             _ => MethodFilter::GET,
         };
-        router.route(&self.path, (self.mount)(filter, Arc::new(self.rules)))
+        let served = Arc::new((self.rules, self.handler));
+        let serve = move |State(api): State<Arc<Api>>,
+                          path: Result<RawPathParams, RawPathParamsRejection>,
+                          request: Request| async move {
+            let (rules, handler) = &*served;
+            let caller = admit(&api, rules, &request)?;
+            let call = Call::read(api, caller, rules, path, request).await?;
+            let admission = &call.api.admission;
+            // Both are counted until the handler has answered.
+            let _turn = if rules.class == RequestClass::Brief { Some(admission.turn().await?) } else { None };
+            let _wait = if rules.class == RequestClass::Waiting {
+                Some(admission.count_wait(&call.caller)?)
+            } else {
+                None
+            };
+            handler(call).await
+        };
+        router.route(&self.path, axum::routing::on(filter, serve))
     }
 
     pub fn describe_in(mut self, paths: &mut Paths, schemas: &mut SchemaMakers) {

@@ -12,10 +12,11 @@ use crate::api::framework::error::{ApiError, Code};
 use crate::api::framework::limits::RequestClass;
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::write::DRY_RUN;
-use crate::api::framework::{resource, verbs};
+use crate::api::framework::{reply, resource, verbs};
 use crate::model::document::Tolerance;
 use crate::model::{
-    AgentId, Heartbeat, HostNeeds, LaunchableType, Node, Report, Role, SoftwareVersion, Time,
+    AgentId, Fingerprint, Heartbeat, HostNeeds, LaunchableType, Node, NodeName, Report, Role,
+    SoftwareVersion, Time,
 };
 use crate::plan;
 use crate::store::{Lane, Outcome};
@@ -51,21 +52,45 @@ const LAUNCHABLES: Param = Param {
     about: "The types of launchable that this agent runs, joined by commas. Without it, those are `exec,hoist`.",
 };
 
+const LAST_TAG: Param = Param {
+    name: "If-Match",
+    of_type: ParamType::Header,
+    about: "The `ETag` of the reply to the report that these are changes to.",
+};
+
+/// How much of its node a report names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Whole,
+    Changes,
+}
+
 pub(super) fn routes() -> Vec<Route> {
-    let route = Route::new(HttpMethod::Post, verbs::object_path::<Node>() + "/report", report)
+    let route = |method, extent| {
+        Route::new(method, verbs::object_path::<Node>() + "/report", move |call| report(call, extent))
+            .open_to(&[Role::Node])
+            .class(RequestClass::Vital)
+            .params(&[AGENT_VERSION, AGENT_ID, CAPACITY, LAUNCHABLES, DRY_RUN])
+            .body::<Report>()
+            .body_limit(REPORT_LIMIT)
+            .reply_of(204, "It was taken in, and has an `ETag`. Without one, it was dropped as late.", None)
+            .errors(&[Code::NotFound, Code::NodeTaken])
+    };
+    let whole = route(HttpMethod::Post, Extent::Whole)
         .named("nodes", "report_node", "Report what runs on a node")
         .about(
             "The node's whole reality, and its heartbeat. Send one at each change, and several times in each \
              `node_timeout`. Unknown fields are passed over, since the agent may be newer than the server.",
+        );
+    let changes = route(HttpMethod::Patch, Extent::Changes)
+        .named("nodes", "report_node_changes", "Report what has changed on a node")
+        .about(
+            "Has the effect of a whole report that repeats every other pod as it is stored. With `If-Match`, it is \
+             refused unless what is stored is what the earlier report said. Then send a whole one.",
         )
-        .open_to(&[Role::Node])
-        .class(RequestClass::Vital)
-        .params(&[AGENT_VERSION, AGENT_ID, CAPACITY, LAUNCHABLES, DRY_RUN])
-        .body::<Report>()
-        .body_limit(REPORT_LIMIT)
-        .reply_of(204, "It was taken in, or dropped as late.", None)
-        .errors(&[Code::NotFound, Code::NodeTaken]);
-    vec![route]
+        .params(&[LAST_TAG])
+        .errors(&[Code::VersionMismatch]);
+    vec![whole, changes]
 }
 
 fn read_report(call: &Call) -> Result<Report, ApiError> {
@@ -107,7 +132,31 @@ fn until_next_batch(now: Time) -> Duration {
     HEARTBEAT_BATCH_INTERVAL - Duration::from_micros(since_last)
 }
 
-async fn report(call: Call) -> Result<Response, ApiError> {
+/// Returns the fingerprint of the pods that a report of changes leaves out, once it is clear that its sender has the same.
+async fn agree_on_the_rest(call: &Call, node: &NodeName, changes: &Report) -> Result<Fingerprint, ApiError> {
+    for is_synced in [false, true] {
+        if is_synced {
+            call.sync().await?;
+        }
+        let fleet = call.api.feed.view();
+        resource::find::<Node>(&fleet, node)?;
+        if call.header_covers(LAST_TAG.name, Some(fleet.fingerprint(node)))? != Some(false) {
+            let left_out = plan::report::left_out(&fleet, node, changes);
+            changes.check_size(left_out)?;
+            return Ok(left_out);
+        }
+    }
+    Err(disagreement())
+}
+
+fn disagreement() -> ApiError {
+    ApiError::new(
+        Code::VersionMismatch,
+        "The node's pods are not stored as that report left them. Send a whole report.",
+    )
+}
+
+async fn report(call: Call, extent: Extent) -> Result<Response, ApiError> {
     let api = &call.api;
     let name = call.key::<Node>()?;
     let is_dry_run = call.flag(DRY_RUN.name)?;
@@ -126,7 +175,13 @@ async fn report(call: Call) -> Result<Response, ApiError> {
         call.sync().await?;
     }
     let sequence = report.sequence.and_then(|sequence| i64::try_from(sequence).ok());
-    let done = || Ok(StatusCode::NO_CONTENT.into_response());
+    let left_out = match extent {
+        Extent::Whole => None,
+        Extent::Changes => Some(agree_on_the_rest(&call, &name, &report).await?),
+    };
+    let untagged = || StatusCode::NO_CONTENT.into_response();
+    // The tag is of what the agent has said, so if any of that cannot be stored, its next changes are refused.
+    let done = || Ok(reply::with_etag(untagged(), left_out.unwrap_or_default() + report.fingerprint()));
 
     // A report guards only the pods that it changes. If the view was stale, a pod that looked unchanged may
     // not have been, so after a commit the report is compared once more with a view that has caught up.
@@ -151,14 +206,21 @@ async fn report(call: Call) -> Result<Response, ApiError> {
             claims::settle_reporter(&call, &name, agent).await?;
             continue;
         }
-        let mut txn = plan::report::absorb(&fleet, node, &report, api.database.clock().now().at);
+        let now = api.database.clock().now().at;
+        let mut txn = match left_out {
+            None => plan::report::absorb(&fleet, node, &report, now),
+            Some(agreed) if agreed == plan::report::left_out(&fleet, &name, &report) => {
+                plan::report::absorb_changes(&fleet, node, &report, now)
+            }
+            Some(_) => return Err(disagreement()),
+        };
         let judged_at = fleet.revision;
         drop(fleet);
         if is_dry_run || (is_recorded && txn.writes.is_empty()) {
             return done();
         }
         if txn.writes.is_empty() {
-            tokio::time::sleep(until_next_batch(api.database.clock().now().at)).await;
+            tokio::time::sleep(until_next_batch(now)).await;
         }
         // Once its own sequence is stored, only a higher one makes this report late.
         let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));
@@ -174,7 +236,7 @@ async fn report(call: Call) -> Result<Response, ApiError> {
                 is_recorded = true;
                 api.feed.reach(revision).await?;
             }
-            Outcome::Late => return done(),
+            Outcome::Late => return Ok(untagged()),
             Outcome::Refused | Outcome::Fenced => call.sync().await?,
         }
     }

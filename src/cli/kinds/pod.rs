@@ -68,7 +68,7 @@ impl CliKind for Pod {
             .field("Message", reported(|reality| or_blank(reality.message.as_ref())))
             .field("Port", reported(|reality| or_blank(reality.port)))
             .field("Restarts", reported(|reality| reality.restarts.to_string()))
-            .field("Last restart", or_blank(self.status.recent_restarts.as_ref().map(last_restart)))
+            .field("Last restart", or_blank(self.status.recent_restarts.as_deref().map(last_restart)))
             .field(
                 "Beside it",
                 or_blank(self.other_version().map(|other| beside_in_words(&other, releases.wanted(&other)))),

@@ -5,6 +5,7 @@
 //! method that ends in `update_health`, in `pod_health.rs`, so it cannot go out of date.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -104,7 +105,7 @@ pub struct Intent {
 }
 
 /// What an agent says runs in a slot.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Reality {
     pub sha: Sha,
@@ -122,7 +123,7 @@ pub struct Reality {
 }
 
 /// `failed` means that it cannot be installed, is in a crash loop, or has exited for good.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PodState {
@@ -137,7 +138,7 @@ pub enum PodState {
 }
 
 /// The result of a pod's check. Only `passing` counts as healthy.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
@@ -158,7 +159,7 @@ pub struct PodStatus {
     pub reason: Option<Reason>,
     /// Its latest row of restarts. It stays once they have stopped, so look at its time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub recent_restarts: Option<RecentRestarts>,
+    pub recent_restarts: Option<Box<RecentRestarts>>,
     /// Set once it is evicted or rebalanced: the node of its replacement. It stops when that is healthy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moving_to: Option<NodeName>,
@@ -187,7 +188,7 @@ pub(crate) struct PodMemo {
     pub placed_by: Option<PlacedBy>,
     /// The pod that this one is taking over from.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub replaces: Option<(NodeName, Serial)>,
+    pub replaces: Option<Box<(NodeName, Serial)>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_since: Option<Time>,
     /// The longest healthy run that has ended.
@@ -227,6 +228,14 @@ impl fmt::Display for Owner {
             (_, Some(name)) => write!(f, "deployment {name}"),
             (_, None) => write!(f, "RC {}", self.id.short()),
         }
+    }
+}
+
+impl PodKey {
+    /// The keys of a node's pods, which sort together.
+    pub(crate) fn all_on(node: &NodeName) -> Range<Self> {
+        let key = |app| Self { node: node.clone(), app };
+        key(App::BEFORE_ALL)..key(App::AFTER_ALL)
     }
 }
 

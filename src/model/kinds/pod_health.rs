@@ -46,25 +46,26 @@ impl Pod {
         }
         let exit = [present, earlier].into_iter().find(|reality| reality.state == PodState::Restarting);
         let cause = exit.and_then(|exit| exit.message.as_deref()).map(|text| PodMessage::parse(text).cause);
-        let row = before.status.recent_restarts.as_ref();
+        let row = before.status.recent_restarts.as_deref();
         let row = row.filter(|row| now - row.last_at < RecentRestarts::LONGEST_GAP);
-        self.status.recent_restarts = Some(RecentRestarts {
+        self.status.recent_restarts = Some(Box::new(RecentRestarts {
             count: row.map_or(1, |row| row.count.saturating_add(1)),
             last_at: now,
             cause: cause.or_else(|| row?.cause.clone()),
-        });
+        }));
     }
 
     /// Until when it counts as a pod that keeps restarting. That time may have passed.
     pub(crate) fn keeps_restarting_until(&self) -> Option<Time> {
-        let row = self.status.recent_restarts.as_ref().filter(|row| row.count >= RecentRestarts::TOO_MANY)?;
+        let row =
+            self.status.recent_restarts.as_deref().filter(|row| row.count >= RecentRestarts::TOO_MANY)?;
         Some(row.last_at + RecentRestarts::LONGEST_GAP)
     }
 
     /// A clause about its restarts, if it keeps restarting. The words stay the same from one to the next.
     pub(crate) fn restarting_clause(&self, now: Time) -> Option<String> {
         self.keeps_restarting_until().filter(|until| now < *until)?;
-        let cause = self.status.recent_restarts.as_ref()?.cause.as_ref();
+        let cause = self.status.recent_restarts.as_deref()?.cause.as_ref();
         Some(cause.map_or("it keeps restarting".to_owned(), |cause| format!("it keeps restarting ({cause})")))
     }
 

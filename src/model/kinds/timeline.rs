@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{GateSample, Name, Time};
+use crate::model::{GateSample, Name, Span, Time};
 
 /// It is written with the roll at every step, so it must stay small.
 const MOST_SAMPLES: usize = 100;
 const MOST_SAMPLES_OF_GATE: usize = 50;
+/// Within this, mere progress moves the last sample on and adds none.
+const SHORTEST_GAP: Span = Span::from_millis(100);
 
 /// A roll's counts each time that they changed, oldest first. A long roll keeps up to 100, among them its lowest points.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -36,6 +38,14 @@ impl Timeline {
     pub(crate) fn note(&mut self, sample: Sample) {
         if self.samples.last().is_some_and(|last| Sample { at: sample.at, ..*last } == sample) {
             return;
+        }
+        let level = |sample: &Sample| (sample.available, sample.floor);
+        if let [.., before, last] = self.samples.as_slice()
+            && level(before) == level(last)
+            && level(last) == level(&sample)
+            && sample.at - before.at < SHORTEST_GAP
+        {
+            self.samples.pop();
         }
         self.samples.push(sample);
         if self.samples.len() > MOST_SAMPLES {
@@ -70,7 +80,24 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Span;
+
+    #[test]
+    fn quick_progress_adds_few_samples_and_hides_no_dip() {
+        let sample = |millis: u32| {
+            let available = if millis == 500 { 3 } else { 9 };
+            Sample {
+                at: Time::default() + Span::from_millis(millis),
+                available,
+                floor: 9,
+                new_healthy: millis,
+            }
+        };
+        let mut timeline = Timeline::default();
+        (0..1000).for_each(|millis| timeline.note(sample(millis)));
+
+        assert!(timeline.samples.len() < 20, "{timeline:?}");
+        assert!([0, 499, 500, 501, 999].iter().all(|millis| timeline.samples.contains(&sample(*millis))));
+    }
 
     #[test]
     fn a_long_roll_keeps_its_ends_and_its_lowest_point_and_is_sampled_evenly() {

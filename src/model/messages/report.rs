@@ -1,11 +1,11 @@
 //! What an agent tells the server.
 
-use foldhash::{HashSet, HashSetExt};
+use foldhash::{HashMap, HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::{
-    App, FieldError, Health, LaunchableType, PodState, Reality, Resources, Revision, Serial, Sha,
+    App, FieldError, Fingerprint, Health, LaunchableType, PodState, Reality, Resources, Revision, Serial, Sha,
 };
 
 /// A message is quoted in the reasons of the pod's controllers.
@@ -15,15 +15,18 @@ const MAX_LOG_TAIL_BYTES: usize = 4096;
 /// Far more than one host runs; it bounds the transaction that one report makes.
 const MAX_PODS: usize = 5000;
 
-/// A node's whole reality, and its heartbeat.
+/// A node's whole reality, or in a `PATCH` what has changed of it. Either is its heartbeat.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Report {
-    /// Every pod on the node. One that is left out is not there.
+    /// Every pod on the node: one that is left out is not there. In a `PATCH`, only those that have changed.
     pub pods: Vec<PodReport>,
     /// The second version of each of those pods that has two. It does not matter which of the two is where.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub beside: Vec<PodReport>,
+    /// For a `PATCH`: the apps whose pods are no longer there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<App>,
     /// The revision of the newest intent acted on. An unwanted pod is gone only once a report from
     /// after its removal leaves it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -81,6 +84,31 @@ impl Report {
         Self { pods, ..Self::default() }
     }
 
+    /// The same report with only what differs from an earlier one. Of a pod with two versions it keeps both or none.
+    pub(crate) fn changes_since(&self, earlier: &Self) -> Self {
+        fn by_app(pods: &[PodReport]) -> HashMap<&App, &PodReport> {
+            pods.iter().map(|pod| (&pod.app, pod)).collect()
+        }
+        let [present, former] = [self, earlier].map(|report| [by_app(&report.pods), by_app(&report.beside)]);
+        let changed = |pods: &[PodReport]| {
+            let differs = |app| present.iter().zip(&former).any(|(is, was)| is.get(app) != was.get(app));
+            pods.iter().filter(|pod| differs(&pod.app)).cloned().collect()
+        };
+        let gone = earlier.pods.iter().map(|pod| &pod.app).filter(|app| !present[0].contains_key(app));
+        Self {
+            pods: changed(&self.pods),
+            beside: changed(&self.beside),
+            gone: gone.cloned().collect(),
+            ..self.clone()
+        }
+    }
+
+    /// Of the pods that it names, as they would be stored.
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        let versions = self.pods.iter().chain(&self.beside);
+        versions.map(|pod| Fingerprint::of_version(&pod.app, &pod.to_reality())).sum()
+    }
+
     /// Reads the JSON that agents send straight into this type. Going through a `Document`, as other bodies do,
     /// nearly doubles what a heartbeat of 20 pods costs the server, from 120 to 220 microseconds.
     ///
@@ -94,10 +122,19 @@ impl Report {
         report.pods.iter().chain(&report.beside).all(is_known).then_some(report)
     }
 
-    pub(crate) fn check(&self) -> Result<(), FieldError> {
-        if self.pods.len() > MAX_PODS {
-            return Err(FieldError::new("pods", format!("a report holds at most {MAX_PODS} pods")));
+    /// `left_out` is what a report of changes says nothing of. It counts, or such reports could add pods without end.
+    pub(crate) fn check_size(&self, left_out: Fingerprint) -> Result<(), FieldError> {
+        let sizes = [("pods", self.pods.len() + left_out.versions), ("gone", self.gone.len())];
+        match sizes.into_iter().find(|(_, size)| *size > MAX_PODS) {
+            Some((field, _)) => {
+                Err(FieldError::new(field, format!("a report holds at most {MAX_PODS} pods")))
+            }
+            None => Ok(()),
         }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), FieldError> {
+        self.check_size(Fingerprint::default())?;
         if self.sequence.is_some_and(|sequence| i64::try_from(sequence).is_err()) {
             return Err(FieldError::new("sequence", format!("must be at most {}", i64::MAX)));
         }
@@ -106,6 +143,12 @@ impl Report {
             return Err(FieldError::new(
                 format!("pods[{index}].app"),
                 format!("{} is reported twice: a node has one pod of an app", self.pods[index].app),
+            ));
+        }
+        if let Some(index) = self.gone.iter().position(|app| seen.contains(app)) {
+            return Err(FieldError::new(
+                format!("gone[{index}]"),
+                format!("{} is also in pods", self.gone[index]),
             ));
         }
         match self.beside.iter().position(|pod| !seen.remove(&pod.app)) {
@@ -121,6 +164,12 @@ impl Report {
 impl PodReport {
     pub fn new(app: App, sha: Sha, serial: Serial, state: PodState, health: Health) -> Self {
         Self { app, sha, serial, state, health, port: None, restarts: 0, message: None, log_tail: None }
+    }
+
+    /// The report that would say nothing new.
+    pub(crate) fn repeating(app: &App, reality: &Reality) -> Self {
+        let Reality { sha, serial, state, health, port, restarts, message, log_tail } = reality.clone();
+        Self { app: app.clone(), sha, serial, state, health, port, restarts, message, log_tail }
     }
 
     /// Whether it is no news. The log tail is left out, since that need not be a change by itself.

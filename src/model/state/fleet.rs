@@ -80,11 +80,12 @@ impl Fleet {
     }
 
     /// Applies a transaction as Postgres would if its guards passed, for looking ahead on a clone.
-    pub fn assume(&mut self, txn: Txn) {
-        for mut write in txn.writes {
+    pub fn assume(&mut self, txn: &Txn) {
+        for write in &txn.writes {
             self.revision.0 += 1;
-            write.after.stamp(self.revision);
-            self.apply(&write.after, write.delete);
+            let mut record = write.after.clone();
+            record.stamp(self.revision);
+            self.apply(&record, write.delete);
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
+use super::report_index::ReportIndex;
 use super::room::RoomIndex;
 use super::route_index::RouteIndex;
 use super::run_index::RunIndex;
@@ -30,7 +31,6 @@ pub(super) struct Indexes {
     nodes_by_load: OrdSet<(u32, NodeName)>,
     draining_nodes: OrdSet<NodeName>,
     silent_nodes: usize,
-    pods_by_node: HashMap<NodeName, OrdMap<App, Arc<Pod>>>,
     pub pods_by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
     pub pods_by_rc: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
     pods_by_rc_beside: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
@@ -43,6 +43,7 @@ pub(super) struct Indexes {
     pub runs: RunIndex,
     pub room: RoomIndex,
     pub routes: RouteIndex,
+    pub reports: ReportIndex,
     /// Those that have been evicted, and have yet to be told to stop.
     moving_pods: OrdSet<PodKey>,
     /// The stateful deployments that have left data on some node.
@@ -146,7 +147,7 @@ impl Fleet {
     }
 
     pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.indexes.pods_by_node.get(node).into_iter().flat_map(OrdMap::values)
+        self.pods.range(PodKey::all_on(node)).map(|(_, pod)| pod)
     }
 
     /// In the order of their nodes, stopping ones included.
@@ -277,7 +278,7 @@ impl Indexes {
 
     fn update_pod(&mut self, before: Option<&Arc<Pod>>, pod: &Arc<Pod>, delete: bool) {
         let after = (!delete).then_some(pod);
-        set_within(&mut self.pods_by_node, &pod.node, &pod.app, after);
+        self.reports.update(before, pod, delete);
         set_within(&mut self.pods_by_app, &pod.app, &pod.node, after);
         if let Some(former_rc) = before.and_then(|before| before.rc())
             && Some(former_rc) != pod.rc()

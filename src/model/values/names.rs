@@ -133,6 +133,12 @@ id_type!(
     "The id of a command that runs beside a pod: a UUID made by the server."
 );
 
+impl App {
+    /// Bounds for a range. Neither is a valid name.
+    pub(in crate::model) const BEFORE_ALL: Self = Self(SmolStr::new_static(""));
+    pub(in crate::model) const AFTER_ALL: Self = Self(SmolStr::new_static("~"));
+}
+
 impl RunId {
     /// The first eight digits, which is how messages and tables refer to it.
     pub(crate) fn short(&self) -> String {

@@ -119,7 +119,7 @@ impl Forecast {
                 }
                 has_written = true;
                 self.note_replacements(&txn);
-                self.fleet.assume(txn);
+                self.fleet.assume(&txn);
             }
         }
         has_written
@@ -133,7 +133,7 @@ impl Forecast {
         let mut stopped = written().filter(|pod| pod.intent.is_none() && was_wanted(pod));
         for new in written().filter(|pod| pod.intent.is_some() && !was_wanted(pod)) {
             let replaced =
-                new.memo.replaces.as_ref().map(|(node, _)| node).or_else(|| Some(&stopped.next()?.node));
+                new.memo.replaces.as_deref().map(|(node, _)| node).or_else(|| Some(&stopped.next()?.node));
             self.replacements.extend(
                 replaced.map(|node| (PodKey { node: node.clone(), app: new.app.clone() }, new.node.clone())),
             );
@@ -145,7 +145,7 @@ impl Forecast {
         self.pods()
             .filter(|pod| release::is_under_way(pod))
             .for_each(|pod| release::answer_intent(&mut txn, pod, self.now.at));
-        self.fleet.assume(txn);
+        self.fleet.assume(&txn);
         let rcs: BTreeMap<_, _> =
             self.pods().filter_map(|pod| self.fleet.rc_wanting(pod)).map(|rc| (rc.id, rc)).collect();
         let times = rcs.values().map(|rc| release::rollout_of(&self.fleet, rc).min_healthy_time);

@@ -225,7 +225,7 @@ impl<'a> PodSet<'a> {
             }
         }
         for new in 0..self.placed.len() {
-            let Some(replaced) = &self.placed[new].pod.memo.replaces else { continue };
+            let Some(replaced) = self.placed[new].pod.memo.replaces.as_deref() else { continue };
             if let Some(old) = leaving.remove(replaced) {
                 self.pair(old, new);
             }
@@ -421,7 +421,7 @@ impl<'a> PodSet<'a> {
     pub fn hand_over(&mut self, old: PodIndex, new: PodIndex) {
         let pod = &self.placed[old].pod;
         let replaces = pod.intent.as_ref().map(|intent| (pod.node.clone(), intent.serial));
-        self.edit(new, |pod| pod.memo.replaces = replaces);
+        self.edit(new, |pod| pod.memo.replaces = replaces.map(Box::new));
         self.pair(old, new);
     }
 

@@ -42,7 +42,7 @@ pub(crate) fn preview<M: MakesReleases>(
     // A release that a freeze would refuse is shown as it would go afterwards, with a warning.
     let mut forecast = Forecast { fleet: fleet.clone(), now, node_timeout, busy_nodes: BTreeSet::new() };
     forecast.fleet.freezes.clear();
-    forecast.fleet.assume(apply(&forecast.fleet, request)?);
+    forecast.fleet.assume(&apply(&forecast.fleet, request)?);
     let newest_release = |fleet: &Fleet| fleet.get::<M>(name).map(|object| object.status().release);
     let release = newest_release(&forecast.fleet).filter(|&number| Some(number) != newest_release(fleet));
     if release.is_none() {
@@ -172,7 +172,7 @@ impl Forecast {
         if let Ok(txn) =
             roll::act(&self.fleet, roll, RollAction::Promote, PromoteRequest::default(), self.now)
         {
-            self.fleet.assume(txn);
+            self.fleet.assume(&txn);
         }
     }
 
@@ -202,7 +202,7 @@ impl Forecast {
                 moves.push(pod.node.clone());
                 self.busy_nodes.insert(pod.node.clone());
             }
-            self.fleet.assume(txn);
+            self.fleet.assume(&txn);
         }
         wave
     }
@@ -215,7 +215,7 @@ impl Forecast {
         for before in reachable.filter_map(|node| self.fleet.pod(&node, app)) {
             answer_intent(&mut txn, before, self.now.at);
         }
-        self.fleet.assume(txn);
+        self.fleet.assume(&txn);
     }
 
     fn excluded<M: MakesReleases>(&self, name: &Name) -> Vec<Exclusion> {

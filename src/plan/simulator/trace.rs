@@ -18,7 +18,7 @@ pub(super) fn describe(txn: &Txn) -> String {
             Record::Pod(pod) => {
                 let owner = pod.rc().map_or(String::new(), |rc| rc.short());
                 let replaces =
-                    pod.memo.replaces.as_ref().map_or(String::new(), |(node, _)| format!(" for {node}"));
+                    pod.memo.replaces.as_deref().map_or(String::new(), |(node, _)| format!(" for {node}"));
                 let beside = pod.other_version().map_or(String::new(), |other| {
                     format!(
                         ", beside it {} {}",

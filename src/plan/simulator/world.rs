@@ -270,7 +270,7 @@ impl World {
         let runs = txn.writes.iter().filter_map(|write| Run::from_record(&write.after));
         let runs: Vec<RunId> = runs.map(|run| run.id).collect();
         let before = (self.habits.has_secret || self.habits.has_runs).then(|| self.database.fleet.clone());
-        self.database.fleet.assume(txn);
+        self.database.fleet.assume(&txn);
         if let Some(before) = before.as_ref().filter(|_| self.habits.has_secret) {
             let verdict = checks::secrets::check_write(self, before);
             self.judge(verdict);

@@ -49,7 +49,7 @@ impl Database {
     pub fn commit(&mut self, txn: Txn) -> bool {
         let is_accepted = self.accepts(&txn);
         if is_accepted {
-            self.fleet.assume(txn);
+            self.fleet.assume(&txn);
         }
         is_accepted
     }

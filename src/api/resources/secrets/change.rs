@@ -48,7 +48,7 @@ impl Change<'_> {
         self.refuse_to_strand_users(&secret)?;
 
         let mut after = self.fleet.clone();
-        after.assume(txn.clone());
+        after.assume(&txn);
         check_size(&after, &secret)?;
         after.apply(&Record::Secret(Arc::new(secret.clone())), false);
         if before.is_none_or(|before| before.memo != secret.memo) {

@@ -45,7 +45,7 @@ fn share(amount: Amount, size: u32) -> f64 {
 /// Whether the pod is the replacement of one that is still there.
 fn is_standing_in(fleet: &Fleet, pod: &Pod) -> bool {
     let replaced =
-        pod.memo.replaces.as_ref().and_then(|(node, serial)| Some((fleet.pod(node, &pod.app)?, serial)));
+        pod.memo.replaces.as_deref().and_then(|(node, serial)| Some((fleet.pod(node, &pod.app)?, serial)));
     replaced.is_some_and(|(old, serial)| old.intent.as_ref().is_some_and(|intent| intent.serial == *serial))
 }
 

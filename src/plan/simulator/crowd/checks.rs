@@ -75,13 +75,13 @@ pub(super) fn data(crowd: &mut Crowd, before: &Fleet) -> Verdict {
             before.pod(node, app).is_some_and(|was| was.intent.is_some() && was.status.moving_to.is_some())
         };
         let is_gone = |node: &NodeName| fleet.pod(node, app).is_none_or(|pod| pod.intent.is_none());
-        let stands_in_for_evicted = |pod: &Pod| match &pod.memo.replaces {
+        let stands_in_for_evicted = |pod: &Pod| match pod.memo.replaces.as_deref() {
             Some((node, _)) => was_evicted(node),
             None => before.pods_of_app(app).any(|was| was_evicted(&was.node) && is_gone(&was.node)),
         };
         // The replacement of an eviction that was called off never had the data.
         for was in before.pods_of_app(app).filter(|was| was.intent.is_some() && is_gone(&was.node)) {
-            if was.memo.replaces.as_ref().is_some_and(|(node, _)| was_evicted(node) && !is_gone(node)) {
+            if was.memo.replaces.as_deref().is_some_and(|(node, _)| was_evicted(node) && !is_gone(node)) {
                 nodes.remove(&was.node);
             }
         }

@@ -192,7 +192,7 @@ impl Crowd {
             println!("{:9.3} {}", self.now.at.unix_micros() as f64 / 1e6, trace::describe(&txn));
         }
         let before = self.fleet().clone();
-        self.database.fleet.assume(txn);
+        self.database.fleet.assume(&txn);
         self.hosts.iter_mut().for_each(|(node, host)| host.note_adoptions(&self.database.fleet, node));
         checks::room(self, &before)?;
         checks::data(self, &before)
