@@ -115,9 +115,15 @@ END $$;
 CREATE FUNCTION rollfarm_event_field(body json, field text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT COST 10000 AS $$
 BEGIN
-    RETURN body ->> field;
-EXCEPTION WHEN data_exception OR feature_not_supported THEN
-    RETURN replace(body::text, E'\\u', E'\\/u')::json ->> field;
+    -- Catching an error takes a subtransaction, which few bodies need.
+    IF strpos(body::text, E'\\u') = 0 THEN
+        RETURN body ->> field;
+    END IF;
+    BEGIN
+        RETURN body ->> field;
+    EXCEPTION WHEN data_exception OR feature_not_supported THEN
+        RETURN replace(body::text, E'\\u', E'\\/u')::json ->> field;
+    END;
 END $$;
 
 -- As in 0002, but it refuses older servers, has a longer lineage, and keeps `counter_oid` only while 0.1.0 may read.

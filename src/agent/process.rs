@@ -2,9 +2,9 @@
 
 mod census;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -90,6 +90,27 @@ impl Process {
             .filter_map(|entry| Self::read(entry.file_name().to_str()?.parse().ok()?))
             .filter(|process| !process.exited)
             .collect()
+    }
+
+    /// The live processes below one. It asks each for its children, which costs the same however many others the host has.
+    pub fn below(root: i32) -> Vec<Self> {
+        // A kernel can be built without those files.
+        if !Path::new("/proc/thread-self/children").exists() {
+            return with_descendants(&Self::all(), |process| process.parent == root);
+        }
+        let (mut found, mut parents) = (BTreeMap::new(), vec![root]);
+        while let Some(parent) = parents.pop() {
+            for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
+                let pids = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+                let children = pids.split_ascii_whitespace().filter_map(|pid| Self::read(pid.parse().ok()?));
+                // A pid may have passed to a stranger since the list was read.
+                for child in children.filter(|child| !child.exited && [parent, root].contains(&child.parent))
+                {
+                    parents.extend(found.insert(child.id, child).is_none().then_some(child.id.pid));
+                }
+            }
+        }
+        found.into_values().collect()
     }
 
     fn read(pid: i32) -> Option<Self> {

@@ -245,7 +245,7 @@ pub(super) fn and_more(others: usize) -> String {
 pub(super) fn exits<'n>(pods: &PodSet<'_>, mut nodes: impl Iterator<Item = &'n NodeName>) -> Option<Reason> {
     let first = nodes.next()?;
     let more = and_more(nodes.count());
-    let message = match pods.slot(first).and_then(|row| row.draining) {
+    let message = match pods.slot(first).and_then(|row| row.draining.as_deref()) {
         Some(draining) => format!(
             "Waiting for the proxies to finish their requests to the unwanted pod on {first}{more}, until {} at the latest.",
             draining.until.brief()

@@ -4,10 +4,11 @@ use std::convert::Infallible;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
-use axum::http::{Request, Response};
+use axum::http::header::DATE;
+use axum::http::{HeaderValue, Request, Response};
 use bytes::Bytes;
 use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::server::conn::http2;
@@ -19,6 +20,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::http::BUFFER_BYTES;
+use crate::api::REQUEST_ID;
 
 /// How a client that has no TLS to ask with opens such a connection.
 pub(super) const PREFACE: &[u8] = b"PRI * HTTP/2.0";
@@ -26,6 +28,9 @@ pub(super) const PREFACE: &[u8] = b"PRI * HTTP/2.0";
 const MAX_STREAMS: u32 = 256;
 /// A reply is handed over in pieces of this size, so that a reader who takes none of it is noticed.
 const PIECE_BYTES: usize = 16 * 1024;
+
+/// Room for the headers that an agent repeats. With the usual 4 KiB, each connection would keep dozens of old tags.
+const HEADER_TABLE_BYTES: u32 = 512;
 
 /// Whose turn it is on a connection.
 struct Turns {
@@ -69,12 +74,13 @@ pub(super) async fn serve(
         }
         async move {
             let paced = |body| Paced { body, unsent: Bytes::new(), turns: turn.0.clone(), waiting: None };
-            answering.await.map(|response| response.map(paced))
+            answering.await.map(|response| unremembered(response).map(paced))
         }
     });
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.max_concurrent_streams(if keep_alive { MAX_STREAMS } else { 1 });
     http.max_header_list_size(BUFFER_BYTES as u32).max_send_buf_size(PIECE_BYTES);
+    http.header_table_size(HEADER_TABLE_BYTES).auto_date_header(false);
     let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));
     let mut neglected = pin!(neglected(&turns, patience));
     tokio::select! {
@@ -87,6 +93,18 @@ pub(super) async fn serve(
         _ = serving => {}
         () = neglected => {}
     }
+}
+
+/// Adds the date, and keeps it and the request's id out of the connection's table of headers, where no later reply would use them.
+fn unremembered(mut response: Response<Body>) -> Response<Body> {
+    let headers = response.headers_mut();
+    headers.extend(
+        HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())).ok().map(|now| (DATE, now)),
+    );
+    for name in [DATE, REQUEST_ID] {
+        headers.get_mut(name).into_iter().for_each(|value| value.set_sensitive(true));
+    }
+    response
 }
 
 async fn neglected(turns: &Mutex<Turns>, patience: Duration) {

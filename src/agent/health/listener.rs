@@ -81,8 +81,8 @@ impl PortWatch {
     }
 
     fn find_holder(&self, sockets: BTreeSet<Socket>) -> Finding {
-        let all = if sockets.is_empty() { Vec::new() } else { Process::all() };
-        let own = with_descendants(&all, |process| process.id == self.supervisor);
+        let supervisor = self.supervisor.look().filter(|_| !sockets.is_empty());
+        let own = supervisor.map_or_else(Vec::new, |supervisor| Process::below(supervisor.id.pid));
         let mut not_own = sockets.clone();
         let mut own_descriptor = None;
         for (descriptor, socket) in sockets_of(&own) {
@@ -94,7 +94,7 @@ impl PortWatch {
             }
         }
         let is_held_by_another_pod = !not_own.is_empty() && {
-            let others = with_descendants(&all, |process| self.marks_another_pod(process));
+            let others = with_descendants(&Process::all(), |process| self.marks_another_pod(process));
             sockets_of(&others).any(|(_, socket)| not_own.contains(&socket))
         };
         let holder = if is_held_by_another_pod {

@@ -1,4 +1,4 @@
-//! Finding a pod's processes. A scan reads all of `/proc`, so all the programs that end together share it.
+//! Finding a pod's processes. A scan reads much of `/proc`, so all the programs that end together share it.
 
 use std::collections::HashSet;
 
@@ -74,13 +74,10 @@ impl Search {
 
 impl Scope {
     fn processes(&mut self) -> Vec<Process> {
-        let all = Process::all();
         match self {
-            Self::BelowThisSupervisor => {
-                let own_pid = getpid().as_raw_nonzero().get();
-                with_descendants(&all, |process| process.parent == own_pid)
-            }
+            Self::BelowThisSupervisor => Process::below(getpid().as_raw_nonzero().get()),
             Self::OrphansOf { supervisor, proven } => {
+                let all = Process::all();
                 let instance = supervisor.instance();
                 let is_proven = |process: &Process| {
                     proven.contains(&process.id) || process.has_variable(INSTANCE, &instance)

@@ -24,6 +24,8 @@ use crate::model::{Access, Filter, Record, Revision};
 
 /// Half of the 10 s that readers are promised.
 const LONGEST_PULSE: Duration = Duration::from_secs(5);
+/// Pulses are a third of what a fleet at rest costs. An agent waits for two fifths of the node timeout, or 15 s.
+const LONGEST_PULSE_OF_AGENT: Duration = Duration::from_secs(8);
 /// Events are sent in pieces of about this size, so a stalled reader holds little serialised text.
 const CHUNK_BYTES: usize = 32 * 1024;
 const LAST_EVENT_ID: &str = "Last-Event-ID";
@@ -111,11 +113,13 @@ pub(crate) fn request(call: &Call, filter: Filter) -> Result<WatchRequest, ApiEr
     // A browser that reconnects repeats the first URL, so the header is the newer of the two.
     let resumed = call.header(LAST_EVENT_ID)?.filter(|id| !id.is_empty()).map(str::parse::<u64>).transpose();
     let resumed = resumed.map_err(|_| ApiError::invalid(LAST_EVENT_ID, "expected the id of an event"))?;
+    let is_of_agent = call.header(agent_watch::AGENT_VERSION.name)?.is_some();
+    let longest_pulse = if is_of_agent { LONGEST_PULSE_OF_AGENT } else { LONGEST_PULSE };
     Ok(WatchRequest {
         filter,
         since: resumed.or(call.number("since")?).map(Revision),
         coalesce: call.flag("coalesce")?,
-        pulse: (call.api.node_timeout.duration() / 4).min(LONGEST_PULSE),
+        pulse: (call.api.node_timeout.duration() / 4).min(longest_pulse),
         token: call.caller.id(),
     })
 }
@@ -201,6 +205,7 @@ impl Frame<'_> {
     pub fn write(self, out: &mut String) {
         let Self { is_delete, kind, revision, has_id, json } = self;
         let action = if is_delete { "delete" } else { "put" };
+        out.reserve(json.len() + 128);
         if has_id {
             writeln!(out, "id: {revision}").ok();
         }

@@ -76,7 +76,9 @@ impl CliKind for Pod {
             .field(
                 "Draining",
                 or_blank(
-                    self.draining.map(|draining| format!("until {} at the latest", draining.until.brief())),
+                    self.draining
+                        .as_ref()
+                        .map(|draining| format!("until {} at the latest", draining.until.brief())),
                 ),
             )
             .field("Requests", self.requests.in_words())

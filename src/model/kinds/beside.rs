@@ -123,7 +123,7 @@ impl Pod {
         let mut empty = Self::vacant(self.key(), self.meta.created_at);
         empty.labels = self.labels.clone();
         empty.memo.owner_labels = self.memo.owner_labels.clone();
-        Self { meta: self.meta, draining: self.draining, ..empty }
+        Self { meta: self.meta, draining: self.draining.clone(), ..empty }
     }
 
     /// Whether the place of the version that serves has nothing in it, not even a process that is exiting.

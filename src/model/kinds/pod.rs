@@ -45,13 +45,16 @@ pub struct Pod {
     pub beside: Option<Box<Beside>>,
     /// While this is set, proxies are finishing their requests, and its agent stops none of its processes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub draining: Option<Draining>,
+    pub draining: Option<Box<Draining>>,
     #[serde(flatten)]
     pub meta: Meta,
     pub status: PodStatus,
     #[serde(skip)]
     pub(crate) memo: PodMemo,
 }
+
+// With the counts of its `Arc` a pod must fit the allocator's blocks of 512 bytes, so what few pods have is boxed.
+const _: () = assert!(size_of::<Pod>() <= 496);
 
 /// The time between a version's leaving its routes and its being told to stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -346,7 +349,7 @@ impl Pod {
 
     /// Begins or ends the wait for the proxies.
     pub(crate) fn set_draining(&mut self, draining: Option<Draining>) {
-        self.draining = draining;
+        self.draining = draining.map(Box::new);
         self.edit_beside(Self::explain_again);
         self.explain_again();
     }

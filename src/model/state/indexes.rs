@@ -32,7 +32,8 @@ pub(super) struct Indexes {
     draining_nodes: OrdSet<NodeName>,
     silent_nodes: usize,
     pub pods_by_app: HashMap<App, OrdMap<NodeName, Arc<Pod>>>,
-    pub pods_by_rc: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
+    /// The app and the number of each RC's pods. Most apps have one RC or two, so its pods are picked from its app's.
+    pub pods_of_rcs: HashMap<RcId, (App, usize)>,
     pods_by_rc_beside: HashMap<RcId, OrdMap<NodeName, Arc<Pod>>>,
     /// Pods with an intent, by node.
     load: Loads,
@@ -152,7 +153,9 @@ impl Fleet {
 
     /// In the order of their nodes, stopping ones included.
     pub fn pods_of(&self, owner: RcId) -> impl Iterator<Item = &Arc<Pod>> {
-        self.indexes.pods_by_rc.get(&owner).into_iter().flat_map(OrdMap::values)
+        self.indexes.pods_of_rcs.get(&owner).into_iter().flat_map(move |(app, count)| {
+            self.pods_of_app(app).filter(move |pod| pod.rc() == Some(owner)).take(*count)
+        })
     }
 
     /// The pods whose second version is this RC's.
@@ -280,13 +283,10 @@ impl Indexes {
         let after = (!delete).then_some(pod);
         self.reports.update(before, pod, delete);
         set_within(&mut self.pods_by_app, &pod.app, &pod.node, after);
-        if let Some(former_rc) = before.and_then(|before| before.rc())
-            && Some(former_rc) != pod.rc()
-        {
-            set_within(&mut self.pods_by_rc, &former_rc, &pod.node, None);
-        }
-        if let Some(rc) = pod.rc() {
-            set_within(&mut self.pods_by_rc, &rc, &pod.node, after);
+        let [former_rc, rc] = [before, after].map(|pod| pod.and_then(|pod| pod.rc()));
+        if former_rc != rc {
+            former_rc.into_iter().for_each(|former_rc| self.count_pod(former_rc, &pod.app, -1));
+            rc.into_iter().for_each(|rc| self.count_pod(rc, &pod.app, 1));
         }
         if let Some(former_rc) = before.and_then(|before| before.rc_beside()) {
             set_within(&mut self.pods_by_rc_beside, &former_rc, &pod.node, None);
@@ -303,6 +303,14 @@ impl Indexes {
         let is_wanted = after.is_some_and(|after| after.intent.is_some());
         if was_wanted != is_wanted {
             self.shift_load(&pod.node, if is_wanted { 1 } else { -1 });
+        }
+    }
+
+    fn count_pod(&mut self, rc: RcId, app: &App, by: isize) {
+        let (_, count) = self.pods_of_rcs.entry(rc).or_insert_with(|| (app.clone(), 0));
+        *count = count.saturating_add_signed(by);
+        if *count == 0 {
+            self.pods_of_rcs.remove(&rc);
         }
     }
 

@@ -127,5 +127,8 @@ impl<K: Stored> Row for K {
 }
 
 pub(in crate::model) fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("model types have text keys and serialise without error")
+    // Room for most rows, which spares them being copied as they grow.
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value).expect("model types have text keys and serialise without error");
+    String::from_utf8(json).expect("JSON is UTF-8")
 }

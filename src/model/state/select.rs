@@ -58,7 +58,10 @@ impl Fleet {
         };
         let pods = match (&filter.node, owner, &filter.app) {
             (Some(node), _, _) => Box::new(self.pods_on(node)),
-            (None, Some(id), _) => from_node(self.indexes.pods_by_rc.get(&id)),
+            (None, Some(id), _) => {
+                let app = self.indexes.pods_of_rcs.get(&id).map(|(app, _)| app);
+                from_node(app.and_then(|app| self.indexes.pods_by_app.get(app)))
+            }
             (None, None, Some(app)) => from_node(self.indexes.pods_by_app.get(app)),
             (None, None, None) => return None,
         };

@@ -78,8 +78,9 @@ impl<'a> PodSet<'a> {
     /// not touched it. Returns whether the slot has such a version of the target.
     pub fn take_back(&mut self, node: &'a Arc<Node>, min_healthy_time: Span) -> bool {
         let (mut row, now) = (self.row(node), self.context.now.at);
-        let is_untouched =
-            |reality: &Reality| row.draining.is_some_and(|draining| draining.serial == reality.serial);
+        let is_untouched = |reality: &Reality| {
+            row.draining.as_ref().is_some_and(|draining| draining.serial == reality.serial)
+        };
         let of_target = row.beside.as_ref().filter(|_| row.rc_beside() == Some(self.rcs[TARGET].id));
         let Some(reality) = of_target.and_then(|beside| beside.reality.clone()).filter(is_untouched) else {
             return false;

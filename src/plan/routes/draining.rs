@@ -44,7 +44,7 @@ fn of_change(fleet: &Fleet, before: &Pod, after: &Pod, now: Time) -> Option<Drai
     Some(Draining {
         serial,
         since: Serial::PENDING,
-        until: before.draining.map_or(until, |earlier| earlier.until.max(until)),
+        until: before.draining.as_ref().map_or(until, |earlier| earlier.until.max(until)),
     })
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn finish(fleet: &Fleet, proxies: &[Proxy], now: Now) -> Vec<Txn> {
     let busy: foldhash::HashSet<&str> =
         live.iter().flat_map(|proxy| &proxy.busy).map(String::as_str).collect();
     let is_over = |pod: &&Arc<Pod>| {
-        pod.draining.is_some_and(|draining| {
+        pod.draining.as_ref().is_some_and(|draining| {
             draining.until <= now.at
                 || (oldest >= draining.since.0 && !busy.contains(pod.key().to_string().as_str()))
         })

@@ -262,7 +262,7 @@ impl World {
         for write in &txn.writes {
             let Record::Pod(pod) = &write.after else { continue };
             let is_same = matches!(&write.before, Some(Record::Pod(before))
-                if (&before.intent, before.draining, before.meta.version) == (&pod.intent, pod.draining, pod.meta.version));
+                if (&before.intent, &before.draining, before.meta.version) == (&pod.intent, &pod.draining, pod.meta.version));
             if write.delete || !is_same {
                 nodes.push(pod.node.clone());
             }

@@ -63,7 +63,8 @@ fn is_new_beside(before: &Fleet, pod: &Pod) -> bool {
     let was = before.pod(&pod.node, &pod.app);
     let is_known = |serial| {
         was.is_some_and(|was| {
-            was.intent_with(serial).is_some() || was.draining.is_some_and(|drain| drain.serial == serial)
+            was.intent_with(serial).is_some()
+                || was.draining.as_ref().is_some_and(|drain| drain.serial == serial)
         })
     };
     pod.intent_beside().is_some_and(|intent| !is_known(intent.serial))
