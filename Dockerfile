@@ -11,7 +11,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked && cp target/release/rollfarm /usr/local/bin/
+    cargo build --profile dist --locked && cp target/dist/rollfarm /usr/local/bin/
 
 # The Debian release fixes PostgreSQL's major version, and a volume's data opens only with the one that made it.
 FROM debian:bookworm-slim

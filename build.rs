@@ -1,5 +1,4 @@
 fn main() {
-    // These are compiled in, and cargo would not notice a new file among them.
-    println!("cargo:rerun-if-changed=migrations");
+    // It is compiled in, and cargo would not notice a new file in it.
     println!("cargo:rerun-if-changed=dashboard/dist");
 }

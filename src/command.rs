@@ -62,7 +62,19 @@ enum Command {
 
 /// Runs the binary.
 pub fn run() -> ExitCode {
-    Rollfarm::parse().command.run().unwrap_or_else(|error| cli::report(&error))
+    /// Setting up the parser of all commands would be a third of the time that a pod takes to start.
+    #[derive(Parser)]
+    struct Supervise {
+        #[command(flatten)]
+        args: agent::SuperviseArgs,
+    }
+
+    let mut words = std::env::args_os().skip(1).peekable();
+    let command = match words.peek() {
+        Some(first) if first == "supervise" => Command::Supervise(Supervise::parse_from(words).args),
+        Some(_) | None => Rollfarm::parse().command,
+    };
+    command.run().unwrap_or_else(|error| cli::report(&error))
 }
 
 impl Command {

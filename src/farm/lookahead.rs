@@ -16,7 +16,7 @@ use crate::model::{Fleet, Guard, Record, Txn};
 use crate::plan::Controller;
 use crate::store::Lookahead;
 
-/// Every write of the server waits meanwhile, so no more is planned after this long…
+/// Every write of the server waits meanwhile, so no further controller is planned after this long…
 const TIME_LIMIT: Duration = Duration::from_millis(1);
 /// …and nothing for a larger batch, or for a controller of more pods.
 const MOST_WRITES: usize = 128;
@@ -50,10 +50,13 @@ impl Farm {
         batch.iter().for_each(|txn| fleet.assume(txn));
         let (mut steps, mut arriving, mut new_phases) = (Vec::new(), Vec::new(), Vec::new());
         let mut unassumed = None;
-        for controller in controllers.into_iter().take_while(|_| began.elapsed() < TIME_LIMIT) {
+        for (index, controller) in controllers.into_iter().enumerate() {
+            if index > 0 && began.elapsed() >= TIME_LIMIT {
+                break;
+            }
             // There is mostly one step, and nothing needs the view that it leaves.
-            if let Some(index) = unassumed.take() {
-                fleet.assume(&steps[index]);
+            if let Some(last) = unassumed.take() {
+                fleet.assume(&steps[last]);
             }
             let Ownership::Ours(lease) = self.ownership(&controller, &fleet, assumed_head) else { continue };
             let (plan, has_panicked) = self.plan(&controller, &fleet, STEP_BUDGET);

@@ -5,14 +5,24 @@
 //! cluster's version decides who may run. 0.1.0 refuses any that it does not know, so those after its
 //! own are recorded in a table that it does not read.
 
-use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::{Connection, PgConnection};
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::{Connection, PgConnection, SqlSafeStr};
 
 use super::connection::{Job, QUICK, SLOW, within};
 use super::read_pool::Reading;
 use super::{Database, StoreError, suitability, versions};
 use crate::model::SoftwareVersion;
 
+/// Numbered from 1. sqlx's macro would find them, but a second copy of sqlx would be built to run it.
+const MIGRATIONS: [(&str, &str); 7] = [
+    ("tables", include_str!("../../migrations/0001_tables.sql")),
+    ("functions", include_str!("../../migrations/0002_functions.sql")),
+    ("versions", include_str!("../../migrations/0003_versions.sql")),
+    ("relay", include_str!("../../migrations/0004_relay.sql")),
+    ("capacity", include_str!("../../migrations/0005_capacity.sql")),
+    ("proxies", include_str!("../../migrations/0006_proxies.sql")),
+    ("commit", include_str!("../../migrations/0007_commit.sql")),
+];
 const LAST_MIGRATION_OF_FIRST_VERSION: i64 = 2;
 const LATER_MIGRATIONS_TABLE: &str = "rollfarm_migrations";
 
@@ -27,8 +37,11 @@ const IS_WHOLE: &str = "
 
 /// For the migrations of 0.1.0, and for the later ones.
 fn migrators() -> [Migrator; 2] {
-    let all = sqlx::migrate!();
-    let (first, later) = all.iter().cloned().partition(|one| one.version <= LAST_MIGRATION_OF_FIRST_VERSION);
+    let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
+        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+    };
+    let (first, later) =
+        (1..).zip(MIGRATIONS).map(migration).partition(|one| one.version <= LAST_MIGRATION_OF_FIRST_VERSION);
     let mut later = Migrator::with_migrations(later);
     later.set_ignore_missing(true).dangerous_set_table_name(LATER_MIGRATIONS_TABLE);
     [Migrator::with_migrations(first), later]
@@ -67,7 +80,7 @@ impl Database {
         let has_table =
             sqlx::query_scalar::<_, bool>("SELECT to_regclass('rollfarm_migrations') IS NOT NULL");
         if has_table.fetch_one(&mut *connection).await? {
-            let newest = sqlx::migrate!().iter().map(|migration| migration.version).max();
+            let newest = MIGRATIONS.len() as i64;
             let has_newest = sqlx::query("SELECT FROM rollfarm_migrations WHERE version = $1").bind(newest);
             if !has_newest.fetch_all(&mut *connection).await?.is_empty() {
                 return Ok(false);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sqlx::migrate::Migration;
+use sqlx::postgres::PgRow;
 use sqlx::{Connection, PgConnection, Row};
 use uuid::Uuid;
 
@@ -42,7 +43,6 @@ const SURVEY: &str = "
                    AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')) AS tables";
 
 /// What a database holds.
-#[derive(sqlx::FromRow)]
 pub(crate) struct Survey {
     /// The schema in which tables are made.
     own: Option<String>,
@@ -55,6 +55,20 @@ pub(crate) struct Survey {
     /// Those in `own`. An extension's do not count, since a hosted database may come with some.
     tables: Vec<String>,
     encoding: String,
+}
+
+impl sqlx::FromRow<'_, PgRow> for Survey {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            own: row.try_get("own")?,
+            reached: row.try_get("reached")?,
+            schemas: row.try_get("schemas")?,
+            with_clusters: row.try_get("with_clusters")?,
+            may_create: row.try_get("may_create")?,
+            tables: row.try_get("tables")?,
+            encoding: row.try_get("encoding")?,
+        })
+    }
 }
 
 impl Survey {

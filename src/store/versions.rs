@@ -39,13 +39,24 @@ const LIVE_SESSIONS: &str = "
     ORDER BY a.pid";
 
 /// The session of a feed, or of a 0.1.0 server's farm.
-#[derive(sqlx::FromRow)]
 struct Session {
     pid: i32,
     address: String,
     farm: Option<String>,
     name: Option<String>,
     version: Option<String>,
+}
+
+impl sqlx::FromRow<'_, PgRow> for Session {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            pid: row.try_get("pid")?,
+            address: row.try_get("address")?,
+            farm: row.try_get("farm")?,
+            name: row.try_get("name")?,
+            version: row.try_get("version")?,
+        })
+    }
 }
 
 impl Database {

@@ -48,6 +48,10 @@ async fn agent_and_cli_trust_a_custom_authority_and_a_new_certificate_needs_no_r
     let _agent = Agent::with(&server, "n1", &["--ca-cert", &sandbox.join("first.pem")]).await;
     let watch = server.cli(&["watch", "nodes", "--ca-cert", "first.pem"]);
     watch.until_said("n1").await;
+    let authority = reqwest::Certificate::from_pem(&fs::read(sandbox.join("first.pem")).unwrap()).unwrap();
+    let browser = reqwest::Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap();
+    let page = browser.get(format!("{}/healthz", server.url())).send().await.unwrap();
+    assert_eq!(page.version(), reqwest::Version::HTTP_2);
 
     let distrust = trusting(&server, "stranger.pem").await.unwrap_err();
     assert!(distrust.contains("--ca-cert") && !distrust.contains("rollfarm serve"), "{distrust}");

@@ -4,7 +4,7 @@ use crate::support::*;
 
 const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/monitoring/rules.yml");
 
-async fn value(server: &Api, series: &str) -> f64 {
+pub async fn value(server: &Api, series: &str) -> f64 {
     let metrics = server.get("/metrics").await.text;
     let value = metrics
         .lines()

@@ -1109,7 +1109,13 @@ export interface paths {
         delete?: never;
         options?: never;
         head?: never;
-        patch?: never;
+        /**
+         * Report what has changed on a node
+         * @description Has the effect of a whole report that repeats every other pod as it is stored. With `If-Match`, it is refused unless what is stored is what the earlier report said. Then send a whole one.
+         *
+         *     Roles: admin or node.
+         */
+        patch: operations["report_node_changes"];
         trace?: never;
     };
     "/v1/nodes/{name}/usage": {
@@ -4455,7 +4461,7 @@ export interface components {
             /** Format: int32 */
             number: number;
         };
-        /** @description A node's whole reality, and its heartbeat. */
+        /** @description A node's whole reality, or in a `PATCH` what has changed of it. Either is its heartbeat. */
         Report: {
             /** @description The second version of each of those pods that has two. It does not matter which of the two is where. */
             beside?: components["schemas"]["PodReport"][];
@@ -4464,7 +4470,9 @@ export interface components {
              *     report from after its `min_healthy_time` still says that it passes, so a version that kills its host cannot spread.
              */
             confirms_health?: boolean;
-            /** @description Every pod on the node. One that is left out is not there. */
+            /** @description For a `PATCH`: the apps whose pods are no longer there. */
+            gone?: components["schemas"]["App"][];
+            /** @description Every pod on the node: one that is left out is not there. In a `PATCH`, only those that have changed. */
             pods: components["schemas"]["PodReport"][];
             revision?: components["schemas"]["Revision"] | null;
             /**
@@ -12251,7 +12259,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description It was taken in, or dropped as late. */
+            /** @description It was taken in, and has an `ETag`. Without one, it was dropped as late. */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -12296,6 +12304,136 @@ export interface operations {
             };
             /** @description `node_taken`, `wrong_cluster` */
             409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_large` */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    report_node_changes: {
+        parameters: {
+            query?: {
+                /** @description Check the request and give its answer, but change nothing. */
+                dry_run?: boolean;
+            };
+            header?: {
+                /** @description The version of Rollfarm whose manifests this agent can run, such as `0.2.0`. Without it, that is 0.1.0. */
+                "Rollfarm-Agent-Version"?: string;
+                /** @description The id with which the agent claimed the node. A report without one is always taken in. */
+                "Rollfarm-Agent-Id"?: string;
+                /** @description What the host has for pods, such as `cpu=4,memory=8G`. What it leaves out has no bound. */
+                "Rollfarm-Agent-Capacity"?: string;
+                /** @description The types of launchable that this agent runs, joined by commas. Without it, those are `exec,hoist`. */
+                "Rollfarm-Agent-Launchables"?: string;
+                /** @description The `ETag` of the reply to the report that these are changes to. */
+                "If-Match"?: string;
+            };
+            path: {
+                /** @description The object's name. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Report"];
+                "application/yaml": components["schemas"]["Report"];
+            };
+        };
+        responses: {
+            /** @description It was taken in, and has an `ETag`. Without one, it was dropped as late. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unreadable` */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `not_found` */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `node_taken`, `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `version_mismatch` */
+            412: {
                 headers: {
                     [name: string]: unknown;
                 };

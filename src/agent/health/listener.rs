@@ -21,6 +21,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(60);
 /// What supervisors of every version call themselves.
 const SUPERVISOR_NAME: &[u8] = b"rollfarm-pod\n";
 const LISTENING: &str = "0A";
+const ROW_BYTES: usize = 150;
 
 /// A socket's inode number.
 type Socket = u64;
@@ -75,7 +76,11 @@ impl PortWatch {
     }
 
     fn sockets(&self) -> BTreeSet<Socket> {
-        let listeners = listeners_on(self.port, "/proc/net");
+        let mut listeners = listeners_in(self.port, "/proc/net/tcp");
+        // A socket of IPv6 gets no connection to an address that one of IPv4 is bound to.
+        if !listeners.iter().any(|(bound, _)| Some(&bound.ip()) == self.hosts.first()) {
+            listeners.extend(listeners_in(self.port, "/proc/net/tcp6"));
+        }
         let mut by_host = self.hosts.iter().map(|host| reached_at(*host, &listeners));
         by_host.find(|sockets| !sockets.is_empty()).unwrap_or_default()
     }
@@ -130,11 +135,14 @@ pub fn is_any_beside(pid: u32, port: u16) -> bool {
 }
 
 fn listeners_on(port: u16, network: &str) -> Vec<(SocketAddr, Socket)> {
-    let tables =
-        ["tcp", "tcp6"].into_iter().filter_map(|table| File::open(format!("{network}/{table}")).ok());
-    // Listeners come first, and the rest of a table can be very long.
-    let rows = tables
-        .flat_map(|table| BufReader::new(table).lines().skip(1).map_while(|row| listener_in(&row.ok()?)));
+    ["tcp", "tcp6"].into_iter().flat_map(|table| listeners_in(port, &format!("{network}/{table}"))).collect()
+}
+
+fn listeners_in(port: u16, table: &str) -> Vec<(SocketAddr, Socket)> {
+    let Ok(table) = File::open(table) else { return Vec::new() };
+    // Listeners come first. The kernel takes milliseconds to find the rest, and finds only as many as are read.
+    let rows =
+        BufReader::with_capacity(ROW_BYTES, table).lines().skip(1).map_while(|row| listener_in(&row.ok()?));
     rows.filter(|(bound, _)| bound.port() == port).collect()
 }
 

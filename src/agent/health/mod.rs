@@ -25,7 +25,7 @@ use super::recipe::{Check, Condition, Status};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(25);
 /// While nothing listens on the port, a check costs the program nothing and the host next to nothing.
-const SHORTEST_INTERVAL_UNTIL_LISTENING: Duration = Duration::from_millis(3);
+const SHORTEST_INTERVAL_UNTIL_LISTENING: Duration = Duration::from_millis(2);
 /// For this long, a program that does not listen yet is taken to be starting.
 const START_UP: Duration = Duration::from_secs(10);
 

@@ -190,12 +190,18 @@ impl Command {
 
 impl<Args: clap::Args> Connected<Args> {
     /// A command returns `()` if it has no exit code of its own.
-    async fn run<Exit: Termination>(
+    /// Boxed, or all commands would be compiled into one huge function, which takes far longer.
+    fn run<'a, Exit: Termination>(
         self,
-        run: impl AsyncFnOnce(Args, &Client) -> anyhow::Result<Exit>,
-    ) -> anyhow::Result<ExitCode> {
-        let client = self.connection.client()?;
-        Ok(run(self.args, &client).await?.report())
+        run: impl AsyncFnOnce(Args, &Client) -> anyhow::Result<Exit> + 'a,
+    ) -> futures_util::future::LocalBoxFuture<'a, anyhow::Result<ExitCode>>
+    where
+        Args: 'a,
+    {
+        Box::pin(async move {
+            let client = self.connection.client()?;
+            Ok(run(self.args, &client).await?.report())
+        })
     }
 
     /// For a command that exits with the code of another, from which its own failures must be told apart.

@@ -22,9 +22,11 @@ macro_rules! declare_kinds {
 
             /// Runs the command with the type that this names.
             pub async fn dispatch(self, command: &impl OnKind, client: &Client) -> anyhow::Result<()> {
-                match self {
-                    $(Self::$kind => command.run_on::<model::$kind>(client).await),*
-                }
+                // Boxed, or all kinds' futures would be compiled into one huge function, which takes far longer.
+                let running: futures_util::future::LocalBoxFuture<'_, _> = match self {
+                    $(Self::$kind => Box::pin(command.run_on::<model::$kind>(client))),*
+                };
+                running.await
             }
 
             fn constants(self) -> Constants {

@@ -53,8 +53,8 @@ pub struct Pod {
     pub(crate) memo: PodMemo,
 }
 
-// With the counts of its `Arc` a pod must fit the allocator's blocks of 512 bytes, so what few pods have is boxed.
-const _: () = assert!(size_of::<Pod>() <= 496);
+// With the counts of its `Arc` a pod must fit the allocator's blocks of 448 bytes, so what few pods have is boxed.
+const _: () = assert!(size_of::<Pod>() <= 432);
 
 /// The time between a version's leaving its routes and its being told to stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

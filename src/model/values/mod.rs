@@ -16,6 +16,7 @@ pub(super) mod schedule;
 pub(super) mod secret_ref;
 pub(super) mod selector;
 pub(super) mod sha;
+mod shared_text;
 pub(super) mod size;
 pub(super) mod sources;
 pub(super) mod text;

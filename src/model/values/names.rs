@@ -2,11 +2,12 @@
 
 use std::str::FromStr;
 
+use arcstr::ArcStr;
 use sha2::{Digest, Sha256};
-use smol_str::{SmolStr, StrExt};
 use uuid::Uuid;
 
 use super::sha::Sha;
+use super::shared_text::shared;
 use super::text::{ParseError, quoted, text_type};
 
 /// The longest DNS name.
@@ -19,8 +20,7 @@ macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $description:expr, $example:expr, $max_len:expr) => {
         $(#[$doc])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        // Held inline if short. Planners compare thousands, and a pointer to each would miss the cache.
-        pub struct $name(SmolStr);
+        pub struct $name(ArcStr);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -135,8 +135,8 @@ id_type!(
 
 impl App {
     /// Bounds for a range. Neither is a valid name.
-    pub(in crate::model) const BEFORE_ALL: Self = Self(SmolStr::new_static(""));
-    pub(in crate::model) const AFTER_ALL: Self = Self(SmolStr::new_static("~"));
+    pub(in crate::model) const BEFORE_ALL: Self = Self(arcstr::literal!(""));
+    pub(in crate::model) const AFTER_ALL: Self = Self(arcstr::literal!("~"));
 }
 
 impl RunId {
@@ -222,7 +222,7 @@ impl FromStr for NodeName {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         check_word(text, "node name", MAX_HOST_NAME)?;
-        Ok(Self(text.to_ascii_lowercase_smolstr()))
+        Ok(Self(shared(&text.to_ascii_lowercase())))
     }
 }
 
@@ -231,7 +231,7 @@ impl FromStr for Name {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         check_word(text, "name", MAX_APP)?;
-        Ok(Self(text.to_ascii_lowercase_smolstr()))
+        Ok(Self(shared(&text.to_ascii_lowercase())))
     }
 }
 
@@ -240,7 +240,7 @@ impl FromStr for App {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         check_word(text, "app name", MAX_APP)?;
-        Ok(Self(text.into()))
+        Ok(Self(shared(text)))
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, PoisonError};
 
+use arcstr::ArcStr;
 use sha2::{Digest, Sha256};
 
+use super::shared_text::shared;
 use super::text::{ParseError, quoted, text_type};
 
 /// The SHA-256 that addresses a manifest.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Sha(Arc<[u8; 64]>);
+pub struct Sha(ArcStr);
 
 text_type!(
     Sha,
@@ -21,24 +22,11 @@ text_type!(
 
 impl Sha {
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        let mut digits = [0; 64];
-        hex::encode_to_slice(Sha256::digest(bytes), &mut digits).expect("32 bytes make 64 digits");
-        Self::shared(digits)
-    }
-
-    /// Each pod names its sha twice, and a million pods have a few thousand between them. So a sha shares
-    /// the memory of the last one in its place of a table, if that is equal.
-    fn shared(digits: [u8; 64]) -> Self {
-        static RECENT: [Mutex<Option<Sha>>; 1 << 15] = [const { Mutex::new(None) }; _];
-        let place =
-            digits[..8].iter().fold(0, |sum, digit| sum * 31 + u64::from(*digit)) % RECENT.len() as u64;
-        let mut recent = RECENT[place as usize].lock().unwrap_or_else(PoisonError::into_inner);
-        recent.take_if(|sha| *sha.0 != digits);
-        recent.get_or_insert_with(|| Self(Arc::new(digits))).clone()
+        Self(shared(&hex::encode(Sha256::digest(bytes))))
     }
 
     pub fn as_str(&self) -> &str {
-        str::from_utf8(&*self.0).expect("it holds only digits")
+        &self.0
     }
 
     /// The first eight digits, which is how messages and tables refer to it.
@@ -55,7 +43,7 @@ impl FromStr for Sha {
         let is_hex =
             |digits: &[u8; 64]| digits.iter().fold(true, |so_far, digit| so_far & digit.is_ascii_hexdigit());
         match text.as_bytes().try_into().ok().filter(is_hex) {
-            Some(digits) => Ok(Self::shared(digits.map(|digit| digit.to_ascii_lowercase()))),
+            Some(_) => Ok(Self(shared(&text.to_ascii_lowercase()))),
             None => Err(ParseError(format!("{} is not a sha: give 64 hexadecimal digits", quoted(text)))),
         }
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use fastrand::Rng;
 
 use super::agent::{Agent, Asked, Nature};
+use super::checks::reports::assert_changes_would_do;
 use super::checks::{self, Verdict};
 use super::operator::Habits;
 use super::planted::PlantedFault;
@@ -340,6 +341,9 @@ impl World {
         } else {
             plan::report::absorb(fleet, node, report, self.now.at)
         };
+        if self.planted.is_none() {
+            assert_changes_would_do(fleet, node, report, &txn, self.now.at);
+        }
         let was_lost = !node.is_ready();
         self.write(txn);
         // An agent goes on saying that a run is going on for as long as that is shown as lost.

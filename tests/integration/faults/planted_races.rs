@@ -1,4 +1,4 @@
-//! The checkers of the fence, the floor and the room, against a server whose guard has been broken in its own database.
+//! The checkers of the fence, the floor and the room, and steps that look ahead, against a server whose guard has been broken in its own database.
 //!
 //! Each race is run twice: the real `rollfarm_commit` must pass the checker, and the broken one must not.
 
@@ -16,6 +16,7 @@ type Flaw = (&'static str, &'static str);
 const NO_FENCE: Flaw = ("IF leases IS NOT NULL THEN", "IF false THEN");
 const FLOOR_OFF_BY_ONE: Flaw = ("WHERE g.at_least > ", "WHERE g.at_least - 1 > ");
 const NO_CHECK_OF_ROOM: Flaw = ("> g.most_cpu", "> g.most_cpu + 1000");
+const ANY_HEAD_WILL_DO: Flaw = ("head <> assumed_head", "false");
 
 async fn rewrite_commit(database: &Database, (old, new): (&str, &str)) {
     let source = sqlx::query_scalar("SELECT pg_get_functiondef('rollfarm_commit'::regproc)");
@@ -74,10 +75,11 @@ async fn late_step(flaw: Option<Flaw>) -> Log {
     let postgres = Postgres::start().await;
     let database = gated_database(&postgres, "leases IS NOT NULL", flaw).await;
     let old = ProxiedServer::start(&database, "s1", &ARGS).await;
+    let rc = old.api.create_rc(rc(&v1(), 1)).await;
+    old.api.until(&path_of(&rc), |rc| rc["status"]["farm"] == "s1").await;
     let mut old_gate = Gate::close(&database, "s1").await;
     let mut new_gate = Gate::close(&database, "s2").await;
     old.api.create_node("n1", json!({})).await;
-    let rc = old.api.create_rc(rc(&v1(), 1)).await;
     old_gate.until_reached().await;
     old.server.lock().await.freeze();
 
@@ -146,6 +148,34 @@ async fn rival_steps(flaw: Option<Flaw>) -> Log {
         gate.let_through(server).await;
     }
     Log::read(&database).await
+}
+
+/// A new RC and the step that it calls for are on their way in one batch, when another server cordons the step's node.
+async fn node_of_step_ahead(flaw: Option<Flaw>) -> Value {
+    let postgres = Postgres::start().await;
+    let database = gated_database(&postgres, "ahead_txn IS NOT NULL", flaw).await;
+    let farm = ProxiedServer::start(&database, "s1", &ARGS).await;
+    let api = Server::on(&database, &["--no-farms", ARGS[0], ARGS[1]]).await;
+    for node in ["n1", "n2"] {
+        api.create_node(node, json!({})).await;
+    }
+    // Once this has settled, the server holds the app's shard.
+    api.settled_rc(rc(&v1(), 0)).await;
+
+    let mut gate = Gate::close(&database, "s1").await;
+    let cordon = async {
+        gate.until_reached().await;
+        api.patch("/v1/nodes/n1", json!({"scheduling": "cordoned"})).await.expect(200);
+        gate.let_through("s1").await;
+    };
+    tokio::join!(farm.api.create_rc(rc(&v1(), 1)), cordon);
+    api.until("/v1/pods", |pods| pods["items"][0].is_object()).await["items"][0]["node"].take()
+}
+
+#[tokio::test]
+async fn a_step_that_looks_ahead_is_refused_after_any_other_write_and_its_cause_is_kept() {
+    assert_eq!(node_of_step_ahead(None).await, "n2");
+    assert_eq!(node_of_step_ahead(Some(ANY_HEAD_WILL_DO)).await, "n1");
 }
 
 #[tokio::test]

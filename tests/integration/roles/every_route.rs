@@ -61,7 +61,7 @@ const RIGHTS: [(&str, &str); 16] = [
     ),
     (
         "an",
-        "put_node patch_node claim_node report_node answer_log_request answer_call start_run report_run \
+        "put_node patch_node claim_node report_node report_node_changes answer_log_request answer_call start_run report_run \
          read_exec_input send_exec_output answer_usage_call resolve_pod_images resolve_run_images",
     ),
     ("n", "get_pod_secrets get_run_secrets"),

@@ -36,7 +36,7 @@ const STEPS: [Step; 6] = [
 /// With one agent, whose requests pass a proxy.
 async fn proxied_site() -> (Site, Proxy) {
     let server = Server::with(&["--node-timeout", "10m"]).await;
-    let proxy = Proxy::tcp(server.address().parse().unwrap()).await;
+    let proxy = Proxy::http1(server.address().parse().unwrap()).await;
     let agent = Agent::start(&Api::new(&proxy.url(), server.token()), "n1").await;
     (Site::with_agents(vec![agent], server).await, proxy)
 }

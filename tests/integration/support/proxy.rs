@@ -40,6 +40,7 @@ struct Link {
 #[derive(Clone)]
 enum Target {
     Tcp(SocketAddr),
+    Http1(SocketAddr),
     Unix(PathBuf),
 }
 
@@ -50,6 +51,12 @@ impl Proxy {
     pub async fn tcp(target: SocketAddr) -> Self {
         assert!(target.ip().is_loopback());
         Self::start(Target::Tcp(target), None).await
+    }
+
+    /// It hangs up on HTTP/2, as most balancers do. So an agent's requests are plain text, and can be caught.
+    pub async fn http1(target: SocketAddr) -> Self {
+        assert!(target.ip().is_loopback());
+        Self::start(Target::Http1(target), None).await
     }
 
     pub async fn postgres(database: &Database) -> Self {
@@ -139,6 +146,10 @@ async fn forward(
         return std::future::pending().await;
     }
     let _ = near.set_nodelay(true);
+    let mut first = [0; 4];
+    if matches!(target, Target::Http1(_)) && near.peek(&mut first).await.is_ok() && first == *b"PRI " {
+        return;
+    }
     let Ok(mut far) = target.connect().await else { return };
     let caught = tokio::select! {
         biased;
@@ -181,7 +192,7 @@ async fn copy_until_caught(
 impl Target {
     async fn connect(&self) -> std::io::Result<Box<dyn Stream>> {
         match self {
-            Self::Tcp(address) => {
+            Self::Tcp(address) | Self::Http1(address) => {
                 let stream = TcpStream::connect(address).await?;
                 stream.set_nodelay(true)?;
                 Ok(Box::new(stream))

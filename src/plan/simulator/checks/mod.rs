@@ -3,6 +3,7 @@
 pub(super) mod at_rest;
 pub(super) mod emergencies;
 mod ports;
+pub(super) mod reports;
 mod rules;
 pub(super) mod runs;
 pub(super) mod secrets;
