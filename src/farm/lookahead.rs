@@ -20,7 +20,7 @@ use crate::store::Lookahead;
 const TIME_LIMIT: Duration = Duration::from_millis(1);
 /// …and nothing for a larger batch, or for a controller of more pods.
 const MOST_WRITES: usize = 128;
-const MOST_PODS: usize = 256;
+const MOST_PODS: usize = 1024;
 
 impl Farm {
     pub(super) fn look_ahead(&self, batch: &[&Txn]) -> Option<Lookahead> {

@@ -38,7 +38,7 @@ impl Lane {
         match self {
             Self::Users => used.writes < 4000,
             Self::Farms => used.writes < 1000 && used.weight < 4 * HEAVIEST_STEP,
-            Self::Agents => used.writes < 48,
+            Self::Agents => used.writes < 128,
         }
     }
 }
