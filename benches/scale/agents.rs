@@ -174,7 +174,7 @@ impl Agent {
                 Ok(Ok(())) => {
                     let silence = std::mem::replace(&mut heard_at, Instant::now()).elapsed();
                     self.tally.longest_silence_millis.fetch_max(silence.as_millis() as usize, Relaxed);
-                    HEARTBEAT.mul_f64(0.8 + 0.2 * fastrand::f64())
+                    HEARTBEAT.mul_f64(0.9 + 0.1 * fastrand::f64())
                 }
                 Ok(Err(_)) | Err(_) => RETRY.mul_f64(0.5 + fastrand::f64()),
             };

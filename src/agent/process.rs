@@ -106,7 +106,9 @@ impl Process {
                 // A pid may have passed to a stranger since the list was read.
                 for child in children.filter(|child| !child.exited && [parent, root].contains(&child.parent))
                 {
-                    parents.extend(found.insert(child.id, child).is_none().then_some(child.id.pid));
+                    if found.insert(child.id, child).is_none() {
+                        parents.push(child.id.pid);
+                    }
                 }
             }
         }

@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, lchown};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{getegid, geteuid};
@@ -112,7 +113,14 @@ impl User {
     fn own() -> Self {
         let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
         let nameless = || Self { name: uid.to_string(), uid, gid, groups: Vec::new(), home: "/".to_owned() };
-        Self::look_up(&uid.to_string()).ok().flatten().unwrap_or_else(nameless)
+        // It is looked up once, since that runs two programs and a release waits for it.
+        static FOUND: OnceLock<User> = OnceLock::new();
+        if FOUND.get().is_none()
+            && let Ok(Some(user)) = Self::look_up(&uid.to_string())
+        {
+            FOUND.get_or_init(|| user);
+        }
+        FOUND.get().cloned().unwrap_or_else(nameless)
     }
 
     fn look_up(name: &str) -> Result<Option<Self>> {

@@ -19,7 +19,7 @@ use utoipa::openapi::OpenApi;
 
 pub(crate) use framework::auth::{AdminTokens, token_hash};
 pub(crate) use framework::cors::Origin;
-pub(crate) use framework::limits::Limits;
+pub(crate) use framework::limits::{Limits, overloaded};
 pub(crate) use framework::middleware::REQUEST_ID;
 
 use self::framework::error::{ApiError, Code};

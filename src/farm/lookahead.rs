@@ -49,15 +49,14 @@ impl Farm {
         fleet.uncommitted_pods = self.arrivals.loads();
         batch.iter().for_each(|txn| fleet.assume(txn));
         let (mut steps, mut arriving, mut new_phases) = (Vec::new(), Vec::new(), Vec::new());
-        let mut unassumed = None;
+        let mut assumed = 0;
         for (index, controller) in controllers.into_iter().enumerate() {
             if index > 0 && began.elapsed() >= TIME_LIMIT {
                 break;
             }
-            // There is mostly one step, and nothing needs the view that it leaves.
-            if let Some(last) = unassumed.take() {
-                fleet.assume(&steps[last]);
-            }
+            // A step is assumed only once another needs that, since there is mostly just one.
+            steps[assumed..].iter().for_each(|step| fleet.assume(step));
+            assumed = steps.len();
             let Ownership::Ours(lease) = self.ownership(&controller, &fleet, assumed_head) else { continue };
             let (plan, has_panicked) = self.plan(&controller, &fleet, STEP_BUDGET);
             let mut step = plan.txn;
@@ -67,7 +66,6 @@ impl Farm {
             step.guards.push(Guard::Lease(lease));
             arriving.push(self.arrivals.announce(&step));
             new_phases.extend(pass::roll_in_new_phase(&step).map(|roll| (controller, roll)));
-            unassumed = Some(steps.len());
             steps.push(step);
         }
 

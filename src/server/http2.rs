@@ -9,8 +9,10 @@ use std::time::{Duration, SystemTime};
 use axum::body::Body;
 use axum::http::header::DATE;
 use axum::http::{HeaderValue, Request, Response};
+use axum::response::IntoResponse;
 use bytes::Bytes;
-use hyper::body::{Frame, Incoming, SizeHint};
+use futures_util::TryFutureExt;
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use hyper::server::conn::http2;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -20,7 +22,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::http::BUFFER_BYTES;
-use crate::api::REQUEST_ID;
+use crate::api::{REQUEST_ID, overloaded};
 
 /// How a client that has no TLS to ask with opens such a connection.
 pub(super) const PREFACE: &[u8] = b"PRI * HTTP/2.0";
@@ -31,28 +33,36 @@ const PIECE_BYTES: usize = 16 * 1024;
 
 /// Room for the headers that an agent repeats. With the usual 4 KiB, each connection would keep dozens of old tags.
 const HEADER_TABLE_BYTES: u32 = 512;
+/// With this much in replies that the client has yet to take, a connection gets no further large one.
+const MOST_UNSENT_BYTES: usize = 8 * 1024 * 1024;
+/// In place of the client's time limit, once the connection is closing.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Whose turn it is on a connection.
-struct Turns {
-    /// The requests that wait for this server: for its answer, or for more of a stream.
-    ours: usize,
-    /// When the last of those stopped waiting.
-    theirs_since: Instant,
+/// What a connection's requests wait for.
+struct Activity {
+    requests: usize,
+    last_ended_at: Instant,
+    /// For each reply that waits for the client to take a piece, since when.
+    unread_since: Vec<Instant>,
+    unsent_bytes: usize,
 }
 
-/// Counts in `ours` until it is dropped.
-struct OurTurn(Arc<Mutex<Turns>>);
+/// One request, which counts in its connection's activity until it is dropped.
+struct Exchange {
+    activity: Arc<Mutex<Activity>>,
+    unread_since: Option<Instant>,
+    bytes: usize,
+}
 
-/// The body of a reply, which notes when it has nothing to send yet.
+/// The body of a reply, in pieces.
 struct Paced {
     body: Body,
     unsent: Bytes,
-    turns: Arc<Mutex<Turns>>,
-    waiting: Option<OurTurn>,
+    exchange: Exchange,
 }
 
 /// It says goodbye at `stop`, or after the first request unless it is to `keep_alive`. It drops a client that for
-/// `patience` has neither sent a request nor taken any of a reply, unless some request waits for the server.
+/// `patience` has had no request open, or has taken none of some reply.
 pub(super) async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     service: impl Service<
@@ -65,33 +75,30 @@ pub(super) async fn serve(
     keep_alive: bool,
     stop: &CancellationToken,
 ) {
-    let turns = Arc::new(Mutex::new(Turns { ours: 0, theirs_since: Instant::now() }));
-    let closing = stop.child_token();
+    let activity =
+        Activity { requests: 0, last_ended_at: Instant::now(), unread_since: Vec::new(), unsent_bytes: 0 };
+    let (activity, closing) = (Arc::new(Mutex::new(activity)), stop.child_token());
     let service = service_fn(|request| {
-        let (turn, answering) = (OurTurn::begin(&turns), service.call(request));
+        let exchange = Exchange::begin(&activity);
         if !keep_alive {
             closing.cancel();
         }
-        async move {
-            let paced = |body| Paced { body, unsent: Bytes::new(), turns: turn.0.clone(), waiting: None };
-            answering.await.map(|response| unremembered(response).map(paced))
-        }
+        service.call(request).map_ok(|response| exchange.answer(response))
     });
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.max_concurrent_streams(if keep_alive { MAX_STREAMS } else { 1 });
     http.max_header_list_size(BUFFER_BYTES as u32).max_send_buf_size(PIECE_BYTES);
     http.header_table_size(HEADER_TABLE_BYTES).auto_date_header(false);
     let mut serving = pin!(http.serve_connection(TokioIo::new(stream), service));
-    let mut neglected = pin!(neglected(&turns, patience));
     tokio::select! {
         biased;
         _ = &mut serving => return,
-        () = &mut neglected => return,
+        () = neglected(&activity, patience) => return,
         () = closing.cancelled() => serving.as_mut().graceful_shutdown(),
     }
     tokio::select! {
         _ = serving => {}
-        () = neglected => {}
+        () = neglected(&activity, patience.min(CLOSING_PATIENCE)) => {}
     }
 }
 
@@ -107,11 +114,13 @@ fn unremembered(mut response: Response<Body>) -> Response<Body> {
     response
 }
 
-async fn neglected(turns: &Mutex<Turns>, patience: Duration) {
+/// Returns once a reply has lain unread, or there has been no request, for `patience`.
+async fn neglected(activity: &Mutex<Activity>, patience: Duration) {
     loop {
         let since = {
-            let turns = turns.lock();
-            if turns.ours > 0 { Instant::now() } else { turns.theirs_since }
+            let activity = activity.lock();
+            let idle_since = (activity.requests == 0).then_some(activity.last_ended_at);
+            activity.unread_since.iter().copied().chain(idle_since).min().unwrap_or_else(Instant::now)
         };
         if since.elapsed() >= patience {
             return;
@@ -120,18 +129,43 @@ async fn neglected(turns: &Mutex<Turns>, patience: Duration) {
     }
 }
 
-impl OurTurn {
-    fn begin(turns: &Arc<Mutex<Turns>>) -> Self {
-        turns.lock().ours += 1;
-        Self(turns.clone())
+impl Exchange {
+    fn begin(activity: &Arc<Mutex<Activity>>) -> Self {
+        activity.lock().requests += 1;
+        Self { activity: activity.clone(), unread_since: None, bytes: 0 }
+    }
+
+    fn answer(mut self, mut response: Response<Body>) -> Response<Paced> {
+        let bytes = response.body().size_hint().lower() as usize;
+        let mut activity = self.activity.lock();
+        if bytes > PIECE_BYTES && activity.unsent_bytes >= MOST_UNSENT_BYTES {
+            response = overloaded("too many large replies under way on this connection").into_response();
+        } else {
+            activity.unsent_bytes += bytes;
+            self.bytes = bytes;
+        }
+        drop(activity);
+        self.set_unread_since(Some(Instant::now()));
+        unremembered(response).map(|body| Paced { body, unsent: Bytes::new(), exchange: self })
+    }
+
+    fn set_unread_since(&mut self, since: Option<Instant>) {
+        let earlier = std::mem::replace(&mut self.unread_since, since);
+        let all = &mut self.activity.lock().unread_since;
+        if let Some(index) = all.iter().position(|one| Some(*one) == earlier) {
+            all.swap_remove(index);
+        }
+        all.extend(since);
     }
 }
 
-impl Drop for OurTurn {
+impl Drop for Exchange {
     fn drop(&mut self) {
-        let mut turns = self.0.lock();
-        turns.ours -= 1;
-        turns.theirs_since = Instant::now();
+        self.set_unread_since(None);
+        let mut activity = self.activity.lock();
+        activity.requests -= 1;
+        activity.unsent_bytes -= self.bytes;
+        activity.last_ended_at = Instant::now();
     }
 }
 
@@ -144,7 +178,7 @@ impl hyper::body::Body for Paced {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let this = &mut *self;
-        this.waiting.get_or_insert_with(|| OurTurn::begin(&this.turns));
+        this.exchange.set_unread_since(None);
         if this.unsent.is_empty() {
             match ready!(Pin::new(&mut this.body).poll_frame(context))
                 .map(|frame| frame.map(Frame::into_data))
@@ -154,7 +188,7 @@ impl hyper::body::Body for Paced {
                 None => return Poll::Ready(None),
             }
         }
-        this.waiting = None;
+        this.exchange.set_unread_since(Some(Instant::now()));
         Poll::Ready(Some(Ok(Frame::data(this.unsent.split_to(this.unsent.len().min(PIECE_BYTES))))))
     }
 

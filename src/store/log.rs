@@ -49,8 +49,15 @@ pub(crate) struct Head {
 pub(crate) struct LogReader {
     database: Database,
     kept: Option<KeptConnection>,
-    /// The last read, if it found nothing new, with the identity of the counter's table.
-    quiet: Option<(Instant, Head, Oid)>,
+    quiet: Option<QuietRead>,
+}
+
+/// The last read, if it found nothing new.
+#[derive(Clone, Copy)]
+struct QuietRead {
+    read_at: Instant,
+    head: Head,
+    counter: Oid,
 }
 
 impl LogReader {
@@ -61,7 +68,7 @@ impl LogReader {
     /// The next page of changes, in order. It may end inside a transaction.
     pub async fn read(&mut self, after: Revision) -> Result<(Head, Vec<Change>), StoreError> {
         let mut session = self.database.reuse_or_connect(&mut self.kept, Job::Feed).await?;
-        if let Some((read_at, head, counter)) = self.quiet.take()
+        if let Some(quiet @ QuietRead { read_at, head, counter }) = self.quiet.take()
             && read_at.elapsed() < GLANCES_SUFFICE_FOR
             && session.opened_at <= read_at
             && head.revision <= after
@@ -70,7 +77,7 @@ impl LogReader {
             let glance =
                 glance.bind(versions::as_array(head.cluster_version)).fetch_optional(&mut session.connection);
             if self.database.attempt(QUICK, glance).await? == Some(Some(true)) {
-                self.quiet = Some((read_at, head, counter));
+                self.quiet = Some(quiet);
                 self.kept = session.keep();
                 return Ok((Head { revision: after, ..head }, Vec::new()));
             }
@@ -92,7 +99,11 @@ impl LogReader {
             self.database.note_cluster_version(head.cluster_version);
             let mut changes = rows::changes(&page)?;
             changes.sort_unstable_by_key(|change| change.revision);
-            self.quiet = changes.is_empty().then_some((asked, head, first.try_get("counter_oid")?));
+            self.quiet = changes.is_empty().then_some(QuietRead {
+                read_at: asked,
+                head,
+                counter: first.try_get("counter_oid")?,
+            });
             self.kept = session.keep();
             return Ok((head, changes));
         }

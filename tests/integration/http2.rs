@@ -109,12 +109,30 @@ async fn a_connection_that_is_idle_or_reads_nothing_is_let_go_and_one_that_waits
     in_time("half a greeting is given up on", half_open.read_to_end(&mut Vec::new())).await.unwrap();
     for path in ["/v1/rcs", "/v1/rcs?watch=true"] {
         let mut stalled = Connection::to(&server).await;
-        let _unread = stalled.get(path).await;
+        let _unread = [stalled.get(path).await, stalled.get("/v1/nodes?watch=true").await];
         stalled.until_closed().await;
     }
     assert_eq!(waiting.get("/healthz").await.status(), 200);
     let holds_one = async || (value(&fresh(), "held_requests").await == 1.0).then_some(());
     eventually("the stalled watch has ended", holds_one).await;
+}
+
+#[tokio::test]
+async fn large_replies_that_are_not_read_are_bounded_and_keep_out_no_small_one() {
+    let server = Server::with(&["--no-farms"]).await;
+    let path = path_of(&server.create_rc(large_rc()).await);
+    let mut connection = Connection::to(&server).await;
+    let mut unread = Vec::new();
+    for _ in 0..50 {
+        unread.push(connection.get(&path).await);
+    }
+
+    // 42 of these pass 8 MiB.
+    let statuses = Vec::from_iter(unread.iter().map(|reply| reply.status().as_u16()));
+    assert_eq!(statuses, [[200; 42].as_slice(), &[503; 8]].concat());
+    assert_eq!(connection.get("/v1/nodes").await.status(), 200);
+    in_time("one is read", unread.remove(0).into_body().collect()).await.unwrap();
+    assert_eq!(connection.get(&path).await.status(), 200);
 }
 
 #[tokio::test]

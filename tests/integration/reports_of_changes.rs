@@ -115,3 +115,25 @@ async fn an_agent_sends_one_whole_report_and_another_only_when_the_server_has_so
     server.until("/v1/pods/n1/web", |pod| pod["healthy"] == true).await;
     assert_eq!(reports(&server, "PATCH", 412).await, 1);
 }
+
+#[tokio::test]
+async fn an_agent_is_heard_through_a_balancer_that_drops_every_patch() {
+    let server = Server::with(&["--node-timeout", "8s"]).await;
+    let balancer = Proxy::http1(server.address().parse().unwrap()).await;
+    let mut catching = balancer.catch("PATCH /v1/nodes/n1/report");
+    let dropping = async {
+        loop {
+            let caught = catching.await;
+            catching = balancer.catch("PATCH /v1/nodes/n1/report");
+            drop(caught);
+        }
+    };
+    let releasing = async {
+        let _agent = Agent::start(&Api::new(&balancer.url(), server.token()), "n1").await;
+        for version in ["v1", "v2"] {
+            server.release_web(&http_pod("web", version), json!({})).await.expect(200);
+        }
+    };
+    tokio::select! { () = dropping => {}, () = releasing => {} }
+    assert_eq!(reports(&server, "PATCH", 204).await, 0);
+}

@@ -19,7 +19,7 @@ impl Pace {
 
     /// Jittered, so that a fleet that started together does not report together.
     pub fn heartbeat(self) -> Duration {
-        (self.node_timeout.duration() / 4).mul_f64(0.8 + 0.2 * fastrand::f64())
+        (self.node_timeout.duration() / 4).mul_f64(0.9 + 0.1 * fastrand::f64())
     }
 
     /// Longer than the gap between two `synced` events, and short enough that a heartbeat which

@@ -21,6 +21,9 @@ const SEQUENCE_BITS: u32 = 21;
 /// that a new pod still passes.
 const QUICKEST_BEAT: Duration = Duration::from_millis(250);
 
+/// Something in between may drop every `PATCH`, and the node must be heard all the same.
+const WHOLE_REPORTS_AFTER_DOUBT: u32 = 20;
+
 const ADVICE_ON_A_REFUSED_TOKEN: &str =
     " The pods keep running. If the database is the right one, restart the agent with a new token.";
 
@@ -31,6 +34,7 @@ pub struct Reporter {
     launchable_types: Vec<LaunchableType>,
     /// The last report that a server took in, with its tag for it. A 0.1.0 server gives none.
     acknowledged: Option<(Report, String)>,
+    whole_reports_due: u32,
 }
 
 /// Higher than any before it on this node. The clock ensures that if the data folder was wiped, and the
@@ -48,6 +52,7 @@ impl Reporter {
             capacity: rules.capacity(),
             launchable_types: rules.launchable_types(),
             acknowledged: None,
+            whole_reports_due: 0,
         }
     }
 
@@ -103,16 +108,23 @@ impl Reporter {
         agent: &AgentId,
         mut report: Report,
     ) -> Result<(), client::Error> {
-        if let Some((earlier, tag)) = &self.acknowledged {
-            match client.report_as(Some(agent), node, &report.changes_since(earlier), Some(tag)).await {
-                Ok(tag) => {
-                    self.acknowledged = tag.map(|tag| (report, tag));
-                    return Ok(());
-                }
-                // The tag is kept, so that a fleet does not send whole reports all at once after an outage.
-                Err(error) if matches!(error.status(), None | Some(429 | 502..=504)) => return Err(error),
-                // The server disagrees, or it or something in between does not know such reports.
-                Err(_) => self.acknowledged = None,
+        self.whole_reports_due = self.whole_reports_due.saturating_sub(1);
+        if let Some((earlier, tag)) = self.acknowledged.as_ref().filter(|_| self.whole_reports_due == 0) {
+            let error =
+                match client.report_as(Some(agent), node, &report.changes_since(earlier), Some(tag)).await {
+                    Ok(tag) => {
+                        self.acknowledged = tag.map(|tag| (report, tag));
+                        return Ok(());
+                    }
+                    Err(error) => error,
+                };
+            // After a plain outage the tag still holds, and spares the servers a whole report from every node at once.
+            let is_from_a_server = error.problem().is_some_and(|problem| !problem.code.is_empty());
+            if !is_from_a_server && !error.was_never_sent() {
+                self.whole_reports_due = WHOLE_REPORTS_AFTER_DOUBT;
+            }
+            if error.is_transient() {
+                return Err(error);
             }
             // The refused one may still have counted as a heartbeat.
             self.sequence += 1;

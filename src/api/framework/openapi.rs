@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::http::header;
 use serde_json::{Map, Value, json};
 use utoipa::openapi::schema::SchemaType;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -15,7 +15,6 @@ use utoipa::openapi::{
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::error::ApiError;
-use super::reply;
 use super::route::{Route, SchemaMakers};
 use crate::api::Api;
 use crate::model::{Access, AuditEvent, Member};
@@ -127,8 +126,11 @@ pub(crate) fn pages(make_document: fn() -> OpenApi) -> Router<Arc<Api>> {
     // It takes longer to make than all the rest of a server's start, so it waits for its first reader.
     static TEXT: OnceLock<String> = OnceLock::new();
     let serve = async move || {
-        let text = tokio::task::spawn_blocking(move || TEXT.get_or_init(|| render(&make_document()))).await;
-        text.map(|text| reply::json_text(StatusCode::OK, text.clone())).map_err(ApiError::internal)
+        let text =
+            tokio::task::spawn_blocking(move || TEXT.get_or_init(|| render(&make_document()) + "\n")).await;
+        // Anyone may ask, so no reply gets a copy of its own.
+        text.map(|text| ([(header::CONTENT_TYPE, "application/json")], text.as_str()))
+            .map_err(ApiError::internal)
     };
     let viewer = SwaggerUi::new("/docs").config(Config::new(["/openapi.json"]).validator_url("none"));
     Router::from(viewer).route("/openapi.json", axum::routing::get(serve))

@@ -134,19 +134,21 @@ fn until_next_batch(now: Time) -> Duration {
 
 /// Returns the fingerprint of the pods that a report of changes leaves out, once it is clear that its sender has the same.
 async fn agree_on_the_rest(call: &Call, node: &NodeName, changes: &Report) -> Result<Fingerprint, ApiError> {
-    for is_synced in [false, true] {
-        if is_synced {
-            call.sync().await?;
-        }
+    let if_agreed = || -> Result<_, ApiError> {
         let fleet = call.api.feed.view();
-        resource::find::<Node>(&fleet, node)?;
-        if call.header_covers(LAST_TAG.name, Some(fleet.fingerprint(node)))? != Some(false) {
-            let left_out = plan::report::left_out(&fleet, node, changes);
-            changes.check_size(left_out)?;
-            return Ok(left_out);
+        let has_other_tag = call.header_covers(LAST_TAG.name, Some(fleet.fingerprint(node)))? == Some(false);
+        Ok((!has_other_tag).then(|| plan::report::left_out(&fleet, node, changes)))
+    };
+    let rest = match if_agreed()? {
+        Some(rest) => rest,
+        None => {
+            call.sync().await?;
+            resource::find::<Node>(&call.api.feed.view(), node)?;
+            if_agreed()?.ok_or_else(disagreement)?
         }
-    }
-    Err(disagreement())
+    };
+    changes.check_size(rest)?;
+    Ok(rest)
 }
 
 fn disagreement() -> ApiError {
@@ -175,13 +177,13 @@ async fn report(call: Call, extent: Extent) -> Result<Response, ApiError> {
         call.sync().await?;
     }
     let sequence = report.sequence.and_then(|sequence| i64::try_from(sequence).ok());
-    let left_out = match extent {
-        Extent::Whole => None,
-        Extent::Changes => Some(agree_on_the_rest(&call, &name, &report).await?),
+    let rest = match extent {
+        Extent::Whole => Fingerprint::default(),
+        Extent::Changes => agree_on_the_rest(&call, &name, &report).await?,
     };
     let untagged = || StatusCode::NO_CONTENT.into_response();
     // The tag is of what the agent has said, so if any of that cannot be stored, its next changes are refused.
-    let done = || Ok(reply::with_etag(untagged(), left_out.unwrap_or_default() + report.fingerprint()));
+    let done = || Ok(reply::with_etag(untagged(), rest + report.fingerprint()));
 
     // A report guards only the pods that it changes. If the view was stale, a pod that looked unchanged may
     // not have been, so after a commit the report is compared once more with a view that has caught up.
@@ -207,12 +209,12 @@ async fn report(call: Call, extent: Extent) -> Result<Response, ApiError> {
             continue;
         }
         let now = api.database.clock().now().at;
-        let mut txn = match left_out {
-            None => plan::report::absorb(&fleet, node, &report, now),
-            Some(agreed) if agreed == plan::report::left_out(&fleet, &name, &report) => {
+        let mut txn = match extent {
+            Extent::Whole => plan::report::absorb(&fleet, node, &report, now),
+            Extent::Changes if rest == plan::report::left_out(&fleet, &name, &report) => {
                 plan::report::absorb_changes(&fleet, node, &report, now)
             }
-            Some(_) => return Err(disagreement()),
+            Extent::Changes => return Err(disagreement()),
         };
         let judged_at = fleet.revision;
         drop(fleet);
