@@ -62,7 +62,7 @@ enum Command {
 
 /// Runs the binary.
 pub fn run() -> ExitCode {
-    /// Setting up the parser of all commands would be a third of the time that a pod takes to start.
+    /// Every start of a pod would otherwise wait for the parser of all commands to be set up.
     #[derive(Parser)]
     struct Supervise {
         #[command(flatten)]

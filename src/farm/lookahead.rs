@@ -65,7 +65,7 @@ impl Farm {
             }
             step.guards.push(Guard::Lease(lease));
             arriving.push(self.arrivals.announce(&step));
-            new_phases.extend(pass::roll_in_new_phase(&step).map(|roll| (controller, roll)));
+            new_phases.extend(step.roll_in_new_phase().map(|roll| (controller, roll)));
             steps.push(step);
         }
 

@@ -12,7 +12,7 @@ use super::shards::Ownership;
 use super::{Farm, progress};
 use crate::backoff::Backoff;
 use crate::metrics::METRICS;
-use crate::model::{Fleet, Guard, Lease, Reason, ReasonCode, Revision, Roll, Txn, Write};
+use crate::model::{Fleet, Guard, Lease, Reason, ReasonCode, Revision, Roll};
 use crate::plan::{self, Context, Controller, Plan};
 use crate::store::{Lane, Outcome, StoreError};
 
@@ -155,7 +155,7 @@ impl Farm {
             let writes = txn.writes.len();
             // Until this is dropped, other steps count the pods of this one as placed.
             let _arriving = self.arrivals.announce(&txn);
-            let roll_in_new_phase = roll_in_new_phase(&txn);
+            let roll_in_new_phase = txn.roll_in_new_phase();
             match self.committer.commit(txn, Lane::Farms).await? {
                 Outcome::Done { revision, .. } => {
                     tracing::debug!(%controller, writes, %revision, "stepped");
@@ -179,10 +179,6 @@ impl Farm {
         }
         Ok(End::Settled(until_wake()))
     }
-}
-
-pub(super) fn roll_in_new_phase(step: &Txn) -> Option<Arc<Roll>> {
-    step.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned()
 }
 
 pub(super) fn log_new_phase(controller: &Controller, roll: &Roll) {

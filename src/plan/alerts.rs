@@ -12,7 +12,7 @@ use super::secrets::{self, rotation};
 use super::{audit, brake, explain, routes};
 use crate::model::{
     Alert, AlertCode, AlertName, App, Fleet, Node, NodeName, ParentKind, Phase, Rc, Resources, Roll, Span,
-    Time, Txn, Write, additions,
+    Time, Txn, additions,
 };
 
 /// Of one code. Further lost nodes share one alert, so that a zone which goes sends a few notices and not a thousand.
@@ -20,7 +20,7 @@ const MOST_ALERTS_OF_NODES: usize = 10;
 
 /// Adds to a farm's step the alerts that it raises or clears.
 pub(crate) fn add_roll_alerts(fleet: &Fleet, txn: &mut Txn, now: Time) {
-    let Some(roll) = txn.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned() else { return };
+    let Some(roll) = txn.roll_in_new_phase() else { return };
     let code = code_for(&roll);
     let mut alerts = Txn::default();
     // A later success clears an earlier roll's alert, and a later failure takes its place.

@@ -23,7 +23,7 @@ const MAX_WAITING: usize = 512;
 pub(crate) struct Committer {
     queues: [mpsc::Sender<Waiting>; Lane::ALL.len()],
     report_permits: Arc<Semaphore>,
-    look_ahead: Arc<OnceLock<Box<LookAhead>>>,
+    look_ahead: Arc<OnceLock<Box<PlanAhead>>>,
     database: Database,
 }
 
@@ -54,7 +54,7 @@ pub(crate) struct Lookahead {
     pub ended: Box<dyn FnOnce(bool) + Send>,
 }
 
-type LookAhead = dyn Fn(&[&Txn]) -> Option<Lookahead> + Send + Sync;
+type PlanAhead = dyn Fn(&[&Txn]) -> Option<Lookahead> + Send + Sync;
 
 struct Waiting {
     lane: Lane,
@@ -66,7 +66,7 @@ struct Worker {
     database: Database,
     kept: Option<KeptConnection>,
     on_commit: Arc<OnCommit>,
-    look_ahead: Arc<OnceLock<Box<LookAhead>>>,
+    look_ahead: Arc<OnceLock<Box<PlanAhead>>>,
     /// The last batch, if it is being applied while the next is sent.
     applying: Option<JoinHandle<()>>,
     logged_faults: LoggedFaults,

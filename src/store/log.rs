@@ -25,7 +25,7 @@ const READ: &str = "
     FROM counter c CROSS JOIN cluster k CROSS JOIN cluster_version v CROSS JOIN presence p
     LEFT JOIN (SELECT * FROM changes WHERE revision > $1 AND revision <= $1 + $2) l ON true";
 
-/// A fifth of the cost of `READ`. The rest of what that reads changes only with one of these or with the session,
+/// Cheaper than `READ`. The rest of what that reads changes only with one of these or with the session,
 /// but for the clock, which can wait a moment.
 const GLANCE: &str =
     "SELECT (revision, tableoid, (SELECT version FROM cluster_version)) = ($1, $2, $3) FROM counter";

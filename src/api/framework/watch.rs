@@ -24,7 +24,7 @@ use crate::model::{Access, Filter, Record, Revision};
 
 /// Half of the 10 s that readers are promised.
 const LONGEST_PULSE: Duration = Duration::from_secs(5);
-/// Pulses are a third of what a fleet at rest costs. An agent waits for two fifths of the node timeout, or 15 s.
+/// A fleet at rest sends about as many pulses as heartbeats. An agent waits for two fifths of the node timeout, or 15 s.
 const LONGEST_PULSE_OF_AGENT: Duration = Duration::from_secs(8);
 /// Events are sent in pieces of about this size, so a stalled reader holds little serialised text.
 const CHUNK_BYTES: usize = 32 * 1024;

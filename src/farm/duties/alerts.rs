@@ -18,7 +18,7 @@ pub(super) async fn run(farm: Arc<Farm>) {
         };
         let patience = farm.settings.alert_after;
         let plan = |fleet: &Fleet, now| {
-            // A look at every RC each second is much of what a large fleet costs at rest.
+            // A fleet at rest is spared a look at every RC each second.
             let state = Some((fleet.revision, fleet.cluster_version));
             if calm_at == state && shortages.is_empty() {
                 return Vec::new();

@@ -126,6 +126,11 @@ impl Txn {
         Some((K::from_record(&write.after)?, write.delete))
     }
 
+    /// The roll as it is written, if this changes its phase.
+    pub fn roll_in_new_phase(&self) -> Option<Arc<Roll>> {
+        self.writes.iter().rev().find_map(Write::roll_in_new_phase).cloned()
+    }
+
     /// Takes in the guards and the writes of another.
     pub fn include(&mut self, other: Self) {
         self.guards.extend(other.guards);
