@@ -13,6 +13,7 @@ mod pass;
 mod progress;
 mod queue;
 mod shards;
+mod sweep;
 mod waiting_rcs;
 mod waker;
 
@@ -36,8 +37,6 @@ use crate::store::{Committer, Database};
 
 /// A worker spends most of a pass waiting for its commit, and those that wait together share a batch.
 const WORKERS: usize = 64;
-/// Every controller gets a pass this often, in case a wake-up is missing.
-const FULL_PASS: Duration = Duration::from_secs(60);
 const MEASURE_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Settings {
@@ -87,13 +86,7 @@ impl Farm {
         tasks.spawn(self.clone().measure());
         let farm = self.clone();
         tasks.spawn(async move { farm.queue.run_timers().await });
-        let farm = self.clone();
-        tasks.spawn(async move {
-            loop {
-                tokio::time::sleep(FULL_PASS).await;
-                farm.wake_where(|_| true);
-            }
-        });
+        tasks.spawn(self.clone().sweep());
         supported_by(tasks, self.own_shards(&stop)).await
     }
 
@@ -137,6 +130,6 @@ mod tests {
         let mut tasks = JoinSet::new();
         tasks.spawn(std::future::pending());
         tasks.spawn(async { panic!("boom") });
-        assert!(supported_by(tasks, tokio::time::sleep(FULL_PASS)).await.unwrap_err().is_panic());
+        assert!(supported_by(tasks, tokio::time::sleep(MEASURE_EVERY)).await.unwrap_err().is_panic());
     }
 }

@@ -81,7 +81,7 @@ impl Farm {
             };
             let again = end.note_in(&mut setbacks);
             self.queue.finish(controller, again, setbacks);
-            // A pass that writes nothing never waits, and a full pass is thousands of them.
+            // A pass that writes nothing never waits, and a sweep is thousands of them.
             tokio::task::coop::consume_budget().await;
         }
     }

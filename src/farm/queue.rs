@@ -33,7 +33,7 @@ struct State {
 enum Priority {
     /// A reaction to a change or a timer.
     Urgent,
-    /// Part of a full pass, which must not delay those.
+    /// Part of a sweep, which must not delay those.
     Routine,
 }
 
@@ -225,7 +225,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_change_goes_ahead_of_a_full_pass() {
+    async fn a_change_goes_ahead_of_a_sweep() {
         let queue = Queue::default();
         queue.wake_all([key(1), key(2)].into_iter());
         queue.wake(key(2));

@@ -69,13 +69,6 @@ struct Lack {
     is_alarming: bool,
 }
 
-impl Shortages {
-    /// Only a shortage can raise or clear an alert while the fleet stays as it is.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
 /// Raises and clears the alerts of lasting conditions. An app must be short for `patience` first, and counts
 /// as short until it has been well for half of that, so that a pod which comes and goes neither hides nor flaps.
 pub(crate) fn plan(

@@ -3,28 +3,31 @@
 use std::sync::Arc;
 
 use super::Farm;
-use crate::model::Fleet;
+use crate::model::{Fleet, Span};
 use crate::plan::alerts::{self, Shortages};
 use crate::plan::claim;
 
+/// A fleet that has not changed is spared a look at every RC for this long, or a tenth of `--alert-after` if that is less.
+const LONGEST_REST: Span = Span::from_secs(10);
+
 pub(super) async fn run(farm: Arc<Farm>) {
     let mut shortages = Shortages::default();
-    let mut calm_at = None;
+    let mut last_calm_look = None;
     loop {
         let Some(lease) = farm.next_round(farm.round_interval()).await else {
             // It will not see what happens while another server has the duty.
-            (shortages, calm_at) = Default::default();
+            (shortages, last_calm_look) = Default::default();
             continue;
         };
         let patience = farm.settings.alert_after;
+        let rest = LONGEST_REST.min(Span::from_micros(patience.micros() / 10));
         let plan = |fleet: &Fleet, now| {
-            // A fleet at rest is spared a look at every RC each second.
-            let state = Some((fleet.revision, fleet.cluster_version));
-            if calm_at == state && shortages.is_empty() {
+            let state = (fleet.revision, fleet.cluster_version);
+            if last_calm_look.is_some_and(|(seen, at)| seen == state && now - at < rest) {
                 return Vec::new();
             }
             let txns = alerts::plan(fleet, &mut shortages, patience, now);
-            calm_at = state.filter(|_| txns.is_empty());
+            last_calm_look = txns.is_empty().then_some((state, now));
             txns
         };
         farm.plan_and_commit(lease, plan).await;

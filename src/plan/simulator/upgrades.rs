@@ -17,7 +17,7 @@ impl World {
     pub fn finish_upgrading_servers(&mut self) -> Option<()> {
         self.trace(|| "every server is upgraded".to_owned());
         self.database.fleet.cluster_version = SoftwareVersion::CURRENT;
-        // The farm's full pass, which writes what could not be stored before.
+        // The farm's sweep, which writes what could not be stored before.
         self.look_at(self.now.at);
         for index in 0..self.agents.len() {
             self.tick(index);
