@@ -14,7 +14,7 @@ use crate::{Sheet, apps, probe};
 pub const NODES: usize = 10_000;
 pub const APPS: usize = 2000;
 pub const REPLICAS: usize = 100;
-/// Long enough to hold one of the farm's full passes.
+/// Long enough to hold one turn of the farm's sweep.
 pub const REST: Duration = Duration::from_secs(60);
 /// Longer than the node timeout, so that a node that was not heard would be lost by then.
 pub const AFTER_RESTART: Duration = Duration::from_secs(40);

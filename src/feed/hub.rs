@@ -165,6 +165,11 @@ impl Hub {
         }
     }
 
+    pub fn wake_watchers_of(&self, node: &NodeName) {
+        let watchers = self.watchers.get(&Topic::Node(node.clone())).into_iter().flat_map(HashMap::values);
+        watchers.for_each(|watcher| watcher.wake.notify_one());
+    }
+
     fn interested(
         &self,
         kind: &str,

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Feed;
 use super::hub::{self, Delivery, Effect, Entry, Inbox, Watcher};
-use crate::model::{Filter, Fleet, Record, Revision, TokenId};
+use crate::model::{Filter, Fleet, NodeName, Record, Revision, TokenId};
 use crate::store::{Change, StoreError};
 
 /// How many bursts of pulses there are in the time between two of one watch.
@@ -21,7 +21,7 @@ pub(crate) struct WatchRequest {
     pub filter: Filter,
     pub since: Option<Revision>,
     pub coalesce: bool,
-    /// The time between two `Synced` events.
+    /// The longest time between two `Synced` events.
     pub pulse: Duration,
     /// Whose share of the database its reads of history count against.
     pub token: Option<TokenId>,
@@ -86,6 +86,11 @@ impl Feed {
         // The first page now, so that a cursor that is too old is refused before the stream begins.
         watch.read_backlog().await?;
         Ok(watch)
+    }
+
+    /// Lets a node's watch send its next pulse now, while its connection is in use anyway. That costs less than on its own.
+    pub fn offer_pulse(&self, node: &NodeName) {
+        self.0.state.read().hub.wake_watchers_of(node);
     }
 
     fn attach(&self, filter: &Filter) -> (Arc<Watcher>, Arc<Fleet>) {
@@ -172,7 +177,8 @@ impl Watch {
             .into_iter()
             .filter(|delivery| delivery.entry.revision > sent && is_current(delivery, view.as_deref()));
         self.ready.extend(current.map(WatchEvent::Change));
-        if Instant::now() >= self.next_pulse {
+        // A watch that is awake anyway sends its pulse early, and so saves a waking.
+        if Instant::now() + self.request.pulse / 2 >= self.next_pulse {
             self.pulse();
         }
         Ok(())

@@ -23,8 +23,11 @@ use crate::store::{Lane, Outcome};
 
 /// Room for a full node whose every pod sends a log tail.
 const REPORT_LIMIT: usize = 8 * 1024 * 1024;
-/// Reports that change nothing are committed together at these intervals, so that thousands share few commits.
-const HEARTBEAT_BATCH_INTERVAL: Duration = Duration::from_millis(20);
+/// Reports that change nothing are committed together, so that thousands share few commits. An agent's next news
+/// waits behind such a report, so only a large fleet has a long interval.
+const BATCH_INTERVAL_FOR_EACH_NODE: Duration = Duration::from_micros(5);
+const SHORTEST_BATCH_INTERVAL: Duration = Duration::from_millis(20);
+const LONGEST_BATCH_INTERVAL: Duration = Duration::from_millis(50);
 /// Each refusal means that one of the node's pods has just been written, which cannot go on for long.
 const REPORT_TRIES: usize = 100;
 
@@ -127,9 +130,10 @@ fn launchable_types(call: &Call) -> Result<Option<Vec<LaunchableType>>, ApiError
     Ok(Some(types).filter(|types| *types != HostNeeds::PROCESSES))
 }
 
-fn until_next_batch(now: Time) -> Duration {
-    let since_last = now.unix_micros().unsigned_abs() % HEARTBEAT_BATCH_INTERVAL.as_micros() as u64;
-    HEARTBEAT_BATCH_INTERVAL - Duration::from_micros(since_last)
+fn until_next_batch(nodes: usize, now: Time) -> Duration {
+    let interval = BATCH_INTERVAL_FOR_EACH_NODE.saturating_mul(nodes as u32);
+    let interval = interval.clamp(SHORTEST_BATCH_INTERVAL, LONGEST_BATCH_INTERVAL).as_millis() as u64 * 1000;
+    Duration::from_micros(interval - now.unix_micros().unsigned_abs() % interval)
 }
 
 /// Returns the fingerprint of the pods that a report of changes leaves out, once it is clear that its sender has the same.
@@ -216,13 +220,13 @@ async fn report(call: Call, extent: Extent) -> Result<Response, ApiError> {
             }
             Extent::Changes => return Err(disagreement()),
         };
-        let judged_at = fleet.revision;
+        let (judged_at, nodes) = (fleet.revision, fleet.nodes.len());
         drop(fleet);
         if is_dry_run || (is_recorded && txn.writes.is_empty()) {
             return done();
         }
         if txn.writes.is_empty() {
-            tokio::time::sleep(until_next_batch(now)).await;
+            tokio::time::sleep(until_next_batch(nodes, now)).await;
         }
         // Once its own sequence is stored, only a higher one makes this report late.
         let late_from = sequence.map(|sequence| sequence.saturating_add(i64::from(is_recorded)));
@@ -230,7 +234,11 @@ async fn report(call: Call, extent: Extent) -> Result<Response, ApiError> {
         txn.add_events(plan::audit::events(&api.feed.view(), &txn, api.database.clock().now().at));
         call.caller.guard_against_revocation(&mut txn);
         let writes = txn.writes.len() as u64;
-        match api.committer.commit(txn, Lane::Agents).await? {
+        let outcome = api.committer.commit(txn, Lane::Agents).await?;
+        if writes == 0 {
+            api.feed.offer_pulse(&name);
+        }
+        match outcome {
             Outcome::Done { .. } if is_recorded => return done(),
             // Nobody else has written anything in between.
             Outcome::Done { revision, .. } if revision.0 == judged_at.0 + writes => return done(),
@@ -243,4 +251,16 @@ async fn report(call: Call, extent: Extent) -> Result<Response, ApiError> {
         }
     }
     Err(ApiError::new(Code::Contended, "The node's pods kept changing. Report again."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn heartbeats_wait_longer_for_each_other_in_a_large_fleet() {
+        let now = Time::from_unix_micros(1_000_400);
+        let waits = [0, 4000, 8000, 10_000, 20_000].map(|nodes| until_next_batch(nodes, now).as_micros());
+        assert_eq!(waits, [19_600, 19_600, 39_600, 49_600, 49_600]);
+    }
 }
