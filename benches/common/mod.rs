@@ -28,12 +28,18 @@ pub fn isolate() {
     if !rustix::process::geteuid().is_root() {
         unshare.args(["--map-current-user", "--keep-caps"]);
     }
-    // With the usual range of ports, the search for a free one would take most of the driver's time.
-    let set_up =
-        r#"ip link set lo up && echo 7700 65535 >/proc/sys/net/ipv4/ip_local_port_range && exec "$@""#;
+    let set_up = r#"ip link set lo up && exec "$@""#;
     unshare.args(["--net", "sh", "-c", set_up, "sh"]);
     let error = unshare.args(std::env::args_os()).env(IS_ISOLATED, "1").exec();
     panic!("cannot run unshare, which comes with util-linux: {error}");
+}
+
+/// As [`isolate`], for a driver of thousands of connections, whose search for a free port would otherwise take most of its time.
+///
+/// It is not for real pods, since a connection could then take a pod's port.
+pub fn isolate_with_more_ports() {
+    isolate();
+    std::fs::write("/proc/sys/net/ipv4/ip_local_port_range", "7700 65535").unwrap();
 }
 
 /// One thread, so that the driver can never take more than a core from what it measures.

@@ -50,7 +50,7 @@ fn main() -> ExitCode {
             "cannot fetch the peers"
         );
     }
-    common::isolate();
+    common::isolate_with_more_ports();
 
     let mut figures = Figures::default();
     let chosen =

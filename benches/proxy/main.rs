@@ -25,7 +25,7 @@ const MEMBER_CHANGES: usize = 200;
 const TLS_HOST: &str = "localhost";
 
 fn main() -> ExitCode {
-    common::isolate();
+    common::isolate_with_more_ports();
     if common::drive(measure()).contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 

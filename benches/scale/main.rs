@@ -72,7 +72,7 @@ impl Sheet {
 
 fn main() -> ExitCode {
     let (options, mut sheet) = (Options::parse(), Sheet::default());
-    common::isolate();
+    common::isolate_with_more_ports();
     for part in options.parts {
         // A runtime for each, so that one part's simulated agents end with it.
         common::drive(async {
