@@ -92,17 +92,21 @@ fn look_for_node(context: Context<'_>, run: &mut Run, txn: &mut Txn, alarm: &mut
     }
 }
 
-fn check_node(fleet: &Fleet, run: &mut Run, name: &NodeName, txn: &mut Txn, now: Time) {
-    let node = fleet.node(name);
-    let fate = match node {
-        None => "was deleted",
-        Some(node) if !node.is_ready() => "is lost",
+/// Why the node cannot be relied on to tell of its runs, if that is so.
+fn fate_of_node(fleet: &Fleet, name: &NodeName) -> Option<&'static str> {
+    match fleet.node(name) {
+        None => Some("was deleted"),
+        Some(node) if !node.is_ready() => Some("is lost"),
         Some(node) if node.agent_version() < additions::RUNS.since => {
-            "has gone back to an agent that knows no runs"
+            Some("has gone back to an agent that knows no runs")
         }
-        Some(_) => return,
-    };
-    if let Some(node) = node {
+        Some(_) => None,
+    }
+}
+
+fn check_node(fleet: &Fleet, run: &mut Run, name: &NodeName, txn: &mut Txn, now: Time) {
+    let Some(fate) = fate_of_node(fleet, name) else { return };
+    if let Some(node) = fleet.node(name) {
         txn.rely_on(node);
     }
     if run.status.phase == RunPhase::Pending {

@@ -130,6 +130,24 @@ fn a_run_whose_node_goes_silent_is_lost_stays_there_and_takes_the_true_outcome()
 }
 
 #[test]
+fn a_run_on_an_agent_that_has_gone_back_stays_lost_until_that_is_upgraded() {
+    let mut bench = Bench::with_deployment(1, 1);
+    let id = bench.one_off();
+    bench.start_run(id);
+    let upgraded = std::mem::take(&mut bench.new_agents);
+    bench.all_pass();
+    bench.step();
+    bench.report_run(id, RunPhase::Running);
+    assert_eq!(bench.phases(), [RunPhase::Lost]);
+
+    bench.new_agents = upgraded;
+    bench.all_pass();
+    bench.report_run(id, RunPhase::Running);
+    bench.step();
+    assert_eq!(bench.phases(), [RunPhase::Running]);
+}
+
+#[test]
 fn a_run_that_was_never_allowed_to_start_fails_with_its_node_and_cannot_start_later() {
     let mut bench = Bench::with_deployment(3, 1);
     let id = bench.one_off();
