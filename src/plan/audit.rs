@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use super::explain;
 use super::secrets::rotation;
 use crate::model::{
-    Alert, AuditEvent, Fleet, NodeName, Parent, ParentKind, Phase, Pod, PodState, Rc, Record, Release,
-    ReleaseTag, Roll, Sha, Stored, Time, Txn, Write,
+    Alert, AuditEvent, Fleet, NodeName, Parent, Phase, Pod, PodState, Rc, Record, Release, ReleaseTag, Roll,
+    Sha, Stored, Time, Txn, Write,
 };
 
 /// `fleet` is the view that `txn` was planned from.
@@ -93,12 +93,7 @@ pub(super) fn describe_roll(fleet: &Fleet, roll: &Roll) -> String {
 }
 
 fn release_of(fleet: &Fleet, parent: &Parent, roll: &Roll) -> Option<ReleaseTag> {
-    let history = match parent.kind {
-        ParentKind::Deployment => &fleet.deployments.get(&parent.name)?.history,
-        ParentKind::DaemonSet => &fleet.daemon_sets.get(&parent.name)?.history,
-        ParentKind::Unrecognized => return None,
-    };
-    history.releases.iter().find(|release| release.roll == roll.id).map(Release::tag)
+    super::release::made_by(fleet, parent, roll).map(Release::tag)
 }
 
 /// The words before and after the nodes in a sentence about a move. Moves with the same words share a sentence.

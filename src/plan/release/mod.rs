@@ -15,7 +15,7 @@ mod status;
 pub(super) mod trial;
 mod warnings;
 
-use crate::model::{Fleet, ParentKind, Rc, Rollout};
+use crate::model::{Fleet, Parent, ParentKind, Rc, Release, Roll, Rollout};
 
 pub(crate) use apply::{ApplyRequest, apply, deletion};
 pub(super) use history::{as_it_ran, release_to_restart};
@@ -25,6 +25,16 @@ pub(crate) use preview::preview;
 pub(super) use preview::{MOST_PASSES, answer_intent, is_under_way};
 pub(crate) use status::update_owner_status;
 pub(crate) use warnings::warnings;
+
+/// The release of `parent` that this is the roll of, while its history has that.
+pub(super) fn made_by<'a>(fleet: &'a Fleet, parent: &Parent, roll: &Roll) -> Option<&'a Release> {
+    let history = match parent.kind {
+        ParentKind::Deployment => &fleet.deployments.get(&parent.name)?.history,
+        ParentKind::DaemonSet => &fleet.daemon_sets.get(&parent.name)?.history,
+        ParentKind::Unrecognized => return None,
+    };
+    history.releases.iter().find(|release| release.roll == roll.id)
+}
 
 /// The limits for replacing the RC's pods: those of its roll or its owner, or else the defaults.
 pub(crate) fn rollout_of(fleet: &Fleet, rc: &Rc) -> Rollout {

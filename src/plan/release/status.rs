@@ -144,7 +144,7 @@ fn reason_after_release(
             )
         }
         _ if ended.awaits_hook => format!("Release {number} changed no pod: apply a fix, or retry."),
-        Phase::RolledBack if ended.cause == Cause::Secret => {
+        Phase::RolledBack if ended.cause == Cause::Secret && ended.sha == meant_to_run.sha => {
             format!(
                 "Release {number} was rolled back to the old one: set another, or try it again with `rollfarm secret release`."
             )

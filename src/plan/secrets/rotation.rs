@@ -122,7 +122,12 @@ pub(in crate::plan) fn is_withdrawn(fleet: &Fleet, roll: &Roll) -> bool {
     let is_present = |(reference, pinned): (&SecretRef, &_)| {
         fleet.setting_of(reference).is_some_and(|present| present.value == *pinned)
     };
-    let old = roll.old_rc.and_then(|rc| fleet.rcs.get(&rc));
+    // A rotation of an untried version goes back to an earlier one, which has the present values from the start.
+    let has_same_manifest = |old: &&Arc<Rc>| {
+        let rotation = roll.owner.as_ref().and_then(|owner| release::made_by(fleet, owner, roll));
+        rotation.is_some_and(|rotation| rotation.sha == old.status.manifest_sha)
+    };
+    let old = roll.old_rc.and_then(|rc| fleet.rcs.get(&rc)).filter(has_same_manifest);
     roll.memo.cause == Some(Cause::Secret)
         && roll.status.phase == Phase::RolledBack
         && old.is_some_and(|old| old.memo.secrets.iter().all(is_present))

@@ -181,6 +181,23 @@ async fn while_the_wish_stands_rolled_back_the_version_that_runs_gets_the_new_va
 }
 
 #[tokio::test]
+async fn a_rotation_of_an_untried_version_that_goes_back_to_an_earlier_one_says_so() {
+    let site = Site::running(1).await;
+    site.release(wish(&app("broken"), 0)).await.expect(200);
+    let set_scheduling = |to: &str| site.server.patch("/v1/nodes/n1", json!({"scheduling": to}));
+    set_scheduling("cordoned").await.expect(200);
+    site.server.put(DEPLOYMENT, wish(&app("broken"), 1)).await.expect(200);
+    site.server.patch(SECRET, password("second")).await.expect(200);
+    site.server.until(DEPLOYMENT, |web| web["status"]["release"] == 3).await;
+
+    set_scheduling("open").await.expect(200);
+    let web = site.server.until(DEPLOYMENT, |web| web["status"]["phase"] == "rolled_back").await;
+    site.assert_all_run("one second").await;
+    let reason = web["status"]["reason"]["message"].as_str().unwrap_or_default();
+    assert!(reason.contains("Release 3 was rolled back to release 1"), "{web:#}");
+}
+
+#[tokio::test]
 async fn a_first_release_that_failed_on_its_password_is_mended_by_the_right_one() {
     let (server, keys) = server_with_key(&[]).await;
     let site = Site { agents: Agent::fleet(&server, 1).await, server, keys };
