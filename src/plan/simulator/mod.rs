@@ -23,6 +23,8 @@ mod traffic;
 mod upgrades;
 mod world;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use self::tally::Tally;
 use self::world::World;
 
@@ -59,6 +61,9 @@ fn under_a_confinement_the_same_holds_and_nothing_starts_outside_it() {
     });
 }
 
+/// A long run goes on after a violation, so that it finds rare ones of several causes at once.
+const MOST_VIOLATIONS: usize = 100;
+
 /// `test` selects the calling test, and each of `expected` must be seen in some run.
 fn run_seeds(test: &str, default_runs: u64, expected: &[&str], run: fn(u64, bool) -> Result<Tally, String>) {
     if let Some(seed) = setting("SIM_SEED") {
@@ -67,14 +72,18 @@ fn run_seeds(test: &str, default_runs: u64, expected: &[&str], run: fn(u64, bool
     }
     let runs = setting("SIM_RUNS").unwrap_or(default_runs);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let violations = AtomicUsize::new(0);
     let run_share = |thread: usize| {
         let mut seen = Tally::default();
-        for seed in (thread as u64..runs).step_by(threads) {
+        for seed in
+            (thread as u64..runs).step_by(threads).take_while(|_| violations.load(Relaxed) < MOST_VIOLATIONS)
+        {
             let outcome = std::panic::catch_unwind(|| run(seed, false));
             match outcome.unwrap_or_else(|_| Err("a panic".to_owned())) {
                 Ok(tally) => seen.add(tally),
                 Err(violation) => {
-                    panic!("{violation}\nreplay: SIM_SEED={seed} cargo test --lib {test}")
+                    println!("{violation}\nreplay: SIM_SEED={seed} cargo test --lib {test}");
+                    violations.fetch_add(1, Relaxed);
                 }
             }
         }
@@ -87,6 +96,7 @@ fn run_seeds(test: &str, default_runs: u64, expected: &[&str], run: fn(u64, bool
             seen.add(share.join().unwrap());
         }
     });
+    assert_eq!(violations.into_inner(), 0, "some seeds have violations, which are printed above");
     println!("{runs} runs: {seen:#?}");
 
     for outcome in expected {

@@ -59,7 +59,10 @@ pub(in crate::plan::simulator) fn check(
     versions::check_new_pods(&rcs, view, before, &after)?;
     ports::check_new_pods(&rcs, before, &after)?;
     let Some(roll) = roll else { return Ok(()) };
-    check_shown_as_available(&after.rolls[&roll.id], view, &after)?;
+    // A step that starts a rotation in this roll's place counts no pods for it.
+    if after.rolls[&roll.id].status.phase != Phase::Superseded {
+        check_shown_as_available(&after.rolls[&roll.id], view, &after)?;
+    }
     versions::check_roll(world, roll, size_of_roll(roll, view), view, before)?;
     rules::check(world, roll, size_of_roll(roll, view), view, before)?;
     traffic::check_step(world, roll, size_of_roll(roll, view), view, before)?;
@@ -179,7 +182,14 @@ fn surge(world: &mut World, roll: &Roll, rcs: &[RcId], before: &Fleet, after: &F
     let size = if roll.status.phase == Phase::RollingBack { at_start } else { size_of_roll(roll, before) };
     let surge = share(roll.rollout.max_surge, size).ceil() as u32;
     let most = size.max(roll.memo.base) + surge;
-    let has_grown = total > wanted(before, rcs).filter(|pod| !is_standing_in(after, pod)).count() as u32;
+    // A replacement whose move was called off was there before the step, which only takes its link away.
+    let still_stands_in = |pod: &Pod| {
+        is_standing_in(after, pod)
+            && after
+                .pod(&pod.node, &pod.app)
+                .is_none_or(|now| now.memo.replaces.is_some() || now.intent != pod.intent)
+    };
+    let has_grown = total > wanted(before, rcs).filter(|pod| !still_stands_in(pod)).count() as u32;
     require!(total <= most || !has_grown, "surge: the roll grew to {total} pods, past {most}");
     if surge > 0 && total == most {
         world.tally.note("a full surge");
