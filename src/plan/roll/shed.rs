@@ -3,7 +3,7 @@
 use super::flight::Flight;
 use super::rules::Scope;
 use super::{Step, TARGET};
-use crate::plan::pod_set::{PodSet, RcIndex, indexes};
+use crate::plan::pod_set::{PlacedPod, PodSet, RcIndex, indexes};
 use crate::plan::repair;
 
 /// A roll that leaves old pods is no release, so it has just two RCs.
@@ -35,8 +35,10 @@ fn stop_broken_pods_on_old_agents(pods: &mut PodSet<'_>) {
     if !pods.needs(TARGET).asks_for_newer_agent() {
         return;
     }
-    let broken =
-        indexes(pods.replaceable_but_for_agent().filter(|placed| placed.is_down() && placed.node.is_ready()));
+    // A replacement is down while it starts, and if it were stopped, the next repair would only place it again.
+    let is_broken =
+        |placed: &&PlacedPod<'_>| placed.is_down() && placed.node.is_ready() && placed.replaces.is_none();
+    let broken = indexes(pods.replaceable_but_for_agent().filter(is_broken));
     // With a free node, a pod that is not a daemon set's moves there.
     if broken.is_empty() || (!pods.rcs[TARGET].is_daemon() && pods.has_free_node(TARGET)) {
         return;

@@ -40,6 +40,14 @@ fn the_floor_and_the_surge_hold_and_everything_settles() {
 }
 
 #[test]
+fn the_same_holds_in_rare_orders_that_only_a_long_run_meets() {
+    // Moves that are called off, rotations that take over or go far back, and agents that go back amid a run or a rollback.
+    for seed in [31_549, 613_298, 991_648, 32_263, 53_858, 300_313, 498_098] {
+        assert_eq!(World::new(seed, None, false).run().err(), None, "SIM_SEED={seed}");
+    }
+}
+
+#[test]
 fn behind_routes_the_same_holds_and_no_pod_is_signalled_early_or_gets_past_a_gate() {
     let expected = [
         "a version beside another",

@@ -185,9 +185,7 @@ fn surge(world: &mut World, roll: &Roll, rcs: &[RcId], before: &Fleet, after: &F
     // A replacement whose move was called off was there before the step, which only takes its link away.
     let still_stands_in = |pod: &Pod| {
         is_standing_in(after, pod)
-            && after
-                .pod(&pod.node, &pod.app)
-                .is_none_or(|now| now.memo.replaces.is_some() || now.intent != pod.intent)
+            && after.pod(&pod.node, &pod.app).is_none_or(|now| now.memo.replaces.is_some())
     };
     let has_grown = total > wanted(before, rcs).filter(|pod| !still_stands_in(pod)).count() as u32;
     require!(total <= most || !has_grown, "surge: the roll grew to {total} pods, past {most}");

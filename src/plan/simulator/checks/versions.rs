@@ -6,6 +6,19 @@ use super::{Verdict, is_selected, is_standing_in, ports, require, wanted};
 use crate::model::{Fleet, Node, Phase, Pod, Rc, RcId, ReasonCode, Roll, SoftwareVersion, Txn};
 use crate::plan::simulator::world::World;
 
+/// Whether the pod that this one was to replace has no cause left to go.
+fn is_move_called_off(view: &Fleet, pod: &Pod) -> bool {
+    let replaced = pod
+        .memo
+        .replaces
+        .as_deref()
+        .and_then(|(node, _)| Some((view.node(node)?, view.pod(node, &pod.app)?)));
+    replaced.is_some_and(|(node, old)| {
+        let is_in_place = view.rc_wanting(old).is_some_and(|rc| is_selected(node, &rc.spec));
+        is_in_place && old.healthy && !node.is_draining() && old.status.moving_to.is_none()
+    })
+}
+
 /// Whether the node's agent, as stored, is too old for the RC.
 pub(super) fn is_too_old(node: &Node, rc: &Rc) -> bool {
     // Of the simulator's manifests, only those for new agents have a launchable or a file.
@@ -60,7 +73,8 @@ pub(super) fn check_roll(world: &mut World, roll: &Roll, size: u32, view: &Fleet
     } else if !is_rollback && !is_dialled_back && view.nodes.values().any(|node| is_closed(node)) {
         // A pod and its replacement count as one. The step's own stops
         // are counted from the view, since nodes may have been deleted after that.
-        let count = |fleet| wanted(fleet, &rcs).filter(|pod| !is_standing_in(fleet, pod)).count();
+        let counts = |fleet: &Fleet, pod: &Pod| !is_standing_in(fleet, pod) || is_move_called_off(view, pod);
+        let count = |fleet| wanted(fleet, &rcs).filter(|pod| counts(fleet, pod)).count();
         let seen = count(view);
         let left = (seen + count(after)).saturating_sub(count(before));
         require!(
