@@ -31,7 +31,7 @@ try {
   for (const [path, ready] of [
     ["/", ".figure"],
     ["/ui/nodes", "tbody tr"],
-    [roll, ".cells .cell"],
+    [roll, ".drawn-cells path"],
   ]) {
     const began = performance.now();
     await page.goto(`${path}#token=${cluster.token}`);
@@ -55,10 +55,7 @@ try {
   console.log(
     `between frames: median ${at(0.5)} ms, 95th percentile ${at(0.95)} ms, 99th ${at(0.99)} ms, worst ${at(1)} ms`,
   );
-  await page.waitForFunction(
-    (count) => document.querySelectorAll(".cells .new.healthy").length === count,
-    NODES,
-  );
+  await page.getByText(`${NODES.toLocaleString("en")} new, healthy`).waitFor();
 } finally {
   await browser.close();
   await fleet.stop();

@@ -1,22 +1,62 @@
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 
+import { useRead } from "./live/useRead";
 import logo from "./logo.svg";
-import { useIsAdmin, useSession } from "./session/session";
+import { useIsAdmin, useMayCreate, useSession } from "./session/session";
+import { useDraftAddresses } from "./views/edit/drafts";
 
-const SECTIONS = [
-  ["/", "Overview"],
-  ["/ui/rolls", "Rolls"],
+/** Each has its address, its name, and the other addresses that belong to it. */
+type Section = [string, string, RegExp?];
+
+const MAIN: Section[] = [
+  ["/", "Overview", /^\/ui\/(apps|deployments|daemon-sets)\//],
   ["/ui/nodes", "Nodes"],
+  ["/ui/traffic", "Traffic", /^\/ui\/(routes|pod-clusters)/],
+  ["/ui/secrets", "Secrets"],
+  ["/ui/events", "Events"],
+  ["/ui/cluster", "Cluster", /^\/ui\/(farms|freezes|webhooks|metric-sources|identity-providers)/],
+  ["/ui/tokens", "Tokens"],
+];
+const OF_ALL_APPS: Section[] = [
+  ["/ui/rolls", "Releases"],
+  ["/ui/runs", "Runs", /^\/ui\/tasks/],
   ["/ui/pods", "Pods"],
   ["/ui/rcs", "RCs"],
-  ["/ui/pod-clusters", "Pod clusters"],
-  ["/ui/farms", "Farms"],
-  ["/ui/events", "Events"],
-  ["/ui/tokens", "Tokens"],
-] as const;
+];
+const CHECK_TOKEN_EVERY_MS = 5000;
+
+function Navigation({ onChosen }: { onChosen: () => void }): ReactNode {
+  const [isAdmin, mayCreate, drafts, [path]] = [
+    useIsAdmin(),
+    useMayCreate(),
+    useDraftAddresses(),
+    useLocation(),
+  ];
+  const link = ([href, name, others]: Section): ReactNode => {
+    const isCurrent = path === href || path.startsWith(`${href}/`) || others?.test(path);
+    return (
+      <Link key={href} href={href} aria-current={isCurrent ? "page" : undefined} onClick={onChosen}>
+        {name}
+      </Link>
+    );
+  };
+  return (
+    <nav aria-label="Sections">
+      {MAIN.filter(([href]) => isAdmin || href !== "/ui/tokens").map(link)}
+      {mayCreate && link(["/ui/new", "Create"])}
+      <p className="muted">Of all apps</p>
+      {OF_ALL_APPS.map(link)}
+      {drafts.length > 0 && <p className="muted">Not applied yet</p>}
+      {drafts.map(({ href, title }) => link([href, title]))}
+    </nav>
+  );
+}
 
 const THEME_KEY = "rollfarm-theme";
+
+// A view without the shell has the chosen theme too.
+document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? "system";
 
 function ThemeChoice(): ReactNode {
   const [theme, setTheme] = useState(localStorage.getItem(THEME_KEY) ?? "system");
@@ -34,7 +74,9 @@ function ThemeChoice(): ReactNode {
 }
 
 export function Shell({ children }: { children: ReactNode }): ReactNode {
-  const [{ info, signOut }, isAdmin, [path]] = [useSession(), useIsAdmin(), useLocation()];
+  const [{ info, signOut }, [path]] = [useSession(), useLocation()];
+  // A view that only shows an error asks for nothing more, and would never learn that its token has ended.
+  useRead("token", (api) => api.GET("/v1/info"), { everyMs: CHECK_TOKEN_EVERY_MS });
   const [isMenuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);
   const shown = useRef(path);
@@ -46,7 +88,6 @@ export function Shell({ children }: { children: ReactNode }): ReactNode {
     scrollTo(0, 0);
   }, [path]);
 
-  const current = SECTIONS.findLast(([href]) => path.startsWith(href));
   return (
     <div className="shell">
       <a className="skip" href="#main">
@@ -59,18 +100,7 @@ export function Shell({ children }: { children: ReactNode }): ReactNode {
         <button className="menu" aria-expanded={isMenuOpen} onClick={() => setMenuOpen(!isMenuOpen)}>
           Menu
         </button>
-        <nav aria-label="Sections">
-          {SECTIONS.filter(([href]) => isAdmin || href !== "/ui/tokens").map((section) => (
-            <Link
-              key={section[0]}
-              href={section[0]}
-              aria-current={section === current ? "page" : undefined}
-              onClick={() => setMenuOpen(false)}
-            >
-              {section[1]}
-            </Link>
-          ))}
-        </nav>
+        <Navigation onChosen={() => setMenuOpen(false)} />
         <div className="account">
           <p>
             <strong>{info.caller.name}</strong>
@@ -78,6 +108,8 @@ export function Shell({ children }: { children: ReactNode }): ReactNode {
             <span className="muted">
               {info.caller.role} · Rollfarm {info.version}
             </span>
+            <br />
+            <a href="/docs">API reference</a>
           </p>
           <div className="row">
             <ThemeChoice />

@@ -46,7 +46,7 @@ scenario("a node is found by a selector, drained and opened again", async ({ clu
   await page.keyboard.press("Enter");
   await sees(page, "2 ready");
 
-  await act(page, row(page, node), "Drain", "once a replacement is healthy");
+  await act(page, row(page, node), "Drain", "moved moves to n");
   await sees(row(page, node), "drained");
   assert.equal(await page.locator(":focus").innerText(), "Uncordon");
   const { items } = await cluster.call("GET", "pods?app=moved");
@@ -54,7 +54,7 @@ scenario("a node is found by a selector, drained and opened again", async ({ clu
     items.map((pod) => [pod.node === node, pod.healthy]),
     [[false, true]],
   );
-  await act(page, row(page, node), "Uncordon", "a drain ends");
+  await act(page, row(page, node), "Uncordon", "The drain ends");
   await sees(page, "2 ready");
 });
 
@@ -71,7 +71,7 @@ scenario(
       rollout: { stages: [{ replicas: 1 }] },
     });
     const views = {
-      "/ui/deployments/bank": "KEY: ",
+      "/ui/deployments/bank?from=1": "KEY: ",
       [`/ui/rolls/${status.roll}`]: "holding here",
       "/ui/nodes": "4 ready",
       "/ui/pods/n4/bank": "may not read",
@@ -89,11 +89,11 @@ scenario(
           [],
           path,
         );
-        assert.doesNotMatch(await page.locator("body").innerText(), /hunter|Tokens|Edit/);
+        assert.doesNotMatch(await page.locator("body").innerText(), /hunter|Tokens|Edit|Terminal/);
       }
     }
     await visit(
-      "/ui/deployments/bank",
+      "/ui/deployments/bank?from=1",
       await cluster.grant({ name: "own", role: "deployer", apps: ["b?n*"] }),
     );
     await sees(page, "hunter3");
@@ -123,7 +123,7 @@ scenario(
       /TrustedHTML/,
     );
     await visit("/");
-    await act(page, row(page, "odd"), "Lift", "go on at once");
+    await act(page, row(page, "odd"), "Delete", "holds up no unfinished release");
     await row(page, "odd").waitFor({ state: "hidden" });
   },
   { expectedFault: /TrustedHTML/ },
@@ -133,7 +133,7 @@ scenario("an admin makes a token, sees its secret once, and revokes it", async (
   await visit("/ui/tokens");
   await button(page, "New token").click();
   await page.getByLabel("Name").fill("pipeline");
-  await page.getByLabel("Role").selectOption("deployer");
+  await page.getByRole("combobox", { name: "Role" }).selectOption("deployer");
   await page.getByLabel("Apps").fill("shop-*, search");
   await button(page, "Create").click();
   const secret = await page.getByRole("group", { name: "The secret", exact: true }).innerText();
@@ -190,7 +190,7 @@ scenario(
     await cluster.call("POST", `rolls/${status.roll}/cancel`);
     await writeFile(`${cluster.folder}/sick`, "");
     await visit("/");
-    await sees(row(section(page, "Needs attention"), "quiet"), "cancelled, no pod is up");
+    await sees(row(section(page, "Needs attention"), "quiet"), "down, release cancelled");
   },
 );
 
@@ -215,7 +215,7 @@ scenario(
   "a view that is opened while the server is away says so, and then loads",
   async ({ cluster, page, visit }) => {
     await cluster.call("PUT", "pod-clusters/late", { app: "late" });
-    await visit("/ui/pod-clusters");
+    await visit("/ui/traffic");
     await row(page, "late").waitFor();
     await cluster.stopServer();
     await row(page, "late").getByRole("link").first().click();

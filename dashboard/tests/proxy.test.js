@@ -1,9 +1,9 @@
 // A browser through `rollfarm proxy`. It is here since these tests have the browser.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 
+import { selfSigned } from "./support/apps.js";
 import { eventually } from "./support/cluster.js";
 import { world } from "./support/suite.js";
 
@@ -24,9 +24,7 @@ test("a browser speaks HTTP/2 through the proxy, and no request of its page fail
       manifest: { status: { port: "auto", http: true } },
       rollout: { strategy: "overlap" },
     });
-  const options =
-    "req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=site -addext subjectAltName=IP:127.0.0.1";
-  const pem = execFileSync("openssl", options.split(" "), { encoding: "utf8", stdio: "pipe" });
+  const pem = selfSigned();
   await release("v1");
   await cluster.call("PUT", "secrets/tls", { apps: ["site"], values: { certificate: pem, key: pem } });
   await cluster.call("PUT", "routes/site", {
@@ -34,7 +32,7 @@ test("a browser speaks HTTP/2 through the proxy, and no request of its page fail
     hosts: ["127.0.0.1"],
     tls: { secret: "tls" },
   });
-  const url = `https://127.0.0.1:${await cluster.startProxy()}/`;
+  const url = `https://127.0.0.1:${(await cluster.startProxy()).https}/`;
 
   const page = await browser.newPage({ ignoreHTTPSErrors: true });
   await eventually("the page loads", () =>

@@ -42,9 +42,17 @@ static FILES: LazyLock<HashMap<String, File>> = LazyLock::new(|| {
 /// Every view is the same page, which reads its own address.
 pub(super) fn pages() -> Router<Arc<Api>> {
     let page = get(async |headers: HeaderMap| serve(PAGE, &headers));
+    let terminal = get(async |headers: HeaderMap| {
+        // xterm.js writes style sheets of its own. It has a page to itself, so that no other need allow that.
+        let policy = POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'");
+        ([(header::CONTENT_SECURITY_POLICY, policy)], serve(PAGE, &headers))
+    });
     let file = get(async |uri: Uri, headers: HeaderMap| serve(uri.path().trim_start_matches('/'), &headers));
     Router::new()
         .route("/", page.clone())
+        .route("/ui", page.clone())
+        .route("/ui/", page.clone())
+        .route("/ui/terminal/{*pod}", terminal)
         .route("/ui/{*view}", page)
         .route("/assets/{file}", file.clone())
         .route("/licenses.txt", file)

@@ -189,6 +189,9 @@ impl Client {
             if self.dry_run {
                 request = request.query(&[("dry_run", "true")]);
             }
+            if self.on_effect.is_some() {
+                request = request.header("prefer", "effects");
+            }
         }
 
         let response = request.send().await.map_err(|error| Error::transport(&server.name, &error))?;
@@ -196,6 +199,10 @@ impl Client {
             for text in warning::texts(&String::from_utf8_lossy(header.as_bytes())) {
                 (self.on_warning)(&text);
             }
+        }
+        if let Some((receive, header)) = self.on_effect.zip(response.headers().get("rollfarm-effects")) {
+            let effects: Vec<String> = serde_json::from_slice(header.as_bytes()).unwrap_or_default();
+            effects.iter().for_each(|effect| receive(effect));
         }
         let status = response.status();
         if status.is_success() {

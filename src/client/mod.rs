@@ -62,6 +62,7 @@ pub struct Client {
     dry_run: bool,
     on_warning: Arc<dyn Fn(&str) + Send + Sync>,
     before_write: Option<Arc<dyn Fn() + Send + Sync>>,
+    on_effect: Option<fn(&str)>,
 }
 
 impl Client {
@@ -95,6 +96,7 @@ impl Client {
             dry_run: false,
             on_warning: Arc::new(|_| {}),
             before_write: None,
+            on_effect: None,
         })
     }
 
@@ -132,6 +134,11 @@ impl Client {
     #[must_use]
     pub fn on_warning(&self, receive: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { on_warning: Arc::new(receive), ..self.clone() }
+    }
+
+    /// A client whose dry runs ask what they would do, and call `receive` with each sentence of the answer.
+    pub(crate) fn on_effect(self, receive: fn(&str)) -> Self {
+        Self { on_effect: Some(receive), ..self }
     }
 
     /// A client that calls `announce` before each request but a `GET`.

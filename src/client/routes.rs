@@ -12,8 +12,9 @@ use super::watch::Recovery;
 use super::{Client, Error, Query, Watch};
 use crate::model::{
     AgentId, AgentWork, AuditEvent, Claim, Farm, Info, Kind, List, LogRequest, LogRequestId, Logs, Manifest,
-    Member, Name, Node, NodeName, NodeSpec, Object, Overlap, Pod, PodCluster, PodKey, PromoteRequest, Rc,
-    RcId, RcSpec, Report, Roll, RollAction, RollId, RollRequest, Sha, Span, Token, TokenSpec, Versions,
+    Member, Name, Node, NodeName, NodeSpec, Object, Overlap, Overview, Pod, PodCluster, PodKey,
+    PromoteRequest, Rc, RcId, RcSpec, Report, Roll, RollAction, RollId, RollRequest, Sha, Span, Token,
+    TokenSpec, Versions,
 };
 
 /// Short enough for the idle timeout of common proxies.
@@ -270,6 +271,11 @@ impl Client {
     /// The live servers that run controllers.
     pub async fn farms(&self) -> Result<List<Farm>, Error> {
         self.pages("farms", &Query::default()).await
+    }
+
+    /// As much as one reply holds. A 0.1.0 server answers 404.
+    pub(crate) async fn overview(&self) -> Result<Overview, Error> {
+        self.call(Call::get("overview").query(Query::default().with("limit", 5000))).await
     }
 
     /// The versions of Rollfarm that the servers and the agents run. A 0.1.0 server answers 404.

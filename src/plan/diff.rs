@@ -45,6 +45,8 @@ fn compare(path: &str, from: Side<'_>, to: Side<'_>, diff: &mut Vec<Difference>)
         path,
         from: from.shown.clone(),
         to: to.shown.clone(),
+        added: false,
+        removed: false,
     };
     match (from.real, to.real) {
         (Value::Object(old), Value::Object(new)) if path.len() <= LONGEST_PATH_ENTERED => {
@@ -56,7 +58,8 @@ fn compare(path: &str, from: Side<'_>, to: Side<'_>, diff: &mut Vec<Difference>)
                 if old.contains_key(key) == new.contains_key(key) {
                     compare(&path, from, to, diff);
                 } else {
-                    diff.push(difference(path, from, to));
+                    let added = new.contains_key(key);
+                    diff.push(Difference { added, removed: !added, ..difference(path, from, to) });
                 }
             }
         }

@@ -27,6 +27,7 @@ mod upkeep;
 mod url;
 mod versions;
 
+pub(crate) use self::rows::in_ascii;
 pub(crate) use clock::Clock;
 pub(crate) use committer::{Committer, Lookahead, Outcome};
 pub(crate) use connection::Database;

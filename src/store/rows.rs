@@ -31,7 +31,7 @@ pub(super) fn signed(revision: Revision) -> i64 {
 }
 
 /// The same JSON with an escape for each character beyond ASCII, which a database of any encoding can hold.
-pub(super) fn in_ascii(json: &str) -> Cow<'_, str> {
+pub(crate) fn in_ascii(json: &str) -> Cow<'_, str> {
     if json.is_ascii() {
         return json.into();
     }

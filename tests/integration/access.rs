@@ -110,7 +110,13 @@ async fn every_view_of_the_dashboard_is_one_page_under_a_strict_policy() {
     assert_eq!((page.status, page.header("cache-control")), (200, Some("no-store")));
     let policy = page.header("content-security-policy").unwrap();
     assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
-    assert_eq!(get("/ui/pods/web-1.example.com/web").await.text, page.text);
+    for path in ["/ui", "/ui/", "/ui/pods/web-1.example.com/web"] {
+        let view = get(path).await;
+        assert_eq!((&view.text, view.header("content-security-policy")), (&page.text, Some(policy)));
+    }
+    let terminal = get("/ui/terminal/n1/web").await;
+    let with_own_styles = policy.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'");
+    assert_eq!(terminal.header("content-security-policy"), Some(with_own_styles.as_str()));
 
     let script = page.text.split('"').find(|part| part.ends_with(".js")).unwrap();
     let (plain, packed) = (get(script).await, get(script).header("accept-encoding", "br, gzip").await);

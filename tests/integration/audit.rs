@@ -159,3 +159,33 @@ async fn a_release_over_a_paused_one_ends_that_roll_and_leaves_its_alerts_until_
     fleet.set(&fix, Conduct::Healthy).await;
     server.until("/v1/alerts?app=web", |list| list["items"] == json!([])).await;
 }
+
+#[tokio::test]
+async fn events_are_found_by_a_short_id_by_a_tokens_name_or_id_and_by_time() {
+    let server = Server::start().await;
+    let mut tokens = Vec::new();
+    for _ in 0..2 {
+        let token = server.post("/v1/tokens", json!({"name": "ci", "role": "admin"})).await.expect(201);
+        let made = server.with_token(text(&token["secret"])).create_rc(rc(&v1(), 0)).await;
+        tokens.push((token, made));
+    }
+    let (token, made) = &tokens[1];
+    let names = async |query: String| texts(&server.list(&format!("/v1/events?{query}")).await, "name");
+
+    assert_eq!(names(format!("name={}", &id_of(made)[..8])).await, [id_of(made)]);
+    assert_eq!(names("name=ci".to_owned()).await, [id_of(token), id_of(&tokens[0].0)]);
+    assert_eq!(names("name=c".to_owned()).await, [""; 0]);
+    assert_eq!(names(format!("token_id={}", &id_of(token)[..8])).await, [id_of(made)]);
+    let viewer = server.grant(json!({"name": "v", "role": "viewer"})).await;
+    assert_eq!(viewer.list("/v1/events?name=ci").await, [Value::Null; 0]);
+
+    let all = server.list("/v1/events").await;
+    for (index, event) in all.iter().enumerate() {
+        let at = text(&event["at"]);
+        assert_eq!(names(format!("from={at}")).await, texts(&all[..=index], "name"));
+        assert_eq!(names(format!("until={at}")).await, texts(&all[index + 1..], "name"));
+    }
+    assert_eq!(names("until=1h".to_owned()).await, [""; 0]);
+    server.get("/v1/events?from=yesterday").await.invalid("from");
+    server.get("/v1/events?token_id=ci-shop").await.invalid("token_id");
+}

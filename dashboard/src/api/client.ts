@@ -14,14 +14,15 @@ export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    readonly code?: string,
   ) {
     super(message);
   }
 
   /** A proxy's error page is no problem document. */
   static of(response: Response, body: unknown): ApiError {
-    const detail = (body as Partial<Problem> | null | undefined)?.detail;
-    return new ApiError(response.status, detail ?? `The server answered ${response.status}.`);
+    const { detail, code } = (body ?? {}) as Partial<Problem>;
+    return new ApiError(response.status, detail ?? `The server answered ${response.status}.`, code);
   }
 
   get isTransient(): boolean {
@@ -29,17 +30,13 @@ export class ApiError extends Error {
   }
 }
 
+/** The server gives an agent 10 s to answer. */
 const PATIENCE_MS = 12_000;
-/** A request for logs is held until there are some. */
-const PATIENCE_FOR_LOGS_MS = 25_000;
 
 /** A server that is frozen, or a browser with no connection free, would otherwise hold a request without end. */
 async function fetchInTime(request: Request): Promise<Response> {
   const late = new AbortController();
-  const timer = setTimeout(
-    () => late.abort(),
-    new URL(request.url).pathname.endsWith("/logs") ? PATIENCE_FOR_LOGS_MS : PATIENCE_MS,
-  );
+  const timer = setTimeout(() => late.abort(), PATIENCE_MS);
   try {
     return await fetch(request, { signal: AbortSignal.any([request.signal, late.signal]) });
   } finally {
@@ -47,22 +44,70 @@ async function fetchInTime(request: Request): Promise<Response> {
   }
 }
 
+interface Options {
+  /** Hears of each 401, whichever view made the request. */
+  onRefused?: (why: string) => void;
+  /** Every write is a dry run. A route that has none refuses the parameter, so it cannot be written by mistake. */
+  isDryRun?: boolean;
+}
+
 /** Without a token, it is good only for signing in. */
-export function connect(token?: string): Api {
-  return createClient<paths>({
+export function connect(token?: string, { onRefused, isDryRun }: Options = {}): Api {
+  const api = createClient<paths>({
     baseUrl: location.origin,
     fetch: fetchInTime,
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    headers: {
+      ...(token && { Authorization: `Bearer ${token}` }),
+      ...(isDryRun && { Prefer: "effects" }),
+    },
   });
+  api.use({
+    async onRequest({ request }) {
+      if (!isDryRun) return undefined;
+      const [url, { method, headers }] = [new URL(request.url), request];
+      url.searchParams.set("dry_run", "true");
+      return new Request(url, { method, headers, body: (await request.text()) || null });
+    },
+    async onResponse({ response }) {
+      if (response.status !== 401) return;
+      onRefused?.(
+        ApiError.of(
+          response,
+          await response
+            .clone()
+            .json()
+            .catch(() => null),
+        ).message,
+      );
+    },
+  });
+  return api;
+}
+
+/** A reply, with what its headers add. */
+export interface Answer<T> {
+  data: T;
+  /** Of a dry run: what it would do. */
+  effects: string[];
+  warnings: string[];
+}
+
+export async function exchange<T>(api: Api, call: Call<T>): Promise<Answer<T>> {
+  const { data, error, response } = await call(api).catch((cause) => {
+    throw asApiError(cause);
+  });
+  followServerClock(response);
+  if (!response.ok) throw ApiError.of(response, error);
+  const warnings = (response.headers.get("warning") ?? "").matchAll(/"((?:[^"\\]|\\.)*)"/g);
+  return {
+    data: data as T,
+    effects: JSON.parse(response.headers.get("rollfarm-effects") ?? "[]") as string[],
+    warnings: [...warnings].map(([, text]) => text!.replace(/\\(.)/g, "$1")),
+  };
 }
 
 export async function send<T>(api: Api, call: Call<T>): Promise<T> {
-  const reply = await call(api).catch(() => {
-    throw new ApiError(0, "The server cannot be reached.");
-  });
-  followServerClock(reply.response);
-  if (!reply.response.ok) throw ApiError.of(reply.response, reply.error);
-  return reply.data as T;
+  return (await exchange(api, call)).data;
 }
 
 export function asApiError(error: unknown): ApiError {

@@ -1,9 +1,8 @@
 import createClient from "openapi-fetch";
 
+import { quoted } from "../ui/text";
 import type { Call } from "./client";
 import type { paths } from "./schema";
-
-const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** Runs the call against a client that sends nothing, so the command cannot differ from the button. */
 export async function asCurl(call: Call<unknown>): Promise<string> {

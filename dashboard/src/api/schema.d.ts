@@ -1162,6 +1162,28 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/overview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * See how the apps are, and what needs attention
+         * @description It is worked out on each request. With `app`, it leaves out the concerns about nodes and the upgrade.
+         *
+         *     Roles: admin, deployer, releaser or viewer.
+         */
+        get: operations["get_overview"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/pod-clusters": {
         parameters: {
             query?: never;
@@ -2699,6 +2721,26 @@ export interface components {
             /** @description Whether a server has accepted this id before. Only such an agent takes over a node while its alert fires. */
             was_accepted?: boolean;
         };
+        /** @description Something that needs a person, or soon will. */
+        Concern: {
+            app?: components["schemas"]["App"] | null;
+            /**
+             * @description The kind of the object that it is about, or `cluster`.
+             * @example deployment
+             */
+            kind: string;
+            /** @description The cause and the way out, for people. */
+            message: string;
+            /** @description That object's name or id. Null if it is about several, or about the cluster. */
+            name?: string | null;
+            roll?: components["schemas"]["RollId"] | null;
+            severity: components["schemas"]["Severity"];
+            /**
+             * @description A few words, for people.
+             * @example short of pods, holding
+             */
+            summary: string;
+        };
         /** @description A number of cores, to a thousandth. */
         Cores: number;
         /** @description How far a set of pods is from what is wanted. */
@@ -2969,9 +3011,13 @@ export interface components {
         };
         /** @description One field that would change. A side is null where the field is absent. */
         Difference: {
+            /** @description The field is absent before. This tells that apart from a null of the user's. */
+            added?: boolean;
             from: unknown;
             /** @example manifest.launchables.server.env.VERSION */
             path: string;
+            /** @description The field is absent afterwards. */
+            removed?: boolean;
             to: unknown;
         };
         /** @description An operator's word that a drain may take apps below their wanted counts. The pods come back when there is a node for them. */
@@ -3603,6 +3649,8 @@ export interface components {
             /** @description Pass this as `after` for what comes next. */
             cursor: string;
             programs: components["schemas"]["ProgramLog"][];
+            /** @description Of a pod: when each of its last few versions began, oldest first. Left out if the agent is too old to know. */
+            versions?: components["schemas"]["VersionStart"][];
         };
         /** @description Asks for the output of the app's pod, or of one run. */
         LogsCall: {
@@ -3828,6 +3876,14 @@ export interface components {
             /** @description Pass this as `after` for the next page. Null on the last one. */
             next: string | null;
             revision: components["schemas"]["Revision"];
+        };
+        /** @description The state of the cluster or of one app, at a glance. */
+        Overview: {
+            /** @description What needs attention, worst first. */
+            concerns: components["schemas"]["Concern"][];
+            totals: components["schemas"]["Totals"];
+            /** @description In the order of their concerns, and then of their names. */
+            workloads: components["schemas"]["WorkloadSummary"][];
         };
         /** @description The controller that a pod belongs to. */
         Owner: {
@@ -4731,6 +4787,11 @@ export interface components {
             reason?: components["schemas"]["Reason"] | null;
             /**
              * Format: int32
+             * @description How many of the last stages it has left out, since it goes back or has nothing to replace.
+             */
+            skipped_stages?: number;
+            /**
+             * Format: int32
              * @description The index in `stages`, from 0, of the stage that it is at; their number once past them all. Null with no stages.
              *     `blue_green` has at least one, and counts the time of `keep_old` as one more.
              */
@@ -5118,6 +5179,15 @@ export interface components {
             retry_at?: components["schemas"]["Time"] | null;
             started_at?: components["schemas"]["Time"] | null;
         };
+        /** @description One version of a workload, and its pods. */
+        RunningVersion: {
+            /** Format: int32 */
+            healthy: number;
+            /** Format: int32 */
+            pods: number;
+            release?: components["schemas"]["ReleaseTag"] | null;
+            sha: components["schemas"]["Sha"];
+        };
         /** @description The counts from one moment on. */
         Sample: {
             at: components["schemas"]["Time"];
@@ -5275,6 +5345,11 @@ export interface components {
             /** @example 0.2.0 */
             version: string;
         };
+        /**
+         * @description `critical` means that users may be harmed now, or that Rollfarm cannot act. Later versions may add values.
+         * @enum {string}
+         */
+        Severity: "critical" | "warning";
         /**
          * @description The address of a manifest: 64 hexadecimal digits.
          * @example 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
@@ -5597,6 +5672,8 @@ export interface components {
         /** @description Where a task stands. */
         TaskStatus: {
             last_run?: components["schemas"]["LastRun"] | null;
+            /** @description The two slots after that. They are worked out for each read, so a watch leaves them out. */
+            later_runs?: components["schemas"]["Time"][];
             next_run?: components["schemas"]["Time"] | null;
             reason?: components["schemas"]["Reason"] | null;
         };
@@ -5701,6 +5778,23 @@ export interface components {
             /** @description For `deployer` and `releaser`: it changes only workloads whose `run_as` is one of these. */
             users?: string[] | null;
         };
+        /** @description Counts over all that matches, whatever `limit` leaves out. */
+        Totals: {
+            /** Format: int32 */
+            concerns: number;
+            /** Format: int64 */
+            desired_pods: number;
+            /** Format: int64 */
+            healthy_pods: number;
+            /** Format: int32 */
+            nodes: number;
+            /** Format: int32 */
+            ready_nodes: number;
+            /** Format: int32 */
+            unfinished_rolls: number;
+            /** Format: int32 */
+            workloads: number;
+        };
         /** @description Some requests to one version. */
         Traffic: {
             /**
@@ -5730,6 +5824,11 @@ export interface components {
          * @example 790
          */
         Version: number;
+        /** @description The moment, on its host's clock, at which a pod began to run a manifest or was restarted with it. */
+        VersionStart: {
+            at: components["schemas"]["Time"];
+            sha: components["schemas"]["Sha"];
+        };
         /** @description The versions of Rollfarm in a cluster, and so how far an upgrade has come. */
         Versions: {
             /** @description Oldest first. */
@@ -5796,6 +5895,25 @@ export interface components {
             /** @description The receiver has accepted every alert's event up to this id, from the webhook's creation on. */
             delivered_through: components["schemas"]["Revision"];
             reason?: components["schemas"]["Reason"] | null;
+        };
+        /** @description A deployment or a daemon set, or else an unfinished roll or an RC that has neither as its owner. */
+        WorkloadSummary: {
+            app: components["schemas"]["App"];
+            /** Format: int32 */
+            desired: number;
+            disabled: boolean;
+            health: components["schemas"]["AppHealth"];
+            /** Format: int32 */
+            healthy: number;
+            /** @example deployment */
+            kind: string;
+            /** @description Its name or id. */
+            name: string;
+            phase?: components["schemas"]["Phase"] | null;
+            roll?: components["schemas"]["RollId"] | null;
+            updated_at: components["schemas"]["Time"];
+            /** @description The versions that have pods, newest first. One that only waits beside another has none. */
+            versions: components["schemas"]["RunningVersion"][];
         };
     };
     responses: never;
@@ -6324,7 +6442,7 @@ export interface operations {
     put_daemon_set: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
                 assume_secrets?: string;
@@ -6454,7 +6572,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -6553,7 +6671,7 @@ export interface operations {
     patch_daemon_set: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -6681,7 +6799,7 @@ export interface operations {
     deploy_daemon_set: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -7010,7 +7128,7 @@ export interface operations {
     restart_daemon_set: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -7113,7 +7231,7 @@ export interface operations {
     retry_daemon_set: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description Run a hook again although its last run is `lost`, and may have done its work. */
                 force?: boolean;
@@ -7218,7 +7336,7 @@ export interface operations {
     rollback_daemon_set: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -7630,7 +7748,7 @@ export interface operations {
     put_deployment: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
                 assume_secrets?: string;
@@ -7760,7 +7878,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -7859,7 +7977,7 @@ export interface operations {
     patch_deployment: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -7987,7 +8105,7 @@ export interface operations {
     deploy_deployment: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -8225,7 +8343,7 @@ export interface operations {
     rebalance_deployment: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -8439,7 +8557,7 @@ export interface operations {
     restart_deployment: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -8542,7 +8660,7 @@ export interface operations {
     retry_deployment: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description Run a hook again although its last run is `lost`, and may have done its work. */
                 force?: boolean;
@@ -8647,7 +8765,7 @@ export interface operations {
     rollback_deployment: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -8973,10 +9091,16 @@ export interface operations {
                 app?: string;
                 /** @description Only events about objects of this kind. */
                 kind?: string;
-                /** @description Only events about the object with this name or id. */
+                /** @description Only events about the object with this name or id. The first 8 digits of an id will do, and so will the name of a token. */
                 name?: string;
                 /** @description Only what tokens of this name did, or `farm`. */
                 actor?: string;
+                /** @description Only what the token did whose id is this, or begins so. */
+                token_id?: string;
+                /** @description Only events from this RFC 3339 time on, or from this long ago, such as `2h`. */
+                from?: string;
+                /** @description Only events before this time, given in the same way. */
+                until?: string;
                 /** @description The most items in a page: 1 to 5000, and 500 by default. */
                 limit?: number;
                 /** @description The `next` of the page before. */
@@ -9338,7 +9462,7 @@ export interface operations {
     put_freeze: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -9466,7 +9590,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -9565,7 +9689,7 @@ export interface operations {
     patch_freeze: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -9878,7 +10002,7 @@ export interface operations {
     put_identity_provider: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
                 assume_secrets?: string;
@@ -10008,7 +10132,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -10107,7 +10231,7 @@ export interface operations {
     patch_identity_provider: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -11115,7 +11239,7 @@ export interface operations {
     put_metric_source: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
                 assume_secrets?: string;
@@ -11245,7 +11369,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -11344,7 +11468,7 @@ export interface operations {
     patch_metric_source: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -11659,7 +11783,7 @@ export interface operations {
     put_node: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -11787,7 +11911,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -11886,7 +12010,7 @@ export interface operations {
     patch_node: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -12123,7 +12247,7 @@ export interface operations {
     claim_node: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: never;
@@ -12233,7 +12357,7 @@ export interface operations {
     report_node: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -12352,7 +12476,7 @@ export interface operations {
     report_node_changes: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -12674,6 +12798,85 @@ export interface operations {
             };
         };
     };
+    get_overview: {
+        parameters: {
+            query?: {
+                /** @description Only objects of this app. */
+                app?: string;
+                /** @description The most concerns, and the most workloads: 1 to 5000, and 500 by default. The worst are kept. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The overview. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Overview"];
+                };
+            };
+            /** @description `unauthorized` */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `forbidden` */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `wrong_cluster` */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `invalid` */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `too_many_requests` */
+            429: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+            /** @description `database_away`, `overloaded` */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_pod_clusters: {
         parameters: {
             query?: {
@@ -12864,7 +13067,7 @@ export interface operations {
     put_pod_cluster: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -12992,7 +13195,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -13091,7 +13294,7 @@ export interface operations {
     patch_pod_cluster: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -13527,7 +13730,7 @@ export interface operations {
     patch_pod: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -13659,7 +13862,7 @@ export interface operations {
             query?: {
                 /** @description Move a stateful pod too. Its replacement starts without its data, which stays on the old host. */
                 abandon_data?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -13764,7 +13967,7 @@ export interface operations {
     cancel_eviction: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -14504,7 +14707,7 @@ export interface operations {
     restart_pod: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -14879,7 +15082,7 @@ export interface operations {
     report_proxy: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: never;
@@ -15157,7 +15360,7 @@ export interface operations {
     create_rc: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -15348,7 +15551,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -15447,7 +15650,7 @@ export interface operations {
     patch_rc: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -15769,7 +15972,7 @@ export interface operations {
     create_roll: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -15960,7 +16163,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -16059,7 +16262,7 @@ export interface operations {
     patch_roll: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -16187,7 +16390,7 @@ export interface operations {
     cancel_roll: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -16290,7 +16493,7 @@ export interface operations {
     pause_roll: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -16393,7 +16596,7 @@ export interface operations {
     promote_roll: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -16518,7 +16721,7 @@ export interface operations {
     resume_roll: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -16621,7 +16824,7 @@ export interface operations {
     rollback_roll: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -17095,7 +17298,7 @@ export interface operations {
     put_route: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
                 assume_secrets?: string;
@@ -17225,7 +17428,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -17324,7 +17527,7 @@ export interface operations {
     patch_route: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -17559,7 +17762,7 @@ export interface operations {
     create_run: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -17750,7 +17953,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -17849,7 +18052,7 @@ export interface operations {
     cancel_run: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -18739,7 +18942,7 @@ export interface operations {
     put_secret: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description `false` stores new values with no release. Each user gets them with its next one. */
                 release?: boolean;
@@ -18869,7 +19072,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -18968,7 +19171,7 @@ export interface operations {
     patch_secret: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description `false` stores new values with no release. Each user gets them with its next one. */
                 release?: boolean;
@@ -19098,7 +19301,7 @@ export interface operations {
     rekey_secret: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: never;
@@ -19191,7 +19394,7 @@ export interface operations {
                 keys?: string;
                 /** @description `false` leaves out the values that have failed. */
                 retry?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -19579,7 +19782,7 @@ export interface operations {
     put_task: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
                 /** @description In a dry run or a plan, references to take as set and open to the app, such as `shop-db/url,shop-db/user`. */
                 assume_secrets?: string;
@@ -19709,7 +19912,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -19808,7 +20011,7 @@ export interface operations {
     patch_task: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -20035,7 +20238,7 @@ export interface operations {
     create_token: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -20226,7 +20429,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -20691,7 +20894,7 @@ export interface operations {
     put_webhook: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -20819,7 +21022,7 @@ export interface operations {
             query?: {
                 /** @description Delete it even though it has pods. */
                 force?: boolean;
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {
@@ -20918,7 +21121,7 @@ export interface operations {
     patch_webhook: {
         parameters: {
             query?: {
-                /** @description Check the request and give its answer, but change nothing. */
+                /** @description Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do. */
                 dry_run?: boolean;
             };
             header?: {

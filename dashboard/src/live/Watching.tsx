@@ -6,7 +6,7 @@ import { clockTime } from "../ui/time";
 import { type Live, LOADING, type Scope, Stream } from "./stream";
 import type { Snapshot } from "./tables";
 
-const ConnectionContext = createContext(0);
+export const ConnectionContext = createContext(0);
 
 /** The number of the stream's present connection, or 0 while it is down and what is shown may be stale. */
 export function useConnection(): number {
@@ -14,16 +14,13 @@ export function useConnection(): number {
 }
 
 function useStream(scope: Scope): Live {
-  const { api, expel } = useSession();
+  const { api } = useSession();
   const key = JSON.stringify(scope);
   const [newest, setNewest] = useState({ key, live: LOADING });
   useEffect(() => {
-    const stream = new Stream(api, JSON.parse(key) as Scope, (live) => {
-      if (live.error?.status === 401) expel(live.error.message);
-      else setNewest({ key, live });
-    });
+    const stream = new Stream(api, JSON.parse(key) as Scope, (live) => setNewest({ key, live }));
     return () => stream.close();
-  }, [api, key, expel]);
+  }, [api, key]);
   return newest.key === key ? newest.live : LOADING;
 }
 

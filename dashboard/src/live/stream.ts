@@ -1,15 +1,14 @@
-// One watch, kept open through outages. `EventSource` cannot send a token, so it is read with `fetch`.
+// One watch, kept open through outages.
 
-import { createParser } from "eventsource-parser";
-
-import { type Api, ApiError, asApiError, send } from "../api/client";
+import { type Api, ApiError, asApiError } from "../api/client";
 import type { operations } from "../api/schema";
 import type { Kind, Objects, WatchEvent } from "../api/types";
+import { mayHoldConnection, pause, whenVisible } from "./connections";
+import { readEvents } from "./events";
 import { EMPTY, type Snapshot, Tables } from "./tables";
-import { whenVisible } from "./visibility";
 
-/** A server sends `synced` at least every 5 s. */
-const LONGEST_SILENCE_MS = 12_000;
+/** How often a window that may hold no connection catches up. */
+const CATCH_UP_EVERY_MS = 1000;
 const LONGEST_RETRY_MS = 3_000;
 /** A large roll changes thousands of pods a second, and an eye follows a few frames of that. */
 const PUBLISH_EVERY_MS = 200;
@@ -58,53 +57,57 @@ export class Stream {
   }
 
   private async keepOpen(): Promise<void> {
-    for (let failures = 0; !this.closing.signal.aborted; failures += 1) {
+    for (let failures = 0; !this.closing.signal.aborted;) {
       await whenVisible();
-      const error = await this.read().then(() => new ApiError(0, "The server ended the stream."), asApiError);
+      const error = await this.read();
       if (this.closing.signal.aborted) return;
       if (this.live.state === "live") failures = 0;
-      if (document.hidden && error.status === 0) {
-        this.update({ state: "loading" });
+      if (!error) {
+        if (!document.hidden) await pause(CATCH_UP_EVERY_MS);
+        // Nobody knows for how long it will be hidden.
+        if (document.hidden) this.update({ state: "loading" });
         continue;
       }
       if (error.status === 410) this.cursor = undefined;
       const isFinal = !error.isTransient && error.status !== 410;
       this.update({ state: isFinal ? "refused" : "down", error, heardAt: this.heardAt });
       if (isFinal) return;
-      const pause = Math.min(250 * 2 ** failures, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
-      await new Promise((resolve) => setTimeout(resolve, pause));
+      await pause(Math.min(250 * 2 ** failures++, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2));
     }
   }
 
-  private async read(): Promise<void> {
+  /** Returns why the stream ended, or nothing if this window let it go. */
+  private async read(): Promise<ApiError | undefined> {
     // What is on the screen stays until a new opening is complete.
     if (this.cursor === undefined) this.tables = new Tables();
-    const connection = new AbortController();
-    const giveUp = (): void => connection.abort();
-    const signal = AbortSignal.any([connection.signal, this.closing.signal]);
+    const lettingGo = new AbortController();
+    const signal = AbortSignal.any([lettingGo.signal, this.closing.signal]);
     const query = { ...this.scope, kinds: this.scope.kinds.join(","), since: this.cursor, coalesce: true };
-    const parser = createParser({ onEvent: ({ id, data }) => this.take(JSON.parse(data) as WatchEvent, id) });
-    document.addEventListener("visibilitychange", giveUp, { signal });
-    let watchdog = setTimeout(giveUp, LONGEST_SILENCE_MS);
-    try {
-      const body = await send(this.api, (api) =>
-        api.GET("/v1/watch", { params: { query }, parseAs: "stream", signal }),
-      );
-      const [reader, decoder] = [body!.getReader(), new TextDecoder()];
-      for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-        clearTimeout(watchdog);
-        watchdog = setTimeout(giveUp, LONGEST_SILENCE_MS);
-        this.heardAt = Date.now();
-        parser.feed(decoder.decode(chunk.value, { stream: true }));
-      }
-    } finally {
-      clearTimeout(watchdog);
-      giveUp();
-    }
+    let hasCaughtUp = false;
+    const letGoIfDue = (): void => {
+      if (document.hidden || (hasCaughtUp && !mayHoldConnection())) lettingGo.abort();
+    };
+    document.addEventListener("visibilitychange", letGoIfDue, { signal });
+    addEventListener("blur", letGoIfDue, { signal });
+    const error = await readEvents(
+      this.api,
+      (signal) => (api) => api.GET("/v1/watch", { params: { query }, parseAs: "stream", signal }),
+      signal,
+      ({ id, data }) => {
+        const event = JSON.parse(data) as WatchEvent;
+        this.take(event, id);
+        hasCaughtUp ||= event.type === "synced";
+        if (event.type === "synced") letGoIfDue();
+      },
+    ).then(() => new ApiError(0, "The server ended the stream."), asApiError);
+    const wasLetGo = lettingGo.signal.aborted;
+    lettingGo.abort();
+    return wasLetGo ? undefined : error;
   }
 
   private take(event: WatchEvent, id: string | undefined): void {
     if (event.type === "expired") throw new ApiError(410, "The stream fell behind.");
+    this.heardAt = Date.now();
     if (id) this.cursor = Number(id);
     if (event.type === "synced" && this.live.state !== "live") {
       const connections = this.live.connections + 1;

@@ -10,7 +10,6 @@ export type Snapshot = { readonly [K in Kind]: readonly Objects[K][] };
 
 const NONE: readonly never[] = [];
 export const EMPTY: Snapshot = {
-  alert: NONE,
   daemon_set: NONE,
   deployment: NONE,
   event: NONE,
@@ -20,6 +19,10 @@ export const EMPTY: Snapshot = {
   pod_cluster: NONE,
   rc: NONE,
   roll: NONE,
+  route: NONE,
+  run: NONE,
+  secret: NONE,
+  task: NONE,
   token: NONE,
 };
 

@@ -2,12 +2,16 @@ import { useEffect, useEffectEvent, useRef, useState } from "react";
 
 import { type ApiError, asApiError, type Call, send } from "../api/client";
 import { useSession } from "../session/session";
+import { pause, whenVisible } from "./connections";
 import { useConnection } from "./Watching";
+import { useWriteCount } from "./writes";
 
 const LEAST_GAP_MS = 1000;
 
 export interface Read<T> {
+  /** With an `error`, it is the last answer that came. */
   data?: T;
+  readAt?: number;
   error?: ApiError;
 }
 
@@ -20,8 +24,7 @@ interface Options {
 
 /** Reads what the stream does not carry. `key` names what is read: another key forgets the last answer. */
 export function useRead<T>(key: string, call: Call<T>, { after, everyMs }: Options = {}): Read<T> {
-  const { api, expel } = useSession();
-  const connection = useConnection();
+  const [{ api }, connection, writes] = [useSession(), useConnection(), useWriteCount()];
   const [answer, setAnswer] = useState<Read<T> & { key: string }>({ key });
   const ask = useEffectEvent(() => send(api, call));
   const poke = useRef<() => void>(undefined);
@@ -34,26 +37,26 @@ export function useRead<T>(key: string, call: Call<T>, { after, everyMs }: Optio
       if (isBusy || isOver) return;
       isBusy = true;
       clearTimeout(timer);
+      await whenVisible();
       const outcome: Read<T> = await ask().then(
-        (data) => ({ data }),
+        (data) => ({ data, readAt: Date.now() }),
         (error) => ({ error: asApiError(error) }),
       );
       if (isOver) return;
       const mayMend = outcome.error?.isTransient ?? false;
-      if (outcome.error?.status === 401) expel(outcome.error.message);
-      setAnswer((last) => ({ key, data: mayMend && last.key === key ? last.data : undefined, ...outcome }));
-      await new Promise((resolve) => setTimeout(resolve, LEAST_GAP_MS));
+      setAnswer((last) => ({ ...(mayMend && last.key === key ? last : { key }), ...outcome }));
+      await pause(LEAST_GAP_MS);
       isBusy = false;
-      const pause = isWanted || mayMend ? 0 : everyMs;
-      if (pause !== undefined) timer = window.setTimeout(() => void read(), pause);
+      const nextIn = isWanted || mayMend ? LEAST_GAP_MS : everyMs;
+      if (nextIn !== undefined) timer = window.setTimeout(() => void read(), nextIn - LEAST_GAP_MS);
     };
     poke.current = () => void read();
     return () => {
       isOver = true;
       clearTimeout(timer);
     };
-  }, [key, everyMs, expel]);
-  useEffect(() => poke.current?.(), [key, everyMs, expel, after, connection]);
+  }, [key, everyMs]);
+  useEffect(() => poke.current?.(), [key, everyMs, after, connection, writes]);
 
   return answer.key === key ? answer : {};
 }

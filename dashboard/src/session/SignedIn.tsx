@@ -18,18 +18,17 @@ const firstToken = fromProvider ? null : (tokenFromLink() ?? savedToken());
 /** Tells this browser's other tabs that someone has signed out. */
 const signOuts = new BroadcastChannel("rollfarm-sign-out");
 
-async function open(token: string): Promise<Pick<Session, "api" | "info">> {
+async function describe(token: string): Promise<Session["info"]> {
   if (!/^[!-~]+$/.test(token))
     throw new ApiError(401, "That is no token: it holds a space or an unusual character.");
-  const api = connect(token);
-  const info = await send(api, (api) => api.GET("/v1/info"));
+  const info = await send(connect(token), (api) => api.GET("/v1/info"));
   if (!ROLES_OF_PEOPLE.includes(info.caller.role)) {
     throw new ApiError(
       403,
       `That is a ${info.caller.role} token, which is for agents. Use an admin, deployer or viewer token.`,
     );
   }
-  return { api, info };
+  return info;
 }
 
 /** Shows its children once there is a token that works, and until then asks for one. */
@@ -37,7 +36,7 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
   const [attempt, setAttempt] = useState<Attempt | undefined>(
     firstToken ? { token: firstToken, outlivesTab: false } : undefined,
   );
-  const [opened, setOpened] = useState<Pick<Session, "api" | "info">>();
+  const [opened, setOpened] = useState<Omit<Session, "signOut">>();
   const [problem, setProblem] = useState<string>();
   const [isFirstTry, setIsFirstTry] = useState(Boolean(fromProvider ?? firstToken));
   const expel = useCallback((why?: string) => {
@@ -63,11 +62,16 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
   useEffect(() => {
     if (!attempt) return;
     let [isOver, timer] = [false, 0];
-    open(attempt.token).then(
-      (session) => {
+    const { token } = attempt;
+    describe(token).then(
+      (info) => {
         if (isOver) return;
-        saveToken(attempt.token, attempt.outlivesTab);
-        setOpened(session);
+        saveToken(token, attempt.outlivesTab);
+        const onRefused = (why: string): void => {
+          if (!isOver) expel(why);
+        };
+        const dryRunApi = connect(token, { onRefused, isDryRun: true });
+        setOpened({ api: connect(token, { onRefused }), dryRunApi, info });
       },
       (cause) => {
         if (isOver) return;
@@ -79,7 +83,7 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
         }
         // A bad link must not cost a good sign-in.
         const saved = savedToken();
-        if (saved && saved !== attempt.token) setAttempt({ token: saved, outlivesTab: false });
+        if (saved && saved !== token) setAttempt({ token: saved, outlivesTab: false });
         else expel(error.message);
       },
     );
@@ -97,7 +101,7 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
       signOuts.postMessage(null);
       expel();
     };
-    return { ...opened, expel, signOut };
+    return { ...opened, signOut };
   }, [opened, expel]);
   if (session) return <SessionContext value={session}>{children}</SessionContext>;
   if (isFirstTry && !problem) return null;

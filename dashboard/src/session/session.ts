@@ -5,9 +5,9 @@ import type { Info } from "../api/types";
 
 export interface Session {
   api: Api;
+  /** Its writes change nothing, and say what they would do. */
+  dryRunApi: Api;
   info: Info;
-  /** Back to the form, because the server no longer takes the token. */
-  expel: (why: string) => void;
   signOut: () => void;
 }
 
@@ -21,15 +21,27 @@ export function useIsAdmin(): boolean {
   return useSession().info.caller.role === "admin";
 }
 
-/** Whether to offer this app's actions and logs. The server decides all the same. */
+/** Tells whether to offer an app's actions and logs. The server decides all the same. */
+export function useOwnership(): (app: string) => boolean {
+  const { caller } = useSession().info;
+  return (app) => isFor(caller, app) && caller.role !== "releaser";
+}
+
 export function useOwns(app: string): boolean {
-  const { role } = useSession().info.caller;
-  return useReleases(app) && role !== "releaser";
+  return useOwnership()(app);
 }
 
 /** Whether to offer what steers this app's releases. */
-export function useReleases(app: string): boolean {
-  const { role, apps = [] } = useSession().info.caller;
+export function useMaySteer(app: string): boolean {
+  return isFor(useSession().info.caller, app);
+}
+
+/** Whether there may be some app that the caller can create things for. */
+export function useMayCreate(): boolean {
+  return ["admin", "deployer"].includes(useSession().info.caller.role);
+}
+
+function isFor({ role, apps = [] }: Info["caller"], app: string): boolean {
   return role === "admin" || apps.some((pattern) => matches(pattern, app));
 }
 

@@ -2,16 +2,12 @@ import type { ReactNode } from "react";
 
 import type { Counts } from "../api/types";
 import { useConnection } from "../live/Watching";
-import { Icon, type Tone } from "./Notice";
+import { Icon } from "./Notice";
+import type { State } from "./states";
 import { count } from "./text";
 
-export interface Standing {
-  tone: Tone;
-  label: string;
-}
-
 /** While the stream is down it says what was last known, and has no tick. */
-export function Badge({ tone, label }: Standing): ReactNode {
+export function Badge({ tone, label }: State): ReactNode {
   const isLive = useConnection() > 0;
   return (
     <span className={`badge ${isLive ? tone : "idle"}`}>
@@ -23,13 +19,28 @@ export function Badge({ tone, label }: Standing): ReactNode {
 
 export function HealthBar({ counts }: { counts: Pick<Counts, "healthy" | "desired"> }): ReactNode {
   const { healthy, desired } = counts;
-  const share = desired === 0 ? 0 : Math.min(healthy / desired, 1);
+  return (
+    <Meter share={desired === 0 ? 0 : healthy / desired} look={healthy < desired ? "short" : "whole"}>
+      {count(healthy)} of {count(desired)}
+    </Meter>
+  );
+}
+
+export function Meter({
+  share,
+  look,
+  children,
+}: {
+  share: number;
+  look: "whole" | "short" | "plain";
+  children: ReactNode;
+}): ReactNode {
   return (
     <span className="health">
-      <span className={healthy < desired ? "bar short" : "bar"} aria-hidden="true">
-        <span style={{ width: `${share * 100}%` }} />
+      <span className={`bar ${look}`} aria-hidden="true">
+        <span style={{ width: `${Math.min(share, 1) * 100}%` }} />
       </span>
-      {count(healthy)} of {count(desired)}
+      <span>{children}</span>
     </span>
   );
 }

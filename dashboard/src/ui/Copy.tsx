@@ -1,7 +1,7 @@
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, useState } from "react";
 
 import type { Call } from "../api/client";
-import { asCurl } from "../api/curl";
+import { useCurl } from "../live/useDryRun";
 import { Block } from "./values";
 
 export function Copy({ label, text }: { label: string; text: string }): ReactNode {
@@ -28,8 +28,7 @@ export function Copy({ label, text }: { label: string; text: string }): ReactNod
 }
 
 export function Curl({ call }: { call: Call<unknown> }): ReactNode {
-  const [command, setCommand] = useState("");
-  useEffect(() => void asCurl(call).then(setCommand), [call]);
+  const command = useCurl(call);
   return (
     <details>
       <summary>As a curl command</summary>

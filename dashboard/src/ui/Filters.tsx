@@ -1,6 +1,8 @@
 import { type ReactNode, useEffect, useRef } from "react";
 import { useSearchParams } from "wouter";
 
+import { words } from "./text";
+
 /** The filters in the address, so that a filtered view can be shared. */
 export function useFilters<N extends string>(...names: N[]): Partial<Record<N, string>> {
   const [params] = useSearchParams();
@@ -40,7 +42,7 @@ export function Filters({
     >
       {Object.entries(fields).map(([name, example]) => (
         <label key={name} className={`field ${name}`}>
-          <span className="capital">{name}</span>
+          <span className="capital">{words(name)}</span>
           <input
             name={name}
             defaultValue={params.get(name) ?? ""}

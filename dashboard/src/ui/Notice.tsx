@@ -1,5 +1,7 @@
 import type { ReactNode } from "react";
 
+import { Message } from "./Message";
+
 export type Tone = "good" | "busy" | "warn" | "bad" | "idle";
 
 /** Each tone has a shape of its own, so that colour is never the only sign. */
@@ -34,4 +36,22 @@ export function Notice({
       <div>{children}</div>
     </div>
   );
+}
+
+export function Failure({ message }: { message: string | undefined }): ReactNode {
+  return (
+    message && (
+      <Notice tone="bad" role="alert">
+        <Message text={message} />
+      </Notice>
+    )
+  );
+}
+
+export function Warnings({ warnings }: { warnings: readonly string[] }): ReactNode {
+  return warnings.map((warning) => (
+    <Notice key={warning} tone="warn">
+      <Message text={warning} />
+    </Notice>
+  ));
 }

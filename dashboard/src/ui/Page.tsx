@@ -2,7 +2,9 @@ import { type ReactNode, useEffect } from "react";
 import { Link } from "wouter";
 
 import type { Read } from "../live/useRead";
-import { Notice } from "./Notice";
+import { ConnectionContext, useConnection } from "../live/Watching";
+import { Failure } from "./Notice";
+import { clockTime } from "./time";
 
 interface HeadingProps {
   title: string;
@@ -77,13 +79,14 @@ export function Missing({ what, parent }: { what: string; parent: [string, strin
   return (
     <Page title="Not found" parent={parent}>
       <Empty title={`There is no ${what}`}>
-        It may have been deleted. The <Link href="/ui/events">events</Link> say when, and by whom.
+        It has been deleted, or never was. The <Link href="/ui/events">events</Link> say what was deleted,
+        when and by whom.
       </Empty>
     </Page>
   );
 }
 
-/** An outage is the banner's to tell of, so only an error that left nothing to show is shown here. */
+/** Shows what was read. If a later read fails, it stays, marked as old and with its actions off. */
 export function Loaded<T>({
   read,
   children,
@@ -91,12 +94,20 @@ export function Loaded<T>({
   read: Read<T>;
   children: (data: T) => ReactNode;
 }): ReactNode {
-  if (read.data !== undefined) return children(read.data);
-  return read.error ? (
-    <Notice tone="bad" role="alert">
-      {read.error.message}
-    </Notice>
-  ) : (
-    <p className="loading">Loading…</p>
+  const [{ data, error, readAt }, connection] = [read, useConnection()];
+  if (data === undefined)
+    return error ? <Failure message={error.message} /> : <p className="loading">Loading…</p>;
+  return (
+    <ConnectionContext value={error ? 0 : connection}>
+      <div className={error ? "stack stale" : "stack"}>
+        {/* With no connection, the page's banner has said so. */}
+        {error && connection > 0 && (
+          <Failure
+            message={`This is from ${clockTime(readAt ?? 0)}, and may be wrong by now. ${error.message} Trying again…`}
+          />
+        )}
+        {children(data)}
+      </div>
+    </ConnectionContext>
   );
 }

@@ -12,19 +12,41 @@ interface Props<T> {
   /** By heading. A column that is `false` is left out. On a phone each row is a card, titled by its first cell. */
   columns: Record<string, ((row: T) => ReactNode) | false>;
   empty: ReactNode;
+  pageSize?: number;
 }
 
-export function Table<T>({ rows, keyOf, columns, empty }: Props<T>): ReactNode {
+/** The page that the address asks for, of the table whose first heading is this. A view may have several tables. */
+export function usePage<T>(
+  rows: readonly T[],
+  heading: string,
+  size = PAGE,
+): { shown: readonly T[]; pager: ReactNode } {
   const [params, setParams] = useSearchParams();
-  // A view may have several tables.
-  const param = `${Object.keys(columns)[0]!.toLowerCase()}-page`;
-  const wanted = Math.max(parseInt(params.get(param) ?? "") || 1, 1) - 1;
+  const param = `${heading.toLowerCase()}-page`;
+  const last = Math.max(Math.ceil(rows.length / size) - 1, 0);
+  const page = Math.min(Math.max(parseInt(params.get(param) ?? "") || 1, 1) - 1, last);
   const setPage = (page: number): void =>
     setParams({ ...Object.fromEntries(params), [param]: String(page + 1) }, { replace: true });
+  const shown = rows.slice(page * size, (page + 1) * size);
+  const pager = last > 0 && (
+    <div className="pager">
+      <span className="muted">
+        {count(page * size + 1)}–{count(page * size + shown.length)} of {count(rows.length)}
+      </span>
+      <button type="button" disabled={page === 0} onClick={() => setPage(page - 1)}>
+        Previous
+      </button>
+      <button type="button" disabled={page === last} onClick={() => setPage(page + 1)}>
+        Next
+      </button>
+    </div>
+  );
+  return { shown, pager };
+}
+
+export function Table<T>({ rows, keyOf, columns, empty, pageSize }: Props<T>): ReactNode {
+  const { shown, pager } = usePage(rows, Object.keys(columns)[0]!, pageSize);
   if (rows.length === 0) return empty;
-  const last = Math.ceil(rows.length / PAGE) - 1;
-  const page = Math.min(wanted, last);
-  const shown = rows.slice(page * PAGE, (page + 1) * PAGE);
   const cells = Object.entries(columns).flatMap(([heading, cell]) => (cell ? [{ heading, cell }] : []));
   return (
     <div className="table">
@@ -50,19 +72,7 @@ export function Table<T>({ rows, keyOf, columns, empty }: Props<T>): ReactNode {
           ))}
         </tbody>
       </table>
-      {last > 0 && (
-        <div className="pager">
-          <span className="muted">
-            {count(page * PAGE + 1)}–{count(page * PAGE + shown.length)} of {count(rows.length)}
-          </span>
-          <button disabled={page === 0} onClick={() => setPage(page - 1)}>
-            Previous
-          </button>
-          <button disabled={page === last} onClick={() => setPage(page + 1)}>
-            Next
-          </button>
-        </div>
-      )}
+      {pager}
     </div>
   );
 }

@@ -19,3 +19,21 @@ export function listed(names: readonly string[], most = 5): string {
   const more = names.length - most;
   return names.slice(0, most).join(", ") + (more > 0 ? ` and ${count(more)} more` : "");
 }
+
+// eslint-disable-next-line no-control-regex -- These are the sequences by which a program colours a terminal.
+const TERMINAL_CODES = /\u001b(?:\[[0-?]*[ -/]*[@-~]|\][^\u0007\u001b]*(?:\u0007|\u001b\\)|[()][0-9A-B])/g;
+
+export const withoutTerminalCodes = (text: string): string => text.replace(TERMINAL_CODES, "");
+
+/** As a shell would take it. */
+export const commandLine = (command: readonly string[]): string =>
+  command.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quoted(word))).join(" ");
+
+export const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
+
+/** The items of a field in which commas part them. */
+export const itemsOf = (text: string): string[] =>
+  text
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean);

@@ -35,7 +35,7 @@ setInterval(() => {
 /** A deadline is on the server's clock, and a laptop's may be minutes off. The header has whole seconds. */
 export function followServerClock(response: Response): void {
   const offset = Date.parse(response.headers.get("date") ?? "") - Date.now();
-  skew = Math.abs(offset) > 2000 ? offset : 0;
+  if (!Number.isNaN(offset)) skew = Math.abs(offset) > 2000 ? offset : 0;
 }
 
 function subscribe(listener: () => void): () => void {
@@ -46,14 +46,4 @@ function subscribe(listener: () => void): () => void {
 /** The time, anew each second. */
 export function useNow(): number {
   return useSyncExternalStore(subscribe, () => now);
-}
-
-const UNIT_MS: Record<string, number> = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
-
-/** Of a duration as the server writes it, such as `1h30m`. */
-export function milliseconds(span = ""): number {
-  return [...span.matchAll(/(\d+)([a-z]+)/g)].reduce(
-    (sum, [, number, unit]) => sum + Number(number) * (UNIT_MS[unit!] ?? 0),
-    0,
-  );
 }

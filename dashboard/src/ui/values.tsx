@@ -57,7 +57,7 @@ export function Chips({ labels }: { labels: Labels | null | undefined }): ReactN
 }
 
 export function OwnerLink({ owner }: { owner: Rc["owner"] }): ReactNode {
-  return owner ? <Link href={urls.workload(owner)}>{owner.name}</Link> : null;
+  return owner ? <Link href={urls.of(owner)!}>{owner.name}</Link> : null;
 }
 
 /** Named values. One that is empty is left out. */
@@ -76,10 +76,22 @@ export function Facts({ facts }: { facts: Record<string, ReactNode> }): ReactNod
 }
 
 /** Text that may be long or wide. It takes the focus, so that it can be scrolled by keyboard. */
-export function Block({ label, children }: { label: string; children: ReactNode }): ReactNode {
+export function Block({
+  label,
+  isWhole,
+  children,
+}: {
+  label: string;
+  isWhole?: boolean;
+  children: ReactNode;
+}): ReactNode {
   return (
-    <pre className="block" tabIndex={0} role="group" aria-label={label}>
+    <pre className={isWhole ? "block whole" : "block"} tabIndex={0} role="group" aria-label={label}>
       {children}
     </pre>
   );
+}
+
+export function AppLink({ app }: { app: string }): ReactNode {
+  return <Link href={urls.app(app)}>{app}</Link>;
 }

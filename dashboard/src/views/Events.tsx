@@ -5,35 +5,61 @@ import type { AuditEvent } from "../api/types";
 import { useRead } from "../live/useRead";
 import { Watching } from "../live/Watching";
 import { Filters, useFilters } from "../ui/Filters";
+import { Instant, Message } from "../ui/Message";
 import { Empty, Loaded, Page, Section } from "../ui/Page";
 import { Table } from "../ui/Table";
 import { short, words } from "../ui/text";
 import { Age } from "../ui/values";
 import { urls } from "../urls";
 
-type Query = Partial<Record<"app" | "kind" | "name" | "actor", string>>;
+const FILTERS = {
+  app: "web",
+  kind: "deployment",
+  name: "a name or an id",
+  actor: "farm",
+  token_id: "3f2a9c1e",
+  from: "2h",
+  until: "2027-03-01 14:30",
+};
+const [RECENT, PAGE] = [8, 100];
 
-function Subject({ event: { kind, name, app } }: { event: AuditEvent }): ReactNode {
-  const href = {
-    deployment: urls.workload({ kind: "deployment", name }),
-    daemon_set: urls.workload({ kind: "daemon_set", name }),
-    node: urls.node(name),
-    pod: `/ui/pods/${name}`,
-    pod_cluster: urls.podCluster(name),
-    rc: urls.rc(name),
-    roll: urls.roll(name),
-  }[kind];
-  const byId = `${app ?? ""} ${short(name)}`;
-  const title = { rc: byId, roll: byId, token: byId, alert: words(name.split(".")[0]!) }[kind] ?? name;
+type Query = Partial<Record<keyof typeof FILTERS, string>>;
+
+function Subject({ event }: { event: AuditEvent }): ReactNode {
+  const { kind, name } = event;
+  const href = urls.of(event);
+  const title = ["rc", "roll", "run", "token"].includes(kind) ? <code>{short(name)}</code> : name;
   return (
     <span>
-      <span className="muted">{words(kind)} </span>
-      {href ? <Link href={href}>{title}</Link> : title}
+      <span className="muted">{kind} </span>
+      {kind === "alert" ? event.app : href ? <Link href={href}>{title}</Link> : title}
     </span>
   );
 }
 
-function EventTable({ events, withSubject }: { events: AuditEvent[]; withSubject: boolean }): ReactNode {
+/** Two tokens may have one name, so the id stands beside it. */
+function Actor({ event: { actor, token } }: { event: AuditEvent }): ReactNode {
+  return (
+    <span>
+      {actor}{" "}
+      {token && (
+        <Link href={urls.events({ actor, token_id: short(token) })} title="All that this token did">
+          <code>{short(token)}</code>
+        </Link>
+      )}
+    </span>
+  );
+}
+
+function EventTable({
+  events,
+  isRecent,
+  withSubject,
+}: {
+  events: AuditEvent[];
+  isRecent?: boolean;
+  withSubject: boolean;
+}): ReactNode {
   return (
     <Table
       rows={events}
@@ -44,68 +70,80 @@ function EventTable({ events, withSubject }: { events: AuditEvent[]; withSubject
         </Empty>
       }
       columns={{
-        When: (event) => <Age at={event.at} />,
-        Who: (event) => event.actor,
+        When: ({ at }) => (isRecent ? <Age at={at} /> : <Instant at={at} />),
+        Who: (event) => <Actor event={event} />,
         Action: (event) => words(event.action),
         Object: withSubject && ((event) => <Subject event={event} />),
-        Detail: (event) => event.detail,
+        Detail: (event) => <Message text={event.detail} />,
       }}
     />
   );
 }
 
-/** The stream has only new events, so it says when to read the page again. */
-function newestMatching(arrived: readonly AuditEvent[], query: Query): number | undefined {
-  const matches = (event: AuditEvent): boolean =>
-    (Object.keys(query) as (keyof Query)[]).every((field) => !query[field] || event[field] === query[field]);
-  return arrived.findLast(matches)?.id;
-}
-
+/** `arrived` are the new events on the stream, which say when to read again. */
 export function RecentEvents({
   query,
   arrived,
 }: {
-  query: Query;
+  query: Record<string, string>;
   arrived: readonly AuditEvent[];
 }): ReactNode {
-  const search = new URLSearchParams(query).toString();
+  const all = urls.events(query);
   const read = useRead(
-    search,
-    (api) => api.GET("/v1/events", { params: { query: { ...query, limit: 8 } } }),
-    { after: newestMatching(arrived, query) },
+    all,
+    (api) => api.GET("/v1/events", { params: { query: { ...query, limit: RECENT } } }),
+    {
+      after: arrived.at(-1)?.id,
+    },
   );
   return (
-    <Section title="Recent events" aside={<Link href={`/ui/events?${search}`}>All</Link>}>
-      <Loaded read={read}>{({ items }) => <EventTable events={items} withSubject={!query.name} />}</Loaded>
+    <Section title="Recent events" aside={<Link href={all}>All</Link>}>
+      <Loaded read={read}>
+        {({ items }) => <EventTable events={items} isRecent withSubject={!query.name} />}
+      </Loaded>
     </Section>
   );
 }
 
+/** A date is in the reader's time zone, as those on the page are. Anything else is the server's to read. */
+function asInstant(text: string | undefined): string | undefined {
+  if (!text || !/^\d{4}-/.test(text)) return text;
+  return new Date(text.length === 10 ? `${text}T00:00` : text.replace(" ", "T")).toJSON() ?? text;
+}
+
+/** `trail` has the cursor of each page that was passed on the way to this one. */
 function EventPage({
   query,
-  before,
+  trail,
   arrived,
 }: {
   query: Query;
-  before?: string;
+  trail: string[];
   arrived: readonly AuditEvent[];
 }): ReactNode {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
-  const after = before ? undefined : newestMatching(arrived, query);
-  const read = useRead(
-    `${search} ${before}`,
-    (api) => api.GET("/v1/events", { params: { query: { ...query, limit: 100, after: before } } }),
-    { after },
-  );
+  const given = Object.fromEntries(Object.entries(query).filter(([, value]) => value));
+  const page = (trail: string[]): string =>
+    urls.events({ ...given, ...(trail.length > 0 && { before: trail.join() }) });
+  const asked = {
+    ...query,
+    from: asInstant(query.from),
+    until: asInstant(query.until),
+    limit: PAGE,
+    after: trail.at(-1),
+  };
+  const read = useRead(page(trail), (api) => api.GET("/v1/events", { params: { query: asked } }), {
+    after: trail.length > 0 ? undefined : arrived.at(-1)?.id,
+  });
   return (
     <Loaded read={read}>
       {({ items, next }) => (
         <div className="card">
           <EventTable events={items} withSubject />
-          {(before ?? next) && (
+          {(trail[0] ?? next) && (
             <div className="pager">
-              {before && <Link href={`/ui/events?${search}`}>Newest</Link>}
-              {next && <Link href={`/ui/events?${search}&before=${next}`}>Older</Link>}
+              {trail.length > 1 && <Link href={page([])}>Newest</Link>}
+              {trail.length > 0 && <Link href={page(trail.slice(0, -1))}>Newer</Link>}
+              {next && <Link href={page([...trail, next])}>Older</Link>}
             </div>
           )}
         </div>
@@ -115,12 +153,12 @@ function EventPage({
 }
 
 export function EventsView(): ReactNode {
-  const { before, ...query } = useFilters("app", "kind", "name", "actor", "before");
+  const { before, ...query } = useFilters(...(Object.keys(FILTERS) as (keyof Query)[]), "before");
   return (
     <Page title="Events">
-      <Filters fields={{ app: "web", kind: "deployment", name: "a name or an id", actor: "farm" }} />
+      <Filters fields={FILTERS} />
       <Watching scope={{ kinds: ["event"], app: query.app }}>
-        {({ event }) => <EventPage query={query} before={before} arrived={event} />}
+        {({ event }) => <EventPage query={query} trail={before?.split(",") ?? []} arrived={event} />}
       </Watching>
     </Page>
   );

@@ -1,19 +1,24 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 
+import { byId } from "../api/ids";
 import type { Rc } from "../api/types";
 import type { Snapshot } from "../live/tables";
 import { useRead } from "../live/useRead";
 import { Watching } from "../live/Watching";
-import { Badge, HealthBar } from "../ui/Badge";
+import { useOwns } from "../session/session";
+import { HealthBar } from "../ui/Badge";
+import { Delete } from "../ui/EditAndDelete";
 import { Filters, useFilters } from "../ui/Filters";
+import { Message } from "../ui/Message";
 import { Notice } from "../ui/Notice";
 import { Empty, Heading, Loaded, Missing, Page, Section } from "../ui/Page";
-import { ofRc } from "../ui/standing";
 import { Table } from "../ui/Table";
 import { byName, listed, short } from "../ui/text";
 import { Age, Facts, OwnerLink, Version } from "../ui/values";
 import { urls } from "../urls";
+import { States } from "./overview/summary";
+import { useOverview } from "./overview/useOverview";
 import { PodTable } from "./pods/Pods";
 import { WithApp } from "./WithApp";
 
@@ -44,11 +49,13 @@ export function RcsView(): ReactNode {
                     {rc.manifest.id} <code>{short(rc.id)}</code>
                   </Link>
                 ),
-                State: (rc) => <Badge {...ofRc(rc)} />,
                 Healthy: (rc) => <HealthBar counts={rc.status} />,
                 Version: (rc) => <Version sha={rc.status.manifest_sha} release={rc.release} />,
                 Nodes: (rc) => <code>{rc.node_selector}</code>,
                 Owner: (rc) => <OwnerLink owner={rc.owner} />,
+                Reason:
+                  rcs.some((rc) => rc.status.reason) &&
+                  ((rc) => <Message text={rc.status.reason?.message} />),
               }}
             />
           </div>
@@ -88,16 +95,24 @@ function Overlaps({ rc: { id }, rivals }: { rc: Rc; rivals: readonly Rc[] }): Re
   );
 }
 
-function RcPage({ id, objects }: { id: string; objects: Snapshot }): ReactNode {
+function RcPage({ id, app, objects }: { id: string; app: string; objects: Snapshot }): ReactNode {
+  const [isOwn, overview] = [useOwns(app), useOverview(app, objects.rc)];
+  const summary = overview.error ? undefined : overview.data?.workloads.find(({ name }) => name === id);
   const rc = objects.rc.find((one) => one.id === id);
   if (!rc) return <Missing what={`RC ${short(id)}`} parent={RCS} />;
   const { status } = rc;
   return (
     <>
-      <Heading title={`RC ${short(id)} of ${rc.manifest.id}`} parent={RCS} badge={<Badge {...ofRc(rc)} />} />
+      <Heading
+        title={`RC ${short(id)} of ${rc.manifest.id}`}
+        parent={[urls.app(app), app]}
+        badge={summary && <States summary={summary} />}
+        actions={isOwn && !rc.owner && <Delete kind="rc" name={id} then={RCS[0]} />}
+      />
       {status.reason && (
-        <Notice tone={ofRc(rc).tone}>
-          {status.reason.message} {status.roll && <Link href={urls.roll(status.roll)}>Follow the roll</Link>}
+        <Notice tone={status.roll ? "busy" : "warn"}>
+          <Message text={status.reason.message} />{" "}
+          {status.roll && <Link href={urls.roll(status.roll)}>Follow the roll</Link>}
         </Notice>
       )}
       <Section title="RC">
@@ -127,14 +142,10 @@ function RcPage({ id, objects }: { id: string; objects: Snapshot }): ReactNode {
 
 export function RcView({ id }: { id: string }): ReactNode {
   return (
-    <WithApp
-      what={`RC ${short(id)}`}
-      parent={RCS}
-      call={(api) => api.GET("/v1/rcs/{id}", { params: { path: { id } } })}
-    >
+    <WithApp<Rc> what={`RC ${short(id)}`} parent={RCS} call={byId("rc", id)}>
       {(first) => (
         <Watching scope={{ kinds: ["rc", "pod"], app: first.manifest.id }}>
-          {(objects) => <RcPage id={first.id} objects={objects} />}
+          {(objects) => <RcPage id={first.id} app={first.manifest.id} objects={objects} />}
         </Watching>
       )}
     </WithApp>

@@ -4,8 +4,9 @@ import { Link } from "wouter";
 import { Watching } from "../live/Watching";
 import { Badge, HealthBar } from "../ui/Badge";
 import { Filters, useFilters } from "../ui/Filters";
+import { Message } from "../ui/Message";
 import { Empty, Page } from "../ui/Page";
-import { ofRoll } from "../ui/standing";
+import { ofPhase } from "../ui/states";
 import { Table } from "../ui/Table";
 import { short } from "../ui/text";
 import { Age, Version } from "../ui/values";
@@ -14,7 +15,7 @@ import { urls } from "../urls";
 export function RollsView(): ReactNode {
   const { app, finished } = useFilters("app", "finished");
   return (
-    <Page title="Rolls">
+    <Page title="Releases">
       <Filters fields={{ app: "web" }}>
         <label className="check">
           <input
@@ -34,23 +35,23 @@ export function RollsView(): ReactNode {
               rows={rolls.toSorted((one, other) => Date.parse(other.created_at) - Date.parse(one.created_at))}
               keyOf={(roll) => roll.id}
               empty={
-                <Empty title={finished ? "No rolls" : "No roll is under way"}>
+                <Empty title={finished ? "No releases" : "No release is under way"}>
                   Changing a deployment's manifest starts one, here or with <code>rollfarm apply</code>.
                 </Empty>
               }
               columns={{
-                Roll: (roll) => (
+                Release: (roll) => (
                   <Link href={urls.roll(roll.id)}>
                     {roll.owner?.name ?? roll.app} <code>{short(roll.id)}</code>
                   </Link>
                 ),
-                State: (roll) => <Badge {...ofRoll(roll.status)} />,
+                State: (roll) => <Badge {...ofPhase(roll.status.phase)} />,
                 Version: (roll) => <Version release={roll.release} />,
                 "New and healthy": (roll) => (
                   <HealthBar counts={{ healthy: roll.status.new.healthy, desired: roll.replicas }} />
                 ),
                 Started: (roll) => <Age at={roll.created_at} />,
-                Reason: ({ status }) => (status.failure ?? status.reason)?.message,
+                Reason: ({ status }) => <Message text={(status.failure ?? status.reason)?.message} />,
               }}
             />
           </div>

@@ -49,13 +49,14 @@ export async function newPage(browser, cluster, options = {}) {
   context.setDefaultTimeout(PATIENCE_MS);
   if (process.env.STREAM_LAG_MS) await context.addInitScript(lagStream, Number(process.env.STREAM_LAG_MS));
   const [page, faults] = [await context.newPage(), []];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on(
+  const own = options.baseURL ?? cluster.url;
+  context.on("weberror", (error) => faults.push(error.error().message));
+  context.on(
     "request",
-    (request) => request.url().startsWith(cluster.url) || faults.push(`a request to ${request.url()}`),
+    (request) => request.url().startsWith(own) || faults.push(`a request to ${request.url()}`),
   );
   // A refusal or an outage is the test's own doing. Any other error, such as a breach of the policy, is a fault.
-  page.on(
+  context.on(
     "console",
     (message) =>
       message.type() === "error" &&
@@ -65,12 +66,11 @@ export async function newPage(browser, cluster, options = {}) {
   return { page, faults };
 }
 
-/** What axe finds that is serious or critical. */
+/** All that axe finds. */
 export async function barriers(page) {
   await page.evaluate(axe.source);
   const { violations } = await page.evaluate(() => window.axe.run({ preload: false }));
-  const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-  return serious.flatMap(({ id, nodes }) =>
+  return violations.flatMap(({ id, nodes }) =>
     nodes.map((node) => `${id}: ${node.html}: ${node.failureSummary}`),
   );
 }

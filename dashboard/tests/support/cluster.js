@@ -24,7 +24,7 @@ export async function eventually(what, check) {
   throw new Error(`timed out waiting until ${what}`);
 }
 
-async function end(child, signal = "SIGTERM") {
+export async function end(child, signal = "SIGTERM") {
   if (child.exitCode !== null || child.signalCode !== null) return;
   child.kill(signal);
   await once(child, "exit");
@@ -33,6 +33,8 @@ async function end(child, signal = "SIGTERM") {
 export class Cluster {
   token = randomUUID();
   agents = new Map();
+  /** The other processes that end with it. */
+  others = [];
 
   static async start(...options) {
     const cluster = new Cluster();
@@ -54,16 +56,38 @@ export class Cluster {
     return child;
   }
 
+  async #serve(log, args) {
+    const child = await this.#spawn(log, ["serve", ...args], { ROLLFARM_ADMIN_TOKEN: this.token });
+    const url = await eventually("the server listens", async () => {
+      const text = await readFile(join(this.folder, log), "utf8");
+      if (child.exitCode !== null) throw new Error(`the server exited: ${text}`);
+      return /listening on (\S+)\n/.exec(text)?.[1];
+    });
+    return { child, url };
+  }
+
   /** A second time, it takes the same port. */
   async startServer() {
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
-    const args = ["serve", "--listen", listen, "--data-dir", join(this.folder, "data"), ...this.options];
-    this.server = await this.#spawn("server.log", args, { ROLLFARM_ADMIN_TOKEN: this.token });
-    this.url = await eventually("the server listens", async () => {
-      const log = await readFile(join(this.folder, "server.log"), "utf8");
-      if (this.server.exitCode !== null) throw new Error(`the server exited: ${log}`);
-      return /listening on (\S+)\n/.exec(log)?.[1];
-    });
+    const args = ["--listen", listen, "--data-dir", join(this.folder, "data"), ...this.options];
+    ({ child: this.server, url: this.url } = await this.#serve("server.log", args));
+  }
+
+  /** Another server, on the first one's database. */
+  async addServer(...options) {
+    const data = join(this.folder, "data");
+    const database = `postgres://rollfarm@/rollfarm?host=${data}/socket`;
+    const args = [
+      "--listen",
+      "127.0.0.1:0",
+      "--database-url",
+      database,
+      "--secret-key-file",
+      `${data}/secret-key`,
+    ];
+    const added = await this.#serve(`server-${this.others.length}.log`, [...args, ...options]);
+    this.others.push(added.child);
+    return added;
   }
 
   async stopServer() {
@@ -83,30 +107,25 @@ export class Cluster {
       "--label",
       labels,
     ];
+    args.push("--address", "127.0.0.1");
     this.agents.set(node, await this.#spawn(`${node}.log`, args, { ROLLFARM_TOKEN: this.token }));
     await this.until(`nodes/${node}`, () => true);
   }
 
-  /** Returns the port at which it takes HTTPS. */
+  /** Returns the ports at which it takes HTTP and HTTPS. */
   async startProxy() {
-    const args = [
-      "proxy",
-      "--server",
-      this.url,
-      "--data-dir",
-      join(this.folder, "proxy"),
-      "--https",
-      "127.0.0.1:0",
-    ];
-    this.proxy = await this.#spawn("proxy.log", args, { ROLLFARM_TOKEN: this.token });
-    return eventually("the proxy listens", async () => {
+    const listeners = ["--http", "127.0.0.1:0", "--https", "127.0.0.1:0", "--access-log", "off"];
+    const args = ["proxy", "--server", this.url, "--data-dir", join(this.folder, "proxy"), ...listeners];
+    this.others.push(await this.#spawn("proxy.log", args, { ROLLFARM_TOKEN: this.token }));
+    const [, http, https] = await eventually("the proxy listens", async () => {
       const log = await readFile(join(this.folder, "proxy.log"), "utf8");
-      return /https:\/\/127\.0\.0\.1:(\d+),/.exec(log)?.[1];
+      return /http:\/\/127\.0\.0\.1:(\d+), https:\/\/127\.0\.0\.1:(\d+),/.exec(log);
     });
+    return { http, https };
   }
 
   async stop() {
-    if (this.proxy) await end(this.proxy, "SIGKILL");
+    for (const other of this.others) await end(other, "SIGKILL");
     for (const [node, agent] of this.agents) {
       await end(agent, "SIGKILL");
       await promisify(execFile)(BINARY, ["stop-pods", "--data-dir", join(this.folder, node)]);
@@ -144,8 +163,8 @@ export class Cluster {
   }
 
   /** Releases a shell script as the deployment `app`, and returns the deployment at once. */
-  release(app, script, { manifest, env, rollout, ...fields } = {}) {
-    const main = { launchable_type: "exec", command: ["sh", "-c", script], env };
+  release(app, script, { manifest, env, secrets, rollout, ...fields } = {}) {
+    const main = { launchable_type: "exec", command: ["sh", "-c", script], env, secret_env: secrets };
     return this.call("PUT", `deployments/${app}`, {
       manifest: { id: app, launchables: { main }, ...manifest },
       node_selector: "*",

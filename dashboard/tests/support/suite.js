@@ -6,7 +6,7 @@ import { after, before, test } from "node:test";
 import { launch, newPage } from "./browser.js";
 import { Cluster } from "./cluster.js";
 
-export const SERVE = "exec sleep 600";
+export { SERVE } from "./apps.js";
 export const world = {};
 
 before(async () => {
@@ -47,7 +47,10 @@ export const section = (page, name) => page.getByRole("region", { name, exact: t
 export const row = (within, text) => within.getByRole("row").filter({ hasText: text });
 
 /** Waits until `within` shows this text. */
-export const sees = (within, text) => within.getByText(text).first().waitFor();
+export const sees = (within, text) => within.getByText(text).filter({ visible: true }).first().waitFor();
+
+/** Waits until the badges beside the page's title include this one. */
+export const badge = (page, text) => page.locator(".heading").getByText(text, { exact: true }).waitFor();
 
 /** Presses an action's button, waits for what its dialog must say, and confirms. */
 export async function act(page, within, label, says) {

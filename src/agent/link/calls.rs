@@ -79,6 +79,7 @@ impl<'a> Calls<'a> {
         self.start(id.to_string(), async move {
             let mut logs = logs::answer(dir, &query, |_| false).await;
             logs.programs.iter_mut().for_each(|program| program.times.clear());
+            logs.versions.clear();
             if let Err(error) = host.client.answer_log_request(id, &logs).await {
                 tracing::debug!(%error, "cannot answer a request for logs");
             }

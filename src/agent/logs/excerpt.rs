@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::cursor::{Cursor, Place};
 use super::stream::Stream;
 use super::times::Times;
-use super::{OLDER_FILES, SCRIPTS};
+use super::{OLDER_FILES, SCRIPTS, versions};
 use crate::agent::blocking;
 use crate::agent::pod_dir::PodDir;
 use crate::model::{LogQuery, Logs, ProgramLog};
@@ -57,7 +57,7 @@ fn read(dir: &PodDir, query: &LogQuery, has_ended: bool) -> Logs {
     names.retain(|name| query.takes_program(name));
     let budget = (MAX_BYTES / names.len().max(1)) as u64;
     let cursor = query.after.as_deref().map(Cursor::parse);
-    let mut logs = Logs { complete: has_ended, ..Logs::default() };
+    let mut logs = Logs { complete: has_ended, versions: versions::read(dir), ..Logs::default() };
     let mut places = Vec::new();
     for name in names {
         let path = dir.log_file(&name);

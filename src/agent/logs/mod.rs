@@ -5,6 +5,7 @@ mod excerpt;
 mod stream;
 mod tail;
 mod times;
+pub mod versions;
 
 use std::fs::{self, File};
 use std::io::{self, Write};

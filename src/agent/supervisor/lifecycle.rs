@@ -40,6 +40,9 @@ enum Stage<'a> {
 impl<'a> Lifecycle<'a> {
     /// `earlier` is the status that a supervisor before this one left for the same intent.
     pub fn new(dir: &'a PodDir, recipe: &'a Recipe, earlier: Option<&Status>) -> Self {
+        if earlier.is_none() {
+            logs::versions::note_start(dir, &recipe.intent.sha);
+        }
         let script_log = Log::of_supervisor(dir.log_file(logs::SCRIPTS), earlier.is_none());
         let stage = if dir.activated_file().exists() {
             Stage::Enabling(Scripts::of(recipe, ScriptKind::Enable, &script_log))

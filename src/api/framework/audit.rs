@@ -83,7 +83,7 @@ fn changes(before: &Record, after: &Record) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 
-fn change(object: &Record, Difference { path, from, to }: Difference) -> Option<String> {
+fn change(object: &Record, Difference { path, from, to, .. }: Difference) -> Option<String> {
     let field = match path.split_once('.') {
         Some(("status", _)) | None => &path,
         Some((top, _)) => top,

@@ -8,7 +8,7 @@ use axum::http::{HeaderValue, Method, header};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 use url::Url;
 
-use super::middleware;
+use super::{middleware, reply};
 
 /// A scheme, a host and a port, as a browser sends them.
 #[derive(Clone)]
@@ -42,6 +42,7 @@ pub(crate) fn allow(origins: &[Origin], router: Router) -> Router {
             header::RETRY_AFTER,
             middleware::REQUEST_ID,
             middleware::CLUSTER,
+            reply::EFFECTS,
         ])
         .max_age(Duration::from_secs(600));
     router.layer(layer)

@@ -9,7 +9,8 @@ use super::error::ApiError;
 use super::resource::OtherName;
 use super::{audit, confinement};
 use crate::keyring::Keyring;
-use crate::model::{Addition, Fleet, Record, Stored, Time, Txn, Write};
+use crate::model::{Addition, Fleet, Now, Record, Span, Stored, Time, Txn, Write};
+use crate::plan::effects::Change;
 use crate::plan::routes::draining;
 
 pub(crate) struct Decision {
@@ -21,6 +22,8 @@ pub(crate) struct Decision {
     pub(super) existing: Option<Record>,
     pub(super) warnings: Vec<String>,
     check_with_keys: Option<CheckWithKeys>,
+    /// The view that it was made from, if the caller has asked for its effects.
+    pub(super) made_from: Option<Arc<Fleet>>,
 }
 
 type CheckWithKeys = Box<dyn Fn(&Keyring, &Fleet) -> Result<(), ApiError> + Send + Sync>;
@@ -30,7 +33,14 @@ impl Decision {
     pub fn create<K: Stored>(key: &K::Key, mut txn: Txn) -> Self {
         let index = txn.writes.iter().rposition(|write| write.is_to::<K>(key));
         let subject = index.map(|index| txn.writes.remove(index));
-        Self { subject, rest: txn, existing: None, warnings: Vec::new(), check_with_keys: None }
+        Self {
+            subject,
+            rest: txn,
+            existing: None,
+            warnings: Vec::new(),
+            check_with_keys: None,
+            made_from: None,
+        }
     }
 
     /// Creates one object, and writes nothing else.
@@ -139,6 +149,13 @@ impl Decision {
             (_, Some(_)) => StatusCode::OK,
             (_, None) => StatusCode::CREATED,
         }
+    }
+
+    /// What it would do, in sentences. That may take many passes of the planners.
+    pub(super) fn effects(mut self, now: Now, node_timeout: Span) -> Vec<String> {
+        let Some(fleet) = &self.made_from else { return Vec::new() };
+        self.rest.writes.extend(self.subject.clone());
+        Change { fleet, txn: &self.rest, subject: self.subject.as_ref(), now, node_timeout }.in_words()
     }
 
     /// With its audit events. The subject goes last, since that is the row which a commit hands back.

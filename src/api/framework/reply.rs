@@ -1,14 +1,18 @@
 //! Successful replies.
 
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::error::ApiError;
+use crate::store::in_ascii;
+
+pub(crate) const EFFECTS: HeaderName = HeaderName::from_static("rollfarm-effects");
 
 /// Some proxies refuse a reply whose headers pass a few KiB.
 const MAX_WARNINGS: usize = 8;
 const MAX_WARNING_CHARS: usize = 400;
+const MAX_EFFECT_CHARS: usize = 400;
 
 pub(crate) fn json(value: &impl Serialize) -> Result<Response, ApiError> {
     serde_json::to_string(value).map(|text| json_text(StatusCode::OK, text)).map_err(ApiError::internal)
@@ -37,5 +41,15 @@ pub(crate) fn with_warnings(mut response: Response, warnings: impl IntoIterator<
             response.headers_mut().append(header::WARNING, value);
         }
     }
+    response
+}
+
+/// As a JSON array of sentences. There are at most ten or so.
+pub(crate) fn with_effects(mut response: Response, mut effects: Vec<String>) -> Response {
+    for effect in effects.iter_mut().filter(|effect| effect.chars().count() > MAX_EFFECT_CHARS) {
+        *effect = effect.chars().take(MAX_EFFECT_CHARS).chain(['…']).collect();
+    }
+    let value = HeaderValue::try_from(in_ascii(&serde_json::json!(effects).to_string()).as_ref());
+    response.headers_mut().extend(value.ok().map(|value| (EFFECTS, value)));
     response
 }

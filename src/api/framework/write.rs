@@ -27,7 +27,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 pub(crate) const DRY_RUN: Param = Param {
     name: "dry_run",
     of_type: ParamType::Flag,
-    about: "Check the request and give its answer, but change nothing.",
+    about: "Check the request and give its answer, but change nothing. With `Prefer: effects`, the header `Rollfarm-Effects` says what it would do.",
 };
 pub(crate) const IF_MATCH: Param = Param {
     name: "If-Match",
@@ -61,13 +61,25 @@ pub(crate) struct Written {
     /// False for a dry run, and for a change that changes nothing.
     pub is_stored: bool,
     warnings: Vec<String>,
+    /// Of a dry run whose effects were asked for.
+    uncommitted: Option<Decision>,
 }
 
 pub(crate) async fn write(
     call: &Call,
     decide: impl Fn(&Fleet, Now) -> Result<Decision, ApiError>,
 ) -> Result<Response, ApiError> {
-    Ok(carry_out(call, decide).await?.answer(call))
+    let mut written = carry_out(call, decide).await?;
+    let Some(decision) = written.uncommitted.take() else { return Ok(written.answer(call)) };
+    let turn = call.api.admission.turn_to_plan().await?;
+    let (now, node_timeout) = (call.api.database.clock().now(), call.api.node_timeout);
+    // As for a plan, the passes over a large app would hold up other requests on this thread.
+    let looking_ahead = move || {
+        let _turn = turn;
+        decision.effects(now, node_timeout)
+    };
+    let effects = tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)?;
+    Ok(reply::with_effects(written.answer(call), effects))
 }
 
 pub(crate) async fn carry_out(
@@ -89,6 +101,9 @@ async fn until_decided(
 ) -> Result<Written, ApiError> {
     let api = &call.api;
     let is_dry_run = call.flag(DRY_RUN.name)?;
+    let preferences = call.head.headers.get_all("prefer").into_iter().filter_map(|value| value.to_str().ok());
+    let wants_effects =
+        is_dry_run && preferences.flat_map(|list| list.split(',')).any(|one| one.trim() == "effects");
     let idempotency = Idempotency::of(call)?.filter(|_| !is_dry_run);
     let _lock = match call.key.as_str() {
         "" => None,
@@ -107,6 +122,7 @@ async fn until_decided(
             decide(&fleet, now).and_then(|mut decision| {
                 decision.check(call, &fleet)?;
                 decision.drain_pods(&fleet, now.at);
+                decision.made_from = wants_effects.then(|| fleet.clone());
                 Ok((decision.too_new_for(&fleet), decision))
             })
         };
@@ -134,7 +150,7 @@ async fn until_decided(
             && let Some(object) = idempotency.earlier_reply(call).await?
         {
             let status = if call.key.is_empty() { StatusCode::CREATED } else { StatusCode::OK };
-            return Ok(Written { status, object, is_stored: true, warnings: Vec::new() });
+            return Ok(Written { status, object, is_stored: true, warnings: Vec::new(), uncommitted: None });
         }
     }
 }
@@ -157,20 +173,22 @@ async fn commit(
         return Ok(None);
     };
     let object = unchanged.or(last).ok_or_else(|| ApiError::internal("a write left no object"))?;
-    Ok(Some(Written { status, object, is_stored: true, warnings }))
+    Ok(Some(Written { status, object, is_stored: true, warnings, uncommitted: None }))
 }
 
 impl Written {
-    fn without_commit(decision: Decision) -> Result<Self, ApiError> {
+    fn without_commit(mut decision: Decision) -> Result<Self, ApiError> {
         let mut object = decision.object()?;
         // A dry run makes no version, so it shows the present one, or 0 for a new object.
         let version = decision.existing.as_ref().map_or(0, |existing| existing.row().row_meta().version.0);
         object.stamp(Revision(version));
-        Ok(Self { status: decision.status(), object, is_stored: false, warnings: decision.warnings })
+        let (status, warnings) = (decision.status(), std::mem::take(&mut decision.warnings));
+        let uncommitted = decision.made_from.is_some().then_some(decision);
+        Ok(Self { status, object, is_stored: false, warnings, uncommitted })
     }
 
     pub fn answer(self, call: &Call) -> Response {
-        let Self { status, object, is_stored, mut warnings } = self;
+        let Self { status, object, is_stored, mut warnings, .. } = self;
         warnings.extend(call.spelling_warning());
         if status == StatusCode::NO_CONTENT {
             return reply::with_warnings(status.into_response(), warnings);

@@ -9,7 +9,7 @@ use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::watch::{self, Frame};
 use crate::api::framework::{reply, rights, verbs};
 use crate::feed::WatchEvent;
-use crate::model::{Access, AuditEvent, EventFilter, Filter, List, Record, Revision};
+use crate::model::{Access, AuditEvent, EventFilter, Filter, List, Record, Revision, Time};
 
 /// A watch opens with this many. All that are kept could be millions.
 const OPENING_EVENTS: usize = 500;
@@ -19,10 +19,26 @@ const KIND: Param =
 const NAME: Param = Param {
     name: "name",
     of_type: ParamType::Text,
-    about: "Only events about the object with this name or id.",
+    about: "Only events about the object with this name or id. The first 8 digits of an id will do, and so will the name of a token.",
 };
 const ACTOR: Param =
     Param { name: "actor", of_type: ParamType::Text, about: "Only what tokens of this name did, or `farm`." };
+
+const TOKEN: Param = Param {
+    name: "token_id",
+    of_type: ParamType::Text,
+    about: "Only what the token did whose id is this, or begins so.",
+};
+const FROM: Param = Param {
+    name: "from",
+    of_type: ParamType::Text,
+    about: "Only events from this RFC 3339 time on, or from this long ago, such as `2h`.",
+};
+const UNTIL: Param = Param {
+    name: "until",
+    of_type: ParamType::Text,
+    about: "Only events before this time, given in the same way.",
+};
 
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::new(HttpMethod::Get, "/v1/events", list)
@@ -32,7 +48,7 @@ pub(super) fn routes() -> Vec<Route> {
              Only an admin sees events about tokens and webhooks."
         ))
         .open_to(rights::READERS)
-        .params(&[verbs::APP, KIND, NAME, ACTOR])
+        .params(&[verbs::APP, KIND, NAME, ACTOR, TOKEN, FROM, UNTIL])
         .params(&verbs::PAGING)
         .params(&[verbs::WATCH])
         .params(&watch::PARAMS)
@@ -54,7 +70,22 @@ fn filter(call: &Call) -> Result<EventFilter, ApiError> {
     }
     let app = call.param(verbs::APP.name)?;
     let kind = kind.map(str::to_owned);
+    let now = call.api.database.clock().now().at;
+    let time = |param: Param| {
+        let time = call.text(param.name).map(|text| Time::parse_or_ago(text, now));
+        time.transpose().map_err(|error| ApiError::invalid(param.name, error))
+    };
+    let token = text(TOKEN)?.map(|id| id.to_ascii_lowercase());
+    if token.as_ref().is_some_and(|id| !id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')) {
+        return Err(ApiError::invalid(
+            TOKEN.name,
+            "expected the id of a token, or its start; for a name, use actor",
+        ));
+    }
     Ok(EventFilter {
+        token,
+        from: time(FROM)?,
+        until: time(UNTIL)?,
         app,
         kind,
         name: text(NAME)?,

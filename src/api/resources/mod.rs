@@ -17,6 +17,7 @@ mod metric_sources;
 mod metrics;
 mod moves;
 mod nodes;
+mod overview;
 mod pod_clusters;
 mod pods;
 mod proxies;
@@ -79,6 +80,7 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
         events::routes(),
         logins::routes(),
         metrics::routes(),
+        overview::routes(),
         system::routes(),
     ];
     all.into_iter().flatten()

@@ -288,7 +288,8 @@ async fn act(call: Call, action: RollAction) -> Result<Response, ApiError> {
     }
     write::write(&call, |fleet, now| {
         let roll = resource::find_to_change::<Roll>(&call, fleet, &id)?;
-        Ok(Decision::change(roll, plan::roll::act(fleet, roll, action, promotion, now)?))
+        let txn = plan::roll::act(fleet, roll, action, promotion, now)?;
+        Ok(Decision::change(roll, txn).warn(plan::roll::warnings(fleet, roll, action, now)))
     })
     .await
 }

@@ -53,6 +53,10 @@ async fn info(call: Call) -> Result<Response, ApiError> {
 
 async fn versions(call: Call) -> Result<Response, ApiError> {
     call.sync().await?;
+    reply::json(&live_versions(&call).await?)
+}
+
+pub(super) async fn live_versions(call: &Call) -> Result<Versions, ApiError> {
     let _turn = call.api.database.turn_to_list_servers(call.caller.id()).await?;
     let servers = call.api.database.live_servers().await?;
     let fleet = call.api.feed.view();
@@ -63,11 +67,7 @@ async fn versions(call: Call) -> Result<Response, ApiError> {
     let agents = nodes_by_version
         .into_iter()
         .map(|((_, version), nodes)| AgentCount { version: version.cloned(), nodes });
-    reply::json(&Versions {
-        cluster_version: fleet.cluster_version.to_string(),
-        servers,
-        agents: agents.collect(),
-    })
+    Ok(Versions { cluster_version: fleet.cluster_version.to_string(), servers, agents: agents.collect() })
 }
 
 async fn ready(Call { api, .. }: Call) -> Result<Response, ApiError> {

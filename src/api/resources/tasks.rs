@@ -43,8 +43,10 @@ impl Resource for Task {
         )
     }
 
-    fn as_read(&self, fleet: &Fleet, farms: &[Selector], _: Time) -> Option<Self> {
-        no_farm::task(fleet, self, farms)
+    fn as_read(&self, fleet: &Fleet, farms: &[Selector], now: Time) -> Option<Self> {
+        let mut task = no_farm::task(fleet, self, farms).unwrap_or_else(|| self.clone());
+        task.status.later_runs = self.next_slots(now).into_iter().skip(1).collect();
+        Some(task)
     }
 }
 

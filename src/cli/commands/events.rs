@@ -20,12 +20,18 @@ pub struct Events {
     /// Only those about objects of this kind
     #[arg(long, env = "ROLLFARM_FILTER_KIND")]
     kind: Option<KindName>,
-    /// Only those about the object with this name or whole id
+    /// Only those about the object with this name or id
     #[arg(long, env = "ROLLFARM_FILTER_NAME")]
     name: Option<String>,
     /// Only what tokens of this name did, or farm
     #[arg(long, env = "ROLLFARM_FILTER_ACTOR")]
     actor: Option<String>,
+    /// Only those from this RFC 3339 time on, or from this long ago, such as 2h
+    #[arg(long, env = "ROLLFARM_FILTER_FROM", value_name = "TIME")]
+    from: Option<String>,
+    /// Only those before this time, given in the same way
+    #[arg(long, env = "ROLLFARM_FILTER_UNTIL", value_name = "TIME", conflicts_with = "follow")]
+    until: Option<String>,
     /// How many of the newest to show
     #[arg(short = 'n', long, env = "ROLLFARM_LIMIT", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=5000))]
     limit: u32,
@@ -42,7 +48,9 @@ impl Events {
             .if_given(self.app.as_ref(), Query::app)
             .if_given(self.kind.map(KindName::wire_name), Query::kind)
             .if_given(self.name.as_ref(), Query::name)
-            .if_given(self.actor.as_ref(), Query::actor);
+            .if_given(self.actor.as_ref(), Query::actor)
+            .if_given(self.from.as_ref(), |query, time| query.with("from", time))
+            .if_given(self.until.as_ref(), |query, time| query.with("until", time));
         let list =
             client.page::<Verbatim<AuditEvent>>("events", &query.clone().with("limit", self.limit)).await?;
         let oldest_first = || list.items.iter().rev();

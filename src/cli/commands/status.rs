@@ -2,49 +2,48 @@
 
 use serde::Serialize;
 
-use crate::cli::kinds::{Workload, is_active, release_sheet, table_of};
+use crate::cli::kinds::{Workload, if_found, is_active, release_sheet};
 use crate::cli::options::{OnTarget, Target};
 use crate::cli::output::table::{Sheet, table};
+use crate::cli::output::terminal::note;
 use crate::cli::output::words::{message_of, release_or_blank};
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{Client, Query};
-use crate::model::{Alert, AppHealth, DaemonSet, Deployment, Freeze, Node, Phase, ReleaseStatus, Scheduling};
+use crate::model::{
+    Alert, Concern, DaemonSet, Deployment, Freeze, Node, Overview, RcId, ReleaseStatus, Scheduling,
+    WorkloadSummary,
+};
 
 const COLUMNS: &[&str] = &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "RUNS", "REASON"];
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// A deployment or a daemon set [default: all of them, with alerts, freezes and drains]
+    /// A deployment or a daemon set [default: all of them, and whatever else needs attention]
     name: Option<Target>,
     #[command(flatten)]
     output: Output,
 }
 
 #[derive(Serialize)]
-struct Overview {
+struct Everything {
+    concerns: Vec<Concern>,
     deployments: Vec<Verbatim<Deployment>>,
     daemon_sets: Vec<Verbatim<DaemonSet>>,
     alerts: Vec<Verbatim<Alert>>,
     freezes: Vec<Verbatim<Freeze>>,
     draining_nodes: Vec<Verbatim<Node>>,
+    /// In the server's order, which has the worst first.
+    #[serde(skip)]
+    summaries: Vec<WorkloadSummary>,
 }
 
-/// How much a workload needs a person. The overview lists the most urgent first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Attention {
-    Down,
-    Degraded,
-    WentWrong,
-    Waiting,
-    Unsettled,
-    Settled,
-}
-
-/// One deployment or daemon set in the overview.
+/// One deployment or daemon set in the table.
 struct Line<'a> {
     /// As the other commands take it.
     name: String,
     status: &'a ReleaseStatus,
+    /// With its place in the server's order.
+    summary: Option<(usize, &'a WorkloadSummary)>,
 }
 
 impl Status {
@@ -52,12 +51,12 @@ impl Status {
         if let Some(target) = &self.name {
             return target.dispatch(&self, client).await;
         }
-        let overview = Overview::read(client).await?;
-        let deployments = overview.deployments.iter().map(Line::of);
-        let daemon_sets = overview.daemon_sets.iter().map(Line::of);
+        let everything = Everything::read(client).await?;
+        let deployments = everything.deployments.iter().map(|one| everything.line(one));
+        let daemon_sets = everything.daemon_sets.iter().map(|one| everything.line(one));
         let mut lines: Vec<Line> = deployments.chain(daemon_sets).collect();
-        lines.sort_by_key(|line| Attention::of(line.status));
-        self.output.print(&overview, lines.iter().map(|line| &line.name), || Ok(overview.text(&lines)))
+        lines.sort_by_key(|line| line.summary.map_or(usize::MAX, |(place, _)| place));
+        self.output.print(&everything, lines.iter().map(|line| &line.name), || Ok(everything.text(&lines)))
     }
 }
 
@@ -70,19 +69,35 @@ impl OnTarget for Status {
     }
 }
 
-impl Overview {
+impl Everything {
     async fn read(client: &Client) -> anyhow::Result<Self> {
+        let overview = if_found(client.overview().await)?.unwrap_or_else(|| {
+            note("This server is too old to say what needs attention. See `rollfarm get alerts`.");
+            Overview::default()
+        });
         let all = Query::default();
-        let mut overview = Self {
+        let mut everything = Self {
+            concerns: overview.concerns,
             deployments: client.list(&all).await?.items,
             daemon_sets: client.list(&all).await?.items,
             alerts: client.list(&all).await?.items,
             freezes: client.list(&all).await?.items,
             draining_nodes: client.list(&all).await?.items,
+            summaries: overview.workloads,
         };
-        overview.freezes.retain(|freeze| is_active(freeze));
-        overview.draining_nodes.retain(|node| node.spec.scheduling == Scheduling::Draining);
-        Ok(overview)
+        everything.freezes.retain(|freeze| is_active(freeze));
+        everything.draining_nodes.retain(|node| node.spec.scheduling == Scheduling::Draining);
+        Ok(everything)
+    }
+
+    fn line<'a, K: Workload>(&'a self, object: &'a Verbatim<K>) -> Line<'a> {
+        let name = K::key(object);
+        let summary = self
+            .summaries
+            .iter()
+            .enumerate()
+            .find(|(_, one)| one.kind == K::NAME && one.name == name.as_str());
+        Line { name: format!("{}/{name}", K::NAME.replace('_', "-")), status: object.status(), summary }
     }
 
     fn text(&self, lines: &[Line]) -> String {
@@ -91,56 +106,58 @@ impl Overview {
         } else {
             table(COLUMNS, lines.iter().map(Line::row))
         };
-        let mut blocks = Sheet::default();
-        if !self.alerts.is_empty() {
-            blocks = blocks.block("Alerts", table_of(self.alerts.iter().map(Verbatim::value)));
+        if self.concerns.is_empty() {
+            return workloads;
         }
-        if !self.freezes.is_empty() {
-            blocks = blocks.block("Freezes", table_of(self.freezes.iter().map(Verbatim::value)));
-        }
-        if !self.draining_nodes.is_empty() {
-            let rows = self.draining_nodes.iter().map(|node| {
-                let reason = node.status.reason.as_ref().map_or("It is empty.", |reason| &reason.message);
-                vec![node.name.to_string(), reason.to_owned()]
-            });
-            blocks = blocks.block("Draining nodes", table(&["NAME", "REASON"], rows));
-        }
-        let blocks = blocks.to_string();
-        if blocks.is_empty() { workloads } else { format!("{workloads}\n{blocks}") }
+        let rows = self.concerns.iter().map(|concern| {
+            let line = lines.iter().find(|line| line.summary.is_some_and(|(_, one)| concern.is_about(one)));
+            let is_above = line
+                .and_then(|line| line.status.reason.as_ref())
+                .is_some_and(|reason| concern.message.ends_with(&reason.message));
+            let reason = if is_above { "See above.".to_owned() } else { concern.message.clone() };
+            vec![concern.severity.to_string(), subject_of(concern), concern.summary.clone(), reason]
+        });
+        let concerns = table(&["SEVERITY", "WHAT", "STATE", "REASON"], rows);
+        format!("{workloads}\n{}", Sheet::default().block("Needs attention", concerns))
     }
 }
 
-impl<'a> Line<'a> {
-    fn of<K: Workload>(object: &'a Verbatim<K>) -> Self {
-        Self { name: format!("{}/{}", K::NAME.replace('_', "-"), K::key(object)), status: object.status() }
+fn subject_of(concern: &Concern) -> String {
+    let kind = concern.kind.replace('_', "-");
+    match &concern.name {
+        // The ids of all kinds are spelt as an RC's.
+        Some(name) => {
+            format!("{kind}/{}", name.parse::<RcId>().map_or_else(|_| name.clone(), |id| id.short()))
+        }
+        None => kind,
     }
+}
 
+impl Line<'_> {
     fn row(&self) -> Vec<String> {
         let status = self.status;
+        // After a cancel, the pods may run another version than the one that is meant to.
+        let versions = self.summary.map(|(_, summary)| summary.versions.as_slice()).unwrap_or_default();
+        let (sha, runs) = if status.phase.is_finished() && !versions.is_empty() {
+            let shas: Vec<_> = versions.iter().map(|version| version.sha.short()).collect();
+            let releases: Vec<_> = versions
+                .iter()
+                .map(|version| release_or_blank(version.release.as_ref()))
+                .filter(|words| !words.is_empty())
+                .collect();
+            (shas.join(","), releases.join(", "))
+        } else {
+            (status.manifest_sha.short().to_owned(), release_or_blank(status.manifest_release.as_ref()))
+        };
         vec![
             self.name.clone(),
             status.app_health().to_string(),
             format!("{}/{}", status.counts.healthy, status.counts.desired),
             status.release.to_string(),
             status.phase.to_string(),
-            status.manifest_sha.short().to_owned(),
-            release_or_blank(status.manifest_release.as_ref()),
+            sha,
+            runs,
             message_of(status.reason.as_ref()),
         ]
-    }
-}
-
-impl Attention {
-    fn of(status: &ReleaseStatus) -> Self {
-        let health = status.app_health();
-        match status.phase {
-            _ if health == AppHealth::Down => Self::Down,
-            // A release that is running takes pods down on purpose.
-            phase if health == AppHealth::Degraded && phase != Phase::Running => Self::Degraded,
-            Phase::Failed | Phase::RolledBack | Phase::RollingBack | Phase::Cancelled => Self::WentWrong,
-            Phase::Paused | Phase::Holding => Self::Waiting,
-            Phase::Succeeded if status.reason.is_none() => Self::Settled,
-            Phase::Succeeded | Phase::Running | Phase::Superseded | Phase::Unrecognized => Self::Unsettled,
-        }
     }
 }

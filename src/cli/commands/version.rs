@@ -8,7 +8,6 @@ use crate::cli::kinds::if_found;
 use crate::cli::options::Connection;
 use crate::cli::output::table::{Sheet, table};
 use crate::cli::output::terminal::{ignore_closed_pipe, note};
-use crate::cli::output::words::counted;
 use crate::cli::output::{Format, Output, Verbatim};
 use crate::client::{Client, Query};
 use crate::model::{AgentCount, Kind, Node, ServerVersion, SoftwareVersion, Versions};
@@ -64,7 +63,7 @@ async fn ask(client: &Client) -> anyhow::Result<Answer> {
     let Some(reply) = if_found(client.read::<Verbatim<Versions>>("versions").await)? else {
         return ask_first_version(client).await;
     };
-    let advice = what_is_left_of_the_upgrade(&reply).into_iter().chain(advice_on_the_cli(&reply)).collect();
+    let advice = reply.what_is_left_of_the_upgrade().into_iter().chain(advice_on_the_cli(&reply)).collect();
     Ok(Answer { versions: reply.value().clone(), json: serde_json::to_value(&reply)?, advice })
 }
 
@@ -104,97 +103,8 @@ fn with_versions(sheet: Sheet, versions: &Versions) -> Sheet {
     sheet
 }
 
-/// The next step towards the newest version that any server or agent runs. Servers go before agents.
-fn what_is_left_of_the_upgrade(versions: &Versions) -> Option<String> {
-    let of_server = |server: &ServerVersion| parsed(Some(&server.version));
-    let of_agents = |count: &AgentCount| parsed(count.version.as_deref());
-    let newest = versions.servers.iter().map(of_server).chain(versions.agents.iter().map(of_agents)).max()?;
-    let unfinished = format!("The upgrade to {newest} is unfinished");
-
-    let older_servers = versions.servers.iter().filter(|server| of_server(server) < newest).count();
-    if older_servers > 0 {
-        return Some(format!(
-            "{unfinished}: it has not reached {}.\n\
-             Upgrade or stop the older servers, one at a time.\n\
-             Until then, a request that needs {newest} is refused.",
-            counted(older_servers, "server")
-        ));
-    }
-    if parsed(Some(&versions.cluster_version)) < newest {
-        return Some(format!(
-            "{unfinished}, though every server runs it.\n\
-             The cluster moves to it by itself. Run this again in a few seconds."
-        ));
-    }
-    let older_agents: u64 = versions
-        .agents
-        .iter()
-        .filter(|count| of_agents(count) < newest)
-        .map(|count| u64::from(count.nodes))
-        .sum();
-    (older_agents > 0).then(|| {
-        format!(
-            "{unfinished}: it has not reached {}.\n\
-             Upgrade the older agents, which `rollfarm get nodes` shows. Their pods keep running.\n\
-             Until then, their nodes get no pod that needs {newest}.",
-            counted(older_agents, "agent")
-        )
-    })
-}
-
 fn advice_on_the_cli(versions: &Versions) -> Option<String> {
     let cluster = &versions.cluster_version;
-    (SoftwareVersion::CURRENT < parsed(Some(cluster)))
+    (SoftwareVersion::CURRENT < cluster.parse().unwrap_or(SoftwareVersion::FIRST))
         .then(|| format!("This CLI is older than the cluster. Upgrade it to use what {cluster} adds."))
-}
-
-/// Whatever gives no version counts as the first.
-fn parsed(version: Option<&str>) -> SoftwareVersion {
-    version.and_then(|text| text.parse().ok()).unwrap_or(SoftwareVersion::FIRST)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The first line of the advice. Each entry of `agents` stands for two nodes.
-    fn what_is_left(cluster: &str, servers: &[&str], agents: &[Option<&str>]) -> Option<String> {
-        let server = |version: &&str| ServerVersion { name: "s".to_owned(), version: (*version).to_owned() };
-        let agent = |version: &Option<&str>| AgentCount { version: version.map(str::to_owned), nodes: 2 };
-        let advice = what_is_left_of_the_upgrade(&Versions {
-            cluster_version: cluster.to_owned(),
-            servers: servers.iter().map(server).collect(),
-            agents: agents.iter().map(agent).collect(),
-        })?;
-        advice.lines().next().map(str::to_owned)
-    }
-
-    #[test]
-    fn an_upgrade_waits_for_the_servers_then_for_the_cluster_then_for_the_agents() {
-        assert_eq!(
-            what_is_left("0.1.0", &["0.1.0", "0.2.0"], &[None]).unwrap(),
-            "The upgrade to 0.2.0 is unfinished: it has not reached 1 server."
-        );
-        assert_eq!(
-            what_is_left("0.1.0", &["0.2.0", "0.2.0"], &[None]).unwrap(),
-            "The upgrade to 0.2.0 is unfinished, though every server runs it."
-        );
-        assert_eq!(
-            what_is_left("0.10.0", &["0.10.0"], &[None, Some("0.9.0"), Some("0.10.0")]).unwrap(),
-            "The upgrade to 0.10.0 is unfinished: it has not reached 4 agents."
-        );
-    }
-
-    #[test]
-    fn agents_that_went_first_leave_the_servers_to_upgrade() {
-        assert_eq!(
-            what_is_left("0.2.0", &["0.2.0", "0.2.0"], &[Some("0.3.0")]).unwrap(),
-            "The upgrade to 0.3.0 is unfinished: it has not reached 2 servers."
-        );
-    }
-
-    #[test]
-    fn versions_that_differ_only_by_a_patch_leave_nothing_to_do() {
-        assert_eq!(what_is_left("0.2.0", &["0.2.0", "0.2.1"], &[Some("0.2.3")]), None);
-    }
 }

@@ -8,8 +8,6 @@ use crate::cli::output::yaml;
 use crate::client::{Client, Query};
 use crate::model::{Run, Task, TaskSpec, Time};
 
-const SLOTS_SHOWN: usize = 3;
-
 impl CliKind for Task {
     const SPELLINGS: &[&str] = &["task", "tasks"];
     const PLACE_IN_HELP: u8 = 2;
@@ -63,8 +61,6 @@ impl CliKind for Task {
 
 /// In its own time zone.
 pub fn next_slots(task: &Task) -> Vec<String> {
-    let schedule = task.spec.parsed_schedule().ok().flatten();
-    let Some((schedule, first)) = schedule.zip(task.status.next_run) else { return Vec::new() };
-    let slots = std::iter::once(first).chain(schedule.slots_after(first.max(now())));
-    slots.take(SLOTS_SHOWN).map(|slot| schedule.local(slot)).collect()
+    let Ok(Some(schedule)) = task.spec.parsed_schedule() else { return Vec::new() };
+    task.next_slots(now()).into_iter().map(|slot| schedule.local(slot)).collect()
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use crate::cli::kinds::CliKind;
+use crate::cli::output::terminal::{note, one_line};
 use crate::cli::output::{Format, Output, Verbatim};
 use crate::client::Client;
 use crate::model::{Kind, Span, Version};
@@ -47,7 +48,11 @@ impl Wait {
 
 impl Write {
     pub fn client(&self, client: &Client) -> Client {
-        if self.dry_run { client.dry_run() } else { client.clone() }
+        if self.dry_run {
+            client.dry_run().on_effect(|effect| note(format_args!("effect: {}", one_line(effect))))
+        } else {
+            client.clone()
+        }
     }
 
     /// What follows a sentence that says what was done.

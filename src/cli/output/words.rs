@@ -1,6 +1,7 @@
 //! The words for the model's values that turn up in many commands.
 
 use super::terminal::{indented, one_line};
+pub(crate) use crate::model::counted;
 use crate::model::{Counts, Digests, FailingPod, Phase, Reason, ReleaseStatus, ReleaseTag};
 
 pub fn message_of(reason: Option<&Reason>) -> String {
@@ -49,12 +50,6 @@ pub fn phase_in_words(phase: Phase) -> String {
 /// For a flag on a sheet, which is left out unless it is set.
 pub fn yes_or_blank(is_set: bool) -> &'static str {
     if is_set { "yes" } else { "" }
-}
-
-/// Such as "1 pod" or "2 pods".
-pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
-    let count = count.to_string();
-    if count == "1" { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 
 /// Each pod's fault, followed by its last lines of output.

@@ -41,6 +41,16 @@ pub struct Logs {
     /// Of a run: it has ended, and no line follows these.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub complete: bool,
+    /// Of a pod: when each of its last few versions began, oldest first. Left out if the agent is too old to know.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) versions: Vec<VersionStart>,
+}
+
+/// The moment, on its host's clock, at which a pod began to run a manifest or was restarted with it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct VersionStart {
+    pub at: Time,
+    pub sha: crate::model::Sha,
 }
 
 /// The standard output and error of one program.

@@ -91,6 +91,9 @@ pub struct RollStatus {
     /// The index in `stages`, from 0, of the stage that it is at; their number once past them all. Null with no stages.
     /// `blue_green` has at least one, and counts the time of `keep_old` as one more.
     pub stage: Option<u32>,
+    /// How many of the last stages it has left out, since it goes back or has nothing to replace.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub skipped_stages: u32,
     /// The value of the `domain` label that it is working on.
     pub domain: Option<String>,
     /// The new version's share of the requests, while a stage sets one.
@@ -242,6 +245,7 @@ impl RollStatus {
             old: Counts::default(),
             new: Counts::default(),
             stage: (!rollout.stages_in_force().is_empty()).then_some(0),
+            skipped_stages: 0,
             domain: None,
             traffic: None,
             gates: Vec::new(),

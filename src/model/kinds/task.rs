@@ -97,6 +97,9 @@ pub struct TaskSpec {
 pub struct TaskStatus {
     /// Its next slot. Null without a schedule, and while it is suspended.
     pub next_run: Option<Time>,
+    /// The two slots after that. They are worked out for each read, so a watch leaves them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub later_runs: Vec<Time>,
     pub last_run: Option<LastRun>,
     /// Null unless it is suspended, or its last slot or run went wrong.
     pub reason: Option<Reason>,
@@ -110,6 +113,15 @@ pub struct LastRun {
     pub created_at: Time,
     pub phase: RunPhase,
     pub exit_code: Option<i32>,
+}
+
+impl Task {
+    /// Its next three slots.
+    pub(crate) fn next_slots(&self, now: Time) -> Vec<Time> {
+        let schedule = self.spec.parsed_schedule().ok().flatten();
+        let Some((schedule, first)) = schedule.zip(self.status.next_run) else { return Vec::new() };
+        std::iter::once(first).chain(schedule.slots_after(first.max(now))).take(3).collect()
+    }
 }
 
 impl LastRun {

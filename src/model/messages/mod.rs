@@ -9,6 +9,7 @@ mod farm;
 mod image_digests;
 mod login;
 mod moves;
+mod overview;
 mod pod_message;
 mod preview;
 mod problem;
@@ -32,6 +33,7 @@ pub(crate) use login::{
     LoginRequest,
 };
 pub(crate) use moves::{BlockedPod, DrainPlan, DrainRequest, Move, Rebalance, RebalanceRequest, StoppedPod};
+pub(crate) use overview::{Concern, Overview, RunningVersion, Severity, Totals, WorkloadSummary};
 pub(crate) use pod_message::PodMessage;
 pub use preview::{Difference, Exclusion, Preview, SinceLastGood, Wave};
 pub use problem::{FieldError, Problem};

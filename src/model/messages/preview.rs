@@ -52,6 +52,12 @@ pub struct Difference {
     pub path: String,
     pub from: Value,
     pub to: Value,
+    /// The field is absent before. This tells that apart from a null of the user's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub added: bool,
+    /// The field is absent afterwards.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub removed: bool,
 }
 
 /// Moves that happen together.

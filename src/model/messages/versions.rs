@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::SoftwareVersion;
+use crate::model::{SoftwareVersion, counted};
 
 /// The versions of Rollfarm in a cluster, and so how far an upgrade has come.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -43,5 +43,97 @@ pub struct AgentCount {
 impl ServerVersion {
     pub(crate) fn is_older_than(&self, version: SoftwareVersion) -> bool {
         self.version.parse::<SoftwareVersion>().unwrap_or_default() < version
+    }
+}
+
+impl Versions {
+    /// The next step towards the newest version that any server or agent runs. Servers go before agents.
+    pub(crate) fn what_is_left_of_the_upgrade(&self) -> Option<String> {
+        let of_server = |server: &ServerVersion| parsed(Some(&server.version));
+        let of_agents = |count: &AgentCount| parsed(count.version.as_deref());
+        let newest = self.servers.iter().map(of_server).chain(self.agents.iter().map(of_agents)).max()?;
+        let unfinished = format!("The upgrade to {newest} is unfinished");
+
+        let older_servers = self.servers.iter().filter(|server| of_server(server) < newest).count();
+        if older_servers > 0 {
+            return Some(format!(
+                "{unfinished}: it has not reached {}.\n\
+             Upgrade or stop the older servers, one at a time.\n\
+             Until then, a request that needs {newest} is refused.",
+                counted(older_servers, "server")
+            ));
+        }
+        if parsed(Some(&self.cluster_version)) < newest {
+            return Some(format!(
+                "{unfinished}, though every server runs it.\n\
+             The cluster moves to it by itself. Run this again in a few seconds."
+            ));
+        }
+        let older_agents: u64 = self
+            .agents
+            .iter()
+            .filter(|count| of_agents(count) < newest)
+            .map(|count| u64::from(count.nodes))
+            .sum();
+        (older_agents > 0).then(|| {
+            format!(
+                "{unfinished}: it has not reached {}.\n\
+             Upgrade the older agents, which `rollfarm get nodes` shows. Their pods keep running.\n\
+             Until then, their nodes get no pod that needs {newest}.",
+                counted(older_agents, "agent")
+            )
+        })
+    }
+}
+
+/// Whatever gives no version counts as the first.
+fn parsed(version: Option<&str>) -> SoftwareVersion {
+    version.and_then(|text| text.parse().ok()).unwrap_or(SoftwareVersion::FIRST)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first line of the advice. Each entry of `agents` stands for two nodes.
+    fn what_is_left(cluster: &str, servers: &[&str], agents: &[Option<&str>]) -> Option<String> {
+        let server = |version: &&str| ServerVersion { name: "s".to_owned(), version: (*version).to_owned() };
+        let agent = |version: &Option<&str>| AgentCount { version: version.map(str::to_owned), nodes: 2 };
+        let advice = Versions {
+            cluster_version: cluster.to_owned(),
+            servers: servers.iter().map(server).collect(),
+            agents: agents.iter().map(agent).collect(),
+        }
+        .what_is_left_of_the_upgrade()?;
+        advice.lines().next().map(str::to_owned)
+    }
+
+    #[test]
+    fn an_upgrade_waits_for_the_servers_then_for_the_cluster_then_for_the_agents() {
+        assert_eq!(
+            what_is_left("0.1.0", &["0.1.0", "0.2.0"], &[None]).unwrap(),
+            "The upgrade to 0.2.0 is unfinished: it has not reached 1 server."
+        );
+        assert_eq!(
+            what_is_left("0.1.0", &["0.2.0", "0.2.0"], &[None]).unwrap(),
+            "The upgrade to 0.2.0 is unfinished, though every server runs it."
+        );
+        assert_eq!(
+            what_is_left("0.10.0", &["0.10.0"], &[None, Some("0.9.0"), Some("0.10.0")]).unwrap(),
+            "The upgrade to 0.10.0 is unfinished: it has not reached 4 agents."
+        );
+    }
+
+    #[test]
+    fn agents_that_went_first_leave_the_servers_to_upgrade() {
+        assert_eq!(
+            what_is_left("0.2.0", &["0.2.0", "0.2.0"], &[Some("0.3.0")]).unwrap(),
+            "The upgrade to 0.3.0 is unfinished: it has not reached 2 servers."
+        );
+    }
+
+    #[test]
+    fn versions_that_differ_only_by_a_patch_leave_nothing_to_do() {
+        assert_eq!(what_is_left("0.2.0", &["0.2.0", "0.2.1"], &[Some("0.2.3")]), None);
     }
 }

@@ -20,6 +20,7 @@ pub(crate) const RELEASE_TAG: Addition = since(V0_2, Part::Field("Rc", "release"
 
 pub(crate) const RUNS: Addition = since(V0_2, Part::Kind("run"));
 pub(crate) const BESIDE: Addition = since(V0_2, Part::Field("Pod", "beside"));
+pub(crate) const SKIPPED_STAGES: Addition = since(V0_2, Part::Field("RollStatus", "skipped_stages"));
 
 pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Kind("identity_provider")),
@@ -50,6 +51,7 @@ pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Value("ReasonCode", "certificate_pending")),
     since(V0_2, Part::Value("ReasonCode", "certificate_failed")),
     BESIDE,
+    SKIPPED_STAGES,
     since(V0_2, Part::Field("Pod", "draining")),
     since(V0_2, Part::Field("PodMemo", "beside")),
     since(V0_2, Part::Field("Rollout", "strategy")),
@@ -101,6 +103,7 @@ pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Value("AlertCode", "secret_lost")),
     RUNS,
     since(V0_2, Part::Field("Logs", "complete")),
+    since(V0_2, Part::Field("Logs", "versions")),
     since(V0_2, Part::Field("ProgramLog", "times")),
     since(V0_2, Part::Kind("task")),
     since(V0_2, Part::Field("DeploymentSpec", "hooks")),

@@ -135,3 +135,9 @@ macro_rules! display_as_on_the_wire {
     )+};
 }
 pub(in crate::model) use display_as_on_the_wire;
+
+/// Such as "1 pod" or "2 pods".
+pub(crate) fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    if count == "1" { format!("1 {noun}") } else { format!("{count} {noun}s") }
+}

@@ -8,6 +8,7 @@ use crate::model::{
     App, BlockedPod, DrainPlan, DrainRequest, FieldError, Fleet, Kind, Move, Node, NodeName, Now, Pod,
     PodKey, Record, Scheduling, Span, StoppedPod, Stored, Txn,
 };
+use crate::plan::forecast::{MOST_PASSES, answer_intent, is_under_way};
 use crate::plan::{self, Context, Controller, release};
 
 /// A move takes three, and room that one app frees may let another follow.
@@ -110,7 +111,7 @@ impl Forecast {
             self.pods().filter_map(|pod| self.fleet.rc_wanting(pod)).map(|rc| Controller::of(rc)).collect();
         let mut has_written = false;
         for controller in &controllers {
-            for _ in 0..release::MOST_PASSES {
+            for _ in 0..MOST_PASSES {
                 let txn =
                     plan::plan(Context::looking_ahead(&self.fleet, self.now, self.node_timeout), controller)
                         .txn;
@@ -142,9 +143,7 @@ impl Forecast {
 
     fn let_pods_come_up(&mut self) {
         let mut txn = Txn::default();
-        self.pods()
-            .filter(|pod| release::is_under_way(pod))
-            .for_each(|pod| release::answer_intent(&mut txn, pod, self.now.at));
+        self.pods().filter(|pod| is_under_way(pod)).for_each(|pod| answer_intent(&mut txn, pod, self.now.at));
         self.fleet.assume(&txn);
         let rcs: BTreeMap<_, _> =
             self.pods().filter_map(|pod| self.fleet.rc_wanting(pod)).map(|rc| (rc.id, rc)).collect();

@@ -15,24 +15,27 @@ mod status;
 pub(super) mod trial;
 mod warnings;
 
-use crate::model::{Fleet, Parent, ParentKind, Rc, Release, Roll, Rollout};
+use crate::model::{Fleet, History, Parent, ParentKind, Rc, Release, ReleaseStatus, Roll, Rollout};
 
 pub(crate) use apply::{ApplyRequest, apply, deletion};
 pub(super) use history::{as_it_ran, release_to_restart};
 pub(crate) use history::{listed, recall};
 pub(crate) use hooks::write_off_lost;
 pub(crate) use preview::preview;
-pub(super) use preview::{MOST_PASSES, answer_intent, is_under_way};
 pub(crate) use status::update_owner_status;
 pub(crate) use warnings::warnings;
 
+pub(super) fn state_of<'a>(fleet: &'a Fleet, parent: &Parent) -> Option<(&'a ReleaseStatus, &'a History)> {
+    match parent.kind {
+        ParentKind::Deployment => fleet.deployments.get(&parent.name).map(|one| (&one.status, &one.history)),
+        ParentKind::DaemonSet => fleet.daemon_sets.get(&parent.name).map(|one| (&one.status, &one.history)),
+        ParentKind::Unrecognized => None,
+    }
+}
+
 /// The release of `parent` that this is the roll of, while its history has that.
 pub(super) fn made_by<'a>(fleet: &'a Fleet, parent: &Parent, roll: &Roll) -> Option<&'a Release> {
-    let history = match parent.kind {
-        ParentKind::Deployment => &fleet.deployments.get(&parent.name)?.history,
-        ParentKind::DaemonSet => &fleet.daemon_sets.get(&parent.name)?.history,
-        ParentKind::Unrecognized => return None,
-    };
+    let (_, history) = state_of(fleet, parent)?;
     history.releases.iter().find(|release| release.roll == roll.id)
 }
 

@@ -6,9 +6,9 @@ use super::evidence;
 use super::limits::Limits;
 use super::rules::{self, stages};
 use crate::model::{
-    Fleet, Now, Percent, Phase, PromoteRequest, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn,
+    Cause, Fleet, Now, Percent, Phase, PromoteRequest, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn,
 };
-use crate::plan::{gates, release};
+use crate::plan::{explain, gates, release};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Refused {
@@ -75,6 +75,21 @@ pub(crate) fn act(
     txn.update(before, roll);
     release::update_owner_status(fleet, &mut txn, before.owner.as_ref());
     Ok(txn)
+}
+
+/// What a person should know before they let the roll go on.
+pub(crate) fn warnings(fleet: &Fleet, roll: &Roll, action: RollAction, now: Now) -> Vec<String> {
+    if !matches!(action, RollAction::Promote | RollAction::Resume) || roll.status.phase.is_finished() {
+        return Vec::new();
+    }
+    let failing = roll.new_rc.map(|rc| evidence::pods_in_trouble(fleet, rc, now.at)).unwrap_or_default();
+    let nodes: Vec<_> = failing.iter().map(|pod| &pod.node).collect();
+    let of_pods = failing
+        .first()
+        .map(|pod| format!("the new version is failing on {}: {}", explain::node_list(&nodes), pod.message));
+    let freeze = fleet.freeze_on(&roll.app, now.at).filter(|_| roll.memo.cause != Some(Cause::Rollback));
+    let of_freeze = freeze.map(|freeze| format!("it cannot go on for now. {}", freeze.explain()));
+    of_pods.into_iter().chain(of_freeze).collect()
 }
 
 /// The roll as it ends when it is cancelled. The caller frees or deletes its RCs.

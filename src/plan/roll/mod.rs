@@ -28,7 +28,7 @@ mod waiting;
 
 use std::sync::Arc;
 
-pub(crate) use actions::{Refused, act};
+pub(crate) use actions::{Refused, act, warnings};
 pub(super) use actions::{cancelled, claim, superseded};
 pub(crate) use evidence::pods_in_trouble;
 pub(super) use start::new_roll;

@@ -64,7 +64,7 @@ async fn nothing_of_a_lost_node_is_shown_as_known() {
     fleet.silence(&["n1"]).await;
     server.until("/v1/alerts/node_lost.n1", |_| true).await;
 
-    assert_has(&shell.ok("status").await, &["Alerts:", "Node n1 is lost."]);
+    assert_has(&shell.ok("status").await, &["Needs attention:", "node/n1", "No report has come from n1."]);
     assert_has(&shell.ok("describe pod n1/web").await, &["passing, before its node was lost"]);
     assert_has(&shell.run("drain n1").await.exits(0).stderr, &["n1 is lost, so its pods may still run"]);
 }

@@ -134,7 +134,7 @@ async fn a_drain_says_what_holds_it_up_and_ends_when_the_node_is_empty() {
     let (server, fleet, shell) = serving(2).await;
     add_daemon_set(&server, "logs").await;
     assert_has(&shell.run("drain n1 --timeout 200ms").await.exits(5).stderr, &["n1: ", "web"]);
-    assert_has(&shell.ok("status").await, &["Draining nodes:", "n1"]);
+    assert_has(&squeezed(&shell.ok("status").await), &["warning node/n1 draining The drain waits for web"]);
 
     let drain = shell.spawn("drain n1");
     eventually("it waits", async || drain.stderr().contains("n1: ").then_some(())).await;

@@ -1,9 +1,11 @@
 //! Declarative releases, over the raw API. Every test has one app, `web`, on fake nodes.
 
+mod attention;
 mod daemon_sets;
 mod deploying;
 mod deployments;
 mod drains;
+mod effects;
 mod emergencies;
 mod freezes;
 mod mistakes;

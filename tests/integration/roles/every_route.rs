@@ -37,7 +37,7 @@ const RIGHTS: [(&str, &str); 16] = [
          list_daemon_sets get_daemon_set list_daemon_set_releases plan_daemon_set wait_for_daemon_set \
          list_secrets get_secret wait_for_secret list_freezes get_freeze list_pod_clusters get_pod_cluster list_members list_rcs get_rc list_rc_overlaps \
          list_rolls get_roll get_roll_timeline wait_for_roll wait_for_pod list_farms get_versions list_events list_alerts get_alert get_metrics \
-         list_tasks get_task wait_for_run plan_drain get_node_usage list_routes get_route list_proxies log_out",
+         list_tasks get_task wait_for_run plan_drain get_node_usage list_routes get_route list_proxies log_out get_overview",
     ),
     (
         "adr",

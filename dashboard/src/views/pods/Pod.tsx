@@ -1,67 +1,130 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
 
 import type { Pod } from "../../api/types";
 import { Watching } from "../../live/Watching";
 import { useOwns } from "../../session/session";
 import { Badge } from "../../ui/Badge";
+import { Choice } from "../../ui/fields";
+import { Message } from "../../ui/Message";
 import { Notice } from "../../ui/Notice";
 import { Heading, Missing, Section } from "../../ui/Page";
-import { ofPod } from "../../ui/standing";
+import { ofPod } from "../../ui/states";
 import { short } from "../../ui/text";
 import { Age, Chips, Facts, OwnerLink, Version } from "../../ui/values";
 import { urls } from "../../urls";
-import { Logs } from "./Logs";
+import { ownerOf, useReleases } from "../app/useReleases";
+import { Logs, NOT_ALLOWED } from "../logs/Logs";
+import * as sources from "../logs/sources";
+import { PodActions } from "./PodActions";
 import { usePodReleases } from "./releases";
 
-function Owner({ owner }: { owner: NonNullable<Pod["owner"]> }): ReactNode {
-  if (!owner.name) return <Link href={urls.rc(owner.id)}>RC {short(owner.id)}</Link>;
+const [SERVING, BESIDE] = ["The one that serves", "The one beside it"];
+
+function PodFacts({ pod }: { pod: Pod }): ReactNode {
+  const [{ intent, reality, status, beside, owner }, { wanted, running }] = [pod, usePodReleases([pod])];
+  const restarts = status.recent_restarts;
   return (
-    <OwnerLink
-      owner={{ kind: owner.kind === "daemon_set" ? "daemon_set" : "deployment", name: owner.name }}
+    <Facts
+      facts={{
+        Node: <Link href={urls.node(pod.node)}>{pod.node}</Link>,
+        Owner:
+          owner &&
+          (owner.name ? (
+            <OwnerLink owner={ownerOf(pod)} />
+          ) : (
+            <Link href={urls.rc(owner.id)}>RC {short(owner.id)}</Link>
+          )),
+        "Should run": intent ? <Version sha={intent.sha} release={wanted(pod)} /> : "nothing",
+        Runs: reality ? (
+          <span>
+            <Version sha={reality.sha} release={running(pod)} /> {reality.state}, check {reality.health}
+          </span>
+        ) : (
+          "not reported yet"
+        ),
+        "Beside it": beside && (
+          <span>
+            <Version sha={(beside.intent ?? beside.reality)?.sha} release={wanted({ ...pod, ...beside })} />{" "}
+            <Badge {...ofPod(beside)} /> <Message text={beside.status.reason?.message} />
+          </span>
+        ),
+        "Moving to": status.moving_to,
+        Port: reality?.port,
+        Restarts: reality?.restarts,
+        "Last restart": restarts && (
+          <span>
+            <Age at={restarts.last_at} /> <Message text={restarts.cause} />
+          </span>
+        ),
+        "Became healthy": pod.healthy_since && <Age at={pod.healthy_since} />,
+        "Its agent says": pod.healthy && reality?.message && <Message text={reality.message} />,
+        Labels: Object.keys(pod.labels).length > 0 && <Chips labels={pod.labels} />,
+      }}
     />
   );
 }
 
-function PodPage({ pod }: { pod: Pod }): ReactNode {
-  const [{ intent, reality, status }, mayReadLogs] = [pod, useOwns(pod.app)];
-  const { wanted, running } = usePodReleases([pod]);
+function Output({ pod, isGone }: { pod: Pod; isGone: boolean }): ReactNode {
+  const [side, setSide] = useState(SERVING);
+  const [mayRead, releases] = [useOwns(pod.app), useReleases(ownerOf(pod), pod.owner?.id)];
+  const source = sources.ofPod(pod, side === BESIDE ? { beside: true } : {});
+  return (
+    <Section
+      title="Output"
+      aside={
+        mayRead &&
+        (pod.beside ?? side === BESIDE) && (
+          <Choice label="Version" value={side} options={[SERVING, BESIDE]} onChange={setSide} />
+        )
+      }
+    >
+      {mayRead ? (
+        <Logs
+          key={side}
+          label="The output of the pod"
+          sources={isGone ? [] : [source]}
+          releases={releases.data?.items}
+          isSearchable
+        />
+      ) : (
+        NOT_ALLOWED
+      )}
+    </Section>
+  );
+}
+
+function PodPage({ node, app, present }: { node: string; app: string; present?: Pod }): ReactNode {
+  // A pod that leaves takes its output along, so what has been read of that stays on the page.
+  const [pod, setPod] = useState(present);
+  const isOwn = useOwns(app);
+  if (present && present !== pod) setPod(present);
+  if (!pod) return <Missing what={`pod of ${app} on ${node}`} parent={[urls.app(app), app]} />;
   return (
     <>
       <Heading
-        title={`${pod.app} on ${pod.node}`}
-        parent={[urls.podsOf(pod.app), `Pods of ${pod.app}`]}
-        badge={<Badge {...ofPod(pod)} />}
+        title={`${app} on ${node}`}
+        parent={[urls.app(app), app]}
+        badge={present ? <Badge {...ofPod(pod)} /> : <Badge tone="idle" label="gone" />}
+        actions={present && isOwn && <PodActions pod={pod} />}
       />
-      {status.reason && <Notice tone={ofPod(pod).tone}>{status.reason.message}</Notice>}
-      <Section title="Pod">
-        <Facts
-          facts={{
-            Node: <Link href={urls.node(pod.node)}>{pod.node}</Link>,
-            Owner: pod.owner && <Owner owner={pod.owner} />,
-            "Should run": intent ? <Version sha={intent.sha} release={wanted(pod)} /> : "nothing",
-            Runs: reality ? (
-              <span>
-                <Version sha={reality.sha} release={running(pod)} /> {reality.state}, check {reality.health}
-              </span>
-            ) : (
-              "not reported yet"
-            ),
-            Port: reality?.port,
-            Restarts: reality?.restarts,
-            "Became healthy": pod.healthy_since && <Age at={pod.healthy_since} />,
-            "Its agent says": pod.healthy && reality?.message,
-            Labels: Object.keys(pod.labels).length > 0 && <Chips labels={pod.labels} />,
-          }}
-        />
-      </Section>
-      <Section title="Output">
-        {mayReadLogs ? (
-          <Logs node={pod.node} app={pod.app} />
-        ) : (
-          <p className="muted">Your token may not read this app's logs.</p>
-        )}
-      </Section>
+      {!present && (
+        <Notice tone="warn" role="status">
+          This pod has left {node}. The output below is all that had been read.{" "}
+          <Link href={urls.logsOf(app)}>Follow the pods that {app} has now</Link>.
+        </Notice>
+      )}
+      {present?.status.reason && (
+        <Notice tone={ofPod(pod).tone}>
+          <Message text={present.status.reason.message} />
+        </Notice>
+      )}
+      {present && (
+        <Section title="Pod">
+          <PodFacts pod={pod} />
+        </Section>
+      )}
+      <Output pod={pod} isGone={!present} />
     </>
   );
 }
@@ -69,13 +132,7 @@ function PodPage({ pod }: { pod: Pod }): ReactNode {
 export function PodView({ node, app }: { node: string; app: string }): ReactNode {
   return (
     <Watching scope={{ kinds: ["pod"], node, app }}>
-      {({ pod: [pod] }) =>
-        pod ? (
-          <PodPage pod={pod} />
-        ) : (
-          <Missing what={`pod of ${app} on ${node}`} parent={[urls.podsOf(app), `Pods of ${app}`]} />
-        )
-      }
+      {({ pod: [pod] }) => <PodPage node={node} app={app} present={pod} />}
     </Watching>
   );
 }

@@ -7,8 +7,9 @@ import { useRead } from "../../live/useRead";
 import { Watching } from "../../live/Watching";
 import { Badge } from "../../ui/Badge";
 import { Filters, useFilters } from "../../ui/Filters";
+import { Message } from "../../ui/Message";
 import { Empty, Loaded, Page } from "../../ui/Page";
-import { ofPod, urgency } from "../../ui/standing";
+import { ofPod, urgency } from "../../ui/states";
 import { Table } from "../../ui/Table";
 import { byName } from "../../ui/text";
 import { Version } from "../../ui/values";
@@ -42,10 +43,20 @@ export function PodTable({ pods, empty }: { pods: readonly Pod[]; empty: ReactNo
           </Link>
         ),
         State: (pod) => <Badge {...ofPod(pod)} />,
-        Version: (pod) => <Version sha={pod.intent?.sha ?? pod.reality?.sha} release={wanted(pod)} />,
+        Version: (pod) => (
+          <>
+            <Version sha={pod.intent?.sha ?? pod.reality?.sha} release={wanted(pod)} />
+            {pod.beside?.intent && (
+              <p className="muted">
+                beside it: <Version sha={pod.beside.intent.sha} release={wanted({ ...pod, ...pod.beside })} />
+              </p>
+            )}
+          </>
+        ),
         Port: (pod) => pod.reality?.port,
         Restarts: (pod) => pod.reality?.restarts,
-        Reason: pods.some((pod) => pod.status.reason) && ((pod) => pod.status.reason?.message),
+        Reason:
+          pods.some((pod) => pod.status.reason) && ((pod) => <Message text={pod.status.reason?.message} />),
       }}
     />
   );

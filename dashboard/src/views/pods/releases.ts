@@ -17,7 +17,7 @@ export function usePodReleases(pods: readonly Pod[]): PodReleases {
   const { data } = useRead<{ items: Rc[] }>(
     `rcs ${app} ${pods.length > 0}`,
     (api) => api.GET("/v1/rcs", { params: { query: { app, limit: pods.length > 0 ? MOST_RCS : 1 } } }),
-    { after: [...new Set(pods.map((pod) => pod.owner?.id))].sort().join() },
+    { after: [...new Set(pods.flatMap((pod) => [pod.owner?.id, pod.beside?.owner?.id]))].sort().join() },
   );
   const rcs = data?.items ?? [];
   const rcOf = (pod: Pod): Rc | undefined => rcs.find((rc) => rc.id === pod.owner?.id);

@@ -1,178 +1,105 @@
 import { type ReactNode, useMemo } from "react";
-import { Link } from "wouter";
 
-import type { Pod, Roll } from "../../api/types";
+import { byId } from "../../api/ids";
+import type { Pod, Rc, Roll } from "../../api/types";
 import type { Snapshot } from "../../live/tables";
 import { useRead } from "../../live/useRead";
-import { useConnection, Watching } from "../../live/Watching";
+import { Watching } from "../../live/Watching";
 import { Badge } from "../../ui/Badge";
-import { Notice } from "../../ui/Notice";
+import { Failure } from "../../ui/Notice";
 import { Heading, Loaded, Missing, Section } from "../../ui/Page";
-import { isFinished, ofRoll } from "../../ui/standing";
-import { count, short, words } from "../../ui/text";
-import { countdown, roughly, useNow } from "../../ui/time";
-import { Age, Facts, Version } from "../../ui/values";
+import { isFinished, ofConcern, ofPhase } from "../../ui/states";
+import { short } from "../../ui/text";
+import { Version } from "../../ui/values";
 import { urls } from "../../urls";
+import { isPodOf, useReleases } from "../app/useReleases";
 import { RecentEvents } from "../Events";
+import { PodGrid } from "../grid/PodGrid";
+import { useOverview } from "../overview/useOverview";
 import { WithApp } from "../WithApp";
 import { Chart } from "./Chart";
 import { FailingPods } from "./FailingPods";
-import { PodGrid } from "./PodGrid";
+import { Figures } from "./Figures";
+import { Gates } from "./Gates";
+import { Hooks } from "./Hooks";
+import { NewOutput } from "./NewOutput";
+import { Settings } from "./Settings";
 import { Stages } from "./Stages";
 import { Steering } from "./Steering";
+import { Traffic } from "./Traffic";
+import { Why } from "./Why";
 
-const ROLLS: [string, string] = ["/ui/rolls", "Rolls"];
+const ROLLS: [string, string] = ["/ui/rolls", "Releases"];
+/** Gates are sampled with no change to the roll's own counts. */
+const GATES_EVERY_MS = 2000;
 
-function Figure({
-  label,
-  note,
-  children,
-}: {
-  label: string;
-  note: ReactNode;
-  children: ReactNode;
-}): ReactNode {
-  return (
-    <div className="card figure">
-      <span className="muted">{label}</span>
-      <span>{children}</span>
-      <span className="muted">{note}</span>
-    </div>
-  );
+function isOf({ owner, old_rc, new_rc }: Roll, pod: Pod): boolean {
+  if (owner) return isPodOf(owner, pod);
+  return [pod.owner?.id, pod.beside?.owner?.id].some((id) => id && (id === new_rc || id === old_rc));
 }
 
-function Deadline({ roll: { status, created_at, on_failure, old_rc } }: { roll: Roll }): ReactNode {
-  const [now, isLive] = [useNow(), useConnection() > 0];
-  if (status.finished_at) {
-    const took = roughly(Math.max(Date.parse(status.finished_at) - Date.parse(created_at), 1000));
-    return (
-      <Figure
-        label="Took"
-        note={
-          <>
-            ended <Age at={status.finished_at} />
-          </>
-        }
-      >
-        <strong>{took}</strong>
-      </Figure>
-    );
-  }
-  const outcome =
-    status.phase === "rolling_back"
-      ? "fails"
-      : on_failure === "pause"
-        ? "pauses"
-        : old_rc
-          ? "rolls back"
-          : "fails";
-  if (!isLive)
-    return (
-      <Figure label="Deadline" note="not connected">
-        <strong>Unknown</strong>
-      </Figure>
-    );
-  return status.deadline ? (
-    <Figure label="Deadline" note={`${outcome} if no progress`}>
-      <strong role="timer">{countdown(Date.parse(status.deadline) - now)}</strong>
-    </Figure>
-  ) : (
-    <Figure
-      label="Deadline"
-      note={`while it is ${status.phase === "running" ? "waiting" : words(status.phase)}`}
-    >
-      <strong>Stopped</strong>
-    </Figure>
-  );
+/** After a release over an unfinished one, there are several. */
+function OldVersions({ roll, rcs }: { roll: Roll; rcs: readonly Rc[] }): ReactNode {
+  if (isFinished(roll.status.phase)) return "at its end";
+  const olds = rcs.filter((rc) => rc.status.roll === roll.id && rc.id !== roll.new_rc);
+  const withPods = olds.filter((rc) => rc.status.current > 0);
+  if (olds.length === 0) return "no earlier version";
+  return (withPods.length > 0 ? withPods : olds).map(({ id, status, release }) => (
+    <span key={id} className="own-line">
+      {withPods.length > 1 && `${status.current} of `}
+      <Version sha={status.manifest_sha} release={release} />
+    </span>
+  ));
 }
 
-function Why({ roll: { status } }: { roll: Roll }): ReactNode {
-  const { failure, reason } = status;
-  const isNews = reason && !(failure && reason.message.includes(failure.message));
-  if (!failure && !reason) return null;
-  return (
-    <Notice tone={failure ? "bad" : ofRoll(status).tone}>
-      {failure && (
-        <p>
-          <strong>{failure.code === "rollback_requested" ? "Turned back: " : "Why it failed: "}</strong>
-          {failure.message}
-        </p>
-      )}
-      {isNews && <p>{reason.message}</p>}
-    </Notice>
-  );
-}
-
-function Timeline({ roll }: { roll: Roll }): ReactNode {
-  const { available, floor, phase } = roll.status;
-  const after = [available, floor, phase, roll.status.new.healthy].join();
-  const read = useRead(
-    roll.id,
-    (api) => api.GET("/v1/rolls/{id}/timeline", { params: { path: { id: roll.id } } }),
-    { after },
-  );
-  return (
-    <Section title="Available pods">
-      <Loaded read={read}>{({ samples }) => <Chart roll={roll} samples={samples} />}</Loaded>
-    </Section>
-  );
-}
-
-function isOf({ owner, old_rc, new_rc }: Pick<Roll, "owner" | "old_rc" | "new_rc">, pod: Pod): boolean {
-  if (!pod.owner) return false;
-  if (!owner) return pod.owner.id === new_rc || pod.owner.id === old_rc;
-  return pod.owner.name === owner.name && (pod.owner.kind === "daemon_set") === (owner.kind === "daemon_set");
-}
-
-function RollPage({ first, objects }: { first: Roll; objects: Snapshot }): ReactNode {
-  const roll = objects.roll.find(({ id }) => id === first.id);
-  const pods = useMemo(() => objects.pod.filter((pod) => isOf(first, pod)), [objects.pod, first]);
-  if (!roll) return <Missing what={`roll ${short(first.id)}`} parent={ROLLS} />;
-  const { status, owner } = roll;
-  const [oldRc, newRc] = [roll.old_rc, roll.new_rc].map((id) => objects.rc.find((rc) => rc.id === id));
+function RollPage({ roll, pods, objects }: { roll: Roll; pods: Pod[]; objects: Snapshot }): ReactNode {
+  const { id, app, status, owner, release } = roll;
   const isOver = isFinished(status.phase);
+  const [overview, releases] = [useOverview(app, status.phase), useReleases(owner, status.phase)];
+  const timeline = useRead(id, (api) => api.GET("/v1/rolls/{id}/timeline", { params: { path: { id } } }), {
+    after: [status.available, status.floor, status.phase, status.new.healthy].join(),
+    everyMs: roll.gates?.length && !isOver ? GATES_EVERY_MS : undefined,
+  });
+  const concern =
+    isOver || overview.error ? undefined : overview.data?.concerns.find((one) => one.roll === id);
+  const [oldRc, newRc] = [roll.old_rc, roll.new_rc].map((id) => objects.rc.find((rc) => rc.id === id));
+  const sha = newRc?.status.manifest_sha ?? releases.data?.items.find((one) => one.roll === id)?.sha;
+  const versions = {
+    new: <Version sha={sha} release={release} />,
+    old: <OldVersions roll={roll} rcs={objects.rc} />,
+  };
   return (
     <>
       <Heading
-        title={`Roll of ${owner?.name ?? roll.app}`}
-        parent={owner ? [urls.workload(owner), owner.name] : ROLLS}
+        title={
+          owner
+            ? `${release ? `Release ${release.number}` : "A release"} of ${owner.name}`
+            : `Roll ${short(id)} of ${app}`
+        }
+        parent={[urls.app(app), app]}
         badge={
-          <span role="status">
-            <Badge {...ofRoll(status)} />
+          <span role="status" className="row">
+            <Badge {...ofPhase(status.phase)} />
+            {concern && concern.summary !== ofPhase(status.phase).label && <Badge {...ofConcern(concern)} />}
           </span>
         }
         actions={<Steering roll={roll} />}
       />
-      <Why roll={roll} />
-      <div className="figures">
-        <Figure
-          label="New and healthy"
-          note={newRc ? <Version sha={newRc.status.manifest_sha} release={newRc.release} /> : "at its end"}
-        >
-          <strong>{count(status.new.healthy)}</strong>
-          <span className="muted"> of {count(roll.replicas)}</span>
-        </Figure>
-        <Figure
-          label="Old"
-          note={
-            oldRc ? (
-              <Version sha={oldRc.status.manifest_sha} release={oldRc.release} />
-            ) : isOver ? (
-              "at its end"
-            ) : (
-              "no earlier version"
-            )
-          }
-        >
-          <strong>{count(status.old.current)}</strong>
-        </Figure>
-        <Figure label="Available" note={`the floor is ${count(status.floor)}`}>
-          <strong>{count(status.available)}</strong>
-        </Figure>
-        <Deadline roll={roll} />
-      </div>
+      <Why roll={roll} concern={concern} rolls={objects.roll} />
+      {!isOver && overview.error && (
+        <Failure message={`Whether it needs attention is not known. ${overview.error.message}`} />
+      )}
+      <Figures roll={roll} versions={versions} />
       <Stages roll={roll} />
-      <FailingPods roll={roll} pods={pods} />
+      <Traffic
+        roll={roll}
+        routes={objects.route.filter((route) => !route.deployment || route.deployment === owner?.name)}
+        versions={versions}
+      />
+      {!!roll.gates?.length && (
+        <Loaded read={timeline}>{(timeline) => <Gates roll={roll} timeline={timeline} />}</Loaded>
+      )}
+      <Hooks roll={roll} runs={objects.run} />
       <div className="split">
         <Section title={isOver ? "Pods now" : "Pods"}>
           <PodGrid
@@ -183,43 +110,40 @@ function RollPage({ first, objects }: { first: Roll; objects: Snapshot }): React
             groupBy={roll.domain ?? newRc?.spread_by}
           />
         </Section>
-        <Timeline roll={roll} />
+        <Section title="Available pods">
+          <Loaded read={timeline}>{({ samples }) => <Chart roll={roll} samples={samples} />}</Loaded>
+        </Section>
       </div>
-      <RecentEvents query={{ app: roll.app, name: roll.id }} arrived={objects.event} />
-      <Section title="Settings">
-        <Facts
-          facts={{
-            Id: <code>{roll.id}</code>,
-            Version: roll.release && <Version release={roll.release} />,
-            Started: <Age at={roll.created_at} />,
-            From: oldRc && <Link href={urls.rc(oldRc.id)}>RC {short(oldRc.id)}</Link>,
-            To: newRc && <Link href={urls.rc(newRc.id)}>RC {short(newRc.id)}</Link>,
-            "Minimum replicas": roll.minimum_replicas,
-            "Max surge": roll.max_surge,
-            "Max in flight": roll.max_in_flight,
-            "Min healthy time": roll.min_healthy_time,
-            "Progress deadline": roll.progress_deadline,
-            "Max failures": roll.max_failures,
-            "On failure": roll.on_failure,
-            Domain: roll.domain && `${roll.domain}${status.domain ? `, now ${status.domain}` : ""}`,
-            Farm: status.farm,
-          }}
-        />
-      </Section>
+      <FailingPods roll={roll} pods={pods} />
+      <NewOutput roll={roll} pods={pods} sha={sha} />
+      <RecentEvents query={{ app, name: id }} arrived={objects.event} />
+      <Settings roll={roll} oldRc={oldRc} newRc={newRc} />
     </>
+  );
+}
+
+function Present({ first, objects }: { first: Roll; objects: Snapshot }): ReactNode {
+  const roll = objects.roll.find(({ id }) => id === first.id);
+  const pods = useMemo(() => objects.pod.filter((pod) => isOf(first, pod)), [objects.pod, first]);
+  return roll ? (
+    <RollPage roll={roll} pods={pods} objects={objects} />
+  ) : (
+    <Missing what={`roll ${short(first.id)}`} parent={ROLLS} />
   );
 }
 
 export function RollView({ id }: { id: string }): ReactNode {
   return (
-    <WithApp
-      what={`roll ${short(id)}`}
-      parent={ROLLS}
-      call={(api) => api.GET("/v1/rolls/{id}", { params: { path: { id } } })}
-    >
+    <WithApp<Roll> what={`roll ${short(id)}`} parent={ROLLS} call={byId("roll", id)}>
       {(first) => (
-        <Watching scope={{ kinds: ["roll", "rc", "pod", "node", "event"], app: first.app, all_nodes: true }}>
-          {(objects) => <RollPage first={first} objects={objects} />}
+        <Watching
+          scope={{
+            kinds: ["roll", "rc", "pod", "node", "run", "route", "event"],
+            app: first.app,
+            all_nodes: true,
+          }}
+        >
+          {(objects) => <Present first={first} objects={objects} />}
         </Watching>
       )}
     </WithApp>

@@ -1,68 +1,75 @@
 import type { ReactNode } from "react";
 
+import type { Call } from "../../api/client";
 import type { Roll } from "../../api/types";
-import { useReleases } from "../../session/session";
+import { useMaySteer, useOwns } from "../../session/session";
 import { Action } from "../../ui/Action";
-import { isFinished } from "../../ui/standing";
-import { count, plural } from "../../ui/text";
-import { podsAt } from "./Stages";
+import { Delete } from "../../ui/EditAndDelete";
+import { ForcibleAction } from "../../ui/ForcibleAction";
+import { isFinished } from "../../ui/states";
+import { stageOfKeeping } from "./Stages";
+
+function Promote({ roll, name }: { roll: Roll; name: string }): ReactNode {
+  const [{ id, status }, keeping, mayForce] = [roll, stageOfKeeping(roll), useOwns(roll.app)];
+  const { stage } = status;
+  const [label, question] =
+    keeping === (stage ?? 0) + 1
+      ? ["Switch", `Switch ${name} to the new version?`]
+      : keeping === stage
+        ? ["Finish", `Stop the old version of ${name} now?`]
+        : ["Promote", `Let the release of ${name} go on?`];
+  return (
+    <ForcibleAction
+      label={label}
+      tone="primary"
+      question={question}
+      force={mayForce && !!roll.gates?.length && "Force it: wait for no gate again"}
+      // With its stage, an answer that comes late cannot pass the next hold too.
+      call={(force) => (api) =>
+        api.POST("/v1/rolls/{id}/promote", {
+          params: { path: { id } },
+          body: { stage, ...(force && { force }) },
+        })
+      }
+    />
+  );
+}
 
 /** The actions that the roll's phase and the caller's role allow. */
 export function Steering({ roll }: { roll: Roll }): ReactNode {
-  const { phase, stage, floor } = roll.status;
-  if (!useReleases(roll.app) || isFinished(phase)) return null;
-  const [params, name] = [{ path: { id: roll.id } }, roll.owner?.name ?? roll.app];
-  const next = roll.stages?.[(stage ?? 0) + 1];
+  const [maySteer, isOwn, { phase, reason }] = [useMaySteer(roll.app), useOwns(roll.app), roll.status];
+  if (isFinished(phase))
+    return isOwn && !roll.owner && <Delete kind="roll" name={roll.id} then="/ui/rolls" />;
+  if (!maySteer) return null;
+  const name = roll.owner?.name ?? roll.app;
+  const act =
+    (action: "pause" | "resume" | "rollback" | "cancel"): Call<Roll> =>
+    (api) =>
+      api.POST(`/v1/rolls/{id}/${action}`, { params: { path: { id: roll.id } } });
   return (
     <>
-      {phase === "holding" && (
-        <Action
-          label="Promote"
-          tone="primary"
-          question={`Promote ${name} past this hold?`}
-          call={(api) => api.POST("/v1/rolls/{id}/promote", { params, body: { stage } })}
-        >
-          <p>
-            The new version goes on to{" "}
-            {next ? plural(podsAt(next.replicas, roll), "pod") : `all ${plural(roll.replicas, "pod")}`}, with
-            at least {count(floor)} available throughout.
-          </p>
-        </Action>
-      )}
+      {(phase === "holding" || reason?.code === "gate_waiting") && <Promote roll={roll} name={name} />}
       {(phase === "running" || phase === "holding") && (
-        <Action
-          label="Pause"
-          question={`Pause the roll of ${name}?`}
-          call={(api) => api.POST("/v1/rolls/{id}/pause", { params })}
-        >
-          <p>
-            No more pods are replaced, and the deadline stops. Both versions keep running, and repairs and
-            drains go on.
-          </p>
-        </Action>
+        <Action label="Pause" question={`Pause the release of ${name}?`} call={act("pause")} />
       )}
       {phase === "paused" && (
         <Action
           label="Resume"
           tone="primary"
-          question={`Resume the roll of ${name}?`}
-          call={(api) => api.POST("/v1/rolls/{id}/resume", { params })}
-        >
-          <p>Pods are replaced again. Past failures are forgiven, and the deadline starts afresh.</p>
-        </Action>
+          question={`Resume the release of ${name}?`}
+          call={act("resume")}
+        />
       )}
       {phase !== "rolling_back" && roll.old_rc && (
+        <Action label="Roll back" tone="danger" question={`Roll ${name} back?`} call={act("rollback")} />
+      )}
+      {isOwn && (
         <Action
-          label="Roll back"
+          label="Cancel"
           tone="danger"
-          question={`Roll ${name} back?`}
-          call={(api) => api.POST("/v1/rolls/{id}/rollback", { params })}
-        >
-          <p>
-            The old version replaces {plural(roll.status.new.current, "new pod")}, without stages or delays.
-            Pods that the roll has not touched keep running. This roll cannot be resumed afterwards.
-          </p>
-        </Action>
+          question={`Cancel the release of ${name}?`}
+          call={act("cancel")}
+        />
       )}
     </>
   );

@@ -174,7 +174,7 @@ fn last_lines(run: &Run, query: &LogQuery) -> Logs {
     let lines = all[all.len().saturating_sub(count)..].to_vec();
     let cursor = if complete { END } else { query.after.as_deref().unwrap_or(LogQuery::START) };
     let program = ProgramLog { name: run.launchable.clone(), lines, times: Vec::new() };
-    Logs { programs: vec![program], cursor: cursor.to_owned(), complete }
+    Logs { programs: vec![program], cursor: cursor.to_owned(), complete, ..Logs::default() }
 }
 
 async fn ask(

@@ -169,8 +169,11 @@ fn preview_in_words(preview: &Preview, shows_values: bool) -> Vec<String> {
     lines
 }
 
-fn difference(Difference { path, from, to }: &Difference, shows_values: bool) -> String {
+fn difference(Difference { path, from, to, added, removed }: &Difference, shows_values: bool) -> String {
     let (mark, values) = match (from, to) {
+        _ if *added => ('+', to.to_string()),
+        _ if *removed => ('-', from.to_string()),
+        // A server of 0.1.0 does not say which.
         (Value::Null, Value::Null) => ('~', "a null comes or goes".to_owned()),
         (Value::Null, _) => ('+', to.to_string()),
         (_, Value::Null) => ('-', from.to_string()),

@@ -1,7 +1,7 @@
 //! `stages`: the target grows to a count, and then the roll holds for a time or until it is promoted.
 
 use super::{Repairs, Rule, RuleWait, Scope, Skip, Step};
-use crate::model::{Hold, Now, Phase, Reason, ReasonCode, Roll, Rollout, Stage, Time};
+use crate::model::{Hold, Now, Phase, Reason, ReasonCode, Roll, Rollout, Stage, Time, additions};
 use crate::plan::fit::Needs;
 use crate::plan::roll::flight::Flight;
 
@@ -11,6 +11,9 @@ impl Rule for Stages {
     fn narrow(&self, step: &mut Step<'_>, scope: &mut Scope) {
         let count = step.roll.rollout.stages_in_force().len() as u32;
         if step.limits.is_urgent || replaces_nothing(step) {
+            if !step.limits.is_rollback && step.pods.context.fleet.may_store(&additions::SKIPPED_STAGES) {
+                step.roll.status.skipped_stages += count.saturating_sub(step.roll.memo.stage);
+            }
             step.roll.memo.stage = step.roll.memo.stage.max(count);
         }
         while let Some(stage) = present_stage(&step.roll) {

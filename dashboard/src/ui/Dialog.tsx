@@ -1,0 +1,143 @@
+import { type ReactNode, useEffect, useId, useRef, useState } from "react";
+
+import { type Answer, type ApiError, asApiError, type Call, send } from "../api/client";
+import { type DryRun, useDryRun } from "../live/useDryRun";
+import { useConnection } from "../live/Watching";
+import { noteWrite } from "../live/writes";
+import { useSession } from "../session/session";
+import { Curl } from "./Copy";
+import { Message } from "./Message";
+import { Failure, Notice, Warnings } from "./Notice";
+
+export interface DialogProps<T> {
+  /** The words on the button that sends it. */
+  label: string;
+  question: string;
+  call: Call<T>;
+  /** What to show as curl, if `call` holds what must not be shown. */
+  shownCall?: Call<unknown>;
+  tone?: "primary" | "danger";
+  /** False until its fields have been filled in. */
+  isComplete?: boolean;
+  /** Its fields. What it would do is the server's to say. */
+  children?: ReactNode;
+  /** Shows what the body of the dry run's reply adds to its effects. */
+  details?: (reply: T) => ReactNode;
+  onDone?: (reply: T) => void;
+}
+
+const explain = (error: ApiError): string =>
+  error.code === "version_mismatch"
+    ? "It has been changed since you opened this, so nothing was done. Close this and look again."
+    : error.message;
+
+export function Effects({ answer: { effects, warnings } }: { answer: Answer<unknown> }): ReactNode {
+  return (
+    <>
+      {effects.length > 0 && (
+        <ul className="effects" aria-label="What it would do">
+          {effects.map((effect) => (
+            <li key={effect}>
+              <Message text={effect} />
+            </li>
+          ))}
+        </ul>
+      )}
+      <Warnings warnings={warnings} />
+    </>
+  );
+}
+
+function Outlook<T>({
+  dryRun,
+  details,
+}: { dryRun?: DryRun<T> } & Pick<DialogProps<T>, "details">): ReactNode {
+  const { answer, error } = dryRun ?? {};
+  if (error?.isTransient)
+    return (
+      <Notice tone="warn">What this would do is not known, as its dry run failed. {error.message}</Notice>
+    );
+  if (error) return <Failure message={explain(error)} />;
+  if (!answer) return <p className="loading">Asking what this would do…</p>;
+  return (
+    <>
+      <Effects answer={answer} />
+      {details?.(answer.data)}
+    </>
+  );
+}
+
+/** Shows a dry run of a call, and the call as curl, and sends it when told to. */
+export function Dialog<T>(props: DialogProps<T> & { onClose: () => void }): ReactNode {
+  const {
+    label,
+    question,
+    call,
+    shownCall,
+    tone,
+    isComplete = true,
+    children,
+    details,
+    onDone,
+    onClose,
+  } = props;
+  const [{ api }, isLive, titleId] = [useSession(), useConnection() > 0, useId()];
+  const [isSending, setSending] = useState(false);
+  const [problem, setProblem] = useState<string>();
+  const dryRun = useDryRun(call, isComplete);
+  const dialog = useRef<HTMLDialogElement>(null);
+  useEffect(() => dialog.current?.showModal(), []);
+  // A server that is too busy to forecast must not keep anyone from a rollback.
+  const maySend = Boolean(dryRun?.answer ?? dryRun?.error?.isTransient) && isLive && !isSending;
+
+  const submit = async (): Promise<void> => {
+    setSending(true);
+    try {
+      const reply = await send(api, call);
+      dialog.current?.close();
+      onDone?.(reply);
+    } catch (cause) {
+      const error = asApiError(cause);
+      const isInDoubt = error.status === 0 || error.status >= 500;
+      setProblem(explain(error) + (isInDoubt ? " This may or may not have been done." : ""));
+    }
+    noteWrite();
+    setSending(false);
+  };
+  return (
+    <dialog
+      ref={dialog}
+      aria-labelledby={titleId}
+      onClose={onClose}
+      onCancel={(event) => isSending && event.preventDefault()}
+    >
+      <form
+        className="stack"
+        onSubmit={(event) => {
+          event.preventDefault();
+          void submit();
+        }}
+      >
+        <h2 id={titleId}>{question}</h2>
+        {children}
+        <div className="stack outlook" aria-live="polite">
+          {isComplete ? (
+            <Outlook dryRun={dryRun} details={details} />
+          ) : (
+            <p className="muted">Fill it in to see what it would do.</p>
+          )}
+        </div>
+        <Curl call={shownCall ?? call} />
+        {(!dryRun?.error || dryRun.error.isTransient) && <Failure message={problem} />}
+        <div className="row end">
+          <button type="button" disabled={isSending} onClick={() => dialog.current?.close()}>
+            Close
+          </button>
+          <button className={tone ?? "primary"} disabled={!maySend}>
+            {label}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}

@@ -1,0 +1,125 @@
+import { type ReactNode, useState } from "react";
+import { useLocation } from "wouter";
+
+import { atVersion, routeOf } from "../../api/kinds";
+import type { Deployment, Release, Workload } from "../../api/types";
+import { useMaySteer, useOwns } from "../../session/session";
+import { Action, Opener } from "../../ui/Action";
+import { Dialog } from "../../ui/Dialog";
+import { EditAndDelete } from "../../ui/EditAndDelete";
+import { Field } from "../../ui/fields";
+import { ForcibleAction } from "../../ui/ForcibleAction";
+import { Notice } from "../../ui/Notice";
+import { urls } from "../../urls";
+
+/** After an action that starts a release, its roll is what there is to see. */
+function useFollow(): (workload: Workload) => void {
+  const [, navigate] = useLocation();
+  return (workload) => navigate(urls.roll(workload.status.roll));
+}
+
+/** The newest release of the wished version, if that has ended and did not work. */
+export function unmetWish(releases: readonly Release[]): Release | undefined {
+  const wished = releases.find(({ cause }) => cause !== "restart" && cause !== "secret");
+  const hasWorked = (release: Release): boolean => release.seen_to_work ?? release.outcome === "succeeded";
+  if (!wished || ["running", "holding", "succeeded"].includes(wished.outcome)) return undefined;
+  const since = releases.filter(({ number, sha }) => number >= wished.number && sha === wished.sha);
+  return since.some(hasWorked) || since[0]!.outcome === "running" || since[0]!.outcome === "holding"
+    ? undefined
+    : wished;
+}
+
+function Scale({ deployment, onClose }: { deployment: Deployment; onClose: () => void }): ReactNode {
+  const [seen] = useState(deployment);
+  const [text, setText] = useState(String(seen.replicas ?? 0));
+  const replicas = Number(text);
+  return (
+    <Dialog
+      label="Scale"
+      question={`Scale ${seen.name}`}
+      tone={replicas < (seen.replicas ?? 0) ? "danger" : "primary"}
+      isComplete={text !== ""}
+      onClose={onClose}
+      call={(api) => api.PATCH("/v1/deployments/{name}", { params: atVersion(seen), body: { replicas } })}
+    >
+      <Field label="Pods" type="number" min={0} max={1_000_000} required value={text} onChange={setText} />
+    </Dialog>
+  );
+}
+
+export function RollBackTo({
+  workload,
+  release,
+  label,
+}: {
+  workload: Workload;
+  release: Release;
+  label: string;
+}): ReactNode {
+  return (
+    <Action<Workload>
+      label={label}
+      tone="danger"
+      question={`Roll ${workload.name} back to release ${release.number}?`}
+      onDone={useFollow()}
+      call={(api) =>
+        api.POST(`${routeOf(workload.kind)}/rollback`, {
+          params: atVersion(workload),
+          body: { release: release.number },
+        })
+      }
+    >
+      {!(release.seen_to_work ?? release.outcome === "succeeded") && (
+        <Notice tone="warn">That release has not been seen to work.</Notice>
+      )}
+    </Action>
+  );
+}
+
+export function Actions({
+  workload,
+  releases = [],
+}: {
+  workload: Workload;
+  releases?: Release[];
+}): ReactNode {
+  const { kind, name, manifest, status } = workload;
+  const [follow, isOwn, maySteer] = [useFollow(), useOwns(manifest.id), useMaySteer(manifest.id)];
+  const target = releases.find((release) => release.rollback_target);
+  if (!maySteer) return null;
+  return (
+    <span className="row">
+      {isOwn && workload.kind === "deployment" && (
+        <Opener label="Scale">{(close) => <Scale deployment={workload} onClose={close} />}</Opener>
+      )}
+      {unmetWish(releases) && (
+        <ForcibleAction<Workload>
+          label="Retry"
+          question={`Try the wished version of ${name} again?`}
+          force={
+            isOwn &&
+            status.reason?.code === "hook_lost" &&
+            "Force it: run the lost hook again, though it may have done its work"
+          }
+          onDone={follow}
+          call={(force) => (api) =>
+            api.POST(`${routeOf(kind)}/retry`, {
+              params: { ...atVersion(workload), query: force ? { force } : {} },
+            })
+          }
+        />
+      )}
+      {isOwn && (
+        <Action<Workload>
+          label="Restart"
+          tone="danger"
+          question={`Restart every pod of ${name}?`}
+          onDone={follow}
+          call={(api) => api.POST(`${routeOf(kind)}/restart`, { params: atVersion(workload) })}
+        />
+      )}
+      {target && <RollBackTo workload={workload} release={target} label="Roll back" />}
+      {isOwn && <EditAndDelete kind={kind} name={name} then="/" />}
+    </span>
+  );
+}

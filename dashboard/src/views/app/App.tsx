@@ -1,0 +1,175 @@
+// All about one app, which is the `id` of a manifest.
+
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+
+import { isWorkload, routeOf } from "../../api/kinds";
+import type { Overview, Workload, WorkloadKind, WorkloadSummary } from "../../api/types";
+import type { Snapshot } from "../../live/tables";
+import { useRead } from "../../live/useRead";
+import { Watching } from "../../live/Watching";
+import { useOwns } from "../../session/session";
+import { HealthBar } from "../../ui/Badge";
+import { CreateLink } from "../../ui/EditAndDelete";
+import { Heading, Loaded, Missing, Section } from "../../ui/Page";
+import { Table } from "../../ui/Table";
+import { short, words } from "../../ui/text";
+import { urls } from "../../urls";
+import { RecentEvents } from "../Events";
+import { Concerns } from "../overview/Concerns";
+import { RunningVersions, States } from "../overview/summary";
+import { useOverview } from "../overview/useOverview";
+import { TaskTable } from "../runs/Runs";
+import { NewSecret, SecretTable } from "../secrets/Secrets";
+import { PodClusterTable } from "../traffic/PodClusters";
+import { RouteTable } from "../traffic/Routes";
+import { WithApp } from "../WithApp";
+import { WorkloadSections } from "./Workload";
+
+const OVERVIEW: [string, string] = ["/", "Overview"];
+/** A secret belongs to no one app, so it is not in this view's stream. */
+const SECRETS_EVERY_MS = 4000;
+const MOST_SECRETS = 5000;
+
+function Secrets({ app }: { app: string }): ReactNode {
+  const read = useRead(
+    "secrets",
+    (api) => api.GET("/v1/secrets", { params: { query: { limit: MOST_SECRETS } } }),
+    { everyMs: SECRETS_EVERY_MS },
+  );
+  return (
+    <Section title="Secrets" aside={useOwns(app) && <NewSecret app={app} />}>
+      <Loaded read={read}>
+        {({ items }) => (
+          <SecretTable
+            secrets={items.filter(
+              ({ apps, status }) => apps.includes(app) || status.used_by.some((user) => user.app === app),
+            )}
+          />
+        )}
+      </Loaded>
+    </Section>
+  );
+}
+
+function Unowned({ summaries }: { summaries: WorkloadSummary[] }): ReactNode {
+  if (summaries.length === 0) return null;
+  return (
+    <Section title="RCs and rolls with no deployment">
+      <Table
+        rows={summaries}
+        keyOf={({ name }) => name}
+        empty={null}
+        columns={{
+          Controller: (one) => (
+            <Link href={urls.of(one)!}>
+              {one.kind === "rc" ? "RC" : "Roll"} <code>{short(one.name)}</code>
+            </Link>
+          ),
+          State: (one) => <States summary={one} />,
+          Healthy: (one) => <HealthBar counts={one} />,
+          Runs: (one) => <RunningVersions summary={one} />,
+        }}
+      />
+    </Section>
+  );
+}
+
+function AppPage({
+  app,
+  objects,
+  overview: { workloads: summaries, concerns },
+}: {
+  app: string;
+  objects: Snapshot;
+  overview: Overview;
+}): ReactNode {
+  const [isOwn, workloads] = [useOwns(app), [...objects.deployment, ...objects.daemon_set]];
+  const { task, route, pod_cluster } = objects;
+  if ([summaries, workloads, task, route, pod_cluster].every((all) => all.length === 0))
+    return <Missing what={`app ${app}`} parent={OVERVIEW} />;
+  return (
+    <>
+      <Heading
+        title={app}
+        parent={OVERVIEW}
+        badge={summaries.length === 1 && <States summary={summaries[0]!} />}
+        actions={
+          isOwn && (
+            <Link className="button" href={urls.logsOf(app)}>
+              Logs
+            </Link>
+          )
+        }
+      />
+      <Concerns concerns={concerns} />
+      {workloads.map((workload) => {
+        const isIt = (other: { kind: string; name?: string | null }): boolean =>
+          other.kind === workload.kind && other.name === workload.name;
+        return (
+          <WorkloadSections
+            key={`${workload.kind} ${workload.name}`}
+            workload={workload}
+            summary={summaries.find(isIt)}
+            hasConcern={concerns.some(isIt)}
+            isOneOfSeveral={summaries.length > 1}
+            objects={objects}
+          />
+        );
+      })}
+      <Unowned summaries={summaries.filter(({ kind }) => !isWorkload(kind))} />
+      <Section title="Routes" aside={isOwn && <CreateLink kind="route" deployment={workloads[0]?.name} />}>
+        <RouteTable routes={route} />
+        {pod_cluster.length > 0 && <PodClusterTable clusters={pod_cluster} />}
+      </Section>
+      <Section
+        title="Tasks"
+        aside={
+          <span className="row">
+            <Link href={urls.runsOf(app)}>All runs</Link>
+            {isOwn && <CreateLink kind="task" deployment={objects.deployment[0]?.name} />}
+          </span>
+        }
+      >
+        <TaskTable tasks={task} />
+      </Section>
+      <Secrets app={app} />
+      <RecentEvents query={{ app }} arrived={objects.event} />
+    </>
+  );
+}
+
+function Judged({ app, objects }: { app: string; objects: Snapshot }): ReactNode {
+  const statuses = [...objects.deployment, ...objects.daemon_set].map(({ status }) => status);
+  const read = useOverview(app, JSON.stringify(statuses));
+  return (
+    <Loaded read={read}>{(overview) => <AppPage app={app} objects={objects} overview={overview} />}</Loaded>
+  );
+}
+
+export function AppView({ app }: { app: string }): ReactNode {
+  return (
+    <Watching
+      scope={{
+        kinds: ["deployment", "daemon_set", "pod", "node", "task", "route", "pod_cluster", "event"],
+        app,
+        all_nodes: true,
+      }}
+    >
+      {(objects) => <Judged app={app} objects={objects} />}
+    </Watching>
+  );
+}
+
+/** A deployment or a daemon set is shown on the page of its app. */
+export function WorkloadView({ kind, name }: { kind: WorkloadKind; name: string }): ReactNode {
+  return (
+    <WithApp<Workload>
+      what={`${words(kind)} ${name}`}
+      parent={OVERVIEW}
+      call={(api) => api.GET(routeOf(kind), { params: { path: { name } } })}
+    >
+      {({ manifest }) => <AppView app={manifest.id} />}
+    </WithApp>
+  );
+}

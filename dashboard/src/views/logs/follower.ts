@@ -1,0 +1,170 @@
+// Follows the output of some pods or runs, and merges it by time.
+//
+// It asks each second and never waits for news, so it holds none of the browser's few connections for long.
+
+import { type Api, asApiError, type Call, send } from "../../api/client";
+import type { Logs } from "../../api/types";
+import { HAS_FEW_CONNECTIONS, pause, whenVisible } from "../../live/connections";
+import { withoutTerminalCodes } from "../../ui/text";
+
+export const KEPT_LINES = 5000;
+const PAUSE_MS = 1000;
+const PAUSE_AFTER_ERROR_MS = 3000;
+const REQUESTS_AT_ONCE = HAS_FEW_CONNECTIONS ? 2 : 8;
+
+export interface Source {
+  /** Its node's name, or a run's id. */
+  name: string;
+  read: (query: { lines?: number; after?: string }) => Call<Logs>;
+  /** Only what was written while it ran this manifest, from that time on. */
+  version?: { sha: string; since: number };
+  /** Nothing more will be written, so it is read once. */
+  isOver?: boolean;
+}
+
+export interface Line {
+  id: number;
+  at: number;
+  source: string;
+  program: string;
+  text: string;
+  /** In place of text: the manifest that began to run here. */
+  startOf?: string;
+}
+
+export interface Output {
+  lines: readonly Line[];
+  /** By source. */
+  problems: ReadonlyMap<string, string>;
+  hasAnswer: boolean;
+  mayHaveOlder: boolean;
+}
+
+export const NO_OUTPUT: Output = { lines: [], problems: new Map(), hasAnswer: false, mayHaveOlder: false };
+
+/** The clocks of a host and of the database may be this far apart. */
+const CLOCKS_APART_MS = 5000;
+
+function linesOf({ name, version }: Source, { programs, versions = [] }: Logs): Omit<Line, "id">[] {
+  const starts = versions.map(({ at, sha }) => ({
+    at: Date.parse(at),
+    source: name,
+    program: "",
+    text: "",
+    startOf: sha,
+  }));
+  const lines = programs.flatMap(({ name: program, lines, times }) =>
+    lines.map((text, index) => ({
+      // An old agent gives no times.
+      at: times?.[index] ? Date.parse(times[index]) : Date.now(),
+      source: name,
+      program,
+      text: withoutTerminalCodes(text),
+    })),
+  );
+  if (!version || starts.length === 0) return [...starts, ...lines];
+  return lines.filter((line) => {
+    const start = starts.findLast(({ at }) => at <= line.at);
+    return start?.startOf === version.sha && start.at >= version.since - CLOCKS_APART_MS;
+  });
+}
+
+const identityOf = ({ at, source, program, text, startOf }: Omit<Line, "id">): string =>
+  `${at} ${source} ${startOf ?? program} ${text}`;
+
+export class Follower {
+  private output = NO_OUTPUT;
+  private sources = new Map<string, Source>();
+  private readonly followed = new Set<string>();
+  private readonly waiting: (() => void)[] = [];
+  private requests = 0;
+  private lastId = 0;
+
+  constructor(
+    private readonly api: Api,
+    private firstLines: number,
+    private readonly publish: (output: Output) => void,
+  ) {}
+
+  /** The lines of a source that is no longer among these stay, as when its pod has moved. */
+  follow(sources: readonly Source[]): void {
+    this.sources = new Map(sources.map((source) => [source.name, source]));
+    for (const name of this.sources.keys()) if (!this.followed.has(name)) void this.keepReading(name);
+  }
+
+  /** Reads further back, and returns all the lines. */
+  async readOlder(): Promise<readonly Line[]> {
+    this.firstLines = Math.min(this.firstLines * 5, KEPT_LINES);
+    this.output = { ...this.output, mayHaveOlder: false };
+    await Promise.all([...this.sources.values()].map((source) => this.read(source, undefined)));
+    return this.output.lines;
+  }
+
+  private async keepReading(name: string): Promise<void> {
+    this.followed.add(name);
+    let cursor: string | undefined;
+    for (let source = this.sources.get(name); source; source = this.sources.get(name)) {
+      const logs = await this.read(source, cursor);
+      // Its name stays among the followed, so that it is not read again.
+      if (logs && (logs.complete || source.isOver)) return;
+      cursor = logs?.cursor ?? cursor;
+      await pause(logs ? PAUSE_MS : PAUSE_AFTER_ERROR_MS);
+      await whenVisible();
+    }
+    this.followed.delete(name);
+    this.update(name, undefined, {});
+  }
+
+  private async read(source: Source, after: string | undefined): Promise<Logs | undefined> {
+    if (this.requests >= REQUESTS_AT_ONCE) await new Promise<void>((resolve) => this.waiting.push(resolve));
+    else this.requests += 1;
+    try {
+      if (!this.sources.has(source.name)) return undefined;
+      const logs = await send(this.api, source.read(after ? { after } : { lines: this.firstLines }));
+      const isCut = !after && logs.programs.some(({ lines }) => lines.length >= this.firstLines);
+      const mayHaveOlder = this.output.mayHaveOlder || (isCut && this.firstLines < KEPT_LINES);
+      this.update(source.name, undefined, {
+        lines: this.merged(source, logs, !after),
+        hasAnswer: true,
+        mayHaveOlder,
+      });
+      return logs;
+    } catch (error) {
+      this.update(source.name, asApiError(error).message, {});
+      return undefined;
+    } finally {
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.requests -= 1;
+    }
+  }
+
+  /** Reading further back repeats the newer lines, and every reply repeats the starts of the versions. */
+  private merged(source: Source, logs: Logs, isOlder: boolean): readonly Line[] {
+    const [{ lines }, arrived] = [this.output, linesOf(source, logs)];
+    const earliest = arrived.reduce((earliest, { at }) => Math.min(earliest, at), Infinity);
+    const known = new Map<string, number>();
+    for (const line of lines.filter((line) => line.at >= earliest && line.source === source.name))
+      known.set(identityOf(line), (known.get(identityOf(line)) ?? 0) + 1);
+    const isFresh = (line: Omit<Line, "id">): boolean => {
+      const copies = known.get(identityOf(line)) ?? 0;
+      known.set(identityOf(line), Math.max(copies - 1, 0));
+      return copies === 0 && (lines.length < KEPT_LINES || line.at >= lines[0]!.at);
+    };
+    // Of equal lines, the known ones are the last.
+    const fresh = arrived.toReversed().filter(isFresh).reverse();
+    if (fresh.length === 0) return lines;
+    const numbered = fresh.map((line) => ({ ...line, id: ++this.lastId }));
+    // Many lines share a millisecond, and the sort leaves those in this order.
+    const all = isOlder ? [...numbered, ...lines] : [...lines, ...numbered];
+    return all.sort((one, other) => one.at - other.at).slice(-KEPT_LINES);
+  }
+
+  private update(source: string, problem: string | undefined, change: Partial<Output>): void {
+    const problems = new Map(this.output.problems);
+    if (problem) problems.set(source, problem);
+    else problems.delete(source);
+    this.output = { ...this.output, ...change, problems };
+    this.publish(this.output);
+  }
+}

@@ -1,0 +1,37 @@
+// The parts of the server's summary of a workload.
+
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+
+import type { WorkloadSummary } from "../../api/types";
+import { Badge } from "../../ui/Badge";
+import { isFinished, ofHealth, ofPhase } from "../../ui/states";
+import { plural } from "../../ui/text";
+import { Version } from "../../ui/values";
+import { urls } from "../../urls";
+
+/** Its health and its release have a badge each, so that neither hides the other. */
+export function States({
+  summary: { health, disabled, phase, roll },
+}: {
+  summary: WorkloadSummary;
+}): ReactNode {
+  return (
+    <span className="row">
+      {!(disabled && health === "healthy") && <Badge {...ofHealth(health)} />}
+      {disabled && <Badge tone="warn" label="disabled" />}
+      {phase && phase !== "succeeded" && <Badge {...ofPhase(phase)} />}
+      {phase && roll && !isFinished(phase) && <Link href={urls.roll(roll)}>Follow</Link>}
+    </span>
+  );
+}
+
+export function RunningVersions({ summary: { versions } }: { summary: WorkloadSummary }): ReactNode {
+  if (versions.length === 0) return <span className="muted">no pods</span>;
+  return versions.map(({ sha, release, pods }, index) => (
+    <div key={index}>
+      <Version sha={sha} release={release} />
+      {versions.length > 1 && <span className="muted"> on {plural(pods, "pod")}</span>}
+    </div>
+  ));
+}

@@ -1,0 +1,19 @@
+import type { Overview } from "../../api/types";
+import { type Read, useRead } from "../../live/useRead";
+
+/** The most that one reply holds. */
+const LIMIT = 5000;
+/** Time alone can make a concern, so no watch could announce them all. */
+const EVERY_MS = 2000;
+
+/** The server's word on health and on what needs attention. It is also read again when `after` changes. */
+export function useOverview(app?: string, after?: unknown): Read<Overview> {
+  return useRead(
+    `overview ${app}`,
+    (api) => api.GET("/v1/overview", { params: { query: { app, limit: LIMIT } } }),
+    {
+      after,
+      everyMs: EVERY_MS,
+    },
+  );
+}

@@ -1,0 +1,51 @@
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+
+import type { Concern, Roll } from "../../api/types";
+import { Message } from "../../ui/Message";
+import { Notice } from "../../ui/Notice";
+import { ofConcern, ofPhase } from "../../ui/states";
+import { urls } from "../../urls";
+
+interface Props {
+  roll: Roll;
+  /** The server's, about this roll. */
+  concern?: Concern;
+  /** All of its app. */
+  rolls: readonly Roll[];
+}
+
+/** What it waits for or failed on, and the release that came after it. */
+export function Why({ roll: { status, owner, created_at }, concern, rolls }: Props): ReactNode {
+  const { failure, reason, phase } = status;
+  const isLater = (other: Roll): boolean =>
+    other.created_at > created_at && other.owner?.kind === owner?.kind && other.owner?.name === owner?.name;
+  const [next] = owner
+    ? rolls.filter(isLater).sort((one, other) => one.created_at.localeCompare(other.created_at))
+    : [];
+  const isNews = reason && !(failure && reason.message.includes(failure.message));
+  if (!failure && !reason && !next) return null;
+  return (
+    <Notice tone={failure ? "bad" : !reason ? "idle" : (concern ? ofConcern(concern) : ofPhase(phase)).tone}>
+      {failure && (
+        <p>
+          <strong>{failure.code === "rollback_requested" ? "Turned back: " : "Why it failed: "}</strong>
+          <Message text={failure.message} />
+        </p>
+      )}
+      {isNews && (
+        <p>
+          <Message text={reason.message} />
+        </p>
+      )}
+      {next && (
+        <p>
+          <Link href={urls.roll(next.id)}>
+            {next.release ? `Release ${next.release.number}` : "Another release"}
+          </Link>{" "}
+          {phase === "superseded" ? "took over from it." : "came after it."}
+        </p>
+      )}
+    </Notice>
+  );
+}
