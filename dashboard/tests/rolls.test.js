@@ -187,7 +187,7 @@ scenario(
       },
     );
     await visit(`/ui/rolls/${status.roll}`);
-    await sees(section(page, "New pods that are not healthy"), /refused/i);
+    await sees(section(page, "New pods that are not healthy"), "found nothing listening");
     await sees(section(page, "Output of the new version"), "cannot bind the port");
     await untilCells(page, /new beside/, 1);
 

@@ -103,6 +103,18 @@ scenario("a blue/green release is switched, and switched back", async ({ cluster
   const traffic = section(page, "Traffic");
   await sees(traffic, "2 of 2 ready beside the old");
   await sees(traffic, "http://next.bank.test");
+  await visit("/ui/apps/bank");
+  await sees(section(page, "Deployment bank"), /v2 · release\s2 \w+ beside 2 pods/);
+  const logs = await page.context().newPage();
+  await logs.goto(`/ui/apps/bank/logs#token=${cluster.token}`);
+  const linesOf = (version) => logs.getByText(`listening as ${version}`);
+  const hasEachLineOnce = () =>
+    eventually(
+      "each pod's line is there once",
+      async () => (await linesOf("v1").count()) === 2 && (await linesOf("v2").count()) === 2,
+    );
+  await hasEachLineOnce();
+  await visit(`/ui/rolls/${status.roll}`);
 
   await act(page, page, "Switch", "Switches all traffic to release 2 (v2)");
   await sees(traffic, "New: 100%");
@@ -112,4 +124,8 @@ scenario("a blue/green release is switched, and switched back", async ({ cluster
   await act(page, page, "Roll back", "Goes back to release 1 (v1)");
   await badge(page, "rolled back");
   await serves("v1");
+  await hasEachLineOnce();
+  await logs.getByLabel("Written by").selectOption({ index: 2 });
+  await linesOf("v1").first().waitFor({ state: "hidden" });
+  assert.equal(await linesOf("v2").count(), 2);
 });

@@ -49,7 +49,7 @@ scenario("the first view is small", async ({ page, visit }) => {
   const bytes = (await Promise.all(scripts)).reduce((sum, sizes) => sum + sizes.responseBodySize, 0);
   assert.ok(bytes > 0 && bytes < MOST_SCRIPT_BYTES, `${bytes} bytes`);
   await page.getByRole("link", { name: "API reference" }).click();
-  await page.waitForURL("**/docs");
+  await page.getByText("/v1/deployments").first().waitFor();
 });
 
 test("every view of an empty cluster fits its window and passes axe", async (context) => {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::fit::{Needs, Obstacle};
 use super::pod_set::{PlacedPod, PodSet, TARGET};
 use super::room;
-use crate::model::{NodeName, PodMessage, Reason, ReasonCode};
+use crate::model::{NodeName, Owner, PodMessage, Reason, ReasonCode};
 
 /// More clauses than this, one for each RC in the way, would no longer be a sentence.
 const MOST_CLAUSES: usize = 8;
@@ -94,7 +94,12 @@ pub(super) fn count_obstacles(pods: &PodSet<'_>) -> String {
     let mut counts: BTreeMap<Option<Obstacle>, usize> = BTreeMap::new();
     for node in pods.context.fleet.nodes.values() {
         let has_failed = pods.rcs[TARGET].memo.failed_on.contains(&node.name);
-        let obstacle = pods.obstacle_to_adding(node, TARGET).or(has_failed.then_some(Obstacle::FailedThere));
+        let mut obstacle =
+            pods.obstacle_to_adding(node, TARGET).or(has_failed.then_some(Obstacle::FailedThere));
+        // The releases of one deployment are counted together, since they are named alike.
+        if let Some(Obstacle::TakenBy(Owner { id, name: Some(_), .. })) = &mut obstacle {
+            *id = uuid::Uuid::nil().into();
+        }
         *counts.entry(obstacle).or_default() += 1;
     }
     if counts.is_empty() {

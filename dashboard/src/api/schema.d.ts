@@ -5181,6 +5181,11 @@ export interface components {
         };
         /** @description One version of a workload, and its pods. */
         RunningVersion: {
+            /**
+             * Format: int32
+             * @description The pods of another version that have this one beside them. `pods` does not count those.
+             */
+            beside: number;
             /** Format: int32 */
             healthy: number;
             /** Format: int32 */
@@ -5912,7 +5917,7 @@ export interface components {
             phase?: components["schemas"]["Phase"] | null;
             roll?: components["schemas"]["RollId"] | null;
             updated_at: components["schemas"]["Time"];
-            /** @description The versions that have pods, newest first. One that only waits beside another has none. */
+            /** @description The versions that run, newest first. */
             versions: components["schemas"]["RunningVersion"][];
         };
     };

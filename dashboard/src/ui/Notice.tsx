@@ -51,7 +51,9 @@ export function Failure({ message }: { message: string | undefined }): ReactNode
 export function Warnings({ warnings }: { warnings: readonly string[] }): ReactNode {
   return warnings.map((warning) => (
     <Notice key={warning} tone="warn">
-      <Message text={warning} />
+      <p className="sentence">
+        <Message text={warning} />
+      </p>
     </Notice>
   ));
 }

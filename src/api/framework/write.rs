@@ -69,17 +69,7 @@ pub(crate) async fn write(
     call: &Call,
     decide: impl Fn(&Fleet, Now) -> Result<Decision, ApiError>,
 ) -> Result<Response, ApiError> {
-    let mut written = carry_out(call, decide).await?;
-    let Some(decision) = written.uncommitted.take() else { return Ok(written.answer(call)) };
-    let turn = call.api.admission.turn_to_plan().await?;
-    let (now, node_timeout) = (call.api.database.clock().now(), call.api.node_timeout);
-    // As for a plan, the passes over a large app would hold up other requests on this thread.
-    let looking_ahead = move || {
-        let _turn = turn;
-        decision.effects(now, node_timeout)
-    };
-    let effects = tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)?;
-    Ok(reply::with_effects(written.answer(call), effects))
+    carry_out(call, decide).await?.answer(call).await
 }
 
 pub(crate) async fn carry_out(
@@ -187,7 +177,20 @@ impl Written {
         Ok(Self { status, object, is_stored: false, warnings, uncommitted })
     }
 
-    pub fn answer(self, call: &Call) -> Response {
+    pub async fn answer(mut self, call: &Call) -> Result<Response, ApiError> {
+        let Some(decision) = self.uncommitted.take() else { return Ok(self.into_reply(call)) };
+        let turn = call.api.admission.turn_to_plan().await?;
+        let (now, node_timeout) = (call.api.database.clock().now(), call.api.node_timeout);
+        // As for a plan, the passes over a large app would hold up other requests on this thread.
+        let looking_ahead = move || {
+            let _turn = turn;
+            decision.effects(now, node_timeout)
+        };
+        let effects = tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)?;
+        Ok(reply::with_effects(self.into_reply(call), effects))
+    }
+
+    fn into_reply(self, call: &Call) -> Response {
         let Self { status, object, is_stored, mut warnings, .. } = self;
         warnings.extend(call.spelling_warning());
         if status == StatusCode::NO_CONTENT {

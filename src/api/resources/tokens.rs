@@ -81,7 +81,7 @@ async fn create(call: Call) -> Result<Response, ApiError> {
         let secret = secret_of_reply(&call, token, &seed)?;
         written.object = Record::Token(Arc::new(Token { secret: Some(secret), ..Token::clone(token) }));
     }
-    Ok(written.answer(&call))
+    written.answer(&call).await
 }
 
 /// The reply to a repeated request comes without the salt, which the view has unless the token has gone since.

@@ -137,7 +137,8 @@ impl Line<'_> {
     fn row(&self) -> Vec<String> {
         let status = self.status;
         // After a cancel, the pods may run another version than the one that is meant to.
-        let versions = self.summary.map(|(_, summary)| summary.versions.as_slice()).unwrap_or_default();
+        let versions = self.summary.iter().flat_map(|(_, summary)| &summary.versions);
+        let versions: Vec<_> = versions.filter(|version| version.pods > 0).collect();
         let (sha, runs) = if status.phase.is_finished() && !versions.is_empty() {
             let shas: Vec<_> = versions.iter().map(|version| version.sha.short()).collect();
             let releases: Vec<_> = versions

@@ -63,7 +63,7 @@ pub(crate) struct WorkloadSummary {
     /// Of its newest release. Null for an RC.
     pub phase: Option<Phase>,
     pub roll: Option<RollId>,
-    /// The versions that have pods, newest first. One that only waits beside another has none.
+    /// The versions that run, newest first.
     pub versions: Vec<RunningVersion>,
     pub updated_at: Time,
 }
@@ -75,6 +75,8 @@ pub(crate) struct RunningVersion {
     pub release: Option<ReleaseTag>,
     pub pods: u32,
     pub healthy: u32,
+    /// The pods of another version that have this one beside them. `pods` does not count those.
+    pub beside: u32,
 }
 
 /// Counts over all that matches, whatever `limit` leaves out.

@@ -66,7 +66,7 @@ pub(super) fn other_concerns(
     all.extend(fleet.freezes.values().filter(|freeze| is_in_force(freeze)).map(|freeze| {
         let apps =
             if freeze.spec.apps == ["*"] { "all apps".to_owned() } else { freeze.spec.apps.join(", ") };
-        let message = format!("{} It is for {apps}.", freeze.explain());
+        let message = format!("For {apps}: {}", freeze.explain());
         concern(Warning, Freeze::NAME, Some(freeze.name.to_string()), "stops releases", message)
     }));
     all

@@ -28,7 +28,7 @@ impl Question<'_> {
 }
 
 pub(crate) fn of(fleet: &Fleet, question: &Question<'_>) -> Overview {
-    let judge = |workload: Workload<'_>| (workload.concern(fleet, question.now), workload.summary());
+    let judge = |workload: Workload<'_>| (workload.concern(fleet, question.now), workload.summary(fleet));
     let mut judged: Vec<_> = Workload::all(fleet, question).into_iter().map(judge).collect();
     judged.sort_by_cached_key(|(concern, summary)| {
         let rank = concern.as_ref().map(|concern| {

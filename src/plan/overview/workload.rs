@@ -126,12 +126,13 @@ impl<'a> Workload<'a> {
         self.roll.filter(|roll| !roll.status.phase.is_finished())
     }
 
-    pub fn summary(&self) -> WorkloadSummary {
+    pub fn summary(&self, fleet: &Fleet) -> WorkloadSummary {
         let version = |rc: &&Rc| RunningVersion {
             sha: rc.status.manifest_sha.clone(),
             release: rc.release.clone(),
             pods: rc.status.counts.current,
             healthy: rc.status.counts.healthy,
+            beside: fleet.pods_beside(rc.id).filter(|pod| pod.intent_beside().is_some()).count() as u32,
         };
         WorkloadSummary {
             kind: self.kind.to_owned(),
@@ -143,7 +144,12 @@ impl<'a> Workload<'a> {
             disabled: self.is_disabled,
             phase: self.phase,
             roll: self.roll.map(|roll| roll.id),
-            versions: self.rcs.iter().map(version).filter(|version| version.pods > 0).collect(),
+            versions: self
+                .rcs
+                .iter()
+                .map(version)
+                .filter(|version| version.pods + version.beside > 0)
+                .collect(),
             updated_at: self.updated_at,
         }
     }

@@ -102,7 +102,7 @@ export function Editor({ kind, name, draft, newest, setDraft }: Props): ReactNod
             className="editor"
             aria-label="YAML text"
             value={text}
-            wrap="off"
+
             spellCheck={false}
             autoCapitalize="none"
             onChange={(event) => setDraft({ base, text: event.target.value })}

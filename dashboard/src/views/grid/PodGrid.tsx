@@ -121,8 +121,8 @@ export function PodGrid({ pods, nodes, newRc, versions: [newName, oldName], grou
             <div className="zone-title" aria-hidden="true">
               <strong>{title}</strong>{" "}
               <span className="muted">
-                {count(pods.filter((pod) => pod.owner?.id === newRc).length)} of {count(pods.length)}{" "}
-                {newName}
+                {count(pods.filter((pod) => lookOf(pod, style).shape !== "old").length)} of{" "}
+                {count(pods.length)} {newName}
               </span>
             </div>
             {size === "dense" ? (

@@ -24,7 +24,9 @@ function Merged({ pods }: { pods: readonly Pod[] }): ReactNode {
       )}
       <Logs
         label="The output of its pods"
-        sources={followed.map((pod) => ofPod(pod))}
+        sources={followed.flatMap((pod) =>
+          pod.beside && pod.intent ? [ofPod(pod), ofPod(pod, { beside: true })] : [ofPod(pod)],
+        )}
         releases={releases.data?.items}
         isSearchable={pods.length > 0}
       />

@@ -1,12 +1,13 @@
 import { memo, type ReactNode, useLayoutEffect, useRef, useState } from "react";
 
-import { plural } from "../../ui/text";
+import { plural, short } from "../../ui/text";
 import { clockTime } from "../../ui/time";
 import type { Line } from "./follower";
 
 interface Look {
   showsSource: boolean;
   showsProgram: boolean;
+  showsVersion: boolean;
   search: string;
 }
 
@@ -22,10 +23,19 @@ function Marked({ text, search }: { text: string; search: string }): ReactNode {
   );
 }
 
-const Row = memo(function Row({ line, showsSource, showsProgram, search }: Look & { line: Line }): ReactNode {
-  const origin = [clockTime(line.at), showsSource && line.source, showsProgram && line.program].filter(
-    Boolean,
-  );
+const Row = memo(function Row({
+  line,
+  showsSource,
+  showsProgram,
+  showsVersion,
+  search,
+}: Look & { line: Line }): ReactNode {
+  const origin = [
+    clockTime(line.at),
+    showsVersion && line.sha && short(line.sha),
+    showsSource && line.source,
+    showsProgram && line.program,
+  ].filter(Boolean);
   return (
     <div className="line">
       <span className="muted">{origin.join(" ")} </span>

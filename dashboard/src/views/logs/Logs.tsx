@@ -5,7 +5,7 @@ import { useSession } from "../../session/session";
 import { Choice, Field } from "../../ui/fields";
 import { Message } from "../../ui/Message";
 import { Notice } from "../../ui/Notice";
-import { byName, listed } from "../../ui/text";
+import { byName, listed, short } from "../../ui/text";
 import { noteOf, Version } from "../../ui/values";
 import { Follower, type Line, NO_OUTPUT, type Output, type Source } from "./follower";
 import { LogLines } from "./LogLines";
@@ -54,13 +54,22 @@ export function Logs({ label, sources, releases = [], isSearchable, empty }: Pro
   const [{ lines, problems, hasAnswer, mayHaveOlder }, follower] = useOutput(sources);
   const [typed, setTyped] = useState("");
   const [program, setProgram] = useState("");
+  const [version, setVersion] = useState("");
   const search = typed.toLowerCase();
   const programs = [...new Set(lines.map((line) => line.program))].filter(Boolean).sort(byName);
   const showsSource = sources.length > 1 || lines.some(({ source }) => source !== lines[0]!.source);
+  const labelOf = (sha: string): string => {
+    const release = releases.find((release) => release.sha === sha);
+    const note = release && noteOf(release);
+    return note ? `${note} (${short(sha)})` : short(sha);
+  };
+  const shas = [...new Set(lines.flatMap(({ sha }) => sha ?? []))];
+  const chosenSha = shas.find((sha) => labelOf(sha) === version);
   const isShown = (line: Line): boolean =>
-    line.startOf
+    (!chosenSha || line.sha === chosenSha) &&
+    (line.startOf
       ? !search
-      : (!program || line.program === program) && line.text.toLowerCase().includes(search);
+      : (!program || line.program === program) && line.text.toLowerCase().includes(search));
   const nameVersion = ({ at, startOf: sha }: Line): ReactNode => {
     const fitting = releases.filter((release) => release.sha === sha);
     const release = fitting.find((release) => Date.parse(release.at) <= at) ?? fitting.at(-1);
@@ -71,6 +80,15 @@ export function Logs({ label, sources, releases = [], isSearchable, empty }: Pro
       {isSearchable && (
         <div className="filters">
           <Field label="Search these lines" type="search" value={typed} onChange={setTyped} />
+          {shas.length > 1 && (
+            <Choice
+              label="Written by"
+              any="Any version"
+              value={version}
+              options={shas.map(labelOf)}
+              onChange={setVersion}
+            />
+          )}
           {programs.length > 1 && (
             <Choice label="Program" any="All" value={program} options={programs} onChange={setProgram} />
           )}
@@ -94,6 +112,7 @@ export function Logs({ label, sources, releases = [], isSearchable, empty }: Pro
           }
           showsSource={showsSource}
           showsProgram={programs.length > 1}
+          showsVersion={sources.length > 1 && shas.length > 1}
           search={search}
         />
       )}

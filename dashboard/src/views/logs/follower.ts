@@ -15,6 +15,8 @@ const REQUESTS_AT_ONCE = HAS_FEW_CONNECTIONS ? 2 : 8;
 export interface Source {
   /** Its node's name, or a run's id. */
   name: string;
+  /** It is the second version of its pod. At a switch the two trade their lines, which are still shown once. */
+  isBeside?: boolean;
   read: (query: { lines?: number; after?: string }) => Call<Logs>;
   /** Only what was written while it ran this manifest, from that time on. */
   version?: { sha: string; since: number };
@@ -28,6 +30,8 @@ export interface Line {
   source: string;
   program: string;
   text: string;
+  /** The manifest that ran when it was written. An old agent does not say. */
+  sha?: string;
   /** In place of text: the manifest that began to run here. */
   startOf?: string;
 }
@@ -51,23 +55,25 @@ function linesOf({ name, version }: Source, { programs, versions = [] }: Logs): 
     source: name,
     program: "",
     text: "",
+    sha,
     startOf: sha,
   }));
+  const startBefore = (time: number): (typeof starts)[number] | undefined =>
+    starts.findLast(({ at }) => at <= time);
   const lines = programs.flatMap(({ name: program, lines, times }) =>
-    lines.map((text, index) => ({
+    lines.map((text, index) => {
       // An old agent gives no times.
-      at: times?.[index] ? Date.parse(times[index]) : Date.now(),
-      source: name,
-      program,
-      text: withoutTerminalCodes(text),
-    })),
+      const at = times?.[index] ? Date.parse(times[index]) : Date.now();
+      return { at, source: name, program, text: withoutTerminalCodes(text), sha: startBefore(at)?.sha };
+    }),
   );
   if (!version || starts.length === 0) return [...starts, ...lines];
-  return lines.filter((line) => {
-    const start = starts.findLast(({ at }) => at <= line.at);
-    return start?.startOf === version.sha && start.at >= version.since - CLOCKS_APART_MS;
-  });
+  return lines.filter(
+    ({ at, sha }) => sha === version.sha && startBefore(at)!.at >= version.since - CLOCKS_APART_MS,
+  );
 }
+
+const keyOf = ({ name, isBeside }: Source): string => (isBeside ? `${name} (beside)` : name);
 
 const identityOf = ({ at, source, program, text, startOf }: Omit<Line, "id">): string =>
   `${at} ${source} ${startOf ?? program} ${text}`;
@@ -88,8 +94,8 @@ export class Follower {
 
   /** The lines of a source that is no longer among these stay, as when its pod has moved. */
   follow(sources: readonly Source[]): void {
-    this.sources = new Map(sources.map((source) => [source.name, source]));
-    for (const name of this.sources.keys()) if (!this.followed.has(name)) void this.keepReading(name);
+    this.sources = new Map(sources.map((source) => [keyOf(source), source]));
+    for (const key of this.sources.keys()) if (!this.followed.has(key)) void this.keepReading(key);
   }
 
   /** Reads further back, and returns all the lines. */
@@ -100,37 +106,37 @@ export class Follower {
     return this.output.lines;
   }
 
-  private async keepReading(name: string): Promise<void> {
-    this.followed.add(name);
+  private async keepReading(key: string): Promise<void> {
+    this.followed.add(key);
     let cursor: string | undefined;
-    for (let source = this.sources.get(name); source; source = this.sources.get(name)) {
+    for (let source = this.sources.get(key); source; source = this.sources.get(key)) {
       const logs = await this.read(source, cursor);
-      // Its name stays among the followed, so that it is not read again.
+      // Its key stays among the followed, so that it is not read again.
       if (logs && (logs.complete || source.isOver)) return;
       cursor = logs?.cursor ?? cursor;
       await pause(logs ? PAUSE_MS : PAUSE_AFTER_ERROR_MS);
       await whenVisible();
     }
-    this.followed.delete(name);
-    this.update(name, undefined, {});
+    this.followed.delete(key);
+    this.update(key, undefined, {});
   }
 
   private async read(source: Source, after: string | undefined): Promise<Logs | undefined> {
     if (this.requests >= REQUESTS_AT_ONCE) await new Promise<void>((resolve) => this.waiting.push(resolve));
     else this.requests += 1;
     try {
-      if (!this.sources.has(source.name)) return undefined;
+      if (!this.sources.has(keyOf(source))) return undefined;
       const logs = await send(this.api, source.read(after ? { after } : { lines: this.firstLines }));
       const isCut = !after && logs.programs.some(({ lines }) => lines.length >= this.firstLines);
       const mayHaveOlder = this.output.mayHaveOlder || (isCut && this.firstLines < KEPT_LINES);
-      this.update(source.name, undefined, {
+      this.update(keyOf(source), undefined, {
         lines: this.merged(source, logs, !after),
         hasAnswer: true,
         mayHaveOlder,
       });
       return logs;
     } catch (error) {
-      this.update(source.name, asApiError(error).message, {});
+      this.update(keyOf(source), asApiError(error).message, {});
       return undefined;
     } finally {
       const next = this.waiting.shift();

@@ -9,6 +9,7 @@ export const ofPod = (
   which: { beside?: true; previous?: true } = {},
 ): Source => ({
   name: node,
+  isBeside: which.beside,
   read: (query) => (api) =>
     api.GET("/v1/pods/{node}/{app}/logs", { params: { path: { node, app }, query: { ...query, ...which } } }),
 });

@@ -56,6 +56,9 @@ function NodeTable({ nodes }: { nodes: readonly Node[] }): ReactNode {
             <>
               <Link href={urls.node(node.name)}>{node.name}</Link>
               {node.address !== node.name && <p className="muted">{node.address}</p>}
+              <p>
+                <Chips labels={node.labels} />
+              </p>
             </>
           ),
           State: (node) => (
@@ -70,7 +73,6 @@ function NodeTable({ nodes }: { nodes: readonly Node[] }): ReactNode {
           ),
           Requested: room,
           Agent: (node) => node.status.agent_version ?? <span className="muted">not reported</span>,
-          Labels: (node) => <Chips labels={node.labels} />,
           Actions: isAdmin && ((node) => <Scheduling node={node} />),
         }}
       />

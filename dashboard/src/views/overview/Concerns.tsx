@@ -41,9 +41,13 @@ export function Concerns({ concerns }: { concerns: Concern[] }): ReactNode {
         columns={{
           What: (concern) => {
             const href = urls.of(concern);
-            return href ? <Link href={href}>{titleOf(concern)}</Link> : titleOf(concern);
+            return (
+              <>
+                {href ? <Link href={href}>{titleOf(concern)}</Link> : <strong>{titleOf(concern)}</strong>}{" "}
+                <Badge {...ofConcern(concern)} />
+              </>
+            );
           },
-          State: (concern) => <Badge {...ofConcern(concern)} />,
           Reason: (concern) => (
             <div className="with-action">
               <span>

@@ -28,10 +28,14 @@ export function States({
 
 export function RunningVersions({ summary: { versions } }: { summary: WorkloadSummary }): ReactNode {
   if (versions.length === 0) return <span className="muted">no pods</span>;
-  return versions.map(({ sha, release, pods }, index) => (
+  return versions.map(({ sha, release, pods, beside }, index) => (
     <div key={index}>
       <Version sha={sha} release={release} />
-      {versions.length > 1 && <span className="muted"> on {plural(pods, "pod")}</span>}
+      <span className="muted">
+        {versions.length > 1 && pods > 0 && ` on ${plural(pods, "pod")}`}
+        {pods > 0 && beside > 0 && ", and"}
+        {beside > 0 && ` beside ${plural(beside, "pod")}`}
+      </span>
     </div>
   ));
 }

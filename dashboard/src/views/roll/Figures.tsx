@@ -67,7 +67,13 @@ export function Figures({
         label={finished_at ? "Available at its end" : "Available"}
         value={available}
         isAlarming={isUnderFloor}
-        note={isUnderFloor ? `under the floor of ${count(floor)}` : `the floor is ${count(floor)}`}
+        note={
+          isUnderFloor
+            ? `under the floor of ${count(floor)}`
+            : floor > 0
+              ? `the floor is ${count(floor)}`
+              : "there is no floor"
+        }
       />
       <Deadline roll={roll} />
     </div>

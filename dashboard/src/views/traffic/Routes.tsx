@@ -8,6 +8,7 @@ import { Message } from "../../ui/Message";
 import type { State } from "../../ui/states";
 import { Table } from "../../ui/Table";
 import { byName, count, plural, words } from "../../ui/text";
+import { useNow } from "../../ui/time";
 import { Age, AppLink } from "../../ui/values";
 
 const HOSTS_SHOWN = 3;
@@ -45,13 +46,15 @@ function ofRoute({ status: { reason, members } }: Route): State {
 }
 
 function Certificate({ route: { tls, status } }: { route: Route }): ReactNode {
+  const now = useNow();
   if (!tls) return <span className="muted">none</span>;
   return (
     <>
       <div>
         {status.certificate ? (
           <>
-            expiry <Age at={status.certificate.expires_at} />
+            {Date.parse(status.certificate.expires_at) > now ? "expires" : "expired"}{" "}
+            <Age at={status.certificate.expires_at} />
           </>
         ) : (
           "none yet"
