@@ -55,7 +55,7 @@ scenario("the first view is small", async ({ page, visit }) => {
 test("every view of an empty cluster fits its window and passes axe", async (context) => {
   const empty = await Cluster.start();
   context.after(() => empty.stop());
-  for (const look of ["light", "phone"]) {
+  for (const look of Object.keys(LOOKS)) {
     const { page, faults } = await newPage(world.browser, empty, LOOKS[look]);
     assert.deepEqual([...(await examineAll(page, empty.token, EMPTY_VIEWS, `empty ${look}`)), ...faults], []);
     await page.context().close();

@@ -47,8 +47,13 @@ export function RollsView(): ReactNode {
                 ),
                 State: (roll) => <Badge {...ofPhase(roll.status.phase)} />,
                 Version: (roll) => <Version release={roll.release} />,
-                "New and healthy": (roll) => (
-                  <HealthBar counts={{ healthy: roll.status.new.healthy, desired: roll.replicas }} />
+                "New and ready": (roll) => (
+                  <HealthBar
+                    counts={{
+                      healthy: roll.status.new.healthy + (roll.status.beside ?? 0),
+                      desired: roll.replicas,
+                    }}
+                  />
                 ),
                 Started: (roll) => <Age at={roll.created_at} />,
                 Reason: ({ status }) => <Message text={(status.failure ?? status.reason)?.message} />,

@@ -28,7 +28,7 @@ pub struct Events {
     actor: Option<String>,
     /// Only those from this RFC 3339 time on, or from this long ago, such as 2h
     #[arg(long, env = "ROLLFARM_FILTER_FROM", value_name = "TIME")]
-    from: Option<String>,
+    since: Option<String>,
     /// Only those before this time, given in the same way
     #[arg(long, env = "ROLLFARM_FILTER_UNTIL", value_name = "TIME", conflicts_with = "follow")]
     until: Option<String>,
@@ -49,7 +49,7 @@ impl Events {
             .if_given(self.kind.map(KindName::wire_name), Query::kind)
             .if_given(self.name.as_ref(), Query::name)
             .if_given(self.actor.as_ref(), Query::actor)
-            .if_given(self.from.as_ref(), |query, time| query.with("from", time))
+            .if_given(self.since.as_ref(), |query, time| query.with("from", time))
             .if_given(self.until.as_ref(), |query, time| query.with("until", time));
         let list =
             client.page::<Verbatim<AuditEvent>>("events", &query.clone().with("limit", self.limit)).await?;

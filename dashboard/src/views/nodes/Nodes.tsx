@@ -65,7 +65,7 @@ function NodeTable({ nodes }: { nodes: readonly Node[] }): ReactNode {
             <>
               <Badge {...ofNode(node)} />
               {node.status.reason && (
-                <p className="why muted">
+                <p className="why clipped muted">
                   <Message text={node.status.reason.message} />
                 </p>
               )}
