@@ -4,6 +4,7 @@ import { Link, useLocation } from "wouter";
 import { useRead } from "./live/useRead";
 import logo from "./logo.svg";
 import { useIsAdmin, useMayCreate, useSession } from "./session/session";
+import { Failure } from "./ui/Notice";
 import { useDraftAddresses } from "./views/edit/drafts";
 
 /** Each has its address, its name, and the other addresses that belong to it. */
@@ -74,7 +75,7 @@ function ThemeChoice(): ReactNode {
 }
 
 export function Shell({ children }: { children: ReactNode }): ReactNode {
-  const [{ info, signOut }, [path]] = [useSession(), useLocation()];
+  const [{ info, signOut, refusedLink }, [path]] = [useSession(), useLocation()];
   // A view that only shows an error asks for nothing more, and would never learn that its token has ended.
   useRead("token", (api) => api.GET("/v1/info"), { everyMs: CHECK_TOKEN_EVERY_MS });
   const [isMenuOpen, setMenuOpen] = useState(false);
@@ -118,6 +119,11 @@ export function Shell({ children }: { children: ReactNode }): ReactNode {
         </div>
       </header>
       <main id="main" ref={main} tabIndex={-1}>
+        {refusedLink && (
+          <Failure
+            message={`The link's token was refused, so you are still signed in as ${info.caller.name}. ${refusedLink}`}
+          />
+        )}
         {children}
       </main>
     </div>

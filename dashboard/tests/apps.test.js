@@ -5,6 +5,7 @@ import { execFileSync } from "node:child_process";
 import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
+import { barriers } from "./support/browser.js";
 import { eventually } from "./support/cluster.js";
 import { act, badge, button, row, scenario, section, sees, SERVE } from "./support/suite.js";
 
@@ -212,6 +213,7 @@ scenario(
       page.getByRole("link", { name: "Terminal" }).click(),
     ]);
     await sees(terminal.getByRole("status"), "Connected");
+    assert.deepEqual(await barriers(terminal), []);
     assert.ok(loaded.length > 0);
     const screen = terminal.locator(".xterm-rows");
     const run = async (line, shows) => {
@@ -234,5 +236,13 @@ scenario(
     await sees(terminal.getByRole("status"), "exited with code 7");
     await terminal.keyboard.press("Shift+Tab");
     assert.equal(await terminal.locator(".xterm :focus").count(), 0);
+
+    await terminal.reload();
+    await sees(terminal.getByRole("status"), "Nothing runs until you start it");
+    await button(terminal, "Start").click();
+    await sees(terminal.getByRole("status"), "Connected");
+    await terminal.goto("/ui/terminal/n1/absent");
+    await button(terminal, "Start").click();
+    await sees(terminal.getByRole("status"), "no pod");
   },
 );

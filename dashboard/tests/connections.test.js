@@ -139,6 +139,49 @@ scenario("a rollback can be sent although its dry run fails", async ({ cluster, 
 });
 
 scenario(
+  "a write whose reply is lost is never said to be undone, and a second try does it once",
+  async ({ cluster, page, visit }) => {
+    await cluster.released("succeeded", "lossy", SERVE, { replicas: 1 });
+    await visit("/ui/apps/lossy");
+    await page.route(
+      /\/restart$/,
+      async (route) => {
+        await route.fetch();
+        await route.abort();
+      },
+      { times: 1 },
+    );
+    await button(page, "Restart").click();
+    const dialog = page.getByRole("dialog");
+    await sees(dialog, "Starts release 2");
+    await button(dialog, "Restart").click();
+    await sees(dialog, "may or may not have been done");
+    await cluster.until(
+      "deployments/lossy",
+      ({ status }) => status.release === 2 && status.phase === "succeeded",
+    );
+    await button(dialog, "Restart").click();
+    await page.getByRole("heading", { name: "Release 2 of lossy" }).waitFor();
+    assert.equal((await cluster.call("GET", "deployments/lossy")).status.release, 2);
+  },
+);
+
+scenario(
+  "an app keeps its actions while its overview cannot be read, and a stale Delete is refused",
+  async ({ cluster, page, visit }) => {
+    await cluster.released("succeeded", "unjudged", SERVE, { replicas: 1 });
+    await page.route(/\/v1\/overview/, (route) => route.fulfill({ status: 503, body: "" }));
+    await visit("/ui/apps/unjudged");
+    await sees(page.getByRole("alert"), "What needs attention is not known");
+    await button(section(page, "Deployment unjudged"), "Delete").click();
+    await page.getByLabel("Force it").check();
+    await sees(page.getByRole("dialog"), "Stops 1 pod");
+    await cluster.call("PATCH", "deployments/unjudged", { replicas: 2 });
+    await sees(page.getByRole("dialog"), "It has been changed since you opened this");
+  },
+);
+
+scenario(
   "a page that shows only an error learns that its token was revoked",
   async ({ cluster, page, visit }) => {
     const token = await cluster.call("POST", "tokens", { name: "screen", role: "viewer" });

@@ -29,6 +29,8 @@ scenario(
     await visit("/ui/nodes");
     await row(page, "n1").waitFor();
     assert.equal(page.url(), `${cluster.url}/ui/nodes`);
+    await page.goto("/ui/events#token=wrong");
+    await sees(page.getByRole("alert"), "you are still signed in as admin");
     await button(page, "Sign out").click();
     await page.reload();
     await page.getByLabel("Token").waitFor();

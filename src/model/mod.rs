@@ -58,6 +58,6 @@ pub(crate) use upgrade::{Addition, SoftwareVersion, additions};
 pub(crate) use values::claims::Claims;
 pub(crate) use values::names::{ExecId, LogRequestId, ValueId};
 pub(crate) use values::schedule::Schedule;
-pub(crate) use values::text::counted;
+pub(crate) use values::text::{counted, in_ascii};
 
 pub(crate) use values::time::Now;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::roll::rules::{self, Skip};
 use super::{Context, Controller, plan, release, roll};
 use crate::model::{
-    App, Fleet, Health, Hold, Hooks, NodeName, Now, Parent, Pod, PodReport, PodState, PromoteRequest, Rc,
-    RcId, Reason, ReasonCode, Record, Roll, RollAction, RollId, Serial, Span, Time, Txn, Wave,
+    App, Fleet, Health, Hold, Hooks, NodeName, Now, Parent, Phase, Pod, PodReport, PodState, PromoteRequest,
+    Rc, RcId, Reason, ReasonCode, Record, Roll, RollAction, RollId, Serial, Span, Time, Txn, Wave,
 };
 
 /// Each wave is several passes over all the app's pods.
@@ -85,7 +85,9 @@ impl Forecast {
             return Hooks::default();
         };
         roll.rollout.gates.clear();
-        let hooks = roll.memo.hooks.take().map(|hooks| hooks.due).unwrap_or_default();
+        // A rollback waits for no hook.
+        let hooks = roll.memo.hooks.take().filter(|_| roll.status.phase != Phase::RollingBack);
+        let hooks = hooks.map(|hooks| hooks.due).unwrap_or_default();
         self.fleet.apply(&Record::Roll(Arc::new(roll)), false);
         hooks
     }

@@ -10,8 +10,9 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use super::faults::WriteFault;
 use super::read_pool::ReadPools;
-use super::{Clock, Route, StoreError, rows};
+use super::{Clock, Route, StoreError};
 use crate::model::SoftwareVersion;
+use crate::model::in_ascii;
 
 /// For connecting, and for any statement that does little work.
 pub(super) const QUICK: Duration = Duration::from_secs(3);
@@ -214,7 +215,7 @@ impl Database {
 
     /// The same JSON, in characters that the database's encoding has.
     pub(super) fn storable<'a>(&self, json: &'a str) -> Cow<'a, str> {
-        if self.0.stores_ascii_only.load(Ordering::Relaxed) { rows::in_ascii(json) } else { json.into() }
+        if self.0.stores_ascii_only.load(Ordering::Relaxed) { in_ascii(json) } else { json.into() }
     }
 
     pub(super) fn set_stores_ascii_only(&self, is_so: bool) {

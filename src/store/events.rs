@@ -6,7 +6,7 @@ use sqlx::postgres::PgRow;
 
 use super::read_pool::Reading;
 use super::{Database, StoreError, rows};
-use crate::model::{App, AuditEvent, EventFilter, Kind, Revision, Token, TokenId};
+use crate::model::{App, AuditEvent, EventFilter, Kind, Revision, Span, Token, TokenId};
 
 /// The wanted texts come as JSON objects, and are read from those as they are from an event. The token has
 /// no index, so `strpos` passes over most rows before any is parsed.
@@ -18,6 +18,8 @@ const NEWEST: &str = "
       AND ($6::text IS NULL OR rollfarm_event_field(body, 'actor') = rollfarm_event_field($6::json, 'actor'))
       AND ($9::text IS NULL OR (strpos(body::text, $9) > 0 AND starts_with(rollfarm_event_field(body, 'token'), $9)))
       AND ($10::text IS NULL OR starts_with(rollfarm_event_field(body, 'detail'), rollfarm_event_field($10::json, 'detail')))
+      AND ($11::text IS NULL OR rollfarm_event_field(body, 'at') COLLATE \"C\" >= $11)
+      AND ($12::text IS NULL OR rollfarm_event_field(body, 'at') COLLATE \"C\" < $12)
     ORDER BY revision DESC LIMIT $7";
 
 /// Hexadecimal digits sort before `g` in every collation.
@@ -27,7 +29,10 @@ const WHOLE_ID: &str = "
       AND starts_with(rollfarm_event_field(body, 'name'), $1 || '-')
     ORDER BY 1 LIMIT 1";
 
-/// Events are in the order of their times as well as of their revisions, so halving the range needs no index on time.
+/// An event has the time at which it was planned, and commits within this long.
+const LONGEST_COMMIT: Span = Span::from_secs(60);
+
+/// Events are nearly in the order of their times, so halving the range needs no index on time.
 const FIRST_REVISION_FROM: &str = "
     WITH RECURSIVE search (low, high) AS (
         SELECT 0::bigint, $2::bigint
@@ -54,7 +59,11 @@ impl Database {
     ) -> Result<Vec<AuditEvent>, StoreError> {
         let read = |query| self.read(Reading::Events(reader), query);
         let mut range = [Revision(0), before];
-        for (bound, time) in range.iter_mut().zip([filter.from, filter.until]) {
+        let widened = [
+            filter.from.map(|from| from.minus(LONGEST_COMMIT)),
+            filter.until.map(|until| until + LONGEST_COMMIT),
+        ];
+        for (bound, time) in range.iter_mut().zip(widened) {
             let Some(time) = time else { continue };
             let query = sqlx::query(FIRST_REVISION_FROM).bind(time.to_string()).bind(rows::signed(before));
             if let Some(row) = read(query).await?.first() {
@@ -77,6 +86,8 @@ impl Database {
                 .bind(rows::signed(range[0]))
                 .bind(&filter.token)
                 .bind(wanted("detail", start_of_detail))
+                .bind(filter.from.map(|from| from.to_string()))
+                .bind(filter.until.map(|until| until.to_string()))
         };
         // Each meaning of a name has a query of its own, since one with OR could use no index.
         let mut found = read(newest(filter.kind.as_deref(), filter.name.as_deref(), None)).await?;

@@ -27,7 +27,6 @@ mod upkeep;
 mod url;
 mod versions;
 
-pub(crate) use self::rows::in_ascii;
 pub(crate) use clock::Clock;
 pub(crate) use committer::{Committer, Lookahead, Outcome};
 pub(crate) use connection::Database;

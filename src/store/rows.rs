@@ -1,7 +1,5 @@
 //! Reading stored rows, including those that this version does not fully understand.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
@@ -28,21 +26,6 @@ pub(super) fn revision(row: &PgRow, column: &str) -> sqlx::Result<Revision> {
 /// Beyond any revision that was issued, a number only has to stay beyond them.
 pub(super) fn signed(revision: Revision) -> i64 {
     i64::try_from(revision.0).unwrap_or(i64::MAX)
-}
-
-/// The same JSON with an escape for each character beyond ASCII, which a database of any encoding can hold.
-pub(crate) fn in_ascii(json: &str) -> Cow<'_, str> {
-    if json.is_ascii() {
-        return json.into();
-    }
-    let mut escaped = String::with_capacity(json.len());
-    for unit in json.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii() => escaped.push(byte.into()),
-            _ => escaped += &format!("\\u{unit:04x}"),
-        }
-    }
-    escaped.into()
 }
 
 /// Reads a page of the log that was outer-joined to its head, so that an empty page is one row of nulls.

@@ -189,3 +189,12 @@ async fn events_are_found_by_a_short_id_by_a_tokens_name_or_id_and_by_time() {
     server.get("/v1/events?from=yesterday").await.invalid("from");
     server.get("/v1/events?token_id=ci-shop").await.invalid("token_id");
 }
+
+#[tokio::test]
+async fn the_cli_takes_events_from_and_until_a_time() {
+    let server = Server::start().await;
+    server.put("/v1/freezes/sale", json!({})).await.expect(201);
+    let shell = Shell::at(&server);
+    assert!(shell.run("events --since 1h").await.exits(0).stdout.contains("sale"));
+    assert!(!shell.run("events --until 1h").await.exits(0).stdout.contains("sale"));
+}

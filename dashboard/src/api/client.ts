@@ -37,11 +37,12 @@ const PATIENCE_MS = 12_000;
 async function fetchInTime(request: Request): Promise<Response> {
   const late = new AbortController();
   const timer = setTimeout(() => late.abort(), PATIENCE_MS);
-  try {
-    return await fetch(request, { signal: AbortSignal.any([request.signal, late.signal]) });
-  } finally {
-    clearTimeout(timer);
-  }
+  const response = await fetch(request, { signal: AbortSignal.any([request.signal, late.signal]) });
+  clearTimeout(timer);
+  // A body may stall too. A stream's reader watches for silence by itself.
+  if (!response.headers.get("content-type")?.startsWith("text/event-stream"))
+    setTimeout(() => late.abort(), PATIENCE_MS);
+  return response;
 }
 
 interface Options {
@@ -49,16 +50,19 @@ interface Options {
   onRefused?: (why: string) => void;
   /** Every write is a dry run. A route that has none refuses the parameter, so it cannot be written by mistake. */
   isDryRun?: boolean;
+  /** A `POST` that is sent again with this key is carried out once. */
+  idempotencyKey?: string;
 }
 
 /** Without a token, it is good only for signing in. */
-export function connect(token?: string, { onRefused, isDryRun }: Options = {}): Api {
+export function connect(token?: string, { onRefused, isDryRun, idempotencyKey }: Options = {}): Api {
   const api = createClient<paths>({
     baseUrl: location.origin,
     fetch: fetchInTime,
     headers: {
       ...(token && { Authorization: `Bearer ${token}` }),
       ...(isDryRun && { Prefer: "effects" }),
+      ...(idempotencyKey && { "Idempotency-Key": idempotencyKey }),
     },
   });
   api.use({

@@ -80,6 +80,8 @@ export const writeYaml =
   };
 
 export const remove =
-  (kind: WrittenKind, name: string, force = false): Call<unknown> =>
-  (api) =>
-    api.DELETE(anyRoute(kind), { params: { path: { name }, query: force ? { force } : {} } });
+  (kind: WrittenKind, name: string, version: number | undefined, force: boolean): Call<unknown> =>
+  (api) => {
+    const params = version === undefined ? { path: { name } } : atVersion({ name, version });
+    return api.DELETE(anyRoute(kind), { params: { ...params, query: force ? { force } : {} } });
+  };

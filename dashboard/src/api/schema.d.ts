@@ -2723,6 +2723,7 @@ export interface components {
         };
         /** @description Something that needs a person, or soon will. */
         Concern: {
+            alert?: components["schemas"]["AlertCode"] | null;
             app?: components["schemas"]["App"] | null;
             /**
              * @description The kind of the object that it is about, or `cluster`.
@@ -4412,6 +4413,8 @@ export interface components {
             /** @description True until its `before` hook has succeeded. Until then no pod gets its version, by any command. */
             awaits_hook?: boolean;
             cause: components["schemas"]["Cause"];
+            /** @description In the list of releases, true for the last try of the wished version, if that has gone wrong. */
+            failed_wish?: boolean;
             /** @description The digest of each of its images. A tag has none until a node has pulled it. */
             images?: {
                 [key: string]: string;

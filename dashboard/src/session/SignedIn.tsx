@@ -1,6 +1,6 @@
 import { type ReactNode, useCallback, useEffect, useMemo, useState } from "react";
 
-import { ApiError, asApiError, connect, send } from "../api/client";
+import { type Api, ApiError, asApiError, connect, send } from "../api/client";
 import { tokenFromProvider } from "./providers";
 import { type Session, SessionContext } from "./session";
 import { SignInForm } from "./SignInForm";
@@ -9,6 +9,7 @@ import { forgetToken, savedToken, saveToken, tokenFromLink } from "./storage";
 interface Attempt {
   token: string;
   outlivesTab: boolean;
+  refusedLink?: string;
 }
 
 const RETRY_MS = 2000;
@@ -39,8 +40,8 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
   const [opened, setOpened] = useState<Omit<Session, "signOut">>();
   const [problem, setProblem] = useState<string>();
   const [isFirstTry, setIsFirstTry] = useState(Boolean(fromProvider ?? firstToken));
-  const expel = useCallback((why?: string) => {
-    forgetToken();
+  const expel = useCallback((why?: string, refusedToken?: string) => {
+    forgetToken(refusedToken);
     setAttempt(undefined);
     setOpened(undefined);
     setIsFirstTry(false);
@@ -68,10 +69,17 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
         if (isOver) return;
         saveToken(token, attempt.outlivesTab);
         const onRefused = (why: string): void => {
-          if (!isOver) expel(why);
+          if (!isOver) expel(why, token);
         };
         const dryRunApi = connect(token, { onRefused, isDryRun: true });
-        setOpened({ api: connect(token, { onRefused }), dryRunApi, info });
+        const apiWithKey = (idempotencyKey: string): Api => connect(token, { onRefused, idempotencyKey });
+        setOpened({
+          api: connect(token, { onRefused }),
+          dryRunApi,
+          apiWithKey,
+          info,
+          refusedLink: attempt.refusedLink,
+        });
       },
       (cause) => {
         if (isOver) return;
@@ -83,8 +91,9 @@ export function SignedIn({ children }: { children: ReactNode }): ReactNode {
         }
         // A bad link must not cost a good sign-in.
         const saved = savedToken();
-        if (saved && saved !== token) setAttempt({ token: saved, outlivesTab: false });
-        else expel(error.message);
+        if (saved && saved !== token)
+          setAttempt({ token: saved, outlivesTab: false, refusedLink: error.message });
+        else expel(error.message, token);
       },
     );
     return () => {

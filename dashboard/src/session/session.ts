@@ -7,6 +7,10 @@ export interface Session {
   api: Api;
   /** Its writes change nothing, and say what they would do. */
   dryRunApi: Api;
+  /** For a write that may be sent again, as when its reply was lost. */
+  apiWithKey: (idempotencyKey: string) => Api;
+  /** Why a link's token was refused, if the sign-in from before it is in use. */
+  refusedLink?: string;
   info: Info;
   signOut: () => void;
 }

@@ -15,7 +15,8 @@ export function saveToken(token: string, outlivesTab: boolean): void {
   (outlivesTab ? localStorage : sessionStorage).setItem(KEY, token);
 }
 
-export function forgetToken(): void {
-  sessionStorage.removeItem(KEY);
-  localStorage.removeItem(KEY);
+/** Forgets this one, or else all. The device may keep another token than the tab. */
+export function forgetToken(token?: string): void {
+  for (const storage of [sessionStorage, localStorage])
+    if (!token || storage.getItem(KEY) === token) storage.removeItem(KEY);
 }

@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect, useId, useRef, useState } from "react";
 
 import { type Answer, type ApiError, asApiError, type Call, send } from "../api/client";
-import { type DryRun, useDryRun } from "../live/useDryRun";
+import { type DryRun, useCurl, useDryRun } from "../live/useDryRun";
 import { useConnection } from "../live/Watching";
 import { noteWrite } from "../live/writes";
 import { useSession } from "../session/session";
@@ -81,25 +81,41 @@ export function Dialog<T>(props: DialogProps<T> & { onClose: () => void }): Reac
     onDone,
     onClose,
   } = props;
-  const [{ api }, isLive, titleId] = [useSession(), useConnection() > 0, useId()];
+  const [{ apiWithKey }, isLive, titleId] = [useSession(), useConnection() > 0, useId()];
   const [isSending, setSending] = useState(false);
   const [problem, setProblem] = useState<string>();
-  const dryRun = useDryRun(call, isComplete);
+  // A request whose reply was lost. Its dry run would now meet what it has itself done, so none is made.
+  const [doubtful, setDoubtful] = useState<{ request: string; key: string }>();
+  const request = useCurl(call);
+  const isInDoubt = doubtful?.request === request;
+  const dryRun = useDryRun(call, isComplete && !isInDoubt);
   const dialog = useRef<HTMLDialogElement>(null);
   useEffect(() => dialog.current?.showModal(), []);
   // A server that is too busy to forecast must not keep anyone from a rollback.
-  const maySend = Boolean(dryRun?.answer ?? dryRun?.error?.isTransient) && isLive && !isSending;
+  const maySend =
+    (isInDoubt || Boolean(dryRun?.answer ?? dryRun?.error?.isTransient)) && isLive && !isSending;
 
   const submit = async (): Promise<void> => {
     setSending(true);
+    // `randomUUID` exists only with TLS.
+    const key = isInDoubt ? doubtful.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
     try {
-      const reply = await send(api, call);
+      const reply = await send(apiWithKey(key), call);
       dialog.current?.close();
       onDone?.(reply);
     } catch (cause) {
       const error = asApiError(cause);
-      const isInDoubt = error.status === 0 || error.status >= 500;
-      setProblem(explain(error) + (isInDoubt ? " This may or may not have been done." : ""));
+      if (error.status === 0 || error.status >= 500) {
+        setDoubtful({ request, key });
+        setProblem(
+          `${error.message} This may or may not have been done. Sending it again will not do it twice.`,
+        );
+      } else
+        setProblem(
+          isInDoubt
+            ? `${error.message} The first try may have been done. Close this and look.`
+            : explain(error),
+        );
     }
     noteWrite();
     setSending(false);
@@ -121,11 +137,8 @@ export function Dialog<T>(props: DialogProps<T> & { onClose: () => void }): Reac
         <h2 id={titleId}>{question}</h2>
         {children}
         <div className="stack outlook" aria-live="polite">
-          {isComplete ? (
-            <Outlook dryRun={dryRun} details={details} />
-          ) : (
-            <p className="muted">Fill it in to see what it would do.</p>
-          )}
+          {isComplete && !isInDoubt && <Outlook dryRun={dryRun} details={details} />}
+          {!isComplete && <p className="muted">Fill it in to see what it would do.</p>}
         </div>
         <Curl call={shownCall ?? call} />
         {(!dryRun?.error || dryRun.error.isTransient) && <Failure message={problem} />}

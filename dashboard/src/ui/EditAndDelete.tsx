@@ -9,6 +9,8 @@ import { short, words } from "./text";
 interface Props {
   kind: WrittenKind;
   name: string;
+  /** The one that the page shows. Any other is not deleted. */
+  version?: number;
   /** Where to go once it has been deleted. */
   then?: string;
 }
@@ -21,7 +23,13 @@ export function Edit({ kind, name }: Props): ReactNode {
   );
 }
 
-export function Delete({ kind, name, then, label = "Delete" }: Props & { label?: string }): ReactNode {
+export function Delete({
+  kind,
+  name,
+  version,
+  then,
+  label = "Delete",
+}: Props & { label?: string }): ReactNode {
   const [, navigate] = useLocation();
   const mayHavePods = isWorkload(kind) || kind === "rc" || kind === "node";
   return (
@@ -29,7 +37,7 @@ export function Delete({ kind, name, then, label = "Delete" }: Props & { label?:
       label={label}
       tone="danger"
       question={`${label} the ${words(kind)} ${hasId(kind) ? short(name) : name}?`}
-      call={(force) => remove(kind, name, force)}
+      call={(force) => remove(kind, name, version, force)}
       force={mayHavePods && "Force it: stop its pods at once, with no floor"}
       onDone={() => then && navigate(then)}
     />

@@ -86,7 +86,8 @@ function Freezes({ freezes }: { freezes: readonly Freeze[] }): ReactNode {
               "once it is deleted"
             ),
           Reason: ({ message }) => message,
-          Actions: isAdmin && (({ name }) => <EditAndDelete kind="freeze" name={name} />),
+          Actions:
+            isAdmin && (({ name, version }) => <EditAndDelete kind="freeze" name={name} version={version} />),
         }}
       />
     </Section>
@@ -102,7 +103,7 @@ interface SettingsProps<T> {
   detail: (item: T) => ReactNode;
 }
 
-function Settings<T extends { name: string }>({
+function Settings<T extends { name: string; version: number }>({
   kind,
   title,
   purpose,
@@ -120,7 +121,7 @@ function Settings<T extends { name: string }>({
             columns={{
               Name: ({ name }) => name,
               Detail: detail,
-              Actions: ({ name }) => <EditAndDelete kind={kind} name={name} />,
+              Actions: ({ name, version }) => <EditAndDelete kind={kind} name={name} version={version} />,
             }}
           />
         )}

@@ -107,7 +107,7 @@ function RcPage({ id, app, objects }: { id: string; app: string; objects: Snapsh
         title={`RC ${short(id)} of ${rc.manifest.id}`}
         parent={[urls.app(app), app]}
         badge={summary && <States summary={summary} />}
-        actions={isOwn && !rc.owner && <Delete kind="rc" name={id} then={RCS[0]} />}
+        actions={isOwn && !rc.owner && <Delete kind="rc" name={id} version={rc.version} then={RCS[0]} />}
       />
       {status.reason && (
         <Notice tone={status.roll ? "busy" : "warn"}>

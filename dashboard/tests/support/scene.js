@@ -107,7 +107,7 @@ export async function busyViews(cluster) {
     "/ui/pods": "n4/web",
     "/ui/pods/n4/web": "started",
     [`/ui/pods/n1/${LONG_APP}`]: "nothing yet",
-    "/ui/terminal/n4/web": "Connected",
+    "/ui/terminal/n4/web": "Nothing runs until you start it",
     "/ui/rcs": "zone=a",
     [`/ui/rcs/${rival.id}`]: "n1, n2",
     "/ui/pod-clusters/web": "left out",
@@ -131,6 +131,5 @@ export const EMPTY_VIEWS = {
   "/ui/tokens": "No tokens yet",
   "/ui/apps/absent": "There is no app absent",
   "/ui/apps/absent/logs": "No pods",
-  "/ui/terminal/n1/absent": "no pod",
   "/ui/absent": "There is nothing at this address",
 };

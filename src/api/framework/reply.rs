@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::error::ApiError;
-use crate::store::in_ascii;
+use crate::model::in_ascii;
 
 pub(crate) const EFFECTS: HeaderName = HeaderName::from_static("rollfarm-effects");
 

@@ -19,6 +19,7 @@ use super::idempotency::Idempotency;
 use super::route::{Param, ParamType};
 use super::{assumed_secrets, reply};
 use crate::model::{Fleet, Now, Record, Revision, Txn};
+use crate::plan::effects;
 use crate::store::{Lane, Outcome};
 
 /// Guards fail only when someone else has made progress, so this is reached only under a flood.
@@ -179,8 +180,17 @@ impl Written {
 
     pub async fn answer(mut self, call: &Call) -> Result<Response, ApiError> {
         let Some(decision) = self.uncommitted.take() else { return Ok(self.into_reply(call)) };
-        let turn = call.api.admission.turn_to_plan().await?;
         let (now, node_timeout) = (call.api.database.clock().now(), call.api.node_timeout);
+        let turn = if effects::needs_forecast(&self.object) {
+            Some(call.api.admission.turn_to_plan().await)
+        } else {
+            None
+        };
+        // The dry run has its answer and its warnings all the same.
+        let Ok(turn) = turn.transpose() else {
+            let busy = "The server has too many plans under way to say what this would do.";
+            return Ok(reply::with_effects(self.into_reply(call), vec![busy.to_owned()]));
+        };
         // As for a plan, the passes over a large app would hold up other requests on this thread.
         let looking_ahead = move || {
             let _turn = turn;

@@ -33,7 +33,11 @@ async fn read(call: Call) -> Result<Response, ApiError> {
     let farms = call.api.farm_selectors().await?;
     let upgrade = match app {
         Some(_) => None,
-        None => system::live_versions(&call).await?.what_is_left_of_the_upgrade(),
+        // The apps' trouble must show even while the database cannot list the servers.
+        None => system::live_versions(&call)
+            .await
+            .ok()
+            .and_then(|versions| versions.what_is_left_of_the_upgrade()),
     };
     let question = Question {
         app: app.as_ref(),

@@ -322,7 +322,8 @@ async fn deploy<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
 async fn releases<M: ReleaseResource>(call: Call) -> Result<Response, ApiError> {
     let name = call.key::<M>()?;
     call.sync().await?;
-    let releases = release::listed(resource::find::<M>(&call.api.feed.view(), &name)?.history());
+    let fleet = call.api.feed.view();
+    let releases = release::listed::<M>(&fleet, resource::find::<M>(&fleet, &name)?.as_ref());
     // Pages go by rising keys, and these come newest first.
     verbs::page(&call, releases, |release| format!("{:010}", u32::MAX - release.number))
 }

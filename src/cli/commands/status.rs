@@ -5,13 +5,11 @@ use serde::Serialize;
 use crate::cli::kinds::{Workload, if_found, is_active, release_sheet};
 use crate::cli::options::{OnTarget, Target};
 use crate::cli::output::table::{Sheet, table};
-use crate::cli::output::terminal::note;
 use crate::cli::output::words::{message_of, release_or_blank};
 use crate::cli::output::{Output, Verbatim};
 use crate::client::{Client, Query};
 use crate::model::{
-    Alert, Concern, DaemonSet, Deployment, Freeze, Node, Overview, RcId, ReleaseStatus, Scheduling,
-    WorkloadSummary,
+    Alert, Concern, DaemonSet, Deployment, Freeze, Node, RcId, ReleaseStatus, Scheduling, WorkloadSummary,
 };
 
 const COLUMNS: &[&str] = &["NAME", "HEALTH", "HEALTHY", "RELEASE", "PHASE", "SHA", "RUNS", "REASON"];
@@ -26,7 +24,8 @@ pub struct Status {
 
 #[derive(Serialize)]
 struct Everything {
-    concerns: Vec<Concern>,
+    /// Null from a server of 0.1.0.
+    concerns: Option<Vec<Concern>>,
     deployments: Vec<Verbatim<Deployment>>,
     daemon_sets: Vec<Verbatim<DaemonSet>>,
     alerts: Vec<Verbatim<Alert>>,
@@ -55,7 +54,9 @@ impl Status {
         let deployments = everything.deployments.iter().map(|one| everything.line(one));
         let daemon_sets = everything.daemon_sets.iter().map(|one| everything.line(one));
         let mut lines: Vec<Line> = deployments.chain(daemon_sets).collect();
-        lines.sort_by_key(|line| line.summary.map_or(usize::MAX, |(place, _)| place));
+        lines.sort_by_key(|line| {
+            (line.summary.map_or(usize::MAX, |(place, _)| place), line.status.reason.is_none())
+        });
         self.output.print(&everything, lines.iter().map(|line| &line.name), || Ok(everything.text(&lines)))
     }
 }
@@ -71,19 +72,17 @@ impl OnTarget for Status {
 
 impl Everything {
     async fn read(client: &Client) -> anyhow::Result<Self> {
-        let overview = if_found(client.overview().await)?.unwrap_or_else(|| {
-            note("This server is too old to say what needs attention. See `rollfarm get alerts`.");
-            Overview::default()
-        });
+        let overview = if_found(client.overview().await)?;
+        let (concerns, summaries) = overview.map(|overview| (overview.concerns, overview.workloads)).unzip();
         let all = Query::default();
         let mut everything = Self {
-            concerns: overview.concerns,
+            concerns,
             deployments: client.list(&all).await?.items,
             daemon_sets: client.list(&all).await?.items,
             alerts: client.list(&all).await?.items,
             freezes: client.list(&all).await?.items,
             draining_nodes: client.list(&all).await?.items,
-            summaries: overview.workloads,
+            summaries: summaries.unwrap_or_default(),
         };
         everything.freezes.retain(|freeze| is_active(freeze));
         everything.draining_nodes.retain(|node| node.spec.scheduling == Scheduling::Draining);
@@ -106,10 +105,36 @@ impl Everything {
         } else {
             table(COLUMNS, lines.iter().map(Line::row))
         };
-        if self.concerns.is_empty() {
+        let rows = match &self.concerns {
+            Some(concerns) => Self::rows_of_concerns(concerns, lines),
+            None => self.rows_from_an_old_server(),
+        };
+        if rows.is_empty() {
             return workloads;
         }
-        let rows = self.concerns.iter().map(|concern| {
+        let concerns = table(&["SEVERITY", "WHAT", "STATE", "REASON"], rows);
+        format!("{workloads}\n{}", Sheet::default().block("Needs attention", concerns))
+    }
+
+    /// A server of 0.1.0 judges nothing, so these are all that is known.
+    fn rows_from_an_old_server(&self) -> Vec<Vec<String>> {
+        let row = |what: String, state: &str, reason| vec![String::new(), what, state.to_owned(), reason];
+        let alerts = self
+            .alerts
+            .iter()
+            .map(|alert| row(format!("alert/{}", alert.name), "firing", alert.message.clone()));
+        let freezes = self
+            .freezes
+            .iter()
+            .map(|freeze| row(format!("freeze/{}", freeze.name), "stops releases", freeze.explain()));
+        let drains = self.draining_nodes.iter().map(|node| {
+            row(format!("node/{}", node.name), "draining", message_of(node.status.reason.as_ref()))
+        });
+        alerts.chain(freezes).chain(drains).collect()
+    }
+
+    fn rows_of_concerns(concerns: &[Concern], lines: &[Line]) -> Vec<Vec<String>> {
+        let rows = concerns.iter().map(|concern| {
             let line = lines.iter().find(|line| line.summary.is_some_and(|(_, one)| concern.is_about(one)));
             let is_above = line
                 .and_then(|line| line.status.reason.as_ref())
@@ -117,8 +142,7 @@ impl Everything {
             let reason = if is_above { "See above.".to_owned() } else { concern.message.clone() };
             vec![concern.severity.to_string(), subject_of(concern), concern.summary.clone(), reason]
         });
-        let concerns = table(&["SEVERITY", "WHAT", "STATE", "REASON"], rows);
-        format!("{workloads}\n{}", Sheet::default().block("Needs attention", concerns))
+        rows.collect()
     }
 }
 

@@ -98,6 +98,9 @@ pub struct Release {
     /// In the list of releases, true for the one that a rollback goes to by default.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rollback_target: bool,
+    /// In the list of releases, true for the last try of the wished version, if that has gone wrong.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed_wish: bool,
     /// True until its `before` hook has succeeded. Until then no pod gets its version, by any command.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_hook: bool,

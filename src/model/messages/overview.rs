@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
-use crate::model::{App, AppHealth, Phase, ReleaseTag, RollId, Sha, Time};
+use crate::model::{AlertCode, App, AppHealth, Phase, ReleaseTag, RollId, Sha, Time};
 
 /// The state of the cluster or of one app, at a glance.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -28,6 +28,8 @@ pub(crate) struct Concern {
     pub app: Option<App>,
     /// The roll that has more to say.
     pub roll: Option<RollId>,
+    /// The alert that this concern repeats, if any.
+    pub alert: Option<AlertCode>,
     /// A few words, for people.
     #[schema(example = "short of pods, holding")]
     pub summary: String,

@@ -66,7 +66,7 @@ impl Versions {
         if parsed(Some(&self.cluster_version)) < newest {
             return Some(format!(
                 "{unfinished}, though every server runs it.\n\
-             The cluster moves to it by itself. Run this again in a few seconds."
+             The cluster moves to it by itself, in a few seconds."
             ));
         }
         let older_agents: u64 = self

@@ -136,6 +136,7 @@ pub(super) const ALL: &[Addition] = &[
     since(V0_2, Part::Value("ReasonCode", "restoring")),
     SEEN_TO_WORK,
     since(V0_2, Part::Field("Release", "rollback_target")),
+    since(V0_2, Part::Field("Release", "failed_wish")),
     since(V0_2, Part::Field("PodClusterSpec", "deployment")),
     since(V0_2, Part::Value("ReasonCode", "agent_too_old")),
     since(V0_2, Part::Field("Launchable", "stop_signal")),

@@ -141,3 +141,18 @@ pub(crate) fn counted(count: impl std::fmt::Display, noun: &str) -> String {
     let count = count.to_string();
     if count == "1" { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
+
+/// The same JSON with an escape for each character beyond ASCII, which a header or a database of any encoding can hold.
+pub(crate) fn in_ascii(json: &str) -> std::borrow::Cow<'_, str> {
+    if json.is_ascii() {
+        return json.into();
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => escaped.push(byte.into()),
+            _ => escaped += &format!("\\u{unit:04x}"),
+        }
+    }
+    escaped.into()
+}

@@ -50,10 +50,13 @@ impl Time {
         self.0
     }
 
+    pub(crate) fn minus(self, span: Span) -> Self {
+        Self(self.0.saturating_sub(span.0))
+    }
+
     /// Reads an instant, or a duration as that long before `now`.
     pub(crate) fn parse_or_ago(text: &str, now: Self) -> Result<Self, ParseError> {
-        let ago = |span: Span| Self(now.0.saturating_sub(span.0));
-        text.parse().or_else(|_| text.parse().map(ago)).map_err(|_| {
+        text.parse().or_else(|_| text.parse().map(|span| now.minus(span))).map_err(|_| {
             ParseError(format!(
                 "{} is neither a duration such as 10m nor a time such as 2026-03-01T12:00:00Z",
                 quoted(text)

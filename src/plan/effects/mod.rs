@@ -26,6 +26,11 @@ pub(crate) struct Change<'a> {
     pub node_timeout: Span,
 }
 
+/// Whether the effects of a write to this may take many passes of the planners.
+pub(crate) fn needs_forecast(subject: &Record) -> bool {
+    matches!(subject, Record::Deployment(_) | Record::DaemonSet(_) | Record::Roll(_) | Record::Rc(_))
+}
+
 impl Change<'_> {
     pub fn in_words(&self) -> Vec<String> {
         let Some(write) = self.subject else {

@@ -17,6 +17,7 @@ fn concern(severity: Severity, kind: &str, name: Option<String>, summary: &str, 
         name,
         app: None,
         roll: None,
+        alert: None,
         summary: summary.to_owned(),
         message,
     }
@@ -112,6 +113,7 @@ fn of_alert(fleet: &Fleet, alert: &Alert) -> Option<Concern> {
     Some(Concern {
         app: alert.app.clone(),
         roll: alert.roll,
+        alert: Some(alert.code),
         ..concern(severity, kind, name, summary, alert.message.clone())
     })
 }
@@ -124,11 +126,12 @@ fn of_lost_nodes(fleet: &Fleet) -> Option<Concern> {
     let names: Vec<_> = lost.iter().map(|node| &node.name).collect();
     let way_out =
         if only.is_some() { "its agent, or delete the node" } else { "their agents, or delete the nodes" };
-    Some(concern(
+    let lost = concern(
         if is_expected { Warning } else { Critical },
         Node::NAME,
         only.map(|node| node.name.to_string()),
         if is_expected { "lost, draining" } else { "lost" },
         format!("No report has come from {}. Bring back {way_out}.", explain::node_list(&names)),
-    ))
+    );
+    Some(Concern { alert: Some(AlertCode::NodeLost), ..lost })
 }

@@ -7,7 +7,6 @@ use crate::model::{
     MakesReleases, Phase, Rc, Reason, ReasonCode, Roll, RunningVersion, Severity, Span, Time,
     WorkloadSummary,
 };
-use crate::plan::secrets::rotation;
 use crate::plan::{no_farm, release, roll};
 
 /// Long before its deadline, a roll that makes no progress is worth a look.
@@ -57,11 +56,6 @@ impl<'a> Workload<'a> {
             let newest_rc = *rcs.first().filter(|rc| question.takes(rc.app()))?;
             let roll = fleet.rolls.get(&status.roll).map(AsRef::as_ref);
             let abandoned = no_farm::owner(fleet, object, question.farms);
-            let newest_went_wrong = status.phase.is_finished()
-                && status.phase != Phase::Succeeded
-                && !history.releases.first()?.is_good()
-                && !roll.is_some_and(|roll| rotation::is_withdrawn(fleet, roll));
-            let is_passed_over = history.passed_over().is_some_and(|unmet| !unmet.is_good());
             Some(Self {
                 kind: M::NAME,
                 name: object.key().to_string(),
@@ -72,7 +66,7 @@ impl<'a> Workload<'a> {
                 rcs,
                 phase: Some(status.phase),
                 roll,
-                is_wish_unmet: newest_went_wrong || is_passed_over,
+                is_wish_unmet: release::failed_wish(fleet, object).is_some(),
                 updated_at: object.meta().updated_at,
             })
         };
@@ -176,6 +170,7 @@ impl<'a> Workload<'a> {
             name: Some(self.name.clone()),
             app: Some(self.app.clone()),
             roll: self.roll.filter(|roll| roll.status.phase != Phase::Succeeded).map(|roll| roll.id),
+            alert: None,
             summary: findings.iter().map(|(_, words)| *words).collect::<Vec<_>>().join(", "),
             message: shortage.into_iter().chain(why).collect::<Vec<_>>().join(" "),
         })

@@ -289,6 +289,7 @@ impl Change<'_> {
             outcome: Phase::Running,
             seen_to_work: None,
             rollback_target: false,
+            failed_wish: false,
             awaits_hook: hooks.as_ref().is_some_and(|hooks| hooks.due.before.is_some()),
             reason: None,
             version,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::model::{Cause, FieldError, Fleet, History, MakesReleases, Manifest, Phase, Pins, Release};
 use crate::plan::Refusal;
 use crate::plan::secrets::pins;
+use crate::plan::secrets::rotation;
 
 /// They are stored with the object, which is written at every step.
 const RELEASES_KEPT: u32 = 20;
@@ -64,11 +65,33 @@ pub(super) fn is_wish_a_rollback(history: &History) -> bool {
 }
 
 /// The releases as they are served.
-pub(crate) fn listed(history: &History) -> Vec<Release> {
-    let target = rollback_target(history).map(|target| target.number);
-    let mark =
-        |release: &Release| Release { rollback_target: Some(release.number) == target, ..release.clone() };
-    history.releases.iter().map(mark).collect()
+pub(crate) fn listed<M: MakesReleases>(fleet: &Fleet, object: &M) -> Vec<Release> {
+    let target = rollback_target(object.history()).map(|target| target.number);
+    let failed = failed_wish(fleet, object).map(|failed| failed.number);
+    let mark = |release: &Release| Release {
+        rollback_target: Some(release.number) == target,
+        failed_wish: Some(release.number) == failed,
+        ..release.clone()
+    };
+    object.history().releases.iter().map(mark).collect()
+}
+
+/// The last try of the wished version, if that has gone wrong. A restart of an earlier version does not mend it.
+pub(in crate::plan) fn failed_wish<'a, M: MakesReleases>(
+    fleet: &Fleet,
+    object: &'a M,
+) -> Option<&'a Release> {
+    let (status, history) = (object.status(), object.history());
+    let (newest, roll) = (history.releases.first()?, fleet.rolls.get(&status.roll));
+    let has_gone_wrong = match status.phase {
+        Phase::Succeeded => false,
+        Phase::RollingBack => true,
+        phase if phase.is_finished() => {
+            !newest.is_good() && !roll.is_some_and(|roll| rotation::is_withdrawn(fleet, roll))
+        }
+        _ => roll.is_some_and(|roll| roll.status.failure.is_some()),
+    };
+    history.passed_over().filter(|unmet| !unmet.is_good()).or(has_gone_wrong.then_some(newest))
 }
 
 /// The object's spec, with the manifest, the selector, the requests and the note of one of its releases.

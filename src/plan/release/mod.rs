@@ -18,7 +18,7 @@ mod warnings;
 use crate::model::{Fleet, History, Parent, ParentKind, Rc, Release, ReleaseStatus, Roll, Rollout};
 
 pub(crate) use apply::{ApplyRequest, apply, deletion};
-pub(super) use history::{as_it_ran, release_to_restart};
+pub(super) use history::{as_it_ran, failed_wish, release_to_restart};
 pub(crate) use history::{listed, recall};
 pub(crate) use hooks::write_off_lost;
 pub(crate) use preview::preview;

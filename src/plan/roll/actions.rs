@@ -82,7 +82,10 @@ pub(crate) fn warnings(fleet: &Fleet, roll: &Roll, action: RollAction, now: Now)
     if !matches!(action, RollAction::Promote | RollAction::Resume) || roll.status.phase.is_finished() {
         return Vec::new();
     }
-    let failing = roll.new_rc.map(|rc| evidence::pods_in_trouble(fleet, rc, now.at)).unwrap_or_default();
+    let in_trouble = roll.new_rc.into_iter().flat_map(|rc| evidence::all_in_trouble(fleet, rc, now.at));
+    // A lost node says nothing of the version.
+    let failing: Vec<_> =
+        in_trouble.filter(|pod| fleet.nodes.get(&pod.node).is_some_and(|node| node.is_ready())).collect();
     let nodes: Vec<_> = failing.iter().map(|pod| &pod.node).collect();
     let of_pods = failing
         .first()

@@ -4,9 +4,13 @@ use crate::model::{FailingPod, Fleet, Pod, PodMessage, RcId, ReasonCode, Roll, T
 
 /// The first few of an RC's pods that are failing now, whether or not a roll has given up on them.
 pub(crate) fn pods_in_trouble(fleet: &Fleet, rc: RcId, now: Time) -> Vec<FailingPod> {
-    let serving = fleet.pods_of(rc).filter_map(|pod| trouble_of(pod, now));
-    let beside = fleet.pods_beside(rc).filter_map(|pod| trouble_of(&pod.other_version()?, now));
-    serving.chain(beside).take(FailingPod::MOST_SHOWN).collect()
+    all_in_trouble(fleet, rc, now).take(FailingPod::MOST_SHOWN).collect()
+}
+
+pub(super) fn all_in_trouble(fleet: &Fleet, rc: RcId, now: Time) -> impl Iterator<Item = FailingPod> {
+    let serving = fleet.pods_of(rc).filter_map(move |pod| trouble_of(pod, now));
+    let beside = fleet.pods_beside(rc).filter_map(move |pod| trouble_of(&pod.other_version()?, now));
+    serving.chain(beside)
 }
 
 fn trouble_of(pod: &Pod, now: Time) -> Option<FailingPod> {

@@ -83,6 +83,9 @@ async fn a_failed_version_needs_attention_also_after_a_restart_of_the_good_one()
     until_concerns(&site.server, &["warning deployment: rolled back"]).await;
     site.wait(&site.act("restart").await.expect(200)).await.expect(200);
     until_concerns(&site.server, &["warning deployment: runs an earlier version"]).await;
+    let releases = site.server.list(&format!("{DEPLOYMENT}/releases")).await;
+    let marks: Vec<_> = releases.iter().map(|release| release["failed_wish"] == true).collect();
+    assert_eq!(marks, [false, true, false]);
 }
 
 #[tokio::test]

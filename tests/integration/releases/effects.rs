@@ -109,6 +109,13 @@ async fn a_deletion_names_the_pods_that_it_stops_and_what_it_leaves_behind() {
 }
 
 #[tokio::test]
+async fn a_new_token_has_effects_too() {
+    let server = Server::start().await;
+    let token = json!({"name": "ci", "role": "viewer"});
+    assert_eq!(effects(server.post("/v1/tokens", token)).await, "Creates the token ci.");
+}
+
+#[tokio::test]
 async fn stages_that_a_release_leaves_out_are_counted() {
     let site = Site::empty(DEPLOYMENT, 2, NEVER_LOST).await;
     let stages = json!({"stages": [{"replicas": 1, "hold": "1ms"}]});

@@ -77,6 +77,11 @@ async fn only_cancelling_the_run_stops_a_migration_and_that_fails_its_release() 
     let site = Site::start(1).await;
     let change = site.migrate_to(2).await;
     site.until_logged("start 2").await;
+    let roll = json!({"kind": "roll", "id": change["status"]["roll"]});
+    let rollback =
+        site.server.act_on(&roll, "rollback").query("dry_run", true).header("prefer", "effects").await;
+    let effects = rollback.header("rollfarm-effects").unwrap();
+    assert!(effects.contains("Goes back to release 1") && !effects.contains("hook"), "{effects}");
     assert_eq!(site.cli(&["run", "--cancel", &id_of(&site.running().await)[..8]]).await.0, 0);
     assert_eq!(site.wait_for(&change).await.problem(409, "roll_failed")["reason"]["code"], "hook_failed");
     assert_eq!(site.log(), ["start 2"]);

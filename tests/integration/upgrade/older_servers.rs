@@ -203,3 +203,14 @@ async fn servers_that_are_no_superusers_and_log_in_as_different_users_keep_worki
     upgrade_server(&mut other).await;
     other.put(WEB, newer()).await.expect(201);
 }
+
+#[tokio::test]
+async fn status_shows_the_freezes_of_a_server_that_is_too_old_to_judge() {
+    let database = Database::new().await;
+    let old = server(OLD, &database, &[]).await;
+    old.put("/v1/freezes/sale", json!({})).await.expect(201);
+    let shell = Shell::at(&old);
+    assert!(shell.run("status").await.exits(0).stdout.contains("The freeze sale stops releases"));
+    let all: Value = serde_json::from_str(&shell.run("status -o json").await.exits(0).stdout).unwrap();
+    assert_eq!(all.get("concerns"), Some(&Value::Null));
+}

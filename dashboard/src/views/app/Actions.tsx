@@ -11,22 +11,12 @@ import { Field } from "../../ui/fields";
 import { ForcibleAction } from "../../ui/ForcibleAction";
 import { Notice } from "../../ui/Notice";
 import { urls } from "../../urls";
+import { hasWorked } from "./useReleases";
 
 /** After an action that starts a release, its roll is what there is to see. */
 function useFollow(): (workload: Workload) => void {
   const [, navigate] = useLocation();
   return (workload) => navigate(urls.roll(workload.status.roll));
-}
-
-/** The newest release of the wished version, if that has ended and did not work. */
-export function unmetWish(releases: readonly Release[]): Release | undefined {
-  const wished = releases.find(({ cause }) => cause !== "restart" && cause !== "secret");
-  const hasWorked = (release: Release): boolean => release.seen_to_work ?? release.outcome === "succeeded";
-  if (!wished || ["running", "holding", "succeeded"].includes(wished.outcome)) return undefined;
-  const since = releases.filter(({ number, sha }) => number >= wished.number && sha === wished.sha);
-  return since.some(hasWorked) || since[0]!.outcome === "running" || since[0]!.outcome === "holding"
-    ? undefined
-    : wished;
 }
 
 function Scale({ deployment, onClose }: { deployment: Deployment; onClose: () => void }): ReactNode {
@@ -69,9 +59,7 @@ export function RollBackTo({
         })
       }
     >
-      {!(release.seen_to_work ?? release.outcome === "succeeded") && (
-        <Notice tone="warn">That release has not been seen to work.</Notice>
-      )}
+      {!hasWorked(release) && <Notice tone="warn">That release has not been seen to work.</Notice>}
     </Action>
   );
 }
@@ -92,7 +80,7 @@ export function Actions({
       {isOwn && workload.kind === "deployment" && (
         <Opener label="Scale">{(close) => <Scale deployment={workload} onClose={close} />}</Opener>
       )}
-      {unmetWish(releases) && (
+      {releases.some((release) => release.failed_wish) && (
         <ForcibleAction<Workload>
           label="Retry"
           question={`Try the wished version of ${name} again?`}
@@ -119,7 +107,7 @@ export function Actions({
         />
       )}
       {target && <RollBackTo workload={workload} release={target} label="Roll back" />}
-      {isOwn && <EditAndDelete kind={kind} name={name} then="/" />}
+      {isOwn && <EditAndDelete kind={kind} name={name} version={workload.version} then="/" />}
     </span>
   );
 }

@@ -4,13 +4,14 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 
 import { isWorkload, routeOf } from "../../api/kinds";
-import type { Overview, Workload, WorkloadKind, WorkloadSummary } from "../../api/types";
+import type { Workload, WorkloadKind, WorkloadSummary } from "../../api/types";
 import type { Snapshot } from "../../live/tables";
 import { useRead } from "../../live/useRead";
 import { Watching } from "../../live/Watching";
 import { useOwns } from "../../session/session";
 import { HealthBar } from "../../ui/Badge";
 import { CreateLink } from "../../ui/EditAndDelete";
+import { Failure } from "../../ui/Notice";
 import { Heading, Loaded, Missing, Section } from "../../ui/Page";
 import { Table } from "../../ui/Table";
 import { short, words } from "../../ui/text";
@@ -75,18 +76,14 @@ function Unowned({ summaries }: { summaries: WorkloadSummary[] }): ReactNode {
   );
 }
 
-function AppPage({
-  app,
-  objects,
-  overview: { workloads: summaries, concerns },
-}: {
-  app: string;
-  objects: Snapshot;
-  overview: Overview;
-}): ReactNode {
+function AppPage({ app, objects }: { app: string; objects: Snapshot }): ReactNode {
   const [isOwn, workloads] = [useOwns(app), [...objects.deployment, ...objects.daemon_set]];
   const { task, route, pod_cluster } = objects;
-  if ([summaries, workloads, task, route, pod_cluster].every((all) => all.length === 0))
+  const overview = useOverview(app, JSON.stringify(workloads.map(({ status }) => status)));
+  if (!overview.data && !overview.error) return <p className="loading">Loading…</p>;
+  // The actions need only the stream, so they outlast a failure to read the server's judgement.
+  const { workloads: summaries = [], concerns = [] } = (overview.error ? undefined : overview.data) ?? {};
+  if (!overview.error && [summaries, workloads, task, route, pod_cluster].every((all) => all.length === 0))
     return <Missing what={`app ${app}`} parent={OVERVIEW} />;
   return (
     <>
@@ -102,6 +99,7 @@ function AppPage({
           )
         }
       />
+      <Failure message={overview.error && `What needs attention is not known. ${overview.error.message}`} />
       <Concerns concerns={concerns} />
       {workloads.map((workload) => {
         const isIt = (other: { kind: string; name?: string | null }): boolean =>
@@ -139,14 +137,6 @@ function AppPage({
   );
 }
 
-function Judged({ app, objects }: { app: string; objects: Snapshot }): ReactNode {
-  const statuses = [...objects.deployment, ...objects.daemon_set].map(({ status }) => status);
-  const read = useOverview(app, JSON.stringify(statuses));
-  return (
-    <Loaded read={read}>{(overview) => <AppPage app={app} objects={objects} overview={overview} />}</Loaded>
-  );
-}
-
 export function AppView({ app }: { app: string }): ReactNode {
   return (
     <Watching
@@ -156,7 +146,7 @@ export function AppView({ app }: { app: string }): ReactNode {
         all_nodes: true,
       }}
     >
-      {(objects) => <Judged app={app} objects={objects} />}
+      {(objects) => <AppPage app={app} objects={objects} />}
     </Watching>
   );
 }

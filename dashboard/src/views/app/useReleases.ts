@@ -15,6 +15,9 @@ export function isPodOf({ kind, name }: Owner, pod: Pod): boolean {
   return owner?.name === name && owner.kind === kind;
 }
 
+export const hasWorked = (release: Release): boolean =>
+  release.seen_to_work ?? release.outcome === "succeeded";
+
 /** Newest first. They are read again when `after` changes. With no owner there are none. */
 export function useReleases(
   owner: Owner | null | undefined,

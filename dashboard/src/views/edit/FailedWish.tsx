@@ -5,8 +5,7 @@ import type { Release, WorkloadKind } from "../../api/types";
 import { useSession } from "../../session/session";
 import { Notice } from "../../ui/Notice";
 import { ofPhase } from "../../ui/states";
-import { unmetWish } from "../app/Actions";
-import { useReleases } from "../app/useReleases";
+import { hasWorked, useReleases } from "../app/useReleases";
 import type { Draft } from "./drafts";
 import { withVersion } from "./yaml";
 
@@ -22,9 +21,10 @@ const EVERY_MS = 3000;
 export function FailedWish({ owner, draft, setDraft }: Props): ReactNode {
   const [{ api }, { data }] = [useSession(), useReleases(owner, draft.base.version, EVERY_MS)];
   const [problem, setProblem] = useState<string>();
-  const failed = unmetWish(data?.items ?? []);
-  if (!failed) return null;
-  const good = data!.items.find((release) => release.seen_to_work ?? release.outcome === "succeeded");
+  const failed = data?.items.find((release) => release.failed_wish);
+  // After those two it is not the text that has failed.
+  if (!failed || failed.cause === "restart" || failed.cause === "secret") return null;
+  const good = data!.items.find(hasWorked);
   const startFrom = async (release: Release): Promise<void> => {
     const manifest = await send(api, (api) =>
       api.GET("/v1/manifests/{sha}", { params: { path: { sha: release.sha } }, parseAs: "text" }),

@@ -127,7 +127,8 @@ export class Follower {
     try {
       if (!this.sources.has(keyOf(source))) return undefined;
       const logs = await send(this.api, source.read(after ? { after } : { lines: this.firstLines }));
-      const isCut = !after && logs.programs.some(({ lines }) => lines.length >= this.firstLines);
+      // Without times, older lines could not be told from those that are known.
+      const isCut = !after && logs.programs.some(({ times = [] }) => times.length >= this.firstLines);
       const mayHaveOlder = this.output.mayHaveOlder || (isCut && this.firstLines < KEPT_LINES);
       this.update(keyOf(source), undefined, {
         lines: this.merged(source, logs, !after),

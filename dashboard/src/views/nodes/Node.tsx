@@ -34,7 +34,7 @@ function NodePage({ name, objects }: { name: string; objects: Snapshot }): React
           isAdmin && (
             <>
               <Scheduling node={node} />
-              <EditAndDelete kind="node" name={node.name} then={NODES[0]} />
+              <EditAndDelete kind="node" name={node.name} version={node.version} then={NODES[0]} />
             </>
           )
         }

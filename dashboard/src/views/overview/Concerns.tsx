@@ -21,12 +21,12 @@ function titleOf({ kind, name, app }: Concern): string {
   return name ? `${words(kind)} ${name}` : kind === "cluster" ? "the cluster" : `${words(kind)}s`;
 }
 
-function WayOut({ concern: { kind, name, roll, summary } }: { concern: Concern }): ReactNode {
+function WayOut({ concern: { kind, name, roll, alert } }: { concern: Concern }): ReactNode {
   const isAdmin = useIsAdmin();
   if (roll && kind !== "roll") return <Link href={urls.roll(roll)}>See the release</Link>;
   if (!isAdmin || !name) return null;
   if (kind === "freeze") return <Delete kind="freeze" name={name} />;
-  return kind === "node" && summary.startsWith("lost") && <Delete kind="node" name={name} />;
+  return alert === "node_lost" && <Delete kind="node" name={name} />;
 }
 
 export function Concerns({ concerns }: { concerns: Concern[] }): ReactNode {
@@ -36,7 +36,7 @@ export function Concerns({ concerns }: { concerns: Concern[] }): ReactNode {
       <Table
         rows={concerns}
         pageSize={PAGE}
-        keyOf={({ kind, name, summary }) => `${kind} ${name} ${summary}`}
+        keyOf={({ kind, name, summary, message }) => `${kind} ${name ?? message} ${summary}`}
         empty={null}
         columns={{
           What: (concern) => {

@@ -68,7 +68,7 @@ function TaskPage({ task, runs }: { task: Task; runs: Run[] }): ReactNode {
             <>
               <RunNow task={task} />
               {task.schedule && <Suspend task={task} />}
-              <EditAndDelete kind="task" name={name} then={urls.runsOf(app)} />
+              <EditAndDelete kind="task" name={name} version={task.version} then={urls.runsOf(app)} />
             </>
           )
         }

@@ -67,7 +67,7 @@ function Actions({ secret }: { secret: Secret }): ReactNode {
         />
       )}
       <Opener label="Set">{(close) => <SetValues secret={secret} onClose={close} />}</Opener>
-      <Delete kind="secret" name={name} />
+      <Delete kind="secret" name={name} version={secret.version} />
     </span>
   );
 }

@@ -1,6 +1,7 @@
 import { type ReactNode, useState } from "react";
 
 import type { Call } from "../../api/client";
+import { atVersion } from "../../api/kinds";
 import type { Secret } from "../../api/types";
 import { Dialog } from "../../ui/Dialog";
 import { Check, Field } from "../../ui/fields";
@@ -88,7 +89,10 @@ export function SetValues({ secret: present, app = "", onClose }: Props): ReactN
       const values = Object.fromEntries(filled.map((entry) => [entry.key, valueOf(entry)]));
       const params = { path: { name }, query: releases ? {} : { release: false } };
       return secret
-        ? api.PATCH("/v1/secrets/{name}", { params, body: { apps: appsIfChanged, values } })
+        ? api.PATCH("/v1/secrets/{name}", {
+            params: { ...params, ...atVersion(secret) },
+            body: { apps: appsIfChanged, values },
+          })
         : api.PUT("/v1/secrets/{name}", {
             params: { ...params, header: { "If-None-Match": "*" } },
             body: { apps: itemsOf(apps), values },

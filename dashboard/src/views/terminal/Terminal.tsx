@@ -93,12 +93,22 @@ function useLaunchables({ node, app }: Address): string[] {
   return names;
 }
 
+/** Another site's link, a reload or a restored tab must not run a command in this person's name. */
+function wasOpenedByTheDashboard(): boolean {
+  const [navigation] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
+  try {
+    return navigation?.type === "navigate" && (opener as Window | null)?.origin === origin;
+  } catch {
+    // Another site's window does not tell its origin.
+    return false;
+  }
+}
+
 export default function TerminalView(address: Address): ReactNode {
   const launchables = useLaunchables(address);
-  // The address holds no command, so that a link cannot run one.
-  const [command, setCommand] = useState<Command>({ program: "sh" });
-  const [next, setNext] = useState(command);
-  const [status, setStatus] = useState("");
+  const [next, setNext] = useState<Command>({ program: "sh" });
+  const [command, setCommand] = useState(() => (wasOpenedByTheDashboard() ? next : undefined));
+  const [status, setStatus] = useState("Nothing runs until you start it.");
   const form = (
     <form
       className="filters"
@@ -121,7 +131,7 @@ export default function TerminalView(address: Address): ReactNode {
           onChange={(launchable) => setNext({ ...next, launchable })}
         />
       )}
-      <button>Start again</button>
+      <button>{command ? "Start again" : "Start"}</button>
     </form>
   );
   return (
@@ -133,7 +143,7 @@ export default function TerminalView(address: Address): ReactNode {
       <p role="status" className={status === RUNNING ? "muted" : undefined}>
         <Message text={status} />
       </p>
-      <Screen {...address} command={command} onStatus={setStatus} />
+      {command && <Screen {...address} command={command} onStatus={setStatus} />}
     </main>
   );
 }

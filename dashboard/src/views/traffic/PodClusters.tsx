@@ -103,7 +103,11 @@ function ClusterPage({ cluster, pods }: { cluster: PodCluster; pods: readonly Po
       <Heading
         title={name}
         parent={CLUSTERS}
-        actions={isOwn && <EditAndDelete kind="pod_cluster" name={name} then={CLUSTERS[0]} />}
+        actions={
+          isOwn && (
+            <EditAndDelete kind="pod_cluster" name={name} version={cluster.version} then={CLUSTERS[0]} />
+          )
+        }
       />
       <Section title="Pod cluster">
         <Facts

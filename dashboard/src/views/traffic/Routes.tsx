@@ -42,7 +42,9 @@ function ofRoute({ status: { reason, members } }: Route): State {
   if (!reason) return { tone: "good", label: `served by ${plural(members, "pod")}` };
   if (reason.code === "pending" || reason.code === "certificate_pending")
     return { tone: "busy", label: words(reason.code) };
-  return { tone: "bad", label: reason.code === "no_members" ? "no pod" : words(reason.code) };
+  return reason.code === "no_members"
+    ? { tone: "warn", label: "no pod" }
+    : { tone: "bad", label: words(reason.code) };
 }
 
 function Certificate({ route: { tls, status } }: { route: Route }): ReactNode {
@@ -97,7 +99,8 @@ export function RouteTable({ routes, withApp }: { routes: readonly Route[]; with
         Certificate: (route) => <Certificate route={route} />,
         Actions:
           routes.some(({ app }) => owns(app)) &&
-          (({ app, name }) => owns(app) && <EditAndDelete kind="route" name={name} />),
+          (({ app, name, version }) =>
+            owns(app) && <EditAndDelete kind="route" name={name} version={version} />),
       }}
     />
   );
