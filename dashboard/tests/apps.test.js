@@ -34,11 +34,17 @@ scenario(
     await badge(page, "suspended");
 
     await page.getByRole("link", { name: "‹ shop" }).click();
+    const gate = join(cluster.folder, "obey");
     await button(page, "Run a command").click();
-    await page.getByRole("textbox", { name: "Command" }).fill("echo at $((1 + 1)); sleep 600");
+    await page
+      .getByRole("textbox", { name: "Command" })
+      .fill(`trap "" TERM; echo at $((1 + 1)); until [ -e ${gate} ]; do sleep 0.1; done`);
     await button(page, "Run").click();
     await sees(section(page, "Output"), "at 2");
     await act(page, page, "Cancel", "gets the stop signal");
+    await badge(page, "stopping");
+    await sees(page, "It has been told to stop");
+    await writeFile(gate, "");
     await badge(page, "cancelled");
     await visit(`/ui/runs/${page.url().split("/").at(-1).slice(0, 8)}`);
     await badge(page, "cancelled");

@@ -109,14 +109,13 @@ scenario(
     await cluster.call("PUT", "pod-clusters/listed", { app: "listed" });
     for (const [path, failing, well] of [
       ["/ui/pod-clusters/listed", "**/members?*", "serving"],
-      ["/ui/apps/listed", "**/v1/overview?*", "healthy"],
       ["/", "**/v1/overview?*", "healthy"],
     ]) {
       await visit(path);
       await page.locator(".badge.good", { hasText: well }).first().waitFor();
       await page.route(failing, (route) => route.fulfill({ status: 502, body: "Bad Gateway" }));
       await sees(page.getByRole("alert"), "may be wrong by now. The server answered 502.");
-      await sees(page, `was ${well}`);
+      await sees(page, `last seen: ${well}`);
       assert.equal(await page.locator(".good").count(), 0);
       await page.unrouteAll();
       await page.getByRole("alert").first().waitFor({ state: "hidden" });
@@ -170,14 +169,35 @@ scenario(
   "an app keeps its actions while its overview cannot be read, and a stale Delete is refused",
   async ({ cluster, page, visit }) => {
     await cluster.released("succeeded", "unjudged", SERVE, { replicas: 1 });
-    await page.route(/\/v1\/overview/, (route) => route.fulfill({ status: 503, body: "" }));
     await visit("/ui/apps/unjudged");
-    await sees(page.getByRole("alert"), "What needs attention is not known");
+    const healthy = page.locator(".badge.good", { hasText: "healthy" });
+    await healthy.waitFor();
+    await page.route(/\/v1\/overview/, (route) => route.fulfill({ status: 502, body: "Bad Gateway" }));
+    await sees(page.getByRole("alert"), "may be wrong by now. The server answered 502.");
+    await sees(page, "health not known");
+    assert.equal(await healthy.count(), 0);
     await button(section(page, "Deployment unjudged"), "Delete").click();
     await page.getByLabel("Force it").check();
     await sees(page.getByRole("dialog"), "Stops 1 pod");
     await cluster.call("PATCH", "deployments/unjudged", { replicas: 2 });
     await sees(page.getByRole("dialog"), "It has been changed since you opened this");
+  },
+);
+
+scenario(
+  "without TLS a fourth terminal is refused, so that a rollback still finds a connection",
+  async ({ cluster, page, visit }) => {
+    await cluster.released("succeeded", "shells", SERVE, { replicas: 1 });
+    await visit("/ui/apps/shells");
+    for (const says of ["Connected", "Connected", "Connected", "connections for only 3 terminals"]) {
+      await page.bringToFront();
+      const [terminal] = await Promise.all([
+        page.context().waitForEvent("page"),
+        page.getByRole("link", { name: "Terminal" }).click(),
+      ]);
+      await sees(terminal.getByRole("status"), says);
+    }
+    await act(page, page, "Restart", "Starts release 2");
   },
 );
 

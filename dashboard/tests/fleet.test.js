@@ -166,7 +166,7 @@ scenario(
       await healthy.first().waitFor();
       await begin();
       await sees(page.getByRole("alert"), "Not connected");
-      await sees(page, "was healthy");
+      await sees(page, "last seen: healthy");
       assert.equal(await page.locator(".good, .healthy").count(), 0);
       assert.ok(await button(page, "Scale").isDisabled());
 

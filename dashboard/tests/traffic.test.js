@@ -90,6 +90,27 @@ scenario(
   },
 );
 
+scenario(
+  "a canary that fails its requests is critical without a gate, and Promote warns of it",
+  async ({ cluster, page, visit }) => {
+    await routed("plain");
+    const rollout = { strategy: "overlap", stages: [{ replicas: 1, traffic: "50%" }] };
+    const { status } = await cluster.released(
+      "holding",
+      "plain",
+      ...webServer("v2", { rollout, env: { BROKEN: "1" } }),
+    );
+    await visit("/");
+    const concern = row(section(page, "Needs attention"), "plain");
+    await underLoad(proxy.http, "plain.test", () => sees(concern, "requests fail, holding"));
+    await visit(`/ui/rolls/${status.roll}`);
+    await sees(section(page, "Traffic"), /^(\d+) of \1 requests failed \(100%\)/);
+    await sees(section(page, "Traffic"), /^0 of \d+ requests failed/);
+    await button(page, "Promote").click();
+    await sees(page.getByRole("dialog"), "requests to the new version have failed, against 0 of");
+  },
+);
+
 scenario("a blue/green release is switched, and switched back", async ({ cluster, page, visit }) => {
   await routed("bank");
   const { status } = await cluster.released(

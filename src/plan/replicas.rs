@@ -141,7 +141,9 @@ fn waiting_or_moving(pods: &PodSet<'_>, rc: &Rc, down: &explain::Worst<'_>) -> R
         return if is_stuck { explain::append(reason, &way_out) } else { reason };
     }
     match leaving::reschedule_time(&pods.context, rc, down.placed.node, &down.placed.pod) {
-        Some(time) => explain::append(reason, &format!("It moves to another node at {}.", time.brief())),
+        Some(time) => {
+            explain::append(reason, &format!("It moves to another node at {}, if one is free.", time.brief()))
+        }
         None if down.placed.node.is_ready() => reason,
         None => explain::append(reason, "It is pinned there; drain or delete the node to move it."),
     }

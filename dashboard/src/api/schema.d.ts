@@ -5189,11 +5189,22 @@ export interface components {
              * @description The pods of another version that have this one beside them. `pods` does not count those.
              */
             beside: number;
+            /**
+             * Format: int64
+             * @description Those of them that ended in a 5xx, or were cut off.
+             */
+            errors?: number | null;
             /** Format: int32 */
             healthy: number;
             /** Format: int32 */
             pods: number;
+            rc: components["schemas"]["RcId"];
             release?: components["schemas"]["ReleaseTag"] | null;
+            /**
+             * Format: int64
+             * @description All that the proxies have sent to it since they started. They report this only during a release.
+             */
+            requests?: number | null;
             sha: components["schemas"]["Sha"];
         };
         /** @description The counts from one moment on. */

@@ -41,6 +41,7 @@ export type Task = Schemas["Task"];
 export type Timeline = Schemas["Timeline"];
 export type Token = Schemas["Token"];
 export type TokenSpec = Schemas["TokenSpec"];
+export type RunningVersion = Schemas["RunningVersion"];
 export type WorkloadSummary = Schemas["WorkloadSummary"];
 export type WatchEvent = Schemas["Event"];
 

@@ -12,7 +12,7 @@ export function Badge({ tone, label }: State): ReactNode {
   return (
     <span className={`badge ${isLive ? tone : "idle"}`}>
       <Icon tone={isLive ? tone : "idle"} />
-      {isLive ? label : `was ${label}`}
+      {isLive ? label : `last seen: ${label}`}
     </span>
   );
 }

@@ -9,7 +9,7 @@ use super::error::ApiError;
 use super::resource::OtherName;
 use super::{audit, confinement};
 use crate::keyring::Keyring;
-use crate::model::{Addition, Fleet, Now, Record, Span, Stored, Time, Txn, Write};
+use crate::model::{Addition, Fleet, Now, Record, Selector, Span, Stored, Time, Txn, Write};
 use crate::plan::effects::Change;
 use crate::plan::routes::draining;
 
@@ -152,10 +152,10 @@ impl Decision {
     }
 
     /// What it would do, in sentences. That may take many passes of the planners.
-    pub(super) fn effects(mut self, now: Now, node_timeout: Span) -> Vec<String> {
+    pub(super) fn effects(mut self, farms: &[Selector], now: Now, node_timeout: Span) -> Vec<String> {
         let Some(fleet) = &self.made_from else { return Vec::new() };
         self.rest.writes.extend(self.subject.clone());
-        Change { fleet, txn: &self.rest, subject: self.subject.as_ref(), now, node_timeout }.in_words()
+        Change { fleet, txn: &self.rest, subject: self.subject.as_ref(), farms, now, node_timeout }.in_words()
     }
 
     /// With its audit events. The subject goes last, since that is the row which a commit hands back.

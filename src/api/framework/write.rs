@@ -191,10 +191,11 @@ impl Written {
             let busy = "The server has too many plans under way to say what this would do.";
             return Ok(reply::with_effects(self.into_reply(call), vec![busy.to_owned()]));
         };
+        let farms = call.api.farm_selectors().await?;
         // As for a plan, the passes over a large app would hold up other requests on this thread.
         let looking_ahead = move || {
             let _turn = turn;
-            decision.effects(now, node_timeout)
+            decision.effects(&farms, now, node_timeout)
         };
         let effects = tokio::task::spawn_blocking(looking_ahead).await.map_err(ApiError::internal)?;
         Ok(reply::with_effects(self.into_reply(call), effects))

@@ -3,12 +3,12 @@
 use axum::response::Response;
 use utoipa::openapi::HttpMethod;
 
-use super::system;
+use super::{rolls, system};
 use crate::api::framework::call::Call;
 use crate::api::framework::error::ApiError;
 use crate::api::framework::route::{Param, ParamType, Route};
 use crate::api::framework::{reply, rights, verbs};
-use crate::model::{App, Kind, Overview, Webhook};
+use crate::model::{App, Kind, Overview, Secret, Webhook};
 use crate::plan::overview::{self, Question};
 
 const LIMIT: Param = Param {
@@ -39,10 +39,13 @@ async fn read(call: Call) -> Result<Response, ApiError> {
             .ok()
             .and_then(|versions| versions.what_is_left_of_the_upgrade()),
     };
+    let requests = rolls::counted_requests(&call).await;
     let question = Question {
         app: app.as_ref(),
         farms: &farms,
         upgrade,
+        requests: &requests,
+        sees_secrets: call.caller.may_watch(Secret::NAME),
         sees_webhooks: call.caller.may_watch(Webhook::NAME),
         now: call.api.database.clock().now().at,
     };

@@ -22,6 +22,7 @@ use crate::model::{
     FieldError, Fleet, Labels, NewRc, Now, PromoteRequest, Rc, RcId, Record, Role, Roll, RollAction, RollId,
     RollRequest, Rollout, Selector, Time, Timeline, Txn,
 };
+use crate::plan::gates::Requests;
 use crate::plan::roll::Refused;
 use crate::plan::{self, Refusal};
 
@@ -277,6 +278,15 @@ async fn timeline(call: Call) -> Result<Response, ApiError> {
     reply::json(&resource::find::<Roll>(&call.api.feed.view(), &id)?.memo.timeline)
 }
 
+/// They only add to an answer, so it is given without them if they cannot be read.
+pub(super) async fn counted_requests(call: &Call) -> Requests {
+    if call.api.feed.view().routes.is_empty() {
+        return Requests::default();
+    }
+    let reports = call.api.database.traffic().await.unwrap_or_default();
+    reports.into_iter().flat_map(|(_, entries)| entries).collect()
+}
+
 async fn act(call: Call, action: RollAction) -> Result<Response, ApiError> {
     let id = call.key::<Roll>()?;
     let promotion = match action {
@@ -286,10 +296,15 @@ async fn act(call: Call, action: RollAction) -> Result<Response, ApiError> {
     if promotion.force {
         call.caller.check_may_force("force a gate")?;
     }
+    let requests = if matches!(action, RollAction::Promote | RollAction::Resume) {
+        counted_requests(&call).await
+    } else {
+        Requests::default()
+    };
     write::write(&call, |fleet, now| {
         let roll = resource::find_to_change::<Roll>(&call, fleet, &id)?;
         let txn = plan::roll::act(fleet, roll, action, promotion, now)?;
-        Ok(Decision::change(roll, txn).warn(plan::roll::warnings(fleet, roll, action, now)))
+        Ok(Decision::change(roll, txn).warn(plan::roll::warnings(fleet, roll, action, &requests, now)))
     })
     .await
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::values::text::display_as_on_the_wire;
-use crate::model::{AlertCode, App, AppHealth, Phase, ReleaseTag, RollId, Sha, Time};
+use crate::model::{AlertCode, App, AppHealth, Phase, RcId, ReleaseTag, RollId, Sha, Time};
 
 /// The state of the cluster or of one app, at a glance.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -73,12 +73,17 @@ pub(crate) struct WorkloadSummary {
 /// One version of a workload, and its pods.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct RunningVersion {
+    pub rc: RcId,
     pub sha: Sha,
     pub release: Option<ReleaseTag>,
     pub pods: u32,
     pub healthy: u32,
     /// The pods of another version that have this one beside them. `pods` does not count those.
     pub beside: u32,
+    /// All that the proxies have sent to it since they started. They report this only during a release.
+    pub requests: Option<u64>,
+    /// Those of them that ended in a 5xx, or were cut off.
+    pub errors: Option<u64>,
 }
 
 /// Counts over all that matches, whatever `limit` leaves out.

@@ -8,8 +8,8 @@ mod pods;
 use super::forecast::{Forecast, Subject};
 use super::{diff, explain};
 use crate::model::{
-    Cause, DaemonSet, Deployment, Fleet, MakesReleases, NodeName, Now, Phase, Record, Roll, Span, Txn, Write,
-    counted,
+    Cause, DaemonSet, Deployment, Fleet, MakesReleases, NodeName, Now, Phase, Record, Roll, Selector, Span,
+    Txn, Write, counted,
 };
 
 /// More fields than this are no longer a summary.
@@ -22,6 +22,8 @@ pub(crate) struct Change<'a> {
     pub txn: &'a Txn,
     /// The write to the object that the request is about, if that changes. It is one of those in `txn`.
     pub subject: Option<&'a Write>,
+    /// The selectors of the live farms.
+    pub farms: &'a [Selector],
     pub now: Now,
     pub node_timeout: Span,
 }
@@ -48,7 +50,9 @@ impl Change<'_> {
             Record::Deployment(after) => self.of_workload::<Deployment>(after),
             Record::DaemonSet(after) => self.of_workload::<DaemonSet>(after),
             Record::Roll(after) => self.of_roll(after),
-            Record::Rc(after) => pods::in_words(self.forecast(Subject::Rc(after.id)), after.app()),
+            Record::Rc(after) => {
+                pods::in_words(self.forecast(Subject::Rc(after.id)), after.app(), self.farms)
+            }
             _ => others::of_write(self.fleet, write, self.now.at),
         };
         if sentences.is_empty() { vec![plainly(write)] } else { sentences }
@@ -109,7 +113,7 @@ impl Change<'_> {
             );
         }
         let app = M::wish(after.spec()).rc.manifest.id.clone();
-        sentences.extend(pods::in_words(self.forecast(Subject::Owner(M::parent(&name))), &app));
+        sentences.extend(pods::in_words(self.forecast(Subject::Owner(M::parent(&name))), &app, self.farms));
         sentences
     }
 
@@ -142,7 +146,7 @@ impl Change<'_> {
             _ => None,
         };
         let subject = after.owner.clone().map_or(Subject::Roll(after.id), Subject::Owner);
-        lead.into_iter().chain(pods::in_words(self.forecast(subject), &after.app)).collect()
+        lead.into_iter().chain(pods::in_words(self.forecast(subject), &after.app, self.farms)).collect()
     }
 }
 

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{App, Hold, NodeName, Wave, counted};
-use crate::plan::explain;
+use crate::model::{App, Hold, NodeName, Selector, Wave, counted};
 use crate::plan::forecast::{AtHolds, Forecast, MOST_WAVES};
+use crate::plan::{explain, no_farm};
 
-pub(super) fn in_words(mut forecast: Forecast, app: &App) -> Vec<String> {
+pub(super) fn in_words(mut forecast: Forecast, app: &App, farms: &[Selector]) -> Vec<String> {
+    let abandoned = forecast.rcs().find_map(|rc| no_farm::rc(&forecast.fleet, rc, farms));
+    if let Some(reason) = abandoned.and_then(|rc| rc.status.reason) {
+        return vec![format!("No pod starts or stops for now. {}", reason.message)];
+    }
     let hooks = forecast.take_hooks();
     let (waves, blocked) = forecast.run(app, AtHolds::Stop);
     let mut sentences = moves(&waves);

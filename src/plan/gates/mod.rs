@@ -2,6 +2,7 @@
 
 mod errors;
 mod query;
+mod requests;
 mod speed;
 #[cfg(test)]
 mod trials;
@@ -13,6 +14,7 @@ use crate::model::{
 use crate::plan::routes;
 
 pub(crate) use self::query::filled_in;
+pub(crate) use self::requests::Requests;
 
 /// Each test is wrong at most 1 time in 200, however often it is asked. This is the logarithm of that.
 const SURE: f64 = 5.3;

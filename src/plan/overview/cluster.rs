@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::Question;
 use crate::model::Severity::{Critical, Warning};
 use crate::model::{
-    Alert, AlertCode, App, Concern, Fleet, Freeze, Kind, Node, ReasonCode, Roll, Route, Secret, Severity,
-    Task, Webhook,
+    Alert, AlertCode, App, Concern, Fleet, Freeze, Kind, Node, ReasonCode, Roll, Route, Secret, SecretUse,
+    Severity, Task, Webhook,
 };
 use crate::plan::{brake, explain};
 
@@ -45,6 +45,7 @@ pub(super) fn other_concerns(
         fleet.routes.values().filter_map(|route| of_route(route, unsettled)).collect();
     all.extend(fleet.alerts.values().filter_map(|alert| of_alert(fleet, alert)));
     all.extend(of_lost_nodes(fleet));
+    all.extend(fleet.secrets.values().filter(|_| question.sees_secrets).flat_map(|secret| of_secret(secret)));
     all.extend(fleet.draining_nodes().filter(|node| node.is_ready()).filter_map(|node| {
         let message = node.status.reason.as_ref()?.message.clone();
         Some(concern(Warning, Node::NAME, Some(node.name.to_string()), "draining", message))
@@ -85,6 +86,19 @@ fn of_route(route: &Route, unsettled: &HashSet<&App>) -> Option<Concern> {
     Some(Concern {
         app: Some(route.app.clone()),
         ..concern(severity, Route::NAME, name, summary, reason.message.clone())
+    })
+}
+
+/// A restart or a rollback leaves the app well, and still on the old value.
+fn of_secret(secret: &Secret) -> impl Iterator<Item = Concern> {
+    let failed = secret.status.used_by.iter().filter(|user| user.state == SecretUse::Failed);
+    failed.map(|user| {
+        let why = user.reason.as_ref().map_or("", |reason| &reason.message);
+        let (name, message) = (Some(secret.name.to_string()), format!("For the {}: {why}", user.title()));
+        Concern {
+            app: Some(user.app.clone()),
+            ..concern(Warning, Secret::NAME, name, "new value failed", message)
+        }
     })
 }
 

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use self::workload::Workload;
+use super::gates::Requests;
 use crate::model::{App, AppHealth, Concern, Fleet, Overview, Selector, Time, Totals};
 
 pub(crate) struct Question<'a> {
@@ -17,6 +18,8 @@ pub(crate) struct Question<'a> {
     pub farms: &'a [Selector],
     /// What is left of an upgrade of Rollfarm.
     pub upgrade: Option<String>,
+    pub requests: &'a Requests,
+    pub sees_secrets: bool,
     pub sees_webhooks: bool,
     pub now: Time,
 }
@@ -28,7 +31,8 @@ impl Question<'_> {
 }
 
 pub(crate) fn of(fleet: &Fleet, question: &Question<'_>) -> Overview {
-    let judge = |workload: Workload<'_>| (workload.concern(fleet, question.now), workload.summary(fleet));
+    let judge =
+        |workload: Workload<'_>| (workload.concern(fleet, question), workload.summary(fleet, question));
     let mut judged: Vec<_> = Workload::all(fleet, question).into_iter().map(judge).collect();
     judged.sort_by_cached_key(|(concern, summary)| {
         let rank = concern.as_ref().map(|concern| {

@@ -4,7 +4,7 @@ use super::Question;
 use crate::model::Severity::{Critical, Warning};
 use crate::model::{
     AlertCode, AlertName, App, AppHealth, Concern, Counts, DaemonSet, Deployment, Fleet, Hold, Kind,
-    MakesReleases, Phase, Rc, Reason, ReasonCode, Roll, RunningVersion, Severity, Span, Time,
+    MakesReleases, Phase, Rc, Reason, ReasonCode, Roll, RollId, RunningVersion, Severity, Span, Time,
     WorkloadSummary,
 };
 use crate::plan::{no_farm, release, roll};
@@ -29,6 +29,8 @@ pub(super) struct Workload<'a> {
     roll: Option<&'a Roll>,
     /// The wished version has had its try, and did not succeed.
     is_wish_unmet: bool,
+    /// The roll of that try, until it has been deleted.
+    failed_roll: Option<RollId>,
     updated_at: Time,
 }
 
@@ -56,6 +58,7 @@ impl<'a> Workload<'a> {
             let newest_rc = *rcs.first().filter(|rc| question.takes(rc.app()))?;
             let roll = fleet.rolls.get(&status.roll).map(AsRef::as_ref);
             let abandoned = no_farm::owner(fleet, object, question.farms);
+            let failed_wish = release::failed_wish(fleet, object);
             Some(Self {
                 kind: M::NAME,
                 name: object.key().to_string(),
@@ -66,7 +69,10 @@ impl<'a> Workload<'a> {
                 rcs,
                 phase: Some(status.phase),
                 roll,
-                is_wish_unmet: release::failed_wish(fleet, object).is_some(),
+                is_wish_unmet: failed_wish.is_some(),
+                failed_roll: failed_wish
+                    .map(|release| release.roll)
+                    .filter(|id| fleet.rolls.contains_key(id)),
                 updated_at: object.meta().updated_at,
             })
         };
@@ -87,6 +93,7 @@ impl<'a> Workload<'a> {
             phase: Some(roll.status.phase),
             roll: Some(roll),
             is_wish_unmet: false,
+            failed_roll: None,
             updated_at: roll.meta.updated_at,
         }
     }
@@ -104,6 +111,7 @@ impl<'a> Workload<'a> {
             phase: None,
             roll: None,
             is_wish_unmet: false,
+            failed_roll: None,
             updated_at: rc.meta.updated_at,
         }
     }
@@ -120,13 +128,16 @@ impl<'a> Workload<'a> {
         self.roll.filter(|roll| !roll.status.phase.is_finished())
     }
 
-    pub fn summary(&self, fleet: &Fleet) -> WorkloadSummary {
+    pub fn summary(&self, fleet: &Fleet, question: &Question<'_>) -> WorkloadSummary {
         let version = |rc: &&Rc| RunningVersion {
+            rc: rc.id,
             sha: rc.status.manifest_sha.clone(),
             release: rc.release.clone(),
             pods: rc.status.counts.current,
             healthy: rc.status.counts.healthy,
             beside: fleet.pods_beside(rc.id).filter(|pod| pod.intent_beside().is_some()).count() as u32,
+            requests: question.requests.of(rc.id).map(|traffic| traffic.requests),
+            errors: question.requests.of(rc.id).map(|traffic| traffic.errors),
         };
         WorkloadSummary {
             kind: self.kind.to_owned(),
@@ -148,13 +159,17 @@ impl<'a> Workload<'a> {
         }
     }
 
-    pub fn concern(&self, fleet: &Fleet, now: Time) -> Option<Concern> {
+    pub fn concern(&self, fleet: &Fleet, question: &Question<'_>) -> Option<Concern> {
         let of_pods = self.finding_of_pods(fleet);
-        let of_release = self.finding_of_release(fleet, now).filter(|_| self.health() != AppHealth::Unknown);
+        let of_release =
+            self.finding_of_release(fleet, question.now).filter(|_| self.health() != AppHealth::Unknown);
+        let alarm = self.unfinished_roll().and_then(|roll| question.requests.alarm(roll));
+        let of_requests = alarm.as_ref().map(|_| (Critical, "requests fail"));
         // "Waiting" adds nothing to "short of pods", which has the same reason.
         let of_wait =
             (of_pods.or(of_release).is_none() && !self.is_only_settling()).then_some((Warning, "waiting"));
-        let findings: Vec<Finding> = [of_pods, of_release, of_wait].into_iter().flatten().collect();
+        let findings: Vec<Finding> =
+            [of_pods, of_requests, of_release, of_wait].into_iter().flatten().collect();
         let severity = findings.iter().map(|(severity, _)| *severity).min()?;
 
         let Counts { healthy, desired, .. } = self.counts;
@@ -169,10 +184,19 @@ impl<'a> Workload<'a> {
             kind: self.kind.to_owned(),
             name: Some(self.name.clone()),
             app: Some(self.app.clone()),
-            roll: self.roll.filter(|roll| roll.status.phase != Phase::Succeeded).map(|roll| roll.id),
+            roll: self
+                .roll
+                .filter(|roll| roll.status.phase != Phase::Succeeded)
+                .map(|roll| roll.id)
+                .or(self.failed_roll),
             alert: None,
             summary: findings.iter().map(|(_, words)| *words).collect::<Vec<_>>().join(", "),
-            message: shortage.into_iter().chain(why).collect::<Vec<_>>().join(" "),
+            message: shortage
+                .into_iter()
+                .chain(alarm.map(|clause| clause + "."))
+                .chain(why)
+                .collect::<Vec<_>>()
+                .join(" "),
         })
     }
 

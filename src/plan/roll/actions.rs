@@ -8,6 +8,7 @@ use super::rules::{self, stages};
 use crate::model::{
     Cause, Fleet, Now, Percent, Phase, PromoteRequest, Rc, Reason, ReasonCode, Roll, RollAction, RollId, Txn,
 };
+use crate::plan::gates::Requests;
 use crate::plan::{explain, gates, release};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -78,7 +79,13 @@ pub(crate) fn act(
 }
 
 /// What a person should know before they let the roll go on.
-pub(crate) fn warnings(fleet: &Fleet, roll: &Roll, action: RollAction, now: Now) -> Vec<String> {
+pub(crate) fn warnings(
+    fleet: &Fleet,
+    roll: &Roll,
+    action: RollAction,
+    requests: &Requests,
+    now: Now,
+) -> Vec<String> {
     if !matches!(action, RollAction::Promote | RollAction::Resume) || roll.status.phase.is_finished() {
         return Vec::new();
     }
@@ -92,7 +99,7 @@ pub(crate) fn warnings(fleet: &Fleet, roll: &Roll, action: RollAction, now: Now)
         .map(|pod| format!("the new version is failing on {}: {}", explain::node_list(&nodes), pod.message));
     let freeze = fleet.freeze_on(&roll.app, now.at).filter(|_| roll.memo.cause != Some(Cause::Rollback));
     let of_freeze = freeze.map(|freeze| format!("it cannot go on for now. {}", freeze.explain()));
-    of_pods.into_iter().chain(of_freeze).collect()
+    of_pods.into_iter().chain(requests.alarm(roll)).chain(of_freeze).collect()
 }
 
 /// The roll as it ends when it is cancelled. The caller frees or deletes its RCs.

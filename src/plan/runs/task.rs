@@ -97,11 +97,15 @@ impl<'a> Step<'a> {
         let last = LastRun::of(newest);
         if self.task.status.last_run.is_none_or(|known| known != last && known.created_at <= last.created_at)
         {
-            self.task.status.last_run = Some(last);
+            let known = self.task.status.last_run.replace(last);
+            let was_lost = known.is_some_and(|known| known.id == last.id && known.phase == RunPhase::Lost);
             match last.phase {
                 RunPhase::Failed => self.explain(ReasonCode::RunFailed, in_words(newest)),
                 RunPhase::Lost => self.explain(ReasonCode::RunLost, in_words(newest)),
                 RunPhase::Succeeded if !self.task.spec.suspended => self.task.status.reason = None,
+                RunPhase::Running | RunPhase::Cancelled if was_lost => {
+                    self.task.status.reason.take_if(|reason| reason.code == ReasonCode::RunLost);
+                }
                 _ => {}
             }
         }

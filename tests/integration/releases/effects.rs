@@ -109,6 +109,15 @@ async fn a_deletion_names_the_pods_that_it_stops_and_what_it_leaves_behind() {
 }
 
 #[tokio::test]
+async fn with_no_farm_no_pod_is_promised() {
+    let server = Server::with(&["--no-farms"]).await;
+    assert_eq!(
+        effects(server.put(DEPLOYMENT, json!({"manifest": v1(), "node_selector": "*", "replicas": 1}))).await,
+        "Starts release 1. No pod starts or stops for now. No server is running farms. Start one without --no-farms."
+    );
+}
+
+#[tokio::test]
 async fn a_new_token_has_effects_too() {
     let server = Server::start().await;
     let token = json!({"name": "ci", "role": "viewer"});

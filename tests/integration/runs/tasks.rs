@@ -43,6 +43,32 @@ async fn a_schedule_runs_from_each_good_release_and_a_failure_raises_an_alert_un
 }
 
 #[tokio::test]
+async fn a_task_stops_calling_its_run_lost_once_that_is_seen_to_run_again() {
+    let mut site = Site::on(Server::with(&IMPATIENT).await, 3).await;
+    let command = sh(r#"echo began >> "$SHARED/log"; sleep 600"#);
+    site.server.put(TASK, json!({"deployment": "web", "command": command})).await.expect(201);
+    site.server.post("/v1/runs", json!({"task": "cleanup"})).await.expect(201);
+    site.until_logged("began").await;
+    let run = site.running().await;
+    site.agent_of(&run).kill().await;
+    site.server.until(TASK, |task| task["status"]["reason"]["code"] == "run_lost").await;
+    site.agent_of(&run).start_again();
+    let task = site.server.until(TASK, |task| task["status"]["last_run"]["phase"] == "running").await;
+    assert_eq!(task["status"]["reason"], Value::Null);
+}
+
+#[tokio::test]
+async fn the_output_of_a_run_warns_when_its_agent_does_not_answer() {
+    let mut site = Site::on(Server::with(&["--node-timeout", "5m"]).await, 1).await;
+    site.run(r#"echo began >> "$SHARED/log"; sleep 600"#).await;
+    site.until_logged("began").await;
+    let run = site.running().await;
+    site.agent_of(&run).kill().await;
+    let reply = site.server.get(&format!("{}/logs", path_of(&run))).await;
+    assert_says(reply.header("warning").unwrap(), "did not answer");
+}
+
+#[tokio::test]
 async fn run_follows_a_tasks_retries_and_exits_as_the_last_did() {
     let site = Site::start(1).await;
     let log = site.shared.join("log");

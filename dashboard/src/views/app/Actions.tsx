@@ -80,6 +80,16 @@ export function Actions({
       {isOwn && workload.kind === "deployment" && (
         <Opener label="Scale">{(close) => <Scale deployment={workload} onClose={close} />}</Opener>
       )}
+      {isOwn && workload.kind === "daemon_set" && workload.disabled && (
+        <Action
+          label="Enable"
+          tone="primary"
+          question={`Enable ${name}?`}
+          call={(api) =>
+            api.PATCH("/v1/daemon-sets/{name}", { params: atVersion(workload), body: { disabled: false } })
+          }
+        />
+      )}
       {releases.some((release) => release.failed_wish) && (
         <ForcibleAction<Workload>
           label="Retry"

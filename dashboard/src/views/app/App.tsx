@@ -9,9 +9,8 @@ import type { Snapshot } from "../../live/tables";
 import { useRead } from "../../live/useRead";
 import { Watching } from "../../live/Watching";
 import { useOwns } from "../../session/session";
-import { HealthBar } from "../../ui/Badge";
+import { Badge, HealthBar } from "../../ui/Badge";
 import { CreateLink } from "../../ui/EditAndDelete";
-import { Failure } from "../../ui/Notice";
 import { Heading, Loaded, Missing, Section } from "../../ui/Page";
 import { Table } from "../../ui/Table";
 import { short, words } from "../../ui/text";
@@ -83,6 +82,7 @@ function AppPage({ app, objects }: { app: string; objects: Snapshot }): ReactNod
   if (!overview.data && !overview.error) return <p className="loading">Loading…</p>;
   // The actions need only the stream, so they outlast a failure to read the server's judgement.
   const { workloads: summaries = [], concerns = [] } = (overview.error ? undefined : overview.data) ?? {};
+  const isQuiet = !overview.error && concerns.length === 0;
   if (!overview.error && [summaries, workloads, task, route, pod_cluster].every((all) => all.length === 0))
     return <Missing what={`app ${app}`} parent={OVERVIEW} />;
   return (
@@ -90,7 +90,13 @@ function AppPage({ app, objects }: { app: string; objects: Snapshot }): ReactNod
       <Heading
         title={app}
         parent={OVERVIEW}
-        badge={summaries.length === 1 && <States summary={summaries[0]!} />}
+        badge={
+          overview.error ? (
+            <Badge tone="warn" label="health not known" />
+          ) : (
+            summaries.length === 1 && <States summary={summaries[0]!} />
+          )
+        }
         actions={
           isOwn && (
             <Link className="button" href={urls.logsOf(app)}>
@@ -99,8 +105,7 @@ function AppPage({ app, objects }: { app: string; objects: Snapshot }): ReactNod
           )
         }
       />
-      <Failure message={overview.error && `What needs attention is not known. ${overview.error.message}`} />
-      <Concerns concerns={concerns} />
+      {!isQuiet && <Loaded read={overview}>{({ concerns }) => <Concerns concerns={concerns} />}</Loaded>}
       {workloads.map((workload) => {
         const isIt = (other: { kind: string; name?: string | null }): boolean =>
           other.kind === workload.kind && other.name === workload.name;

@@ -2,7 +2,7 @@
 //
 // It asks each second and never waits for news, so it holds none of the browser's few connections for long.
 
-import { type Api, asApiError, type Call, send } from "../../api/client";
+import { type Api, asApiError, type Call, exchange } from "../../api/client";
 import type { Logs } from "../../api/types";
 import { HAS_FEW_CONNECTIONS, pause, whenVisible } from "../../live/connections";
 import { withoutTerminalCodes } from "../../ui/text";
@@ -126,15 +126,22 @@ export class Follower {
     else this.requests += 1;
     try {
       if (!this.sources.has(keyOf(source))) return undefined;
-      const logs = await send(this.api, source.read(after ? { after } : { lines: this.firstLines }));
+      const { data: logs, warnings } = await exchange(
+        this.api,
+        source.read(after ? { after } : { lines: this.firstLines }),
+      );
       // Without times, older lines could not be told from those that are known.
       const isCut = !after && logs.programs.some(({ times = [] }) => times.length >= this.firstLines);
       const mayHaveOlder = this.output.mayHaveOlder || (isCut && this.firstLines < KEPT_LINES);
-      this.update(keyOf(source), undefined, {
-        lines: this.merged(source, logs, !after),
-        hasAnswer: true,
-        mayHaveOlder,
-      });
+      this.update(
+        keyOf(source),
+        warnings[0]?.replace(/^./, (first) => first.toUpperCase()),
+        {
+          lines: this.merged(source, logs, !after),
+          hasAnswer: true,
+          mayHaveOlder,
+        },
+      );
       return logs;
     } catch (error) {
       this.update(keyOf(source), asApiError(error).message, {});

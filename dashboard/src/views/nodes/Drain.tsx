@@ -68,10 +68,10 @@ export function DrainDialog({ node, onClose }: { node: Node; onClose: () => void
       onClose={onClose}
     >
       <Check checked={toFloor} onChange={setToFloor}>
-        Stop pods that have nowhere to go, down to each app's floor
+        Stop pods that have nowhere to go, down to each app's floor (<code>--down-to-floor</code>)
       </Check>
       <Field
-        label="Stop these apps here at once"
+        label="Stop these apps here at once (--stop)"
         placeholder="redis, search"
         value={stopped}
         onChange={setStopped}

@@ -44,7 +44,7 @@ function NodePage({ name, objects }: { name: string; objects: Snapshot }): React
           <Message text={status.reason.message} />
         </Notice>
       )}
-      {status.reason?.code === "draining" && (
+      {node.scheduling === "draining" && status.reason && (
         <Section title="The rest of the drain">
           <DrainForecast name={node.name} />
         </Section>

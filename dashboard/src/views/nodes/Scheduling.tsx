@@ -19,7 +19,7 @@ export function Scheduling({ node }: { node: Node }): ReactNode {
       ) : (
         <Action key="open" label="Uncordon" question={`Let ${name} take pods again?`} call={set("open")} />
       )}
-      {(!isDraining || status.reason?.code === "draining") && (
+      {(!isDraining || status.reason) && (
         <Opener label={isDraining ? "Options" : "Drain"} tone="risky">
           {(close) => <DrainDialog node={node} onClose={close} />}
         </Opener>

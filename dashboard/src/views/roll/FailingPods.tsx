@@ -44,7 +44,13 @@ export function FailingPods({ roll, pods }: { roll: Roll; pods: readonly Pod[] }
   }
   return (
     <Section
-      title={kept.length > 0 ? "Failing pods" : "New pods that are not healthy"}
+      title={
+        roll.status.failure?.code === "hook_failed"
+          ? "Where its hook failed"
+          : kept.length > 0
+            ? "Failing pods"
+            : "New pods that are not healthy"
+      }
       aside={all.length > SHOWN && <Link href={urls.podsOf(roll.app)}>{count(all.length - SHOWN)} more</Link>}
     >
       <ul className="failing">

@@ -2,12 +2,10 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 
 import type { Roll, Run } from "../../api/types";
-import { Badge } from "../../ui/Badge";
 import { Section } from "../../ui/Page";
-import { ofRun } from "../../ui/states";
 import { commandLine, short } from "../../ui/text";
 import { urls } from "../../urls";
-import { CancelRun, RunOutput } from "../runs/Run";
+import { CancelRun, RunBadge, RunOutput } from "../runs/Run";
 
 export function Hooks({ roll, runs }: { roll: Roll; runs: readonly Run[] }): ReactNode {
   // A deployment that was deleted and made again counts its releases from 1 again.
@@ -23,7 +21,7 @@ export function Hooks({ roll, runs }: { roll: Roll; runs: readonly Run[] }): Rea
       title={`The ${run.hook} hook${own.slice(0, index).some(({ hook }) => hook === run.hook) ? `, run ${index + 1}` : ""}`}
       aside={
         <span className="row">
-          <Badge {...ofRun(run.status.phase)} />
+          <RunBadge run={run} />
           <Link href={urls.run(run.id)}>Run {short(run.id)}</Link>
           <CancelRun run={run} label="Cancel the hook" />
         </span>

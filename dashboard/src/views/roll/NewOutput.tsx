@@ -14,8 +14,9 @@ import { newVersionOf } from "./FailingPods";
 /** A few pods show what all would. */
 const MOST_PODS = 8;
 
-function sourcesOf(roll: Roll, pods: readonly Pod[], sha: string): Source[] {
-  const version = { sha, since: Date.parse(roll.created_at) };
+function sourcesOf(roll: Roll, pods: readonly Pod[], sha: string, goesBack: boolean): Source[] {
+  // A rollback takes over pods that have run its version all along.
+  const version = { sha, since: goesBack ? 0 : Date.parse(roll.created_at) };
   const hasFailed = (pod: Pod): number =>
     Number(roll.status.failing_pods.some(({ node }) => node === pod.node));
   const hasLeft = roll.status.phase === "rolled_back";
@@ -39,14 +40,16 @@ export function NewOutput({
   roll,
   pods,
   sha,
+  goesBack,
 }: {
   roll: Roll;
   pods: readonly Pod[];
   sha?: string;
+  goesBack: boolean;
 }): ReactNode {
   const [mayRead, { phase }] = [useOwns(roll.app), roll.status];
   if (!sha || phase === "succeeded" || phase === "superseded") return null;
-  const sources = sourcesOf(roll, pods, sha);
+  const sources = sourcesOf(roll, pods, sha, goesBack);
   const empty =
     phase === "rolled_back"
       ? "These hosts have none: it wrote nothing there, or they have run another version since."

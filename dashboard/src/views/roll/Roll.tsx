@@ -63,7 +63,9 @@ function RollPage({ roll, pods, objects }: { roll: Roll; pods: Pod[]; objects: S
   const concern =
     isOver || overview.error ? undefined : overview.data?.concerns.find((one) => one.roll === id);
   const [oldRc, newRc] = [roll.old_rc, roll.new_rc].map((id) => objects.rc.find((rc) => rc.id === id));
-  const sha = newRc?.status.manifest_sha ?? releases.data?.items.find((one) => one.roll === id)?.sha;
+  const made = releases.data?.items.find((one) => one.roll === id);
+  const sha = newRc?.status.manifest_sha ?? made?.sha;
+  const summary = overview.error ? undefined : overview.data?.workloads.find((one) => one.roll === id);
   const versions = {
     new: <Version sha={sha} release={release} />,
     old: <OldVersions roll={roll} rcs={objects.rc} />,
@@ -85,7 +87,7 @@ function RollPage({ roll, pods, objects }: { roll: Roll; pods: Pod[]; objects: S
         }
         actions={<Steering roll={roll} />}
       />
-      <Why roll={roll} concern={concern} rolls={objects.roll} />
+      <Why roll={roll} isRotation={made?.cause === "secret"} concern={concern} rolls={objects.roll} />
       {!isOver && overview.error && (
         <Failure message={`Whether it needs attention is not known. ${overview.error.message}`} />
       )}
@@ -94,6 +96,7 @@ function RollPage({ roll, pods, objects }: { roll: Roll; pods: Pod[]; objects: S
       <Traffic
         roll={roll}
         routes={objects.route.filter((route) => !route.deployment || route.deployment === owner?.name)}
+        running={summary?.versions ?? []}
         versions={versions}
       />
       {!!roll.gates?.length && (
@@ -115,7 +118,7 @@ function RollPage({ roll, pods, objects }: { roll: Roll; pods: Pod[]; objects: S
         </Section>
       </div>
       <FailingPods roll={roll} pods={pods} />
-      <NewOutput roll={roll} pods={pods} sha={sha} />
+      <NewOutput roll={roll} pods={pods} sha={sha} goesBack={made?.cause === "rollback"} />
       <RecentEvents query={{ app, name: id }} arrived={objects.event} />
       <Settings roll={roll} oldRc={oldRc} newRc={newRc} />
     </>

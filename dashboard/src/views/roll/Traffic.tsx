@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 
-import type { Roll, Route } from "../../api/types";
+import type { Roll, Route, RunningVersion } from "../../api/types";
 import { Section } from "../../ui/Page";
 import { isFinished } from "../../ui/states";
 import { count } from "../../ui/text";
@@ -15,14 +15,28 @@ function shareOfNew({ status }: Roll): number | undefined {
   return serving > 0 ? status.new.healthy / serving : undefined;
 }
 
+function Failures({ versions }: { versions: RunningVersion[] }): ReactNode {
+  const total = (of: "requests" | "errors"): number => versions.reduce((sum, one) => sum + (one[of] ?? 0), 0);
+  const [requests, errors] = [total("requests"), total("errors")];
+  return (
+    requests > 0 && (
+      <span>
+        {count(errors)} of {count(requests)} requests failed ({PERCENT.format(errors / requests)})
+      </span>
+    )
+  );
+}
+
 interface Props {
   roll: Roll;
   routes: readonly Route[];
+  /** With the requests that the proxies have counted for each. */
+  running: readonly RunningVersion[];
   versions: { old: ReactNode; new: ReactNode };
 }
 
 /** How requests are shared between the versions, while both may get some. */
-export function Traffic({ roll, routes, versions }: Props): ReactNode {
+export function Traffic({ roll, routes, running, versions }: Props): ReactNode {
   const [{ status }, share] = [roll, shareOfNew(roll)];
   const isOfInterest = routes.length > 0 || status.traffic || roll.strategy === "blue_green";
   if (isFinished(status.phase) || !roll.old_rc || !isOfInterest) return null;
@@ -33,6 +47,7 @@ export function Traffic({ roll, routes, versions }: Props): ReactNode {
         {version === "old" ? "Old" : "New"}: {PERCENT.format(share)}
       </strong>
       {versions[version]}
+      <Failures versions={running.filter(({ rc }) => (rc === roll.new_rc) === (version === "new"))} />
       {share === 0 && <span className="muted">{idle}</span>}
     </div>
   );

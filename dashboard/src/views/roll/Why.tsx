@@ -9,6 +9,7 @@ import { urls } from "../../urls";
 
 interface Props {
   roll: Roll;
+  isRotation: boolean;
   /** The server's, about this roll. */
   concern?: Concern;
   /** All of its app. */
@@ -16,7 +17,12 @@ interface Props {
 }
 
 /** What it waits for or failed on, and the release that came after it. */
-export function Why({ roll: { status, owner, created_at }, concern, rolls }: Props): ReactNode {
+export function Why({
+  roll: { app, status, owner, created_at },
+  isRotation,
+  concern,
+  rolls,
+}: Props): ReactNode {
   const { failure, reason, phase } = status;
   const isLater = (other: Roll): boolean =>
     other.created_at > created_at && other.owner?.kind === owner?.kind && other.owner?.name === owner?.name;
@@ -24,7 +30,7 @@ export function Why({ roll: { status, owner, created_at }, concern, rolls }: Pro
     ? rolls.filter(isLater).sort((one, other) => one.created_at.localeCompare(other.created_at))
     : [];
   const isNews = reason && !(failure && reason.message.includes(failure.message));
-  if (!failure && !reason && !next) return null;
+  if (!failure && !reason && !next && !isRotation) return null;
   return (
     <Notice tone={failure ? "bad" : !reason ? "idle" : (concern ? ofConcern(concern) : ofPhase(phase)).tone}>
       {failure && (
@@ -35,7 +41,14 @@ export function Why({ roll: { status, owner, created_at }, concern, rolls }: Pro
       )}
       {isNews && (
         <p>
-          <Message text={reason.message} />
+          <Message text={reason.message} />{" "}
+          {reason.code === "frozen" && <Link href="/ui/cluster">See the freezes</Link>}
+        </p>
+      )}
+      {isRotation && (
+        <p>
+          This release has the same version as before, with new values of{" "}
+          <Link href={urls.app(app)}>its app's secrets</Link>.
         </p>
       )}
       {next && (

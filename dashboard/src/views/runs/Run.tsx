@@ -36,6 +36,11 @@ export function Duration({ run: { status } }: { run: Run }): ReactNode {
   return status.started_at && roughly(Math.max(end - Date.parse(status.started_at), 1000));
 }
 
+export function RunBadge({ run }: { run: Run }): ReactNode {
+  const isStopping = run.cancel_requested && run.status.phase === "running";
+  return isStopping ? <Badge tone="warn" label="stopping" /> : <Badge {...ofRun(run.status.phase)} />;
+}
+
 export function CancelRun({ run, label = "Cancel" }: { run: Run; label?: string }): ReactNode {
   const { id } = run;
   if (!useOwns(run.app) || !goesOn(run) || run.cancel_requested) return null;
@@ -76,7 +81,7 @@ function RunPage({ run }: { run: Run }): ReactNode {
         parent={run.task ? [urls.task(run.task), run.task] : [urls.runsOf(app), `Runs of ${app}`]}
         badge={
           <span role="status">
-            <Badge {...ofRun(status.phase)} />
+            <RunBadge run={run} />
           </span>
         }
         actions={
@@ -90,6 +95,11 @@ function RunPage({ run }: { run: Run }): ReactNode {
       {status.reason && (
         <Notice tone={ofRun(status.phase).tone}>
           <Message text={status.reason.message} />
+        </Notice>
+      )}
+      {run.cancel_requested && status.phase === "running" && (
+        <Notice tone="warn">
+          It has been told to stop. If it does not, it is killed after its <code>restart_timeout</code>.
         </Notice>
       )}
       <Section title="Run">

@@ -14,7 +14,7 @@ import { Table } from "../../ui/Table";
 import { byName, short } from "../../ui/text";
 import { Age } from "../../ui/values";
 import { urls } from "../../urls";
-import { CancelRun, Duration, originOf } from "./Run";
+import { CancelRun, Duration, originOf, RunBadge } from "./Run";
 import { RunNow } from "./start";
 
 export function RunTable({ runs, pageSize }: { runs: readonly Run[]; pageSize?: number }): ReactNode {
@@ -31,7 +31,7 @@ export function RunTable({ runs, pageSize }: { runs: readonly Run[]; pageSize?: 
             {originOf(run)} <code>{short(run.id)}</code>
           </Link>
         ),
-        State: ({ status }) => <Badge {...ofRun(status.phase)} />,
+        State: (run) => <RunBadge run={run} />,
         Started: ({ status, created_at }) => <Age at={status.started_at ?? created_at} />,
         Took: (run) => <Duration run={run} />,
         Reason:

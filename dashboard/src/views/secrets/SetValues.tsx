@@ -82,6 +82,9 @@ export function SetValues({ secret: present, app = "", onClose }: Props): ReactN
   ]);
   const [releases, setReleases] = useState(true);
   const filled = entries.filter(({ typed, base64 }) => typed || base64);
+  const repeated = filled.find(
+    ({ key }, index) => key && filled.findIndex((other) => other.key === key) < index,
+  );
   const appsIfChanged = itemsOf(apps).join() === secret?.apps.join() ? undefined : itemsOf(apps);
   const write =
     (valueOf: (entry: Entry) => Value): Call<Secret> =>
@@ -107,7 +110,10 @@ export function SetValues({ secret: present, app = "", onClose }: Props): ReactN
       call={write(({ typed, base64 }) => (base64 ? { base64 } : typed))}
       shownCall={write(() => "VALUE")}
       isComplete={
-        name !== "" && filled.every(({ key }) => key) && (filled.length > 0 || (!!secret && !!appsIfChanged))
+        name !== "" &&
+        !repeated &&
+        filled.every(({ key }) => key) &&
+        (filled.length > 0 || (!!secret && !!appsIfChanged))
       }
       onClose={onClose}
     >
@@ -121,6 +127,7 @@ export function SetValues({ secret: present, app = "", onClose }: Props): ReactN
       {entries.map((entry, index) => (
         <EntryFields key={index} entry={entry} keys="secret-keys" onChange={(part) => change(index, part)} />
       ))}
+      <Failure message={repeated && `The key ${repeated.key} is given twice.`} />
       <div className="row">
         <button type="button" onClick={() => setEntries([...entries, { key: "", typed: "" }])}>
           Another key

@@ -104,10 +104,14 @@ function wasOpenedByTheDashboard(): boolean {
   }
 }
 
+const startsByItself = wasOpenedByTheDashboard();
+// A later address in this window would otherwise find the same opener.
+window.opener = null;
+
 export default function TerminalView(address: Address): ReactNode {
   const launchables = useLaunchables(address);
   const [next, setNext] = useState<Command>({ program: "sh" });
-  const [command, setCommand] = useState(() => (wasOpenedByTheDashboard() ? next : undefined));
+  const [command, setCommand] = useState(startsByItself ? next : undefined);
   const [status, setStatus] = useState("Nothing runs until you start it.");
   const form = (
     <form

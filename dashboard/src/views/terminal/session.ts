@@ -4,6 +4,7 @@ import { type Api, asApiError, send } from "../../api/client";
 import type { ExecFrame } from "../../api/types";
 import { pause } from "../../live/connections";
 import { readEvents } from "../../live/events";
+import { beCounted, hasRoomForATerminal, MOST_TERMINALS } from "./others";
 
 const FRAME_BYTES = 32 * 1024;
 /** How far each side may be ahead of the other's `ack`. */
@@ -38,6 +39,11 @@ export class ExecSession {
   ) {}
 
   async run(command: string[], launchable: string | undefined, terminal: Size): Promise<void> {
+    if (!(await hasRoomForATerminal()))
+      return this.end(
+        `Without TLS, a browser has connections for only ${MOST_TERMINALS} terminals. Close another, and start again.`,
+      );
+    beCounted(this.closing.signal);
     const body = { command, launchable, terminal, term: "xterm-256color" };
     const why = await readEvents(
       this.api,

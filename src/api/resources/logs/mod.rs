@@ -143,6 +143,7 @@ async fn of_run(call: Call) -> Result<Response, ApiError> {
     call.caller.check_owns(&run.app)?;
     let node =
         run.status.node.as_ref().filter(|node| agent_calls::check_can_call(&call, node, "runs").is_ok());
+    let mut silence = None;
     if let Some(node) = node.filter(|_| query.after.as_deref() != Some(END)) {
         let (wait, patience) = if run.status.phase.is_finished() {
             (Span::ZERO, TIME_TO_ANSWER_FOR_FINISHED_RUN)
@@ -154,11 +155,14 @@ async fn of_run(call: Call) -> Result<Response, ApiError> {
             Ok(logs) if logs.programs.is_empty() => {}
             Ok(logs) => return call.api.check_token(&call.caller).and_then(|()| reply::json(&logs)),
             Err(error) if error.code != Code::AgentSilent => return Err(error),
-            Err(_) => {}
+            Err(_) => {
+                silence = Some(format!("the agent of {node} did not answer, so newer output may be missing"))
+            }
         }
     }
     call.api.check_token(&call.caller)?;
-    reply::json(&last_lines(&*find()?, &query))
+    let logs = last_lines(&*find()?, &query);
+    Ok(reply::with_warnings(reply::json(&logs)?, Vec::from_iter(silence.filter(|_| !logs.complete))))
 }
 
 /// Whoever has read some of its output already would get lines twice, and so gets none.
