@@ -55,8 +55,12 @@ async fn a_wrong_password_costs_one_pod_and_is_not_used_again_until_a_retry_or_a
     site.release(wish(&app("one"), 3)).await.expect(200);
     site.release(wish(&app("two"), 3)).await.expect(200);
     site.assert_all_run("two first").await;
-    let concerns = site.server.read("/v1/overview?app=web").await["concerns"].take();
-    assert_has(&concerns[0], json!({"kind": "secret", "name": "db", "summary": "new value failed"}));
+    let overview =
+        site.server.until("/v1/overview?app=web", |overview| overview["concerns"][0].is_object()).await;
+    assert_has(
+        &overview["concerns"][0],
+        json!({"kind": "secret", "name": "db", "summary": "new value failed"}),
+    );
     site.act("rollback").await.expect(200);
     site.assert_all_run("one first").await;
     assert_ran(run(&site.server, "secret set db password", WRONG).await, 3, "No change to secret db");
