@@ -23,7 +23,7 @@ async fn reads_waiting(database: &Database) -> i64 {
 #[tokio::test]
 async fn events_that_were_there_before_the_upgrade_are_searched_through_indexes() {
     let mut server = Server::start().await;
-    server.grant(json!({"name": "rare", "role": "admin"})).await.create_node("rare", json!({})).await;
+    server.grant(json!({"name": "rarer", "role": "admin"})).await.create_node("rare", json!({})).await;
     stop_for_statistics(&mut server).await;
     let database = server.database().clone();
     let as_before = "
@@ -36,7 +36,7 @@ async fn events_that_were_there_before_the_upgrade_are_searched_through_indexes(
 
     server.start_again().await;
     until_indexed(&database).await;
-    for query in ["name=rare", "actor=rare", "kind=node"] {
+    for query in ["name=rare", "actor=rarer", "kind=node"] {
         assert_eq!(texts(&server.list(&format!("/v1/events?{query}")).await, "name"), ["rare"]);
     }
 
