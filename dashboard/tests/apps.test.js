@@ -62,11 +62,14 @@ scenario(
     await dialog.getByLabel("Key").fill("password");
     await dialog.getByLabel("Value").fill("hunter-one");
     await button(dialog, "Another key").click();
-    await dialog.getByLabel("Key").last().fill("pem");
+    await dialog.getByLabel("Key").last().fill("password");
     await dialog
       .getByLabel("Or a file")
       .last()
       .setInputFiles({ name: "key.pem", mimeType: "text/plain", buffer: Buffer.from("é\r\nline\n") });
+    await sees(dialog, "The key password is given twice.");
+    assert.ok(await button(dialog, "Set").isDisabled());
+    await dialog.getByLabel("Key").last().fill("pem");
     await button(dialog, "Set").click();
     await sees(row(page, "vault"), "pem");
     const secrets = { PASSWORD: "vault/password", PEM: "vault/pem" };

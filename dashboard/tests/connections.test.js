@@ -39,6 +39,16 @@ async function followInManyWindows(page, app) {
   return windows[0];
 }
 
+const loseNextReply = (page, url) =>
+  page.route(
+    url,
+    async (route) => {
+      await route.fetch();
+      await route.abort();
+    },
+    { times: 1 },
+  );
+
 const protocolsOf = (page) =>
   page.evaluate(() => [
     ...new Set(
@@ -142,14 +152,7 @@ scenario(
   async ({ cluster, page, visit }) => {
     await cluster.released("succeeded", "lossy", SERVE, { replicas: 1 });
     await visit("/ui/apps/lossy");
-    await page.route(
-      /\/restart$/,
-      async (route) => {
-        await route.fetch();
-        await route.abort();
-      },
-      { times: 1 },
-    );
+    await loseNextReply(page, /\/restart$/);
     await button(page, "Restart").click();
     const dialog = page.getByRole("dialog");
     await sees(dialog, "Starts release 2");
@@ -164,6 +167,31 @@ scenario(
     assert.equal((await cluster.call("GET", "deployments/lossy")).status.release, 2);
   },
 );
+
+scenario("an RC whose reply is lost is not created twice", async ({ cluster, page, visit }) => {
+  await visit("/ui/new/rcs");
+  const editor = page.getByRole("textbox", { name: "YAML text" });
+  const text = (await editor.inputValue())
+    .replace("replicas: 1", "replicas: 0")
+    .replace(/id: \w+/, "id: single");
+  const create = async (typed) => {
+    await editor.fill(typed);
+    await button(page, "Show the plan").click();
+    await button(page, "Create").click();
+  };
+  await loseNextReply(page, /\/v1\/rcs$/);
+  await create(text);
+  await sees(page.getByRole("alert"), "cannot be reached");
+  await create(`# Another text.\n${text}`);
+  await sees(page.getByRole("alert"), "Your earlier text was created");
+  await create(text);
+  await editor.waitFor({ state: "hidden" });
+  const { items } = await cluster.call("GET", "rcs?app=single");
+  assert.deepEqual(
+    items.map(({ id }) => id),
+    [page.url().split("/").at(-1)],
+  );
+});
 
 scenario(
   "an app keeps its actions while its overview cannot be read, and a stale Delete is refused",

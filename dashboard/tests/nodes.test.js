@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { newPage } from "./support/browser.js";
 import { Cluster, eventually } from "./support/cluster.js";
 import { FakeFleet, HEALTHY, inParallel } from "./support/fake-fleet.js";
-import { act, button, row, scenario, section, sees, SERVE, world } from "./support/suite.js";
+import { act, badge, button, row, scenario, section, sees, SERVE, world } from "./support/suite.js";
 
 /** A test on a cluster of its own, whose nodes have no agents. */
 function onOwnCluster(name, options, body) {
@@ -65,6 +65,9 @@ onOwnCluster(
     await visit("/ui/nodes");
     await sees(row(section(page, "All nodes"), "gone"), "lost, draining");
     await sees(section(page, "Needs attention"), "it has not reached 1 agent");
+    await visit("/ui/nodes/gone");
+    await badge(page, "lost, draining");
+    await sees(section(page, "The rest of the drain"), "No pod has yet to move.");
 
     await visit("/");
     await act(page, row(page, "node gone"), "Delete", "Deletes the node gone.");

@@ -237,3 +237,20 @@ scenario(
     assert.equal((await cluster.call("GET", "deployments/held")).replicas, 2);
   },
 );
+
+scenario("a disabled daemon set needs attention until it is enabled", async ({ cluster, page, visit }) => {
+  const main = { launchable_type: "exec", command: ["sh", "-c", SERVE] };
+  await cluster.call("PUT", "daemon-sets/sleeper", {
+    manifest: { id: "sleeper", launchables: { main } },
+    node_selector: "node=n1",
+    rollout: { min_healthy_time: "0s" },
+  });
+  await cluster.until("daemon-sets/sleeper", ({ status }) => status.phase === "succeeded");
+  await cluster.call("PATCH", "daemon-sets/sleeper", { disabled: true });
+  await visit("/ui/apps/sleeper");
+  await sees(section(page, "Needs attention"), "disabled");
+  assert.equal(await page.locator(".heading .good").count(), 0);
+  await act(page, page, "Enable", "That leaves 1 pod");
+  await badge(page, "healthy");
+  await section(page, "Needs attention").waitFor({ state: "hidden" });
+});

@@ -54,6 +54,9 @@ interface Options {
   idempotencyKey?: string;
 }
 
+/** `randomUUID` exists only with TLS. */
+export const newIdempotencyKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 /** Without a token, it is good only for signing in. */
 export function connect(token?: string, { onRefused, isDryRun, idempotencyKey }: Options = {}): Api {
   const api = createClient<paths>({

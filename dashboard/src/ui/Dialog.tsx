@@ -1,6 +1,6 @@
 import { type ReactNode, useEffect, useId, useRef, useState } from "react";
 
-import { type Answer, type ApiError, asApiError, type Call, send } from "../api/client";
+import { type Answer, type ApiError, asApiError, type Call, newIdempotencyKey, send } from "../api/client";
 import { type DryRun, useCurl, useDryRun } from "../live/useDryRun";
 import { useConnection } from "../live/Watching";
 import { noteWrite } from "../live/writes";
@@ -97,8 +97,7 @@ export function Dialog<T>(props: DialogProps<T> & { onClose: () => void }): Reac
 
   const submit = async (): Promise<void> => {
     setSending(true);
-    // `randomUUID` exists only with TLS.
-    const key = isInDoubt ? doubtful.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const key = isInDoubt ? doubtful.key : newIdempotencyKey();
     try {
       const reply = await send(apiWithKey(key), call);
       dialog.current?.close();

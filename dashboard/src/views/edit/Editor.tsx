@@ -3,7 +3,7 @@
 import { type ReactNode, useState } from "react";
 import { useLocation } from "wouter";
 
-import { type ApiError, asApiError, type Call, send } from "../../api/client";
+import { type ApiError, asApiError, type Call, newIdempotencyKey, send } from "../../api/client";
 import type { WrittenKind } from "../../api/kinds";
 import { useConnection } from "../../live/Watching";
 import { useSession } from "../../session/session";
@@ -17,6 +17,8 @@ import { plan, type Planned } from "./planning";
 
 function explain({ code, message }: ApiError): string {
   if (code === "already_exists") return "That name is taken. Choose another, or edit the one that has it.";
+  if (code === "idempotency_key_reused")
+    return "Your earlier text was created, though its reply was lost. Look at that one before you create another.";
   return code === "version_mismatch"
     ? "Nothing was applied, because someone else changed it first. Your text is kept."
     : message;
@@ -62,6 +64,8 @@ export function Editor({ kind, name, draft, newest, setDraft }: Props): ReactNod
   const [last, setLast] = useState<Planned & { text: string; version?: number }>();
   const [problem, setProblem] = useState<string>();
   const [work, setWork] = useState<"none" | "under way" | "unanswered">("none");
+  // An RC or a roll has no name that would refuse a second copy.
+  const [key] = useState(newIdempotencyKey);
   const { base, text } = draft;
   const hasLostRace = !!newest && newest.version !== base.version && work !== "under way";
   const planned = last?.text === text && last.version === base.version && !hasLostRace ? last : undefined;
@@ -82,7 +86,7 @@ export function Editor({ kind, name, draft, newest, setDraft }: Props): ReactNod
     setLast({ ...(await plan(session, kind, name, draft)), text, version: base.version });
   };
   const apply = async (write: Call<string>): Promise<void> => {
-    const { name, id, status } = JSON.parse(await send(session.api, write)) as {
+    const { name, id, status } = JSON.parse(await send(session.apiWithKey(key), write)) as {
       name?: string;
       id?: string;
       status?: { roll?: string };
